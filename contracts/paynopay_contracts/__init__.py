@@ -1,0 +1,1 @@
+"""What paynopay reads and writes: events, decisions, policies and bundles. No I/O."""

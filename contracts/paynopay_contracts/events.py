@@ -1,0 +1,148 @@
+"""The input log's events. Unknown fields are ignored, so that producers can add their own."""
+
+from datetime import datetime
+from typing import Annotated, Literal
+
+import msgspec
+from msgspec import Meta, Struct
+
+from paynopay_contracts.money import MAX_MINOR
+
+MAX_EVENT_BYTES = 64 * 1024
+MAX_ATTRIBUTES = 1_000
+
+Id = Annotated[str, Meta(min_length=1, max_length=256)]
+Time = Annotated[datetime, Meta(tz=True)]
+Minor = Annotated[int, Meta(ge=-MAX_MINOR, le=MAX_MINOR)]
+CurrencyCode = Annotated[str, Meta(min_length=3, max_length=3)]
+Ordinal = Annotated[int, Meta(ge=1, le=1_000_000)]
+BalanceSeq = Annotated[int, Meta(ge=0, le=2**63 - 1)]
+AttributeValue = (
+    bool
+    | Annotated[int, Meta(ge=-(2**63), le=2**63 - 1)]
+    | Annotated[float, Meta(ge=-1e30, le=1e30)]
+    | Annotated[str, Meta(max_length=1_000)]
+)
+AttributeChanges = Annotated[dict[Id, AttributeValue | None], Meta(max_length=MAX_ATTRIBUTES)]
+
+
+class _Event(Struct, tag_field="type", kw_only=True, omit_defaults=True, gc=False):
+    format_version: Literal[1] = 1
+
+
+class DebitRequest(_Event, tag="debit_request", kw_only=True):
+    """The bank asks whether to pay an item. `available_minor` is the balance before it."""
+
+    account_id: Id
+    time: Time
+    item_id: Id
+    amount_minor: Annotated[int, Meta(gt=0, le=MAX_MINOR)]
+    currency: CurrencyCode
+    item_type: Id
+    available_minor: Minor
+    presentment: Ordinal = 1
+    balance_seq: BalanceSeq | None = None
+    decide_by: Time | None = None
+    force_pay: bool = False
+    attributes: AttributeChanges | None = None
+    # Where the history came from. These change no decision; bundles and reports repeat them.
+    synthetic: bool = False
+    floor_minor: Minor = 0
+
+
+class Posting(_Event, tag="posting", kw_only=True):
+    """Money moved: a credit is positive. `available_minor` is the balance after it."""
+
+    account_id: Id
+    time: Time
+    posting_id: Id
+    amount_minor: Minor
+    currency: CurrencyCode
+    available_minor: Minor
+    item_id: Id | None = None
+    presentment: Ordinal = 1
+    balance_seq: BalanceSeq | None = None
+    category: Annotated[str, Meta(max_length=256)] | None = None
+
+    @property
+    def settled_item_id(self) -> str | None:
+        """The item that this pays. A fee or a refund may name an item without paying it."""
+        return self.item_id if self.amount_minor < 0 and self.category != "fee" else None
+
+
+class ItemClosed(_Event, tag="item_closed", kw_only=True):
+    """The bank will not post this item."""
+
+    account_id: Id
+    time: Time
+    item_id: Id
+    outcome: Literal["returned", "cancelled"]
+    presentment: Ordinal = 1
+
+
+class AccountUpdate(_Event, tag="account", kw_only=True):
+    """Attributes to merge into those held. A null removes one."""
+
+    account_id: Id
+    time: Time
+    attributes: AttributeChanges
+
+
+class Override(_Event, tag="override", kw_only=True):
+    """A person settles an open review. `revision` is the review's."""
+
+    account_id: Id
+    time: Time
+    item_id: Id
+    revision: Ordinal
+    action: Literal["pay", "return"]
+    presentment: Ordinal = 1
+    officer: Id | None = None
+    reason: Annotated[str, Meta(max_length=1_000)] | None = None
+
+
+class Clock(_Event, tag="clock", kw_only=True):
+    """A review's deadline has passed. It does nothing if the item is settled."""
+
+    account_id: Id
+    time: Time
+    item_id: Id
+    presentment: Ordinal = 1
+
+
+class Activate(_Event, tag="activate", kw_only=True):
+    """Sent to every partition: from here on, decide with this bundle from the shared folder."""
+
+    time: Time
+    bundle_id: Annotated[str, Meta(pattern=r"^[0-9a-f]{16}$", max_length=16)]
+    by: Id | None = None
+
+
+BankEvent = DebitRequest | Posting | ItemClosed | AccountUpdate
+AccountEvent = BankEvent | Override | Clock
+Event = AccountEvent | Activate
+
+
+class InvalidEventError(ValueError):
+    """The bytes are not one valid event."""
+
+
+_decode = msgspec.json.Decoder(Event).decode
+encode_event = msgspec.json.Encoder().encode
+
+
+def parse_event(data: bytes) -> Event:
+    """Read exactly one event from one message or line."""
+    if len(data) > MAX_EVENT_BYTES:
+        raise InvalidEventError(f"the event is longer than the limit of {MAX_EVENT_BYTES:,} bytes")
+    if not data:
+        raise InvalidEventError("the message is empty")
+    try:
+        event: Event = _decode(data.decode())
+    except UnicodeDecodeError as error:
+        raise InvalidEventError(f"byte {error.start} is not UTF-8") from None
+    except RecursionError:
+        raise InvalidEventError("the JSON is nested too deeply") from None
+    except msgspec.DecodeError as error:
+        raise InvalidEventError(str(error)[:500]) from None
+    return event

@@ -1,0 +1,69 @@
+"""A bundle's manifest: what its model takes, how to calibrate it, and where it came from."""
+
+from datetime import date
+from typing import Literal
+
+from pydantic import BaseModel, ConfigDict, Field
+
+MODEL_FILE = "model.onnx"
+POLICY_FILE = "policy.toml"
+MANIFEST_FILE = "manifest.json"
+
+# The graph maps float32 [rows, features], NaN for unknown, to float32 [rows, 1] before calibration.
+MODEL_INPUT = "features"
+MODEL_OUTPUT = "score"
+
+
+class _Part(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+
+
+class Feature(_Part):
+    """One column of the model's input."""
+
+    source: Literal["engine", "item_type", "attribute"] = "engine"
+    key: str = Field("", description="The engine feature's or the attribute's name.")
+    equals: str | None = Field(None, description="For text: the column is 1 on a match, else 0.")
+
+    @property
+    def name(self) -> str:
+        """As decisions and reports show it: `days_to_income`, `attributes.segment=firm`."""
+        stem = {"engine": self.key, "item_type": "item_type", "attribute": f"attributes.{self.key}"}
+        return stem[self.source] + ("" if self.equals is None else f"={self.equals}")
+
+
+class Calibration(_Part):
+    """probability = sigmoid(slope × logit(score) + intercept)."""
+
+    slope: float = 1.0
+    intercept: float = 0.0
+    score_margin: float = Field(1e-3, gt=0, lt=0.5, description="Keeps the score from 0 and 1.")
+    margin: float = Field(1e-4, ge=1e-6, lt=0.5, description="Keeps the result from 0 and 1.")
+
+
+class ReferenceRow(_Part):
+    """An input and the graph's score for it at export. Loading the bundle must reproduce it."""
+
+    values: list[float | None]
+    score: float
+
+
+class TrainingData(_Part):
+    sha256: str = Field(description="Of the training rows and their labels.")
+    rows: int
+    first_day: date
+    last_day: date = Field(description="The last day whose events the model or its labels saw.")
+    synthetic: bool
+    floor_minor: int = Field(description="Taken off every balance at import.")
+
+
+class Manifest(_Part):
+    format_version: Literal[1] = 1
+    family: str
+    currency: str
+    time_zone: str = Field(description="The zone whose days the features were counted in.")
+    features: list[Feature] = Field(min_length=1)
+    calibration: Calibration
+    training: TrainingData
+    libraries: dict[str, str]
+    reference_rows: list[ReferenceRow] = Field(min_length=1)

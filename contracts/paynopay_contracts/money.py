@@ -1,0 +1,38 @@
+"""Money is a whole number of a currency's minor units."""
+
+from decimal import Decimal
+
+from iso4217 import Currency
+
+from paynopay_contracts.errors import PaynopayError
+
+# Far above any real payment, and exact as a double, so that every JSON reader gets the same number.
+MAX_MINOR = 10**15
+
+EXPONENTS: dict[str, int] = {c.code: c.exponent for c in Currency if c.exponent is not None}
+
+
+def exponent(currency: str) -> int:
+    """The number of decimals in the currency: 2 for EUR, 0 for JPY, 3 for KWD."""
+    if currency not in EXPONENTS:
+        raise PaynopayError(f"{currency!r} is not an ISO 4217 currency code, such as EUR or USD")
+    return EXPONENTS[currency]
+
+
+def to_minor(major: Decimal, currency: str) -> int:
+    """Convert exactly, or refuse: money is never rounded on its way in."""
+    minor = major.scaleb(exponent(currency))
+    if not minor.is_finite() or abs(minor) > MAX_MINOR:
+        raise PaynopayError(f"{major} is not an amount of money that paynopay can hold")
+    if minor != minor.to_integral_value():
+        raise PaynopayError(f"{major} has more decimals than {currency}'s {exponent(currency)}")
+    return int(minor)
+
+
+def format_money(minor: int, currency: str) -> str:
+    """For people to read: `EUR -1,234.50`."""
+    decimals = EXPONENTS[currency]
+    if not decimals:
+        return f"{currency} {minor:,}"
+    whole, fraction = divmod(abs(minor), 10**decimals)
+    return f"{currency} {'-' if minor < 0 else ''}{whole:,}.{str(fraction).zfill(decimals)}"

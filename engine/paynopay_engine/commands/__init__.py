@@ -1,0 +1,1 @@
+"""The engine's commands, one to a module."""

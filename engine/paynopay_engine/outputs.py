@@ -1,0 +1,61 @@
+"""Outputs appear whole or not at all."""
+
+import secrets
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import BinaryIO
+
+from paynopay_contracts.errors import PaynopayError
+
+
+def _beside(path: Path) -> Path:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    return path.with_name(f".{path.name}.{secrets.token_hex(4)}.partial")
+
+
+def refuse_overwriting(output: Path, *inputs: Path | None) -> None:
+    if output.exists() and any(p and p.exists() and output.samefile(p) for p in inputs):
+        raise PaynopayError(f"{output} is both an input and the output: choose another output")
+
+
+@contextmanager
+def whole_file(path: Path) -> Iterator[BinaryIO]:
+    """Write beside `path`, and take its place only on success."""
+    if path.exists() and not path.is_file():  # a pipe or a device cannot be swapped
+        with path.open("wb") as stream:
+            yield stream
+        return
+    path = path.resolve()
+    partial = _beside(path)
+    try:
+        with partial.open("wb") as file:
+            yield file
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+@contextmanager
+def whole_folder(path: Path, *, marker: str) -> Iterator[Path]:
+    """Fill a folder beside `path`, and move its entries in only on success.
+
+    A folder in use is written to only if it holds `marker`, the mark of an earlier run of the
+    same command. The marker goes first and comes back last, so a mixture never looks whole.
+    """
+    path = path.resolve()
+    if path.exists() and any(path.iterdir()) and not (path / marker).exists():
+        raise PaynopayError(f"{path} holds other files: choose a new or empty folder")
+    partial = _beside(path)
+    partial.mkdir()
+    try:
+        yield partial
+        path.mkdir(exist_ok=True)
+        (path / marker).unlink(missing_ok=True)
+        for entry in sorted(partial.iterdir(), key=lambda entry: entry.name == marker):
+            if (path / entry.name).is_dir():
+                shutil.rmtree(path / entry.name)
+            entry.replace(path / entry.name)
+    finally:
+        shutil.rmtree(partial)

@@ -1,0 +1,1 @@
+"""The offline commands, one to a module."""
