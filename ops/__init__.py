@@ -1,0 +1,1 @@
+"""What runs around the product: the local servers and the benchmarks. Not part of the wheel."""

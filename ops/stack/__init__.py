@@ -1,0 +1,10 @@
+"""Real Kafka, Redis and Prometheus on loopback, for tests, benchmarks and `./run stack`."""
+
+from ops.stack.errors import ServerFailed, Unavailable
+from ops.stack.kafka import Kafka
+from ops.stack.ports import free_port
+from ops.stack.prometheus import Prometheus
+from ops.stack.redis import Redis
+from ops.stack.server import Server
+
+__all__ = ["Kafka", "Prometheus", "Redis", "Server", "ServerFailed", "Unavailable", "free_port"]

@@ -1,0 +1,109 @@
+"""One Apache Kafka broker that is its own KRaft controller."""
+
+import base64
+import socket
+import subprocess
+import uuid
+from collections.abc import Mapping
+from pathlib import Path
+
+from confluent_kafka import KafkaException
+from confluent_kafka.admin import AdminClient
+
+from ops.stack.kafka_jars import kafka_jars
+from ops.stack.ports import HOST, remembered_port
+from ops.stack.programs import JAVA
+from ops.stack.server import Server
+
+_ONE_BROKER = {
+    "process.roles": "broker,controller",
+    "node.id": 1,
+    "controller.listener.names": "CONTROLLER",
+    "listener.security.protocol.map": "PLAINTEXT:PLAINTEXT,CONTROLLER:PLAINTEXT",
+    "log.dirs": "data",
+    "auto.create.topics.enable": False,
+    "offsets.topic.replication.factor": 1,
+    "offsets.topic.num.partitions": 2,
+    "transaction.state.log.replication.factor": 1,
+    "transaction.state.log.min.isr": 1,
+    "transaction.state.log.num.partitions": 2,
+    "share.coordinator.state.topic.replication.factor": 1,
+    "share.coordinator.state.topic.min.isr": 1,
+    "share.coordinator.state.topic.num.partitions": 2,
+    # A lost worker and its open transaction are noticed within seconds.
+    "group.initial.rebalance.delay.ms": 0,
+    "group.min.session.timeout.ms": 1000,
+    "transaction.abort.timed.out.transaction.cleanup.interval.ms": 1000,
+    # After a kill, the broker cannot register again until its old session has expired.
+    "broker.session.timeout.ms": 4000,
+    "broker.heartbeat.interval.ms": 500,
+    # The default would take 128 MiB of the heap.
+    "log.cleaner.dedupe.buffer.size": 16 * 2**20,
+}
+
+_LOG_SETTINGS = Path(__file__).with_name("log4j2.properties")
+
+
+class Kafka(Server):
+    """`settings` are broker properties. They override ours, and are read at each start."""
+
+    def __init__(self, folder: Path | str, settings: Mapping[str, object] | None = None) -> None:
+        super().__init__(folder)
+        self.settings = dict(settings or {})
+        self.controller_port = remembered_port(self.folder / "controller.port")
+
+    @staticmethod
+    def java_command() -> list[str]:
+        """Java with Kafka on its class path. Add a class, or a source file if Java is a JDK."""
+        return [str(JAVA.locate()), "-cp", f"{kafka_jars()}/*"]
+
+    def _prepare(self) -> list[str]:
+        java = [
+            *self.java_command(),
+            f"-Dlog4j2.configurationFile={_LOG_SETTINGS.as_uri()}",
+            "-Djava.net.preferIPv4Stack=true",
+        ]
+        controller = f"{HOST}:{self.controller_port}"
+        settings = {
+            **_ONE_BROKER,
+            "listeners": f"PLAINTEXT://{self.address},CONTROLLER://{controller}",
+            "controller.quorum.voters": f"1@{controller}",
+            **self.settings,
+        }
+        (self.folder / "server.properties").write_text(
+            "".join(f"{key}={_property(value)}\n" for key, value in settings.items())
+        )
+        if not (self.folder / "data" / "meta.properties").exists():
+            self._format(java)
+        return [*java, "-Xmx1g", "-XX:+ExitOnOutOfMemoryError", "kafka.Kafka", "server.properties"]
+
+    def _format(self, java: list[str]) -> None:
+        cluster_id = base64.urlsafe_b64encode(uuid.uuid4().bytes).decode().rstrip("=")
+        tool = [*java, "-XX:TieredStopAtLevel=1", "kafka.tools.StorageTool"]
+        with self.log.open("ab") as log:
+            done = subprocess.run(
+                [*tool, "format", "--config=server.properties", f"--cluster-id={cluster_id}"],
+                cwd=self.folder,
+                stdout=log,
+                stderr=log,
+            )
+        if done.returncode != 0:
+            raise self._failure("could not format its storage")
+
+    def _is_ready(self) -> bool:
+        socket.create_connection((HOST, self.port), timeout=1).close()
+        admin = AdminClient({"bootstrap.servers": self.address, "log_level": 0})
+        try:
+            cluster = admin.list_topics(timeout=2)
+        except KafkaException:
+            return False
+        # After a crash the broker answers before it leads its partitions again.
+        return bool(cluster.brokers) and all(
+            partition.leader >= 0
+            for topic in cluster.topics.values()
+            for partition in topic.partitions.values()
+        )
+
+
+def _property(value: object) -> str:
+    return str(value).lower() if isinstance(value, bool) else str(value)

@@ -1,0 +1,78 @@
+"""Apache Kafka's own jars, resolved with Maven."""
+
+import os
+import subprocess
+import tempfile
+from pathlib import Path
+
+from ops.stack.cache import cached
+from ops.stack.errors import Unavailable
+from ops.stack.programs import JAVA, MAVEN
+
+_VERSION = "4.4.0"
+_EARLIER_VERSIONS = "[4.0.0,4.4.0)"
+_COPY = "org.apache.maven.plugins:maven-dependency-plugin:3.8.1:copy-dependencies"
+
+# Kafka's artifact brings no logging backend, and without one the broker is silent.
+_POM = """\
+<project>
+  <modelVersion>4.0.0</modelVersion>
+  <groupId>paynopay</groupId><artifactId>stack</artifactId><version>1</version>
+  <dependencies>
+    <dependency>
+      <groupId>org.apache.kafka</groupId><artifactId>kafka_2.13</artifactId>
+      <version>{version}</version>
+    </dependency>
+    <dependency>
+      <groupId>org.apache.logging.log4j</groupId><artifactId>log4j-slf4j-impl</artifactId>
+      <version>2.25.5</version>
+    </dependency>
+  </dependencies>
+</project>
+"""
+
+
+def kafka_jars() -> Path:
+    """The folder of Kafka's jars and those it depends on."""
+    try:
+        return cached(f"kafka-{_VERSION}", _fetch)
+    except OSError as error:
+        raise Unavailable(
+            f"Kafka could not be fetched: {error}. Set PAYNOPAY_CACHE to a folder you can write."
+        ) from error
+
+
+def _fetch(folder: Path) -> None:
+    for version in (_VERSION, _EARLIER_VERSIONS):
+        maven = _copy_jars(version, folder)
+        if maven.returncode == 0:
+            return
+    cause = next((line for line in maven.stdout.splitlines() if "ERROR" in line), maven.stdout)
+    raise Unavailable(
+        f"Maven could not fetch Kafka {_VERSION} or an earlier 4.x: {cause.strip()}\n"
+        "Check the network, or name a mirror of Maven Central in ~/.m2/settings.xml."
+    )
+
+
+def _copy_jars(version: str, folder: Path) -> subprocess.CompletedProcess[str]:
+    environment = dict(os.environ)
+    java_home = JAVA.locate().resolve().parents[1]
+    if (java_home / "release").exists():  # else a launcher, which knows its own home
+        environment["JAVA_HOME"] = str(java_home)
+    # A repository of its own, because Maven remembers failed downloads.
+    with tempfile.TemporaryDirectory(dir=folder) as work:
+        Path(work, "pom.xml").write_text(_POM.format(version=version))
+        options = ["--batch-mode", "--quiet", "--strict-checksums", "-DincludeScope=runtime"]
+        folders = [f"-Dmaven.repo.local={work}/repository", f"-DoutputDirectory={work}/jars"]
+        maven = subprocess.run(
+            [str(MAVEN.locate()), *options, *folders, _COPY],
+            cwd=work,
+            env=environment,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            text=True,
+        )
+        if maven.returncode == 0:
+            for jar in Path(work, "jars").iterdir():
+                jar.rename(folder / jar.name)
+    return maven

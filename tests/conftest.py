@@ -1,0 +1,74 @@
+import os
+import uuid
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from ops.stack import Kafka, Redis, Unavailable
+
+settings.register_profile(
+    "repeatable",
+    derandomize=True,
+    deadline=None,
+    database=None,
+    suppress_health_check=[HealthCheck.too_slow],
+)
+settings.load_profile("repeatable")
+
+
+@contextmanager
+def _skip_if_unavailable():
+    try:
+        yield
+    except Unavailable as error:
+        if os.environ.get("CI", "").lower() in ("true", "1"):
+            pytest.fail(f"CI must run this test. {error}", pytrace=False)
+        pytest.skip(str(error))
+
+
+def _serve(server):
+    with _skip_if_unavailable(), server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def kafka(tmp_path_factory):
+    """The broker that all tests share. To stop or freeze one, use `start_server`."""
+    yield from _serve(Kafka(tmp_path_factory.mktemp("kafka")))
+
+
+@pytest.fixture(scope="session")
+def redis_server(tmp_path_factory):
+    """The Redis that all tests share. To stop, freeze or flush one, use `start_server`."""
+    yield from _serve(Redis(tmp_path_factory.mktemp("redis")))
+
+
+@pytest.fixture
+def start_server():
+    """`start_server(Redis(tmp_path))` gives a running server, stopped when the test ends."""
+    with ExitStack() as running:
+
+        def start(server):
+            with _skip_if_unavailable():
+                return running.enter_context(server)
+
+        yield start
+
+
+@pytest.fixture
+def name():
+    """A prefix for topics, groups and keys that no other test uses."""
+    return f"test-{uuid.uuid4().hex[:12]}"
+
+
+@pytest.fixture(scope="session")
+def shared_data():
+    """Real bank data, which is not in the repository: without it tests skip, in CI too."""
+    folder = os.environ.get("PAYNOPAY_DATA")
+    if not folder:
+        pytest.skip("PAYNOPAY_DATA is not set: name the folder that holds berka/.")
+    if not Path(folder).is_dir():
+        pytest.skip(f"PAYNOPAY_DATA is {folder}, which is not a folder.")
+    return Path(folder).resolve()
