@@ -1,0 +1,1 @@
+"""Binary classifiers on a table of numbers: fit, export, check, calibrate and measure."""

@@ -1,0 +1,118 @@
+"""The model families. A new one is one more entry in `FAMILIES`."""
+
+import math
+import warnings
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from sklearn.ensemble import HistGradientBoostingClassifier, RandomForestClassifier
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.linear_model import LogisticRegression
+from sklearn.neural_network import MLPClassifier
+from sklearn.pipeline import make_pipeline
+from sklearn.tree import DecisionTreeClassifier
+from threadpoolctl import threadpool_limits
+
+from paynopay_contracts.errors import PaynopayError
+from paynopay_training.models.arrays import Flags, Matrix
+from paynopay_training.models.layers import network_graph, regression_graph
+from paynopay_training.models.squash import Squash
+from paynopay_training.models.trees import boosting_graph, voting_graph
+
+_SEED = 0
+
+
+@dataclass(frozen=True)
+class Family:
+    name: str
+    description: str
+    estimator: Callable[[int], Any]  # unfitted, with settings that suit this many rows
+    export: Callable[[Any], bytes]
+
+    def fit(self, rows: Matrix, outcomes: Flags) -> Any:
+        """The same rows give the same estimator, on any number of cores."""
+        # Boosting cannot bin a column that is never known; a constant says just as little.
+        rows = np.where(np.isnan(rows).all(axis=0), np.float32(0), rows)
+        with threadpool_limits(1), warnings.catch_warnings():
+            # The limit on a network's passes is deliberate: it keeps it from learning noise.
+            warnings.simplefilter("ignore", ConvergenceWarning)
+            return self.estimator(len(rows)).fit(rows, outcomes)
+
+
+def _within(low: int, value: float, high: int) -> int:
+    return max(low, min(round(value), high))
+
+
+FAMILIES = {
+    family.name: family
+    for family in (
+        Family(
+            "boosting",
+            "Gradient boosting of small trees",
+            lambda rows: HistGradientBoostingClassifier(
+                max_iter=_within(60, 2 * math.sqrt(rows), 200),
+                learning_rate=0.04,
+                max_leaf_nodes=_within(4, math.sqrt(rows) / 8, 16),
+                min_samples_leaf=_within(5, rows / 30, 60),
+                l2_regularization=10,
+                max_features=0.3,
+                early_stopping=False,  # its random holdout would share overdrafts with the rest
+                random_state=_SEED,
+            ),
+            boosting_graph,
+        ),
+        Family(
+            "forest",
+            "A random forest of 100 trees",
+            lambda rows: RandomForestClassifier(
+                n_estimators=100,
+                min_samples_leaf=_within(3, math.sqrt(rows) / 8, 100),
+                max_leaf_nodes=1_000,
+                max_samples=min(rows, 100_000),
+                n_jobs=-1,
+                random_state=_SEED,
+            ),
+            voting_graph,
+        ),
+        Family(
+            "mlp",
+            "A neural network with one hidden layer",
+            lambda rows: make_pipeline(
+                Squash(),
+                MLPClassifier(
+                    hidden_layer_sizes=(40,),
+                    alpha=0.3,
+                    batch_size=min(rows, 128),
+                    max_iter=_within(10, 600_000 / rows, 150),
+                    random_state=_SEED,
+                ),
+            ),
+            network_graph,
+        ),
+        Family(
+            "logistic",
+            "Logistic regression",
+            lambda _: make_pipeline(Squash(), LogisticRegression(C=0.03, max_iter=500)),
+            regression_graph,
+        ),
+        Family(
+            "tree",
+            "A single decision tree",
+            lambda rows: DecisionTreeClassifier(
+                criterion="log_loss",
+                max_leaf_nodes=_within(4, math.sqrt(rows) / 3, 64),
+                min_samples_leaf=_within(5, rows / 20, 100),
+                random_state=_SEED,
+            ),
+            voting_graph,
+        ),
+    )
+}
+
+
+def family_named(name: str) -> Family:
+    if name not in FAMILIES:
+        raise PaynopayError(f"{name!r} is not a model family: choose one of {', '.join(FAMILIES)}")
+    return FAMILIES[name]

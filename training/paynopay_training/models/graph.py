@@ -1,0 +1,75 @@
+"""Writing an ONNX graph with the input and output that a bundle promises, and running one."""
+
+from typing import Any
+
+import numpy as np
+import onnx
+import onnxruntime
+from numpy.typing import ArrayLike, DTypeLike
+from onnx import TensorProto, helper, numpy_helper
+
+from paynopay_contracts.manifest import MODEL_INPUT, MODEL_OUTPUT
+from paynopay_training.models.arrays import Matrix, Scorer, Vector
+
+ML_DOMAIN = "ai.onnx.ml"
+
+# Pinned, so that a newer onnx package cannot write what a worker's runtime cannot read.
+_IR_VERSION = 8
+_OPSETS = {"": 17, ML_DOMAIN: 3}
+
+
+class Graph:
+    """A graph under construction. Each method returns the name of the value that it adds."""
+
+    def __init__(self, width: int) -> None:
+        self._width = width
+        self._nodes: list[onnx.NodeProto] = []
+        self._constants: list[TensorProto] = []
+
+    def constant(self, values: ArrayLike, dtype: DTypeLike = np.float64) -> str:
+        name = f"constant_{len(self._constants)}"
+        self._constants.append(numpy_helper.from_array(np.asarray(values, dtype), name))
+        return name
+
+    def apply(self, operator: str, *inputs: str, **attributes: Any) -> str:
+        name = f"{operator}_{len(self._nodes)}"
+        self._nodes.append(helper.make_node(operator, inputs, [name], **attributes))
+        return name
+
+    def double(self, value: str) -> str:
+        return self.apply("Cast", value, to=TensorProto.DOUBLE)
+
+    def clip(self, value: str, low: float, high: float) -> str:
+        return self.apply("Clip", value, self.constant(low), self.constant(high))
+
+    def finish(self, score: str) -> bytes:
+        """The ONNX file whose output is `score`, a double of shape [rows, 1]."""
+        output = helper.make_node("Cast", [score], [MODEL_OUTPUT], to=TensorProto.FLOAT)
+        graph = helper.make_graph(
+            [*self._nodes, output],
+            "paynopay",
+            [helper.make_tensor_value_info(MODEL_INPUT, TensorProto.FLOAT, ["rows", self._width])],
+            [helper.make_tensor_value_info(MODEL_OUTPUT, TensorProto.FLOAT, ["rows", 1])],
+            self._constants,
+        )
+        model = helper.make_model(
+            graph,
+            producer_name="paynopay",
+            ir_version=_IR_VERSION,
+            opset_imports=[helper.make_opsetid(*opset) for opset in _OPSETS.items()],
+        )
+        onnx.checker.check_model(model)
+        return bytes(model.SerializeToString())
+
+
+def graph_scorer(graph: bytes) -> Scorer:
+    """Score with onnxruntime on one thread, as a worker does."""
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = options.inter_op_num_threads = 1
+    session = onnxruntime.InferenceSession(graph, options, providers=["CPUExecutionProvider"])
+
+    def score(rows: Matrix) -> Vector:
+        (scores,) = session.run([MODEL_OUTPUT], {MODEL_INPUT: rows})
+        return np.asarray(scores[:, 0], np.float64)
+
+    return score
