@@ -1,0 +1,38 @@
+"""How a table was saved. Nothing here says what its columns mean."""
+
+from typing import Literal, Self
+
+from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
+
+
+class TableLayout(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, strict=True)
+
+    encoding: str = "utf-8"
+    separator: str = Field(default=",", pattern=r'^[^"\r\n]$')
+    header_line: int = Field(default=1, ge=1, description="The lines above it are passed over.")
+    decimal_mark: Literal[".", ","] | None = Field(default=None, description="Unset: a point.")
+    thousands_mark: Literal[",", ".", " ", "'"] | None = None
+    date_format: str | None = Field(default=None, description="strftime codes. Unset: ISO 8601.")
+
+    @field_validator("encoding")
+    @classmethod
+    def _names_an_encoding(cls, encoding: str) -> str:
+        try:
+            "".encode(encoding)
+        except LookupError:
+            raise ValueError("use an encoding such as utf-8, utf-16 or cp1252") from None
+        return encoding
+
+    @field_validator("date_format")
+    @classmethod
+    def _names_a_year(cls, date_format: str | None) -> str | None:
+        if date_format is not None and not any(c in date_format for c in ("%Y", "%y", "%F")):
+            raise ValueError('use strftime codes with a year, such as "%d/%m/%Y"')
+        return date_format
+
+    @model_validator(mode="after")
+    def _marks_differ(self) -> Self:
+        if self.thousands_mark == (self.decimal_mark or "."):
+            raise ValueError("set decimal_mark and thousands_mark to different marks")
+        return self
