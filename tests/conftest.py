@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, settings
 
-from ops.stack import Kafka, Redis, Unavailable
+from ops.stack import Kafka, Prometheus, Redis, Unavailable
 
 settings.register_profile(
     "repeatable",
@@ -55,6 +55,13 @@ def start_server():
                 return running.enter_context(server)
 
         yield start
+
+
+@pytest.fixture(scope="session")
+def promtool():
+    """The command, as a list."""
+    with _skip_if_unavailable():
+        return Prometheus.promtool_command()
 
 
 @pytest.fixture

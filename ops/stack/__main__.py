@@ -26,6 +26,7 @@ def stack(
     metrics_port: Annotated[
         list[int] | None,
         typer.Option(
+            metavar="PORT",
             min=1,
             max=65535,
             show_default=str(_WORKER_METRICS_PORT),

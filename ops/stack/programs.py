@@ -1,22 +1,21 @@
-"""Programs that the servers need: from PATH if recent enough, else from conda-forge."""
+"""Programs that the servers need: from PATH if recent enough, else fetched into the cache."""
 
-import asyncio
 import re
 import shutil
 import subprocess
-import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
 from ops.stack.cache import cached
 from ops.stack.errors import Unavailable
+from ops.stack.fetch import from_conda_forge, from_debian
 
 
 @dataclass(frozen=True)
 class Program:
     name: str
     oldest_major: int
-    conda_package: str
+    conda_package: str | None
     debian_package: str
 
     def locate(self) -> Path:
@@ -24,22 +23,25 @@ class Program:
         if installed and _major_version(installed) >= self.oldest_major:
             return Path(installed).absolute()
         try:
-            return cached(self.conda_package, self._fetch) / "bin" / self.name
+            return cached(self.conda_package or self.name, self._fetch) / "bin" / self.name
         except Exception as error:  # rattler's errors share no base class
             raise Unavailable(
-                f"{self.name} {self.oldest_major} or later is not on PATH, and fetching it from "
-                f"conda-forge failed: {error}. Install it with your package manager "
+                f"{self.name} {self.oldest_major} or later is not on PATH, and fetching it "
+                f"failed: {error}. Install it with your package manager "
                 f"(Debian: apt-get install {self.debian_package})."
             ) from error
 
     def _fetch(self, prefix: Path) -> None:
-        asyncio.run(_install(f"{self.conda_package} >={self.oldest_major}", prefix))
+        if self.conda_package:
+            from_conda_forge(f"{self.conda_package} >={self.oldest_major}", prefix)
+        else:
+            from_debian(self.name, self.debian_package, prefix)
 
 
 JAVA = Program("java", 17, "openjdk", "default-jre-headless")
 MAVEN = Program("mvn", 3, "maven", "maven")
 PROMETHEUS = Program("prometheus", 2, "prometheus", "prometheus")
-PROMTOOL = Program("promtool", 2, "prometheus", "prometheus")
+PROMTOOL = Program("promtool", 2, None, "prometheus")  # conda-forge's Prometheus lacks it
 REDIS = Program("redis-server", 7, "redis-server", "redis-server")
 
 
@@ -51,18 +53,3 @@ def _major_version(path: str) -> int:
         return 0
     number = re.search(r"[ =](\d+)[. ]", answer.stdout + answer.stderr)
     return int(number[1]) if number and answer.returncode == 0 else 0
-
-
-async def _install(requirement: str, prefix: Path) -> None:
-    import rattler  # large, and needed only once per machine
-
-    with tempfile.TemporaryDirectory(dir=prefix) as downloads:
-        packages = await rattler.solve(
-            ["conda-forge"],
-            [requirement],
-            gateway=rattler.Gateway(cache_dir=Path(downloads, "index")),
-            virtual_packages=rattler.VirtualPackage.detect(),
-        )
-        await rattler.install(
-            packages, prefix, cache_dir=Path(downloads, "packages"), show_progress=False
-        )
