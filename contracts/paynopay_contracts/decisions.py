@@ -1,0 +1,102 @@
+"""What the engine publishes: a decision for each item, and a reject for each event it refuses."""
+
+from datetime import datetime
+from hashlib import sha256
+from typing import Annotated, Literal
+
+import msgspec
+from msgspec import Meta, Struct
+
+Action = Literal["pay", "return", "review"]
+
+# What `decided_by` says when no rule decided. A rule may not take one of these as its id.
+BUILT_IN_DECIDERS = frozenset(
+    {"settled", "force_pay", "funds", "limit", "model", "fallback", "override", "deadline"}
+)
+
+FallbackCause = Literal[
+    "no_model", "other_currency", "short_history", "scoring_fault", "rule_fault"
+]
+RejectCause = Literal[
+    "invalid",
+    "wrong_partition",
+    "currency",
+    "future",
+    "too_late",
+    "amount_changed",
+    "account_full",
+    "no_open_review",
+    "bundle_unusable",
+]
+
+_FEATURES_SCHEMA = {
+    "type": ["object", "null"],
+    "additionalProperties": {"type": ["number", "null"]},
+}
+NO_FEATURES = msgspec.Raw(b"null")
+
+
+class Fee(Struct, gc=False):
+    """One line of what the customer is charged."""
+
+    id: str
+    amount_minor: int
+
+
+class Decision(Struct, kw_only=True, gc=False):
+    """The answer for one item. The highest revision stands."""
+
+    format_version: Literal[1] = 1
+    decision_id: str
+    account_id: str
+    item_id: str
+    presentment: int
+    revision: int = 1
+    time: datetime
+    item_type: str
+    amount_minor: int
+    currency: str
+    action: Action
+    decided_by: str
+    fallback_cause: FallbackCause | None = None
+    balance_used_minor: int
+    added_overdraft_minor: int
+    probability: float | None = None
+    expected_pay_minor: int | None = None
+    expected_return_minor: int | None = None
+    fees: list[Fee] = []
+    return_code: str | None = None
+    reasons: list[str]
+    bundle_id: str
+    source_partition: int
+    source_offset: int
+    # Left as JSON: it is most of the message, and most readers never look inside.
+    features: Annotated[msgspec.Raw, Meta(extra_json_schema=_FEATURES_SCHEMA)] = NO_FEATURES
+
+    def feature_values(self) -> dict[str, float | None] | None:
+        values: dict[str, float | None] | None = msgspec.json.decode(self.features)
+        return values
+
+
+class Reject(Struct, kw_only=True, gc=False):
+    """An event that changed nothing. A rejected request gets no decision."""
+
+    format_version: Literal[1] = 1
+    cause: RejectCause
+    detail: str
+    source_partition: int
+    source_offset: int
+    event: Annotated[str | None, Meta(description="The event's bytes, if they are UTF-8.")] = None
+    event_base64: Annotated[bytes | None, Meta(description="Its bytes, if they are not.")] = None
+    truncated: Annotated[bool, Meta(description="Only the first 64 KiB are given.")] = False
+
+
+def decision_id(account_id: str, item_id: str, presentment: int, revision: int) -> str:
+    # The lengths keep ("ab", "c") apart from ("a", "bc").
+    text = f"{len(account_id)}:{account_id}:{len(item_id)}:{item_id}:{presentment}:{revision}"
+    return sha256(text.encode()).hexdigest()[:32]
+
+
+encode_output = msgspec.json.Encoder().encode
+parse_decision = msgspec.json.Decoder(Decision).decode
+parse_reject = msgspec.json.Decoder(Reject).decode

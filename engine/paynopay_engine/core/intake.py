@@ -1,0 +1,177 @@
+"""The first pass: check what the bank says, and apply it to its account."""
+
+from collections.abc import Container
+from typing import Literal
+
+from paynopay_contracts.events import (
+    MAX_ATTRIBUTES,
+    AccountEvent,
+    AccountUpdate,
+    BankEvent,
+    Clock,
+    DebitRequest,
+    ItemClosed,
+    Override,
+    Posting,
+)
+from paynopay_engine.core import attributes, history
+from paynopay_engine.core.account import REPEAT_WINDOW_DAYS, Account, Balance, Item, item_key
+from paynopay_engine.core.book import Book
+from paynopay_engine.core.calendar import BusinessCalendar
+from paynopay_engine.core.steps import Case, Refusal, Release, Step
+
+MAX_OPEN_ITEMS = 100_000
+_DAY_SECONDS = 86_400
+_EARLIEST_TIME = 2 * 365 * _DAY_SECONDS  # 1972, so that a year's windows stay after day 0
+
+
+def is_repeat(account: Account, event: BankEvent) -> bool:
+    if isinstance(event, Posting):
+        return event.posting_id in account.postings
+    if isinstance(event, AccountUpdate):
+        return False
+    item = account.items.get(item_key(event.item_id, event.presentment))
+    if item is None:
+        return False
+    return item.closed if isinstance(event, ItemClosed) else item.amount_minor is not None
+
+
+class Intake:
+    def __init__(self, book: Book, calendar: BusinessCalendar, currencies: Container[str]) -> None:
+        self._book = book
+        self._day_of = calendar.day
+        self._currencies = currencies
+
+    def screen(self, event: AccountEvent, taken_at: float) -> Refusal | Literal["repeat"] | None:
+        """Say why the event must not be applied, if it must not. This changes nothing."""
+        time = event.time.timestamp()
+        if time > taken_at + _DAY_SECONDS:
+            return Refusal("future", "its time is more than a day after it reached the log")
+        if time < _EARLIEST_TIME:
+            return Refusal("invalid", "its time is before 1972")
+        if isinstance(event, (Override, Clock)):
+            return None
+        account = self._book.accounts.get(event.account_id)
+        if isinstance(event, (DebitRequest, Posting)):
+            if event.currency not in self._currencies:
+                return Refusal("currency", f"the policy has no terms for {event.currency}")
+            if account and account.currency not in (event.currency, None):
+                detail = f"it is in {event.currency}, and the account is in {account.currency}"
+                return Refusal("currency", detail)
+        if account is None:
+            return None
+        if is_repeat(account, event):
+            return _changed_amount(account, event) or "repeat"
+        if time < account.newest_time - REPEAT_WINDOW_DAYS * _DAY_SECONDS:
+            detail = f"its time is over {REPEAT_WINDOW_DAYS} days before the account's newest"
+            return Refusal("too_late", detail)
+        return _over_capacity(account, event)
+
+    def apply(self, event: BankEvent, offset: int) -> Step | None:
+        """Apply an event that passed `screen`, and return what the second pass must do for it."""
+        account = self._book.accounts.get(event.account_id)
+        if account is None:
+            account = self._book.accounts[event.account_id] = Account()
+        self._book.changed.add(event.account_id)
+        time = event.time.timestamp()
+        if isinstance(event, AccountUpdate):
+            # It leaves the account's clock alone, so today's attributes may precede old postings.
+            attributes.record(account.attributes, time, event.attributes)
+            return None
+        day = self._day_of(event.time)
+        account.note_time(time, day)
+        if isinstance(event, DebitRequest):
+            return _request(account, event, time, day, offset)
+        if isinstance(event, Posting):
+            return _post(account, event, time, day)
+        return _close(account, event, day)
+
+
+def _changed_amount(account: Account, event: BankEvent) -> Refusal | None:
+    if isinstance(event, DebitRequest):
+        known = account.items[item_key(event.item_id, event.presentment)].amount_minor
+        if known != event.amount_minor:
+            return Refusal(
+                "amount_changed", f"the item was first requested with the amount {known}"
+            )
+    return None
+
+
+def _over_capacity(account: Account, event: BankEvent) -> Refusal | None:
+    if account.open_items >= MAX_OPEN_ITEMS and isinstance(event, DebitRequest):
+        detail = f"the account has {MAX_OPEN_ITEMS:,} open items: post or close them first"
+        return Refusal("account_full", detail)
+    if isinstance(event, AccountUpdate):
+        names = account.attributes.keys() | event.attributes.keys()
+        if len(names) > MAX_ATTRIBUTES:
+            return Refusal("account_full", f"an account holds up to {MAX_ATTRIBUTES:,} attributes")
+    return None
+
+
+def _touch_item(account: Account, item_id: str, presentment: int) -> Item:
+    key = item_key(item_id, presentment)
+    item = account.items.get(key)
+    if item is None:
+        item = account.items[key] = Item(account.newest_day)
+    item.seen_day = account.newest_day
+    return item
+
+
+def _request(account: Account, request: DebitRequest, time: float, day: int, offset: int) -> Case:
+    account.currency = request.currency
+    item = _touch_item(account, request.item_id, request.presentment)
+    item.request_day, item.amount_minor = day, request.amount_minor
+    balance_minor = request.available_minor
+    if account.balance and not account.balance.yields_to(time, request.balance_seq):
+        balance_minor = account.balance.available_minor
+    open_items_today, open_today_minor = account.open_by_day.get(day, (0, 0))
+    case = Case(
+        offset,
+        request,
+        day,
+        balance_minor,
+        open_items_today,
+        open_today_minor,
+        account.open_items > 0,
+        item.outcome,
+        attributes.at(account.attributes, time, request.attributes),
+        bytes(account.history),
+        account,
+        item,
+    )
+    if item.outcome is None:
+        account.count_open(day, 1, request.amount_minor)
+    return case
+
+
+def _post(account: Account, posting: Posting, time: float, day: int) -> Release | None:
+    account.currency = posting.currency
+    account.postings[posting.posting_id] = account.newest_day
+    newest = account.balance is None or account.balance.yields_to(time, posting.balance_seq)
+    if newest:
+        account.balance = Balance(posting.available_minor, time, posting.balance_seq)
+    kind = history.KIND_OF_CATEGORY.get(posting.category, history.ORDINARY)
+    history.add_posting(
+        account.history, day, time, posting.amount_minor, posting.available_minor, kind, newest
+    )
+    item_id = posting.settled_item_id
+    if item_id is None:
+        return None
+    return _settle(account, _touch_item(account, item_id, posting.presentment), "pay")
+
+
+def _close(account: Account, closure: ItemClosed, day: int) -> Release | None:
+    if closure.outcome == "returned":
+        history.add_return(account.history, day)
+    item = _touch_item(account, closure.item_id, closure.presentment)
+    item.closed = True
+    return _settle(account, item, "return")
+
+
+def _settle(account: Account, item: Item, outcome: Literal["pay", "return"]) -> Release | None:
+    was_open = item.outcome is None
+    item.outcome = outcome
+    if was_open and item.amount_minor is not None:
+        account.count_open(item.request_day, -1, -item.amount_minor)
+        return Release(account, item)
+    return None
