@@ -1,6 +1,7 @@
 """`./run stack`: all three servers, in the foreground, until a signal or until one dies."""
 
 import fcntl
+import shlex
 import signal
 import sys
 import time
@@ -53,7 +54,8 @@ def stack(
         draft.write_text(variables)
         draft.replace(addresses)
         print(variables, end="", flush=True)
-        note(f"Ready; Ctrl-C stops it. In another shell: export $(cat {addresses.resolve()})")
+        export = f"export $(cat {shlex.quote(str(addresses.resolve()))})"
+        note(f"Ready; Ctrl-C stops it. In another shell: {export}")
         while True:
             for server in (kafka, redis, prometheus):
                 server.check()

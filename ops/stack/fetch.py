@@ -15,17 +15,19 @@ Dir::Cache "{work}/cache";
 """
 
 
-def from_conda_forge(requirement: str, prefix: Path) -> None:
-    """Install a package, with all it depends on."""
+def from_conda_forge(package: str, versions: str, prefix: Path) -> None:
+    """Install a package, with what it depends on."""
     import rattler  # large, and needed only once per machine
 
     async def install(work: Path) -> None:
         packages = await rattler.solve(
             ["conda-forge"],
-            [requirement],
+            [f"{package} {versions}"],
             gateway=rattler.Gateway(cache_dir=work / "index"),
             virtual_packages=rattler.VirtualPackage.detect(),
         )
+        if package == "maven":  # needs only Java, and would bring a second one of 500 MB
+            packages = [each for each in packages if each.name.normalized == package]
         await rattler.install(packages, prefix, cache_dir=work / "packages", show_progress=False)
 
     with tempfile.TemporaryDirectory(dir=prefix) as work:

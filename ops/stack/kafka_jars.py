@@ -1,11 +1,12 @@
 """Apache Kafka's own jars, resolved with Maven."""
 
 import os
+import ssl
 import subprocess
 import tempfile
 from pathlib import Path
 
-from ops.stack.cache import cached
+from ops.stack.cache import cache_folder, cached
 from ops.stack.errors import Unavailable
 from ops.stack.programs import JAVA, MAVEN
 
@@ -47,22 +48,25 @@ def _fetch(folder: Path) -> None:
         maven = _copy_jars(version, folder)
         if maven.returncode == 0:
             return
-    cause = next((line for line in maven.stdout.splitlines() if "ERROR" in line), maven.stdout)
+    cause = "\n".join(maven.stdout.strip().splitlines()[:2])
     raise Unavailable(
-        f"Maven could not fetch Kafka {_VERSION} or an earlier 4.x: {cause.strip()}\n"
+        f"Maven could not fetch Kafka {_VERSION} or an earlier 4.x:\n{cause}\n"
         "Check the network, or name a mirror of Maven Central in ~/.m2/settings.xml."
     )
 
 
 def _copy_jars(version: str, folder: Path) -> subprocess.CompletedProcess[str]:
     environment = dict(os.environ)
-    java_home = JAVA.locate().resolve().parents[1]
+    java = JAVA.locate()
+    java_home = java.resolve().parents[1]
     if (java_home / "release").exists():  # else a launcher, which knows its own home
         environment["JAVA_HOME"] = str(java_home)
     # A repository of its own, because Maven remembers failed downloads.
     with tempfile.TemporaryDirectory(dir=folder) as work:
         Path(work, "pom.xml").write_text(_POM.format(version=version))
         options = ["--batch-mode", "--quiet", "--strict-checksums", "-DincludeScope=runtime"]
+        if java.is_relative_to(cache_folder()):
+            options += _trust_as_the_system_does(java, Path(work, "trusted.jks"))
         folders = [f"-Dmaven.repo.local={work}/repository", f"-DoutputDirectory={work}/jars"]
         maven = subprocess.run(
             [str(MAVEN.locate()), *options, *folders, _COPY],
@@ -76,3 +80,12 @@ def _copy_jars(version: str, folder: Path) -> subprocess.CompletedProcess[str]:
             for jar in Path(work, "jars").iterdir():
                 jar.rename(folder / jar.name)
     return maven
+
+
+def _trust_as_the_system_does(java: Path, store: Path) -> list[str]:
+    """A fetched Java knows only public authorities, not that of a company's proxy or mirror."""
+    bundle = ssl.get_default_verify_paths().cafile
+    source = Path(__file__).with_name("TrustStore.java")
+    if bundle is None or subprocess.run([java, source, bundle, store]).returncode != 0:
+        return []
+    return [f"-Djavax.net.ssl.trustStore={store}"]

@@ -33,7 +33,7 @@ class Program:
 
     def _fetch(self, prefix: Path) -> None:
         if self.conda_package:
-            from_conda_forge(f"{self.conda_package} >={self.oldest_major}", prefix)
+            from_conda_forge(self.conda_package, f">={self.oldest_major}", prefix)
         else:
             from_debian(self.name, self.debian_package, prefix)
 
