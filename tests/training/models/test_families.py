@@ -9,9 +9,9 @@ import pytest
 
 from paynopay_contracts.errors import PaynopayError
 from paynopay_contracts.manifest import MODEL_INPUT, MODEL_OUTPUT
+from paynopay_engine.scoring import Graph
 from paynopay_training.models.families import FAMILIES, family_named
 from paynopay_training.models.gate import TOLERANCE, check_export
-from paynopay_training.models.graph import graph_scorer
 from paynopay_training.models.measures import auc
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -22,9 +22,7 @@ def model(request, table):
     family = FAMILIES[request.param]
     estimator = family.fit(table.rows, table.outcomes)
     graph = family.export(estimator)
-    return SimpleNamespace(
-        family=family, estimator=estimator, graph=graph, score=graph_scorer(graph)
-    )
+    return SimpleNamespace(family=family, estimator=estimator, graph=graph, score=Graph(graph).run)
 
 
 def test_it_learns_from_large_amounts_and_gaps(model, table):

@@ -12,7 +12,7 @@ from sklearn.tree import DecisionTreeClassifier
 from paynopay_training.models import squash, trees
 from paynopay_training.models.families import FAMILIES
 from paynopay_training.models.gate import ExportError, check_export
-from paynopay_training.models.graph import Graph
+from paynopay_training.models.graph import GraphBuilder
 
 
 @pytest.fixture(scope="module")
@@ -92,7 +92,7 @@ class Constant:
         return np.tile([1 - self.score, self.score], (len(rows), 1))
 
     def graph(self):
-        graph = Graph(1)
+        graph = GraphBuilder(1)
         zeros = graph.apply(
             "Mul", graph.double(graph.apply("IsNaN", "features")), graph.constant(0)
         )

@@ -2,9 +2,10 @@
 
 import numpy as np
 from scipy.optimize import minimize
-from scipy.special import expit, logit
+from scipy.special import expit
 
 from paynopay_contracts.manifest import Calibration
+from paynopay_engine.scoring import logit
 from paynopay_training.models.arrays import Flags, Vector
 
 _UNCHANGED = np.array([1.0, 0.0])
@@ -14,8 +15,7 @@ _LEAST_SLOPE = 0.05  # the model's order of rows is never reversed
 
 def fit_calibration(scores: Vector, outcomes: Flags) -> Calibration:
     """Platt's method, on scores of rows that the model was not fitted on."""
-    margin = Calibration().score_margin
-    terms = np.column_stack([logit(np.clip(scores, margin, 1 - margin)), np.ones(len(scores))])
+    terms = np.column_stack([logit(scores, Calibration().score_margin), np.ones(len(scores))])
     # Platt's targets: having seen n cases of a kind and no exception is not certainty.
     positives, negatives = outcomes.sum(), (~outcomes).sum()
     targets = np.where(outcomes, (positives + 1) / (positives + 2), 1 / (negatives + 2))

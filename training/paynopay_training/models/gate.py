@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from paynopay_contracts.errors import PaynopayError
+from paynopay_engine.scoring import Graph
 from paynopay_training.models.arrays import Matrix
-from paynopay_training.models.graph import graph_scorer
 from paynopay_training.models.trees import Tree, trees_of
 
 TOLERANCE = 1e-5
@@ -34,7 +34,7 @@ class Probe:
 
 def check_export(estimator: Any, graph: bytes, held_out: Matrix) -> list[Probe]:
     """Compare the graph with the estimator on ordinary and awkward rows, or raise ExportError."""
-    score = graph_scorer(graph)
+    score = Graph(graph).run
     passed = []
     for kind, rows in _probes(estimator, held_out):
         scores = score(rows)

@@ -1,15 +1,13 @@
-"""Writing an ONNX graph with the input and output that a bundle promises, and running one."""
+"""Writing an ONNX graph with the input and output that a bundle promises."""
 
 from typing import Any
 
 import numpy as np
 import onnx
-import onnxruntime
 from numpy.typing import ArrayLike, DTypeLike
 from onnx import TensorProto, helper, numpy_helper
 
 from paynopay_contracts.manifest import MODEL_INPUT, MODEL_OUTPUT
-from paynopay_training.models.arrays import Matrix, Scorer, Vector
 
 ML_DOMAIN = "ai.onnx.ml"
 
@@ -18,8 +16,8 @@ _IR_VERSION = 8
 _OPSETS = {"": 17, ML_DOMAIN: 3}
 
 
-class Graph:
-    """A graph under construction. Each method returns the name of the value that it adds."""
+class GraphBuilder:
+    """Each method returns the name of the value that it adds."""
 
     def __init__(self, width: int) -> None:
         self._width = width
@@ -60,16 +58,3 @@ class Graph:
         )
         onnx.checker.check_model(model)
         return bytes(model.SerializeToString())
-
-
-def graph_scorer(graph: bytes) -> Scorer:
-    """Score with onnxruntime on one thread, as a worker does."""
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = options.inter_op_num_threads = 1
-    session = onnxruntime.InferenceSession(graph, options, providers=["CPUExecutionProvider"])
-
-    def score(rows: Matrix) -> Vector:
-        (scores,) = session.run([MODEL_OUTPUT], {MODEL_INPUT: rows})
-        return np.asarray(scores[:, 0], np.float64)
-
-    return score

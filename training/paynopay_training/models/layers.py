@@ -10,7 +10,7 @@ from sklearn.pipeline import Pipeline
 
 from paynopay_contracts.manifest import MODEL_INPUT
 from paynopay_training.models.arrays import Vector
-from paynopay_training.models.graph import Graph
+from paynopay_training.models.graph import GraphBuilder
 from paynopay_training.models.squash import Squash
 
 _ACTIVATIONS = {"identity": "Identity", "logistic": "Sigmoid", "relu": "Relu", "tanh": "Tanh"}
@@ -31,7 +31,7 @@ def regression_graph(pipeline: Pipeline) -> bytes:
 
 
 def _layered_graph(squash: Squash, layers: Sequence[tuple[Vector, Vector, str]]) -> bytes:
-    graph = Graph(squash.n_features_in_)
+    graph = GraphBuilder(squash.n_features_in_)
     signal = squash.write(graph, MODEL_INPUT)
     for weights, biases, activation in layers:
         product = graph.apply("MatMul", signal, graph.constant(weights))

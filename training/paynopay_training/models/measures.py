@@ -9,12 +9,12 @@ from sklearn.metrics import roc_curve
 from paynopay_training.models.arrays import Flags, Matrix, Scorer, Vector, Wholes
 
 _RESAMPLES = 1_000
-_IMPORTANCE_ROWS = 6_000
+_IMPORTANCE_ROWS = 2_500  # of each outcome, at most
 
 
 @dataclass(frozen=True)
 class Band:
-    """Rows of similar probability, and how they turned out."""
+    """Some rows: how many, their mean probability, and the share that were positive."""
 
     rows: int
     predicted: float
@@ -66,15 +66,16 @@ def roc(outcomes: Flags, scores: Vector) -> tuple[Vector, Vector]:
     return negatives, positives
 
 
+def band(outcomes: Flags, probabilities: Vector, rows: Flags) -> Band:
+    return Band(int(rows.sum()), float(probabilities[rows].mean()), float(outcomes[rows].mean()))
+
+
 def calibration_bands(outcomes: Flags, probabilities: Vector, most: int = 10) -> list[Band]:
     """Bands of about equal size, lowest first. Equal probabilities stay together."""
     count = max(1, min(most, len(outcomes) // 20))
     edges = np.quantile(probabilities, np.arange(1, count) / count)
-    bands = np.searchsorted(edges, probabilities)
-    return [
-        Band(int(rows.sum()), float(probabilities[rows].mean()), float(outcomes[rows].mean()))
-        for rows in (bands == band for band in np.unique(bands))
-    ]
+    places = np.searchsorted(edges, probabilities)
+    return [band(outcomes, probabilities, places == place) for place in np.unique(places)]
 
 
 def importance(
@@ -82,10 +83,10 @@ def importance(
 ) -> list[float]:
     """The AUC lost when each group of columns is shuffled between rows."""
     random = np.random.default_rng(0)
-    # Each outcome is sampled apart, so that a rare one survives; few rows are shuffled more often.
+    # Each outcome is sampled apart, so that the rarer one is shuffled several times over.
     sample = np.concatenate(
         [
-            np.resize(random.permutation(np.flatnonzero(kind)), _IMPORTANCE_ROWS // 2)
+            np.resize(random.permutation(np.flatnonzero(kind)), min(len(rows), _IMPORTANCE_ROWS))
             for kind in (outcomes, ~outcomes)
         ]
     )

@@ -6,7 +6,7 @@ import numpy as np
 from sklearn.base import BaseEstimator, TransformerMixin
 
 from paynopay_training.models.arrays import Flags, Matrix, Vector
-from paynopay_training.models.graph import Graph
+from paynopay_training.models.graph import GraphBuilder
 
 _LIMIT_DEVIATIONS = 5.0
 
@@ -32,7 +32,7 @@ class Squash(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         unknown = np.isnan(rows)
         return np.hstack([np.where(unknown, 0, clipped), unknown[:, self.flagged_]])
 
-    def write(self, graph: Graph, rows: str) -> str:
+    def write(self, graph: GraphBuilder, rows: str) -> str:
         """Add `transform` to the graph, in double."""
         unknown = graph.apply("IsNaN", rows)
         known = graph.double(graph.apply("Where", unknown, graph.constant(0, np.float32), rows))

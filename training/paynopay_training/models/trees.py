@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from paynopay_contracts.manifest import MODEL_INPUT
 from paynopay_training.models.arrays import Flags, Vector, Wholes
-from paynopay_training.models.graph import ML_DOMAIN, Graph
+from paynopay_training.models.graph import ML_DOMAIN, GraphBuilder
 
 
 @dataclass(frozen=True)
@@ -36,14 +36,14 @@ def trees_of(estimator: Any) -> list[Tree]:
 def voting_graph(estimator: Any) -> bytes:
     """The mean of the trees' shares of positive rows."""
     trees = trees_of(estimator)
-    graph = Graph(estimator.n_features_in_)
+    graph = GraphBuilder(estimator.n_features_in_)
     mean = graph.apply("Div", _sum_of_leaves(graph, trees), graph.constant(len(trees)))
     return graph.finish(graph.clip(mean, 0, 1))
 
 
 def boosting_graph(estimator: Any) -> bytes:
     """The sigmoid of the baseline plus the trees' steps."""
-    graph = Graph(estimator.n_features_in_)
+    graph = GraphBuilder(estimator.n_features_in_)
     baseline = graph.constant(estimator._baseline_prediction.item())
     logit = graph.apply("Add", _sum_of_leaves(graph, trees_of(estimator)), baseline)
     return graph.finish(graph.apply("Sigmoid", logit))
@@ -79,7 +79,7 @@ def _boosted_tree(nodes: Any) -> Tree:
     )
 
 
-def _sum_of_leaves(graph: Graph, trees: Sequence[Tree]) -> str:
+def _sum_of_leaves(graph: GraphBuilder, trees: Sequence[Tree]) -> str:
     is_leaf = np.concatenate([tree.is_leaf for tree in trees])
     tree_ids = np.repeat(np.arange(len(trees)), [len(tree.is_leaf) for tree in trees])
     node_ids = np.concatenate([np.arange(len(tree.is_leaf)) for tree in trees])

@@ -1,0 +1,135 @@
+"""Did the account come back into credit? Each row's label, worked out as the log goes by."""
+
+from collections import defaultdict
+from dataclasses import dataclass, field
+from enum import StrEnum
+from functools import cache
+
+from paynopay_contracts.events import Posting
+from paynopay_engine.core.account import REPEAT_WINDOW_DAYS, Balance, item_key
+from paynopay_engine.core.calendar import BusinessCalendar, date_of, day_number
+from paynopay_engine.core.steps import Case
+
+HORIZON = 22  # business days
+
+# The core takes no event this many days before an account's newest, so such a day is final.
+_FINAL_AFTER_DAYS = REPEAT_WINDOW_DAYS + 2
+
+
+class Label(StrEnum):
+    CURED = "cured"
+    NOT_CURED = "not_cured"
+    IMMATURE = "immature"  # the window passes the end of the data
+    UNOBSERVED = "unobserved"  # the bank never posted the item
+
+
+@dataclass(slots=True)
+class Window:
+    """The days in which one row can be cured."""
+
+    first_day: int
+    last_day: int
+    posted: tuple[int, "_Entry"] | None = None  # the item's own posting, with its day
+    cured: bool = False
+
+    def label(self, last_day_of_data: int) -> Label:
+        # An early cure waits too: keeping it while its open peers drop out would flatter the rate.
+        if self.last_day > last_day_of_data:
+            return Label.IMMATURE
+        if self.posted is None:
+            return Label.UNOBSERVED
+        return Label.CURED if self.cured else Label.NOT_CURED
+
+
+@dataclass(slots=True)
+class _Entry:
+    """A posting's balance, and its place in the log."""
+
+    place: int
+    balance: Balance
+
+    def follows(self, other: "_Entry") -> bool:
+        if self.place > other.place:
+            return other.balance.yields_to(self.balance.time, self.balance.seq)
+        return not self.balance.yields_to(other.balance.time, other.balance.seq)
+
+
+@dataclass(slots=True)
+class _Account:
+    """Only the days that an open window, or a late request's, may still need."""
+
+    closes: dict[int, _Entry] = field(default_factory=dict)  # each day's newest posting
+    write_offs: list[tuple[int, _Entry, int]] = field(default_factory=list)  # day, entry, amount
+    windows: list[Window] = field(default_factory=list)
+    tidied_day: int = 0
+
+    def is_cured(self, window: Window) -> bool:
+        if window.posted is None:
+            return False
+        posted_day, own = window.posted
+        newest = own
+        for day in range(window.first_day, window.last_day + 1):
+            if (close := self.closes.get(day)) and close.follows(newest):
+                newest = close
+            # What the bank wrote off is not the customer's money: the balance must do without it.
+            written_off = sum(
+                amount_minor
+                for _, entry, amount_minor in self.write_offs
+                if entry.follows(own) and not entry.follows(newest)
+            )
+            if day >= posted_day and newest.balance.available_minor >= written_off:
+                return True
+        return False
+
+    def judge(self, final_before: int) -> None:
+        """Judge the windows that end before this day, and forget what no window needs."""
+        for window in self.windows:
+            if window.last_day < final_before:
+                window.cured = self.is_cured(window)
+        self.windows = [window for window in self.windows if window.last_day >= final_before]
+        needed = min([final_before, *(window.first_day for window in self.windows)])
+        self.closes = {day: close for day, close in self.closes.items() if day >= needed}
+        self.write_offs = [entry for entry in self.write_offs if entry[0] >= needed]
+
+
+class Labeller:
+    """Takes the uncovered requests and the postings that the core accepted, in the log's order."""
+
+    def __init__(self, calendar: BusinessCalendar, horizon: int = HORIZON) -> None:
+        self.windows: list[Window] = []
+        self._day_of = calendar.day
+        self._window_end = cache(
+            lambda day: day_number(calendar.add_business_days(date_of(day), horizon))
+        )
+        self._accounts: defaultdict[str, _Account] = defaultdict(_Account)
+        self._unposted: dict[tuple[str, str], Window] = {}
+        self._postings = 0
+
+    def request(self, case: Case) -> None:
+        request, window = case.request, Window(case.day, self._window_end(case.day))
+        self.windows.append(window)
+        self._accounts[request.account_id].windows.append(window)
+        self._unposted[request.account_id, item_key(request.item_id, request.presentment)] = window
+
+    def posting(self, posting: Posting) -> None:
+        account, day = self._accounts[posting.account_id], self._day_of(posting.time)
+        self._postings += 1
+        balance = Balance(posting.available_minor, posting.time.timestamp(), posting.balance_seq)
+        entry = _Entry(self._postings, balance)
+        if day not in account.closes or entry.follows(account.closes[day]):
+            account.closes[day] = entry
+        if posting.category == "write_off":
+            account.write_offs.append((day, entry, posting.amount_minor))
+        if item_id := posting.settled_item_id:
+            key = posting.account_id, item_key(item_id, posting.presentment)
+            if window := self._unposted.pop(key, None):
+                window.posted, window.first_day = (day, entry), min(window.first_day, day)
+        if day > account.tidied_day + _FINAL_AFTER_DAYS:
+            account.tidied_day = day
+            account.judge(day - _FINAL_AFTER_DAYS)
+
+    def labels(self, last_day_of_data: int) -> list[Label]:
+        """One for each request, once the log has ended."""
+        for account in self._accounts.values():
+            account.judge(last_day_of_data + 1)
+        return [window.label(last_day_of_data) for window in self.windows]

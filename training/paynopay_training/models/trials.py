@@ -1,0 +1,37 @@
+"""Comparing families on rows that they were not fitted on."""
+
+from dataclasses import dataclass
+
+from paynopay_contracts.manifest import Calibration
+from paynopay_engine.scoring import Graph, calibrate
+from paynopay_training.models.arrays import Flags, Matrix
+from paynopay_training.models.calibration import fit_calibration
+from paynopay_training.models.families import Family
+from paynopay_training.models.measures import auc, brier, log_loss
+
+Sample = tuple[Matrix, Flags]
+
+
+@dataclass(frozen=True)
+class Trial:
+    """How one family did on validation rows, once calibrated on them."""
+
+    family: Family
+    calibration: Calibration
+    auc: float
+    brier: float
+    log_loss: float
+
+
+def try_family(family: Family, training: Sample, validation: Sample) -> Trial:
+    rows, outcomes = validation
+    scores = Graph(family.export(family.fit(*training))).run(rows)
+    calibration = fit_calibration(scores, outcomes)
+    chances = calibrate(calibration, scores)
+    measures = (measure(outcomes, chances) for measure in (auc, brier, log_loss))
+    return Trial(family, calibration, *measures)
+
+
+def best_of(trials: list[Trial]) -> Trial:
+    """By log loss, because a price needs the right probability and not only the right order."""
+    return min(trials, key=lambda trial: trial.log_loss)

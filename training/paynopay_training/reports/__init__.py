@@ -1,0 +1,1 @@
+"""Self-contained HTML reports: one page frame, one style sheet, and charts drawn inline."""

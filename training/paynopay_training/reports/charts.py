@@ -1,0 +1,102 @@
+"""Charts as SVG that can sit inside a page, in the page's fonts and colours."""
+
+import io
+import re
+import warnings
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import matplotlib.style
+import numpy as np
+from markupsafe import Markup, escape
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import PercentFormatter
+
+from paynopay_training.models.arrays import Vector
+from paynopay_training.models.measures import Band
+
+ACCENT, SECOND, MUTED = "#0b6e75", "#b45309", "#7b8794"
+
+_INK, _RULE = "#52606d", "#e4e7eb"
+_STYLE: dict[str, Any] = {
+    "axes.axisbelow": True,
+    "axes.edgecolor": "#cbd2d9",
+    "axes.grid": True,
+    "axes.labelcolor": _INK,
+    "axes.labelpad": 7,
+    "axes.spines.right": False,
+    "axes.spines.top": False,
+    "font.size": 10,
+    "grid.color": _RULE,
+    "legend.frameon": False,
+    "legend.labelcolor": _INK,
+    "lines.linewidth": 2,
+    "svg.fonttype": "none",  # text stays text: sharp, searchable, and in any script
+    "text.parse_math": False,  # a dollar sign in a bank's label is a dollar sign
+    "xtick.color": _INK,
+    "xtick.major.size": 0,
+    "ytick.color": _INK,
+    "ytick.major.size": 0,
+}
+_MOST_POINTS = 800
+_NO_METADATA = dict.fromkeys(("Creator", "Date", "Format", "Type"))
+
+
+def chart(title: str, draw: Callable[[Axes], None], *, wide: bool = False) -> Markup:
+    """The same drawing gives the same text. `title` is read out, and is unique within a page."""
+    drawing = io.StringIO()
+    style: list[str | dict[str, Any]] = ["default", _STYLE | {"svg.hashsalt": title}]
+    with matplotlib.style.context(style), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing")  # the browser draws the text
+        figure = Figure((9.4, 3.7) if wide else (4.7, 4.1), layout="constrained")
+        draw(figure.add_subplot())
+        figure.savefig(drawing, format="svg", metadata=_NO_METADATA, transparent=True)
+    return _inline(drawing.getvalue(), title, "chart wide" if wide else "chart")
+
+
+def thinned(across: Vector, up: Vector) -> tuple[Vector, Vector]:
+    """No more of a curve's points than a screen can show, with both of its ends."""
+    kept = np.unique(np.linspace(0, len(across) - 1, _MOST_POINTS).round().astype(int))
+    return across[kept], up[kept]
+
+
+def roc_chart(curve: tuple[Vector, Vector], *, negatives: str, positives: str) -> Markup:
+    """`negatives` and `positives` label the axes, in the report's own words."""
+    curve = thinned(*curve)
+
+    def draw(axes: Axes) -> None:
+        _unit_square(axes, negatives, positives, diagonal="Chance")
+        axes.fill_between(*curve, curve[0], color=ACCENT, alpha=0.08, linewidth=0)
+        axes.plot(*curve, color=ACCENT, label="The model", clip_on=False)
+        axes.legend(loc="lower right")
+
+    return chart("ROC curve", draw)
+
+
+def calibration_chart(bands: Sequence[Band], *, predicted: str, observed: str) -> Markup:
+    def draw(axes: Axes) -> None:
+        _unit_square(axes, predicted, observed, diagonal="Exactly right")
+        points = [band.predicted for band in bands], [band.observed for band in bands]
+        axes.plot(*points, "o-", color=ACCENT, markersize=5, label="The model", clip_on=False)
+        axes.legend(loc="lower right")
+
+    return chart("Calibration", draw)
+
+
+def _unit_square(axes: Axes, across: str, up: str, *, diagonal: str) -> None:
+    axes.plot([0, 1], [0, 1], "--", color=MUTED, linewidth=1, label=diagonal)
+    axes.set(xlim=(0, 1), ylim=(0, 1), xlabel=across, ylabel=up)
+    axes.xaxis.set_major_formatter(PercentFormatter(1))
+    axes.yaxis.set_major_formatter(PercentFormatter(1))
+
+
+def _inline(svg: str, title: str, classes: str) -> Markup:
+    """Drop the file's header, and the ids and styles that would clash with another chart's."""
+    opening = re.search(r'<svg [^>]*(viewBox="[^"]+")[^>]*>', svg)
+    assert opening
+    body = re.sub(r'<g id="[^"]*"', "<g", svg[opening.end() :])
+    body = re.sub(r"<style[^>]*>.*?</style>", "", body, flags=re.DOTALL)
+    return Markup(
+        f'<svg class="{classes}" role="img" aria-label="{escape(title)}" {opening[1]}>{body}'
+    )

@@ -1,0 +1,36 @@
+"""Fill a report's template. Every value is escaped, unless it is a chart."""
+
+from datetime import date
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from paynopay_contracts.money import format_money
+
+REPORT_FILE = "report.html"
+
+
+def render_page(template: str, **values: object) -> str:
+    """`template` is a file in `templates/` that extends `page.html`."""
+    environment = Environment(
+        loader=PackageLoader(__package__),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters.update(
+        count="{:,}".format,
+        day=_day,
+        decimals=lambda value, places=3: f"{value:z.{places}f}".replace("-", "−"),
+        money=_money,
+        percent=lambda share, places=1: f"{share:.{places}%}",
+    )
+    return environment.get_template(template).render(values)
+
+
+def _day(day: date) -> str:
+    return f"{day.day} {day:%b %Y}"
+
+
+def _money(minor: float, currency: str) -> str:
+    return format_money(round(minor), currency).replace("-", "−").replace(" ", "\N{NO-BREAK SPACE}")

@@ -1,0 +1,196 @@
+"""A log's uncovered requests, each with the features that the engine saw and its label."""
+
+from collections import Counter
+from collections.abc import Container, Iterable, Iterator
+from dataclasses import dataclass, field, fields
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from paynopay_contracts.errors import PaynopayError
+from paynopay_contracts.events import AccountUpdate, Posting
+from paynopay_engine.core.book import Book
+from paynopay_engine.core.calendar import BusinessCalendar
+from paynopay_engine.core.features import compute_features
+from paynopay_engine.core.intake import Intake
+from paynopay_engine.core.steps import Case, Entry, Refusal
+from paynopay_engine.replay import BATCH_SIZE, observe, read_entries
+from paynopay_engine.scoring import Columns
+from paynopay_training.labels import HORIZON, Label, Labeller
+from paynopay_training.models.arrays import Flags, Matrix, Wholes
+
+_REJECTS_SHOWN = 5
+
+
+@dataclass(frozen=True)
+class Rows:
+    """One entry to a row, in the log's order. Days are the core's day numbers."""
+
+    line: Wholes  # of the request in the log: its decision's `source_offset`
+    account: Wholes  # a number for each account
+    day: Wholes
+    window_end: Wholes  # the last day on which it could be cured
+    label: NDArray[np.str_]
+    amount_minor: Wholes
+    balance_minor: Wholes  # less the day's earlier open requests
+    engine_features: Matrix
+    item_type: NDArray[np.object_]
+    attributes: NDArray[np.object_]
+
+    def __len__(self) -> int:
+        return len(self.line)
+
+    def __getitem__(self, kept: Flags) -> "Rows":
+        return Rows(*(getattr(self, column.name)[kept] for column in fields(self)))
+
+    @property
+    def cured(self) -> Flags:
+        return np.asarray(self.label == Label.CURED)
+
+    @property
+    def has_outcome(self) -> Flags:
+        return np.isin(self.label, [Label.CURED, Label.NOT_CURED])
+
+    @property
+    def shortfall_minor(self) -> Wholes:
+        """The overdraft after the item: what a policy's limit is compared with."""
+        return self.amount_minor - self.balance_minor
+
+    def matrix(self, columns: Columns) -> Matrix:
+        """The model's input, laid out by the code that does so in service."""
+        item_types, attributes = self.item_type.tolist(), self.attributes.tolist()
+        return columns.select(columns.extend(self.engine_features, item_types, attributes))
+
+
+@dataclass
+class Rejects:
+    causes: Counter[str] = field(default_factory=Counter)
+    first: list[str] = field(default_factory=list)
+
+    def add(self, line: int, refusal: Refusal) -> None:
+        self.causes[refusal.cause] += 1
+        if len(self.first) < _REJECTS_SHOWN:
+            self.first.append(f"line {line}: {refusal.detail}")
+
+    def __str__(self) -> str:
+        causes = ", ".join(f"{count:,} {cause}" for cause, count in self.causes.most_common())
+        return "\n  ".join([f"lines rejected and left out: {causes}", *self.first])
+
+
+@dataclass(frozen=True)
+class History:
+    """What a log holds for training."""
+
+    rows: Rows
+    horizon: int
+    first_day: int
+    last_day: int
+    currency: str
+    synthetic: bool
+    floor_minor: int
+    rejects: Rejects
+
+
+def read_history(
+    log: Path, calendar: BusinessCalendar, currencies: Container[str], horizon: int = HORIZON
+) -> History:
+    """One pass through the engine's intake. Memory follows accounts and rows, not events."""
+    labeller, table, rejects = Labeller(calendar, horizon), _Table(), Rejects()
+    days: set[int] = set()
+    intake = Intake(Book(), calendar, currencies)
+    for line, seen in _with_lines(read_entries(log, "Reading the log"), intake):
+        if isinstance(seen, Refusal):
+            rejects.add(line, seen)
+        elif isinstance(seen, Case):
+            days.add(seen.day)
+            if seen.uncovered:
+                labeller.request(seen)
+                table.add(seen)
+        # Attributes often come from another system, and say nothing of how far the ledger runs.
+        elif not isinstance(seen, AccountUpdate):
+            days.add(calendar.day(seen.time))
+            if isinstance(seen, Posting):
+                labeller.posting(seen)
+    _check_one_origin(log, table, rejects)
+    window_ends = [window.last_day for window in labeller.windows]
+    return History(
+        rows=table.rows(window_ends, labeller.labels(max(days))),
+        horizon=horizon,
+        first_day=min(days),
+        last_day=max(days),
+        currency=next(iter(table.currencies)),
+        synthetic=table.synthetic,
+        floor_minor=next(iter(table.floors)),
+        rejects=rejects,
+    )
+
+
+def _with_lines(entries: Iterable[Entry], intake: Intake) -> Iterator[tuple[int, Any]]:
+    for entry in entries:
+        for seen in observe((entry,), intake):
+            yield entry.offset, seen
+
+
+class _Table:
+    """Collects rows. A case carries its account's whole history, so few are kept at a time."""
+
+    def __init__(self) -> None:
+        self.currencies: Counter[str] = Counter()
+        self.floors: set[int] = set()
+        self.synthetic = False
+        self._accounts: dict[str, int] = {}
+        self._facts: list[tuple[Any, ...]] = []
+        self._features: list[Matrix] = []
+        self._waiting: list[Case] = []
+
+    def add(self, case: Case) -> None:
+        request = case.request
+        self.currencies[request.currency] += 1
+        self.floors.add(request.floor_minor)
+        self.synthetic |= request.synthetic
+        account = self._accounts.setdefault(request.account_id, len(self._accounts))
+        money = request.amount_minor, case.balance_minor - case.open_today_minor
+        self._facts.append(
+            (case.offset, account, case.day, *money, request.item_type, case.attributes)
+        )
+        self._waiting.append(case)
+        if len(self._waiting) == BATCH_SIZE:
+            self._features.append(compute_features(self._waiting))
+            self._waiting = []
+
+    def rows(self, window_ends: list[int], labels: list[Label]) -> Rows:
+        line, account, day, amount, balance, item_type, attributes = zip(*self._facts, strict=True)
+        return Rows(
+            line=np.array(line),
+            account=np.array(account),
+            day=np.array(day),
+            window_end=np.array(window_ends),
+            label=np.array([label.value for label in labels]),
+            amount_minor=np.array(amount),
+            balance_minor=np.array(balance),
+            engine_features=np.concatenate([*self._features, compute_features(self._waiting)]),
+            item_type=np.array(item_type, object),
+            attributes=np.array(attributes, object),
+        )
+
+
+def _check_one_origin(log: Path, table: _Table, rejects: Rejects) -> None:
+    if not table.currencies:
+        raise PaynopayError(
+            f"{log} has no debit request that its balance does not cover, so there is nothing to"
+            " learn from: use a log from `paynopay import` or `paynopay simulate`"
+            + (f", or put right the {rejects}" if rejects.causes else "")
+        )
+    if len(table.currencies) > 1:
+        found = ", ".join(f"{count:,} in {code}" for code, count in table.currencies.most_common())
+        raise PaynopayError(
+            f"{log} has uncovered requests in several currencies ({found}), and a bundle scores"
+            " one: choose it with the `currency` of a --policy"
+        )
+    if len(table.floors) > 1:
+        raise PaynopayError(
+            f"{log} mixes imports with different floors (`floor_minor` is"
+            f" {' and '.join(map(str, sorted(table.floors)))}): import them with one --floor"
+        )
