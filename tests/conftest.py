@@ -1,12 +1,13 @@
 import os
 import uuid
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, settings
 
 from ops.stack import Kafka, Prometheus, Redis, Unavailable
+from tests.streaming import Deployment
 
 settings.register_profile(
     "repeatable",
@@ -79,3 +80,17 @@ def shared_data():
     if not Path(folder).is_dir():
         pytest.skip(f"PAYNOPAY_DATA is {folder}, which is not a folder.")
     return Path(folder).resolve()
+
+
+@pytest.fixture
+def deploy(tmp_path):
+    """`deploy(kafka, redis, name)` makes the topics; its workers are ended with the test."""
+    with ExitStack() as running:
+        yield lambda *arguments, **settings: running.enter_context(
+            closing(Deployment(tmp_path, *arguments, **settings))
+        )
+
+
+@pytest.fixture
+def bank(deploy, kafka, redis_server, name):
+    return deploy(kafka.address, redis_server.url, name)

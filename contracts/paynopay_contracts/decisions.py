@@ -71,7 +71,7 @@ class Decision(Struct, kw_only=True, gc=False):
     source_partition: int
     source_offset: int
     # Left as JSON: it is most of the message, and most readers never look inside.
-    features: Annotated[msgspec.Raw, Meta(extra_json_schema=_FEATURES_SCHEMA)] = NO_FEATURES
+    features: Annotated[msgspec.Raw, Meta(extra_json_schema=_FEATURES_SCHEMA)]
 
     def feature_values(self) -> dict[str, float | None] | None:
         values: dict[str, float | None] | None = msgspec.json.decode(self.features)

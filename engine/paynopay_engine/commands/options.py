@@ -21,6 +21,23 @@ BundlesOption = Annotated[
         envvar="PAYNOPAY_BUNDLES", help="The shared folder of bundles that `activate` events name."
     ),
 ]
+KafkaOption = Annotated[
+    str | None, typer.Option(envvar="PAYNOPAY_KAFKA", help="The brokers, as HOST:PORT.")
+]
+RedisOption = Annotated[
+    str | None, typer.Option(envvar="PAYNOPAY_REDIS", help="As redis://HOST:PORT, or rediss://.")
+]
+NameOption = Annotated[
+    str, typer.Option(envvar="PAYNOPAY_NAME", help="Prefixes the topics, the group and the keys.")
+]
+PartitionsOption = Annotated[
+    int | None,
+    typer.Option(
+        envvar="PAYNOPAY_PARTITIONS",
+        min=1,
+        help="For new topics; 8 if not given. It caps the number of workers for good.",
+    ),
+]
 
 
 def chosen_bundle(bundle: Path | None, policy: Path | None) -> "Bundle":

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from paynopay_contracts.decisions import Action, Decision, FallbackCause, decision_id
+from paynopay_contracts.decisions import NO_FEATURES, Action, Decision, FallbackCause, decision_id
 from paynopay_engine.core import reasons
 from paynopay_engine.core.evidence import Evidence
 from paynopay_engine.core.pricing import added_overdraft_minor, expected_values, fees_on
@@ -59,6 +59,7 @@ def decide(bundle: Bundle, case: Case, evidence: Evidence, row: int, partition: 
         bundle_id=bundle.id,
         source_partition=partition,
         source_offset=case.offset,
+        features=NO_FEATURES if decided_by in ("settled", "funds") else evidence.features_json(row),
     )
     if overdraft:
         decision.fees = fees_on(policy, action)
@@ -67,8 +68,6 @@ def decide(bundle: Bundle, case: Case, evidence: Evidence, row: int, partition: 
         decision.expected_pay_minor, decision.expected_return_minor = map(round, values)
     if action == "return" and not case.settled:
         decision.return_code = INSUFFICIENT_FUNDS
-    if decided_by not in ("settled", "funds"):
-        decision.features = evidence.features_json(row)
     return decision
 
 

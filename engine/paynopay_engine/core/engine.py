@@ -9,6 +9,8 @@ from paynopay_contracts.events import Activate, Clock, Override
 from paynopay_engine.core.book import Book
 from paynopay_engine.core.decider import Bundle, decide
 from paynopay_engine.core.evidence import Evidence
+from paynopay_engine.core.features import compute_features
+from paynopay_engine.core.history import EMPTY_HISTORY, ORDINARY, add_posting, add_return
 from paynopay_engine.core.intake import Intake, is_repeat
 from paynopay_engine.core.steps import Case, Entry, Refusal, Step
 
@@ -91,7 +93,8 @@ class Engine:
     def _decide(self, steps: list[Step], outcome: Outcome) -> None:
         cases = [step for step in steps if isinstance(step, Case)]
         bundle, row = self.bundle, 0
-        evidence = Evidence(cases, bundle.model, bundle.tariff.policy.min_history_days)
+        if cases:
+            evidence = Evidence(cases, bundle.model, bundle.tariff.policy.min_history_days)
         for step in steps:
             if isinstance(step, Case):
                 decision = decide(bundle, step, evidence, row, self.book.partition)
@@ -130,3 +133,11 @@ class Engine:
             f"partition {self.book.partition}: offset {entry.offset} was processed, but its {kind}"
             " is not on its topic. Was the topic emptied, or the group's offset moved forward?"
         )
+
+
+def compile_kernels() -> None:
+    """Compile now, or load from the cache, what would otherwise hold up the first events."""
+    history = bytearray(EMPTY_HISTORY)
+    add_posting(history, 1_000, 0.0, 1, 1, ORDINARY, True)
+    add_return(history, 1_000)
+    compute_features([])

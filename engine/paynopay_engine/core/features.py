@@ -298,22 +298,21 @@ def _compute(rows: NDArray[Any], histories: NDArray[Any], requests: NDArray[np.f
 def compute_features(cases: Sequence[Case]) -> Matrix:
     """One row for each case, in the order of FEATURE_NAMES. NaN stands for unknown."""
     matrix = np.empty((len(cases), len(FEATURE_NAMES)), np.float32)
-    if cases:
-        histories = np.frombuffer(bytearray().join([case.history for case in cases]), hs.HISTORY)
-        requests = np.array(
-            [
-                (
-                    case.day,
-                    case.request.amount_minor,
-                    case.balance_minor,
-                    case.open_today_minor,
-                    case.open_items_today,
-                    case.request.presentment,
-                )
-                for case in cases
-            ],
-            np.float64,
-        )
-        hs.sum_up(histories, requests[:, 0].astype(np.int64))
-        _compute(matrix.reshape(-1).view(_ROW), histories, requests)
+    histories = np.frombuffer(bytearray().join([case.history for case in cases]), hs.HISTORY)
+    requests = np.array(
+        [
+            (
+                case.day,
+                case.request.amount_minor,
+                case.balance_minor,
+                case.open_today_minor,
+                case.open_items_today,
+                case.request.presentment,
+            )
+            for case in cases
+        ],
+        np.float64,
+    ).reshape(len(cases), 6)
+    hs.sum_up(histories, requests[:, 0].astype(np.int64))
+    _compute(matrix.reshape(-1).view(_ROW), histories, requests)
     return matrix

@@ -1,0 +1,31 @@
+"""JSON Schemas of the contracts. `python -m paynopay_contracts.schemas NAME` prints one."""
+
+import json
+import sys
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import msgspec
+
+from paynopay_contracts.decisions import Decision, Reject
+from paynopay_contracts.events import Event
+from paynopay_contracts.manifest import Manifest
+from paynopay_contracts.policy import Policy
+
+SCHEMAS: dict[str, Callable[[], dict[str, Any]]] = {
+    "event": partial(msgspec.json.schema, Event),
+    "decision": partial(msgspec.json.schema, Decision),
+    "reject": partial(msgspec.json.schema, Reject),
+    "policy": Policy.model_json_schema,
+    "manifest": Manifest.model_json_schema,
+}
+
+
+def schema_text(name: str) -> str:
+    dialect = {"$schema": "https://json-schema.org/draft/2020-12/schema"}
+    return json.dumps(dialect | SCHEMAS[name](), indent=2) + "\n"
+
+
+if __name__ == "__main__":
+    sys.stdout.write(schema_text(sys.argv[1]))

@@ -1,0 +1,58 @@
+"""How to reach Kafka and Redis. Each field is a `PAYNOPAY_*` variable."""
+
+import re
+from pathlib import Path
+from typing import Literal, Self
+
+from pydantic import FilePath, SecretStr, ValidationError
+from pydantic_settings import BaseSettings, SettingsConfigDict
+
+from paynopay_contracts.errors import PaynopayError
+from paynopay_engine.stream.log import Topic
+
+
+class Connection(BaseSettings):
+    model_config = SettingsConfigDict(env_prefix="PAYNOPAY_", env_ignore_empty=True, frozen=True)
+
+    name: str = "paynopay"
+
+    kafka: str | None = None
+    kafka_security: Literal["plaintext", "ssl", "sasl_plaintext", "sasl_ssl"] | None = None
+    kafka_ca_file: FilePath | None = None
+    kafka_cert_file: FilePath | None = None
+    kafka_key_file: FilePath | None = None
+    kafka_mechanism: Literal["SCRAM-SHA-512", "SCRAM-SHA-256", "PLAIN"] = "SCRAM-SHA-512"
+    kafka_username: str | None = None
+    kafka_password: SecretStr | None = None
+    kafka_password_file: FilePath | None = None
+
+    redis: SecretStr | None = None  # a URL may hold a password
+    redis_ca_file: FilePath | None = None
+    redis_cert_file: FilePath | None = None
+    redis_key_file: FilePath | None = None
+    redis_username: str | None = None
+    redis_password: SecretStr | None = None
+    redis_password_file: FilePath | None = None
+
+    @classmethod
+    def of(cls, **options: str | None) -> Self:
+        """From the environment, with a command's options on top."""
+        try:
+            connection = cls(**{k: v for k, v in options.items() if v})  # type: ignore[arg-type]
+        except ValidationError as error:
+            first = error.errors()[0]
+            raise PaynopayError(
+                f"PAYNOPAY_{str(first['loc'][0]).upper()}: {first['msg']}"
+            ) from None
+        if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9._-]{0,199}", connection.name):
+            raise PaynopayError("--name takes letters, digits, dots, dashes and underscores")
+        return connection
+
+    def topic(self, topic: Topic) -> str:
+        return f"{self.name}.{topic}"
+
+
+def secret(value: SecretStr | None, file: Path | None) -> str | None:
+    if file:
+        return file.read_text(encoding="utf-8-sig").rstrip("\r\n")
+    return value.get_secret_value() if value else None

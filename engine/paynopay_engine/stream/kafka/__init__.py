@@ -1,0 +1,1 @@
+"""Kafka as the worker's log."""

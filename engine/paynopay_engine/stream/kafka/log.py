@@ -1,0 +1,189 @@
+"""The three topics: making and checking them, and reading them from outside the group."""
+
+import time
+from typing import Literal
+
+from confluent_kafka import (
+    Consumer,
+    ConsumerGroupTopicPartitions,
+    IsolationLevel,
+    KafkaError,
+    KafkaException,
+    TopicPartition,
+)
+from confluent_kafka.admin import AdminClient, ConfigResource, NewTopic, OffsetSpec, ResourceType
+
+from paynopay_contracts.errors import PaynopayError
+from paynopay_engine.stream.connection import Connection
+from paynopay_engine.stream.kafka.clients import (
+    CONSUMER,
+    TIMEOUT_SECONDS,
+    Settings,
+    as_message,
+    attempting,
+    client_settings,
+    failure,
+)
+from paynopay_engine.stream.log import TOPICS, LogError, Message, Topic
+
+DEFAULT_PARTITIONS = 8
+_TOPIC_SETTINGS = {
+    "cleanup.policy": "delete",
+    "retention.ms": "-1",
+    "retention.bytes": "-1",
+    "message.timestamp.type": "LogAppendTime",
+}
+
+
+class KafkaLog:
+    def __init__(self, connection: Connection) -> None:
+        self.connection = connection
+        self.partitions = 0  # until `open`
+        self._last_error: KafkaError | None = None
+        settings: Settings = client_settings(connection) | {"error_cb": self._note_error}
+        with attempting("setting up"):
+            self._admin = AdminClient(settings)
+
+    def open(self, *, create: bool, partitions: int | None = None) -> "KafkaLog":
+        """Check the topics, first making those that are missing if asked to."""
+        counts = self._partition_counts(TOPICS)
+        missing = [topic for topic in TOPICS if topic not in counts]
+        if missing and not create:
+            name = self.connection.topic(missing[0])
+            raise PaynopayError(f"there is no topic {name}: is --name right?")
+        if missing:
+            self._create(missing, max(counts.values(), default=partitions or DEFAULT_PARTITIONS))
+            counts = self._await_topics()
+        if len(set(counts.values())) > 1 or partitions not in (None, counts["events"]):
+            found = ", ".join(f"{self.connection.topic(t)} has {n}" for t, n in counts.items())
+            raise PaynopayError(
+                f"the topics need {partitions or 'equal numbers of'} partitions: {found}."
+                " Adding partitions moves accounts: start again under a new --name."
+            )
+        self.partitions = counts["events"]
+        return self
+
+    def check_fit_for_serving(self) -> None:
+        self.check_partitions_unchanged()
+        resources = [ConfigResource(ResourceType.TOPIC, self.connection.topic(t)) for t in TOPICS]
+        with attempting("reading the topics' settings"):
+            answers = self._admin.describe_configs(resources, request_timeout=TIMEOUT_SECONDS)
+            for resource, answer in answers.items():
+                if "compact" in answer.result()["cleanup.policy"].value:
+                    raise PaynopayError(
+                        f"{resource.name} is compacted, which keeps one message an account:"
+                        " set its cleanup.policy to delete"
+                    )
+
+    def check_partitions_unchanged(self) -> None:
+        """Each committed offset notes the partition count, so this holds even if Redis is empty."""
+        now = self._partition_counts(["events"]).get("events", self.partitions)
+        offsets = self._group_offsets(range(self.partitions), stable=False)
+        noted = {int(o.metadata) for o in offsets if o.metadata and o.metadata.isdigit()}
+        if others := (noted | {self.partitions}) - {now}:
+            raise PaynopayError(
+                f"the state is for {min(others)} partitions and the events topic now has {now}."
+                " Adding partitions moves accounts: start again under a new --name."
+            )
+
+    def spans(self, partition: int) -> dict[Topic, range]:
+        starts = self._offsets(partition, OffsetSpec.earliest())
+        ends = self._offsets(partition, OffsetSpec.latest())
+        return {topic: range(starts[topic], ends[topic]) for topic in TOPICS}
+
+    def committed(self, partition: int) -> int | Literal["pending"] | None:
+        (found,) = self._group_offsets([partition], stable=True)
+        if found.error and found.error.code() == KafkaError.UNSTABLE_OFFSET_COMMIT:
+            return "pending"
+        if found.error:
+            raise failure(found.error, "reading the group's offset")
+        return found.offset if found.offset >= 0 else None
+
+    def reader(self, topic: Topic, partition: int, start: int) -> "KafkaReader":
+        return KafkaReader(self.connection, topic, partition, start)
+
+    def _group_offsets(self, partitions: range | list[int], stable: bool) -> list[TopicPartition]:
+        group, events = self.connection.name, self.connection.topic("events")
+        asked = ConsumerGroupTopicPartitions(group, [TopicPartition(events, p) for p in partitions])
+        with attempting("reading the group's offsets"):
+            answers = self._admin.list_consumer_group_offsets(
+                [asked], require_stable=stable, request_timeout=TIMEOUT_SECONDS
+            )
+            found: list[TopicPartition] = answers[group].result().topic_partitions
+        return found
+
+    def _offsets(self, partition: int, which: OffsetSpec) -> dict[Topic, int]:
+        asked = {t: TopicPartition(self.connection.topic(t), partition) for t in TOPICS}
+        with attempting("reading the topics' offsets"):
+            answers = self._admin.list_offsets(
+                dict.fromkeys(asked.values(), which),
+                isolation_level=IsolationLevel.READ_UNCOMMITTED,
+                request_timeout=TIMEOUT_SECONDS,
+            )
+            return {topic: answers[place].result().offset for topic, place in asked.items()}
+
+    def _partition_counts(self, topics: tuple[Topic, ...] | list[Topic]) -> dict[Topic, int]:
+        counts = {}
+        for topic in topics:
+            name = self.connection.topic(topic)
+            try:
+                found = self._admin.list_topics(name, timeout=TIMEOUT_SECONDS).topics[name]
+            except KafkaException as error:
+                self._admin.poll(0)
+                cause = (self._last_error or error.args[0]).str()
+                raise LogError(f"cannot reach Kafka at {self.connection.kafka}: {cause}") from None
+            if found.partitions:
+                counts[topic] = len(found.partitions)
+            elif found.error and found.error.code() != KafkaError.UNKNOWN_TOPIC_OR_PART:
+                raise failure(found.error, f"describing {name}")
+        return counts
+
+    def _create(self, topics: list[Topic], partitions: int) -> None:
+        new = [
+            NewTopic(self.connection.topic(t), partitions, config=_TOPIC_SETTINGS) for t in topics
+        ]
+        for name, answer in self._admin.create_topics(new, request_timeout=30).items():
+            error = answer.exception()
+            if error and error.args[0].code() != KafkaError.TOPIC_ALREADY_EXISTS:
+                raise failure(error.args[0], f"creating {name}")
+
+    def _await_topics(self) -> dict[Topic, int]:
+        for _ in range(10 * TIMEOUT_SECONDS):
+            counts = self._partition_counts(TOPICS)
+            if len(counts) == len(TOPICS):
+                return counts
+            time.sleep(0.1)
+        raise LogError("Kafka has not yet made the topics")
+
+    def _note_error(self, error: KafkaError) -> None:
+        if error.code() != KafkaError._ALL_BROKERS_DOWN:  # the one before it says why
+            self._last_error = error
+
+
+class KafkaReader:
+    def __init__(self, connection: Connection, topic: Topic, partition: int, start: int) -> None:
+        self.position = start
+        self._doing = f"reading {connection.topic(topic)}"
+        # The group's name is required, but this consumer never joins it or commits.
+        own = {"group.id": connection.name, "enable.partition.eof": True}
+        self._consumer = Consumer(client_settings(connection) | CONSUMER | own)
+        self._consumer.assign([TopicPartition(connection.topic(topic), partition, start)])
+
+    def read(self, limit: int) -> list[Message]:
+        messages = []
+        with attempting(self._doing):
+            first = self._consumer.poll(0.01)
+            records = [] if first is None else [first, *self._consumer.consume(limit - 1, 0)]
+        for record in records:
+            error = record.error()
+            if error is None:
+                messages.append(as_message(record))
+                self.position = messages[-1][0] + 1
+            elif error.code() == KafkaError._PARTITION_EOF:
+                self.position = max(self.position, record.offset() or 0)
+            else:
+                raise failure(error, self._doing)
+        return messages
+
+    def close(self) -> None:
+        self._consumer.close()

@@ -1,0 +1,159 @@
+"""A worker's consumer and its transactional producer."""
+
+import uuid
+from collections.abc import Mapping, Sequence
+from functools import partial
+
+import confluent_kafka
+from confluent_kafka import Consumer, KafkaError, Producer, TopicPartition
+
+from paynopay_engine.stream.kafka.clients import (
+    CONSUMER,
+    PRODUCER,
+    TIMEOUT_SECONDS,
+    as_message,
+    attempting,
+    client_settings,
+    failure,
+)
+from paynopay_engine.stream.kafka.log import KafkaLog
+from paynopay_engine.stream.log import Listener, LogError, Message, Outgoing, Topic
+
+
+class KafkaMember:
+    def __init__(self, log: KafkaLog, session_seconds: float = 10) -> None:
+        self._log, self._connection = log, log.connection
+        self._events = self._connection.topic("events")
+        settings, session_ms = client_settings(self._connection), round(session_seconds * 1000)
+        self._consumer = Consumer(
+            settings
+            | CONSUMER
+            | {
+                "group.id": self._connection.name,
+                # Under an eager rebalance the group cannot move on in the middle of our commit
+                # unless we are really gone, and our generation is fixed for the whole assignment.
+                "group.protocol": "classic",
+                "partition.assignment.strategy": "roundrobin",
+                "session.timeout.ms": session_ms,
+                "heartbeat.interval.ms": min(1_000, session_ms // 4),
+                "max.poll.interval.ms": max(60_000, session_ms),
+            }
+        )
+        self._producer_settings = (
+            settings
+            | PRODUCER
+            | {
+                "transactional.id": f"{self._connection.name}.{uuid.uuid4().hex}",
+                "transaction.timeout.ms": session_ms,
+                "retry.backoff.ms": 2,  # the default stalls back-to-back transactions for 100 ms
+                "linger.ms": 1,
+            }
+        )
+        self._producer: Producer | None = None
+        self._in_transaction = False
+        self._written: dict[tuple[Topic, int], int] = {}
+        self._membership: object = None
+        self._rebalanced = self._unchecked = False
+
+    def join(self, listener: Listener) -> None:
+        self._listener = listener
+        self._consumer.subscribe(
+            [self._events], on_assign=self._assigned, on_revoke=self._revoked, on_lost=self._lost
+        )
+
+    def follow(self, offsets: Mapping[int, int]) -> None:
+        if offsets and self._unchecked:
+            self._log.check_partitions_unchanged()  # new partitions show up as a rebalance
+            self._unchecked = False
+        with attempting("seeking"):
+            self._consumer.assign([TopicPartition(self._events, *at) for at in offsets.items()])
+
+    def poll(self, limit: int, wait_seconds: float) -> dict[int, list[Message]]:
+        self._rebalanced = False
+        with attempting("reading events"):
+            # `consume` with a timeout would wait to fill its batch.
+            first = self._consumer.poll(wait_seconds)
+            records = [] if first is None else [first, *self._consumer.consume(limit - 1, 0)]
+        batch: dict[int, list[Message]] = {}
+        for record in () if self._rebalanced else records:
+            if (error := record.error()) is not None:
+                raise failure(error, "reading events")
+            batch.setdefault(record.partition() or 0, []).append(as_message(record))
+        return batch
+
+    def progress(self, partition: int) -> tuple[int, int] | None:
+        place = TopicPartition(self._events, partition)
+        with attempting("reading our position"):
+            position = self._consumer.position([place])[0].offset
+            _, end = self._consumer.get_watermark_offsets(place, cached=True)
+        return (position, end) if min(position, end) >= 0 else None
+
+    def reset(self) -> None:
+        # A new producer with the same id makes the broker finish or abort what the old one left.
+        # That is right after every kind of error, including those neither abortable nor fatal.
+        if self._producer is not None:
+            self._producer.purge(blocking=False)
+        self._in_transaction, self._producer = False, None
+        with attempting("starting transactions"):
+            producer = Producer(self._producer_settings)
+            producer.init_transactions(TIMEOUT_SECONDS)
+        self._producer = producer
+
+    def send(self, topic: Topic, partition: int, messages: Sequence[Outgoing]) -> None:
+        name = self._connection.topic(topic)
+        with attempting(f"writing to {name}"):
+            produce = self._transaction().produce
+            for key, value in messages[:-1]:
+                produce(name, value, key, partition)
+            key, value = messages[-1]
+            produce(name, value, key, partition, on_delivery=partial(self._delivered, topic))
+
+    def send_offsets(self, offsets: Mapping[int, int]) -> None:
+        if self._membership is None:
+            raise LogError("Kafka: this worker is no longer in the group")
+        note = str(self._log.partitions)
+        places = [TopicPartition(self._events, *at, metadata=note) for at in offsets.items()]
+        with attempting("committing offsets"):
+            self._transaction().send_offsets_to_transaction(
+                places, self._membership, TIMEOUT_SECONDS
+            )
+
+    def commit(self) -> dict[tuple[Topic, int], int]:
+        with attempting("committing"):
+            self._transaction().commit_transaction(TIMEOUT_SECONDS)
+        self._in_transaction = False
+        return self._written
+
+    def close(self) -> None:
+        self._consumer.close()
+
+    def _transaction(self) -> Producer:
+        assert self._producer is not None
+        if not self._in_transaction:
+            self._producer.begin_transaction()
+            self._in_transaction, self._written = True, {}
+        return self._producer
+
+    def _delivered(
+        self, topic: Topic, error: KafkaError | None, record: confluent_kafka.Message
+    ) -> None:
+        if error is None and (offset := record.offset()) is not None:
+            # The commit marker takes an offset too, and comes before our next message.
+            self._written[topic, record.partition() or 0] = offset + 2
+
+    def _assigned(self, consumer: Consumer, partitions: list[TopicPartition]) -> None:
+        self._rebalanced = self._unchecked = True
+        # Taken now, not at the commit: once we are thrown out it turns blank, and the broker lets
+        # blank metadata through unfenced.
+        membership = consumer.consumer_group_metadata()
+        self._membership = membership if consumer.memberid() else None
+        consumer.assign([])
+        self._listener.assigned([place.partition for place in partitions])
+
+    def _revoked(self, _consumer: Consumer, _partitions: list[TopicPartition]) -> None:
+        self._rebalanced, self._membership = True, None
+        self._listener.revoked()
+
+    def _lost(self, _consumer: Consumer, _partitions: list[TopicPartition]) -> None:
+        self._rebalanced, self._membership = True, None
+        self._listener.lost()

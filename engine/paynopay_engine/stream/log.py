@@ -1,0 +1,86 @@
+"""What the worker needs of Kafka."""
+
+from collections.abc import Mapping, Sequence
+from typing import Literal, Protocol
+
+from confluent_kafka import murmur2
+
+from paynopay_contracts.errors import PaynopayError
+
+Topic = Literal["events", "decisions", "rejects"]
+TOPICS: tuple[Topic, ...] = ("events", "decisions", "rejects")
+OUTPUTS: tuple[Topic, ...] = ("decisions", "rejects")
+
+Message = tuple[int, float, bytes]  # offset, when the broker took it, value
+Outgoing = tuple[str | None, bytes]  # key, value
+
+
+class LogError(PaynopayError):
+    """The broker refused or did not answer. What was asked may or may not have happened."""
+
+
+def partition_of(account_id: str, partitions: int) -> int:
+    """Where Kafka's Java client puts this key."""
+    return murmur2(account_id.encode(), partitions)
+
+
+class Reader(Protocol):
+    """Reads one partition's committed messages, outside any group."""
+
+    # Everything before it has been returned. It passes the markers that transactions leave, and
+    # waits at an open transaction.
+    position: int
+
+    def read(self, limit: int) -> list[Message]: ...
+
+    def close(self) -> None: ...
+
+
+class Log(Protocol):
+    partitions: int
+
+    def spans(self, partition: int) -> dict[Topic, range]:
+        """The offsets that each topic holds, open transactions included."""
+
+    def committed(self, partition: int) -> int | Literal["pending"] | None:
+        """The group's offset on the events: pending while an open transaction holds one."""
+
+    def reader(self, topic: Topic, partition: int, start: int) -> Reader: ...
+
+
+class Listener(Protocol):
+    """Told of rebalances, from inside `Member.poll`. Each takes all partitions away first."""
+
+    def assigned(self, partitions: Sequence[int]) -> None: ...
+
+    def revoked(self) -> None: ...
+
+    def lost(self) -> None: ...
+
+
+class Member(Protocol):
+    """One worker's place in the group, and its transactions."""
+
+    def join(self, listener: Listener) -> None: ...
+
+    def follow(self, offsets: Mapping[int, int]) -> None:
+        """Deliver just these partitions from these offsets. A rebalance stops them all."""
+
+    def poll(self, limit: int, wait_seconds: float) -> dict[int, list[Message]]:
+        """Messages by partition; none from a call in which the listener was told something."""
+
+    def progress(self, partition: int) -> tuple[int, int] | None:
+        """The next offset to deliver, past any markers, and the partition's end, if known."""
+
+    def reset(self) -> None:
+        """Settle our last transaction, however it ended, and get ready for new ones."""
+
+    def send(self, topic: Topic, partition: int, messages: Sequence[Outgoing]) -> None: ...
+
+    def send_offsets(self, offsets: Mapping[int, int]) -> None:
+        """Refused if the group has moved on since the assignment under which we read."""
+
+    def commit(self) -> dict[tuple[Topic, int], int]:
+        """For each partition written to, an offset after these messages and before any to come."""
+
+    def close(self) -> None: ...

@@ -1,0 +1,225 @@
+"""A log and a store in memory, for the demo and for simulating faults.
+
+They keep the behaviour that delivery depends on: markers take offsets, an open transaction hides
+what follows it, and a member from an earlier generation cannot commit.
+"""
+
+import time
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Literal
+
+import msgspec
+
+from paynopay_engine.stream.log import (
+    TOPICS,
+    Listener,
+    LogError,
+    Message,
+    Outgoing,
+    Topic,
+    partition_of,
+)
+from paynopay_engine.stream.store import (
+    Checkpoint,
+    Expected,
+    UnexpectedCheckpointError,
+    parse_checkpoint,
+)
+
+
+@dataclass(eq=False)
+class Transaction:
+    state: Literal["open", "committed", "aborted"] = "open"
+    touched: set[tuple[Topic, int]] = field(default_factory=set)
+    offsets: dict[int, int] = field(default_factory=dict)
+
+
+_PLAIN, _MARKER = Transaction("committed"), Transaction("aborted")
+
+
+class MemoryLog:
+    def __init__(self, partitions: int, clock: Callable[[], float] = time.time) -> None:
+        self.partitions = partitions
+        self.records: dict[tuple[Topic, int], list[tuple[float, bytes, Transaction]]] = {
+            (topic, partition): [] for topic in TOPICS for partition in range(partitions)
+        }
+        self.offsets: dict[int, int] = {}
+        self.open: set[Transaction] = set()
+        self.members: list[MemoryMember] = []
+        self.generation = 0
+        self._clock = clock
+
+    def send(self, account_id: str | None, event: bytes) -> None:
+        partition = 0 if account_id is None else partition_of(account_id, self.partitions)
+        self.append("events", partition, event)
+
+    def broadcast(self, event: bytes) -> None:
+        for partition in range(self.partitions):
+            self.append("events", partition, event)
+
+    def flush(self) -> None:
+        """What was sent is already in the log."""
+
+    def append(
+        self, topic: Topic, partition: int, value: bytes, within: Transaction = _PLAIN
+    ) -> None:
+        self.records[topic, partition].append((self._clock(), value, within))
+
+    def end(self, transaction: Transaction, state: Literal["committed", "aborted"]) -> None:
+        self.open.remove(transaction)
+        transaction.state = state
+        if state == "committed":
+            self.offsets |= transaction.offsets
+        for topic, partition in transaction.touched:
+            self.append(topic, partition, b"", _MARKER)
+
+    def expel(self, member: "MemoryMember") -> None:
+        if member in self.members:
+            self.members.remove(member)
+            self.generation += 1
+
+    def spans(self, partition: int) -> dict[Topic, range]:
+        return {topic: range(len(self.records[topic, partition])) for topic in TOPICS}
+
+    def committed(self, partition: int) -> int | Literal["pending"] | None:
+        if any(partition in transaction.offsets for transaction in self.open):
+            return "pending"
+        return self.offsets.get(partition)
+
+    def reader(self, topic: Topic, partition: int, start: int) -> "MemoryReader":
+        return MemoryReader(self.records[topic, partition], start)
+
+
+@dataclass
+class MemoryReader:
+    records: list[tuple[float, bytes, Transaction]]
+    position: int
+
+    def read(self, limit: int) -> list[Message]:
+        messages: list[Message] = []
+        while self.position < len(self.records) and len(messages) < limit:
+            taken_at, value, transaction = self.records[self.position]
+            if transaction.state == "open":
+                break
+            if transaction.state == "committed":
+                messages.append((self.position, taken_at, value))
+            self.position += 1
+        return messages
+
+    def close(self) -> None:
+        """There is no connection to close."""
+
+
+class MemoryMember:
+    def __init__(self, log: MemoryLog) -> None:
+        self._log = log
+        self._generation: int | None = None
+        self._readers: dict[int, MemoryReader] = {}
+        self._transaction: Transaction | None = None
+
+    def join(self, listener: Listener) -> None:
+        self._listener = listener
+
+    def follow(self, offsets: Mapping[int, int]) -> None:
+        self._readers = {n: self._log.reader("events", n, at) for n, at in offsets.items()}
+
+    def poll(self, limit: int, wait_seconds: float) -> dict[int, list[Message]]:
+        if self._generation != self._log.generation:
+            self._rebalance()
+            return {}
+        share = max(1, limit // max(1, len(self._readers)))
+        return {n: found for n, reader in self._readers.items() if (found := reader.read(share))}
+
+    def progress(self, partition: int) -> tuple[int, int] | None:
+        reader = self._readers.get(partition)
+        return (reader.position, len(reader.records)) if reader else None
+
+    def reset(self) -> None:
+        if self._transaction in self._log.open:
+            self._log.end(self._transaction, "aborted")
+        self._transaction = None
+
+    def send(self, topic: Topic, partition: int, messages: Sequence[Outgoing]) -> None:
+        transaction = self._begin()
+        transaction.touched.add((topic, partition))
+        for _, value in messages:
+            self._log.append(topic, partition, value, transaction)
+
+    def send_offsets(self, offsets: Mapping[int, int]) -> None:
+        self._fence()
+        self._begin().offsets.update(offsets)
+
+    def commit(self) -> dict[tuple[Topic, int], int]:
+        transaction, self._transaction = self._begin(), None
+        self._log.end(transaction, "committed")
+        return {place: len(self._log.records[place]) for place in transaction.touched}
+
+    def close(self) -> None:
+        self._log.expel(self)
+
+    def _fence(self) -> None:
+        if self._generation != self._log.generation:
+            raise LogError("the group has moved on")
+
+    def _begin(self) -> Transaction:
+        if self._transaction is None:
+            self._transaction = Transaction()
+            self._log.open.add(self._transaction)
+        if self._transaction.state != "open":
+            raise LogError("the transaction timed out")
+        return self._transaction
+
+    def _rebalance(self) -> None:
+        log, self._readers = self._log, {}
+        if self in log.members:
+            self._listener.revoked()
+        elif self._generation is not None:
+            self._listener.lost()
+        if self not in log.members:
+            log.members.append(self)
+            log.generation += 1
+        self._generation = log.generation
+        self._listener.assigned(range(log.members.index(self), log.partitions, len(log.members)))
+
+
+@dataclass
+class _Stored:
+    offset: Expected = None
+    checkpoint: bytes | None = None
+    accounts: dict[str, bytes] = field(default_factory=dict)
+
+
+class MemoryStore:
+    def __init__(self) -> None:
+        self.partitions: dict[int, _Stored] = {}
+
+    def checkpoint(self, partition: int) -> Checkpoint | None:
+        data = self.partitions.get(partition, _Stored()).checkpoint
+        return None if data is None else parse_checkpoint(data)
+
+    def read(
+        self, wanted: Mapping[int, tuple[Expected, Sequence[str]]]
+    ) -> dict[int, list[bytes | None]]:
+        return {
+            partition: list(map(self._matching(partition, expected).accounts.get, ids))
+            for partition, (expected, ids) in wanted.items()
+        }
+
+    def write(
+        self,
+        partition: int,
+        expected: Expected,
+        checkpoint: Checkpoint,
+        accounts: Mapping[str, bytes],
+    ) -> None:
+        stored = self._matching(partition, expected)
+        stored.offset = checkpoint.offsets["events"]
+        stored.checkpoint = msgspec.json.encode(checkpoint)
+        stored.accounts.update(accounts)
+
+    def _matching(self, partition: int, expected: Expected) -> _Stored:
+        stored = self.partitions.setdefault(partition, _Stored())
+        if stored.offset != expected:
+            raise UnexpectedCheckpointError(partition)
+        return stored

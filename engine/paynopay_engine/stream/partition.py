@@ -1,0 +1,90 @@
+"""One partition in a worker's memory: its last checkpoint, plus the events committed since."""
+
+from collections.abc import Iterable, Mapping
+from itertools import islice
+
+from paynopay_engine.core.book import Book
+from paynopay_engine.core.decider import Bundle
+from paynopay_engine.core.engine import Engine, FindBundle
+from paynopay_engine.core.steps import Entry, Refusal, read_entry
+from paynopay_engine.stream.log import TOPICS, Message, partition_of
+from paynopay_engine.stream.store import Checkpoint, Expected, Store, encode_account, parse_account
+
+
+class Partition:
+    def __init__(
+        self,
+        number: int,
+        partitions: int,
+        checkpoint: Checkpoint | None,
+        bundle: Bundle,
+        find_bundle: FindBundle,
+    ) -> None:
+        self.number = number
+        self.partitions = partitions
+        self.book = Book(number)
+        self.engine = Engine(self.book, bundle, find_bundle)
+        self.offsets = dict.fromkeys(TOPICS, 0)
+        self.saved: Expected = None
+        self.saved_at = 0.0
+        if checkpoint:
+            self.offsets = dict(checkpoint.offsets)
+            self.saved = checkpoint.offsets["events"]
+            self.book.exposure = checkpoint.exposure
+            self.book.activated_bundle_id = checkpoint.activated_bundle_id
+
+    @property
+    def unsaved(self) -> bool:
+        return self.offsets["events"] != (self.saved or 0)
+
+    def read(self, messages: Iterable[Message]) -> tuple[list[Entry], list[str]]:
+        """The messages as entries, and the accounts among them that are not in memory."""
+        entries = [read_entry(*message) for message in messages]
+        held, missing = self.book.accounts, {}
+        for entry in entries:
+            account_id = getattr(entry.event, "account_id", None)
+            if account_id is None or account_id in held:
+                continue
+            home = partition_of(account_id, self.partitions)
+            if home == self.number:
+                missing[account_id] = True
+            else:
+                entry.event = Refusal(
+                    "wrong_partition",
+                    f"the account belongs in partition {home}: use account_id as the key, and the"
+                    " partitioner of Kafka's Java client (in librdkafka, murmur2_random)",
+                )
+        return entries, list(missing)
+
+    def save(self, store: Store, keep_accounts: int) -> None:
+        """Write a checkpoint, then forget the accounts that have been idle longest."""
+        book, changed = self.book, {}
+        for account_id in book.changed:
+            # Putting it back moves it to the end, which keeps the accounts in order of use.
+            account = book.accounts[account_id] = book.accounts.pop(account_id)
+            changed[account_id] = encode_account(account)
+        checkpoint = Checkpoint(
+            partitions=self.partitions,
+            time_zone=self.engine.bundle.tariff.calendar.zone.key,
+            offsets=self.offsets,
+            activated_bundle_id=book.activated_bundle_id,
+            exposure=book.exposure,
+        )
+        store.write(self.number, self.saved, checkpoint, changed)
+        self.saved = self.offsets["events"]
+        book.changed.clear()
+        for account_id in list(islice(book.accounts, max(0, len(book.accounts) - keep_accounts))):
+            del book.accounts[account_id]
+
+
+def prepare(store: Store, batch: Mapping[Partition, list[Message]]) -> dict[Partition, list[Entry]]:
+    """Parse a batch, and bring the accounts that it needs into memory in one round trip."""
+    parsed = {partition: partition.read(messages) for partition, messages in batch.items()}
+    missing = {partition: ids for partition, (_, ids) in parsed.items() if ids}
+    if missing:
+        found = store.read({part.number: (part.saved, ids) for part, ids in missing.items()})
+        for partition, ids in missing.items():
+            for account_id, data in zip(ids, found[partition.number], strict=True):
+                if data is not None:
+                    partition.book.accounts[account_id] = parse_account(data)
+    return {partition: entries for partition, (entries, _) in parsed.items()}

@@ -1,0 +1,126 @@
+"""Redis as the worker's store.
+
+A partition is one hash, which holds its checkpoint and its accounts. So a single command reads
+both, and Redis can lose the whole of it but never a part.
+"""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import msgspec
+import redis
+from redis.backoff import NoBackoff
+from redis.retry import Retry
+
+from paynopay_contracts.errors import PaynopayError
+from paynopay_engine.stream.connection import Connection, secret
+from paynopay_engine.stream.store import (
+    Checkpoint,
+    Expected,
+    StoreError,
+    UnexpectedCheckpointError,
+    parse_checkpoint,
+)
+
+_CHECKPOINT, _OFFSET, _ACCOUNT = "checkpoint", "offset", "a:"
+
+
+def _client(connection: Connection, timeout_seconds: float) -> Any:
+    if not connection.redis:
+        raise PaynopayError("name the Redis server: --redis redis://HOST:PORT, or PAYNOPAY_REDIS")
+    url = connection.redis.get_secret_value()
+    options = {
+        "username": connection.redis_username,
+        "password": secret(connection.redis_password, connection.redis_password_file),
+        "ssl_ca_certs": connection.redis_ca_file,
+        "ssl_certfile": connection.redis_cert_file,
+        "ssl_keyfile": connection.redis_key_file,
+    }
+    given = {key: str(value) for key, value in options.items() if value}
+    if any(key.startswith("ssl") for key in given) and not url.startswith("rediss://"):
+        raise PaynopayError("Redis certificates are set, so its URL must begin with rediss://")
+    try:
+        return redis.Redis.from_url(
+            url,
+            socket_timeout=timeout_seconds,
+            socket_connect_timeout=timeout_seconds,
+            retry=Retry(NoBackoff(), 0),  # by default a write that timed out is sent again
+            protocol=2,
+            **given,
+        )
+    except ValueError:  # its message may quote the password
+        raise PaynopayError("the Redis URL is not like redis://HOST:PORT or rediss://…") from None
+
+
+@contextmanager
+def _attempting() -> Iterator[None]:
+    try:
+        yield
+    except (redis.AuthenticationError, redis.exceptions.NoPermissionError) as error:
+        cause = str(error).rpartition("caused error: ")[2]
+        raise PaynopayError(f"Redis refused this user ({cause}): see docs/security.md") from None
+    except redis.RedisError as error:
+        # A pipeline's error begins by quoting its command, which holds accounts.
+        raise StoreError(f"Redis: {str(error).rpartition('caused error: ')[2]}") from None
+
+
+def _check(partition: int, stored: bytes | None, expected: Expected) -> None:
+    if (None if stored is None else int(stored)) != expected:
+        raise UnexpectedCheckpointError(partition)
+
+
+class RedisStore:
+    def __init__(self, connection: Connection, timeout_seconds: float = 5) -> None:
+        self._name = connection.name
+        self._redis = _client(connection, timeout_seconds)
+
+    def checkpoint(self, partition: int) -> Checkpoint | None:
+        with _attempting():
+            # Checked at each recovery, as a Redis that comes back may be set up differently.
+            memory = self._redis.info("memory")
+            data = self._redis.hget(self._key(partition), _CHECKPOINT)
+        if memory["maxmemory_policy"].startswith("allkeys"):
+            raise PaynopayError(
+                f"Redis may evict our state: its maxmemory-policy is {memory['maxmemory_policy']}."
+                " Set it to noeviction."
+            )
+        return None if data is None else parse_checkpoint(data)
+
+    def read(
+        self, wanted: Mapping[int, tuple[Expected, Sequence[str]]]
+    ) -> dict[int, list[bytes | None]]:
+        with _attempting(), self._redis.pipeline(transaction=False) as pipeline:
+            for partition, (_, ids) in wanted.items():
+                fields = [_ACCOUNT + account_id for account_id in ids]
+                pipeline.execute_command("HMGET", self._key(partition), _OFFSET, *fields)
+            replies = dict(zip(wanted, pipeline.execute(), strict=True))
+        for partition, reply in replies.items():
+            _check(partition, reply.pop(0), wanted[partition][0])
+        return replies
+
+    def write(
+        self,
+        partition: int,
+        expected: Expected,
+        checkpoint: Checkpoint,
+        accounts: Mapping[str, bytes],
+    ) -> None:
+        key = self._key(partition)
+        fields = [
+            _OFFSET,
+            checkpoint.offsets["events"],
+            _CHECKPOINT,
+            msgspec.json.encode(checkpoint),
+        ]
+        for account_id, data in accounts.items():
+            fields += (_ACCOUNT + account_id, data)
+        with _attempting(), self._redis.pipeline() as pipeline:
+            pipeline.watch(key)
+            _check(partition, pipeline.hget(key, _OFFSET), expected)
+            pipeline.multi()
+            pipeline.execute_command("HSET", key, *fields)
+            pipeline.execute()
+
+    def _key(self, partition: int) -> str:
+        return f"{self._name}:state:{partition}"

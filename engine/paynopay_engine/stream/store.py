@@ -1,0 +1,79 @@
+"""What the worker needs of Redis, and the format of what it keeps there."""
+
+from collections.abc import Mapping, Sequence
+from typing import Protocol
+
+import msgspec
+
+from paynopay_contracts.errors import PaynopayError
+from paynopay_engine.core.account import Account
+from paynopay_engine.core.book import Exposure
+from paynopay_engine.stream.log import Topic
+
+STATE_FORMAT = 1
+
+
+class StoreError(PaynopayError):
+    """The store refused or did not answer. A write may or may not have happened."""
+
+
+class UnexpectedCheckpointError(StoreError):
+    """The store does not hold the checkpoint that our memory builds on."""
+
+    def __init__(self, partition: int) -> None:
+        super().__init__(f"partition {partition}'s checkpoint is not the one expected")
+
+
+class Checkpoint(msgspec.Struct, kw_only=True):
+    """What a partition's stored accounts stand for."""
+
+    format_version: int = STATE_FORMAT
+    partitions: int
+    time_zone: str
+    # The accounts hold every event before offsets["events"]. No output of a later event lies
+    # before the other two.
+    offsets: dict[Topic, int]
+    activated_bundle_id: str | None = None
+    exposure: Exposure = {}
+
+
+class _Versioned(msgspec.Struct):
+    format_version: int
+
+
+def parse_checkpoint(data: bytes) -> Checkpoint:
+    try:
+        version = msgspec.json.decode(data, type=_Versioned).format_version
+        if version == STATE_FORMAT:
+            return msgspec.json.decode(data, type=Checkpoint)
+    except msgspec.DecodeError as error:
+        raise PaynopayError(f"a stored checkpoint is damaged: {error}") from None
+    raise PaynopayError(
+        f"the stored state has format {version}, and this release reads {STATE_FORMAT}:"
+        " upgrade paynopay"
+    )
+
+
+encode_account = msgspec.msgpack.Encoder().encode
+parse_account = msgspec.msgpack.Decoder(Account).decode
+
+# The events offset of the checkpoint that the caller builds on. None matches only no checkpoint.
+Expected = int | None
+
+
+class Store(Protocol):
+    def checkpoint(self, partition: int) -> Checkpoint | None: ...
+
+    def read(
+        self, wanted: Mapping[int, tuple[Expected, Sequence[str]]]
+    ) -> dict[int, list[bytes | None]]:
+        """The stored accounts of several partitions, in one round trip. None is a new account."""
+
+    def write(
+        self,
+        partition: int,
+        expected: Expected,
+        checkpoint: Checkpoint,
+        accounts: Mapping[str, bytes],
+    ) -> None:
+        """All of it or none."""

@@ -1,0 +1,197 @@
+"""The worker: consume, decide, commit to Kafka, and only then checkpoint to Redis."""
+
+import logging
+import time
+from collections.abc import Callable, Generator, Sequence
+from dataclasses import dataclass
+from itertools import islice
+
+from paynopay_contracts.decisions import encode_output
+from paynopay_engine.core.decider import Bundle
+from paynopay_engine.core.engine import FindBundle, Outcome
+from paynopay_engine.stream.log import Log, LogError, Member, Message
+from paynopay_engine.stream.metrics import Metrics
+from paynopay_engine.stream.partition import Partition, prepare
+from paynopay_engine.stream.recovery import recover
+from paynopay_engine.stream.store import Store, StoreError
+
+logger = logging.getLogger(__name__)
+
+_RECOVERIES_AT_ONCE = 4  # each holds up to three connections and their buffers
+
+
+@dataclass(frozen=True)
+class Tuning:
+    batch_size: int = 2_000
+    cache_accounts: int = 100_000
+    checkpoint_seconds: float = 1.0
+    wait_seconds: float = 0.1
+    retry_seconds: float = 0.5
+
+
+class Worker:
+    def __init__(
+        self,
+        log: Log,
+        member: Member,
+        store: Store,
+        bundle: Bundle,
+        find_bundle: FindBundle,
+        metrics: Metrics,
+        tuning: Tuning,
+        clock: Callable[[], float] = time.time,
+    ) -> None:
+        self._log, self._member, self._store = log, member, store
+        self._bundle, self._find_bundle = bundle, find_bundle
+        self._metrics, self._tuning, self._clock = metrics, tuning, clock
+        self._assignment: Sequence[int] | None = None
+        self.serving: dict[int, Partition] = {}
+        self._recovering: dict[int, Generator[bool, None, Partition]] = {}
+        self._restart_at: float | None = 0.0  # starting is the same as coming back from a fault
+        self._observed_at = 0.0
+        self.stepped_at = clock()
+        member.join(self)
+
+    @property
+    def ready(self) -> bool:
+        return self._assignment is not None and self._restart_at is None and not self._recovering
+
+    def step(self) -> int:
+        """Take one batch, and return its size."""
+        self.stepped_at = self._clock()
+        try:
+            if self._restart_at is not None and self._clock() >= self._restart_at:
+                self._restart()
+            busy = self._advance_recoveries()
+            polled = self._member.poll(
+                self._tuning.batch_size, 0 if busy else self._tuning.wait_seconds
+            )
+            batch = {self.serving[n]: polled[n] for n in polled if n in self.serving}
+            if batch:
+                self._serve(batch)
+            self._observe()
+            self._checkpoint_oldest()
+        except (LogError, StoreError) as fault:
+            # Memory may be ahead of what was committed, so none of it is kept.
+            logger.warning("%s; recovering", fault)
+            self._metrics.fault(fault)
+            self._drop()
+            self._restart_at = self._clock() + self._tuning.retry_seconds
+            return 0
+        return sum(map(len, batch.values()))
+
+    def close(self) -> None:
+        """Stop cleanly, leaving the next owner nothing to catch up on."""
+        self.revoked()
+        self._member.close()
+
+    def _serve(self, batch: dict[Partition, list[Message]]) -> None:
+        entries = prepare(self._store, batch)
+        outcomes = {partition: partition.engine.process(entries[partition]) for partition in batch}
+        for partition, outcome in outcomes.items():
+            self._send(partition.number, outcome)
+        self._commit({partition.number: batch[partition][-1][0] + 1 for partition in batch})
+        for partition, outcome in outcomes.items():
+            self._metrics.committed(outcome, batch[partition], self._clock())
+
+    def _send(self, number: int, outcome: Outcome) -> None:
+        if outcome.decisions:
+            decisions = [(d.account_id, encode_output(d)) for d in outcome.decisions]
+            self._member.send("decisions", number, decisions)
+        if outcome.rejects:
+            rejects = [(None, encode_output(reject)) for reject in outcome.rejects]
+            self._member.send("rejects", number, rejects)
+
+    def _commit(self, offsets: dict[int, int]) -> None:
+        self._member.send_offsets(offsets)
+        for (topic, number), offset in self._member.commit().items():
+            if topic != "events":
+                self.serving[number].offsets[topic] = offset
+        for number, offset in offsets.items():
+            self.serving[number].offsets["events"] = offset
+
+    def _observe(self) -> None:
+        """Once a second: report, and step over the markers that end a quiet partition."""
+        if self._clock() - self._observed_at < self._tuning.checkpoint_seconds:
+            return
+        self._observed_at = self._clock()
+        known = {n: progress for n in self.serving if (progress := self._member.progress(n))}
+        passed = {n: at for n, (at, _) in known.items() if at > self.serving[n].offsets["events"]}
+        if passed:
+            self._commit(passed)
+        self._metrics.lag({number: max(0, end - at) for number, (at, end) in known.items()})
+
+    def _checkpoint_oldest(self) -> None:
+        """One partition a step, so that no event waits behind all of them."""
+        now, share = self._clock(), self._cache_share()
+        due = [
+            partition
+            for partition in self.serving.values()
+            if partition.unsaved
+            and (
+                now - partition.saved_at >= self._tuning.checkpoint_seconds
+                or len(partition.book.changed) > share
+            )
+        ]
+        if due:
+            oldest = min(due, key=lambda partition: partition.saved_at)
+            oldest.save(self._store, share)
+            oldest.saved_at = now
+
+    def _cache_share(self) -> int:
+        return self._tuning.cache_accounts // len(self._assignment or [0])
+
+    def _advance_recoveries(self) -> bool:
+        busy = False
+        for number, recovery in list(islice(self._recovering.items(), _RECOVERIES_AT_ONCE)):
+            try:
+                busy |= next(recovery)
+            except StopIteration as finished:
+                partition: Partition = finished.value
+                partition.engine.resume()
+                del self._recovering[number]
+                self.serving[number] = partition
+                self._member.follow({n: p.offsets["events"] for n, p in self.serving.items()})
+                logger.info("partition %d: serving from %d", number, partition.offsets["events"])
+                busy = True
+        return busy
+
+    def _restart(self) -> None:
+        self._member.follow({})
+        self._member.reset()
+        self._restart_at = None
+        self._start_recoveries()
+
+    def _start_recoveries(self) -> None:
+        self._recovering = {
+            number: recover(
+                self._log, self._store, number, self._bundle, self._find_bundle, self._cache_share()
+            )
+            for number in self._assignment or ()
+        }
+
+    def _drop(self) -> None:
+        for recovery in self._recovering.values():
+            recovery.close()
+        self.serving, self._recovering = {}, {}
+        self._metrics.lag({})
+
+    def assigned(self, partitions: Sequence[int]) -> None:
+        logger.info("assigned partitions %s", list(partitions))
+        self._drop()
+        self._assignment = partitions
+        if self._restart_at is None:
+            self._start_recoveries()
+
+    def revoked(self) -> None:
+        try:
+            for partition in self.serving.values():
+                if partition.unsaved:
+                    partition.save(self._store, 0)
+        except StoreError as fault:
+            logger.warning("%s; the next owner will catch up from the log", fault)
+        self.lost()
+
+    def lost(self) -> None:
+        self._drop()
+        self._assignment = None

@@ -1,0 +1,121 @@
+"""Runs real `paynopay serve` processes, and reads their topics as a bank would."""
+
+import json
+import os
+import re
+import signal
+import subprocess
+import time
+import urllib.error
+import urllib.request
+
+from paynopay_engine.stream.connection import Connection
+from paynopay_engine.stream.kafka.log import KafkaLog
+from paynopay_engine.stream.kafka.publisher import KafkaPublisher
+from paynopay_engine.stream.log import LogError
+from paynopay_engine.stream.publishing import publish_lines
+from tests.bank import PAYNOPAY, line, paynopay
+
+
+def until(condition, seconds=120):
+    """The limit only keeps a failure from hanging."""
+    deadline = time.monotonic() + seconds
+    while not (result := condition()):
+        assert time.monotonic() < deadline, "waited in vain"
+        time.sleep(0.05)
+    return result
+
+
+class Serving:
+    def __init__(self, arguments, environment, output):
+        self._output = output
+        with output.open("w") as file:
+            command = [PAYNOPAY, "serve", "--metrics-port", "0", *map(str, arguments)]
+            self.process = subprocess.Popen(command, env=environment, stdout=file, stderr=file)
+
+    @property
+    def output(self):
+        return self._output.read_text()
+
+    def alive(self):
+        assert self.process.poll() is None, self.output
+        return True
+
+    @property
+    def url(self):
+        found = until(lambda: self.alive() and re.search(r"(http://\S+)/metrics", self.output))
+        return found[1]
+
+    def get(self, path):
+        try:
+            with urllib.request.urlopen(self.url + path, timeout=60) as response:
+                return response.status, response.read().decode()
+        except urllib.error.HTTPError as error:
+            return error.code, error.read().decode()
+
+    def ready(self):
+        until(lambda: self.get("/readyz")[0] == 200)
+        return self
+
+    def stop(self):
+        self.process.send_signal(signal.SIGTERM)
+        assert self.process.wait(60) == 0, self.output
+
+    def kill(self):
+        self.process.kill()
+        self.process.wait()
+
+    def refusal(self):
+        assert self.process.wait(120) == 1, self.output
+        assert "Traceback" not in self.output
+        return self.output
+
+
+class Deployment:
+    def __init__(self, folder, kafka, redis, name, partitions=3, **settings):
+        settings |= {"kafka": kafka, "redis": redis, "name": name}
+        self.folder = folder
+        self.connection = Connection.of(**settings)
+        self.environment = os.environ | {
+            f"PAYNOPAY_{k.upper()}": str(v) for k, v in settings.items()
+        }
+        self.log = KafkaLog(self.connection).open(create=True, partitions=partitions)
+        self.workers = []
+
+    def serve(self, *arguments):
+        output = self.folder / f"{self.connection.name}-{len(self.workers)}.log"
+        self.workers.append(Serving(arguments, self.environment, output))
+        return self.workers[-1]
+
+    def run(self, *arguments, check=True):
+        return paynopay(*arguments, check=check, env=self.environment)
+
+    def publish(self, events):
+        publish_lines(map(line, events), KafkaPublisher(self.log))
+
+    def caught_up(self):
+        try:
+            return all(
+                (self.log.committed(p) or 0) == self.log.spans(p)["events"].stop
+                for p in range(self.log.partitions)
+            )
+        except LogError:
+            return False
+
+    def drain(self, *workers, seconds=120):
+        until(lambda: all(worker.alive() for worker in workers) and self.caught_up(), seconds)
+
+    def stream(self, topic):
+        for partition in range(self.log.partitions):
+            span = self.log.spans(partition)[topic]
+            reader = self.log.reader(topic, partition, span.start)
+            while reader.position < span.stop:
+                yield from (json.loads(value) for _, _, value in reader.read(5_000))
+            reader.close()
+
+    def read(self, topic):
+        return list(self.stream(topic))
+
+    def close(self):
+        for worker in self.workers:
+            worker.kill()
