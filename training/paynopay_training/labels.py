@@ -97,7 +97,6 @@ class Labeller:
 
     def __init__(self, calendar: BusinessCalendar, horizon: int = HORIZON) -> None:
         self.windows: list[Window] = []
-        self._day_of = calendar.day
         self._window_end = cache(
             lambda day: day_number(calendar.add_business_days(date_of(day), horizon))
         )
@@ -111,8 +110,8 @@ class Labeller:
         self._accounts[request.account_id].windows.append(window)
         self._unposted[request.account_id, item_key(request.item_id, request.presentment)] = window
 
-    def posting(self, posting: Posting) -> None:
-        account, day = self._accounts[posting.account_id], self._day_of(posting.time)
+    def posting(self, posting: Posting, day: int) -> None:
+        account = self._accounts[posting.account_id]
         self._postings += 1
         balance = Balance(posting.available_minor, posting.time.timestamp(), posting.balance_seq)
         entry = _Entry(self._postings, balance)

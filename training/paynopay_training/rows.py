@@ -1,5 +1,6 @@
 """A log's uncovered requests, each with the features that the engine saw and its label."""
 
+import sys
 from collections import Counter
 from collections.abc import Container, Iterable, Iterator
 from dataclasses import dataclass, field, fields
@@ -10,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from paynopay_contracts.errors import PaynopayError
-from paynopay_contracts.events import AccountUpdate, Posting
+from paynopay_contracts.events import AccountUpdate, BankEvent, Posting
 from paynopay_engine.core.book import Book
 from paynopay_engine.core.calendar import BusinessCalendar
 from paynopay_engine.core.features import compute_features
@@ -98,28 +99,27 @@ def read_history(
 ) -> History:
     """One pass through the engine's intake. Memory follows accounts and rows, not events."""
     labeller, table, rejects = Labeller(calendar, horizon), _Table(), Rejects()
-    days: set[int] = set()
+    first_day, last_day = sys.maxsize, 0
     intake = Intake(Book(), calendar, currencies)
     for line, seen in _with_lines(read_entries(log, "Reading the log"), intake):
         if isinstance(seen, Refusal):
             rejects.add(line, seen)
-        elif isinstance(seen, Case):
-            days.add(seen.day)
-            if seen.uncovered:
-                labeller.request(seen)
-                table.add(seen)
         # Attributes often come from another system, and say nothing of how far the ledger runs.
         elif not isinstance(seen, AccountUpdate):
-            days.add(calendar.day(seen.time))
+            day = seen.day if isinstance(seen, Case) else calendar.day(seen.time)
+            first_day, last_day = min(first_day, day), max(last_day, day)
             if isinstance(seen, Posting):
-                labeller.posting(seen)
+                labeller.posting(seen, day)
+            elif isinstance(seen, Case) and seen.uncovered:
+                labeller.request(seen)
+                table.add(seen)
     _check_one_origin(log, table, rejects)
     window_ends = [window.last_day for window in labeller.windows]
     return History(
-        rows=table.rows(window_ends, labeller.labels(max(days))),
+        rows=table.rows(window_ends, labeller.labels(last_day)),
         horizon=horizon,
-        first_day=min(days),
-        last_day=max(days),
+        first_day=first_day,
+        last_day=last_day,
         currency=next(iter(table.currencies)),
         synthetic=table.synthetic,
         floor_minor=next(iter(table.floors)),
@@ -127,7 +127,9 @@ def read_history(
     )
 
 
-def _with_lines(entries: Iterable[Entry], intake: Intake) -> Iterator[tuple[int, Any]]:
+def _with_lines(
+    entries: Iterable[Entry], intake: Intake
+) -> Iterator[tuple[int, Case | BankEvent | Refusal]]:
     for entry in entries:
         for seen in observe((entry,), intake):
             yield entry.offset, seen

@@ -62,11 +62,7 @@ def render_report(
         pay_fees_minor=sum(fee.amount_minor for fee in fees_on(policy, "pay")),
         cautions=cautions(metrics),
         families=FAMILIES,
-        descriptions={
-            name: f"{group}: {text[0].lower()}{text[1:]}"
-            for group, features in FEATURES.items()
-            for name, text in features.items()
-        },
+        descriptions={name: text for group in FEATURES.values() for name, text in group.items()},
         tolerance=TOLERANCE,
         roc_chart=charts.roc_chart(
             measures.roc(test.cured, evaluation.chances),

@@ -50,7 +50,7 @@ FAMILIES = {
     for family in (
         Family(
             "boosting",
-            "Gradient boosting of small trees",
+            "A boosted set of small trees",
             lambda rows: HistGradientBoostingClassifier(
                 max_iter=_within(60, 2 * math.sqrt(rows), 200),
                 learning_rate=0.04,

@@ -35,6 +35,7 @@ _STYLE: dict[str, Any] = {
     "svg.fonttype": "none",  # text stays text: sharp, searchable, and in any script
     "text.parse_math": False,  # a dollar sign in a bank's label is a dollar sign
     "xtick.color": _INK,
+    "xtick.major.pad": 7,
     "xtick.major.size": 0,
     "ytick.color": _INK,
     "ytick.major.size": 0,

@@ -4,7 +4,7 @@ from datetime import date
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from paynopay_contracts.money import format_money
+from paynopay_contracts.money import exponent, format_money
 
 REPORT_FILE = "report.html"
 
@@ -23,6 +23,7 @@ def render_page(template: str, **values: object) -> str:
         day=_day,
         decimals=lambda value, places=3: f"{value:z.{places}f}".replace("-", "−"),
         money=_money,
+        whole_money=_whole_money,
         percent=lambda share, places=1: f"{share:.{places}%}",
     )
     return environment.get_template(template).render(values)
@@ -34,3 +35,8 @@ def _day(day: date) -> str:
 
 def _money(minor: float, currency: str) -> str:
     return format_money(round(minor), currency).replace("-", "−").replace(" ", "\N{NO-BREAK SPACE}")
+
+
+def _whole_money(minor: float, currency: str) -> str:
+    """For totals, where cents are noise. A long one may wrap after its currency."""
+    return f"{currency} {minor / 10 ** exponent(currency):z,.0f}".replace("-", "−")
