@@ -20,8 +20,8 @@ FEATURES: dict[str, dict[str, str]] = {
         "amount_minor": "The item's amount.",
         "balance_minor": "The bank's newest balance, before the item and without reservations.",
         "open_items_today": "Earlier requests of the same day, not yet posted or closed.",
-        "open_today_minor": "Their sum.",
-        "shortfall_minor": "The overdraft if those and this item are paid; negative if none.",
+        "open_today_minor": "The sum of the day's earlier requests, not yet posted or closed.",
+        "shortfall_minor": "The overdraft if this and today's open items are paid; may be negative.",
         "shortfall_to_amount": "The shortfall ÷ the amount.",
         "amount_to_mean_debit": "The amount ÷ the mean debit over 12 months.",
         "amount_to_top_debit": "The amount ÷ the largest debit over 12 months.",
@@ -44,7 +44,7 @@ FEATURES: dict[str, dict[str, str]] = {
         "income_30d_to_usual": "Credits over 30 days ÷ monthly income over 12 months.",
         "spending_30d_to_usual": "Debits over 30 days ÷ monthly spending.",
         "monthly_credit_count": "The number of credits a month, over the last 3 whole months.",
-        "monthly_debit_count": "The number of debits a month, likewise, fees aside.",
+        "monthly_debit_count": "The number of debits a month, over 3 whole months, fees aside.",
         "fees_3m_minor": "The bank's charges over 3 months.",
         "shortfall_to_income": "The shortfall ÷ monthly income.",
         "amount_to_income": "The amount ÷ monthly income.",
@@ -52,45 +52,55 @@ FEATURES: dict[str, dict[str, str]] = {
     "Income": {
         "main_credit_minor": "A month's largest credit: the mean over the last 3 whole months.",
         "income_months_share": "The share of the last 12 whole months that had a credit.",
-        "income_variation": "The deviation of those months' credits ÷ their mean.",
-        "payday_spread_days": "The mean shift in the day of the largest credit, month to month.",
-        "days_to_income": "Until the largest credit's usual day; negative when it is overdue.",
-        "days_since_credit": "Since the last credit, up to 40.",
+        "income_variation": "The deviation of the last 12 whole months' credits ÷ their mean.",
+        "credit_covers_share": "The share of the last 12 whole months whose largest credit would"
+        " repay the shortfall.",
+        "days_to_payday": "Days to the next payday: the usual day of a month's largest credit, over"
+        " 12 months.",
+        "payday_spread_days": "How far from payday a month's largest credit comes, on average.",
+        "days_to_income": "Days until the largest credit is due, going by the last 3 whole months;"
+        " negative when it is overdue.",
+        "days_since_credit": "Days since the last credit, up to 40.",
         "income_ahead_to_usual": "Next month's credits a year ago ÷ monthly income over 12 months.",
         "projected_peak_minor": "The best close within 31 days, if the item is paid and the last"
         " month's flows repeat.",
-        "projected_peak_to_income": "That peak ÷ monthly income.",
-        "projected_days_to_cure": "Days until that projection is in credit; 32 if it never is.",
+        "projected_days_to_cure": "Days until the account is in credit, if the item is paid and the"
+        " last month's flows repeat; 32 for never.",
     },
     "Balances": {
         "mean_balance_30d_minor": "The mean close over the 30 days before today.",
-        "low_balance_30d_minor": "The lowest of those closes.",
-        "high_balance_30d_minor": "The highest of those closes.",
+        "low_balance_30d_minor": "The lowest close over the 30 days before today.",
+        "high_balance_30d_minor": "The highest close over the 30 days before today.",
         "mean_balance_3m_minor": "The mean close over 3 months.",
         "mean_balance_12m_minor": "The mean close over 12 months.",
         "low_balance_12m_minor": "The lowest close over 12 months.",
         "monthly_high_minor": "A month's highest close: the mean over the last 3 whole months.",
-        "monthly_low_minor": "A month's lowest close, likewise.",
+        "monthly_low_minor": "A month's lowest close: the mean over the last 3 whole months.",
         "balance_trend_minor": "The mean close over 30 days less that over 12 months.",
         "balance_change_30d_minor": "The balance after the item less the close 30 days ago.",
         "shortfall_to_swing": "The shortfall ÷ the gap from the monthly low to the monthly high.",
+        "shortfall_to_range_30d": "The shortfall ÷ the gap from the 30 days' low to their high.",
+        "rebound_minor": "The balance after the item, plus the rise from the close 30 days ago to"
+        " the highest since.",
+        "swing_covers_share": "The share of the last 12 whole months whose swing from low to high"
+        " would repay the shortfall.",
         "months_in_credit_share": "The share of the last 12 whole months with a close in credit.",
     },
     "Overdrafts": {
         "days_overdrawn_now": "Days in a row, up to yesterday, that closed overdrawn.",
         "days_overdrawn_30d": "Days that closed overdrawn, of the 30 before today.",
         "overdrawn_share_3m": "The share of days that closed overdrawn, over 3 months.",
-        "overdrawn_share_12m": "The same over 12 months.",
+        "overdrawn_share_12m": "The share of days that closed overdrawn, over 12 months.",
         "overdrawing_debits_3m": "Debits that left the account overdrawn, over 3 months.",
         "episodes_12m": "Overdrafts that ended within 12 months.",
-        "quick_cure_share": "The share of them that were repaid within 30 days.",
-        "mean_episode_days": "Their mean length.",
-        "longest_episode_days": "The longest of them.",
-        "last_episode_days": "The length of the last of them.",
-        "days_since_episode": "Since it ended.",
+        "quick_cure_share": "The share of the last 12 months' overdrafts repaid within 30 days.",
+        "mean_episode_days": "The mean length of the overdrafts that ended within 12 months.",
+        "longest_episode_days": "The length of the longest overdraft that ended within 12 months.",
+        "last_episode_days": "The length of the last overdraft that ended within 12 months.",
+        "days_since_episode": "Days since the last overdraft ended, within 12 months.",
         "returns_3m": "Items that the bank returned, over 3 months.",
-        "returns_12m": "The same over 12 months.",
-        "days_since_return": "Since the last returned item, within a year.",
+        "returns_12m": "Items that the bank returned, over 12 months.",
+        "days_since_return": "Days since the last returned item, within a year.",
         "written_off_12m": "1 if the bank wrote off a debt within a year, else 0.",
     },
 }
@@ -187,25 +197,40 @@ def _days_to_income(f: Record, h: Record) -> float:
 
 
 @register_jitable
+def _payday(f: Record, h: Record) -> None:
+    """Payday is the pay date nearest to all the others, with the 31st next to the 1st."""
+    # In a month without income the largest credit is interest or a refund, and no pay date.
+    least = _ratio(_sum(h.amounts, hs.TOP_CREDIT, 1, 12), _whole_months(h, 12)) / 2
+    f.days_to_payday = f.payday_spread_days = np.nan
+    nearest = np.inf
+    for month in range(1, hs.MONTHS):
+        if h.amounts[hs.TOP_CREDIT, month] > least:
+            day = np.int64(h.counts[hs.TOP_CREDIT_DAY, month])
+            distance = others = 0.0
+            for other in range(1, hs.MONTHS):
+                if other != month and h.amounts[hs.TOP_CREDIT, other] > least:
+                    gap = abs(day - h.counts[hs.TOP_CREDIT_DAY, other])
+                    distance, others = distance + min(gap, 31 - gap), others + 1
+            if distance < nearest:
+                nearest = distance
+                f.days_to_payday = (day - f.day_of_month) % 31
+                f.payday_spread_days = _ratio(distance, others)
+
+
+@register_jitable
 def _income(f: Record, h: Record) -> None:
     recent, months = _whole_months(h, 3), _whole_months(h, 12)
-    with_credit = squares = shifts = pairs = 0.0
+    with_credit = covering = squares = 0.0
     for month in range(1, hs.MONTHS):
         if h.counts[hs.DAYS, month]:
             with_credit += h.amounts[hs.CREDITS, month] > 0
             squares += (h.amounts[hs.CREDITS, month] - f.monthly_income_12m_minor) ** 2
-        payday, next_payday = (
-            h.counts[hs.TOP_CREDIT_DAY, month],
-            h.counts[hs.TOP_CREDIT_DAY, month - 1],
-        )
-        if month > 1 and payday and next_payday:
-            shift = abs(float(payday) - float(next_payday))
-            shifts += min(shift, 31 - shift)
-            pairs += 1
+            covering += h.amounts[hs.TOP_CREDIT, month] >= f.shortfall_minor
     f.main_credit_minor = _ratio(_sum(h.amounts, hs.TOP_CREDIT, 1, 3), recent)
     f.income_months_share = _ratio(with_credit, months)
     f.income_variation = _ratio(np.sqrt(_ratio(squares, months)), f.monthly_income_12m_minor)
-    f.payday_spread_days = _ratio(shifts, pairs)
+    f.credit_covers_share = _ratio(covering, months)
+    _payday(f, h)
     f.days_to_income = _days_to_income(f, h)
     ahead = h.amounts[hs.CREDITS, 11] if h.counts[hs.DAYS, 11] else np.nan
     f.income_ahead_to_usual = _ratio(ahead, f.monthly_income_12m_minor)
@@ -225,7 +250,6 @@ def _income(f: Record, h: Record) -> None:
         if balance >= 0:
             days_to_cure = min(days_to_cure, day)
     f.projected_peak_minor = peak
-    f.projected_peak_to_income = _ratio(peak, f.monthly_income_minor)
     f.projected_days_to_cure = days_to_cure
 
 
@@ -240,13 +264,17 @@ def _balances(f: Record, h: Record) -> None:
     f.mean_balance_30d_minor = _ratio(total, days)
     f.low_balance_30d_minor = low if days else np.nan
     f.high_balance_30d_minor = high if days else np.nan
+    f.shortfall_to_range_30d = _ratio(f.shortfall_minor, high - low)
+    f.rebound_minor = f.high_balance_30d_minor - h.days[hs.DAY_CLOSE, 30] - f.shortfall_minor
 
     recent, months = _whole_months(h, 3), _whole_months(h, 12)
-    in_credit, low = 0.0, np.inf
+    in_credit, covering, low = 0.0, 0.0, np.inf
     for month in range(hs.MONTHS):
         if h.counts[hs.DAYS, month]:
             low = min(low, h.amounts[hs.LOW, month])
             in_credit += month > 0 and h.amounts[hs.HIGH, month] >= 0
+            swing = h.amounts[hs.HIGH, month] - h.amounts[hs.LOW, month]
+            covering += month > 0 and swing >= f.shortfall_minor
     quarter, year = _sum(h.counts, hs.DAYS, 0, 3), _sum(h.counts, hs.DAYS, 0, 12)
     f.mean_balance_3m_minor = _ratio(_sum(h.amounts, hs.CLOSE_SUM, 0, 3), quarter)
     f.mean_balance_12m_minor = _ratio(_sum(h.amounts, hs.CLOSE_SUM, 0, 12), year)
@@ -256,6 +284,7 @@ def _balances(f: Record, h: Record) -> None:
     f.balance_trend_minor = f.mean_balance_30d_minor - f.mean_balance_12m_minor
     f.balance_change_30d_minor = -f.shortfall_minor - h.days[hs.DAY_CLOSE, 30]
     f.shortfall_to_swing = _ratio(f.shortfall_minor, f.monthly_high_minor - f.monthly_low_minor)
+    f.swing_covers_share = _ratio(covering, months)
     f.months_in_credit_share = _ratio(in_credit, months)
 
 

@@ -68,7 +68,8 @@ FAMILIES = {
             "A random forest of 100 trees",
             lambda rows: RandomForestClassifier(
                 n_estimators=100,
-                min_samples_leaf=_within(3, math.sqrt(rows) / 8, 100),
+                criterion="log_loss",
+                min_samples_leaf=_within(5, math.sqrt(rows) / 14, 100),
                 max_leaf_nodes=1_000,
                 max_samples=min(rows, 100_000),
                 n_jobs=-1,
@@ -83,7 +84,7 @@ FAMILIES = {
                 Squash(),
                 MLPClassifier(
                     hidden_layer_sizes=(40,),
-                    alpha=0.3,
+                    alpha=min(2, 100 / math.sqrt(rows)),
                     batch_size=min(rows, 128),
                     max_iter=_within(10, 600_000 / rows, 150),
                     random_state=_SEED,
