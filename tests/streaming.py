@@ -12,7 +12,7 @@ import urllib.request
 from paynopay_engine.stream.connection import Connection
 from paynopay_engine.stream.kafka.log import KafkaLog
 from paynopay_engine.stream.kafka.publisher import KafkaPublisher
-from paynopay_engine.stream.log import LogError
+from paynopay_engine.stream.log import LogError, messages_of
 from paynopay_engine.stream.publishing import publish_lines
 from tests.bank import PAYNOPAY, line, paynopay
 
@@ -106,12 +106,7 @@ class Deployment:
         until(lambda: all(worker.alive() for worker in workers) and self.caught_up(), seconds)
 
     def stream(self, topic):
-        for partition in range(self.log.partitions):
-            span = self.log.spans(partition)[topic]
-            reader = self.log.reader(topic, partition, span.start)
-            while reader.position < span.stop:
-                yield from (json.loads(value) for _, _, value in reader.read(5_000))
-            reader.close()
+        return (json.loads(value) for _, (_, _, value) in messages_of(self.log, topic))
 
     def read(self, topic):
         return list(self.stream(topic))

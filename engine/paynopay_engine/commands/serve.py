@@ -71,7 +71,7 @@ def serve(
     store, metrics = RedisStore(connection), Metrics()
     endpoint = Endpoint(metrics_host, metrics_port, metrics.registry)
     log = KafkaLog(connection).open(create=True, partitions=partitions)
-    log.check_fit_for_serving()
+    log.refuse_compaction()
     compile_kernels()
     gc.freeze()  # the libraries' objects live for good, so spare the collector from walking them
 

@@ -1,6 +1,8 @@
 """What the worker needs of Kafka."""
 
-from collections.abc import Mapping, Sequence
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import closing
 from typing import Literal, Protocol
 
 from confluent_kafka import murmur2
@@ -10,6 +12,8 @@ from paynopay_contracts.errors import PaynopayError
 Topic = Literal["events", "decisions", "rejects"]
 TOPICS: tuple[Topic, ...] = ("events", "decisions", "rejects")
 OUTPUTS: tuple[Topic, ...] = ("decisions", "rejects")
+
+_PATIENCE_SECONDS = 90
 
 Message = tuple[int, float, bytes]  # offset, when the broker took it, value
 Outgoing = tuple[str | None, bytes]  # key, value
@@ -84,3 +88,27 @@ class Member(Protocol):
         """For each partition written to, an offset after these messages and before any to come."""
 
     def close(self) -> None: ...
+
+
+def read_span(log: Log, topic: Topic, partition: int, span: range) -> Iterator[Message]:
+    """The committed messages at these offsets. It waits out any open transaction among them."""
+    if not span:
+        return
+    with closing(log.reader(topic, partition, span.start)) as reader:
+        moved_at, position = time.monotonic(), reader.position
+        while reader.position < span.stop:
+            yield from (message for message in reader.read(2_000) if message[0] < span.stop)
+            if reader.position > position:
+                moved_at, position = time.monotonic(), reader.position
+            elif time.monotonic() - moved_at > _PATIENCE_SECONDS:
+                raise LogError(
+                    f"partition {partition} of the {topic} gave nothing for {_PATIENCE_SECONDS} s:"
+                    " a broker is down, or a transaction was left open"
+                )
+
+
+def messages_of(log: Log, topic: Topic) -> Iterator[tuple[int, Message]]:
+    """All that a topic holds now, each message with its partition."""
+    spans = [log.spans(partition)[topic] for partition in range(log.partitions)]
+    for partition, span in enumerate(spans):
+        yield from ((partition, message) for message in read_span(log, topic, partition, span))

@@ -1,11 +1,11 @@
 """The three topics: making and checking them, and reading them from outside the group."""
 
 import time
+from functools import cached_property
 from typing import Literal
 
 from confluent_kafka import (
     Consumer,
-    ConsumerGroupTopicPartitions,
     IsolationLevel,
     KafkaError,
     KafkaException,
@@ -33,6 +33,27 @@ _TOPIC_SETTINGS = {
     "retention.bytes": "-1",
     "message.timestamp.type": "LogAppendTime",
 }
+_NOT_YET = {
+    KafkaError.UNSTABLE_OFFSET_COMMIT,
+    KafkaError.NOT_COORDINATOR,
+    KafkaError.COORDINATOR_LOAD_IN_PROGRESS,
+    KafkaError.COORDINATOR_NOT_AVAILABLE,
+    KafkaError._TIMED_OUT,
+}
+
+
+def outsider(connection: Connection, settings: Settings) -> Consumer:
+    """A consumer that names the group, as it must, but never joins it or commits."""
+    own = {"group.id": connection.name, "retry.backoff.ms": 10}
+    return Consumer(client_settings(connection) | CONSUMER | own | settings)
+
+
+def _check_count(partitions: int, noted: set[str | None]) -> None:
+    if others := {note for note in noted if note and note.isdigit()} - {str(partitions)}:
+        raise PaynopayError(
+            f"the state is for {min(others)} partitions and the events topic now has {partitions}."
+            " Adding partitions moves accounts: start again under a new --name."
+        )
 
 
 class KafkaLog:
@@ -63,8 +84,7 @@ class KafkaLog:
         self.partitions = counts["events"]
         return self
 
-    def check_fit_for_serving(self) -> None:
-        self.check_partitions_unchanged()
+    def refuse_compaction(self) -> None:
         resources = [ConfigResource(ResourceType.TOPIC, self.connection.topic(t)) for t in TOPICS]
         with attempting("reading the topics' settings"):
             answers = self._admin.describe_configs(resources, request_timeout=TIMEOUT_SECONDS)
@@ -78,13 +98,12 @@ class KafkaLog:
     def check_partitions_unchanged(self) -> None:
         """Each committed offset notes the partition count, so this holds even if Redis is empty."""
         now = self._partition_counts(["events"]).get("events", self.partitions)
-        offsets = self._group_offsets(range(self.partitions), stable=False)
-        noted = {int(o.metadata) for o in offsets if o.metadata and o.metadata.isdigit()}
-        if others := (noted | {self.partitions}) - {now}:
-            raise PaynopayError(
-                f"the state is for {min(others)} partitions and the events topic now has {now}."
-                " Adding partitions moves accounts: start again under a new --name."
-            )
+        places = [
+            TopicPartition(self.connection.topic("events"), n) for n in range(self.partitions)
+        ]
+        with attempting("reading the group's offsets"):
+            offsets = self._last_offsets.committed(places, timeout=TIMEOUT_SECONDS)
+        _check_count(now, {str(self.partitions), *(offset.metadata for offset in offsets)})
 
     def spans(self, partition: int) -> dict[Topic, range]:
         starts = self._offsets(partition, OffsetSpec.earliest())
@@ -92,25 +111,33 @@ class KafkaLog:
         return {topic: range(starts[topic], ends[topic]) for topic in TOPICS}
 
     def committed(self, partition: int) -> int | Literal["pending"] | None:
-        (found,) = self._group_offsets([partition], stable=True)
-        if found.error and found.error.code() == KafkaError.UNSTABLE_OFFSET_COMMIT:
-            return "pending"
+        place = TopicPartition(self.connection.topic("events"), partition)
+        with attempting("reading the group's offset"):
+            try:
+                (found,) = self._stable_offsets.committed([place], timeout=0.25)
+            except KafkaException as error:
+                if error.args[0].code() in _NOT_YET:
+                    return "pending"
+                raise
         if found.error:
+            if found.error.code() in _NOT_YET:
+                return "pending"
             raise failure(found.error, "reading the group's offset")
+        _check_count(self.partitions, {found.metadata})
         return found.offset if found.offset >= 0 else None
 
     def reader(self, topic: Topic, partition: int, start: int) -> "KafkaReader":
         return KafkaReader(self.connection, topic, partition, start)
 
-    def _group_offsets(self, partitions: range | list[int], stable: bool) -> list[TopicPartition]:
-        group, events = self.connection.name, self.connection.topic("events")
-        asked = ConsumerGroupTopicPartitions(group, [TopicPartition(events, p) for p in partitions])
-        with attempting("reading the group's offsets"):
-            answers = self._admin.list_consumer_group_offsets(
-                [asked], require_stable=stable, request_timeout=TIMEOUT_SECONDS
-            )
-            found: list[TopicPartition] = answers[group].result().topic_partitions
-        return found
+    # Consumers that never join read the group's offsets: the admin client's call for that can
+    # crash the process while the coordinator is loading.
+    @cached_property
+    def _stable_offsets(self) -> Consumer:
+        return outsider(self.connection, {})
+
+    @cached_property
+    def _last_offsets(self) -> Consumer:
+        return outsider(self.connection, {"isolation.level": "read_uncommitted"})
 
     def _offsets(self, partition: int, which: OffsetSpec) -> dict[Topic, int]:
         asked = {t: TopicPartition(self.connection.topic(t), partition) for t in TOPICS}
@@ -164,9 +191,7 @@ class KafkaReader:
     def __init__(self, connection: Connection, topic: Topic, partition: int, start: int) -> None:
         self.position = start
         self._doing = f"reading {connection.topic(topic)}"
-        # The group's name is required, but this consumer never joins it or commits.
-        own = {"group.id": connection.name, "enable.partition.eof": True}
-        self._consumer = Consumer(client_settings(connection) | CONSUMER | own)
+        self._consumer = outsider(connection, {"enable.partition.eof": True})
         self._consumer.assign([TopicPartition(connection.topic(topic), partition, start)])
 
     def read(self, limit: int) -> list[Message]:

@@ -1,0 +1,105 @@
+"""Synthetic accounts with a year of history, the events that reach them, and a model."""
+
+import random
+from collections.abc import Iterator
+from dataclasses import dataclass
+from datetime import UTC, date, datetime, timedelta
+from pathlib import Path
+
+from paynopay_contracts.events import DebitRequest, Posting, encode_event
+from paynopay_contracts.policy import Calendar
+from paynopay_engine.core.book import Book
+from paynopay_engine.core.calendar import BusinessCalendar
+from paynopay_engine.core.intake import Intake
+from paynopay_engine.stream.store import encode_account
+from paynopay_training.simulator.bank import SyntheticBank
+from paynopay_training.train import train_bundle
+
+POLICY = Path(__file__).with_name("policy.toml")
+NOW = datetime(2025, 6, 16, 9, tzinfo=UTC)
+_HISTORIES = 500
+
+
+def account_id(number: int) -> str:
+    return f"SYN-{number:08}"
+
+
+def train(folder: Path, family: str) -> Path:
+    log = folder / "synthetic-bank.jsonl"
+    if not log.exists():
+        SyntheticBank(accounts=2_000, days=540, seed=1).write(log)
+    train_bundle(log, folder / family, test_from=date(2025, 4, 1), family=family, policy=POLICY)
+    return folder / family
+
+
+@dataclass(frozen=True)
+class Workload:
+    """Accounts share 500 histories, each folded by the real core; nothing is shared once stored."""
+
+    states: list[bytes]
+    balances_minor: list[int]
+
+    @classmethod
+    def make(cls) -> "Workload":
+        rng, book = random.Random(0), Book()
+        intake = Intake(book, BusinessCalendar(Calendar()), {"EUR"})
+        for number in range(_HISTORIES):
+            for posting in _year_of_postings(account_id(number), rng):
+                intake.apply(posting, 0)
+        accounts = book.accounts.values()
+        balances = [account.balance.available_minor for account in accounts if account.balance]
+        return cls([encode_account(account) for account in accounts], balances)
+
+    def accounts(self, count: int) -> Iterator[tuple[str, bytes]]:
+        return ((account_id(n), self.states[n % _HISTORIES]) for n in range(count))
+
+    def events(
+        self, count: int, accounts: int, postings_each: int = 0
+    ) -> Iterator[tuple[str, bytes]]:
+        """Requests that their balances do not cover, on accounts taken at random."""
+        rng = random.Random(1)
+        for number in range(count):
+            account, time = rng.randrange(accounts), NOW + timedelta(milliseconds=number)
+            owner, amount = account_id(account), rng.randrange(20_00, 400_00)
+            available = min(self.balances_minor[account % _HISTORIES], amount // 2)
+            event: Posting | DebitRequest
+            if number % (postings_each + 1):
+                event = _posting(owner, time, -amount, available, rng)
+            else:
+                event = DebitRequest(
+                    account_id=owner,
+                    time=time,
+                    item_id=_id(rng),
+                    amount_minor=amount,
+                    currency="EUR",
+                    item_type=rng.choice(["direct_debit", "standing_order", "transfer", "cheque"]),
+                    available_minor=available,
+                )
+            yield owner, encode_event(event)
+
+
+def _id(rng: random.Random) -> str:
+    return f"{rng.getrandbits(64):016x}"
+
+
+def _posting(owner: str, time: datetime, amount: int, balance: int, rng: random.Random) -> Posting:
+    return Posting(
+        account_id=owner,
+        time=time,
+        posting_id=_id(rng),
+        amount_minor=amount,
+        currency="EUR",
+        available_minor=balance,
+    )
+
+
+def _year_of_postings(owner: str, rng: random.Random) -> Iterator[Posting]:
+    """Thirty a month: a salary, and spending that about uses it up."""
+    salary, payday = rng.randrange(1_000_00, 4_000_00), rng.randrange(30)
+    balance = salary * (payday + rng.randrange(-3, 4)) // 30
+    for number in range(360):
+        amount = salary if number % 30 == payday else -round(salary / 29 * rng.uniform(0.2, 1.8))
+        balance += amount
+        yield _posting(
+            owner, NOW - timedelta(days=(360 - number) * 365 / 360), amount, balance, rng
+        )

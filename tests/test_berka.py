@@ -1,0 +1,50 @@
+"""Real history, all the way: import, train, decide, and the same through Kafka and Redis."""
+
+import json
+
+import numpy as np
+import pytest
+
+from paynopay_engine.bundle import load_bundle
+from paynopay_training.rows import read_history
+from tests.bank import by_account, paynopay
+
+
+@pytest.fixture(scope="module")
+def berka(shared_data, tmp_path_factory):
+    folder, data = tmp_path_factory.mktemp("berka"), shared_data / "berka"
+    log, bundle = folder / "berka.jsonl", folder / "bundle"
+    paynopay(
+        "import", data / "trans_partial.asc.xz", "--mapping", "berka", "--floor", 15000, "-o", log
+    )
+    paynopay(
+        "train", log, "--test-from", "1998-01-01", "--policy", data / "policy.toml", "-o", bundle
+    )
+    return log, bundle
+
+
+def test_the_model_ranks_1998_with_an_auc_of_at_least_0_82(berka):
+    assert json.loads((berka[1] / "metrics.json").read_text())["test"]["auc"] >= 0.82
+
+
+def test_kafka_gives_the_decisions_of_a_file_run_on_the_features_of_the_training_rows(berka, bank):
+    log, folder = berka
+    worker = bank.serve("--bundle", folder, "--cache-accounts", 1_000)
+    bank.run("publish", log)
+    offline = [
+        json.loads(text) for text in paynopay("decide", log, "--bundle", folder).stdout.splitlines()
+    ]
+    bank.drain(worker, seconds=600)
+    live = bank.read("decisions")
+    assert len(live) == 26_478
+    assert by_account(live) == by_account(offline)
+    assert not bank.read("rejects")
+
+    bundle = load_bundle(folder)
+    rows = read_history(log, bundle.tariff.calendar, {"CZK"}).rows
+    served = {decision["decision_id"]: decision["features"] for decision in live}
+    by_line = {decision["source_offset"]: served[decision["decision_id"]] for decision in offline}
+    names = [feature.name for feature in bundle.model.manifest.features]
+    used = np.array([[by_line[line][name] for name in names] for line in rows.line], np.float32)
+    assert len(used) == 26_478
+    np.testing.assert_array_equal(used, rows.matrix(bundle.model.columns))
