@@ -127,6 +127,17 @@ def test_the_command_says_what_the_data_and_the_policy_are(tmp_path):
     assert 200_00 < policy["limits"]["max_overdraft_minor"] < 290_00
 
 
+def test_an_attribute_that_gives_the_outcome_away_draws_a_caution(tmp_path, capsys):
+    events = overdrafts(accounts=19)
+    rows = history_of(tmp_path, events).rows
+    for line, cured in zip(rows.line, rows.cured.tolist(), strict=True):
+        events[line - 1]["attributes"] = {"repaid": cured}
+    train(tmp_path, events, family="tree")
+    notes = capsys.readouterr().err
+    assert "Almost perfect. Check that no attribute" in notes
+    assert "Few accounts. The test covers only 19" in notes
+
+
 def test_the_help_names_every_family():
     text = paynopay("train", "--help").stdout
     assert all(name in text for name in FAMILIES)

@@ -19,6 +19,7 @@ from paynopay_training.reports.page import render_page
 from paynopay_training.rows import Rows
 
 _FEW_ROWS = 50  # of the rarer outcome
+_FEW_ACCOUNTS = 20
 _SUSPECT_AUC = 0.99
 
 
@@ -33,6 +34,9 @@ def cautions(metrics: Metrics) -> list[tuple[str, str]]:
     if rarest < _FEW_ROWS:
         text = f"One period has only {rarest} of the rarer outcome, so the figures are rough."
         found.append(("Few rows", text))
+    if test.accounts < _FEW_ACCOUNTS:
+        text = f"The test covers only {test.accounts}, so its interval may be too narrow."
+        found.append(("Few accounts", text))
     if test.auc_interval[0] <= 0.5:
         found.append(
             ("No proven skill", "On the test rows, the model may be no better than chance.")

@@ -21,7 +21,7 @@ FEATURES: dict[str, dict[str, str]] = {
         "balance_minor": "The bank's newest balance, before the item and without reservations.",
         "open_items_today": "Earlier requests of the same day, not yet posted or closed.",
         "open_today_minor": "The sum of the day's earlier requests, not yet posted or closed.",
-        "shortfall_minor": "The overdraft if this and today's open items are paid; may be negative.",
+        "shortfall_minor": "The overdraft if this and today's open items are paid, or negative.",
         "shortfall_to_amount": "The shortfall ÷ the amount.",
         "amount_to_mean_debit": "The amount ÷ the mean debit over 12 months.",
         "amount_to_top_debit": "The amount ÷ the largest debit over 12 months.",
