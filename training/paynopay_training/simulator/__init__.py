@@ -1,0 +1,1 @@
+"""A seeded synthetic bank. No real person or firm is in it."""
