@@ -1,6 +1,8 @@
 """The input log's events. Unknown fields are ignored, so that producers can add their own."""
 
+import re
 from datetime import datetime
+from itertools import accumulate
 from typing import Annotated, Literal
 
 import msgspec
@@ -9,6 +11,7 @@ from msgspec import Meta, Struct
 from paynopay_contracts.money import MAX_MINOR
 
 MAX_EVENT_BYTES = 64 * 1024
+MAX_DEPTH = 128
 MAX_ATTRIBUTES = 1_000
 
 Id = Annotated[str, Meta(min_length=1, max_length=256)]
@@ -130,19 +133,33 @@ class InvalidEventError(ValueError):
 _decode = msgspec.json.Decoder(Event).decode
 encode_event = msgspec.json.Encoder().encode
 
+_TOO_DEEP = f"the JSON is nested deeper than the limit of {MAX_DEPTH} levels"
+_STRING_OR_BRACKET = re.compile(rb'"(?:[^"\\]|\\.)*+"|[][{}]')
+_DEPTH_STEP = {b"[": 1, b"{": 1, b"]": -1, b"}": -1}
+
 
 def parse_event(data: bytes) -> Event:
     """Read exactly one event from one message or line."""
     if len(data) > MAX_EVENT_BYTES:
         raise InvalidEventError(f"the event is longer than the limit of {MAX_EVENT_BYTES:,} bytes")
     if not data:
-        raise InvalidEventError("the message is empty")
+        raise InvalidEventError("the message is empty, or a tombstone")
     try:
         event: Event = _decode(data.decode())
     except UnicodeDecodeError as error:
         raise InvalidEventError(f"byte {error.start} is not UTF-8") from None
     except RecursionError:
-        raise InvalidEventError("the JSON is nested too deeply") from None
+        raise InvalidEventError(_TOO_DEEP) from None
     except msgspec.DecodeError as error:
         raise InvalidEventError(str(error)[:500]) from None
+    # The parser's own limit varies with the call stack, and every reader must judge alike.
+    if len(data) > 2 * MAX_DEPTH and _is_too_deep(data):
+        raise InvalidEventError(_TOO_DEEP)
     return event
+
+
+def _is_too_deep(valid_json: bytes) -> bool:
+    if valid_json.count(b"[") + valid_json.count(b"{") <= MAX_DEPTH:
+        return False
+    steps = (_DEPTH_STEP.get(token, 0) for token in _STRING_OR_BRACKET.findall(valid_json))
+    return max(accumulate(steps)) > MAX_DEPTH

@@ -62,6 +62,7 @@ class Manifest(_Part):
     family: str
     currency: str
     time_zone: str = Field(description="The zone whose days the features were counted in.")
+    horizon_business_days: int = Field(22, description="The time in which an item counts as cured.")
     features: list[Feature] = Field(min_length=1)
     calibration: Calibration
     training: TrainingData

@@ -51,7 +51,7 @@ class Fee(_Table):
 
     id: Name
     on: Literal["pay", "return"]
-    amount_minor: Minor
+    amount_minor: int = Field(ge=0, le=10**9)
 
 
 class Rule(_Table):

@@ -21,7 +21,7 @@ def refuse_overwriting(output: Path, *inputs: Path | None) -> None:
 
 
 @contextmanager
-def whole_file(path: Path) -> Iterator[BinaryIO]:
+def whole_file(path: Path, *, private: bool = False) -> Iterator[BinaryIO]:
     """Write beside `path`, and take its place only on success."""
     if path.exists() and not path.is_file():  # a pipe or a device cannot be swapped
         with path.open("wb") as stream:
@@ -30,6 +30,7 @@ def whole_file(path: Path) -> Iterator[BinaryIO]:
     path = path.resolve()
     partial = _beside(path)
     try:
+        partial.touch(0o600 if private else 0o666)
         with partial.open("wb") as file:
             yield file
         partial.replace(path)

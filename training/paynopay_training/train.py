@@ -73,6 +73,7 @@ def train_bundle(
             family=best.family.name,
             currency=history.currency,
             time_zone=calendar.zone.key,
+            horizon_business_days=horizon,
             features=features,
             calibration=best.calibration,
             training=_training_data(history, split.final, inputs),

@@ -47,6 +47,7 @@ class Account(Struct, array_like=True, gc=False):
     postings: dict[str, int] = {}  # each recent posting's id, and the newest day when it came
     items: dict[str, Item] = {}
     open_items: int = 0
+    open_minor: int = 0
     open_by_day: dict[int, tuple[int, int]] = {}  # the number and sum of a day's open requests
     # What we promised.
     reserved_minor: int = 0
@@ -67,6 +68,7 @@ class Account(Struct, array_like=True, gc=False):
 
     def count_open(self, day: int, items: int, amount_minor: int) -> None:
         self.open_items += items
+        self.open_minor += amount_minor
         count, total = self.open_by_day.pop(day, (0, 0))
         if count + items:
             self.open_by_day[day] = (count + items, total + amount_minor)

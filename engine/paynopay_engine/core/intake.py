@@ -14,6 +14,7 @@ from paynopay_contracts.events import (
     Override,
     Posting,
 )
+from paynopay_contracts.money import MAX_MINOR
 from paynopay_engine.core import attributes, history
 from paynopay_engine.core.account import REPEAT_WINDOW_DAYS, Account, Balance, Item, item_key
 from paynopay_engine.core.book import Book
@@ -21,6 +22,8 @@ from paynopay_engine.core.calendar import BusinessCalendar
 from paynopay_engine.core.steps import Case, Refusal, Release, Step
 
 MAX_OPEN_ITEMS = 100_000
+MAX_OPEN_MINOR = 5 * MAX_MINOR  # keeps every sum exact as a double
+MAX_RECENT_IDS = 1_000_000
 _DAY_SECONDS = 86_400
 _EARLIEST_TIME = 2 * 365 * _DAY_SECONDS  # 1972, so that a year's windows stay after day 0
 
@@ -65,7 +68,7 @@ class Intake:
         if time < account.newest_time - REPEAT_WINDOW_DAYS * _DAY_SECONDS:
             detail = f"its time is over {REPEAT_WINDOW_DAYS} days before the account's newest"
             return Refusal("too_late", detail)
-        return _over_capacity(account, event)
+        return _over_capacity(account, event, time)
 
     def apply(self, event: BankEvent, offset: int) -> Step | None:
         """Apply an event that passed `screen`, and return what the second pass must do for it."""
@@ -97,14 +100,27 @@ def _changed_amount(account: Account, event: BankEvent) -> Refusal | None:
     return None
 
 
-def _over_capacity(account: Account, event: BankEvent) -> Refusal | None:
-    if account.open_items >= MAX_OPEN_ITEMS and isinstance(event, DebitRequest):
-        detail = f"the account has {MAX_OPEN_ITEMS:,} open items: post or close them first"
-        return Refusal("account_full", detail)
+def _over_capacity(account: Account, event: BankEvent, time: float) -> Refusal | None:
     if isinstance(event, AccountUpdate):
-        names = account.attributes.keys() | event.attributes.keys()
-        if len(names) > MAX_ATTRIBUTES:
+        if len(account.attributes.keys() | event.attributes.keys()) > MAX_ATTRIBUTES:
             return Refusal("account_full", f"an account holds up to {MAX_ATTRIBUTES:,} attributes")
+        return None
+    if isinstance(event, DebitRequest) and (
+        account.open_items >= MAX_OPEN_ITEMS
+        or account.open_minor + event.amount_minor > MAX_OPEN_MINOR
+    ):
+        return Refusal(
+            "account_full",
+            f"an account holds up to {MAX_OPEN_ITEMS:,} open items, of {MAX_OPEN_MINOR:,} minor"
+            " units in all: post or close some first",
+        )
+    # An event from a later day is let in, because that is what makes old ids expire.
+    full = len(account.postings) + len(account.items) >= MAX_RECENT_IDS
+    if full and time < account.newest_time + _DAY_SECONDS:
+        detail = (
+            f"an account holds up to {MAX_RECENT_IDS:,} postings and items in the repeat window"
+        )
+        return Refusal("account_full", detail)
     return None
 
 

@@ -24,6 +24,7 @@ from paynopay_engine.stream.store import (
 )
 
 _CHECKPOINT, _OFFSET, _ACCOUNT = "checkpoint", "offset", "a:"
+_COPY_SECONDS = 6 * 3600
 
 
 def _client(connection: Connection, timeout_seconds: float) -> Any:
@@ -71,8 +72,11 @@ def _check(partition: int, stored: bytes | None, expected: Expected) -> None:
 
 
 class RedisStore:
-    def __init__(self, connection: Connection, timeout_seconds: float = 5) -> None:
-        self._name = connection.name
+    def __init__(
+        self, connection: Connection, timeout_seconds: float = 5, area: str = "state"
+    ) -> None:
+        """Workers use the area `state`. Commands build a partition in another, then move it in."""
+        self._prefix = f"{connection.name}:{area}"
         self._redis = _client(connection, timeout_seconds)
 
     def checkpoint(self, partition: int) -> Checkpoint | None:
@@ -122,5 +126,26 @@ class RedisStore:
             pipeline.execute_command("HSET", key, *fields)
             pipeline.execute()
 
+    def accounts(self, partition: int) -> Iterator[tuple[str, bytes]]:
+        """All of them. They belong to one checkpoint only if nothing writes meanwhile."""
+        with _attempting():
+            for field, data in self._redis.hscan_iter(self._key(partition), f"{_ACCOUNT}*", 1_000):
+                yield field.decode().removeprefix(_ACCOUNT), data
+
+    def copy_to(self, other: "RedisStore", partition: int) -> None:
+        """In one step, so that the copy is one checkpoint. It expires if it is forgotten."""
+        with _attempting(), self._redis.pipeline() as pipeline:
+            pipeline.copy(self._key(partition), other._key(partition), replace=True)
+            pipeline.expire(other._key(partition), _COPY_SECONDS)
+            pipeline.execute()
+
+    def move_to(self, other: "RedisStore", partition: int) -> None:
+        with _attempting():
+            self._redis.rename(self._key(partition), other._key(partition))
+
+    def delete(self, partition: int) -> None:
+        with _attempting():
+            self._redis.unlink(self._key(partition))
+
     def _key(self, partition: int) -> str:
-        return f"{self._name}:state:{partition}"
+        return f"{self._prefix}:{partition}"

@@ -1,0 +1,1 @@
+"""Looking after the stored state: the work behind `paynopay state`."""

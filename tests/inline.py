@@ -1,0 +1,37 @@
+"""The real worker on real servers, stepped by the test itself: quicker to start than a process."""
+
+from paynopay_engine.bundle import Shelf
+from paynopay_engine.stream.kafka.member import KafkaMember
+from paynopay_engine.stream.metrics import Metrics
+from paynopay_engine.stream.redis_store import RedisStore
+from paynopay_engine.stream.worker import Tuning, Worker
+from tests.bank import rules_only
+from tests.streaming import until
+
+
+class InlineWorker:
+    def __init__(self, bank, bundle, shelf=None):
+        bundle = rules_only(bundle) if isinstance(bundle, str) else bundle
+        self._bank, self.metrics = bank, Metrics()
+        parts = bank.log, KafkaMember(bank.log), RedisStore(bank.connection)
+        tuning = Tuning(wait_seconds=0.01, checkpoint_seconds=0.2)
+        self.worker = Worker(*parts, bundle, Shelf(shelf, bundle), self.metrics, tuning)
+
+    def until(self, condition):
+        def stepped():
+            for _ in range(10):
+                self.worker.step()
+            return condition()
+
+        return until(stepped)
+
+    def drain(self):
+        self.until(lambda: self.worker.ready and self._bank.caught_up())
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, error, *_):
+        if error:
+            self.worker.lost()
+        self.worker.close()
