@@ -1,0 +1,187 @@
+"""Real workers on the in-memory log and store, under a seeded scheduler that breaks things.
+
+Every call that a worker makes to the log or the store passes through `World.call`. There the
+worker may die, get an error before or after the call takes effect, or stand still while the rest
+of the world goes on, which is how zombies come about.
+"""
+
+import copy
+import random
+from collections import Counter
+
+from paynopay_engine.bundle import Shelf
+from paynopay_engine.stream.log import LogError, messages_of
+from paynopay_engine.stream.memory import MemoryLog, MemoryMember, MemoryStore
+from paynopay_engine.stream.metrics import Metrics
+from paynopay_engine.stream.publishing import publish_lines
+from paynopay_engine.stream.store import StoreError
+from paynopay_engine.stream.worker import Tuning, Worker
+from tests.bank import NOW, line
+
+PARTITIONS = 3
+_LOCAL = {"join", "close", "progress"}  # these involve no round trip that could fail
+
+
+class Crash(BaseException):
+    pass
+
+
+class Wire:
+    def __init__(self, world, target, error):
+        self._world, self._target, self._error = world, target, error
+
+    def __getattr__(self, name):
+        value = getattr(self._target, name)
+        if name in _LOCAL or not callable(value):
+            return value
+        if name == "reader":
+            return lambda *place: Wire(self._world, value(*place), self._error)
+        if name == "read" and self._error is LogError:  # short reads stretch a recovery out
+            return lambda limit: self._world.call(
+                name, value, (self._world.rng.randint(1, 30),), LogError
+            )
+        return lambda *arguments: self._world.call(name, value, arguments, self._error)
+
+
+class Process:
+    def __init__(self, world):
+        rng = world.rng
+        self.member, self.busy = MemoryMember(world.log), False
+        tuning = Tuning(
+            batch_size=rng.choice([1, 5, 40]),
+            cache_accounts=rng.choice([0, 3, 1_000]),
+            checkpoint_seconds=rng.choice([0.1, 1.0, 10.0]),
+            retry_seconds=0.1,
+        )
+        self.worker = Worker(
+            Wire(world, world.log, LogError),
+            Wire(world, self.member, LogError),
+            Wire(world, world.store, StoreError),
+            world.bundle,
+            Shelf(None, world.bundle),
+            world.metrics,
+            tuning,
+            lambda: world.now,
+        )
+
+
+class World:
+    metrics = Metrics()
+
+    def __init__(self, seed, bundle, events):
+        self.rng, self.bundle, self.now = random.Random(seed), bundle, NOW
+        self.log, self.store = MemoryLog(PARTITIONS, lambda: self.now), MemoryStore()
+        self.unsent = [line(event) for event in reversed(events)]
+        self.fault_rate = self.rng.choice([0.01, 0.03, 0.08])
+        self.faults = Counter()
+        self.processes, self._snapshots, self._late_writes = [], [{}], []
+
+    def run(self):
+        while self.unsent:
+            self.tick()
+        self._settle()
+        return self
+
+    def committed(self, topic):
+        return [(partition, *message) for partition, message in messages_of(self.log, topic)]
+
+    def tick(self):
+        self.now += 0.02
+        roll, rng = self.rng.random(), self.rng
+        idle = [process for process in self.processes if not process.busy]
+        if roll < 0.12:
+            count = min(len(self.unsent), rng.randint(1, 4))
+            publish_lines([self.unsent.pop() for _ in range(count)], self.log)
+        elif roll < 0.12 + self.fault_rate:
+            self._disturb(idle)
+        elif idle:
+            self._act(rng.choice(idle), Worker.step)
+        elif len(self.processes) < 3:
+            self.processes.append(Process(self))
+        if rng.random() < 0.05:
+            self._notice_the_dead()
+
+    def call(self, name, function, arguments, error):
+        rate = self.fault_rate * (0.1 if name in ("poll", "read") else 1)
+        if self.rng.random() >= rate:
+            return function(*arguments)
+        kinds = ["crash before", "crash after", "refused", "lost reply", "pause", "pause", "late"]
+        kind = self.rng.choice(kinds if name == "write" else kinds[:-1])
+        self.faults[f"{kind}: {name}"] += 1
+        if kind == "pause":
+            self._pause()
+            return function(*arguments)
+        if kind == "late":
+            self._late_writes.append(copy.deepcopy(arguments))
+        if kind in ("crash after", "lost reply"):
+            function(*arguments)
+        raise Crash if kind.startswith("crash") else error(kind)
+
+    def _act(self, process, action):
+        process.busy = True
+        try:
+            action(process.worker)
+        except Crash:
+            self.processes.remove(process)
+        process.busy = False
+
+    def _pause(self):
+        if self.rng.random() < 0.7:
+            for process in self.processes:
+                if process.busy:
+                    self.log.expel(process.member)
+        for _ in range(self.rng.randint(5, 60)):
+            self.tick()
+
+    def _disturb(self, idle):
+        kind = self.rng.choice(
+            ["join", "join", "leave", "expel", "timeout", "snapshot", "rollback", "flush", "land"]
+        )
+        self.faults[kind] += 1
+        if kind == "join" and len(self.processes) < 3:
+            self.processes.append(Process(self))
+        elif kind == "leave" and idle:
+            self._act(process := self.rng.choice(idle), Worker.close)
+            if process in self.processes:
+                self.processes.remove(process)
+        elif kind == "expel" and self.log.members:
+            self.log.expel(self.rng.choice(self.log.members))
+        elif kind == "timeout":
+            for member in self.log.members:
+                if member._transaction in self.log.open:
+                    self.log.end(member._transaction, "aborted")
+        elif kind == "snapshot":
+            self._snapshots.append(copy.deepcopy(self.store.partitions))
+        elif kind in ("rollback", "flush"):
+            snapshot = self.rng.choice(self._snapshots) if kind == "rollback" else {}
+            self.store.partitions = copy.deepcopy(snapshot)
+        elif kind == "land" and self._late_writes:
+            try:
+                self.store.write(*self._late_writes.pop())
+            except StoreError:
+                self.faults["late write refused"] += 1
+
+    def _notice_the_dead(self):
+        living = [process.member for process in self.processes]
+        for member in [member for member in self.log.members if member not in living]:
+            self.log.expel(member)
+        for transaction in self.log.open - {member._transaction for member in living}:
+            self.log.end(transaction, "aborted")
+
+    def _settle(self):
+        """Stop breaking things, let the workers finish, then save all that one of them knows."""
+        self.fault_rate = 0
+        for _ in range(2):
+            quiet = 0
+            for _ in range(20_000):
+                self.tick()
+                spans = [self.log.spans(partition)["events"] for partition in range(PARTITIONS)]
+                behind = any(self.log.offsets.get(p, 0) < len(span) for p, span in enumerate(spans))
+                ready = self.processes and all(process.worker.ready for process in self.processes)
+                quiet = quiet + 1 if ready and not behind else 0
+                if quiet > 30:
+                    break
+            else:
+                raise AssertionError("the workers never caught up")
+            while self.processes:
+                self.processes.pop().worker.close()
