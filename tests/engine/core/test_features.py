@@ -88,9 +88,9 @@ def test_features_match_the_postings_whether_late_sparse_or_long_idle(seed):
     assert not outcome.rejects
     features = outcome.decisions[0].feature_values()
     expected = plainly(postings, returns, today, 5_000, balance)
-    assert {name: features[name] for name in expected} == pytest.approx(
-        expected, rel=1e-5, abs=1e-4
-    )
+    for name, value in expected.items():
+        wanted = None if value is None else pytest.approx(value, rel=1e-5, abs=1e-4)
+        assert features[name] == wanted, name
 
 
 def test_a_write_off_is_neither_income_nor_a_quick_cure():

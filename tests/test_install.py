@@ -1,0 +1,27 @@
+import json
+import os
+import subprocess
+import sys
+import sysconfig
+from pathlib import Path
+
+CHECKOUT = Path(__file__).parents[1]
+
+
+def test_the_wheel_runs_the_demo_outside_the_checkout(tmp_path):
+    build = [sys.executable, "-m", "hatchling", "build", "-t", "wheel", "-d", tmp_path]
+    subprocess.run(build, cwd=CHECKOUT, check=True)
+    (wheel,) = tmp_path.glob("*.whl")
+    subprocess.run([sys.executable, "-m", "zipfile", "-e", wheel, tmp_path / "site"], check=True)
+    # -S keeps the checkout's own install out of reach; its libraries are lent through the path.
+    path = os.pathsep.join([str(tmp_path / "site"), sysconfig.get_path("purelib")])
+    command = [sys.executable, "-S", "-c", "from paynopay_engine.cli import main; main()", "demo"]
+    printed = subprocess.check_output(
+        command, cwd=tmp_path, env=os.environ | {"PYTHONPATH": path}, text=True
+    )
+    assert "synthetic" in printed
+    demo = tmp_path / "paynopay-demo"
+    decisions = [json.loads(text) for text in (demo / "decisions.jsonl").read_text().splitlines()]
+    assert {d["action"] for d in decisions if d["decided_by"] == "model"} >= {"pay", "return"}
+    assert "synthetic" in (demo / "bundle" / "report.html").read_text().lower()
+    assert list((tmp_path / "site").rglob("berka.toml"))
