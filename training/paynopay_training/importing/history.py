@@ -19,9 +19,6 @@ from paynopay_training.importing.chaining import in_order
 from paynopay_training.importing.ledger import Entry, read_ledger
 from paynopay_training.importing.mapping import ExtractMapping
 
-# The bank posts these itself: nobody asks it whether to.
-_NEVER_REQUESTED = frozenset({"fee", "interest", "write_off"})
-
 _BATCH_ROWS = 50_000
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _SCHEMA = {
@@ -79,7 +76,8 @@ def _sorted(folder: Path, keys: list[str], task: str, rows: int) -> Iterator[Ent
 
 
 def _batches(entries: Iterator[Entry]) -> Iterator[pl.DataFrame]:
-    while batch := list(islice(entries, _BATCH_ROWS)):
+    # The garbage collector stops watching plain tuples, but never named ones.
+    while batch := list(map(tuple, islice(entries, _BATCH_ROWS))):
         yield pl.DataFrame(list(zip(*batch, strict=True)), _SCHEMA, orient="col")
 
 
@@ -128,12 +126,7 @@ def _events(
         summary.first_day, summary.last_day = min(summary.first_day, time.date()), time.date()
         for entry in together:
             assert entry.posting_id is not None
-            requested = (
-                entry.amount_minor < 0
-                and entry.balance_minor < 0
-                and entry.category not in _NEVER_REQUESTED
-            )
-            if requested:
+            if requested := entry.is_requested:
                 summary.requests += 1
                 yield DebitRequest(
                     account_id=entry.account_id,

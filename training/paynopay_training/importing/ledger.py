@@ -19,6 +19,9 @@ from paynopay_training.tables.values import (
     text,
 )
 
+# The bank posts these itself: nobody asks it whether to.
+_NEVER_REQUESTED = frozenset({"fee", "interest", "write_off"})
+
 _NOTHING = Value(pl.lit(None, pl.String))
 
 
@@ -37,6 +40,12 @@ class Entry(NamedTuple):
     @property
     def before_minor(self) -> int:
         return self.balance_minor - self.amount_minor
+
+    @property
+    def is_requested(self) -> bool:
+        """Whether this is a customer's debit that ends below the floor."""
+        overdraws = self.balance_minor < 0 and self.amount_minor < 0
+        return overdraws and self.category not in _NEVER_REQUESTED
 
 
 def read_ledger(path: Path, mapping: ExtractMapping, floor_minor: int) -> Iterator[pl.DataFrame]:

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from datetime import UTC, date, datetime, timedelta
+from itertools import chain
 from operator import attrgetter
 from pathlib import Path
 from random import Random
@@ -72,13 +73,7 @@ class SyntheticBank:
 
     def events(self, on_truth: OnTruth | None = None) -> Iterator[BankEvent]:
         """Yield lazily, in time order. `on_truth` hears once of each returned item."""
-        lives = [_Life(self, number, on_truth) for number in range(1, self.accounts + 1)]
-        with progress("Simulating a synthetic bank", self.days) as report:
-            for number in range(self.days):
-                day = Day.after(self.start, number)
-                events = [event for life in lives for event in life.live(day)]
-                yield from sorted(events, key=attrgetter("time"))
-                report(number + 1)
+        return chain.from_iterable(self._events_by_day(on_truth))
 
     def write(self, log: Path) -> SimulationSummary:
         """Write the log, and its truth file beside it."""
@@ -88,15 +83,24 @@ class SyntheticBank:
             )
         summary = SimulationSummary()
 
-        def counted(events: Iterator[BankEvent]) -> Iterator[BankEvent]:
-            for event in events:
-                summary.count(event)
-                yield event
+        def counted(on_truth: OnTruth) -> Iterator[BankEvent]:
+            with progress("Simulating a synthetic bank", self.days) as report:
+                for done, events in enumerate(self._events_by_day(on_truth), 1):
+                    for event in events:
+                        summary.count(event)
+                        yield event
+                    report(done)
 
         with whole_file(truth_path(log)) as truths:
-            events = self.events(lambda truth: truths.write(msgspec.json.encode(truth) + b"\n"))
-            write_log(log, counted(events))
+            write_log(log, counted(lambda truth: truths.write(msgspec.json.encode(truth) + b"\n")))
         return summary
+
+    def _events_by_day(self, on_truth: OnTruth | None) -> Iterator[list[BankEvent]]:
+        lives = [_Life(self, number, on_truth) for number in range(1, self.accounts + 1)]
+        for number in range(self.days):
+            day = Day.after(self.start, number)
+            events = [event for life in lives for event in life.live(day)]
+            yield sorted(events, key=attrgetter("time"))
 
 
 class _WhatIf(NamedTuple):

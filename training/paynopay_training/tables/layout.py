@@ -1,7 +1,9 @@
 """How a table was saved. Nothing here says what its columns mean."""
 
+from datetime import UTC, datetime
 from typing import Literal, Self
 
+import polars as pl
 from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
 
 
@@ -26,9 +28,16 @@ class TableLayout(BaseModel):
 
     @field_validator("date_format")
     @classmethod
-    def _names_a_year(cls, date_format: str | None) -> str | None:
-        if date_format is not None and not any(c in date_format for c in ("%Y", "%y", "%F")):
-            raise ValueError('use strftime codes with a year, such as "%d/%m/%Y"')
+    def _reads_its_own_dates(cls, date_format: str | None) -> str | None:
+        if date_format is not None:
+            sample = pl.Series([datetime(2024, 11, 23, 14, 35, tzinfo=UTC)])
+            try:
+                read = sample.dt.to_string(date_format).str.to_datetime(date_format)
+                sound = read.dt.date().equals(sample.dt.date())
+            except pl.exceptions.PolarsError:
+                sound = False
+            if not sound:
+                raise ValueError('use strftime codes for a whole date, such as "%d/%m/%Y %H:%M"')
         return date_format
 
     @model_validator(mode="after")

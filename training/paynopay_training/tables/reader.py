@@ -7,6 +7,7 @@ import lzma
 import zlib
 from collections.abc import Callable, Iterator, Sequence
 from itertools import chain, islice
+from operator import itemgetter
 from pathlib import Path
 from typing import IO, Any
 
@@ -26,31 +27,31 @@ _Record = tuple[int, list[str]]
 
 def read_table(path: Path, layout: TableLayout, columns: Sequence[str]) -> Iterator[pl.DataFrame]:
     """Yield `columns` as trimmed text, and `LINE`. Memory follows the batch, not the file."""
-    with path.open("rb") as file, progress(f"Reading {path.name}", path.stat().st_size) as report:
-        records = _records(path, file, layout)
+    unpack = _UNPACKERS.get(path.suffix.lower())
+    with (
+        path.open("rb") as file,
+        io.TextIOWrapper(unpack(file) if unpack else file, layout.encoding, newline="") as text,
+        progress(f"Reading {path.name}", path.stat().st_size) as report,
+    ):
+        records = _records(path, text, layout)
         header = next(records, None)
         if header is None:
             raise PaynopayError(f"{path} has no header from line {layout.header_line} on")
         places = {column: _place(column, path, header, layout) for column in columns}
-        rows = _even_rows(path, header, records)
+        schema = {**dict.fromkeys(places, pl.String), LINE: pl.Int64}
+        wanted = itemgetter(*places.values(), -1)
+        rows = (wanted([*cells, line]) for line, cells in _even_rows(path, header, records))
         while batch := list(islice(rows, _BATCH_ROWS)):
-            yield pl.DataFrame(
-                [pl.Series(LINE, [line for line, _ in batch], pl.Int64)]
-                + [
-                    pl.Series(column, [cells[place] for _, cells in batch]).str.strip_chars()
-                    for column, place in places.items()
-                ]
-            )
+            cells = pl.DataFrame(list(zip(*batch, strict=True)), schema, orient="col")
+            yield cells.with_columns(pl.col(pl.String).str.strip_chars())
             if file.seekable():
                 report(file.tell())
 
 
-def _records(path: Path, file: IO[bytes], layout: TableLayout) -> Iterator[_Record]:
+def _records(path: Path, text: IO[str], layout: TableLayout) -> Iterator[_Record]:
     """Each record that is not blank, with the line that it starts on."""
-    unpack = _UNPACKERS.get(path.suffix.lower())
     line = layout.header_line
     try:
-        text = io.TextIOWrapper(unpack(file) if unpack else file, layout.encoding, newline="")
         lines = chain([text.readline().removeprefix("\ufeff")], text)
         # The csv module, unlike the faster readers, knows each record's line.
         reader = csv.reader(
@@ -64,9 +65,11 @@ def _records(path: Path, file: IO[bytes], layout: TableLayout) -> Iterator[_Reco
                 yield line, cells
             line = layout.header_line + reader.line_num
     except UnicodeError as error:
+        if isinstance(error, UnicodeDecodeError):  # text is decoded ahead of the rows
+            line += error.object.count(b"\n", 0, error.start)
         raise PaynopayError(
-            f"{path}, from line {line}: this is not {layout.encoding} text ({error}). Save it as"
-            ' delimited text, and set table.encoding to its encoding, such as "cp1252" or "utf-16"'
+            f"{path}, line {line}: this is not {layout.encoding} text. Save it as delimited text,"
+            ' and set table.encoding to its encoding, such as "cp1252" or "utf-16"'
         ) from None
     except csv.Error as error:
         raise PaynopayError(

@@ -77,6 +77,8 @@ def money(column: str, layout: TableLayout, currency: str) -> Value:
     """Minor units, put together from the digits, so that no float is ever involved."""
     decimals, point = exponent(currency), layout.decimal_mark or "."
     cell = pl.col(column).str.replace_many({"−": "-", "\u00a0": " ", "\u202f": " "})
+    # Ledgers also write a negative as (20.00) or 20.00-.
+    cell = cell.str.replace(r"^\((.+)\)$|^(.+)-$", "-${1}${2}")
     whole = "[0-9]+"
     if layout.thousands_mark:
         whole += f"|[1-9][0-9]{{0,2}}(?:[{layout.thousands_mark}][0-9]{{3}})+"
