@@ -46,13 +46,35 @@ class Connection(BaseSettings):
             ) from None
         if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9._-]{0,199}", connection.name):
             raise PaynopayError("--name takes letters, digits, dots, dashes and underscores")
+        # Kafka's client would take the user for a host's name, and quote the password in errors.
+        if "@" in (connection.kafka or ""):
+            raise PaynopayError(
+                "name the Kafka brokers as HOST:PORT alone, and set PAYNOPAY_KAFKA_USERNAME and"
+                " PAYNOPAY_KAFKA_PASSWORD_FILE"
+            )
+        _check_key("KAFKA", connection.kafka_cert_file, connection.kafka_key_file)
+        _check_key("REDIS", connection.redis_cert_file, connection.redis_key_file)
         return connection
 
     def topic(self, topic: Topic) -> str:
         return f"{self.name}.{topic}"
 
 
+def _check_key(server: str, certificate: Path | None, key: Path | None) -> None:
+    if bool(certificate) != bool(key):
+        raise PaynopayError(f"set both PAYNOPAY_{server}_CERT_FILE and PAYNOPAY_{server}_KEY_FILE")
+    # OpenSSL would stop to ask for it on the terminal.
+    if key and re.search(rb"BEGIN ENCRYPTED|4,ENCRYPTED", key.read_bytes()):
+        raise PaynopayError(f"{key} has a passphrase: give a key without one")
+
+
 def secret(value: SecretStr | None, file: Path | None) -> str | None:
-    if file:
-        return file.read_text(encoding="utf-8-sig").rstrip("\r\n")
-    return value.get_secret_value() if value else None
+    if not file:
+        return value.get_secret_value() if value else None
+    try:
+        text = file.read_text(encoding="utf-8-sig").rstrip("\r\n")
+    except UnicodeDecodeError:
+        text = ""
+    if not text or "\0" in text:
+        raise PaynopayError(f"{file} must hold the password, as UTF-8 text")
+    return text

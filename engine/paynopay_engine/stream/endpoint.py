@@ -3,6 +3,7 @@
 import threading
 import time
 from http.server import ThreadingHTTPServer
+from socketserver import TCPServer
 
 from prometheus_client import CollectorRegistry, MetricsHandler
 
@@ -13,10 +14,17 @@ DEFAULT_PORT = 9464
 _STUCK_SECONDS = 60  # longer than any call to Kafka or Redis may block
 
 
+class _Server(ThreadingHTTPServer):
+    def server_bind(self) -> None:
+        TCPServer.server_bind(self)  # the HTTP server's own asks DNS for this machine's name
+
+
 class Endpoint:
     """Takes its port at once, so that a clash shows before the worker joins the group."""
 
     def __init__(self, host: str, port: int | None, metrics: CollectorRegistry) -> None:
+        if not host:  # as from an unset shell variable; to a socket it means every address
+            raise PaynopayError("--metrics-host is empty: give 127.0.0.1, or 0.0.0.0 for all")
         self.worker: Worker | None = None
         endpoint = self
 
@@ -38,13 +46,13 @@ class Endpoint:
         # With no port given, further workers on one machine take any that is free.
         for candidate in (DEFAULT_PORT, 0) if port is None else (port,):
             try:
-                self._server = ThreadingHTTPServer((host, candidate), Handler)
+                self._server = _Server((host, candidate), Handler)
                 break
             except OSError as error:
                 cause = error.strerror
         else:
             raise PaynopayError(f"cannot serve metrics on {host}:{port}: {cause}")
-        self.url = f"http://{host}:{self._server.server_port}"
+        self.url = f"http://{host}:{self._server.server_address[1]}"
         threading.Thread(target=self._server.serve_forever, daemon=True).start()
 
     def _answer(self, path: str) -> tuple[int, str]:

@@ -4,9 +4,12 @@ A partition is one hash, which holds its checkpoint and its accounts. So a singl
 both, and Redis can lose the whole of it but never a part.
 """
 
+import re
+import ssl
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any
+from urllib.parse import urlsplit
 
 import msgspec
 import redis
@@ -26,11 +29,36 @@ from paynopay_engine.stream.store import (
 _CHECKPOINT, _OFFSET, _ACCOUNT = "checkpoint", "offset", "a:"
 _COPY_SECONDS = 6 * 3600
 
+# Strict, as the client is not: it takes part of a password that holds a / for the host and port,
+# a missing host for this machine, and an option that turns the certificate's check off.
+_URL = re.compile(r"rediss?://([^/?#\s]*@)?([\w.-]+|\[[\da-fA-F:.]+\])(:\d+)?(/\d*)?")
+_BAD_URL = (
+    "the Redis URL is not like redis://HOST:PORT/DB or rediss://…, with no ?options. Percent-encode"
+    " a password in it, or use PAYNOPAY_REDIS_PASSWORD_FILE."
+)
+
+
+class _TlsConnection(redis.SSLConnection):
+    """TLS 1.3 refuses a client's certificate after the handshake, and only a read tells why."""
+
+    def _connect(self) -> ssl.SSLSocket:
+        link: ssl.SSLSocket = super()._connect()  # type: ignore[no-untyped-call]
+        try:
+            with suppress(OSError):
+                link.sendall(b"PING\r\n")
+            link.recv(4096)
+        except OSError:
+            link.close()
+            raise
+        return link
+
 
 def _client(connection: Connection, timeout_seconds: float) -> Any:
     if not connection.redis:
         raise PaynopayError("name the Redis server: --redis redis://HOST:PORT, or PAYNOPAY_REDIS")
-    url = connection.redis.get_secret_value()
+    url = connection.redis.get_secret_value().strip()
+    if not _URL.fullmatch(url):
+        raise PaynopayError(_BAD_URL)
     options = {
         "username": connection.redis_username,
         "password": secret(connection.redis_password, connection.redis_password_file),
@@ -38,10 +66,13 @@ def _client(connection: Connection, timeout_seconds: float) -> Any:
         "ssl_certfile": connection.redis_cert_file,
         "ssl_keyfile": connection.redis_key_file,
     }
-    given = {key: str(value) for key, value in options.items() if value}
-    if any(key.startswith("ssl") for key in given) and not url.startswith("rediss://"):
+    given: dict[str, Any] = {key: str(value) for key, value in options.items() if value}
+    if url.startswith("rediss://"):
+        given["connection_class"] = _TlsConnection
+    elif any(key.startswith("ssl") for key in given):
         raise PaynopayError("Redis certificates are set, so its URL must begin with rediss://")
     try:
+        (urlsplit(url).hostname or "").encode("idna")  # or the first connection fails on it
         return redis.Redis.from_url(
             url,
             socket_timeout=timeout_seconds,
@@ -51,19 +82,37 @@ def _client(connection: Connection, timeout_seconds: float) -> Any:
             **given,
         )
     except ValueError:  # its message may quote the password
-        raise PaynopayError("the Redis URL is not like redis://HOST:PORT or rediss://…") from None
+        raise PaynopayError(_BAD_URL) from None
 
 
 @contextmanager
 def _attempting() -> Iterator[None]:
     try:
         yield
-    except (redis.AuthenticationError, redis.exceptions.NoPermissionError) as error:
-        cause = str(error).rpartition("caused error: ")[2]
-        raise PaynopayError(f"Redis refused this user ({cause}): see docs/security.md") from None
     except redis.RedisError as error:
-        # A pipeline's error begins by quoting its command, which holds accounts.
-        raise StoreError(f"Redis: {str(error).rpartition('caused error: ')[2]}") from None
+        raise _failure(error) from None
+
+
+def _failure(error: redis.RedisError) -> PaynopayError:
+    """A refused user or certificate stops us. Anything else may pass."""
+    # A command's arguments hold accounts, or a password. Redis quotes them after the cause when
+    # it lacks the command, and a pipeline quotes them before it.
+    cause = str(error).partition(", with args beginning")[0].rpartition("caused error: ")[2]
+    if "EXEC without MULTI" in cause:  # the client drops the refusal that came before
+        cause = "no permissions to run the 'multi' command"
+    if isinstance(error, redis.AuthenticationError) or "no permissions" in cause.lower():
+        return PaynopayError(f"Redis refused this user ({cause}): see docs/security.md")
+    beneath = error.__context__
+    if isinstance(beneath, ssl.SSLCertVerificationError):
+        return PaynopayError(
+            f"Redis's certificate is refused ({beneath.verify_message}): check"
+            " PAYNOPAY_REDIS_CA_FILE, and the host name in the URL"
+        )
+    if isinstance(beneath, ssl.SSLError) and re.search("CERTIFICATE|UNKNOWN_CA|PEM|KEY_", cause):
+        return PaynopayError(
+            f"TLS to Redis failed ({cause}): check PAYNOPAY_REDIS_CERT_FILE, _KEY_FILE and _CA_FILE"
+        )
+    return StoreError(f"Redis: {cause}")
 
 
 def _check(partition: int, stored: bytes | None, expected: Expected) -> None:

@@ -1,13 +1,16 @@
 """The settings that all our Kafka clients share, and what their errors mean."""
 
 import logging
+import re
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cache
 from typing import Any
 
 import confluent_kafka
 from confluent_kafka import TIMESTAMP_LOG_APPEND_TIME, KafkaError, KafkaException
+from confluent_kafka.admin import AdminClient
 
 from paynopay_contracts.errors import PaynopayError
 from paynopay_engine.stream.connection import Connection, secret
@@ -39,40 +42,92 @@ _DENIED = {
     KafkaError.CLUSTER_AUTHORIZATION_FAILED,
     KafkaError.TRANSACTIONAL_ID_AUTHORIZATION_FAILED,
 }
+# A connection that drops during the handshake has the same codes, so only the text tells.
+_REFUSALS = {
+    "Authentication failed": "Kafka refused this user or password",
+    "Unsupported SASL mechanism": "Kafka does not offer PAYNOPAY_KAFKA_MECHANISM",
+    "certificate verify failed": (
+        "Kafka's certificate is not from an authority in PAYNOPAY_KAFKA_CA_FILE, or is out of"
+        " date, or is not for this host name"
+    ),
+    "alert (bad certificate|certificate|unknown ca)": "Kafka wants a client certificate it trusts",
+}
+_FIRST_TRIES_SECONDS = (0.1, 0.2, 0.2, 0.5, 1, 1, 2, 5)
+
+_logger = logging.getLogger("kafka")
 
 
 def client_settings(connection: Connection) -> Settings:
+    """The first call for a secured connection tries it, and raises if it is refused."""
+    settings = _settings(connection)
+    if settings["security.protocol"] != "plaintext":
+        _check_admitted(connection)
+    return settings
+
+
+def _settings(connection: Connection) -> Settings:
     if not connection.kafka:
         raise PaynopayError("name the Kafka brokers: --kafka HOST:PORT, or PAYNOPAY_KAFKA")
     # Credentials or certificates mean TLS, unless plain text is asked for by name.
     uses_tls = connection.kafka_ca_file or connection.kafka_cert_file
     implied = "sasl_ssl" if connection.kafka_username else "ssl" if uses_tls else "plaintext"
+    security = connection.kafka_security or implied
+    password = secret(connection.kafka_password, connection.kafka_password_file)
+    if not bool(connection.kafka_username) == bool(password) == security.startswith("sasl"):
+        raise PaynopayError(
+            "SASL needs PAYNOPAY_KAFKA_USERNAME, PAYNOPAY_KAFKA_PASSWORD or its _FILE, and"
+            " PAYNOPAY_KAFKA_SECURITY unset or sasl_…: some are set, and some are not"
+        )
     settings = {
         "bootstrap.servers": connection.kafka,
         "client.id": connection.name,
-        "security.protocol": connection.kafka_security or implied,
+        "security.protocol": security,
         "ssl.ca.location": connection.kafka_ca_file,
         "ssl.certificate.location": connection.kafka_cert_file,
         "ssl.key.location": connection.kafka_key_file,
         "sasl.mechanism": connection.kafka_username and connection.kafka_mechanism,
         "sasl.username": connection.kafka_username,
-        "sasl.password": secret(connection.kafka_password, connection.kafka_password_file),
+        "sasl.password": password,
     }
     return {key: str(value) for key, value in settings.items() if value} | {
         "allow.auto.create.topics": False,
         "enable.metrics.push": False,
         "socket.nagle.disable": True,
         "reconnect.backoff.max.ms": 1_000,
-        "logger": logging.getLogger("kafka"),
+        "logger": _logger,
     }
+
+
+@cache
+def _check_admitted(connection: Connection) -> None:
+    """Kafka's client retries a refusal as it does an outage, and tells only its error callback."""
+    errors: list[KafkaError] = []
+    own: Settings = {"error_cb": errors.append, "log_level": 0}
+    with attempting("setting up"):
+        admin = AdminClient(_settings(connection) | own)
+    for seconds in _FIRST_TRIES_SECONDS:
+        try:
+            admin.list_topics(connection.topic("events"), timeout=seconds)
+            return
+        except KafkaException:
+            admin.poll(0)
+        causes = [error.str() for error in errors if error.code() != KafkaError._ALL_BROKERS_DOWN]
+        if len(causes) < len(errors):  # until then, another broker may still admit us
+            for pattern, meaning in _REFUSALS.items():
+                if cause := next((text for text in causes if re.search(pattern, text)), None):
+                    raise PaynopayError(f"{meaning}: {cause}")
+    cause = causes[-1] if causes else "no answer"
+    raise LogError(f"cannot reach Kafka at {connection.kafka}: {cause}")
 
 
 def failure(error: KafkaError, doing: str) -> Exception:
     """A missing permission stops us. Anything else may pass, whatever its flags say."""
-    if error.code() in _DENIED:
-        return PaynopayError(
-            f"Kafka denied {doing} ({error.name()}): grant the ACLs in docs/security.md"
-        )
+    # A producer's fatal error has a code of its own, and quotes the broker's.
+    for denial in map(KafkaError, _DENIED):
+        if error.code() == denial.code() or denial.str() in error.str():
+            return PaynopayError(
+                f"Kafka denied {doing} ({denial.name()}): grant the ACLs in docs/security.md"
+            )
     return LogError(f"Kafka: {doing} failed: {error.str()}")
 
 
@@ -82,6 +137,12 @@ def attempting(doing: str) -> Iterator[None]:
         yield
     except KafkaException as error:
         raise failure(error.args[0], doing) from None
+    except SystemError as error:
+        # How the library raises a fatal error when a delivery report comes in the same poll.
+        # Sometimes it loses the error too, having logged it.
+        if isinstance(error.__cause__, KafkaException):
+            raise failure(error.__cause__.args[0], doing) from None
+        raise LogError(f"Kafka: {doing} failed: the FATAL line above says why") from None
 
 
 def as_message(record: confluent_kafka.Message) -> Message:
