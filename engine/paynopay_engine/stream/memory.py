@@ -129,7 +129,12 @@ class MemoryMember:
             self._rebalance()
             return {}
         share = max(1, limit // max(1, len(self._readers)))
-        return {n: found for n, reader in self._readers.items() if (found := reader.read(share))}
+        batch = {}
+        for number, reader in self._readers.items():
+            if found := reader.read(min(share, limit)):
+                batch[number] = found
+                limit -= len(found)
+        return batch
 
     def progress(self, partition: int) -> tuple[int, int] | None:
         reader = self._readers.get(partition)

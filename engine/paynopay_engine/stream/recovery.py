@@ -4,6 +4,7 @@ It is written as generators that yield often, so that the worker goes on serving
 partitions and answering the group while one recovers.
 """
 
+import logging
 from collections import deque
 from collections.abc import Generator
 from contextlib import ExitStack, closing
@@ -17,6 +18,8 @@ from paynopay_engine.core.engine import FindBundle
 from paynopay_engine.stream.log import OUTPUTS, Log, LogError, Reader, Topic
 from paynopay_engine.stream.partition import Partition, prepare
 from paynopay_engine.stream.store import Checkpoint, Store
+
+logger = logging.getLogger(__name__)
 
 Output = Decision | Reject
 _CHUNK = 2_000
@@ -89,11 +92,17 @@ def recover(
     with ExitStack() as readers:
         outputs = []
         for topic in OUTPUTS:
-            start = max(partition.offsets[topic], spans[topic].start)
-            published = Published(log, topic, number, start, spans[topic].stop)
+            start, span = partition.offsets[topic], spans[topic]
+            if start > span.stop:
+                # The checkpoint counts a commit marker that the broker has yet to write. Reading
+                # the message before it waits for that, so that no output of ours takes its offset.
+                start = span.stop - 1
+            published = Published(log, topic, number, max(start, span.start), span.stop)
             outputs.append(readers.enter_context(closing(published)))
         if partition.offsets["events"] < target:
-            events = log.reader("events", number, partition.offsets["events"])
+            start = partition.offsets["events"]
+            logger.info("partition %d: catching up from %d to %d", number, start, target)
+            events = log.reader("events", number, start)
             readers.enter_context(closing(events))
             yield from _fold(partition, store, events, outputs, target, keep_accounts)
         for published in outputs:

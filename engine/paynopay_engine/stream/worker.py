@@ -111,10 +111,13 @@ class Worker:
             self.serving[number].offsets["events"] = offset
 
     def _observe(self) -> None:
-        """Once a second: report, and step over the markers that end a quiet partition."""
+        """Once a second: check the store, report, and step over a quiet partition's markers."""
         if self._clock() - self._observed_at < self._tuning.checkpoint_seconds:
             return
         self._observed_at = self._clock()
+        if self.serving:
+            # Else an idle worker stays ready while Redis is down, and never refills an empty one.
+            self._store.read({n: (partition.saved, ()) for n, partition in self.serving.items()})
         known = {n: progress for n in self.serving if (progress := self._member.progress(n))}
         passed = {n: at for n, (at, _) in known.items() if at > self.serving[n].offsets["events"]}
         if passed:

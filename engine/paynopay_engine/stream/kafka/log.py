@@ -1,6 +1,12 @@
-"""The three topics: making and checking them, and reading them from outside the group."""
+"""The three topics: making and checking them, and reading them from outside the group.
+
+A broker that is shutting down can answer that the cluster has no brokers, and a librdkafka client
+that hears this never connects again. So no client is kept once it has failed or gone quiet.
+"""
 
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cached_property
 from typing import Literal
 
@@ -61,9 +67,8 @@ class KafkaLog:
         self.connection = connection
         self.partitions = 0  # until `open`
         self._last_error: KafkaError | None = None
-        settings: Settings = client_settings(connection) | {"error_cb": self._note_error}
-        with attempting("setting up"):
-            self._admin = AdminClient(settings)
+        self._unanswered_since: float | None = None
+        self._admin.poll(0)  # making the client now shows at once if its settings are wrong
 
     def open(self, *, create: bool, partitions: int | None = None) -> "KafkaLog":
         """Check the topics, first making those that are missing if asked to."""
@@ -101,7 +106,7 @@ class KafkaLog:
         places = [
             TopicPartition(self.connection.topic("events"), n) for n in range(self.partitions)
         ]
-        with attempting("reading the group's offsets"):
+        with self._asking("reading the group's offsets"):
             offsets = self._last_offsets.committed(places, timeout=TIMEOUT_SECONDS)
         _check_count(now, {str(self.partitions), *(offset.metadata for offset in offsets)})
 
@@ -112,13 +117,18 @@ class KafkaLog:
 
     def committed(self, partition: int) -> int | Literal["pending"] | None:
         place = TopicPartition(self.connection.topic("events"), partition)
-        with attempting("reading the group's offset"):
+        with self._asking("reading the group's offset"):
             try:
                 (found,) = self._stable_offsets.committed([place], timeout=0.25)
             except KafkaException as error:
-                if error.args[0].code() in _NOT_YET:
-                    return "pending"
-                raise
+                if error.args[0].code() not in _NOT_YET:
+                    raise
+                # The client retries an unstable offset by itself, so this looks like silence.
+                self._unanswered_since = self._unanswered_since or time.monotonic()
+                if time.monotonic() - self._unanswered_since > TIMEOUT_SECONDS:
+                    self._drop_clients()
+                return "pending"
+        self._unanswered_since = None
         if found.error:
             if found.error.code() in _NOT_YET:
                 return "pending"
@@ -128,6 +138,26 @@ class KafkaLog:
 
     def reader(self, topic: Topic, partition: int, start: int) -> "KafkaReader":
         return KafkaReader(self.connection, topic, partition, start)
+
+    @contextmanager
+    def _asking(self, doing: str) -> Iterator[None]:
+        try:
+            with attempting(doing):
+                yield
+        except LogError:
+            self._drop_clients()
+            raise
+
+    def _drop_clients(self) -> None:
+        self._unanswered_since = None
+        for client in ("_admin", "_stable_offsets", "_last_offsets"):
+            vars(self).pop(client, None)
+
+    @cached_property
+    def _admin(self) -> AdminClient:
+        settings: Settings = client_settings(self.connection) | {"error_cb": self._note_error}
+        with attempting("setting up"):
+            return AdminClient(settings)
 
     # Consumers that never join read the group's offsets: the admin client's call for that can
     # crash the process while the coordinator is loading.
@@ -141,7 +171,7 @@ class KafkaLog:
 
     def _offsets(self, partition: int, which: OffsetSpec) -> dict[Topic, int]:
         asked = {t: TopicPartition(self.connection.topic(t), partition) for t in TOPICS}
-        with attempting("reading the topics' offsets"):
+        with self._asking("reading the topics' offsets"):
             answers = self._admin.list_offsets(
                 dict.fromkeys(asked.values(), which),
                 isolation_level=IsolationLevel.READ_UNCOMMITTED,
@@ -158,6 +188,7 @@ class KafkaLog:
             except KafkaException as error:
                 self._admin.poll(0)
                 cause = (self._last_error or error.args[0]).str()
+                self._drop_clients()
                 raise LogError(f"cannot reach Kafka at {self.connection.kafka}: {cause}") from None
             if found.partitions:
                 counts[topic] = len(found.partitions)
@@ -190,15 +221,20 @@ class KafkaLog:
 class KafkaReader:
     def __init__(self, connection: Connection, topic: Topic, partition: int, start: int) -> None:
         self.position = start
+        self._connection, self._place = connection, (connection.topic(topic), partition)
         self._doing = f"reading {connection.topic(topic)}"
-        self._consumer = outsider(connection, {"enable.partition.eof": True})
-        self._consumer.assign([TopicPartition(connection.topic(topic), partition, start)])
+        self._connect()
 
     def read(self, limit: int) -> list[Message]:
         messages = []
         with attempting(self._doing):
             first = self._consumer.poll(0.01)
             records = [] if first is None else [first, *self._consumer.consume(limit - 1, 0)]
+        if records:
+            self._heard_at = time.monotonic()
+        elif time.monotonic() - self._heard_at > TIMEOUT_SECONDS:
+            self.close()
+            self._connect()
         for record in records:
             error = record.error()
             if error is None:
@@ -212,3 +248,8 @@ class KafkaReader:
 
     def close(self) -> None:
         self._consumer.close()
+
+    def _connect(self) -> None:
+        self._consumer = outsider(self._connection, {"enable.partition.eof": True})
+        self._consumer.assign([TopicPartition(*self._place, self.position)])
+        self._heard_at = time.monotonic()

@@ -1,11 +1,12 @@
 """A worker's consumer and its transactional producer."""
 
+import time
 import uuid
 from collections.abc import Mapping, Sequence
 from functools import partial
 
 import confluent_kafka
-from confluent_kafka import Consumer, KafkaError, Producer, TopicPartition
+from confluent_kafka import Consumer, KafkaError, KafkaException, Producer, TopicPartition
 
 from paynopay_engine.stream.kafka.clients import (
     CONSUMER,
@@ -21,11 +22,15 @@ from paynopay_engine.stream.log import Listener, LogError, Message, Outgoing, To
 
 
 class KafkaMember:
-    def __init__(self, log: KafkaLog, session_seconds: float = 10) -> None:
+    def __init__(
+        self, log: KafkaLog, session_seconds: float = 10, stall_seconds: float = 60
+    ) -> None:
+        """We lose our place after a session of silence, or after a stall between two polls."""
         self._log, self._connection = log, log.connection
         self._events = self._connection.topic("events")
         settings, session_ms = client_settings(self._connection), round(session_seconds * 1000)
-        self._consumer = Consumer(
+        self._quiet_seconds = min(session_seconds, TIMEOUT_SECONDS)
+        self._consumer_settings = (
             settings
             | CONSUMER
             | {
@@ -36,9 +41,13 @@ class KafkaMember:
                 "partition.assignment.strategy": "roundrobin",
                 "session.timeout.ms": session_ms,
                 "heartbeat.interval.ms": min(1_000, session_ms // 4),
-                "max.poll.interval.ms": max(60_000, session_ms),
+                "max.poll.interval.ms": max(round(stall_seconds * 1000), session_ms),
+                # By default, added partitions would go unnoticed for five minutes.
+                "topic.metadata.refresh.interval.ms": session_ms,
+                "metadata.max.age.ms": max(900_000, 3 * session_ms),
             }
         )
+        self._consumer = Consumer(self._consumer_settings)
         self._producer_settings = (
             settings
             | PRODUCER
@@ -53,18 +62,19 @@ class KafkaMember:
         self._in_transaction = False
         self._written: dict[tuple[Topic, int], int] = {}
         self._membership: object = None
+        self._followed: Mapping[int, int] = {}
         self._rebalanced = self._unchecked = False
 
     def join(self, listener: Listener) -> None:
-        self._listener = listener
+        self._listener, self._heard_at = listener, time.monotonic()
         self._consumer.subscribe(
             [self._events], on_assign=self._assigned, on_revoke=self._revoked, on_lost=self._lost
         )
 
     def follow(self, offsets: Mapping[int, int]) -> None:
-        if offsets and self._unchecked:
-            self._log.check_partitions_unchanged()  # new partitions show up as a rebalance
-            self._unchecked = False
+        if offsets:
+            self._check_partitions()
+        self._followed = dict(offsets)
         with attempting("seeking"):
             self._consumer.assign([TopicPartition(self._events, *at) for at in offsets.items()])
 
@@ -74,6 +84,11 @@ class KafkaMember:
             # `consume` with a timeout would wait to fill its batch.
             first = self._consumer.poll(wait_seconds)
             records = [] if first is None else [first, *self._consumer.consume(limit - 1, 0)]
+        if records:
+            self._heard_at = time.monotonic()
+        elif time.monotonic() - self._heard_at > self._quiet_seconds:
+            self._check_connected()
+        self._check_partitions()
         batch: dict[int, list[Message]] = {}
         for record in () if self._rebalanced else records:
             if (error := record.error()) is not None:
@@ -86,7 +101,10 @@ class KafkaMember:
         with attempting("reading our position"):
             position = self._consumer.position([place])[0].offset
             _, end = self._consumer.get_watermark_offsets(place, cached=True)
-        return (position, end) if min(position, end) >= 0 else None
+        if partition not in self._followed or end < 0:
+            return None
+        # The client has no position until it has passed a message or a marker.
+        return max(position, self._followed[partition]), end
 
     def reset(self) -> None:
         # A new producer with the same id makes the broker finish or abort what the old one left.
@@ -126,6 +144,26 @@ class KafkaMember:
 
     def close(self) -> None:
         self._consumer.close()
+        self._producer = None
+
+    def _check_connected(self) -> None:
+        """A consumer that has lost the brokers for good looks like one with nothing to read."""
+        try:
+            self._consumer.list_topics(self._events, timeout=self._quiet_seconds)
+        except KafkaException as error:
+            self._listener.lost()
+            self._consumer.close()
+            self._consumer = Consumer(self._consumer_settings)
+            self._membership, self._followed, self._unchecked = None, {}, False
+            self.join(self._listener)
+            raise failure(error.args[0], "reaching the brokers") from None
+        self._heard_at = time.monotonic()
+
+    def _check_partitions(self) -> None:
+        """Added partitions show up as a rebalance. Refuse them before any is recovered."""
+        if self._unchecked:
+            self._log.check_partitions_unchanged()
+            self._unchecked = False
 
     def _transaction(self) -> Producer:
         assert self._producer is not None
@@ -147,6 +185,7 @@ class KafkaMember:
         # blank metadata through unfenced.
         membership = consumer.consumer_group_metadata()
         self._membership = membership if consumer.memberid() else None
+        self._followed = {}
         consumer.assign([])
         self._listener.assigned([place.partition for place in partitions])
 

@@ -1,6 +1,6 @@
 """Writes events, as a bank's own producer would."""
 
-from confluent_kafka import KafkaError, Message, Producer
+from confluent_kafka import KafkaError, KafkaException, Message, Producer
 
 from paynopay_engine.stream.kafka.clients import PRODUCER, attempting, client_settings, failure
 from paynopay_engine.stream.kafka.log import KafkaLog
@@ -43,6 +43,8 @@ class KafkaPublisher:
             except BufferError:
                 self._producer.poll(0.05)
                 self._raise_failure()
+            except KafkaException as error:
+                raise failure(error.args[0], "publishing") from None
 
     def _failed(self, error: KafkaError | None, _record: Message) -> None:
         self._error = self._error or error
