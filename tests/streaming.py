@@ -81,6 +81,7 @@ class Deployment:
         }
         self.log = KafkaLog(self.connection).open(create=True, partitions=partitions)
         self.workers = []
+        self._publisher = None
 
     def serve(self, *arguments):
         output = self.folder / f"{self.connection.name}-{len(self.workers)}.log"
@@ -91,7 +92,8 @@ class Deployment:
         return paynopay(*arguments, check=check, env=self.environment)
 
     def publish(self, events):
-        publish_lines(map(line, events), KafkaPublisher(self.log))
+        self._publisher = self._publisher or KafkaPublisher(self.log)  # a new one takes 0.5 s
+        publish_lines(map(line, events), self._publisher)
 
     def caught_up(self):
         try:
@@ -112,5 +114,6 @@ class Deployment:
         return list(self.stream(topic))
 
     def close(self):
+        self._publisher = None
         for worker in self.workers:
             worker.kill()
