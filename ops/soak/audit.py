@@ -1,0 +1,109 @@
+"""Compares what workers left in Kafka and Redis with one undisturbed pass over the same events."""
+
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from hashlib import sha256
+from itertools import islice
+
+from paynopay_contracts.decisions import (
+    Decision,
+    Reject,
+    encode_output,
+    parse_decision,
+    parse_reject,
+)
+from paynopay_engine.bundle import Shelf
+from paynopay_engine.core.decider import Bundle
+from paynopay_engine.stream.log import Log, read_span
+from paynopay_engine.stream.partition import Partition
+from paynopay_engine.stream.store import Store, parse_account
+
+Print = tuple[str | int, bytes]  # which output it is, and a hash of all its bytes
+_BATCH = 5_000
+
+
+@dataclass
+class Tally:
+    expected: int = 0
+    lost: int = 0
+    doubled: int = 0
+    different: int = 0  # altered, out of order, or not expected at all
+
+    @property
+    def wrong(self) -> int:
+        return self.lost + self.doubled + self.different
+
+    def compare(self, expected: list[Print], found: Iterable[Print]) -> None:
+        wanted = {key: (rank, digest) for rank, (key, digest) in enumerate(expected)}
+        seen, last = set(), -1
+        for key, digest in found:
+            if key in seen:
+                self.doubled += 1
+                continue
+            seen.add(key)
+            rank, wanted_digest = wanted.get(key, (last, None))
+            self.different += digest != wanted_digest or rank < last
+            last = rank
+        self.expected += len(expected)
+        self.lost += len(wanted.keys() - seen)
+
+
+@dataclass
+class Audit:
+    events: int = 0
+    decided_by: Counter[str] = field(default_factory=Counter)
+    tallies: dict[str, Tally] = field(
+        default_factory=lambda: {name: Tally() for name in ("decisions", "rejects", "accounts")}
+    )
+
+    @property
+    def wrong(self) -> int:
+        return sum(tally.wrong for tally in self.tallies.values())
+
+
+def audit(log: Log, store: Store, bundle: Bundle) -> Audit:
+    """For a log that workers have drained, and that they have since left cleanly.
+
+    The reference is the events topic as it stands, since workers may write events too.
+    """
+    result = Audit()
+    for number in range(log.partitions):
+        spans = log.spans(number)
+        reference = Partition(number, log.partitions, None, bundle, Shelf(None, bundle))
+        decisions: list[Print] = []
+        rejects: list[Print] = []
+        events = read_span(log, "events", number, spans["events"])
+        while batch := list(islice(events, _BATCH)):
+            outcome = reference.engine.process(reference.read(batch)[0])
+            result.events += len(batch)
+            result.decided_by.update(decision.decided_by for decision in outcome.decisions)
+            decisions += (_print(d, encode_output(d)) for d in outcome.decisions)
+            rejects += (_print(r, encode_output(r)) for r in outcome.rejects)
+        found = (data for _, _, data in read_span(log, "decisions", number, spans["decisions"]))
+        result.tallies["decisions"].compare(
+            decisions, (_print(parse_decision(d), d) for d in found)
+        )
+        found = (data for _, _, data in read_span(log, "rejects", number, spans["rejects"]))
+        result.tallies["rejects"].compare(rejects, (_print(parse_reject(d), d) for d in found))
+        _compare_accounts(reference, store, result.tallies["accounts"])
+    return result
+
+
+def _print(output: Decision | Reject, data: bytes) -> Print:
+    key = output.decision_id if isinstance(output, Decision) else output.source_offset
+    return key, sha256(data).digest()
+
+
+def _compare_accounts(reference: Partition, store: Store, tally: Tally) -> None:
+    number, book = reference.number, reference.book
+    tally.expected += len(book.accounts)
+    checkpoint = store.checkpoint(number)
+    if checkpoint is None:
+        tally.lost += len(book.accounts)
+        return
+    stored = store.read({number: (checkpoint.offsets["events"], list(book.accounts))})[number]
+    for account, data in zip(book.accounts.values(), stored, strict=True):
+        tally.lost += data is None
+        tally.different += data is not None and parse_account(data) != account
+    tally.different += checkpoint.exposure != book.exposure

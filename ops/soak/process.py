@@ -1,0 +1,55 @@
+"""One `paynopay serve` process, and what its log and its endpoint say about it."""
+
+import json
+import re
+import signal
+import sys
+import urllib.request
+from collections.abc import Sequence
+from pathlib import Path
+
+from ops.stack.tether import start_tethered
+
+_PAYNOPAY = Path(sys.executable).with_name("paynopay")
+_DIRECT = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+
+
+class WorkerProcess:
+    def __init__(self, options: Sequence[str], log: Path) -> None:
+        self.name, self.log = log.stem, log
+        command = [str(_PAYNOPAY), "serve", "--metrics-port=0", *options]
+        self.process = start_tethered(command, log.parent, log)
+
+    def said(self, pattern: str) -> list[str]:
+        return re.findall(pattern, self.log.read_text(errors="replace"))
+
+    @property
+    def assignments(self) -> list[list[int]]:
+        return [json.loads(found) for found in self.said(r"assigned partitions (\[.*\])")]
+
+    @property
+    def partitions(self) -> list[int]:
+        return [[], *self.assignments][-1]
+
+    def faults(self, pattern: str = "") -> int:
+        return len(self.said(f"{pattern}.*; recovering"))
+
+    def ready(self) -> bool:
+        urls = self.said(r"(http://\S+)/metrics")
+        if not urls:
+            return False
+        try:
+            with _DIRECT.open(f"{urls[0]}/readyz", timeout=60):
+                return True
+        except OSError:  # a 503 among them
+            return False
+
+    def freeze(self) -> None:
+        self.process.send_signal(signal.SIGSTOP)
+
+    def thaw(self) -> None:
+        self.process.send_signal(signal.SIGCONT)
+
+    def kill(self) -> None:
+        self.process.kill()
+        self.process.wait()

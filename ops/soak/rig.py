@@ -1,0 +1,168 @@
+"""Workers on a broker and a Redis that are ours to break."""
+
+import subprocess
+import time
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import closing
+from itertools import count
+from pathlib import Path
+
+import redis
+from confluent_kafka import TopicPartition
+
+from ops.soak.load import Load
+from ops.soak.process import WorkerProcess
+from ops.stack import Kafka, Redis
+from paynopay_contracts.errors import PaynopayError
+from paynopay_engine.stream.connection import Connection
+from paynopay_engine.stream.kafka.clients import attempting
+from paynopay_engine.stream.kafka.log import KafkaLog, outsider
+from paynopay_engine.stream.log import LogError
+from paynopay_engine.stream.redis_store import RedisStore
+
+SESSION_SECONDS = 2
+_PATIENCE_SECONDS = 300  # only so that a failure does not hang
+
+
+class SoakFailed(PaynopayError):
+    """A worker did what it must not, or a fault did not take hold."""
+
+
+class Rig:
+    def __init__(
+        self, folder: Path, kafka: Kafka, server: Redis, bundle: Path, partitions: int
+    ) -> None:
+        self.folder, self.kafka, self.redis = folder, kafka, server
+        self.connection = Connection.of(kafka=kafka.address, redis=server.url, name="soak")
+        self.log = KafkaLog(self.connection).open(create=True, partitions=partitions)
+        self.store = RedisStore(self.connection)
+        self.workers: list[WorkerProcess] = []
+        self.load: Load | None = None
+        self.old_snapshot, self.old_offsets = b"", [0]
+        self._numbers = count(1)
+        self._options = [
+            f"--kafka={kafka.address}",
+            f"--redis={server.url}",
+            f"--name={self.connection.name}",
+            f"--bundle={bundle}",
+            f"--session-seconds={SESSION_SECONDS}",
+            "--cache-accounts=100",  # so that most accounts come back through Redis
+        ]
+
+    def begin(self, feed: Iterator[bytes], per_second: int) -> Load:
+        """Two workers under load, and a snapshot of Redis to go back to."""
+        self.start_worker()
+        self.start_worker()
+        self.load = Load(self.log, feed, per_second)
+        self.settle()
+        self.until("a checkpoint of every partition", lambda: all(self.saved_offsets()))
+        self.old_snapshot = self.snapshot().read_bytes()
+        self.old_offsets = self.saved_offsets()  # read after the snapshot, so at least as new
+        return self.load
+
+    def finish(self) -> None:
+        """Stop the load, let the workers drain it, and stop them."""
+        if self.load:
+            self.load.stop()
+        self.until("the last event", lambda: self.committed() == self.ends())
+        self.settle_group()
+        self.stop_workers(*self.workers)
+
+    def close(self) -> None:
+        for worker in self.workers:
+            worker.kill()
+        if self.load:
+            self.load.stop()
+
+    def start_worker(self) -> WorkerProcess:
+        log = self.folder / f"worker-{next(self._numbers)}.log"
+        self.workers.append(WorkerProcess(self._options, log))
+        return self.workers[-1]
+
+    def stop_workers(self, *workers: WorkerProcess) -> None:
+        for worker in workers:
+            worker.process.terminate()
+        for worker in workers:
+            try:
+                code = worker.process.wait(_PATIENCE_SECONDS)
+            except subprocess.TimeoutExpired:
+                raise SoakFailed(f"{worker.name} did not stop on SIGTERM") from None
+            if code != 0:
+                raise _exited(worker)
+            self.workers.remove(worker)
+
+    def until(self, what: str, condition: Callable[[], object]) -> None:
+        deadline = time.monotonic() + _PATIENCE_SECONDS
+        while not _holds(condition):
+            if self.load:
+                self.load.check()
+            for worker in self.workers:
+                if worker.process.poll() is not None:
+                    raise _exited(worker)
+            if time.monotonic() > deadline:
+                raise SoakFailed(f"waited {_PATIENCE_SECONDS} s in vain for {what}")
+            time.sleep(0.05)
+
+    def settle_group(self, *workers: WorkerProcess) -> None:
+        """Wait until these workers, or all, share the partitions and are ready."""
+        team = workers or self.workers
+
+        def shared() -> bool:
+            held = [worker.partitions for worker in team]
+            each_once = sorted(n for some in held for n in some) == list(range(self.log.partitions))
+            return all(held) and each_once and all(worker.ready() for worker in team)
+
+        self.until("the workers to share the partitions and be ready", shared)
+
+    def settle(self, *workers: WorkerProcess) -> None:
+        """The same, and then until they have committed an event newer than all there are now."""
+        self.settle_group(*workers)
+        for number, end in enumerate(self.ends()):
+
+            def passed(number: int = number, end: int = end) -> bool:
+                offset = self.log.committed(number)
+                return isinstance(offset, int) and offset > end
+
+            self.until(f"partition {number} to catch up", passed)
+
+    def ends(self) -> list[int]:
+        return [self.log.spans(n)["events"].stop for n in range(self.log.partitions)]
+
+    def committed(self) -> list[int | str | None]:
+        return [self.log.committed(n) for n in range(self.log.partitions)]
+
+    def saved_offsets(self) -> list[int]:
+        checkpoints = map(self.store.checkpoint, range(self.log.partitions))
+        return [checkpoint.offsets["events"] if checkpoint else 0 for checkpoint in checkpoints]
+
+    def holds_open_decisions(self, partitions: Iterable[int]) -> bool:
+        """Whether one of these has decisions in a transaction that has not ended."""
+        with closing(outsider(self.connection, {})) as consumer, attempting("reading the ends"):
+            for number in partitions:
+                end = self.log.spans(number)["decisions"].stop
+                place = TopicPartition(self.connection.topic("decisions"), number)
+                # To a read_committed consumer, the partition ends at its first open transaction.
+                if consumer.get_watermark_offsets(place, timeout=30)[1] < end:
+                    return True
+        return False
+
+    def tell_redis(self, command: str) -> None:
+        with redis.Redis.from_url(self.redis.url) as client:
+            client.execute_command(command)
+
+    def snapshot(self) -> Path:
+        self.tell_redis("SAVE")
+        return self.redis.folder / "dump.rdb"
+
+
+def _holds(condition: Callable[[], object]) -> bool:
+    try:
+        return bool(condition())
+    except LogError:  # a broker that has just come back
+        return False
+
+
+def _exited(worker: WorkerProcess) -> SoakFailed:
+    ending = worker.log.read_text(errors="replace").splitlines()[-8:]
+    code = worker.process.returncode
+    return SoakFailed("\n  ".join([f"{worker.name} exited with code {code}:", *ending]))

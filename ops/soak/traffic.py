@@ -1,0 +1,90 @@
+"""An endless, seeded feed with all that a real one brings: repeats, lateness and rubbish."""
+
+import json
+import random
+from collections import deque
+from collections.abc import Iterator
+from datetime import UTC, datetime, timedelta
+from itertools import count
+from typing import Any
+
+Fields = dict[str, Any]
+
+_START = datetime(2000, 1, 3, tzinfo=UTC)
+_DAYS_LATE = [0.0] * 46 + [0.5, 3, 30, 45]
+
+
+def traffic(seed: int, accounts: int) -> Iterator[bytes]:
+    """About one event a day for each account, so that windows fill and ids expire."""
+    bank = _Bank(random.Random(seed), accounts)
+    for number in count():
+        yield bank.next_line(number)
+
+
+class _Bank:
+    def __init__(self, rng: random.Random, accounts: int) -> None:
+        self._rng = rng
+        self._balances = [100_00] * accounts
+        # Items stay open for a day or so, which makes later decisions depend on earlier ones.
+        self._open: list[tuple[int, Fields]] = []
+        self._recent: deque[bytes] = deque([b"[]"], maxlen=5 * accounts)
+
+    def next_line(self, number: int) -> bytes:
+        rng = self._rng
+        roll, account = rng.random(), rng.randrange(len(self._balances))
+        if roll < 0.04:
+            return rng.choice(self._recent)
+        if roll < 0.045:
+            return rng.choice(
+                [b"{not json", b"\xff\xfe", self._recent[-1] + b"," + self._recent[0]]
+            )
+        if roll < 0.055:
+            fields = self._refusable(number, account)
+        elif roll < 0.08:
+            fields = {"type": "account", "attributes": {"risk": rng.choice([None, 1, 5, 9])}}
+        elif roll < 0.25:
+            owed = max(0, -self._balances[account])
+            change = rng.randrange(1, 300_00) + owed if roll < 0.2 else -rng.randrange(1, 100_00)
+            fields = self._posting(number, account, change)
+        elif roll < 0.64 and len(self._open) > len(self._balances) // 2:
+            account, item = self._open.pop(rng.randrange(len(self._open)))
+            fields = self._settlement(number, account, item)
+        else:
+            fields = self._request(number, account)
+            self._open.append((account, fields))
+        time = _START + timedelta(days=number / len(self._balances) - rng.choice(_DAYS_LATE))
+        line = json.dumps({"account_id": f"účet-{account}", "time": time.isoformat()} | fields)
+        self._recent.append(line.encode())
+        return self._recent[-1]
+
+    def _request(self, number: int, account: int) -> Fields:
+        return {
+            "type": "debit_request",
+            "item_id": f"i{number}",
+            "amount_minor": self._rng.randrange(1, 200_00),
+            "currency": "EUR",
+            "item_type": self._rng.choice(["cheque", "direct_debit", "transfer"]),
+            "available_minor": self._balances[account],
+            "force_pay": self._rng.random() < 0.01,
+        }
+
+    def _posting(self, number: int, account: int, amount_minor: int) -> Fields:
+        self._balances[account] += amount_minor
+        return {
+            "type": "posting",
+            "posting_id": f"p{number}",
+            "amount_minor": amount_minor,
+            "currency": "EUR",
+            "available_minor": self._balances[account],
+        }
+
+    def _settlement(self, number: int, account: int, item: Fields) -> Fields:
+        named = {"item_id": item["item_id"]}
+        if item["amount_minor"] > self._balances[account] and self._rng.random() < 0.15:
+            return named | {"type": "item_closed", "outcome": "returned"}
+        return named | self._posting(number, account, -item["amount_minor"])
+
+    def _refusable(self, number: int, account: int) -> Fields:
+        """Events that parse, so that recovery can only know to skip them from their rejects."""
+        flaws: list[Fields] = [{"currency": "USD"}, {"time": "2099-01-01T00:00:00Z"}]
+        return self._request(number, account) | self._rng.choice(flaws)

@@ -1,0 +1,44 @@
+"""The soak's comparison must be able to fail."""
+
+from itertools import islice
+
+import pytest
+
+from ops.soak.audit import audit
+from ops.soak.traffic import traffic
+from paynopay_engine.stream.embedded import Embedded
+from paynopay_engine.stream.publishing import publish_lines
+from tests.bank import rules_only
+
+HARMS = {
+    "lost": lambda records: records[1:],
+    "doubled": lambda records: [records[0], *records],
+    "altered": lambda records: [(0, records[0][1] + b" ", records[0][2]), *records[1:]],
+    "swapped": lambda records: [records[1], records[0], *records[2:]],
+}
+
+
+@pytest.fixture
+def drained():
+    embedded = Embedded(rules_only(), partitions=1)
+    publish_lines(islice(traffic(seed=1, accounts=10), 1_000), embedded.log)
+    embedded.drain()
+    embedded.worker.close()
+    assert audit(embedded.log, embedded.store, rules_only()).wrong == 0
+    return embedded
+
+
+@pytest.mark.parametrize("topic", ["decisions", "rejects"])
+@pytest.mark.parametrize("harm", HARMS)
+def test_the_audit_finds_one_harmed_output(drained, topic, harm):
+    drained.log.records[topic, 0] = HARMS[harm](drained.log.records[topic, 0])
+    result = audit(drained.log, drained.store, rules_only())
+    counted_as = harm if harm in ("lost", "doubled") else "different"
+    assert getattr(result.tallies[topic], counted_as) == result.wrong == 1
+
+
+def test_the_audit_finds_a_lost_account_and_a_changed_one(drained):
+    stored = drained.store.partitions[0].accounts
+    stored["účet-0"] = stored.pop("účet-1")
+    tally = audit(drained.log, drained.store, rules_only()).tallies["accounts"]
+    assert (tally.expected, tally.lost, tally.different) == (10, 1, 1)

@@ -1,0 +1,35 @@
+"""Real workers under load meet the soak's faults, one after another on one broker."""
+
+import random
+from contextlib import closing
+
+from ops.soak import faults
+from ops.soak.audit import audit
+from ops.soak.broker import RestartableKafka
+from ops.soak.rig import Rig
+from ops.soak.traffic import traffic
+from ops.stack import Redis
+from tests.bank import POLICY, with_model
+
+FEE = '[[fee]]\nid = "paid-item"\non = "pay"\namount_minor = 10_00\n'
+# A broker is slow to start, so of its two faults the gentler is left to the soak.
+FAULTS = [fault for fault in faults.FAULTS if fault is not faults.broker_restarted]
+
+
+def test_no_fault_of_a_worker_the_broker_or_redis_loses_doubles_or_changes_a_decision(
+    start_server, tmp_path
+):
+    weights = {"shortfall_minor": -1e-4, "credits_30d_minor": 1e-5}
+    bundle = with_model(tmp_path / "bundle", POLICY + FEE, weights, 3)
+    kafka = start_server(RestartableKafka(tmp_path / "kafka"))
+    server = start_server(Redis(tmp_path / "redis"))
+    with closing(Rig(tmp_path, kafka, server, tmp_path / "bundle", partitions=3)) as rig:
+        load, rng = rig.begin(traffic(seed=1, accounts=200), per_second=500), random.Random(1)
+        for fault in FAULTS:
+            fault(rig, rng)
+        rig.finish()
+        result = audit(rig.log, rig.store, bundle)
+    assert result.wrong == 0, result
+    assert result.events >= load.sent
+    assert result.decided_by["model"]
+    assert all(tally.expected for tally in result.tallies.values())
