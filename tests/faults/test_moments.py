@@ -1,5 +1,7 @@
 """Faults that need an exact moment, which a worker stepped by the test can be given."""
 
+import threading
+
 import pytest
 import redis
 from confluent_kafka import KafkaError, KafkaException, Producer
@@ -42,6 +44,33 @@ def test_a_commit_error_that_is_neither_abortable_nor_fatal_loses_and_doubles_no
             bank.publish(half)
             inline.drain()
         assert faults(inline, "kafka") == 1
+    assert by_account(bank.read("decisions")) == by_account(run(EVENTS).decisions)
+
+
+def test_a_client_call_that_outstays_its_timeout_does_not_hang_the_worker(bank, monkeypatch):
+    stuck, released, returned = threading.Event(), threading.Event(), threading.Event()
+
+    class Hanging(Producer):
+        def send_offsets_to_transaction(self, offsets, membership, timeout):
+            if stuck.is_set():
+                return super().send_offsets_to_transaction(offsets, membership, timeout)
+            stuck.set()
+            released.wait(120)
+            try:
+                return super().send_offsets_to_transaction(offsets, membership, timeout)
+            finally:
+                returned.set()
+
+    monkeypatch.setattr(member, "Producer", Hanging)
+    monkeypatch.setattr(member, "TIMEOUT_SECONDS", 1)
+    with InlineWorker(bank, POLICY) as inline:
+        bank.publish(EVENTS[:2])
+        inline.drain()
+        assert (stuck.is_set(), returned.is_set()) == (True, False)
+        released.set()
+        assert returned.wait(120)
+        bank.publish(EVENTS[2:])
+        inline.drain()
     assert by_account(bank.read("decisions")) == by_account(run(EVENTS).decisions)
 
 

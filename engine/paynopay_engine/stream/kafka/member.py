@@ -1,8 +1,10 @@
 """A worker's consumer and its transactional producer."""
 
+import threading
 import time
 import uuid
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import Future
 from functools import partial
 
 import confluent_kafka
@@ -19,6 +21,20 @@ from paynopay_engine.stream.kafka.clients import (
 )
 from paynopay_engine.stream.kafka.log import KafkaLog
 from paynopay_engine.stream.log import Listener, LogError, Message, Outgoing, Topic
+
+
+def _within(seconds: float, call: Callable[[], object]) -> None:
+    """Raise TimeoutError, and leave the call behind, if it has not returned in time."""
+    outcome: Future[object] = Future()
+
+    def run() -> None:
+        try:
+            outcome.set_result(call())
+        except Exception as error:
+            outcome.set_exception(error)
+
+    threading.Thread(target=run, daemon=True).start()
+    outcome.result(seconds)
 
 
 class KafkaMember:
@@ -132,9 +148,14 @@ class KafkaMember:
         note = str(self._log.partitions)
         places = [TopicPartition(self._events, *at, metadata=note) for at in offsets.items()]
         with attempting("committing offsets"):
-            self._transaction().send_offsets_to_transaction(
-                places, self._membership, TIMEOUT_SECONDS
-            )
+            send = self._transaction().send_offsets_to_transaction
+            try:
+                # librdkafka ignores its timeout if the group's coordinator has just gone away. The
+                # call left behind can do no harm: nothing commits its transaction.
+                _within(TIMEOUT_SECONDS, partial(send, places, self._membership, TIMEOUT_SECONDS))
+            except TimeoutError:
+                self._producer = None
+                raise LogError("Kafka: committing offsets failed: no answer") from None
 
     def commit(self) -> dict[tuple[Topic, int], int]:
         with attempting("committing"):
