@@ -36,11 +36,25 @@ _FEATURES_SCHEMA = {
 NO_FEATURES = msgspec.Raw(b"null")
 
 
-class Fee(Struct, gc=False):
-    """One line of what the customer is charged."""
+class Fee(Struct, frozen=True, gc=False):
+    """One line of the tariff on one item. The customer pays the amount and the tax."""
 
     id: str
     amount_minor: int
+    tax_rate: float = 0.0
+    tax_minor: int = 0
+    waived_minor: int = 0
+    waiver: Annotated[str | None, Meta(description="Why some or all of it was waived.")] = None
+
+
+class OpenReview(Struct, gc=False):
+    """What an officer needs. Caps may yet lower the fees, and nothing raises them."""
+
+    deadline: datetime
+    default: Literal["pay", "return"]
+    fees_if_paid: list[Fee]
+    fees_if_returned: list[Fee]
+    return_code: str
 
 
 class Decision(Struct, kw_only=True, gc=False):
@@ -65,8 +79,13 @@ class Decision(Struct, kw_only=True, gc=False):
     expected_pay_minor: int | None = None
     expected_return_minor: int | None = None
     fees: list[Fee] = []
+    total_fees_minor: int = 0
     return_code: str | None = None
+    review: OpenReview | None = None
+    officer: str | None = None
     reasons: list[str]
+    customer_message: str
+    deposit_to_cover_minor: int
     bundle_id: str
     source_partition: int
     source_offset: int

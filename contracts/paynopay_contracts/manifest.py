@@ -5,6 +5,8 @@ from typing import Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
+HORIZON = 22  # business days in which to be back in credit, unless a model is trained for another
+
 MODEL_FILE = "model.onnx"
 POLICY_FILE = "policy.toml"
 MANIFEST_FILE = "manifest.json"
@@ -62,7 +64,9 @@ class Manifest(_Part):
     family: str
     currency: str
     time_zone: str = Field(description="The zone whose days the features were counted in.")
-    horizon_business_days: int = Field(22, description="The time in which an item counts as cured.")
+    horizon_business_days: int = Field(
+        HORIZON, description="The time in which an item counts as cured."
+    )
     features: list[Feature] = Field(min_length=1)
     calibration: Calibration
     training: TrainingData

@@ -1,12 +1,11 @@
 """A bank's policy, as written in `policy.toml`."""
 
-from collections import Counter
-from datetime import date
-from typing import Annotated, Literal, Self
+from datetime import date, time
+from typing import Annotated, Literal
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_validator
+from pydantic import AfterValidator, AwareDatetime, BaseModel, BeforeValidator, ConfigDict, Field
 
-from paynopay_contracts.decisions import BUILT_IN_DECIDERS
+from paynopay_contracts.decisions import Action
 from paynopay_contracts.money import EXPONENTS, MAX_MINOR
 
 
@@ -16,69 +15,208 @@ def _known_currency(code: str) -> str:
     return code
 
 
+def _from_iso_text(kind: type[date] | type[time], example: str) -> BeforeValidator:
+    def read(value: object) -> object:
+        try:
+            return kind.fromisoformat(value) if isinstance(value, str) else value
+        except ValueError:
+            raise ValueError(f"{value!r} is not written like {example}") from None
+
+    return BeforeValidator(read)
+
+
+def _without_zone(value: time) -> time:
+    if value.tzinfo:
+        raise ValueError("give the local time alone: its zone is calendar.time_zone")
+    return value
+
+
 Currency = Annotated[str, AfterValidator(_known_currency)]
 Minor = Annotated[int, Field(ge=0, le=MAX_MINOR)]
 Share = Annotated[float, Field(ge=0, le=1)]
 Name = Annotated[str, Field(min_length=1, max_length=64)]
+Sentence = Annotated[str, Field(min_length=1, max_length=1_000)]
+Source = Annotated[str, Field(min_length=1, max_length=10_000)]
+Day = Annotated[date, _from_iso_text(date, "2026-01-31")]
+TimeOfDay = Annotated[time, _from_iso_text(time, "15:30"), AfterValidator(_without_zone)]
+Names = Annotated[
+    list[str],
+    Field(min_length=1),
+    BeforeValidator(
+        lambda value: [value] if isinstance(value, str) else value,
+        json_schema_input_type=str | list[str],
+    ),
+]
+ReviewDefault = Literal["pay", "return", "model"]
 
 
-class _Table(BaseModel):
+class Table(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, strict=True, allow_inf_nan=False)
 
 
-class Limits(_Table):
-    max_overdraft_minor: Minor | None = Field(
-        None, description="Return an item when its amount less the balance used is more than this."
+class Selected(Table):
+    """Applies to the items that match every selector given."""
+
+    segment: Names | None = Field(None, description="The account's attribute `segment`.")
+    product: Names | None = Field(None, description="The account's attribute `product`.")
+    item_type: Names | None = None
+    currency: Currency | None = None
+    from_: Day | None = Field(None, alias="from", description="The first day of requests.")
+    until: Day | None = Field(None, description="The last day of requests.")
+
+
+class Limits(Table):
+    max_overdraft_minor: Minor | Source | None = Field(
+        None,
+        description="Return an item when its amount less the balance used is more than this:"
+        " a number, or an expression in CEL.",
     )
+    if_unknown_minor: Minor = Field(0, description="The limit when its expression has no value.")
 
 
-class Economics(_Table):
+class Economics(Table):
+    method: Literal["expected_value", "cutoff", "benefit_matrix"] = "expected_value"
     interest_rate: Share = Field(0.18, description="Earned on an overdraft, a year.")
     funding_rate: Share = Field(0.03, description="What the money costs the bank, a year.")
     expected_days: float = Field(10, ge=0, le=3650, description="How long an overdraft lasts.")
     loss_given_default: Share = 0.6
     wrong_return_cost_minor: Minor = Field(500, description="The cost of returning a good item.")
+    cutoff: Share = Field(0.95, description="For `cutoff`: pay from this chance of cure.")
+    uncollected_fee_cost: Share = Field(
+        0.04, description="For `benefit_matrix`: the share of an unpaid fee that the bank loses."
+    )
 
 
-class Calendar(_Table):
-    time_zone: str = Field("UTC", description="An IANA name. Days begin and end in this zone.")
-    holidays: list[str] = Field([], description="`TARGET`, or countries such as `PT` or `GB-SCT`.")
-    extra_days: list[date] = Field([], description="Further days that are not business days.")
+class Review(Table):
+    probability_from: Share | None = Field(None, description="Review from this chance of cure…")
+    probability_below: Share | None = Field(None, description="…up to this one.")
+    values_within_minor: Minor | None = Field(
+        None, description="Review when the two expected values are this close."
+    )
+    cut_off: TimeOfDay = Field(time(16), description="The deadline is the next, on a business day.")
+    extra_business_days: int = Field(0, ge=0, le=20, description="Move it on by this many.")
+    default: ReviewDefault = Field("return", description="What happens at the deadline.")
 
 
-class Fee(_Table):
+class ReturnCodes(Table):
+    insufficient_funds: Name = "AM04"
+    other: Name = Field("MS03", description="When a mandatory rule returns an item.")
+
+
+class Wording(Table):
+    """What a customer may be told. {amount}, {deposit} and {fees} are filled in."""
+
+    paid: Sentence = "We paid {amount} from your account."
+    paid_overdrawn: Sentence = (
+        "We paid {amount}, although your balance did not cover it."
+        " A deposit of {deposit} would have covered it."
+    )
+    returned: Sentence = (
+        "We could not pay {amount}, because your balance did not cover it."
+        " A deposit of {deposit} would have covered it."
+    )
+    refused: Sentence = "We could not pay {amount}. Please contact us."
+    in_review: Sentence = "We are looking at a payment of {amount} from your account."
+    fees: Sentence = "The charge for this is {fees}."
+
+
+class Settings(Table):
+    """What a scope can change."""
+
+    fallback: Literal["pay", "return"] = Field("return", description="When no model can speak.")
+    limits: Limits = Limits()
+    economics: Economics = Economics()
+    review: Review = Review()
+    return_codes: ReturnCodes = ReturnCodes()
+    wording: Wording = Wording()
+
+
+class Scope(Settings, Selected):
+    """Changes the settings that it names. Where scopes overlap, the later in the file wins."""
+
+    id: Name
+
+
+class Fee(Selected):
     """Charged only on an item that the balance does not cover."""
 
     id: Name
     on: Literal["pay", "return"]
     amount_minor: int = Field(ge=0, le=10**9)
+    per: Literal["item", "month"] = "item"
+    tax_rate: Share = 0
+    de_minimis_minor: Minor = Field(0, description="No fee on an overdraft up to this.")
+    first_presentment_only: bool = False
+    needs_opt_in: Name | None = Field(None, description="An attribute that must be true.")
 
 
-class Rule(_Table):
+class Cap(Selected):
+    """The most that an account is charged in a calendar day or month, before tax."""
+
     id: Name
-    when: str = Field(description="A condition in CEL.")
-    action: Literal["pay", "return"]
+    per: Literal["day", "month"]
+    max_minor: Minor | None = None
+    max_count: int | None = Field(None, ge=0)
+    fees: Names | None = Field(None, description="The ids of the fees that count. All by default.")
+
+
+class Rule(Selected):
+    id: Name
+    when: Source = Field(description="A condition in CEL.")
+    action: Literal["pay", "return", "review", "waive"]
     mandatory: bool = Field(False, description="Ranks above funds and limits.")
+    reason: Sentence | None = Field(None, description="For staff, in place of the condition.")
+    return_code: Name | None = Field(None, description="For `return`.")
+    default: ReviewDefault | None = Field(None, description="For `review`.")
+    fees: Names | None = Field(None, description="For `waive`: the ids. All by default.")
 
 
-class Policy(_Table):
+class Calendar(Table):
+    time_zone: str = Field("UTC", description="An IANA name. Days begin and end in this zone.")
+    holidays: list[str] = Field([], description="`TARGET`, or countries such as `PT` or `GB-SCT`.")
+    extra_days: list[Day] = Field([], description="Further days that are not business days.")
+
+
+class Expected(Table):
+    action: Action
+    decided_by: str | None = None
+    fees: dict[str, int] | None = Field(None, description="Every fee charged, by id, before tax.")
+    total_fees_minor: int | None = None
+    expected_pay_minor: int | None = None
+    expected_return_minor: int | None = None
+    return_code: str | None = None
+    deposit_to_cover_minor: int | None = None
+    customer_message: str | None = None
+    deadline: AwareDatetime | None = None
+
+
+class Example(Table):
+    """An item and the decision that it must get."""
+
+    name: Sentence
+    account: Name | None = Field(None, description="Examples on one account follow each other.")
+    time: AwareDatetime | None = None
+    item_type: Name = "direct_debit"
+    amount_minor: int = Field(gt=0, le=MAX_MINOR)
+    available_minor: int = Field(ge=-MAX_MINOR, le=MAX_MINOR)
+    currency: Currency | None = None
+    presentment: int = Field(1, ge=1)
+    force_pay: bool = False
+    attributes: dict[str, bool | int | float | str] = {}
+    features: dict[str, float] = Field({}, description="The rest are those of a new account.")
+    probability: Share | None = Field(None, description="What the model says, if it speaks.")
+    expect: Expected
+
+
+class Policy(Settings):
     format_version: Literal[1] = 1
     currency: Currency
-    fallback: Literal["pay", "return"] = Field("return", description="When no model can speak.")
-    min_history_days: int = Field(30, ge=0, description="The model speaks only after this many.")
-    limits: Limits = Limits()
-    economics: Economics = Economics()
+    min_history_days: int = Field(
+        30, ge=0, le=365, description="The model speaks only after this many."
+    )
     calendar: Calendar = Calendar()
+    scope: list[Scope] = []
     fee: list[Fee] = []
+    cap: list[Cap] = []
     rule: list[Rule] = []
-
-    @model_validator(mode="after")
-    def _ids_are_distinct(self) -> Self:
-        for kind, tables in (("fee", self.fee), ("rule", self.rule)):
-            for name, uses in Counter(table.id for table in tables).items():
-                if uses > 1:
-                    raise ValueError(f"{uses} {kind}s have the id {name!r}: give each its own")
-        for rule in self.rule:
-            if rule.id in BUILT_IN_DECIDERS:
-                raise ValueError(f"the rule id {rule.id!r} is one of the engine's own: rename it")
-        return self
+    example: list[Example] = []

@@ -74,7 +74,7 @@ def load_bundle(folder: Path) -> Bundle:
         names = [name for name in _CONTENT if any(name.encode() in line for line in differing)]
         raise PaynopayError(
             f"{folder} was altered after it was made ({', '.join(names) or CHECKSUMS_FILE}):"
-            " restore it, or make a new bundle"
+            " restore it. To change its policy, make a new bundle with `paynopay policy apply`."
         )
     return _assemble(files, folder)
 

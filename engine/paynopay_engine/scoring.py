@@ -92,7 +92,7 @@ class Columns:
 
 class Model:
     def __init__(self, manifest: Manifest, model: bytes) -> None:
-        self.manifest = manifest
+        self.manifest, self.onnx = manifest, model
         self.columns = Columns(manifest.features)
         references = manifest.reference_rows
         try:

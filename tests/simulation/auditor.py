@@ -5,15 +5,30 @@ It keeps every event, and works each answer out from the whole list.
 
 import json
 import math
-from datetime import datetime, timedelta
+from datetime import UTC, datetime, time, timedelta
 
-LIMIT, FEE = 400_00, 10_00
+LIMIT, FEE, DAY_CAP, MONTH_CAP = 400_00, 10_00, 15_00, 32_00
 POLICY = f"""
 currency = "EUR"
 fallback = "return"
 
 [limits]
 max_overdraft_minor = {LIMIT}
+
+[review]
+probability_from = 0.8
+probability_below = 0.9
+default = "pay"
+
+[[cap]]
+id = "day"
+per = "day"
+max_minor = {DAY_CAP}
+
+[[cap]]
+id = "month"
+per = "month"
+max_minor = {MONTH_CAP}
 
 [[fee]]
 id = "paid-item"
@@ -42,6 +57,13 @@ def settles(event):
     return event["type"] == "item_closed" or (pays and event.get("category") != "fee")
 
 
+def deadline_of(request):
+    deadline = datetime.combine(request["time"].date(), time(16), UTC)
+    while deadline <= request["time"] or deadline.weekday() > 4:
+        deadline += timedelta(days=1)
+    return deadline
+
+
 class Account:
     def __init__(self):
         self.events, self.decisions = [], []
@@ -62,6 +84,8 @@ class Account:
 
     def take(self, event):
         """What becomes of the event: rejected, repeat, applied or decided."""
+        if event["type"] in ("override", "clock"):
+            return self.answer(event)
         kind, clock = event["type"], self.of("debit_request", "posting", "item_closed")
         if kind == "posting":
             known = [e for e in self.of(kind) if e["posting_id"] == event["posting_id"]]
@@ -86,19 +110,58 @@ class Account:
             by = "balance_seq" if both else "time"
             if newest is None or event[by] >= newest[by]:
                 newest = event
-        settled = {item_of(event) for event in self.events if settles(event)}
         reserved = sum(
-            decision["amount_minor"] + sum(fee["amount_minor"] for fee in decision["fees"])
-            for decision in self.decisions
-            if decision["action"] == "pay" and item_of(decision) not in settled
+            decision["amount_minor"] + decision["total_fees_minor"]
+            for decision in self.standing().values()
+            if decision["action"] != "return"
         )
         return newest["available_minor"] - reserved
+
+    def standing(self):
+        """The last decision on each item that the bank has not yet posted or closed."""
+        settled = {item_of(event) for event in self.events if settles(event)}
+        return {item_of(d): d for d in self.decisions if item_of(d) not in settled}
+
+    def request_of(self, decision):
+        return next(e for e in self.of("debit_request") if item_of(e) == item_of(decision))
+
+    def fee(self, request):
+        day = request["time"].date()
+        charges = [
+            (self.request_of(d)["time"].date(), d["total_fees_minor"]) for d in self.decisions
+        ]
+        today = sum(fee for on, fee in charges if on == day)
+        month = sum(fee for on, fee in charges if (on.year, on.month) == (day.year, day.month))
+        return min(FEE, DAY_CAP - today, MONTH_CAP - month)
+
+    def answer(self, event):
+        review = self.standing().get(item_of(event))
+        if not review or review["action"] != "review" or event.get("revision", 1) != 1:
+            return "rejected" if event["type"] == "override" else "applied"
+        request = self.request_of(review)
+        if event["type"] == "clock" and event["time"] < deadline_of(request):
+            return "applied"
+        action = event.get("action", "pay")
+        self.decisions.append(
+            review
+            | {
+                "revision": 2,
+                "action": action,
+                "decided_by": "override" if event["type"] == "override" else "deadline",
+                "total_fees_minor": self.fee(request) if action == "pay" else 0,
+                "source_offset": event["offset"],
+            }
+        )
+        return "decided"
 
     def decide(self, request):
         amount, balance = request["amount_minor"], self.balance(request)
         overdraft = max(0, -(balance - amount)) - max(0, -balance)
         chance = round(1 / (1 + math.exp(-request["attributes"]["odds"])), 6)
-        pay = chance * (FEE + overdraft * 0.15 * 10 / 365) - (1 - chance) * 0.6 * overdraft
+        pay = (
+            chance * (self.fee(request) + overdraft * 0.15 * 10 / 365)
+            - (1 - chance) * 0.6 * overdraft
+        )
         if before := self.about(request):
             verdict, overdraft = (
                 ("pay" if before[-1]["type"] == "posting" else "return", "settled"),
@@ -114,6 +177,8 @@ class Account:
             verdict = "return", "limit"
         elif request["item_type"] == "transfer":
             verdict = "return", "no-transfers"
+        elif 0.8 <= chance < 0.9:
+            verdict = "review", "model"
         else:
             verdict = "pay" if pay >= -chance * 5_00 else "return", "model"
         charged = overdraft and verdict[0] == "pay"
@@ -127,7 +192,7 @@ class Account:
                 "decided_by": verdict[1],
                 "balance_used_minor": balance,
                 "added_overdraft_minor": overdraft,
-                "fees": [{"id": "paid-item", "amount_minor": FEE}] if charged else [],
+                "total_fees_minor": self.fee(request) if charged else 0,
                 "source_offset": request["offset"],
             }
         )
@@ -149,6 +214,4 @@ def audit(events):
             fates[partition, offset] = accounts.setdefault(event["account_id"], Account()).take(
                 event
             )
-    return fates, {
-        name: account.decisions for name, account in accounts.items() if account.decisions
-    }
+    return fates, accounts

@@ -4,6 +4,7 @@ import json
 import os
 import random
 from collections import Counter
+from unittest import mock
 
 import pytest
 
@@ -11,6 +12,7 @@ from paynopay_contracts.errors import PaynopayError
 from paynopay_engine.core.book import Book
 from paynopay_engine.core.engine import Engine
 from paynopay_engine.stream.memory import MemoryLog, MemoryMember, MemoryStore
+from paynopay_engine.stream.partition import Partition
 from paynopay_engine.stream.recovery import Published
 from paynopay_engine.stream.store import parse_account
 from tests.bank import by_account, chance, run, told_the_chance, untidy_events
@@ -27,10 +29,15 @@ def bundle(tmp_path_factory):
 
 
 def events_for(seed):
-    rng, events = random.Random(seed), untidy_events(seed, 150, accounts=6, days=70)
-    for event in events:
-        if isinstance(event, dict) and event["type"] == "debit_request":
-            event["attributes"] = chance(rng.choice([0.3, 0.7, 0.85, 0.95, 0.99]))
+    rng = random.Random(seed)
+    events = untidy_events(seed, 150, accounts=6, days=70 if seed % 2 else 6)
+    for event in [e for e in events if isinstance(e, dict) and e["type"] == "debit_request"]:
+        event["attributes"] = chance(rng.choice([0.3, 0.7, 0.85, 0.85, 0.95, 0.99]))
+        if rng.random() < 0.3:
+            answer = {key: event[key] for key in ("account_id", "time", "item_id")}
+            answer["presentment"] = event.get("presentment", 1)
+            answer |= {"type": "override", "revision": 1, "action": rng.choice(["pay", "return"])}
+            events.insert(events.index(event) + rng.randint(0, 6), answer)
     return events
 
 
@@ -44,14 +51,16 @@ def simulate(seed, bundle):
     def places(outputs):
         return sorted((output["source_partition"], output["source_offset"]) for output in outputs)
 
-    fates, expected = auditor.audit(events)
+    fates, accounts = auditor.audit(events)
     assert len(fates) >= len(sent)
     assert len({decision["decision_id"] for decision in decisions}) == len(decisions)
     assert places(decisions) == sorted(at for at, fate in fates.items() if fate == "decided")
     assert places(rejects) == sorted(at for at, fate in fates.items() if fate == "rejected")
-    for account, wanted in expected.items():
-        made = [decision for decision in decisions if decision["account_id"] == account]
-        assert [{key: decision[key] for key in wanted[0]} for decision in made] == wanted
+    for name, account in accounts.items():
+        made = [decision for decision in decisions if decision["account_id"] == name]
+        for decision, wanted in zip(made, account.decisions, strict=True):
+            assert wanted.items() <= decision.items()
+        assert all(decision["action"] != "review" for decision in account.standing().values())
     for decision in decisions:
         if (decision["action"], decision["decided_by"]) == ("pay", "model"):
             assert decision["amount_minor"] - decision["balance_used_minor"] <= auditor.LIMIT
@@ -67,7 +76,8 @@ def simulate(seed, bundle):
         for account_id, data in partition.accounts.items()
     }
     assert stored == book.accounts
-    return world.faults + Counter(decision["decided_by"] for decision in decisions)
+    waivers = Counter(fee["waiver"] for decision in decisions for fee in decision["fees"])
+    return world.faults + waivers + Counter(decision["decided_by"] for decision in decisions)
 
 
 def test_each_item_gets_one_decision_and_the_same_one_whatever_breaks(bundle):
@@ -83,6 +93,8 @@ def test_each_item_gets_one_decision_and_the_same_one_whatever_breaks(bundle):
     wanted = {f"{kind}: {write}" for kind in kinds for write in writes}
     wanted |= {"flush", "rollback", "expel", "timeout", "leave", "late write refused"}
     wanted |= {"settled", "funds", "limit", "model", "small-cheque", "no-transfers"}
+    wanted |= {"override", "deadline"}
+    wanted |= {f"The cap {per} is reached for the {per}." for per in ("day", "month")}
     assert len(SEEDS) < 100 or wanted <= set(seen)
 
 
@@ -91,10 +103,9 @@ def _any_checkpoint(store, partition, _expected, matching=MemoryStore._matching)
     return matching(store, partition, held.offset if held else None)
 
 
-def _fold_without_reservations(engine, entries, published, fold=Engine.fold):
-    engine._keep = lambda *_: None
-    fold(engine, entries, published)
-    del engine._keep
+def _fold_without_decisions(engine, entries, published, fold=Engine.fold):
+    with mock.patch.object(Book, "keep"):
+        fold(engine, entries, published)
 
 
 def _stop_at_an_open_transaction(published, before, take=Published.take):
@@ -111,7 +122,8 @@ def _stop_at_an_open_transaction(published, before, take=Published.take):
 SABOTAGE = {
     "fencing": (MemoryMember, "_fence", lambda member: None),
     "folding the log": (Engine, "fold", lambda *_: None),
-    "published reservations": (Engine, "fold", _fold_without_reservations),
+    "published decisions": (Engine, "fold", _fold_without_decisions),
+    "clock events": (Partition, "clocks", lambda *_: []),
     "compare-and-set": (MemoryStore, "_matching", _any_checkpoint),
     "waiting for pending offsets": (MemoryLog, "committed", lambda log, p: log.offsets.get(p)),
     "reading past a zombie": (Published, "take", _stop_at_an_open_transaction),

@@ -171,9 +171,10 @@ class World:
     def _settle(self):
         """Stop breaking things, let the workers finish, then save all that one of them knows."""
         self.fault_rate = 0
-        for _ in range(2):
+        for _ in range(3):
             quiet = 0
             for _ in range(20_000):
+                self.now += 1
                 self.tick()
                 spans = [self.log.spans(partition)["events"] for partition in range(PARTITIONS)]
                 behind = any(self.log.offsets.get(p, 0) < len(span) for p, span in enumerate(spans))

@@ -6,11 +6,10 @@ from enum import StrEnum
 from functools import cache
 
 from paynopay_contracts.events import Posting
+from paynopay_contracts.manifest import HORIZON
 from paynopay_engine.core.account import REPEAT_WINDOW_DAYS, Balance, item_key
 from paynopay_engine.core.calendar import BusinessCalendar, date_of, day_number
 from paynopay_engine.core.steps import Case
-
-HORIZON = 22  # business days
 
 # The core takes no event this many days before an account's newest, so such a day is final.
 _FINAL_AFTER_DAYS = REPEAT_WINDOW_DAYS + 2

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from paynopay_contracts.policy import Policy
-from paynopay_engine.core.pricing import added_overdraft_minor, expected_values, fees_on
+from paynopay_engine.core.pricing import added_overdraft_minor, expected_values
 from paynopay_training.models.arrays import Flags, Vector
 from paynopay_training.rows import Rows
 
@@ -20,8 +20,19 @@ class Result:
     not_cured_paid: int
 
 
+def plain_limit_minor(policy: Policy) -> int | None:
+    limit = policy.limits.max_overdraft_minor
+    return limit if isinstance(limit, int) else None
+
+
+def plain_fees_minor(policy: Policy) -> int:
+    """The fees on every paid item: those with no selector or condition."""
+    plain = {"id", "on", "amount_minor", "tax_rate"}
+    return sum(f.amount_minor for f in policy.fee if f.on == "pay" and f.model_fields_set <= plain)
+
+
 class Stakes:
-    """The rows' values under a policy's economics and fees."""
+    """The rows' values under a policy's plain terms. A backtest applies the whole policy."""
 
     def __init__(self, rows: Rows, policy: Policy) -> None:
         self._rows, self._policy = rows, policy
@@ -32,7 +43,7 @@ class Stakes:
     def advantage(self, chances: Vector) -> Vector:
         """What paying is expected to bring beyond returning; -inf over the policy's limit."""
         pay, give_back = self._values(chances)
-        limit = self._policy.limits.max_overdraft_minor
+        limit = plain_limit_minor(self._policy)
         allowed = True if limit is None else self._rows.shortfall_minor <= limit
         return np.where(allowed, pay - give_back, -np.inf)
 
@@ -59,5 +70,5 @@ class Stakes:
         return int([0, *np.unique(shortfalls)][np.argmax(values)])
 
     def _values(self, chances: Vector) -> tuple[Vector, Vector]:
-        fees = np.full(len(chances), sum(f.amount_minor for f in fees_on(self._policy, "pay")))
+        fees = np.full(len(chances), plain_fees_minor(self._policy))
         return expected_values(self._policy.economics, chances, self.overdraft_minor, fees)

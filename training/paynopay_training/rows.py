@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from paynopay_contracts.errors import PaynopayError
 from paynopay_contracts.events import AccountUpdate, BankEvent, Posting
+from paynopay_contracts.manifest import HORIZON
 from paynopay_engine.core.book import Book
 from paynopay_engine.core.calendar import BusinessCalendar
 from paynopay_engine.core.features import compute_features
@@ -19,7 +20,7 @@ from paynopay_engine.core.intake import Intake
 from paynopay_engine.core.steps import Case, Entry, Refusal
 from paynopay_engine.replay import BATCH_SIZE, observe, read_entries
 from paynopay_engine.scoring import Columns
-from paynopay_training.labels import HORIZON, Label, Labeller
+from paynopay_training.labels import Label, Labeller
 from paynopay_training.models.arrays import Flags, Matrix, Wholes
 
 _REJECTS_SHOWN = 5

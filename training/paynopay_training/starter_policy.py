@@ -12,9 +12,10 @@ def starter_policy(currency: str, training: Rows) -> str:
     shortfalls = training.shortfall_minor[training.cured]
     limit = int(np.quantile(shortfalls, _SHARE_WITHIN_LIMIT))
     limit -= limit % 10 ** max(0, len(str(limit)) - 2)
-    economics = "\n".join(f"{name} = {value}" for name, value in Economics())
+    defaults = Economics().model_dump(exclude={"method", "cutoff", "uncollected_fee_cost"})
+    economics = "\n".join(f"{name} = {value}" for name, value in defaults.items())
     return f"""\
-# A starter policy. Copy it, put in the bank's own figures, and train again with --policy.
+# A starter policy. Copy it, put in the bank's own figures, and run `paynopay policy apply`.
 currency = "{currency}"
 fallback = "return"
 

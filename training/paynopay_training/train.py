@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from paynopay_contracts.manifest import Feature, Manifest, ReferenceRow, TrainingData
+from paynopay_contracts.manifest import HORIZON, Feature, Manifest, ReferenceRow, TrainingData
 from paynopay_contracts.money import EXPONENTS, format_money
 from paynopay_contracts.policy import Calendar
 from paynopay_engine.bundle import CHECKSUMS_FILE, write_bundle
@@ -20,12 +20,12 @@ from paynopay_engine.scoring import Columns, Graph, calibrate
 from paynopay_engine.terminal import note
 from paynopay_training.bank_features import choose_bank_features
 from paynopay_training.evaluation import evaluate
-from paynopay_training.labels import HORIZON
 from paynopay_training.metrics import METRICS_FILE, Metrics, gather_metrics
 from paynopay_training.models.arrays import Matrix
 from paynopay_training.models.families import FAMILIES, Family, family_named
 from paynopay_training.models.gate import check_export
 from paynopay_training.models.trials import Trial, best_of, try_family
+from paynopay_training.profit import plain_limit_minor
 from paynopay_training.reports.page import REPORT_FILE
 from paynopay_training.rows import History, Rows, read_history
 from paynopay_training.split import Split, split_by_time
@@ -108,7 +108,7 @@ def train_bundle(
 
     for heading, text in cautions(metrics):
         note(f"{heading}. {text}")
-    if not policy and (limit := terms.limits.max_overdraft_minor) is not None:
+    if not policy and (limit := plain_limit_minor(terms)) is not None:
         note(
             "With no --policy, the bundle has a starter policy: default economics, no fees, and an"
             f" overdraft limit of {format_money(limit, history.currency)}. Review it before use."

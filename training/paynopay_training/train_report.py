@@ -8,12 +8,12 @@ from paynopay_contracts.manifest import Manifest
 from paynopay_contracts.money import exponent
 from paynopay_contracts.policy import Policy
 from paynopay_engine.core.features import FEATURES
-from paynopay_engine.core.pricing import fees_on
 from paynopay_training.evaluation import Evaluation
 from paynopay_training.metrics import Metrics
 from paynopay_training.models import measures
 from paynopay_training.models.families import FAMILIES
 from paynopay_training.models.gate import TOLERANCE
+from paynopay_training.profit import plain_fees_minor, plain_limit_minor
 from paynopay_training.reports import charts
 from paynopay_training.reports.page import render_page
 from paynopay_training.rows import Rows
@@ -63,7 +63,8 @@ def render_report(
         manifest=manifest,
         policy=policy,
         is_starter_policy=is_starter_policy,
-        pay_fees_minor=sum(fee.amount_minor for fee in fees_on(policy, "pay")),
+        pay_fees_minor=plain_fees_minor(policy),
+        limit=plain_limit_minor(policy),
         cautions=cautions(metrics),
         families=FAMILIES,
         descriptions={name: text for group in FEATURES.values() for name, text in group.items()},

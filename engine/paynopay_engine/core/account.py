@@ -7,10 +7,13 @@ from typing import Literal
 
 from msgspec import Struct, field
 
-from paynopay_engine.core.attributes import Timeline
+from paynopay_engine.core.attributes import Timeline, Value
 from paynopay_engine.core.history import EMPTY_HISTORY
 
 REPEAT_WINDOW_DAYS = 35
+
+# The number and sum of the fees charged, by the day of their request and by id.
+Charges = dict[int, dict[str, tuple[int, int]]]
 
 
 class Balance(Struct, array_like=True, gc=False):
@@ -36,6 +39,13 @@ class Item(Struct, array_like=True, gc=False):
     reserved_minor: int = 0
 
 
+class Waiting(Struct, array_like=True, gc=False):
+    """An open review."""
+
+    decision: bytes  # as published, less its features
+    attributes: dict[str, Value]  # those that chose its terms
+
+
 class Account(Struct, array_like=True, gc=False):
     # What the bank said.
     currency: str | None = None
@@ -51,6 +61,8 @@ class Account(Struct, array_like=True, gc=False):
     open_by_day: dict[int, tuple[int, int]] = {}  # the number and sum of a day's open requests
     # What we promised.
     reserved_minor: int = 0
+    charges: Charges = {}
+    reviews: dict[str, Waiting] = {}
 
     def note_time(self, time: float, day: int) -> None:
         """Move the account's own clock, and forget the ids that have left the repeat window."""
@@ -76,3 +88,8 @@ class Account(Struct, array_like=True, gc=False):
 
 def item_key(item_id: str, presentment: int) -> str:
     return f"{presentment}:{item_id}"
+
+
+def split_item_key(key: str) -> tuple[str, int]:
+    presentment, _, item_id = key.partition(":")
+    return item_id, int(presentment)

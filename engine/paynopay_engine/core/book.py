@@ -2,10 +2,18 @@
 
 from dataclasses import dataclass, field
 
-from paynopay_engine.core.account import Account, Item
+from msgspec.structs import replace
+
+from paynopay_contracts.decisions import NO_FEATURES, Decision, encode_output
+from paynopay_engine.core.account import Account, Item, Waiting, item_key
+from paynopay_engine.core.attributes import Attributes
+from paynopay_engine.core.fees import record_charges
+from paynopay_engine.core.terms import SELECTING_ATTRIBUTES
 
 # The number and sum of open reservations, by currency and by the day of their request.
 Exposure = dict[str, dict[int, tuple[int, int]]]
+# The deadline of each open review, by account and by item.
+Deadlines = dict[str, dict[str, float]]
 
 
 @dataclass(slots=True)
@@ -15,10 +23,46 @@ class Book:
     accounts: dict[str, Account] = field(default_factory=dict)
     changed: set[str] = field(default_factory=set)
     exposure: Exposure = field(default_factory=dict)
+    deadlines: Deadlines = field(default_factory=dict)
     activated_bundle_id: str | None = None
 
-    def reserve(self, account: Account, item: Item, amount_minor: int) -> None:
-        """Set what is reserved for an item. Zero releases it."""
+    def keep(
+        self, account: Account, item: Item, decision: Decision, attributes: Attributes
+    ) -> None:
+        """All that a decision does to state. Recovery comes here too, with published decisions."""
+        if decision.decided_by == "settled":
+            return
+        if decision.revision > 1:
+            self.release(
+                decision.account_id, account, item, item_key(decision.item_id, decision.presentment)
+            )
+            self.changed.add(decision.account_id)
+        if decision.review:
+            key = item_key(decision.item_id, decision.presentment)
+            selecting = {
+                name: attributes[name] for name in SELECTING_ATTRIBUTES if name in attributes
+            }
+            brief = encode_output(
+                replace(decision, features=NO_FEATURES, source_partition=0, source_offset=0)
+            )
+            account.reviews[key] = Waiting(brief, selecting)
+            self.deadlines.setdefault(decision.account_id, {})[key] = (
+                decision.review.deadline.timestamp()
+            )
+        if decision.action != "return":
+            self._reserve(account, item, decision.amount_minor + decision.total_fees_minor)
+        if decision.total_fees_minor:
+            record_charges(account, item.request_day, decision.fees)
+
+    def release(self, account_id: str, account: Account, item: Item, key: str) -> None:
+        """Free an item's reservation, and end its review."""
+        self._reserve(account, item, 0)
+        if account.reviews.pop(key, None):
+            del self.deadlines[account_id][key]
+            if not account.reviews:
+                del self.deadlines[account_id]
+
+    def _reserve(self, account: Account, item: Item, amount_minor: int) -> None:
         change = amount_minor - item.reserved_minor
         if not change:
             return

@@ -1,11 +1,11 @@
 """Days in the policy's time zone, and which of them are business days."""
 
-from datetime import date, datetime, timedelta
-from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
+from datetime import date, datetime, time, timedelta
+from zoneinfo import ZoneInfo, ZoneInfoNotFoundError, available_timezones
 
 import holidays
 
-from paynopay_contracts.errors import PaynopayError
+from paynopay_contracts.errors import PaynopayError, did_you_mean
 from paynopay_contracts.policy import Calendar
 
 _EPOCH_ORDINAL = date(1970, 1, 1).toordinal()
@@ -20,6 +20,12 @@ def day_number(day: date) -> int:
     return day.toordinal() - _EPOCH_ORDINAL
 
 
+class CalendarError(PaynopayError):
+    def __init__(self, setting: str, message: str) -> None:
+        super().__init__(message)
+        self.setting = setting
+
+
 def _holidays_of(name: str) -> holidays.HolidayBase:
     if name == "TARGET":
         return holidays.financial_holidays("XECB")
@@ -27,8 +33,8 @@ def _holidays_of(name: str) -> holidays.HolidayBase:
     try:
         return holidays.country_holidays(country, subdiv=region or None)
     except NotImplementedError:
-        raise PaynopayError(
-            f"{name!r} is not a known calendar: use TARGET, or a code such as PT or GB-SCT"
+        raise CalendarError(
+            "holidays", f"{name!r} is not a calendar: use TARGET, or a code such as PT or GB-SCT"
         ) from None
 
 
@@ -37,13 +43,15 @@ class BusinessCalendar:
         try:
             self.zone = ZoneInfo(settings.time_zone)
         except (ZoneInfoNotFoundError, ValueError, OSError):
-            raise PaynopayError(
-                f"{settings.time_zone!r} is not a time zone: use a name such as Europe/Lisbon"
+            hint = did_you_mean(settings.time_zone, available_timezones())
+            raise CalendarError(
+                "time_zone",
+                f"{settings.time_zone!r} is not a time zone, such as Europe/Lisbon.{hint}",
             ) from None
         self._closed = [set(settings.extra_days), *map(_holidays_of, settings.holidays)]
 
-    def day(self, time: datetime) -> int:
-        return time.astimezone(self.zone).toordinal() - _EPOCH_ORDINAL
+    def day(self, moment: datetime) -> int:
+        return moment.astimezone(self.zone).toordinal() - _EPOCH_ORDINAL
 
     def is_business_day(self, day: date) -> bool:
         return day.weekday() < 5 and not any(day in closed for closed in self._closed)
@@ -54,3 +62,10 @@ class BusinessCalendar:
             day += timedelta(days=1)
             count -= self.is_business_day(day)
         return day
+
+    def next_cut_off(self, after: datetime, cut_off: time, extra_business_days: int) -> datetime:
+        """The first cut-off on a business day after this moment, moved on by more such days."""
+        local = after.astimezone(self.zone)
+        in_time = self.is_business_day(local.date()) and local.time() < cut_off
+        day = self.add_business_days(local.date(), extra_business_days + (0 if in_time else 1))
+        return datetime.combine(day, cut_off, self.zone)

@@ -2,17 +2,20 @@
 
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
+from operator import attrgetter
 
 from paynopay_contracts.decisions import Decision, Reject
 from paynopay_contracts.errors import PaynopayError
 from paynopay_contracts.events import Activate, Clock, Override
+from paynopay_engine.core.account import item_key
 from paynopay_engine.core.book import Book
 from paynopay_engine.core.decider import Bundle, decide
 from paynopay_engine.core.evidence import Evidence
 from paynopay_engine.core.features import compute_features
 from paynopay_engine.core.history import EMPTY_HISTORY, ORDINARY, add_posting, add_return
 from paynopay_engine.core.intake import Intake, is_repeat
-from paynopay_engine.core.steps import Case, Entry, Refusal, Step
+from paynopay_engine.core.reviews import settle
+from paynopay_engine.core.steps import Answer, Case, Entry, Refusal, Release, Step
 
 FindBundle = Callable[[str], Bundle]
 
@@ -40,83 +43,99 @@ class Engine:
         for entry in entries:
             event = entry.event
             if isinstance(event, Refusal):
-                stop: Refusal | str | None = event
+                outcome.rejects.append(entry.reject(event, self.book.partition))
             elif isinstance(event, Activate):
-                self._decide(steps, outcome)
+                self._second_pass(steps, outcome)
                 steps = []
-                stop = self._activate(event.bundle_id)
-            elif (stop := self._intake.screen(event, entry.taken_at)) is None:
-                if isinstance(event, Override):
-                    stop = Refusal("no_open_review", "the item is not waiting for review")
-                elif not isinstance(event, Clock):
-                    step = self._intake.apply(event, entry.offset)
-                    if step:
-                        steps.append(step)
-                    if isinstance(step, Case):
-                        continue
-            if isinstance(stop, Refusal):
-                outcome.rejects.append(entry.reject(stop, self.book.partition))
-            elif stop:
+                self._activate(entry, event, outcome)
+            elif (stop := self._intake.screen(event, entry.taken_at)) == "repeat":
                 outcome.repeats += 1
+            elif stop:
+                outcome.rejects.append(entry.reject(stop, self.book.partition))
+            elif isinstance(event, (Override, Clock)):
+                steps.append(self._answer(entry, event))
+            elif step := self._intake.apply(event, entry.offset):
+                steps.append(step)
             else:
                 outcome.applied += 1
-        self._decide(steps, outcome)
+        self._second_pass(steps, outcome)
+        outcome.rejects.sort(key=attrgetter("source_offset"))
         return outcome
 
     def fold(self, entries: Iterable[Entry], published: Mapping[int, Decision | Reject]) -> None:
         """Catch up with entries that were processed before. Nothing is judged or decided again."""
         for entry in entries:
             event, output = entry.event, published.get(entry.offset)
-            if isinstance(output, Reject) or isinstance(event, (Override, Clock)):
+            if isinstance(output, Reject):
                 continue
             if isinstance(event, Refusal):
                 raise self._unpublished(entry, "reject")
             if isinstance(event, Activate):
                 self.book.activated_bundle_id = event.bundle_id
-                continue
-            account = self.book.accounts.get(event.account_id)
-            if account and is_repeat(account, event):
-                continue
-            step = self._intake.apply(event, entry.offset)
-            if isinstance(step, Case):
-                if output is None:
+            elif isinstance(event, (Override, Clock)):
+                answer = self._answer(entry, event)
+                if output and answer.account and answer.item:
+                    self.book.keep(answer.account, answer.item, output, {})
+            elif not is_repeat(self.book.accounts.get(event.account_id), event):
+                step = self._intake.apply(event, entry.offset)
+                if isinstance(step, Release):
+                    self.book.release(step.account_id, step.account, step.item, step.key)
+                elif step and output:
+                    self.book.keep(step.account, step.item, output, step.attributes)
+                elif step:
                     raise self._unpublished(entry, "decision")
-                self._keep(step, output)
-            elif step:
-                self.book.reserve(step.account, step.item, 0)
 
     def resume(self) -> None:
         """Take up the bundle that the log last activated, which outranks the one we began with."""
         if self.book.activated_bundle_id:
             self._use(self._find_bundle(self.book.activated_bundle_id))
 
-    def _decide(self, steps: list[Step], outcome: Outcome) -> None:
+    def _second_pass(self, steps: list[Step], outcome: Outcome) -> None:
         cases = [step for step in steps if isinstance(step, Case)]
-        bundle, row = self.bundle, 0
+        book, bundle, row = self.book, self.bundle, 0
         if cases:
             evidence = Evidence(cases, bundle.model, bundle.tariff.policy.min_history_days)
         for step in steps:
             if isinstance(step, Case):
-                decision = decide(bundle, step, evidence, row, self.book.partition)
-                self._keep(step, decision)
+                account = step.account
+                decision = decide(
+                    bundle, step, evidence, row, account.reserved_minor, account.charges
+                )
+                decision.source_partition = book.partition
+                book.keep(account, step.item, decision, step.attributes)
                 outcome.decisions.append(decision)
                 row += 1
+            elif isinstance(step, Release):
+                book.release(step.account_id, step.account, step.item, step.key)
+                outcome.applied += 1
             else:
-                self.book.reserve(step.account, step.item, 0)
+                self._settle(step, outcome)
 
-    def _keep(self, case: Case, decision: Decision) -> None:
-        """All that a decision does to state. Recovery comes here too, with published decisions."""
-        if decision.action == "pay" and not case.settled:
-            fees = sum(fee.amount_minor for fee in decision.fees)
-            self.book.reserve(case.account, case.item, decision.amount_minor + fees)
+    def _answer(self, entry: Entry, event: Override | Clock) -> Answer:
+        account = self.book.accounts.get(event.account_id)
+        item = account.items.get(item_key(event.item_id, event.presentment)) if account else None
+        return Answer(entry, event, account, item)
 
-    def _activate(self, bundle_id: str) -> Refusal | None:
+    def _settle(self, answer: Answer, outcome: Outcome) -> None:
+        result = settle(self.bundle, answer)
+        if isinstance(result, Refusal):
+            outcome.rejects.append(answer.entry.reject(result, self.book.partition))
+        elif result and answer.account and answer.item:
+            result.source_partition = self.book.partition
+            self.book.keep(answer.account, answer.item, result, {})
+            outcome.decisions.append(result)
+        else:
+            outcome.applied += 1
+
+    def _activate(self, entry: Entry, event: Activate, outcome: Outcome) -> None:
         try:
-            self._use(self._find_bundle(bundle_id))
+            self._use(self._find_bundle(event.bundle_id))
         except PaynopayError as error:
-            return Refusal("bundle_unusable", str(error))
-        self.book.activated_bundle_id = bundle_id
-        return None
+            refusal = Refusal("bundle_unusable", str(error))
+            outcome.rejects.append(entry.reject(refusal, self.book.partition))
+        else:
+            self.book.activated_bundle_id = event.bundle_id
+            outcome.applied += 1
 
     def _use(self, bundle: Bundle) -> None:
         tariff, zone = bundle.tariff, self.bundle.tariff.calendar.zone.key

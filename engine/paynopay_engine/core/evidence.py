@@ -9,6 +9,7 @@ import orjson
 from msgspec import Raw
 
 from paynopay_contracts.decisions import FallbackCause
+from paynopay_contracts.manifest import HORIZON
 from paynopay_engine.core.features import COLUMN, FEATURE_NAMES, compute_features
 from paynopay_engine.core.steps import Case
 from paynopay_engine.scoring import Model
@@ -24,6 +25,7 @@ class Evidence:
         self.features = compute_features(cases)
         # For each case, its chance of cure or why it has none.
         self.chances: list[float | FallbackCause] = ["no_model"] * len(cases)
+        self.horizon = model.manifest.horizon_business_days if model else HORIZON
         self._template = _template(tuple(model.columns.names if model else FEATURE_NAMES))
         if model:
             item_types = [case.request.item_type for case in cases]

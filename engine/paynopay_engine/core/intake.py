@@ -19,7 +19,7 @@ from paynopay_engine.core import attributes, history
 from paynopay_engine.core.account import REPEAT_WINDOW_DAYS, Account, Balance, Item, item_key
 from paynopay_engine.core.book import Book
 from paynopay_engine.core.calendar import BusinessCalendar
-from paynopay_engine.core.steps import Case, Refusal, Release, Step
+from paynopay_engine.core.steps import Case, Refusal, Release
 
 MAX_OPEN_ITEMS = 100_000
 MAX_OPEN_MINOR = 5 * MAX_MINOR  # keeps every sum exact as a double
@@ -28,11 +28,11 @@ _DAY_SECONDS = 86_400
 _EARLIEST_TIME = 2 * 365 * _DAY_SECONDS  # 1972, so that a year's windows stay after day 0
 
 
-def is_repeat(account: Account, event: BankEvent) -> bool:
+def is_repeat(account: Account | None, event: BankEvent) -> bool:
+    if account is None or isinstance(event, AccountUpdate):
+        return False
     if isinstance(event, Posting):
         return event.posting_id in account.postings
-    if isinstance(event, AccountUpdate):
-        return False
     item = account.items.get(item_key(event.item_id, event.presentment))
     if item is None:
         return False
@@ -70,7 +70,7 @@ class Intake:
             return Refusal("too_late", detail)
         return _over_capacity(account, event, time)
 
-    def apply(self, event: BankEvent, offset: int) -> Step | None:
+    def apply(self, event: BankEvent, offset: int) -> Case | Release | None:
         """Apply an event that passed `screen`, and return what the second pass must do for it."""
         account = self._book.accounts.get(event.account_id)
         if account is None:
@@ -124,8 +124,7 @@ def _over_capacity(account: Account, event: BankEvent, time: float) -> Refusal |
     return None
 
 
-def _touch_item(account: Account, item_id: str, presentment: int) -> Item:
-    key = item_key(item_id, presentment)
+def _touch_item(account: Account, key: str) -> Item:
     item = account.items.get(key)
     if item is None:
         item = account.items[key] = Item(account.newest_day)
@@ -135,7 +134,7 @@ def _touch_item(account: Account, item_id: str, presentment: int) -> Item:
 
 def _request(account: Account, request: DebitRequest, time: float, day: int, offset: int) -> Case:
     account.currency = request.currency
-    item = _touch_item(account, request.item_id, request.presentment)
+    item = _touch_item(account, item_key(request.item_id, request.presentment))
     item.request_day, item.amount_minor = day, request.amount_minor
     balance_minor = request.available_minor
     if account.balance and not account.balance.yields_to(time, request.balance_seq):
@@ -173,21 +172,24 @@ def _post(account: Account, posting: Posting, time: float, day: int) -> Release 
     item_id = posting.settled_item_id
     if item_id is None:
         return None
-    return _settle(account, _touch_item(account, item_id, posting.presentment), "pay")
+    return _settle(posting.account_id, account, item_key(item_id, posting.presentment), "pay")
 
 
 def _close(account: Account, closure: ItemClosed, day: int) -> Release | None:
     if closure.outcome == "returned":
         history.add_return(account.history, day)
-    item = _touch_item(account, closure.item_id, closure.presentment)
-    item.closed = True
-    return _settle(account, item, "return")
+    key = item_key(closure.item_id, closure.presentment)
+    _touch_item(account, key).closed = True
+    return _settle(closure.account_id, account, key, "return")
 
 
-def _settle(account: Account, item: Item, outcome: Literal["pay", "return"]) -> Release | None:
+def _settle(
+    account_id: str, account: Account, key: str, outcome: Literal["pay", "return"]
+) -> Release | None:
+    item = _touch_item(account, key)
     was_open = item.outcome is None
     item.outcome = outcome
     if was_open and item.amount_minor is not None:
         account.count_open(item.request_day, -1, -item.amount_minor)
-        return Release(account, item)
+        return Release(account_id, account, item, key)
     return None

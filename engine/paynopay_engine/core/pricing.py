@@ -1,11 +1,13 @@
-"""What paying and returning an item are each worth to the bank."""
+"""What paying and returning an item are each worth to the bank. Tax is not income."""
 
 from typing import Any, TypeVar
 
 from numpy.typing import NDArray
 
 from paynopay_contracts.decisions import Fee
-from paynopay_contracts.policy import Economics, Policy
+from paynopay_contracts.policy import Economics
+from paynopay_engine.core.fees import ONCE_A_MONTH
+from paynopay_engine.core.terms import Terms
 
 Amount = TypeVar("Amount", float, NDArray[Any])
 
@@ -15,9 +17,11 @@ def added_overdraft_minor(amount_minor: int, balance_minor: int) -> int:
     return min(amount_minor, max(0, amount_minor - balance_minor))
 
 
-def fees_on(policy: Policy, action: str) -> list[Fee]:
-    """The fees for taking this action on an item that the balance does not cover."""
-    return [Fee(fee.id, fee.amount_minor) for fee in policy.fee if fee.on == action]
+def interest_minor(economics: Economics, overdraft_minor: Amount) -> Amount:
+    """What an overdraft that is repaid earns, less the cost of funding it."""
+    margin = (economics.interest_rate - economics.funding_rate) * economics.expected_days / 365
+    interest: Amount = overdraft_minor * margin
+    return interest
 
 
 def expected_values(
@@ -27,10 +31,46 @@ def expected_values(
 
     Return fees are left out: counting them would reward bouncing customers who would repay.
     """
-    margin = (economics.interest_rate - economics.funding_rate) * economics.expected_days / 365
-    gain = fees_minor + overdraft_minor * margin
+    gain = fees_minor + interest_minor(economics, overdraft_minor)
     loss = economics.loss_given_default * overdraft_minor
     return (
         probability * gain - (1 - probability) * loss,
         -probability * economics.wrong_return_cost_minor,
     )
+
+
+def benefit_values(
+    economics: Economics,
+    probability: Amount,
+    overdraft_minor: Amount,
+    item_fees_minor: Amount,
+    monthly_fees_minor: Amount,
+    return_fees_minor: Amount,
+) -> tuple[Amount, Amount]:
+    """The benefit matrix of Costa (2012), faults and all, for comparison."""
+    paid_and_cured = item_fees_minor + monthly_fees_minor
+    paid_and_not = -overdraft_minor - economics.uncollected_fee_cost * item_fees_minor
+    return (
+        probability * paid_and_cured + (1 - probability) * paid_and_not,
+        probability * (return_fees_minor - paid_and_cured),
+    )
+
+
+def value_item(
+    terms: Terms,
+    probability: float,
+    overdraft_minor: int,
+    if_paid: list[Fee],
+    if_returned: list[Fee],
+) -> tuple[float, float]:
+    economics = terms.economics
+    if economics.method != "benefit_matrix":
+        fees_minor = sum([line.amount_minor for line in if_paid])
+        return expected_values(economics, probability, overdraft_minor, fees_minor)
+    by_period = {"item": 0, "month": 0}
+    for fee, line in zip(terms.fees["pay"], if_paid, strict=True):
+        # The matrix counts a monthly fee on every item.
+        by_period[fee.per] += fee.amount_minor if line.waiver == ONCE_A_MONTH else line.amount_minor
+    return_fees = sum(line.amount_minor for line in if_returned)
+    item, month = by_period.values()
+    return benefit_values(economics, probability, overdraft_minor, item, month, return_fees)

@@ -7,9 +7,11 @@ from msgspec import Struct
 from paynopay_contracts.decisions import Reject, RejectCause
 from paynopay_contracts.events import (
     MAX_EVENT_BYTES,
+    Clock,
     DebitRequest,
     Event,
     InvalidEventError,
+    Override,
     parse_event,
 )
 from paynopay_engine.core.account import Account, Item
@@ -78,8 +80,19 @@ class Case(Struct, gc=False):
 class Release(Struct, gc=False):
     """The bank has posted or closed an item that we were asked about."""
 
+    account_id: str
     account: Account
     item: Item
+    key: str
 
 
-Step = Case | Release
+class Answer(Struct, gc=False):
+    """An override or a deadline. Only the second pass knows whether its review is open."""
+
+    entry: Entry
+    event: Override | Clock
+    account: Account | None
+    item: Item | None
+
+
+Step = Case | Release | Answer

@@ -8,6 +8,7 @@ import orjson
 from paynopay_contracts.errors import PaynopayError
 from paynopay_contracts.events import DebitRequest
 from paynopay_contracts.policy import Calendar
+from paynopay_engine.core.account import split_item_key
 from paynopay_engine.core.book import Book
 from paynopay_engine.core.calendar import BusinessCalendar, date_of
 from paynopay_engine.core.features import FEATURE_NAMES, compute_features
@@ -48,11 +49,12 @@ def describe_account(
         "reserved_minor": account.reserved_minor,
         "open_items": [
             {
-                "item_id": key.partition(":")[2],
-                "presentment": int(key.partition(":")[0]),
+                "item_id": split_item_key(key)[0],
+                "presentment": split_item_key(key)[1],
                 "requested_on": date_of(item.request_day),
                 "amount_minor": item.amount_minor,
                 "reserved_minor": item.reserved_minor,
+                "in_review": key in account.reviews,
             }
             for key, item in account.items.items()
             if item.outcome is None

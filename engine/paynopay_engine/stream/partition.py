@@ -3,12 +3,16 @@
 from collections.abc import Iterable, Mapping
 from itertools import islice
 
+from paynopay_contracts.events import Clock
 from paynopay_engine.core.book import Book
 from paynopay_engine.core.decider import Bundle
 from paynopay_engine.core.engine import Engine, FindBundle
+from paynopay_engine.core.reviews import clocks_due
 from paynopay_engine.core.steps import Entry, Refusal, read_entry
 from paynopay_engine.stream.log import TOPICS, Message, partition_of
 from paynopay_engine.stream.store import Checkpoint, Expected, Store, encode_account, parse_account
+
+_CLOCKS_AT_ONCE = 5_000
 
 
 class Partition:
@@ -27,10 +31,12 @@ class Partition:
         self.offsets = dict.fromkeys(TOPICS, 0)
         self.saved: Expected = None
         self.saved_at = 0.0
+        self._clocked: set[tuple[str, str, int]] = set()
         if checkpoint:
             self.offsets = dict(checkpoint.offsets)
             self.saved = checkpoint.offsets["events"]
             self.book.exposure = checkpoint.exposure
+            self.book.deadlines = checkpoint.deadlines
             self.book.activated_bundle_id = checkpoint.activated_bundle_id
 
     @property
@@ -56,6 +62,16 @@ class Partition:
                 )
         return entries, list(missing)
 
+    def clocks(self, now: float) -> list[Clock]:
+        """For the reviews that are overdue and have had none. After a recovery, one may repeat."""
+        due = {
+            (c.account_id, c.item_id, c.presentment): c
+            for c in clocks_due(self.book.deadlines, now)
+        }
+        fresh = list(islice((key for key in due if key not in self._clocked), _CLOCKS_AT_ONCE))
+        self._clocked = self._clocked.intersection(due).union(fresh)
+        return [due[key] for key in fresh]
+
     def save(self, store: Store, keep_accounts: int) -> None:
         """Write a checkpoint, then forget the accounts that have been idle longest."""
         book, changed = self.book, {}
@@ -69,6 +85,7 @@ class Partition:
             offsets=self.offsets,
             activated_bundle_id=book.activated_bundle_id,
             exposure=book.exposure,
+            deadlines=book.deadlines,
         )
         store.write(self.number, self.saved, checkpoint, changed)
         self.saved = self.offsets["events"]

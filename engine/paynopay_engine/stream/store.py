@@ -7,7 +7,7 @@ import msgspec
 
 from paynopay_contracts.errors import PaynopayError
 from paynopay_engine.core.account import Account
-from paynopay_engine.core.book import Exposure
+from paynopay_engine.core.book import Deadlines, Exposure
 from paynopay_engine.stream.log import Topic
 
 STATE_FORMAT = 1
@@ -35,6 +35,7 @@ class Checkpoint(msgspec.Struct, kw_only=True):
     offsets: dict[Topic, int]
     activated_bundle_id: str | None = None
     exposure: Exposure = {}
+    deadlines: Deadlines = {}
 
 
 class _Versioned(msgspec.Struct):

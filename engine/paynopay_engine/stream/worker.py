@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from itertools import islice
 
 from paynopay_contracts.decisions import encode_output
+from paynopay_contracts.events import encode_event
 from paynopay_engine.core.decider import Bundle
 from paynopay_engine.core.engine import FindBundle, Outcome
 from paynopay_engine.stream.log import Log, LogError, Member, Message
@@ -48,7 +49,7 @@ class Worker:
         self.serving: dict[int, Partition] = {}
         self._recovering: dict[int, Generator[bool, None, Partition]] = {}
         self._restart_at: float | None = 0.0  # starting is the same as coming back from a fault
-        self._observed_at = 0.0
+        self._observed_at = self._clocks_at = 0.0
         self.stepped_at = clock()
         member.join(self)
 
@@ -70,6 +71,7 @@ class Worker:
             if batch:
                 self._serve(batch)
             self._observe()
+            self._send_clocks()
             self._checkpoint_oldest()
         except (LogError, StoreError) as fault:
             # Memory may be ahead of what was committed, so none of it is kept.
@@ -120,6 +122,20 @@ class Worker:
         if passed:
             self._commit(passed)
         self._metrics.lag({number: max(0, end - at) for number, (at, end) in known.items()})
+
+    def _send_clocks(self) -> None:
+        """A deadline takes effect as an event, so that it has one place among the others."""
+        now = self._clock()
+        if now - self._clocks_at < self._tuning.checkpoint_seconds:
+            return
+        self._clocks_at = now
+        due = {
+            n: clocks for n, partition in self.serving.items() if (clocks := partition.clocks(now))
+        }
+        for number, clocks in due.items():
+            self._member.send("events", number, [(c.account_id, encode_event(c)) for c in clocks])
+        if due:
+            self._commit({number: self.serving[number].offsets["events"] for number in due})
 
     def _checkpoint_oldest(self) -> None:
         """One partition a step, so that no event waits behind all of them."""
