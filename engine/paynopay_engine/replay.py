@@ -4,6 +4,7 @@ import time
 from collections.abc import Iterable, Iterator
 from itertools import islice
 from pathlib import Path
+from typing import TypeVar
 
 from paynopay_contracts.events import Activate, BankEvent, Clock, Override
 from paynopay_engine.core.intake import Intake
@@ -12,6 +13,8 @@ from paynopay_engine.logfile import read_lines
 
 BATCH_SIZE = 1_000
 
+One = TypeVar("One")
+
 
 def read_entries(log: Path, task: str) -> Iterator[Entry]:
     """An entry's offset is its line number."""
@@ -19,7 +22,7 @@ def read_entries(log: Path, task: str) -> Iterator[Entry]:
     return (read_entry(number, started, line) for number, line in read_lines(log, task))
 
 
-def in_batches(entries: Iterable[Entry], size: int = BATCH_SIZE) -> Iterator[list[Entry]]:
+def in_batches(entries: Iterable[One], size: int = BATCH_SIZE) -> Iterator[list[One]]:
     remaining = iter(entries)
     while batch := list(islice(remaining, size)):
         yield batch

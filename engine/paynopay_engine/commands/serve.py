@@ -6,6 +6,7 @@ from typing import Annotated
 
 import typer
 
+from paynopay_contracts.errors import PaynopayError
 from paynopay_engine.commands.options import (
     BundleOption,
     BundlesOption,
@@ -24,6 +25,9 @@ def serve(
     bundle: BundleOption = None,
     policy: PolicyOption = None,
     bundles: BundlesOption = None,
+    shadow: Annotated[
+        bool, typer.Option("--shadow", help="Run as a challenger, with its own state and topics.")
+    ] = False,
     kafka: KafkaOption = None,
     redis: RedisOption = None,
     name: NameOption = "paynopay",
@@ -64,10 +68,16 @@ def serve(
     from paynopay_engine.stream.kafka.member import KafkaMember
     from paynopay_engine.stream.metrics import Metrics
     from paynopay_engine.stream.redis_store import RedisStore
+    from paynopay_engine.stream.shadow import Agreement, ShadowWorker
     from paynopay_engine.stream.worker import Tuning, Worker
 
     first = chosen_bundle(bundle, policy)
     connection = Connection.of(kafka=kafka, redis=redis, name=name)
+    if shadow:
+        live_log = KafkaLog(connection.live).open(create=False)
+        connection = connection.shadow
+    elif connection.live != connection:
+        raise PaynopayError(f"{name} is a shadow's name: add --shadow, or choose another")
     store, metrics = RedisStore(connection), Metrics()
     endpoint = Endpoint(metrics_host, metrics_port, metrics.registry)
     log = KafkaLog(connection).open(create=True, partitions=partitions)
@@ -77,9 +87,14 @@ def serve(
 
     member = KafkaMember(log, session_seconds)
     tuning = Tuning(batch_size=batch_size, cache_accounts=cache_accounts)
-    worker = Worker(log, member, store, first, Shelf(bundles, first), metrics, tuning)
+    kind = ShadowWorker if shadow else Worker
+    worker = kind(log, member, store, first, Shelf(bundles, first), metrics, tuning)
+    if isinstance(worker, ShadowWorker):
+        worker.agreement = Agreement(live_log, metrics.registry)
     endpoint.worker = worker
-    logger.info("serving %s with bundle %s; metrics at %s/metrics", name, first.id, endpoint.url)
+    logger.info(
+        "serving %s with bundle %s; metrics at %s/metrics", connection.name, first.id, endpoint.url
+    )
     try:
         while not stop.is_set():
             worker.step()

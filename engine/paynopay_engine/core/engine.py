@@ -1,6 +1,6 @@
 """Drives both passes over one partition's batches. How the log is cut never shows in the result."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from operator import attrgetter
 
@@ -18,6 +18,7 @@ from paynopay_engine.core.reviews import settle
 from paynopay_engine.core.steps import Answer, Case, Entry, Refusal, Release, Step
 
 FindBundle = Callable[[str], Bundle]
+Published = Mapping[int, Decision | Reject]  # by the offset of the event that caused each
 
 
 @dataclass(slots=True)
@@ -62,28 +63,40 @@ class Engine:
         outcome.rejects.sort(key=attrgetter("source_offset"))
         return outcome
 
-    def fold(self, entries: Iterable[Entry], published: Mapping[int, Decision | Reject]) -> None:
+    def fold(self, entries: Iterable[Entry], published: Published) -> None:
         """Catch up with entries that were processed before. Nothing is judged or decided again."""
+        for step, decision in self.retrace(entries, published):
+            self.restore(step, decision)
+
+    def retrace(
+        self, entries: Iterable[Entry], published: Published
+    ) -> Iterator[tuple[Step, Decision | None]]:
+        """The first pass over entries that were processed before, each step with its decision."""
         for entry in entries:
             event, output = entry.event, published.get(entry.offset)
             if isinstance(output, Reject):
                 continue
             if isinstance(event, Refusal):
-                raise self._unpublished(entry, "reject")
+                raise self._unpublished(entry.offset, "reject")
             if isinstance(event, Activate):
                 self.book.activated_bundle_id = event.bundle_id
             elif isinstance(event, (Override, Clock)):
-                answer = self._answer(entry, event)
-                if output and answer.account and answer.item:
-                    self.book.keep(answer.account, answer.item, output, {})
-            elif not is_repeat(self.book.accounts.get(event.account_id), event):
-                step = self._intake.apply(event, entry.offset)
-                if isinstance(step, Release):
-                    self.book.release(step.account_id, step.account, step.item, step.key)
-                elif step and output:
-                    self.book.keep(step.account, step.item, output, step.attributes)
-                elif step:
-                    raise self._unpublished(entry, "decision")
+                yield self._answer(entry, event), output
+            elif is_repeat(self.book.accounts.get(event.account_id), event):
+                continue
+            elif step := self._intake.apply(event, entry.offset):
+                yield step, output
+
+    def restore(self, step: Step, decision: Decision | None) -> None:
+        """The second pass, with a published decision in place of a new one."""
+        if isinstance(step, Release):
+            self.book.release(step.account_id, step.account, step.item, step.key)
+        elif isinstance(step, Case):
+            if decision is None:
+                raise self._unpublished(step.offset, "decision")
+            self.book.keep(step.account, step.item, decision, step.attributes)
+        elif decision and step.account and step.item:
+            self.book.keep(step.account, step.item, decision, {})
 
     def resume(self) -> None:
         """Take up the bundle that the log last activated, which outranks the one we began with."""
@@ -147,9 +160,9 @@ class Engine:
         self.bundle = bundle
         self._intake = Intake(self.book, tariff.calendar, tariff.currencies)
 
-    def _unpublished(self, entry: Entry, kind: str) -> PaynopayError:
+    def _unpublished(self, offset: int, kind: str) -> PaynopayError:
         return PaynopayError(
-            f"partition {self.book.partition}: offset {entry.offset} was processed, but its {kind}"
+            f"partition {self.book.partition}: offset {offset} was processed, but its {kind}"
             " is not on its topic. Was the topic emptied, or the group's offset moved forward?"
         )
 

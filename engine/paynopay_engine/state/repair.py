@@ -67,3 +67,23 @@ def rebuild(log: Log, live: RedisStore, spare: RedisStore, bundle: Bundle) -> No
     finally:
         for number in partitions:
             spare.delete(number)
+
+
+def seed_shadow(
+    log: Log, live: RedisStore, shadow: RedisStore, spare: RedisStore
+) -> dict[int, int]:
+    """Give a new shadow a copy of the live accounts, and return the offsets to go on from."""
+    offsets = {}
+    for partition in range(log.partitions):
+        try:
+            live.copy_to(spare, partition)
+            if checkpoint := spare.checkpoint(partition):
+                offsets[partition] = offset = checkpoint.offsets["events"]
+                spans = log.spans(partition)
+                checkpoint.offsets |= {topic: spans[topic].stop for topic in OUTPUTS}
+                checkpoint.activated_bundle_id = None
+                spare.write(partition, offset, checkpoint, {})
+                spare.move_to(shadow, partition)
+        finally:
+            spare.delete(partition)
+    return offsets

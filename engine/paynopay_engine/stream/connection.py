@@ -49,7 +49,18 @@ class Connection(BaseSettings):
         return connection
 
     def topic(self, topic: Topic) -> str:
-        return f"{self.name}.{topic}"
+        return f"{self.live.name if topic == 'events' else self.name}.{topic}"
+
+    @property
+    def live(self) -> Self:
+        """A name that ends in `.shadow` or `.shadow-…` follows the events of the name before it."""
+        return self.model_copy(update={"name": re.sub(r"\.shadow(-[^.]+)?$", "", self.name)})
+
+    @property
+    def shadow(self) -> Self:
+        return (
+            self.model_copy(update={"name": f"{self.name}.shadow"}) if self.live == self else self
+        )
 
 
 def secret(value: SecretStr | None, file: Path | None) -> str | None:

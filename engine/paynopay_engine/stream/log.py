@@ -1,7 +1,7 @@
 """What the worker needs of Kafka."""
 
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Generator, Iterator, Mapping, Sequence
 from contextlib import closing
 from typing import Literal, Protocol
 
@@ -42,6 +42,7 @@ class Reader(Protocol):
 
 class Log(Protocol):
     partitions: int
+    shadow: bool  # the outputs are a challenger's, beside those of the live workers
 
     def spans(self, partition: int) -> dict[Topic, range]:
         """The offsets that each topic holds, open transactions included."""
@@ -90,7 +91,9 @@ class Member(Protocol):
     def close(self) -> None: ...
 
 
-def read_span(log: Log, topic: Topic, partition: int, span: range) -> Iterator[Message]:
+def read_span(
+    log: Log, topic: Topic, partition: int, span: range
+) -> Generator[Message, None, None]:
     """The committed messages at these offsets. It waits out any open transaction among them."""
     if not span:
         return

@@ -39,6 +39,8 @@ _PLAIN, _MARKER = Transaction("committed"), Transaction("aborted")
 
 
 class MemoryLog:
+    shadow = False
+
     def __init__(self, partitions: int, clock: Callable[[], float] = time.time) -> None:
         self.partitions = partitions
         self.records: dict[tuple[Topic, int], list[tuple[float, bytes, Transaction]]] = {

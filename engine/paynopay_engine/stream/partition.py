@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping
 from itertools import islice
 
-from paynopay_contracts.events import Clock
+from paynopay_contracts.events import Activate, Clock, Override
 from paynopay_engine.core.book import Book
 from paynopay_engine.core.decider import Bundle
 from paynopay_engine.core.engine import Engine, FindBundle
@@ -23,7 +23,9 @@ class Partition:
         checkpoint: Checkpoint | None,
         bundle: Bundle,
         find_bundle: FindBundle,
+        shadow: bool = False,
     ) -> None:
+        self._shadow = shadow
         self.number = number
         self.partitions = partitions
         self.book = Book(number)
@@ -46,6 +48,8 @@ class Partition:
     def read(self, messages: Iterable[Message]) -> tuple[list[Entry], list[str]]:
         """The messages as entries, and the accounts among them that are not in memory."""
         entries = [read_entry(*message) for message in messages]
+        if self._shadow:  # these are about the live bundle and the live reviews
+            entries = [e for e in entries if not isinstance(e.event, (Activate, Override))]
         held, missing = self.book.accounts, {}
         for entry in entries:
             account_id = getattr(entry.event, "account_id", None)

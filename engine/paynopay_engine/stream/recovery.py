@@ -84,7 +84,7 @@ def recover(
 
     if checkpoint:
         check_fits(checkpoint, log.partitions, bundle.tariff.calendar.zone.key)
-    partition = Partition(number, log.partitions, checkpoint, bundle, find_bundle)
+    partition = Partition(number, log.partitions, checkpoint, bundle, find_bundle, log.shadow)
     target = _check_reach(partition, committed, spans)
     with ExitStack() as readers:
         outputs = []

@@ -140,8 +140,10 @@ class RedisStore:
             pipeline.execute()
 
     def move_to(self, other: "RedisStore", partition: int) -> None:
-        with _attempting():
-            self._redis.rename(self._key(partition), other._key(partition))
+        with _attempting(), self._redis.pipeline() as pipeline:
+            pipeline.persist(self._key(partition))
+            pipeline.rename(self._key(partition), other._key(partition))
+            pipeline.execute()
 
     def delete(self, partition: int) -> None:
         with _attempting():

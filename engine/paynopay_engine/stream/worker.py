@@ -94,7 +94,10 @@ class Worker:
             self._send(partition.number, outcome)
         self._commit({partition.number: batch[partition][-1][0] + 1 for partition in batch})
         for partition, outcome in outcomes.items():
-            self._metrics.committed(outcome, batch[partition], self._clock())
+            self._committed(partition, outcome, batch[partition])
+
+    def _committed(self, partition: Partition, outcome: Outcome, messages: list[Message]) -> None:
+        self._metrics.committed(outcome, messages, self._clock())
 
     def _send(self, number: int, outcome: Outcome) -> None:
         if outcome.decisions:

@@ -60,6 +60,7 @@ class KafkaLog:
     def __init__(self, connection: Connection) -> None:
         self.connection = connection
         self.partitions = 0  # until `open`
+        self.shadow = connection.live != connection
         self._last_error: KafkaError | None = None
         settings: Settings = client_settings(connection) | {"error_cb": self._note_error}
         with attempting("setting up"):

@@ -1,0 +1,115 @@
+"""A challenger that decides the live events on its own state and topics, and changes nothing."""
+
+from collections import deque
+from collections.abc import Iterator
+from contextlib import closing
+
+import msgspec
+from prometheus_client import CollectorRegistry, Counter
+
+from paynopay_contracts.decisions import Action, Decision
+from paynopay_engine.core.engine import Outcome
+from paynopay_engine.stream.log import Log, Message, Reader, read_span
+from paynopay_engine.stream.partition import Partition
+from paynopay_engine.stream.worker import Worker
+
+_MOST_WAITING = 100_000  # for each partition, when the live workers are far behind
+
+
+class _Brief(msgspec.Struct, gc=False):
+    source_offset: int
+    action: Action
+
+
+_parse_brief = msgspec.json.Decoder(_Brief).decode
+
+
+def first_decision_from(log: Log, partition: int, source_offset: int) -> int:
+    """Where to start reading for the decisions on events from this one on, found by halving."""
+    span = log.spans(partition)["decisions"]
+    low, high = span.start, span.stop
+    while high - low > 2_000:
+        middle = (low + high) // 2
+        with closing(read_span(log, "decisions", partition, range(middle, high))) as messages:
+            found = next(messages, None)
+        if found and _parse_brief(found[2]).source_offset < source_offset:
+            low = found[0] + 1
+        else:
+            high = middle
+    return low
+
+
+class _Pairing:
+    """One partition's shadow decisions, waiting for the live ones on the same events."""
+
+    def __init__(self, reader: Reader) -> None:
+        self.reader = reader
+        self.shadow: deque[_Brief] = deque(maxlen=_MOST_WAITING)
+        self._live: deque[_Brief] = deque()
+
+    def pairs(self) -> Iterator[tuple[Action, Action]]:
+        while self.shadow:
+            if not self._live:
+                self._live.extend(_parse_brief(data) for _, _, data in self.reader.read(2_000))
+            if not self._live:
+                return
+            ours, theirs = self.shadow[0], self._live[0]
+            if ours.source_offset <= theirs.source_offset:
+                self.shadow.popleft()
+            if ours.source_offset >= theirs.source_offset:
+                self._live.popleft()
+            if ours.source_offset == theirs.source_offset:
+                yield theirs.action, ours.action
+
+
+class Agreement:
+    """Counts how the shadow's first decisions compare with the live ones."""
+
+    def __init__(self, live: Log, registry: CollectorRegistry) -> None:
+        self._live = live
+        self._pairings: dict[int, _Pairing] = {}
+        self._compared = Counter(
+            "paynopay_shadow_comparisons",
+            "Items that both the live bundle and this shadow decided.",
+            ["live", "shadow", "agree"],
+            registry=registry,
+        )
+
+    def add(self, partition: int, decisions: list[Decision]) -> None:
+        if decisions and partition not in self._pairings:
+            start = first_decision_from(self._live, partition, decisions[0].source_offset)
+            self._pairings[partition] = _Pairing(self._live.reader("decisions", partition, start))
+        for decision in decisions:
+            if decision.revision == 1:
+                self._pairings[partition].shadow.append(
+                    _Brief(decision.source_offset, decision.action)
+                )
+
+    def compare(self) -> None:
+        for pairing in self._pairings.values():
+            for live, shadow in pairing.pairs():
+                self._compared.labels(live, shadow, str(live == shadow).lower()).inc()
+
+    def forget(self) -> None:
+        for pairing in self._pairings.values():
+            pairing.reader.close()
+        self._pairings = {}
+
+
+class ShadowWorker(Worker):
+    agreement: Agreement
+
+    def _committed(self, partition: Partition, outcome: Outcome, messages: list[Message]) -> None:
+        super()._committed(partition, outcome, messages)
+        self.agreement.add(partition.number, outcome.decisions)
+
+    def _observe(self) -> None:
+        super()._observe()
+        self.agreement.compare()
+
+    def _send_clocks(self) -> None:
+        """A shadow never writes to the events topic. The bank's own postings end its reviews."""
+
+    def _drop(self) -> None:
+        super()._drop()
+        self.agreement.forget()
