@@ -18,6 +18,7 @@ Id = Annotated[str, Meta(min_length=1, max_length=256)]
 Time = Annotated[datetime, Meta(tz=True)]
 Minor = Annotated[int, Meta(ge=-MAX_MINOR, le=MAX_MINOR)]
 CurrencyCode = Annotated[str, Meta(min_length=3, max_length=3)]
+BundleId = Annotated[str, Meta(pattern=r"^[0-9a-f]{16}$", max_length=16)]
 Ordinal = Annotated[int, Meta(ge=1, le=1_000_000)]
 BalanceSeq = Annotated[int, Meta(ge=0, le=2**63 - 1)]
 AttributeValue = (
@@ -117,8 +118,12 @@ class Activate(_Event, tag="activate", kw_only=True):
     """Sent to every partition: from here on, decide with this bundle from the shared folder."""
 
     time: Time
-    bundle_id: Annotated[str, Meta(pattern=r"^[0-9a-f]{16}$", max_length=16)]
+    bundle_id: BundleId
+    # For the record.
     by: Id | None = None
+    reason: Annotated[str, Meta(max_length=1_000)] | None = None
+    previous_bundle_id: BundleId | None = None
+    rollback: bool = False
 
 
 BankEvent = DebitRequest | Posting | ItemClosed | AccountUpdate

@@ -59,6 +59,13 @@ class TrainingData(_Part):
     floor_minor: int = Field(description="Taken off every balance at import.")
 
 
+class Distribution(_Part):
+    """What live values are compared with. A value on an edge falls in the bin below it."""
+
+    edges: list[float]
+    shares: list[float] = Field(description="Of each bin, and last of all of the unknown values.")
+
+
 class Manifest(_Part):
     format_version: Literal[1] = 1
     family: str
@@ -72,3 +79,6 @@ class Manifest(_Part):
     training: TrainingData
     libraries: dict[str, str]
     reference_rows: list[ReferenceRow] = Field(min_length=1)
+    distributions: dict[str, Distribution] = Field(
+        {}, description="Of `probability` and of the main features, by name."
+    )

@@ -9,6 +9,7 @@ from pydantic import ValidationError
 from paynopay_contracts.errors import PaynopayError
 from paynopay_contracts.manifest import MANIFEST_FILE, MODEL_FILE, POLICY_FILE, Manifest
 from paynopay_engine.core.decider import Bundle
+from paynopay_engine.outputs import whole_folder
 from paynopay_engine.policy import parse_policy, read_policy_text
 from paynopay_engine.scoring import Model
 
@@ -29,7 +30,7 @@ def _assemble(files: Mapping[str, bytes], source: Path) -> Bundle:
     bundle_id = _id(_checksums(files))
     tariff = parse_policy(files[POLICY_FILE].decode(), source)
     if MODEL_FILE not in files:
-        return Bundle(bundle_id, tariff, None)
+        return Bundle(bundle_id, tariff, None, files)
     try:
         manifest = Manifest.model_validate_json(files[MANIFEST_FILE])
         model = Model(manifest, files[MODEL_FILE])
@@ -49,7 +50,7 @@ def _assemble(files: Mapping[str, bytes], source: Path) -> Bundle:
             f"{source}: the model counts days in {manifest.time_zone} and the policy in"
             f" {tariff.calendar.zone.key}: set calendar.time_zone to match, or train again"
         )
-    return Bundle(bundle_id, tariff, model)
+    return Bundle(bundle_id, tariff, model, files)
 
 
 def write_bundle(folder: Path, policy_text: str, model: tuple[Manifest, bytes] | None) -> Bundle:
@@ -59,9 +60,13 @@ def write_bundle(folder: Path, policy_text: str, model: tuple[Manifest, bytes] |
         files[MANIFEST_FILE] = model[0].model_dump_json(indent=1).encode()
         files[MODEL_FILE] = model[1]
     bundle = _assemble(files, Path(POLICY_FILE))
-    for name, content in {**files, CHECKSUMS_FILE: _checksums(files)}.items():
-        (folder / name).write_bytes(content)
+    _write(folder, bundle)
     return bundle
+
+
+def _write(folder: Path, bundle: Bundle) -> None:
+    for name, content in {**bundle.files, CHECKSUMS_FILE: _checksums(bundle.files)}.items():
+        (folder / name).write_bytes(content)
 
 
 def load_bundle(folder: Path) -> Bundle:
@@ -83,6 +88,10 @@ def load_rules_only(policy: Path) -> Bundle:
     return _assemble({POLICY_FILE: read_policy_text(policy).encode()}, policy)
 
 
+def without_model(bundle: Bundle) -> Bundle:
+    return _assemble({POLICY_FILE: bundle.files[POLICY_FILE]}, Path(POLICY_FILE))
+
+
 class Shelf:
     """The folder that workers share: each bundle that `activate` names sits under its id."""
 
@@ -102,3 +111,10 @@ class Shelf:
                 raise PaynopayError(f"{self._folder / bundle_id} holds bundle {bundle.id} instead")
             self._loaded[bundle_id] = bundle
         return self._loaded[bundle_id]
+
+    def put(self, bundle: Bundle) -> None:
+        if self._folder is None:
+            raise PaynopayError("name the workers' shared folder: --bundles, or PAYNOPAY_BUNDLES")
+        if not (self._folder / bundle.id / CHECKSUMS_FILE).exists():
+            with whole_folder(self._folder / bundle.id, marker=CHECKSUMS_FILE) as folder:
+                _write(folder, bundle)

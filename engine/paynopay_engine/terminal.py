@@ -34,3 +34,8 @@ def progress(task: str, total: float) -> Iterator[Callable[[float], None]]:
             note(f"{task}: {done / total:.0%}" if total else task)
 
     yield report
+
+
+def escaped(text: str) -> str:
+    """Text from events must not reach a terminal as control codes."""
+    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)

@@ -15,7 +15,7 @@ from paynopay_engine.commands.options import (
     chosen_bundle,
 )
 from paynopay_engine.outputs import refuse_overwriting, whole_file
-from paynopay_engine.terminal import note
+from paynopay_engine.terminal import escaped, note
 
 _REJECTS_SHOWN = 5
 
@@ -51,7 +51,7 @@ def decide(
                 if rejects_file:
                     rejects_file.write(encode_output(reject) + b"\n")
                 if counts["rejects"] <= _REJECTS_SHOWN:
-                    note(f"{log}, line {reject.source_offset}: rejected: {reject.detail}")
+                    note(escaped(f"{log}, line {reject.source_offset}: rejected: {reject.detail}"))
         sys.stdout.buffer.flush()
     note(
         f"{counts['events']:,} events: {counts['decisions']:,} decisions ({counts['pay']:,} pay,"

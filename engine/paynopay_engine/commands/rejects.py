@@ -9,7 +9,7 @@ from paynopay_contracts.errors import PaynopayError
 from paynopay_contracts.events import InvalidEventError, parse_event
 from paynopay_engine.commands.options import KafkaOption, NameOption
 from paynopay_engine.logfile import read_lines
-from paynopay_engine.terminal import note
+from paynopay_engine.terminal import escaped, note
 
 rejects = typer.Typer(no_args_is_help=True, help="List rejected events, and send them again.")
 
@@ -39,8 +39,8 @@ def list_(
         if show == "table":
             place = f"{reject.source_partition}:{reject.source_offset}"
             text = f"{place:<12} {reject.cause:<16} {reject.detail}"
-            # Escaped, so that an event cannot write control codes to the terminal.
-            print(repr(text)[1:-1], f"{'':<12} {repr(event[:200])[2:-1]}", sep="\n")
+            excerpt = event[:200].decode(errors="backslashreplace")
+            print(escaped(text), f"{'':<12} {escaped(excerpt)}", sep="\n")
         else:
             one_line = event.replace(b"\r", b" ").replace(b"\n", b" ")
             sys.stdout.buffer.write((data if show == "json" else one_line) + b"\n")

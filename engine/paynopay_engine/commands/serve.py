@@ -50,6 +50,9 @@ def serve(
     cache_accounts: Annotated[
         int, typer.Option(min=0, help="Accounts kept in memory; the rest are read from Redis.")
     ] = 100_000,
+    old_reservation_days: Annotated[
+        int, typer.Option(min=1, help="A reservation counts as old after this many days.")
+    ] = 5,
     session_seconds: Annotated[
         float, typer.Option(min=1, help="How long a silent worker keeps its partitions.")
     ] = 10,
@@ -72,13 +75,19 @@ def serve(
     from paynopay_engine.stream.worker import Tuning, Worker
 
     first = chosen_bundle(bundle, policy)
+    shelf = Shelf(bundles, first)
+    if bundles and not shadow:
+        try:
+            shelf.put(first)  # so that a rollback can name it, whatever later workers start with
+        except (OSError, PaynopayError) as error:
+            logger.warning("bundle %s was not copied to %s: %s", first.id, bundles, error)
     connection = Connection.of(kafka=kafka, redis=redis, name=name)
     if shadow:
         live_log = KafkaLog(connection.live).open(create=False)
         connection = connection.shadow
     elif connection.live != connection:
         raise PaynopayError(f"{name} is a shadow's name: add --shadow, or choose another")
-    store, metrics = RedisStore(connection), Metrics()
+    store, metrics = RedisStore(connection), Metrics(old_reservation_days)
     endpoint = Endpoint(metrics_host, metrics_port, metrics.registry)
     log = KafkaLog(connection).open(create=True, partitions=partitions)
     log.refuse_compaction()
@@ -88,7 +97,7 @@ def serve(
     member = KafkaMember(log, session_seconds)
     tuning = Tuning(batch_size=batch_size, cache_accounts=cache_accounts)
     kind = ShadowWorker if shadow else Worker
-    worker = kind(log, member, store, first, Shelf(bundles, first), metrics, tuning)
+    worker = kind(log, member, store, first, shelf, metrics, tuning)
     if isinstance(worker, ShadowWorker):
         worker.agreement = Agreement(live_log, metrics.registry)
     endpoint.worker = worker

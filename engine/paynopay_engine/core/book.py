@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from msgspec.structs import replace
 
 from paynopay_contracts.decisions import NO_FEATURES, Decision, encode_output
+from paynopay_contracts.events import Activate
 from paynopay_engine.core.account import Account, Item, Waiting, item_key
 from paynopay_engine.core.attributes import Attributes
 from paynopay_engine.core.fees import record_charges
@@ -15,6 +16,8 @@ Exposure = dict[str, dict[int, tuple[int, int]]]
 # The deadline of each open review, by account and by item.
 Deadlines = dict[str, dict[str, float]]
 
+_ACTIVATIONS_KEPT = 20
+
 
 @dataclass(slots=True)
 class Book:
@@ -24,7 +27,10 @@ class Book:
     changed: set[str] = field(default_factory=set)
     exposure: Exposure = field(default_factory=dict)
     deadlines: Deadlines = field(default_factory=dict)
-    activated_bundle_id: str | None = None
+    activations: list[Activate] = field(default_factory=list)  # the last stands
+
+    def activate(self, event: Activate) -> None:
+        self.activations = [*self.activations[1 - _ACTIVATIONS_KEPT :], event]
 
     def keep(
         self, account: Account, item: Item, decision: Decision, attributes: Attributes

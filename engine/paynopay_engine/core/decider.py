@@ -1,6 +1,7 @@
 """The second pass: an item's first decision, given what is reserved and charged on its account."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from datetime import UTC, timedelta
 from math import floor, isfinite
 from typing import Literal
@@ -36,6 +37,7 @@ class Bundle:
     id: str
     tariff: Tariff
     model: Model | None
+    files: Mapping[str, bytes] = field(default_factory=dict)  # what its id is a hash of
 
 
 class Prices(Struct, gc=False):

@@ -11,11 +11,12 @@ from paynopay_engine.core.account import item_key
 from paynopay_engine.core.book import Book
 from paynopay_engine.core.decider import Bundle, decide
 from paynopay_engine.core.evidence import Evidence
-from paynopay_engine.core.features import compute_features
+from paynopay_engine.core.features import Matrix, compute_features
 from paynopay_engine.core.history import EMPTY_HISTORY, ORDINARY, add_posting, add_return
 from paynopay_engine.core.intake import Intake, is_repeat
 from paynopay_engine.core.reviews import settle
 from paynopay_engine.core.steps import Answer, Case, Entry, Refusal, Release, Step
+from paynopay_engine.scoring import Model
 
 FindBundle = Callable[[str], Bundle]
 Published = Mapping[int, Decision | Reject]  # by the offset of the event that caused each
@@ -29,6 +30,8 @@ class Outcome:
     rejects: list[Reject] = field(default_factory=list)
     repeats: int = 0
     applied: int = 0
+    # The model that scored, and the features and chances of the items that it was asked about.
+    scored: list[tuple[Model, Matrix, list[float]]] = field(default_factory=list)
 
 
 class Engine:
@@ -79,7 +82,7 @@ class Engine:
             if isinstance(event, Refusal):
                 raise self._unpublished(entry.offset, "reject")
             if isinstance(event, Activate):
-                self.book.activated_bundle_id = event.bundle_id
+                self.book.activate(event)
             elif isinstance(event, (Override, Clock)):
                 yield self._answer(entry, event), output
             elif is_repeat(self.book.accounts.get(event.account_id), event):
@@ -98,14 +101,21 @@ class Engine:
         elif decision and step.account and step.item:
             self.book.keep(step.account, step.item, decision, {})
 
-    def resume(self) -> None:
-        """Take up the bundle that the log last activated, which outranks the one we began with."""
-        if self.book.activated_bundle_id:
-            self._use(self._find_bundle(self.book.activated_bundle_id))
+    def resume(self) -> list[str]:
+        """Take up the last activated bundle that loads, and say why any later one does not."""
+        faults = []
+        for activation in reversed(self.book.activations):
+            try:
+                self._use(self._find_bundle(activation.bundle_id))
+                break
+            except PaynopayError as error:
+                faults.append(str(error))
+        return faults
 
     def _second_pass(self, steps: list[Step], outcome: Outcome) -> None:
         cases = [step for step in steps if isinstance(step, Case)]
         book, bundle, row = self.book, self.bundle, 0
+        rows, chances = [], []
         if cases:
             evidence = Evidence(cases, bundle.model, bundle.tariff.policy.min_history_days)
         for step in steps:
@@ -117,12 +127,17 @@ class Engine:
                 decision.source_partition = book.partition
                 book.keep(account, step.item, decision, step.attributes)
                 outcome.decisions.append(decision)
+                if decision.probability is not None:
+                    rows.append(row)
+                    chances.append(decision.probability)
                 row += 1
             elif isinstance(step, Release):
                 book.release(step.account_id, step.account, step.item, step.key)
                 outcome.applied += 1
             else:
                 self._settle(step, outcome)
+        if rows and bundle.model:
+            outcome.scored.append((bundle.model, evidence.features[rows], chances))
 
     def _answer(self, entry: Entry, event: Override | Clock) -> Answer:
         account = self.book.accounts.get(event.account_id)
@@ -147,7 +162,7 @@ class Engine:
             refusal = Refusal("bundle_unusable", str(error))
             outcome.rejects.append(entry.reject(refusal, self.book.partition))
         else:
-            self.book.activated_bundle_id = event.bundle_id
+            self.book.activate(event)
             outcome.applied += 1
 
     def _use(self, bundle: Bundle) -> None:

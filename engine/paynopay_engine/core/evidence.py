@@ -1,6 +1,6 @@
 """A batch's features and probabilities, worked out together before its first decision."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import cache
 from math import isnan
 
@@ -21,8 +21,18 @@ def _template(names: tuple[str, ...]) -> bytes:
 
 
 class Evidence:
-    def __init__(self, cases: Sequence[Case], model: Model | None, min_history_days: int) -> None:
+    def __init__(
+        self,
+        cases: Sequence[Case],
+        model: Model | None,
+        min_history_days: int,
+        known_features: Sequence[Mapping[str, float | None]] = (),
+    ) -> None:
+        """`known_features` stand in, case by case, for those that the histories give."""
         self.features = compute_features(cases)
+        for row, known in enumerate(known_features):
+            for name in known.keys() & COLUMN.keys():
+                self.features[row, COLUMN[name]] = known[name]
         # For each case, its chance of cure or why it has none.
         self.chances: list[float | FallbackCause] = ["no_model"] * len(cases)
         self.horizon = model.manifest.horizon_business_days if model else HORIZON

@@ -62,9 +62,7 @@ def _request(tariff: Tariff, example: Example, number: int) -> DebitRequest:
 
 
 def _decide(tariff: Tariff, book: Book, case: Case, example: Example) -> Decision:
-    evidence, account = Evidence([case], None, 0), case.account
-    for name, value in example.features.items():
-        evidence.features[0, COLUMN[name]] = value
+    evidence, account = Evidence([case], None, 0, [example.features]), case.account
     if example.probability is not None:
         evidence.chances[0] = float(example.probability)
     bundle = Bundle("", tariff, None)

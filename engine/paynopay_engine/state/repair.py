@@ -81,7 +81,7 @@ def seed_shadow(
                 offsets[partition] = offset = checkpoint.offsets["events"]
                 spans = log.spans(partition)
                 checkpoint.offsets |= {topic: spans[topic].stop for topic in OUTPUTS}
-                checkpoint.activated_bundle_id = None
+                checkpoint.activations = []
                 spare.write(partition, offset, checkpoint, {})
                 spare.move_to(shadow, partition)
         finally:

@@ -15,29 +15,20 @@ from paynopay_engine.core.features import FEATURE_NAMES, compute_features
 from paynopay_engine.core.intake import Intake
 from paynopay_engine.core.steps import Case
 from paynopay_engine.stream.log import partition_of
-from paynopay_engine.stream.store import Store, UnexpectedCheckpointError, parse_account
-
-
-def _stored(store: Store, partition: int, account_id: str) -> tuple[str, bytes]:
-    while checkpoint := store.checkpoint(partition):
-        try:
-            (data,) = store.read({partition: (checkpoint.offsets["events"], [account_id])})[
-                partition
-            ]
-        except UnexpectedCheckpointError:
-            continue  # a worker saved between our two reads
-        if data is None:
-            break
-        return checkpoint.time_zone, data
-    raise PaynopayError(f"no account {account_id!r} is stored. Ids are compared exactly.")
+from paynopay_engine.stream.store import Store, read_accounts
 
 
 def describe_account(
     store: Store, partitions: int, account_id: str, on: date | None, amount_minor: int
 ) -> dict[str, Any]:
     """The features are those that a request for this amount would get on that day."""
-    zone, data = _stored(store, partition_of(account_id, partitions), account_id)
-    account, calendar = parse_account(data), BusinessCalendar(Calendar(time_zone=zone))
+    found = read_accounts(store, partition_of(account_id, partitions), [account_id])
+    if not found or not found[1]:
+        raise PaynopayError(f"no account {account_id!r} is stored. Ids are compared exactly.")
+    account, calendar = (
+        found[1][account_id],
+        BusinessCalendar(Calendar(time_zone=found[0].time_zone)),
+    )
     available_minor = account.balance.available_minor if account.balance else None
     facts = {
         "account_id": account_id,

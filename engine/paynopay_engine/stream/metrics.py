@@ -1,58 +1,183 @@
-"""Every metric of a worker. Counts are of what was committed; no label names an account."""
+"""Every metric of a worker. Counts are of what was committed; no label names an account.
 
-from collections import Counter as Tally
-from collections.abc import Mapping, Sequence
+The worker adds to plain numbers, which become Prometheus samples only when they are scraped.
+"""
 
-from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector
+import time
+from bisect import bisect_left
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import NamedTuple, get_args
+from weakref import WeakKeyDictionary
 
+from prometheus_client import CollectorRegistry, Metric, ProcessCollector
+from prometheus_client.core import HistogramMetricFamily
+
+from paynopay_contracts.decisions import FallbackCause, RejectCause
 from paynopay_engine.core.engine import Outcome
+from paynopay_engine.scoring import Model
+from paynopay_engine.stream.drift import Drift
 from paynopay_engine.stream.log import Message
+from paynopay_engine.stream.partition import Partition
 from paynopay_engine.stream.store import StoreError
 
-_SECONDS = (0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 300)
+
+class Kind(NamedTuple):
+    help: str
+    labels: tuple[str, ...] = ()
+    # Series that exist from the start, so that an alert sees their first increase.
+    known: tuple[str, ...] = ()
+
+
+COUNTERS = {
+    "events": Kind(
+        "Events, by what became of them.", ("result",), ("decided", "applied", "repeat", "rejected")
+    ),
+    "decisions": Kind("Decisions, every revision counted.", ("action", "decided_by")),
+    "rejects": Kind("Rejected events.", ("cause",), get_args(RejectCause)),
+    "fallbacks": Kind("Decisions left to the fallback.", ("cause",), get_args(FallbackCause)),
+    "fees_minor": Kind("Fees decided, with tax, in minor units.", ("currency",)),
+    "expected_gain_minor": Kind("Expected values above zero of the actions taken.", ("currency",)),
+    "expected_loss_minor": Kind(
+        "Those below zero. Expected profit is gain less loss.", ("currency",)
+    ),
+    "stage_seconds": Kind("Time spent in each stage of a batch.", ("stage",)),
+    "faults": Kind("Faults that led to a recovery.", ("source",), ("kafka", "redis")),
+}
+GAUGES = {
+    "ready": Kind("1 when in the group, with every assigned partition recovered."),
+    "lag_events": Kind("Offsets not yet read.", ("partition",)),
+    "checkpoint_age_seconds": Kind(
+        "How long committed events have waited for Redis.", ("partition",)
+    ),
+    "bundle_partitions": Kind("Partitions on which each bundle is live.", ("bundle_id",)),
+    "bundle_unusable_partitions": Kind("Partitions whose last `activate` could not be followed."),
+    "reserved_minor": Kind("Promised and not yet seen posted, in minor units.", ("currency",)),
+    "reservations": Kind("Open reservations."),
+    "old_reservations": Kind("Reservations that the bank should have posted or closed by now."),
+    "open_reviews": Kind("Items waiting for review."),
+    "overdue_reviews": Kind("Open reviews past their deadline."),
+    "drift_psi": Kind(
+        "Stability index of the last 10,000 scored items against training.", ("feature",)
+    ),
+}
+LATENCY = "event_to_commit_seconds"
+_BUCKETS = (0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 300)
+
+Values = dict[str, Counter[tuple[str, ...]]]
+
+
+def _zeroed(kinds: Mapping[str, Kind]) -> Values:
+    return {
+        name: Counter({(label,): 0 for label in kind.known} if kind.labels else {(): 0})
+        for name, kind in kinds.items()
+    }
 
 
 class Metrics:
-    def __init__(self) -> None:
-        self.registry = registry = CollectorRegistry()
-        ProcessCollector(registry=registry)
-        self._events = Counter(
-            "paynopay_events", "Events, by what became of them.", ["result"], registry=registry
-        )
-        self._decisions = Counter(
-            "paynopay_decisions", "Decisions.", ["action", "decided_by"], registry=registry
-        )
-        self._rejects = Counter(
-            "paynopay_rejects", "Rejected events.", ["cause"], registry=registry
-        )
-        self._faults = Counter(
-            "paynopay_faults", "Faults that led to a recovery.", ["source"], registry=registry
-        )
-        self._lag = Gauge(
-            "paynopay_lag_events", "Events not yet read.", ["partition"], registry=registry
-        )
-        self._latency = Histogram(
-            "paynopay_commit_latency_seconds",
-            "From the broker taking a batch's oldest event to its commit.",
-            buckets=_SECONDS,
-            registry=registry,
-        )
+    def __init__(self, old_reservation_days: int = 5) -> None:
+        self._old_days = old_reservation_days
+        self._counters, self._gauges = _zeroed(COUNTERS), _zeroed(GAUGES)
+        self._stages: dict[tuple[str, ...], float] = {}
+        self._within = [0] * (len(_BUCKETS) + 1)  # events no slower than each bucket, then all
+        self._latency_sum = 0.0
+        self._drifts: WeakKeyDictionary[Model, Drift] = WeakKeyDictionary()
+        self._drift: Drift | None = None
+        self._ready: Callable[[], bool] = bool
+        self.registry = CollectorRegistry()
+        self.registry.register(self)
+        ProcessCollector(registry=self.registry)
+
+    def watch(self, ready: Callable[[], bool]) -> None:
+        self._ready = ready
+
+    @contextmanager
+    def timing(self, stage: str) -> Iterator[None]:
+        started = time.perf_counter()
+        yield
+        self._stages[stage,] = self._stages.get((stage,), 0) + time.perf_counter() - started
 
     def committed(self, outcome: Outcome, messages: Sequence[Message], now: float) -> None:
-        self._events.labels("decided").inc(len(outcome.decisions))
-        self._events.labels("applied").inc(outcome.applied)
-        self._events.labels("repeat").inc(outcome.repeats)
-        self._events.labels("rejected").inc(len(outcome.rejects))
-        for labels, count in Tally((d.action, d.decided_by) for d in outcome.decisions).items():
-            self._decisions.labels(*labels).inc(count)
-        for cause, count in Tally(reject.cause for reject in outcome.rejects).items():
-            self._rejects.labels(cause).inc(count)
-        self._latency.observe(now - messages[0][1])
+        counters = self._counters
+        events, decisions = counters["events"], counters["decisions"]
+        events["decided",] += len(outcome.decisions)
+        events["applied",] += outcome.applied
+        events["repeat",] += outcome.repeats
+        events["rejected",] += len(outcome.rejects)
+        for reject in outcome.rejects:
+            counters["rejects"][reject.cause,] += 1
+        fees, gain, loss = (
+            counters[f"{n}_minor"] for n in ("fees", "expected_gain", "expected_loss")
+        )
+        for decision in outcome.decisions:
+            action, currency = decision.action, (decision.currency,)
+            decisions[action, decision.decided_by] += 1
+            if decision.added_overdraft_minor and action != "review":
+                fees[currency] += decision.total_fees_minor
+                value = (
+                    decision.expected_pay_minor
+                    if action == "pay"
+                    else decision.expected_return_minor
+                )
+                if value:
+                    (gain if value > 0 else loss)[currency] += abs(value)
+                if decision.fallback_cause:
+                    counters["fallbacks"][decision.fallback_cause,] += 1
+        for model, features, chances in outcome.scored:
+            if model not in self._drifts:
+                self._drifts[model] = Drift(model)
+            self._drifts[model].add(features, chances)
+        self._time(sorted([message[1] for message in messages]), now)
+
+    def _time(self, taken_at: list[float], now: float) -> None:
+        count = len(taken_at)
+        self._within[-1] += count
+        self._latency_sum += max(0.0, now * count - sum(taken_at))
+        for index, seconds in enumerate(_BUCKETS):
+            self._within[index] += count - bisect_left(taken_at, now - seconds)
 
     def fault(self, fault: Exception) -> None:
-        self._faults.labels("redis" if isinstance(fault, StoreError) else "kafka").inc()
+        self._counters["faults"]["redis" if isinstance(fault, StoreError) else "kafka",] += 1
 
-    def lag(self, by_partition: Mapping[int, int]) -> None:
-        self._lag.clear()
-        for partition, events in by_partition.items():
-            self._lag.labels(partition).set(events)
+    def observe(self, partitions: Iterable[Partition], lags: Mapping[int, int], now: float) -> None:
+        """Take stock of the partitions being served."""
+        gauges, drift, old_day = _zeroed(GAUGES), None, now / 86_400 - self._old_days - 1
+        gauges["lag_events"].update({(str(number),): lag for number, lag in lags.items()})
+        for partition in partitions:
+            book, bundle = partition.book, partition.engine.bundle
+            waited = round(now - (partition.unsaved_since or now))
+            gauges["checkpoint_age_seconds"][str(partition.number),] = waited
+            gauges["bundle_partitions"][bundle.id,] += 1
+            gauges["bundle_unusable_partitions"][()] += partition.unusable_after == book.activations
+            for currency, days in book.exposure.items():
+                gauges["reserved_minor"][currency,] += sum(minor for _, minor in days.values())
+                for day, (count, _) in days.items():
+                    gauges["reservations"][()] += count
+                    gauges["old_reservations"][()] += count * (day <= old_day)
+            deadlines = [at for reviews in book.deadlines.values() for at in reviews.values()]
+            gauges["open_reviews"][()] += len(deadlines)
+            gauges["overdue_reviews"][()] += sum(at <= now for at in deadlines)
+            drift = drift or (self._drifts.get(bundle.model) if bundle.model else None)
+        self._gauges, self._drift = gauges, drift
+
+    def collect(self) -> Iterator[Metric]:
+        drift = self._drift.indices() if self._drift else {}
+        values: dict[str, Mapping[tuple[str, ...], float]] = {
+            **self._counters,
+            **self._gauges,
+            "stage_seconds": self._stages,
+            "ready": {(): float(self._ready())},
+            "drift_psi": {(name,): index for name, index in drift.items()},
+        }
+        for kinds, kind_name, suffix in ((COUNTERS, "counter", "_total"), (GAUGES, "gauge", "")):
+            for name, kind in kinds.items():
+                metric = Metric(f"paynopay_{name}", kind.help, kind_name)
+                for labels, value in list(values[name].items()):  # the worker may be adding some
+                    metric.add_sample(
+                        metric.name + suffix, dict(zip(kind.labels, labels, strict=True)), value
+                    )
+                yield metric
+        buckets = list(zip([*map(str, map(float, _BUCKETS)), "+Inf"], self._within, strict=True))
+        about = "From the broker taking an event to the commit of its batch."
+        yield HistogramMetricFamily(f"paynopay_{LATENCY}", about, buckets, self._latency_sum)

@@ -33,13 +33,16 @@ class Partition:
         self.offsets = dict.fromkeys(TOPICS, 0)
         self.saved: Expected = None
         self.saved_at = 0.0
+        self.unsaved_since: float | None = None
+        # The activations as they stood when one named a bundle that this worker cannot load.
+        self.unusable_after: list[Activate] | None = None
         self._clocked: set[tuple[str, str, int]] = set()
         if checkpoint:
             self.offsets = dict(checkpoint.offsets)
             self.saved = checkpoint.offsets["events"]
             self.book.exposure = checkpoint.exposure
             self.book.deadlines = checkpoint.deadlines
-            self.book.activated_bundle_id = checkpoint.activated_bundle_id
+            self.book.activations = checkpoint.activations
 
     @property
     def unsaved(self) -> bool:
@@ -87,12 +90,15 @@ class Partition:
             partitions=self.partitions,
             time_zone=self.engine.bundle.tariff.calendar.zone.key,
             offsets=self.offsets,
-            activated_bundle_id=book.activated_bundle_id,
+            saved_at=self.saved_at,
+            bundle_id=self.engine.bundle.id,
+            activations=book.activations,
             exposure=book.exposure,
             deadlines=book.deadlines,
         )
         store.write(self.number, self.saved, checkpoint, changed)
         self.saved = self.offsets["events"]
+        self.unsaved_since = None
         book.changed.clear()
         for account_id in list(islice(book.accounts, max(0, len(book.accounts) - keep_accounts))):
             del book.accounts[account_id]

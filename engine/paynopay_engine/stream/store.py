@@ -1,11 +1,13 @@
 """What the worker needs of Redis, and the format of what it keeps there."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from typing import Protocol
 
 import msgspec
 
 from paynopay_contracts.errors import PaynopayError
+from paynopay_contracts.events import Activate
 from paynopay_engine.core.account import Account
 from paynopay_engine.core.book import Deadlines, Exposure
 from paynopay_engine.stream.log import Topic
@@ -33,7 +35,9 @@ class Checkpoint(msgspec.Struct, kw_only=True):
     # The accounts hold every event before offsets["events"]. No output of a later event lies
     # before the other two.
     offsets: dict[Topic, int]
-    activated_bundle_id: str | None = None
+    saved_at: float = 0.0
+    bundle_id: str | None = None  # that its worker was deciding with
+    activations: list[Activate] = []
     exposure: Exposure = {}
     deadlines: Deadlines = {}
 
@@ -78,3 +82,15 @@ class Store(Protocol):
         accounts: Mapping[str, bytes],
     ) -> None:
         """All of it or none."""
+
+
+def read_accounts(
+    store: Store, partition: int, ids: Sequence[str]
+) -> tuple[Checkpoint, dict[str, Account]] | None:
+    """For a reader beside the workers: a checkpoint, and those of these accounts that it holds."""
+    while checkpoint := store.checkpoint(partition):
+        with suppress(UnexpectedCheckpointError):  # a worker saved between the two reads
+            found = store.read({partition: (checkpoint.offsets["events"], ids)})[partition]
+            stored = zip(ids, found, strict=True)
+            return checkpoint, {key: parse_account(data) for key, data in stored if data}
+    return None

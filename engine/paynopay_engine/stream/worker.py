@@ -51,6 +51,7 @@ class Worker:
         self._restart_at: float | None = 0.0  # starting is the same as coming back from a fault
         self._observed_at = self._clocks_at = 0.0
         self.stepped_at = clock()
+        metrics.watch(lambda: self.ready)
         member.join(self)
 
     @property
@@ -88,16 +89,31 @@ class Worker:
         self._member.close()
 
     def _serve(self, batch: dict[Partition, list[Message]]) -> None:
-        entries = prepare(self._store, batch)
-        outcomes = {partition: partition.engine.process(entries[partition]) for partition in batch}
-        for partition, outcome in outcomes.items():
-            self._send(partition.number, outcome)
-        self._commit({partition.number: batch[partition][-1][0] + 1 for partition in batch})
-        for partition, outcome in outcomes.items():
-            self._committed(partition, outcome, batch[partition])
+        timing = self._metrics.timing
+        with timing("read"):
+            entries = prepare(self._store, batch)
+        with timing("decide"):
+            outcomes = {part: part.engine.process(entries[part]) for part in batch}
+        with timing("send"):
+            for partition, outcome in outcomes.items():
+                self._send(partition.number, outcome)
+        with timing("commit"):
+            self._commit({partition.number: batch[partition][-1][0] + 1 for partition in batch})
+        with timing("metrics"):
+            for partition, outcome in outcomes.items():
+                self._committed(partition, outcome, batch[partition])
 
     def _committed(self, partition: Partition, outcome: Outcome, messages: list[Message]) -> None:
         self._metrics.committed(outcome, messages, self._clock())
+        for reject in outcome.rejects:
+            if reject.cause == "bundle_unusable":
+                self._keeps_bundle(partition, reject.detail)
+
+    def _keeps_bundle(self, partition: Partition, why: str) -> None:
+        partition.unusable_after = list(partition.book.activations)
+        logger.error(
+            "partition %d keeps bundle %s: %s", partition.number, partition.engine.bundle.id, why
+        )
 
     def _send(self, number: int, outcome: Outcome) -> None:
         if outcome.decisions:
@@ -113,7 +129,10 @@ class Worker:
             if topic != "events":
                 self.serving[number].offsets[topic] = offset
         for number, offset in offsets.items():
-            self.serving[number].offsets["events"] = offset
+            partition = self.serving[number]
+            partition.offsets["events"] = offset
+            if partition.unsaved and not partition.unsaved_since:
+                partition.unsaved_since = self._clock()
 
     def _observe(self) -> None:
         """Once a second: report, and step over the markers that end a quiet partition."""
@@ -124,7 +143,8 @@ class Worker:
         passed = {n: at for n, (at, _) in known.items() if at > self.serving[n].offsets["events"]}
         if passed:
             self._commit(passed)
-        self._metrics.lag({number: max(0, end - at) for number, (at, end) in known.items()})
+        lags = {number: max(0, end - at) for number, (at, end) in known.items()}
+        self._metrics.observe(self.serving.values(), lags, self._clock())
 
     def _send_clocks(self) -> None:
         """A deadline takes effect as an event, so that it has one place among the others."""
@@ -154,8 +174,9 @@ class Worker:
         ]
         if due:
             oldest = min(due, key=lambda partition: partition.saved_at)
-            oldest.save(self._store, share)
             oldest.saved_at = now
+            with self._metrics.timing("checkpoint"):
+                oldest.save(self._store, share)
 
     def _cache_share(self) -> int:
         return self._tuning.cache_accounts // len(self._assignment or [0])
@@ -167,7 +188,8 @@ class Worker:
                 busy |= next(recovery)
             except StopIteration as finished:
                 partition: Partition = finished.value
-                partition.engine.resume()
+                for why in partition.engine.resume():
+                    self._keeps_bundle(partition, why)
                 del self._recovering[number]
                 self.serving[number] = partition
                 self._member.follow({n: p.offsets["events"] for n, p in self.serving.items()})
@@ -193,7 +215,7 @@ class Worker:
         for recovery in self._recovering.values():
             recovery.close()
         self.serving, self._recovering = {}, {}
-        self._metrics.lag({})
+        self._metrics.observe([], {}, self._clock())
 
     def assigned(self, partitions: Sequence[int]) -> None:
         logger.info("assigned partitions %s", list(partitions))

@@ -1,0 +1,1 @@
+"""Changing the live bundle: see what would change, switch, and switch back."""
