@@ -2,7 +2,7 @@
 
 import sys
 from collections import Counter
-from collections.abc import Container, Iterable, Iterator
+from collections.abc import Callable, Container, Iterable, Iterator
 from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import Any
@@ -93,13 +93,21 @@ class History:
     synthetic: bool
     floor_minor: int
     rejects: Rejects
+    labels_at: dict[int, NDArray[np.str_]]  # each row's label, by horizon
 
 
 def read_history(
-    log: Path, calendar: BusinessCalendar, currencies: Container[str], horizon: int = HORIZON
+    log: Path,
+    calendar: BusinessCalendar,
+    currencies: Container[str],
+    horizon: int = HORIZON,
+    *,
+    other_horizons: Iterable[int] = (),
+    on_row: Callable[[Case], None] | None = None,
 ) -> History:
     """One pass through the engine's intake. Memory follows accounts and rows, not events."""
-    labeller, table, rejects = Labeller(calendar, horizon), _Table(), Rejects()
+    labellers = {days: Labeller(calendar, days) for days in (horizon, *other_horizons)}
+    table, rejects = _Table(), Rejects()
     first_day, last_day = sys.maxsize, 0
     intake = Intake(Book(), calendar, currencies)
     for line, seen in _with_lines(read_entries(log, "Reading the log"), intake):
@@ -110,14 +118,22 @@ def read_history(
             day = seen.day if isinstance(seen, Case) else calendar.day(seen.time)
             first_day, last_day = min(first_day, day), max(last_day, day)
             if isinstance(seen, Posting):
-                labeller.posting(seen, day)
+                for labeller in labellers.values():
+                    labeller.posting(seen, day)
             elif isinstance(seen, Case) and seen.uncovered:
-                labeller.request(seen)
+                for labeller in labellers.values():
+                    labeller.request(seen)
                 table.add(seen)
+                if on_row:
+                    on_row(seen)
     _check_one_origin(log, table, rejects)
-    window_ends = [window.last_day for window in labeller.windows]
+    window_ends = [window.last_day for window in labellers[horizon].windows]
+    labels_at = {
+        days: np.array([label.value for label in labeller.labels(last_day)])
+        for days, labeller in labellers.items()
+    }
     return History(
-        rows=table.rows(window_ends, labeller.labels(last_day)),
+        rows=table.rows(window_ends, labels_at[horizon]),
         horizon=horizon,
         first_day=first_day,
         last_day=last_day,
@@ -125,6 +141,7 @@ def read_history(
         synthetic=table.synthetic,
         floor_minor=next(iter(table.floors)),
         rejects=rejects,
+        labels_at=labels_at,
     )
 
 
@@ -163,14 +180,14 @@ class _Table:
             self._features.append(compute_features(self._waiting))
             self._waiting = []
 
-    def rows(self, window_ends: list[int], labels: list[Label]) -> Rows:
+    def rows(self, window_ends: list[int], labels: NDArray[np.str_]) -> Rows:
         line, account, day, amount, balance, item_type, attributes = zip(*self._facts, strict=True)
         return Rows(
             line=np.array(line),
             account=np.array(account),
             day=np.array(day),
             window_end=np.array(window_ends),
-            label=np.array([label.value for label in labels]),
+            label=labels,
             amount_minor=np.array(amount),
             balance_minor=np.array(balance),
             engine_features=np.concatenate([*self._features, compute_features(self._waiting)]),

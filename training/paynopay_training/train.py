@@ -5,10 +5,18 @@ from datetime import date
 from hashlib import sha256
 from importlib.metadata import version
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
-from paynopay_contracts.manifest import HORIZON, Feature, Manifest, ReferenceRow, TrainingData
+from paynopay_contracts.manifest import (
+    HORIZON,
+    Calibration,
+    Feature,
+    Manifest,
+    ReferenceRow,
+    TrainingData,
+)
 from paynopay_contracts.money import EXPONENTS, format_money
 from paynopay_contracts.policy import Calendar
 from paynopay_engine.bundle import CHECKSUMS_FILE, write_bundle
@@ -23,7 +31,7 @@ from paynopay_training.evaluation import evaluate
 from paynopay_training.metrics import METRICS_FILE, Metrics, gather_metrics
 from paynopay_training.models.arrays import Matrix
 from paynopay_training.models.families import FAMILIES, Family, family_named
-from paynopay_training.models.gate import check_export
+from paynopay_training.models.gate import Probe, check_export
 from paynopay_training.models.trials import Trial, best_of, try_family
 from paynopay_training.profit import plain_limit_minor
 from paynopay_training.reports.page import REPORT_FILE
@@ -63,23 +71,11 @@ def train_bundle(
         trials = _try_families(families, split, columns)
         best = best_of(trials)
         note(f"Fitting {best.family.name} again on all {len(split.final):,} rows before the test")
-        inputs, test_inputs = split.final.matrix(columns), split.test.matrix(columns)
-        estimator = best.family.fit(inputs, split.final.cured)
-        model = best.family.export(estimator)
-        probes = check_export(estimator, model, test_inputs)
-        graph = Graph(model)
-
-        manifest = Manifest(
-            family=best.family.name,
-            currency=history.currency,
-            time_zone=calendar.zone.key,
-            horizon_business_days=horizon,
-            features=features,
-            calibration=best.calibration,
-            training=_training_data(history, split.final, inputs),
-            libraries={name: version(name) for name in _LIBRARIES},
-            reference_rows=_reference_rows(graph, inputs),
+        estimator = best.family.fit(split.final.matrix(columns), split.final.cured)
+        manifest, model, probes = export_model(
+            best.family, estimator, best.calibration, features, history, split, calendar
         )
+        graph = Graph(model)
         policy_text = policy_text or starter_policy(history.currency, split.final)
         bundle = write_bundle(folder, policy_text, (manifest, model))
         terms = bundle.tariff.policy
@@ -88,7 +84,7 @@ def train_bundle(
         evaluation = evaluate(
             lambda rows: calibrate(best.calibration, graph.run(rows)),
             features,
-            test_inputs,
+            split.test.matrix(columns),
             split,
             terms,
         )
@@ -114,6 +110,34 @@ def train_bundle(
             f" overdraft limit of {format_money(limit, history.currency)}. Review it before use."
         )
     return metrics
+
+
+def export_model(
+    family: Family,
+    estimator: Any,
+    calibration: Calibration,
+    features: list[Feature],
+    history: History,
+    split: Split,
+    calendar: BusinessCalendar,
+) -> tuple[Manifest, bytes, list[Probe]]:
+    """What a bundle holds of an estimator fitted on `split.final`, if it passes the export gate."""
+    columns = Columns(features)
+    inputs = split.final.matrix(columns)
+    model = family.export(estimator)
+    probes = check_export(estimator, model, split.test.matrix(columns))
+    manifest = Manifest(
+        family=family.name,
+        currency=history.currency,
+        time_zone=calendar.zone.key,
+        horizon_business_days=history.horizon,
+        features=features,
+        calibration=calibration,
+        training=_training_data(history, split.final, inputs),
+        libraries={name: version(name) for name in _LIBRARIES},
+        reference_rows=_reference_rows(Graph(model), inputs),
+    )
+    return manifest, model, probes
 
 
 def _try_families(families: Sequence[Family], split: Split, columns: Columns) -> list[Trial]:
