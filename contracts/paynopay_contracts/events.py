@@ -139,6 +139,18 @@ _decode = msgspec.json.Decoder(Event).decode
 encode_event = msgspec.json.Encoder().encode
 
 _TOO_DEEP = f"the JSON is nested deeper than the limit of {MAX_DEPTH} levels"
+_ADVICE = (
+    (
+        r"Expected `int`, got.*_minor`",
+        "write whole minor units, with no point or quotes: 1050 for 10.50",
+    ),
+    (r"got `int` - at `\$\.\w+_id`", "ids are text, in quotes"),
+    (r"datetime|RFC3339", "write a time with its offset, like 2026-01-31T09:00:00Z"),
+    (
+        r"^Expected `object`|trailing char|truncated",
+        "each line or message is one whole JSON object",
+    ),
+)
 _STRING_OR_BRACKET = re.compile(rb'"(?:[^"\\]|\\.)*+"|[][{}]')
 _DEPTH_STEP = {b"[": 1, b"{": 1, b"]": -1, b"}": -1}
 
@@ -156,11 +168,15 @@ def parse_event(data: bytes) -> Event:
     except RecursionError:
         raise InvalidEventError(_TOO_DEEP) from None
     except msgspec.DecodeError as error:
-        raise InvalidEventError(str(error)[:500]) from None
+        raise InvalidEventError(_with_advice(str(error)[:500])) from None
     # The parser's own limit varies with the call stack, and every reader must judge alike.
     if len(data) > 2 * MAX_DEPTH and _is_too_deep(data):
         raise InvalidEventError(_TOO_DEEP)
     return event
+
+
+def _with_advice(cause: str) -> str:
+    return next((f"{cause}: {advice}" for sign, advice in _ADVICE if re.search(sign, cause)), cause)
 
 
 def _is_too_deep(valid_json: bytes) -> bool:

@@ -119,6 +119,8 @@ def _explain(error: str, source: str) -> str:
     hint = ""
     if re.search(r"\((double, int|int, double)\)", message):
         hint = _DECIMALS
+    elif not _NOT_CODE.sub("", source).isascii():
+        hint = " Outside its quotes it holds a no-break space, a curly quote or the like."
     elif re.search(r"\b(and|or|not)\b|[^=!<>]=[^=]", _NOT_CODE.sub('""', source), re.IGNORECASE):
         hint = " Write == for equals, && for and, || for or, and ! for not."
     first, newline, picture = message.partition("\n")

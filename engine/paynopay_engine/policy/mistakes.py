@@ -90,7 +90,7 @@ def _describe(error: ErrorDetails, table: type[Table], key: str) -> str:
         return f"it must be one table, begun with [{key}]"
     if kind in _WANTED:
         return f"it must be {_WANTED[kind]}, not {shown}"
-    return error["msg"].removeprefix("Value error, ").replace("Input should", "it must")
+    return re.sub(r"^\w+ should", "it must", error["msg"].removeprefix("Value error, "))
 
 
 def in_plain_words(error: ValidationError) -> list[Mistake]:
@@ -108,6 +108,8 @@ def not_toml(source: str | Path, text: str, error: tomllib.TOMLDecodeError) -> s
     line, hint = text.split("\n")[int(found[2]) - 1].strip(), ""
     if re.search("[\u201c\u201d\u2018\u2019]", line):
         hint = " Use straight quotes."
+    elif "\xa0" in text.split("\n")[int(found[2]) - 1]:
+        hint = " It holds a no-break space: type an ordinary one."
     elif re.search(r"=\s*\d+[,% ]+\d*$", line.partition("#")[0].rstrip()):
         hint = " Write numbers like 0.18 or 1_500_00."
     return f"{source}, line {found[2]}: it is not valid TOML: {found[1]}.{hint}\n    {line}"
