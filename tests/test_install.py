@@ -24,4 +24,8 @@ def test_the_wheel_runs_the_demo_outside_the_checkout(tmp_path):
     decisions = [json.loads(text) for text in (demo / "decisions.jsonl").read_text().splitlines()]
     assert {d["action"] for d in decisions if d["decided_by"] == "model"} >= {"pay", "return"}
     assert "synthetic" in (demo / "bundle" / "report.html").read_text().lower()
+    assert printed.rstrip().endswith("paynopay-demo/backtest/report.html")
+    assert "synthetic" in (demo / "backtest" / "report.html").read_text().lower()
+    net_minor = json.loads((demo / "backtest" / "summary.json").read_text())["net_value_minor"]
+    assert net_minor["return_all"] < net_minor["bundle"] < net_minor["perfect_knowledge"]
     assert list((tmp_path / "site").rglob("berka.toml"))

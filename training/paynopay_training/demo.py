@@ -15,6 +15,10 @@ from paynopay_engine.stream.embedded import Embedded
 from paynopay_engine.stream.log import messages_of
 from paynopay_engine.stream.publishing import publish_lines
 from paynopay_engine.terminal import note
+from paynopay_training.backtest.plan import Plan
+from paynopay_training.backtest.run import run_backtest
+from paynopay_training.backtest.sources import LogFile
+from paynopay_training.backtest.verdict import in_brief
 from paynopay_training.reports.page import REPORT_FILE
 from paynopay_training.simulator.bank import SyntheticBank
 from paynopay_training.train import train_bundle
@@ -22,19 +26,23 @@ from paynopay_training.train import train_bundle
 BANK = SyntheticBank(accounts=600, days=540, seed=1)
 TEST_FROM = date(2025, 2, 1)
 _LOG, _BUNDLE, _DECISIONS = "synthetic-bank.jsonl.gz", "bundle", "decisions.jsonl"
+_BACKTEST = "backtest"
 
 
 def run_demo(output: Path) -> None:
     with whole_folder(output, marker=_LOG) as folder:
-        note(f"1/3 Simulating {BANK.accounts} synthetic accounts for {BANK.days} days")
+        note(f"1/4 Simulating {BANK.accounts} synthetic accounts for {BANK.days} days")
         events = BANK.write(folder / _LOG).events
-        note("2/3 Training")
+        note("2/4 Training")
         with as_file(files(__package__) / "demo_policy.toml") as policy:
             metrics = train_bundle(
                 folder / _LOG, folder / _BUNDLE, test_from=TEST_FROM, policy=policy
             )
-        note(f"3/3 Streaming {events:,} events through the worker")
+        note(f"3/4 Streaming {events:,} events through the worker")
         decisions = [d for d in _stream(folder) if d.time.date() >= TEST_FROM]
+        note("4/4 Backtesting")
+        plan = Plan(TEST_FROM, BANK.last_day, bundles=(folder / _BUNDLE,))
+        summary = run_backtest(LogFile(folder / _LOG), plan, folder / _BACKTEST)
 
     print(f"\nA synthetic bank, from {TEST_FROM}. None of this says how a real bank would fare.\n")
     print(
@@ -46,7 +54,10 @@ def run_demo(output: Path) -> None:
     examples = {d.action: d for d in decisions if d.decided_by == "model"}
     for decision in examples.values():
         print(f"\n{_explained(decision)}")
-    print(f"\nDecisions: {output / _DECISIONS}\nReport:    {output / _BUNDLE / REPORT_FILE}")
+    print(f"\n{in_brief(summary)}\n")
+    print(f"Decisions:       {output / _DECISIONS}")
+    print(f"Model report:    {output / _BUNDLE / REPORT_FILE}")
+    print(f"Backtest report: {output / _BACKTEST / REPORT_FILE}")
 
 
 def _stream(folder: Path) -> list[Decision]:

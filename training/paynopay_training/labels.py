@@ -1,11 +1,13 @@
 """Did the account come back into credit? Each row's label, worked out as the log goes by."""
 
+import sys
 from collections import defaultdict
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from enum import StrEnum
 from functools import cache
 
-from paynopay_contracts.events import Posting
+from paynopay_contracts.events import ItemClosed, Posting
 from paynopay_contracts.manifest import HORIZON
 from paynopay_engine.core.account import REPEAT_WINDOW_DAYS, Balance, item_key
 from paynopay_engine.core.calendar import BusinessCalendar, date_of, day_number
@@ -28,8 +30,12 @@ class Window:
 
     first_day: int
     last_day: int
+    row: int  # from 0, in the order of the requests
+    item: tuple[str, str]  # its account and its key
     posted: tuple[int, "_Entry"] | None = None  # the item's own posting, with its day
+    closed: str | None = None  # the outcome of its `item_closed`
     cured: bool = False
+    judged: bool = False
 
     def label(self, last_day_of_data: int) -> Label:
         # An early cure waits too: keeping it while its open peers drop out would flatter the rate.
@@ -80,34 +86,49 @@ class _Account:
                 return True
         return False
 
-    def judge(self, final_before: int) -> None:
+    def judge(self, final_before: int) -> list[Window]:
         """Judge the windows that end before this day, and forget what no window needs."""
-        for window in self.windows:
-            if window.last_day < final_before:
-                window.cured = self.is_cured(window)
-        self.windows = [window for window in self.windows if window.last_day >= final_before]
+        ended = [window for window in self.windows if window.last_day < final_before]
+        for window in ended:
+            window.cured, window.judged = self.is_cured(window), True
+        self.windows = [window for window in self.windows if not window.judged]
         needed = min([final_before, *(window.first_day for window in self.windows)])
         self.closes = {day: close for day, close in self.closes.items() if day >= needed}
         self.write_offs = [entry for entry in self.write_offs if entry[0] >= needed]
+        return ended
 
 
 class Labeller:
-    """Takes the uncovered requests and the postings that the core accepted, in the log's order."""
+    """Takes the uncovered requests and the postings that the core accepted, in the log's order.
 
-    def __init__(self, calendar: BusinessCalendar, horizon: int = HORIZON) -> None:
+    With `on_judged`, each window is handed over once it is judged, and is not kept in `windows`.
+    It is handed over again if the bank posts or closes its item later still.
+    """
+
+    def __init__(
+        self,
+        calendar: BusinessCalendar,
+        horizon: int = HORIZON,
+        on_judged: Callable[[Window], None] | None = None,
+    ) -> None:
         self.windows: list[Window] = []
-        self._window_end = cache(
+        self.window_end = cache(
             lambda day: day_number(calendar.add_business_days(date_of(day), horizon))
         )
+        self._on_judged = on_judged
         self._accounts: defaultdict[str, _Account] = defaultdict(_Account)
         self._unposted: dict[tuple[str, str], Window] = {}
-        self._postings = 0
+        self._requests = self._postings = 0
 
     def request(self, case: Case) -> None:
-        request, window = case.request, Window(case.day, self._window_end(case.day))
-        self.windows.append(window)
+        request = case.request
+        item = request.account_id, item_key(request.item_id, request.presentment)
+        window = Window(case.day, self.window_end(case.day), self._requests, item)
+        self._requests += 1
+        if not self._on_judged:
+            self.windows.append(window)
         self._accounts[request.account_id].windows.append(window)
-        self._unposted[request.account_id, item_key(request.item_id, request.presentment)] = window
+        self._unposted[item] = window
 
     def posting(self, posting: Posting, day: int) -> None:
         account = self._accounts[posting.account_id]
@@ -122,12 +143,38 @@ class Labeller:
             key = posting.account_id, item_key(item_id, posting.presentment)
             if window := self._unposted.pop(key, None):
                 window.posted, window.first_day = (day, entry), min(window.first_day, day)
-        if day > account.tidied_day + _FINAL_AFTER_DAYS:
-            account.tidied_day = day
-            account.judge(day - _FINAL_AFTER_DAYS)
+                self._hand_over(window)
+        self._tidy(account, day)
+
+    def closure(self, closure: ItemClosed, day: int) -> None:
+        """No label depends on closures. They let an item that was never posted be forgotten."""
+        key = closure.account_id, item_key(closure.item_id, closure.presentment)
+        if window := self._unposted.get(key):
+            window.closed = closure.outcome
+            self._hand_over(window)
+            self._tidy(self._accounts[closure.account_id], day)
+
+    def finish(self) -> None:
+        """Judge every window, once the log has ended."""
+        for account in self._accounts.values():
+            self._judge(account, sys.maxsize)
 
     def labels(self, last_day_of_data: int) -> list[Label]:
         """One for each request, once the log has ended."""
-        for account in self._accounts.values():
-            account.judge(last_day_of_data + 1)
+        self.finish()
         return [window.label(last_day_of_data) for window in self.windows]
+
+    def _tidy(self, account: _Account, day: int) -> None:
+        if day > account.tidied_day + _FINAL_AFTER_DAYS:
+            account.tidied_day = day
+            self._judge(account, day - _FINAL_AFTER_DAYS)
+
+    def _judge(self, account: _Account, final_before: int) -> None:
+        for window in account.judge(final_before):
+            self._hand_over(window)
+
+    def _hand_over(self, window: Window) -> None:
+        if self._on_judged and window.judged:
+            self._on_judged(window)
+            if window.closed and self._unposted.get(window.item) is window:
+                del self._unposted[window.item]

@@ -1,0 +1,37 @@
+"""Words for writing a bank's past. Day 0 is Monday 3 March 2025, and its window ends on day 30."""
+
+from datetime import timedelta
+
+from tests.bank import START, chance, closed, posting, request
+
+# Interest is 1% of the overdraft, and half of it is lost if it is not repaid.
+ECONOMICS = """
+[economics]
+interest_rate = 0.415
+funding_rate = 0.05
+expected_days = 10
+loss_given_default = 0.5
+wrong_return_cost_minor = 5_00
+"""
+FEE = '[[fee]]\nid = "paid"\non = "pay"\namount_minor = 10_00\n'
+PAYING = 'currency = "EUR"\nfallback = "pay"\n' + ECONOMICS
+RETURNING = 'currency = "EUR"\nfallback = "return"\n' + ECONOMICS
+
+
+def on(day):
+    return (START + timedelta(days=day)).date()
+
+
+def item(account, amount, available, fate, day=0, p=0.5, name="i", **fields):
+    """A request, and what came of it: `cured`, `unpaid`, `returned` or `cancelled`."""
+    attributes = chance(p, **fields.pop("attributes", {}))
+    asked = request(name, amount, available, day, account=account, attributes=attributes, **fields)
+    if fate in ("returned", "cancelled"):
+        return [asked, closed(name, day, fate, account=account)]
+    paid = posting(f"{name} paid", -amount, available - amount, day, account=account, item_id=name)
+    repaid = posting(f"{name} repaid", amount - available, 0, day + 1, account=account)
+    return [asked, paid, repaid] if fate == "cured" else [asked, paid]
+
+
+def the_end(day=100):
+    return [posting("end", 1, 1, day, account="Z")]

@@ -1,0 +1,1 @@
+"""What bundles and policies would have earned on past items. `run.py` holds the steps in order."""
