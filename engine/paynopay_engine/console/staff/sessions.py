@@ -1,0 +1,79 @@
+"""Signing in with a password, and staying signed in."""
+
+import hmac
+import math
+import secrets
+import time
+from collections.abc import Callable
+from hashlib import sha256
+
+from paynopay_engine.console.staff.users import User, Users
+
+LONGEST_SECONDS, IDLE_SECONDS = 10 * 3600, 3600
+THROTTLE_SECONDS = 15 * 60
+TRIES_A_NAME, TRIES_AN_ADDRESS = 5, 50
+
+
+class ThrottledError(Exception):
+    def __init__(self, seconds: float) -> None:
+        self.seconds = math.ceil(seconds)
+
+
+class Sessions:
+    def __init__(self, users: Users, clock: Callable[[], float] = time.time) -> None:
+        self.users, self._clock = users, clock
+
+    def begin(self, name: str, password: str, address: str) -> str | None:
+        """A new session's token, or None if the name or the password is wrong."""
+        name_hash = self.sign(f"name:{name}")  # what was typed for a name may be a password
+        self._count_attempt(name_hash, address)
+        hashed = self.users.proven_hash(name, password)
+        if hashed is None:
+            return None
+        token, now = secrets.token_urlsafe(32), self._clock()
+        with self.users.changing() as db:
+            db.execute("DELETE FROM attempts WHERE name_hash = ?", (name_hash,))
+            db.execute("DELETE FROM sessions WHERE began_at <= ?", (now - LONGEST_SECONDS,))
+            # The password may have been changed while it was being checked.
+            made = db.execute(
+                """INSERT INTO sessions SELECT ?, name, ?, ? FROM users
+                WHERE name = ? AND password_hash = ?""",
+                (_digest(token), now, now, name, hashed),
+            )
+            return token if made.rowcount else None
+
+    def user(self, token: str, *, active: bool) -> User | None:
+        """A page that refreshes itself is not `active`: it keeps no session alive."""
+        now, digest = self._clock(), _digest(token)
+        with self.users.changing() as db:
+            row = db.execute(
+                "SELECT name FROM sessions WHERE token_hash = ? AND began_at > ? AND used_at > ?",
+                (digest, now - LONGEST_SECONDS, now - IDLE_SECONDS),
+            ).fetchone()
+            if row and active:
+                db.execute("UPDATE sessions SET used_at = ? WHERE token_hash = ?", (now, digest))
+        return self.users.find(row[0]) if row else None
+
+    def end(self, token: str) -> None:
+        with self.users.changing() as db:
+            db.execute("DELETE FROM sessions WHERE token_hash = ?", (_digest(token),))
+
+    def sign(self, text: str) -> str:
+        return hmac.new(self.users.signing_key, text.encode(errors="replace"), sha256).hexdigest()
+
+    def _count_attempt(self, name_hash: str, address: str) -> None:
+        """Before the password is checked, so that attempts made at once all count."""
+        now = self._clock()
+        with self.users.changing() as db:
+            db.execute("DELETE FROM attempts WHERE at <= ?", (now - THROTTLE_SECONDS,))
+            limits = ("name_hash", name_hash, TRIES_A_NAME), ("address", address, TRIES_AN_ADDRESS)
+            for column, value, most in limits:
+                query = f"SELECT count(*), min(at) FROM attempts WHERE {column} = ?"
+                count, oldest = db.execute(query, (value,)).fetchone()
+                if count >= most:
+                    raise ThrottledError(oldest + THROTTLE_SECONDS - now)
+            db.execute("INSERT INTO attempts VALUES (?, ?, ?)", (name_hash, address, now))
+
+
+def _digest(token: str) -> str:
+    return sha256(token.encode(errors="replace")).hexdigest()

@@ -1,0 +1,145 @@
+"""Users, with their roles, limits and hashed passwords."""
+
+import json
+import re
+import secrets
+import sqlite3
+import threading
+from collections.abc import Iterator, Mapping
+from contextlib import closing, contextmanager
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import Literal
+
+from argon2 import PasswordHasher
+from argon2.exceptions import InvalidHashError, VerificationError
+
+from paynopay_contracts.errors import PaynopayError, did_you_mean
+from paynopay_engine.console.database import connect, make_private, transaction
+
+Role = Literal["viewer", "officer"]
+
+MIN_PASSWORD, MAX_PASSWORD = 12, 1_000
+_VERSION = 1
+_SCHEMA = """
+CREATE TABLE users (name TEXT PRIMARY KEY, role TEXT, limits_minor TEXT, password_hash TEXT);
+CREATE TABLE sessions (
+    token_hash TEXT PRIMARY KEY, name TEXT REFERENCES users ON DELETE CASCADE,
+    began_at REAL, used_at REAL);
+CREATE TABLE attempts (name_hash TEXT, address TEXT, at REAL);
+CREATE TABLE signing (key BLOB)
+"""
+
+
+@dataclass(frozen=True)
+class User:
+    name: str
+    role: Role
+    limits_minor: Mapping[str, int] = field(default_factory=dict)  # by currency
+
+
+class Users:
+    def __init__(self, path: Path, hasher: PasswordHasher | None = None) -> None:
+        self._path, self._hasher = path, hasher or PasswordHasher()
+        self._hashing = threading.Semaphore(2)  # each hash takes 64 MB
+        make_private(path)
+        try:
+            self._prepare()
+        except sqlite3.DatabaseError as error:
+            raise PaynopayError(f"{path} cannot be read ({error}): restore a backup") from None
+
+    def _prepare(self) -> None:
+        with self.changing() as db:
+            (version,) = db.execute("PRAGMA user_version").fetchone()
+            if version > _VERSION:
+                raise PaynopayError(f"{self._path} was written by a newer paynopay: upgrade")
+            if not version:
+                for statement in _SCHEMA.split(";"):
+                    db.execute(statement)
+                db.execute("INSERT INTO signing VALUES (?)", (secrets.token_bytes(32),))
+                db.execute(f"PRAGMA user_version = {_VERSION}")
+            self.signing_key: bytes = db.execute("SELECT key FROM signing").fetchone()[0]
+
+    @contextmanager
+    def changing(self) -> Iterator[sqlite3.Connection]:
+        with closing(connect(self._path)) as db, transaction(db):
+            yield db
+
+    def everyone(self) -> list[User]:
+        return self._select("ORDER BY name")
+
+    def find(self, name: str) -> User | None:
+        return next(iter(self._select("WHERE name = ?", name)), None)
+
+    def named(self, name: str) -> User:
+        if user := self.find(name):
+            return user
+        hint = did_you_mean(name, [user.name for user in self.everyone()])
+        raise PaynopayError(f"{self._path} has no user {name!r}.{hint}")
+
+    def add(self, user: User, password: str | None) -> None:
+        """With no password, only a trusted proxy can sign them in."""
+        _check(user)
+        hashed = None if password is None else self._hash(password)
+        row = user.name, user.role, json.dumps(dict(user.limits_minor)), hashed
+        try:
+            with self.changing() as db:
+                db.execute("INSERT INTO users VALUES (?, ?, ?, ?)", row)
+        except sqlite3.IntegrityError:
+            raise PaynopayError(f"{user.name} exists already: use `console user set`") from None
+
+    def change(self, user: User) -> None:
+        _check(user)
+        with self.changing() as db:
+            row = user.role, json.dumps(dict(user.limits_minor)), user.name
+            db.execute("UPDATE users SET role = ?, limits_minor = ? WHERE name = ?", row)
+
+    def set_password(self, name: str, password: str) -> None:
+        """This ends their sessions."""
+        row = self._hash(password), self.named(name).name
+        with self.changing() as db:
+            db.execute("UPDATE users SET password_hash = ? WHERE name = ?", row)
+            db.execute("DELETE FROM sessions WHERE name = ?", (name,))
+
+    def remove(self, name: str) -> None:
+        """Their sessions go with them."""
+        self.named(name)
+        with self.changing() as db:
+            db.execute("DELETE FROM users WHERE name = ?", (name,))
+
+    def proven_hash(self, name: str, password: str) -> str | None:
+        """The user's hash, if this is their password. An unknown name takes as long to refuse."""
+        with closing(connect(self._path)) as db:
+            row = db.execute("SELECT password_hash FROM users WHERE name = ?", (name,)).fetchone()
+        hashed: str | None = row[0] if row else None
+        try:
+            with self._hashing:
+                decoy = self._decoy
+                self._hasher.verify(hashed or decoy, password)
+        except (VerificationError, InvalidHashError):
+            return None
+        return hashed
+
+    @cached_property
+    def _decoy(self) -> str:
+        return self._hasher.hash(secrets.token_hex())
+
+    def _hash(self, password: str) -> str:
+        if not MIN_PASSWORD <= len(password) <= MAX_PASSWORD:
+            raise PaynopayError(f"a password needs {MIN_PASSWORD} to {MAX_PASSWORD:,} characters")
+        return self._hasher.hash(password)
+
+    def _select(self, clause: str, *values: str) -> list[User]:
+        with closing(connect(self._path)) as db:
+            rows = db.execute(f"SELECT name, role, limits_minor FROM users {clause}", values)
+            return [User(name, role, json.loads(limits)) for name, role, limits in rows]
+
+
+def _check(user: User) -> None:
+    if not (re.fullmatch(r"\S{1,128}", user.name) and user.name.isprintable()):
+        raise PaynopayError(f"{user.name!r} is no user name: use 1 to 128 characters, no spaces")
+    if user.role == "officer" and not user.limits_minor:
+        raise PaynopayError("an officer needs a limit in each currency, such as --limit EUR=5000")
+    if user.role == "viewer" and user.limits_minor:
+        raise PaynopayError("a viewer decides nothing, so takes no --limit: add --role officer")

@@ -1,0 +1,104 @@
+"""All that happened to one item, in the log's order."""
+
+import time
+from contextlib import closing
+from dataclasses import dataclass
+from pathlib import Path
+from sqlite3 import Connection
+from typing import Literal
+from zoneinfo import ZoneInfo
+
+import msgspec
+
+from paynopay_contracts.decisions import Decision, Reject, parse_decision, parse_reject
+from paynopay_contracts.errors import PaynopayError
+from paynopay_contracts.events import Event, ItemClosed, Posting, parse_event
+from paynopay_engine.console.index import Index
+from paynopay_engine.console.reading import PartitionReading
+from paynopay_engine.console.recording import ItemKey
+from paynopay_engine.logfile import read_lines
+from paynopay_engine.stream.log import Log, LogError, partition_of
+
+_PATIENCE_SECONDS = 90
+
+# How the bank ended a review over the engine's head.
+Ending = Literal["posted", "returned", "cancelled"]
+
+
+@dataclass(frozen=True)
+class Rejected:
+    event: Event
+    reject: Reject
+
+
+Happening = Decision | Posting | ItemClosed | Rejected
+
+
+@dataclass(frozen=True)
+class Story:
+    key: ItemKey
+    happenings: list[Happening]
+    waiting: bool = False
+    ended: Ending | None = None
+
+    @property
+    def decisions(self) -> list[Decision]:
+        """From the last first revision: after the repeat window, an item's id may be used again."""
+        every = [h for h in self.happenings if isinstance(h, Decision)]
+        return every[max((n for n, d in enumerate(every) if d.revision == 1), default=0) :]
+
+
+def story_in_index(db: Connection, key: ItemKey) -> Story:
+    item = "account_id = ? AND item_id = ? AND presentment = ?"
+    rows = db.execute(f"SELECT kind, message FROM history WHERE {item} ORDER BY id", key)
+    happenings = [_happening(kind, message) for kind, message in rows]
+    state = db.execute(f"SELECT deadline, ended FROM items WHERE {item}", key).fetchone()
+    deadline, ended = state or (None, None)
+    return Story(key, happenings, deadline is not None, ended)
+
+
+def story_in_log(log: Log, key: ItemKey, zone: ZoneInfo) -> Story:
+    """It reads the account's whole partition."""
+    account_id = key[0]
+    partition = partition_of(account_id, log.partitions)
+    with (
+        closing(Index(None, zone)) as index,
+        closing(PartitionReading(log, partition, index, account_id)) as reading,
+    ):
+        moved_at = time.monotonic()
+        while not reading.caught_up:
+            if reading.step():
+                moved_at = time.monotonic()
+            elif time.monotonic() - moved_at > _PATIENCE_SECONDS:
+                raise LogError(
+                    f"partition {partition} gave nothing for {_PATIENCE_SECONDS} s:"
+                    " a broker is down, or a transaction was left open"
+                )
+        return story_in_index(index.db, key)
+
+
+def story_in_file(path: Path, key: ItemKey) -> Story:
+    """A file of decisions does not say what the bank did next."""
+    found: list[Decision] = []
+    for number, line in read_lines(path, "Reading"):
+        try:
+            decision = parse_decision(line)
+        except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
+            raise PaynopayError(
+                f"{path}, line {number} is not a decision ({error}):"
+                " name a file that `paynopay decide` wrote"
+            ) from None
+        if (decision.account_id, decision.item_id, decision.presentment) == key:
+            found.append(decision)
+    return Story(key, [*found], waiting=bool(found and found[-1].review))
+
+
+def _happening(kind: str, message: bytes) -> Happening:
+    if kind == "posted":
+        return msgspec.json.decode(message, type=Posting)
+    if kind == "closed":
+        return msgspec.json.decode(message, type=ItemClosed)
+    if kind == "rejected":
+        reject = parse_reject(message)
+        return Rejected(parse_event((reject.event or "").encode()), reject)
+    return parse_decision(message)

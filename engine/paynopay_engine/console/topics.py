@@ -1,0 +1,67 @@
+"""What the console needs of the topics: to read them, to know them again, and to add an event."""
+
+from dataclasses import dataclass, field
+from typing import Protocol
+from uuid import uuid4
+
+from confluent_kafka import TopicCollection
+from confluent_kafka.admin import AdminClient
+
+from paynopay_engine.stream.connection import Connection
+from paynopay_engine.stream.kafka.clients import TIMEOUT_SECONDS, attempting, client_settings
+from paynopay_engine.stream.kafka.log import KafkaLog
+from paynopay_engine.stream.kafka.publisher import KafkaPublisher
+from paynopay_engine.stream.log import TOPICS, Log
+from paynopay_engine.stream.memory import MemoryLog
+
+
+class Topics(Protocol):
+    def open(self) -> Log: ...
+
+    def identity(self) -> str:
+        """It changes when a topic is made anew."""
+
+    def send(self, account_id: str, event: bytes) -> None:
+        """Returns once the events topic has it."""
+
+
+class KafkaTopics:
+    def __init__(self, connection: Connection) -> None:
+        self._log = KafkaLog(connection)
+        self._names = [connection.topic(topic) for topic in TOPICS]
+        with attempting("setting up"):
+            self._admin = AdminClient(client_settings(connection))
+
+    def open(self) -> Log:
+        self._log = KafkaLog(self._log.connection).open(create=False)
+        return self._log
+
+    def identity(self) -> str:
+        with attempting("describing the topics"):
+            asked = TopicCollection(self._names)
+            answers = self._admin.describe_topics(asked, request_timeout=TIMEOUT_SECONDS)
+            found = [answers[name].result() for name in self._names]
+        return " ".join(f"{t.name}:{t.topic_id}:{len(t.partitions)}" for t in found)
+
+    def send(self, account_id: str, event: bytes) -> None:
+        # Its own publisher, so that a failure is told to the officer whose event it was.
+        publisher = KafkaPublisher(self._log)
+        publisher.send(account_id, event)
+        publisher.flush()
+
+
+@dataclass
+class MemoryTopics:
+    """Follow it on the worker's thread. Any thread may send, which is one append to a list."""
+
+    log: MemoryLog
+    id: str = field(default_factory=lambda: uuid4().hex)
+
+    def open(self) -> Log:
+        return self.log
+
+    def identity(self) -> str:
+        return self.id
+
+    def send(self, account_id: str, event: bytes) -> None:
+        self.log.send(account_id, event)

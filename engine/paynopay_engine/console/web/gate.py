@@ -1,0 +1,99 @@
+"""Who is asking, and whether a form came from one of our own pages."""
+
+import hmac
+from dataclasses import dataclass
+from ipaddress import IPv4Network, IPv6Address, IPv6Network, ip_address, ip_network
+from typing import NamedTuple, Self
+
+from fastapi import HTTPException, Request, Response
+
+from paynopay_contracts.errors import PaynopayError
+from paynopay_engine.console.staff.sessions import Sessions
+from paynopay_engine.console.staff.users import User
+
+SESSION_COOKIE, VISIT_COOKIE = "paynopay_session", "paynopay_visit"
+
+
+class SignInNeededError(Exception):
+    """There is no session, or it has ended."""
+
+
+class Visitor(NamedTuple):
+    user: User
+    form_token: str
+
+
+@dataclass(frozen=True)
+class Proxy:
+    """With a `user_header`, it signs people in and passwords are off."""
+
+    networks: tuple[IPv4Network | IPv6Network, ...] = ()
+    user_header: str | None = None
+
+    @classmethod
+    def of(cls, addresses: list[str], user_header: str | None) -> Self:
+        if user_header and not addresses:
+            raise PaynopayError("anyone can send a header: name who may, with --trusted-proxy")
+        try:
+            networks = tuple(ip_network(address) for address in addresses)
+        except ValueError as error:
+            raise PaynopayError(
+                f"--trusted-proxy takes an IP address or network: {error}"
+            ) from None
+        if any(network.prefixlen == 0 for network in networks):
+            raise PaynopayError("--trusted-proxy takes the proxy's own addresses, not everyone's")
+        return cls(networks, user_header or None)
+
+    def sent(self, request: Request) -> bool:
+        try:
+            peer = ip_address(request.client.host if request.client else "")
+        except ValueError:
+            return False
+        if isinstance(peer, IPv6Address):
+            peer = peer.ipv4_mapped or peer
+        return any(peer in network for network in self.networks)
+
+    def says(self, request: Request, header: str) -> str | None:
+        """The last value is the proxy's own: the client may have sent those before it."""
+        values = request.headers.getlist(header) if self.sent(request) else []
+        return values[-1].rpartition(",")[2].strip() if values else None
+
+
+@dataclass(frozen=True)
+class Gate:
+    sessions: Sessions
+    proxy: Proxy
+
+    def admit(self, request: Request) -> Visitor:
+        if self.proxy.user_header:
+            user = self._vouched_for(request, self.proxy.user_header)
+            return Visitor(user, self.sessions.sign(f"proxy:{user.name}"))
+        token = request.cookies.get(SESSION_COOKIE)
+        active = "x-refresh" not in request.headers
+        if not token or not (known := self.sessions.user(token, active=active)):
+            raise SignInNeededError
+        return Visitor(known, self.sessions.sign(f"session:{token}"))
+
+    def check_form(self, request: Request, sent: str, expected: str | None) -> None:
+        ours = request.headers.get("sec-fetch-site", "same-origin") in ("same-origin", "none")
+        if not (ours and expected and hmac.compare_digest(sent.encode(), expected.encode())):
+            raise HTTPException(
+                403, "That form is out of date, or came from another site. Reload it and try again."
+            )
+
+    def address(self, request: Request) -> str:
+        peer = request.client.host if request.client else ""
+        return self.proxy.says(request, "x-forwarded-for") or peer
+
+    def set_cookie(self, request: Request, response: Response, name: str, value: str) -> None:
+        secure = "https" in (request.url.scheme, self.proxy.says(request, "x-forwarded-proto"))
+        response.set_cookie(name, value, httponly=True, samesite="lax", secure=secure)
+
+    def _vouched_for(self, request: Request, header: str) -> User:
+        names = request.headers.getlist(header) if self.proxy.sent(request) else []
+        if len(names) != 1:
+            raise HTTPException(403, "Open the console through the bank's sign-in proxy.")
+        name = names[0].encode("latin-1").decode(errors="replace")
+        if user := self.sessions.users.find(name):
+            return user
+        raise HTTPException(403, f"{name} is not a user of this console. Ask to be added.")

@@ -1,0 +1,79 @@
+"""What every page shares."""
+
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from datetime import datetime
+from functools import cached_property
+from typing import Annotated
+from urllib.parse import urlencode
+
+from fastapi import Depends, Request
+from fastapi.responses import HTMLResponse
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from paynopay_contracts.decisions import Decision
+from paynopay_contracts.money import format_money
+from paynopay_engine.console import wording
+from paynopay_engine.console.follower import Follower
+from paynopay_engine.console.index import moment
+from paynopay_engine.console.recording import ItemKey
+from paynopay_engine.console.web.gate import Gate, Visitor
+
+
+@dataclass(frozen=True)
+class Site:
+    name: str
+    follower: Follower
+    gate: Gate
+    synthetic: bool = False
+    clock: Callable[[], float] = time.time
+
+    @property
+    def now(self) -> datetime:
+        return moment(self.clock())
+
+    def page(
+        self, template: str, visitor: Visitor | None, code: int = 200, **values: object
+    ) -> HTMLResponse:
+        zone = self.follower.index.zone
+        shared = {"site": self, "visitor": visitor, "zone": zone, "now": self.now.astimezone(zone)}
+        return HTMLResponse(self._templates.get_template(template).render(shared | values), code)
+
+    @cached_property
+    def _templates(self) -> Environment:
+        templates = Environment(
+            loader=PackageLoader("paynopay_engine.console.web"),
+            autoescape=True,
+            undefined=StrictUndefined,
+            trim_blocks=True,
+            lstrip_blocks=True,
+            finalize=lambda value: wording.visible(value) if type(value) is str else value,
+        )
+        templates.globals.update(wording=wording, money=format_money, item_url=item_url)
+        return templates
+
+
+def item_url(item: ItemKey | Decision, **more: str) -> str:
+    """Ids go in the query, where a slash or a dot means nothing."""
+    if isinstance(item, Decision):
+        item = item.account_id, item.item_id, item.presentment
+    return "/item?" + urlencode(
+        dict(zip(("account", "item", "presentment"), item, strict=True)) | more
+    )
+
+
+def _site(request: Request) -> Site:
+    site: Site = request.app.state.site
+    return site
+
+
+TheSite = Annotated[Site, Depends(_site)]
+
+
+def admit(request: Request, site: TheSite) -> Visitor:
+    request.state.visitor = visitor = site.gate.admit(request)
+    return visitor
+
+
+Admitted = Annotated[Visitor, Depends(admit)]

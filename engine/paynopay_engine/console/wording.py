@@ -1,0 +1,99 @@
+"""Names, times and features in plain words."""
+
+import re
+from collections.abc import Mapping
+from datetime import datetime
+from zoneinfo import ZoneInfo
+
+from paynopay_contracts.decisions import Decision
+from paynopay_contracts.money import format_money
+from paynopay_engine.console.story import Ending
+
+_DECIDERS = {
+    "settled": "the bank, beforehand",
+    "force_pay": "the bank's instruction",
+    "funds": "sufficient funds",
+    "limit": "the overdraft limit",
+    "model": "the model",
+    "fallback": "the policy's fallback",
+    "override": "an officer",
+    "deadline": "the deadline's default",
+}
+_STATUSES = {"pay": "Paid", "return": "Returned", "review": "Review ended"}
+_MAIN_FEATURES = {
+    "monthly_income_minor": "Income a month, over 3 months",
+    "monthly_spending_minor": "Spending a month, over 3 months",
+    "credits_30d_minor": "Paid in over the last 30 days",
+    "days_to_income": "Main income is due",
+    "mean_balance_30d_minor": "Average balance over 30 days",
+    "days_overdrawn_now": "Days overdrawn in a row",
+    "days_overdrawn_30d": "Days overdrawn of the last 30",
+    "episodes_12m": "Overdrafts ended within a year",
+    "quick_cure_share": "Overdrafts repaid within 30 days",
+    "returns_12m": "Items returned within a year",
+    "history_days": "Known history",
+}
+# What moves a cursor, breaks a line or reverses the text after it.
+_CONTROLS = re.compile("[\x00-\x1f\x7f-\x9f\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069]")
+
+
+def visible(text: str) -> str:
+    return _CONTROLS.sub(lambda found: ascii(found[0])[1:-1], text)
+
+
+def plain(name: str) -> str:
+    """`direct_debit` is `Direct debit`."""
+    return name[:1].upper() + name[1:].replace("_", " ")
+
+
+def when(time: datetime, zone: ZoneInfo) -> str:
+    local = time.astimezone(zone)
+    return f"{local.day} {local:%b %Y, %H:%M:%S %Z}"
+
+
+def time_left(deadline: datetime, now: datetime) -> str:
+    seconds = (deadline - now).total_seconds()
+    if seconds < 60:
+        return "under a minute" if seconds > 0 else "overdue"
+    hours, minutes = divmod(int(seconds // 60), 60)
+    if hours >= 48:
+        return f"{hours // 24} days"
+    return f"{hours} h {minutes} min" if hours else f"{minutes} min"
+
+
+def chance(probability: float | None) -> str:
+    return "not scored" if probability is None else f"{probability:.2%}"
+
+
+def decider(decided_by: str, officer: str | None = None) -> str:
+    return officer or _DECIDERS.get(decided_by, f"the rule {decided_by}")
+
+
+def status(standing: Decision, waiting: bool, ended: Ending | None) -> str:
+    if waiting:
+        return "Waiting for review"
+    return f"{ended.capitalize()} by the bank" if ended else _STATUSES[standing.action]
+
+
+def main_features(values: Mapping[str, float | None], currency: str) -> list[tuple[str, str]]:
+    return [
+        (label, _feature(name, values[name], currency))
+        for name, label in _MAIN_FEATURES.items()
+        if name in values
+    ]
+
+
+def _feature(name: str, value: float | None, currency: str) -> str:
+    if value is None:
+        return "not known"
+    whole = round(value)
+    days = f"{abs(whole)} day{'' if abs(whole) == 1 else 's'}"
+    if name.endswith("_minor"):
+        return format_money(whole, currency)
+    if name.endswith("_share"):
+        return f"{value:.0%}"
+    if name == "days_to_income":
+        return f"in {days}" if whole > 0 else f"{days} late" if whole else "that day"
+    if name == "history_days":
+        return "a year or more" if whole >= 365 else days
+    return f"{whole:,}"

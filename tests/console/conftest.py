@@ -1,0 +1,52 @@
+import os
+import shutil
+
+import pytest
+from playwright.sync_api import sync_playwright
+
+from paynopay_engine.stream.embedded import Embedded
+from tests.bank import told_the_chance
+from tests.console.desk import POLICY, Desk
+
+
+@pytest.fixture(scope="session")
+def reviewing_bundle(tmp_path_factory):
+    return told_the_chance(tmp_path_factory.mktemp("bundle"), POLICY)
+
+
+@pytest.fixture
+def open_desk(tmp_path, reviewing_bundle):
+    """Desks share one worker and log, unless given their own."""
+    shared, desks = Embedded(reviewing_bundle, partitions=2), []
+
+    def open_one(folder="console", embedded=shared, **options):
+        desks.append(Desk(tmp_path / folder, embedded, **options))
+        return desks[-1]
+
+    yield open_one
+    for each in desks:
+        each.index.close()
+
+
+@pytest.fixture
+def desk(open_desk):
+    return open_desk()
+
+
+@pytest.fixture
+def officer(desk):
+    return desk.browser("officer-1")
+
+
+@pytest.fixture
+def chromium():
+    path = shutil.which("chromium") or shutil.which("chromium-browser")
+    if not path:
+        advice = "There is no chromium on PATH. On Debian: apt-get install chromium"
+        if os.environ.get("CI", "").lower() in ("true", "1"):
+            pytest.fail(f"CI must run this test. {advice}", pytrace=False)
+        pytest.skip(advice)
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=path, args=["--disable-quic"])
+        yield browser
+        browser.close()

@@ -1,0 +1,136 @@
+"""A console on the real worker and a log in memory, each stepped by the test."""
+
+import html
+import re
+import time
+from datetime import UTC, datetime, timedelta
+from zoneinfo import ZoneInfo
+
+from argon2 import PasswordHasher
+from fastapi.testclient import TestClient
+
+from paynopay_contracts.decisions import parse_decision
+from paynopay_engine.console.follower import Follower
+from paynopay_engine.console.index import Index
+from paynopay_engine.console.staff.sessions import Sessions
+from paynopay_engine.console.staff.users import User, Users
+from paynopay_engine.console.topics import MemoryTopics
+from paynopay_engine.console.web.app import build_app
+from paynopay_engine.console.web.gate import Gate, Proxy
+from paynopay_engine.console.web.site import Site, item_url
+from paynopay_engine.stream.log import messages_of
+from paynopay_engine.stream.publishing import publish_lines
+from tests.bank import line, request
+
+PASSWORD = "correct horse battery"
+POLICY = """
+currency = "EUR"
+fallback = "return"
+[[scope]]
+id = "yen"
+currency = "JPY"
+economics.wrong_return_cost_minor = 500
+[[fee]]
+id = "paid-item"
+on = "pay"
+amount_minor = 10_00
+tax_rate = 0.04
+[[fee]]
+id = "returned-item"
+on = "return"
+amount_minor = 3_00
+[[rule]]
+id = "cheques"
+when = 'item_type == "cheque"'
+action = "review"
+"""
+STAFF = (
+    User("officer-1", "officer", {"EUR": 500_00}),
+    User("officer-2", "officer", {"EUR": 9_000_00}),
+    User("viewer-1", "viewer"),
+)
+QUICK_HASH = PasswordHasher(time_cost=1, memory_cost=8, parallelism=1)
+
+
+def soon(minutes=0, days=0):
+    return (datetime.now(UTC) + timedelta(days, minutes=minutes)).isoformat()
+
+
+def cheque(item, amount=300_00, minutes=30, **fields):
+    """A request that goes to review, with a deadline so many minutes on."""
+    own = {"item_type": "cheque", "decide_by": soon(minutes), "day": soon()}
+    return request(item, amount, 100_00, **own | fields)
+
+
+def words(response):
+    return " ".join(html.unescape(re.sub(r"<[^>]+>", " ", response.text)).split())
+
+
+def listed(response):
+    return [html.unescape(i) for i in re.findall(r'· <span class="id">(.*?)</span>', response.text)]
+
+
+def form_token(response):
+    return re.search(r'name="token" value="(\w+)"', response.text)[1]
+
+
+class Browser(TestClient):
+    def sign_in(self, name, password=PASSWORD, **more):
+        fields = {"name": name, "password": password, "token": form_token(self.get("/login"))}
+        return self.post("/login", data=fields | more)
+
+    def item(self, item, account="A", presentment=1):
+        return self.get(item_url((account, item, presentment)))
+
+    def decide(self, item, action="pay", account="A", presentment=1, headers=None, **changes):
+        fields = {"action": action, "revision": 1, "reason": "Salary is due"}
+        url = item_url((account, item, presentment))
+        fields["token"] = changes["token"] if "token" in changes else form_token(self.get(url))
+        return self.post(url, data=fields | changes, headers=headers)
+
+    def queue(self):
+        return listed(self.get("/"))
+
+
+class Desk:
+    def __init__(self, folder, embedded, topics=None, zone="UTC", proxy=None, **following):
+        self.folder, self.embedded, self.seconds_on = folder, embedded, 0
+        self.users = Users(folder / "users.sqlite", QUICK_HASH)
+        for user in () if self.users.everyone() else STAFF:
+            self.users.add(user, PASSWORD)
+        self.topics = topics or MemoryTopics(embedded.log)
+        self.index = Index(folder / "index.sqlite", ZoneInfo(zone))
+        self.follower = Follower(self.topics, self.index, clock=self.clock, **following)
+        gate = Gate(Sessions(self.users, self.clock), proxy or Proxy())
+        self.app = build_app(Site("paynopay", self.follower, gate, clock=self.clock))
+        self.follow()
+
+    def clock(self):
+        return time.time() + self.seconds_on
+
+    def send(self, *events):
+        publish_lines(map(line, events), self.embedded.log)
+
+    def follow(self):
+        while self.follower.step():
+            pass
+
+    def happen(self, *events):
+        self.send(*events)
+        self.embedded.drain()
+        self.follow()
+
+    def browser(self, name=None, address="192.0.2.7", **options):
+        browser = Browser(self.app, client=(address, 50_000), **options)
+        if name:
+            assert browser.sign_in(name).url.path == "/"
+        return browser
+
+    def published(self, topic):
+        return [value for _, (_, _, value) in messages_of(self.embedded.log, topic)]
+
+    def decisions(self):
+        return [parse_decision(value) for value in self.published("decisions")]
+
+    def overrides(self):
+        return [value for value in self.published("events") if b'"override"' in value]

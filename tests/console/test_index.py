@@ -1,0 +1,168 @@
+import sqlite3
+import threading
+
+import pytest
+
+from paynopay_engine.console import lookups, reading
+from paynopay_engine.console.follower import DAY_SECONDS
+from paynopay_engine.console.index import remove_index
+from paynopay_engine.stream.embedded import Embedded
+from paynopay_engine.stream.log import LogError, partition_of
+from paynopay_engine.stream.memory import MemoryMember
+from tests.bank import closed, line, posting, request, untidy_events
+from tests.console.desk import cheque, soon, words
+
+
+def content(desk):
+    """All but the row numbers, which depend on how the partitions took turns."""
+    queries = (
+        "SELECT account_id, item_id, presentment, deadline, ended FROM items",
+        "SELECT account_id, item_id, kind, message FROM history",
+        "SELECT account_id, posting_id, seen_day FROM postings",
+        "SELECT * FROM closes",
+        "SELECT * FROM totals",
+    )
+    return [sorted(desk.index.db.execute(query), key=repr) for query in queries]
+
+
+def test_on_an_untidy_feed_the_index_agrees_with_the_worker(desk, monkeypatch):
+    monkeypatch.setattr(reading, "_CHUNK", 7)
+    monkeypatch.setattr(desk.embedded.worker, "_send_clocks", lambda: None)
+    events = untidy_events(5, 1_500)
+    for start in range(0, len(events), 300):
+        desk.happen(*events[start : start + 300])
+        books = [partition.book for partition in desk.embedded.worker.serving.values()]
+        reviews = {(a, key) for b in books for a, keys in b.deadlines.items() for key in keys}
+        waiting = """SELECT account_id, presentment || ':' || item_id FROM items
+            WHERE deadline IS NOT NULL"""
+        assert set(desk.index.db.execute(waiting)) == reviews
+    assert reviews
+    accounts = {name: account for book in books for name, account in book.accounts.items()}
+    remembered = """SELECT account_id, posting_id FROM postings JOIN accounts
+        USING (account_id) WHERE seen_day + 36 >= newest_day"""
+    assert sorted(desk.index.db.execute(remembered)) == sorted(
+        (name, seen) for name, account in accounts.items() for seen in account.postings
+    )
+    (counted,) = desk.index.db.execute("SELECT sum(count) FROM totals").fetchone()
+    assert counted == len(desk.decisions())
+
+
+def test_what_the_worker_rejected_or_took_for_a_repeat_does_not_count(desk, officer):
+    desk.happen(posting("p", 100_00, 100_00, soon(days=-2)), first := cheque("a"))
+    desk.happen(
+        first,
+        posting("p", -300_00, 9_999_00, soon(), item_id="a"),
+        posting("dollars", -300_00, 9_999_00, soon(), item_id="a", currency="USD"),
+        posting("fee", -1_00, 99_00, soon(), item_id="a", category="fee"),
+        closed("a", soon(days=3)),
+        closed("a", soon(), presentment=2),
+    )
+    assert officer.queue() == ["a"]
+    assert "9,999" not in words(officer.item("a"))
+    assert "Review the rule cheques 1 EUR 300.00" in words(officer.get("/today"))
+    desk.happen(closed("a", soon()), closed("a", soon(), "cancelled"))
+    assert "Returned by the bank" in words(officer.item("a"))
+    assert "cancelled" not in words(officer.item("a"))
+
+
+def test_an_event_waits_until_a_worker_has_judged_it(desk, officer):
+    desk.happen(cheque("a"))
+    desk.send(closed("a", soon()))
+    desk.follow()
+    assert officer.queue() == ["a"]
+    desk.happen()
+    assert officer.queue() == []
+
+
+def test_an_aborted_decision_is_never_shown(desk, officer):
+    desk.happen(cheque("a"))
+    zombie, (real,) = MemoryMember(desk.embedded.log), desk.published("decisions")
+    zombie.send("decisions", partition_of("A", 2), [("A", real.replace(b'"a"', b'"ghost"'))])
+    desk.happen(cheque("b"))
+    zombie.reset()
+    desk.follow()
+    assert officer.queue() == ["a", "b"]
+
+
+def test_a_crash_in_a_batch_resumes_to_what_a_rebuild_gives(open_desk, monkeypatch):
+    desk, events = open_desk(), untidy_events(2, 400)
+    desk.happen(*events[:200])
+    record, calls = reading.record, iter(range(30))
+    with monkeypatch.context() as patch:
+        patch.setattr(reading, "record", lambda *a: (next(calls), record(*a)))
+        with pytest.raises(StopIteration):
+            desk.happen(*events[200:])
+    with monkeypatch.context() as patch:
+        seen = []
+        patch.setattr(reading, "record", lambda *a: (seen.append(a), record(*a)))
+        resumed = open_desk(topics=desk.topics)
+    assert 0 < len(seen) < len(desk.published("events")) - 199
+    assert content(resumed) == content(open_desk("fresh"))
+
+
+@pytest.mark.parametrize("mishap", ["removed", "damaged", "another version"])
+def test_a_lost_index_is_built_again_and_the_users_stay(open_desk, mishap):
+    desk = open_desk()
+    desk.happen(cheque("a"))
+    if mishap == "another version":
+        desk.index.db.executescript("DROP TABLE items; PRAGMA user_version = 99")
+    desk.index.close()
+    if mishap == "removed":
+        remove_index(desk.folder / "index.sqlite")
+    if mishap == "damaged":
+        (desk.folder / "index.sqlite").write_bytes(b"rubbish" * 1_000)
+    assert open_desk(topics=desk.topics).browser("viewer-1").queue() == ["a"]
+
+
+def test_topics_made_anew_are_noticed_while_running(desk, officer, reviewing_bundle):
+    desk.happen(cheque("old"))
+    desk.embedded = Embedded(reviewing_bundle, partitions=3)
+    desk.topics.log, desk.topics.id, desk.seconds_on = desk.embedded.log, "another", 10
+    desk.happen(cheque("new"), cheque("newer"))
+    assert officer.queue() == ["new", "newer"]
+
+
+def test_decisions_are_shown_though_the_groups_offsets_have_expired(desk, open_desk):
+    desk.happen(cheque("a"))
+    desk.embedded.log.offsets.clear()
+    assert open_desk("fresh").browser("viewer-1").queue() == ["a"]
+
+
+def test_retention_drops_old_items_but_no_open_review(open_desk):
+    desk = open_desk(keep_days=2)
+    desk.happen(posting("old", 1, 1, soon(days=-50)), posting("recent", 1, 2, soon()))
+    desk.happen(cheque("open"), request("done", 1, 100_00, soon()))
+    desk.seconds_on = 3 * DAY_SECONDS
+    desk.follow()
+    viewer = desk.browser("viewer-1")
+    assert (viewer.item("open").status_code, viewer.item("done").status_code) == (200, 404)
+    assert [p.available_minor for p in lookups.latest_postings(desk.index.db, "A")] == [2]
+
+
+def test_a_message_that_cannot_be_read_is_passed_over_and_owned_up_to(desk, officer):
+    desk.embedded.drain()
+    desk.embedded.log.append("decisions", partition_of("A", 2), line({"format_version": 2}))
+    desk.happen(cheque("a"))
+    assert officer.queue() == ["a"]
+    assert "cannot read are left out: 1" in words(officer.get("/"))
+
+
+@pytest.mark.parametrize(
+    "fault", [LogError("Kafka is down"), sqlite3.OperationalError("disk full")]
+)
+def test_through_a_fault_pages_say_so_and_nothing_is_sent(desk, officer, monkeypatch, fault):
+    stop = threading.Event()
+
+    def fail(_):
+        stop.set()
+        raise fault
+
+    desk.happen(cheque("a"))
+    with monkeypatch.context() as patch:
+        patch.setattr(desk.embedded.log, "committed", fail)
+        desk.follower.run(stop)
+    assert f"out of date, and no decision can be sent: {fault}" in words(officer.get("/"))
+    assert (officer.decide("a").status_code, desk.overrides()) == (503, [])
+    desk.happen(cheque("b"))
+    assert officer.queue() == ["a", "b"]
+    assert "no decision can be sent" not in words(officer.get("/"))
