@@ -32,7 +32,6 @@ def to_minor(major: Decimal, currency: str) -> int:
 def format_money(minor: int, currency: str) -> str:
     """For people to read: `EUR -1,234.50`."""
     decimals = EXPONENTS[currency]
-    if not decimals:
-        return f"{currency} {minor:,}"
-    whole, fraction = divmod(abs(minor), 10**decimals)
-    return f"{currency} {'-' if minor < 0 else ''}{whole:,}.{str(fraction).zfill(decimals)}"
+    if decimals == 2 and -100_000 < minor < 100_000:  # the usual case, by the quickest route
+        return f"{currency} {minor / 100:.2f}"
+    return f"{currency} {Decimal(minor).scaleb(-decimals):,f}"

@@ -144,7 +144,7 @@ class Fee(Selected):
     on: Literal["pay", "return"]
     amount_minor: int = Field(ge=0, le=10**9)
     per: Literal["item", "month"] = "item"
-    tax_rate: Share = 0
+    tax_rate: Share = 0.0
     de_minimis_minor: Minor = Field(0, description="No fee on an overdraft up to this.")
     first_presentment_only: bool = False
     needs_opt_in: Name | None = Field(None, description="An attribute that must be true.")

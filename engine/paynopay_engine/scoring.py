@@ -73,7 +73,7 @@ class Columns:
                 f"the model needs the unknown feature {unknown[0]}: upgrade paynopay"
             )
         self._bank = [feature for feature in features if feature.source != "engine"]
-        self.names = FEATURE_NAMES + [feature.name for feature in self._bank]
+        self.names = (*FEATURE_NAMES, *(feature.name for feature in self._bank))
         self._order = np.array([self.names.index(feature.name) for feature in features])
 
     def extend(

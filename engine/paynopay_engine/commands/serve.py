@@ -92,7 +92,9 @@ def serve(
     log = KafkaLog(connection).open(create=True, partitions=partitions)
     log.refuse_compaction()
     compile_kernels()
-    gc.freeze()  # the libraries' objects live for good, so spare the collector from walking them
+    # Accounts hold no cycles, and by default the collector would walk them all every few batches.
+    gc.freeze()
+    gc.set_threshold(50_000, 20, 100)
 
     member = KafkaMember(log, session_seconds)
     tuning = Tuning(batch_size=batch_size, cache_accounts=cache_accounts)

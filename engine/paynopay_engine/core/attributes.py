@@ -26,6 +26,8 @@ def record(timeline: Timeline, time: float, changes: Mapping[str, Value | None])
 
 def at(timeline: Timeline, time: float, extra: Mapping[str, Value | None] | None) -> Attributes:
     """The attributes that held at `time`, with a request's own on top."""
+    if not (timeline or extra):
+        return {}
     held: dict[str, Value | None] = {}
     for name, values in timeline.items():
         for since, value in values:
@@ -33,4 +35,4 @@ def at(timeline: Timeline, time: float, extra: Mapping[str, Value | None] | None
                 held[name] = value
     if extra:
         held.update(extra)
-    return {name: value for name, value in held.items() if value is not None} if held else {}
+    return {name: value for name, value in held.items() if value is not None}

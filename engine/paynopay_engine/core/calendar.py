@@ -20,6 +20,11 @@ def day_number(day: date) -> int:
     return day.toordinal() - _EPOCH_ORDINAL
 
 
+def days_of_month(day: date) -> range:
+    first = day.replace(day=1)
+    return range(day_number(first), day_number((first + timedelta(31)).replace(day=1)))
+
+
 class CalendarError(PaynopayError):
     def __init__(self, setting: str, message: str) -> None:
         super().__init__(message)

@@ -117,19 +117,23 @@ def _price(
     terms: Terms, facts: Facts, chance: float | FallbackCause, charges: Charges, notes: list[str]
 ) -> Prices:
     """Waivers see the values without waivers; all other rules see them with."""
-    waived: list[Rule] = []
-    while True:
-        prices = Prices(
-            quote(terms, "pay", facts, charges, waived),
-            quote(terms, "return", facts, charges, waived),
-        )
-        if isinstance(chance, float):
-            overdraft = facts.added_overdraft_minor
-            prices.values = value_item(terms, chance, overdraft, prices.if_paid, prices.if_returned)
-            facts.probability = chance
-            facts.expected_pay_minor, facts.expected_return_minor = map(round, prices.values)
-        if waived or not (waived := [w.rule for w in terms.waivers if w.matches(facts, notes)]):
-            return prices
+    prices = _price_with(terms, facts, chance, charges, [])
+    if terms.waivers and (waived := [w.rule for w in terms.waivers if w.matches(facts, notes)]):
+        return _price_with(terms, facts, chance, charges, waived)
+    return prices
+
+
+def _price_with(
+    terms: Terms, facts: Facts, chance: float | FallbackCause, charges: Charges, waived: list[Rule]
+) -> Prices:
+    if_paid = quote(terms, "pay", facts, charges, waived)
+    if_returned = quote(terms, "return", facts, charges, waived)
+    if isinstance(chance, str):
+        return Prices(if_paid, if_returned)
+    values = value_item(terms, chance, facts.added_overdraft_minor, if_paid, if_returned)
+    facts.probability = chance
+    facts.expected_pay_minor, facts.expected_return_minor = round(values[0]), round(values[1])
+    return Prices(if_paid, if_returned, values)
 
 
 def _rank(

@@ -11,6 +11,7 @@ from paynopay_engine.core.account import item_key
 from paynopay_engine.core.book import Book
 from paynopay_engine.core.decider import Bundle, decide
 from paynopay_engine.core.evidence import Evidence
+from paynopay_engine.core.feature_json import named_rows
 from paynopay_engine.core.features import Matrix, compute_features
 from paynopay_engine.core.history import EMPTY_HISTORY, ORDINARY, add_posting, add_return
 from paynopay_engine.core.intake import Intake, is_repeat
@@ -187,4 +188,4 @@ def compile_kernels() -> None:
     history = bytearray(EMPTY_HISTORY)
     add_posting(history, 1_000, 0.0, 1, 1, ORDINARY, True)
     add_return(history, 1_000)
-    compute_features([])
+    named_rows(("",), compute_features([])[:, :1].copy())

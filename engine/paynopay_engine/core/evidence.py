@@ -1,23 +1,18 @@
 """A batch's features and probabilities, worked out together before its first decision."""
 
 from collections.abc import Mapping, Sequence
-from functools import cache
 from math import isnan
 
-import numpy as np
-import orjson
 from msgspec import Raw
 
 from paynopay_contracts.decisions import FallbackCause
 from paynopay_contracts.manifest import HORIZON
-from paynopay_engine.core.features import COLUMN, FEATURE_NAMES, compute_features
+from paynopay_engine.core.feature_json import named_rows
+from paynopay_engine.core.features import COLUMN, FEATURE_NAMES, Matrix, compute_features
 from paynopay_engine.core.steps import Case
 from paynopay_engine.scoring import Model
 
-
-@cache
-def _template(names: tuple[str, ...]) -> bytes:
-    return b"{" + b",".join(orjson.dumps(n).replace(b"%", b"%%") + b":%b" for n in names) + b"}"
+_FEATURE_NAMES = tuple(FEATURE_NAMES)
 
 
 class Evidence:
@@ -36,7 +31,14 @@ class Evidence:
         # For each case, its chance of cure or why it has none.
         self.chances: list[float | FallbackCause] = ["no_model"] * len(cases)
         self.horizon = model.manifest.horizon_business_days if model else HORIZON
-        self._template = _template(tuple(model.columns.names if model else FEATURE_NAMES))
+        # Reservations are not known yet, so these are all the items that they might leave short.
+        self._doubtful = [
+            row
+            for row, case in enumerate(cases)
+            if case.others_open or case.request.amount_minor > case.balance_minor
+        ]
+        self._names = model.columns.names if model else _FEATURE_NAMES
+        self._json: dict[int, Raw] = {}
         if model:
             item_types = [case.request.item_type for case in cases]
             attributes = [case.attributes for case in cases]
@@ -45,21 +47,26 @@ class Evidence:
 
     def _score(self, cases: Sequence[Case], model: Model, min_history_days: int) -> None:
         history_days = self.features[:, COLUMN["history_days"]].tolist()
-        currency = model.manifest.currency
-        rows = []
-        for row, case in enumerate(cases):
-            if case.request.currency != currency:
+        currency, rows = model.manifest.currency, []
+        for row in self._doubtful:
+            if cases[row].request.currency != currency:
                 self.chances[row] = "other_currency"
             elif history_days[row] < min_history_days:
                 self.chances[row] = "short_history"
-            # Reservations are not known yet, so score whatever they might leave uncovered.
-            elif case.others_open or case.request.amount_minor > case.balance_minor:
+            else:
                 rows.append(row)
         if rows:
-            chances = model.probabilities(self.features[np.array(rows)]).tolist()
+            chances = model.probabilities(self._rows(rows)).tolist()
             for row, chance in zip(rows, chances, strict=True):
                 self.chances[row] = "scoring_fault" if isnan(chance) else chance
 
+    def _rows(self, rows: list[int]) -> Matrix:
+        return (
+            self.features if len(rows) == len(self.features) else self.features.take(rows, axis=0)
+        )
+
     def features_json(self, row: int) -> Raw:
-        values = orjson.dumps(self.features[row], option=orjson.OPT_SERIALIZE_NUMPY)
-        return Raw(self._template % tuple(values[1:-1].split(b",")))
+        if row not in self._json:
+            rows = [row] if self._json else sorted({row, *self._doubtful})
+            self._json.update(zip(rows, named_rows(self._names, self._rows(rows)), strict=True))
+        return self._json[row]

@@ -2,11 +2,11 @@
 
 from collections.abc import Container, Iterable, Sequence
 from decimal import ROUND_HALF_UP, Decimal
+from functools import lru_cache
 
 from paynopay_contracts import policy
 from paynopay_contracts.decisions import Fee
 from paynopay_engine.core.account import Account, Charges
-from paynopay_engine.core.calendar import date_of
 from paynopay_engine.core.rules import Facts
 from paynopay_engine.core.terms import Terms
 
@@ -14,6 +14,7 @@ ONCE_A_MONTH = "It is charged once a month, and already has been."
 _DAYS_KEPT = 70  # the month of the latest request that can still come
 
 
+@lru_cache(maxsize=4096)
 def _line(name: str, full_minor: int, tax_rate: float, minor: int, waiver: str | None) -> Fee:
     tax_minor = 0
     if tax_rate and minor:
@@ -41,61 +42,67 @@ def quote(
     for fee in terms.fees[action]:
         waiver = _exemption(fee, facts, waivers)
         minor = 0 if waiver else fee.amount_minor
-        lines.append(_line(fee.id, fee.amount_minor, fee.tax_rate, minor, waiver))
-    return within_caps(terms, action, lines, charges, facts.case.day)
+        line = _line(fee.id, fee.amount_minor, fee.tax_rate, minor, waiver)
+        if minor and (terms.caps or fee.per == "month"):
+            line = _capped(terms, line, fee.per == "month", lines, charges, facts.case.day)
+        lines.append(line)
+    return lines
 
 
 def within_caps(
-    terms: Terms, action: str, lines: list[Fee], charges: Charges, day: int
+    terms: Terms, action: str, quoted: list[Fee], charges: Charges, day: int
 ) -> list[Fee]:
-    """Fees take what room is left in the order of the policy."""
+    """A review's quoted fees, less what the caps no longer have room for."""
     monthly = [fee.id for fee in terms.fees[action] if fee.per == "month"]
-    if not (terms.caps or monthly):
-        return lines
-    first = day - date_of(day).day + 1
-    after = first + 31 - date_of(first + 31).day + 1
-    today = [(name, *use) for name, use in charges.get(day, {}).items()]
-    month = [
-        (name, *use)
-        for on, uses in charges.items()
-        if first <= on < after
-        for name, use in uses.items()
-    ]
-    capped = []
-    for line in lines:
-        minor, waiver = line.amount_minor, line.waiver
-        if minor and line.id in monthly and _used(month, [line.id])[0]:
-            minor, waiver = 0, ONCE_A_MONTH
-        for cap in terms.caps:
-            if minor and (cap.fees is None or line.id in cap.fees):
-                room = _room(cap, *_used(today if cap.per == "day" else month, cap.fees), minor)
-                if room < minor:
-                    minor, waiver = room, f"The cap {cap.id} is reached for the {cap.per}."
-        if minor:
-            today.append((line.id, 1, minor))
-            month.append((line.id, 1, minor))
-        full_minor = line.amount_minor + line.waived_minor
-        same = minor == line.amount_minor
-        capped.append(line if same else _line(line.id, full_minor, line.tax_rate, minor, waiver))
-    return capped
+    lines: list[Fee] = []
+    for line in quoted:
+        lines.append(_capped(terms, line, line.id in monthly, lines, charges, day))
+    return lines
 
 
-def _used(uses: list[tuple[str, int, int]], names: Container[str] | None) -> tuple[int, int]:
+def _capped(
+    terms: Terms, line: Fee, monthly: bool, earlier: list[Fee], charges: Charges, day: int
+) -> Fee:
+    """An item's fees take what room is left in the order of the policy."""
+    minor, waiver = line.amount_minor, line.waiver
+    if monthly and _used(charges, terms.month, [line.id], earlier)[0]:
+        minor, waiver = 0, ONCE_A_MONTH
+    for cap in terms.caps:
+        if cap.fees is None or line.id in cap.fees:
+            count, total = _used(
+                charges, (day,) if cap.per == "day" else terms.month, cap.fees, earlier
+            )
+            room = minor if cap.max_minor is None else max(0, cap.max_minor - total)
+            if cap.max_count is not None and count >= cap.max_count:
+                room = 0
+            if room < minor:
+                minor, waiver = room, f"The cap {cap.id} is reached for the {cap.per}."
+    if minor == line.amount_minor:
+        return line
+    return _line(line.id, line.amount_minor + line.waived_minor, line.tax_rate, minor, waiver)
+
+
+def _used(
+    charges: Charges, days: Container[int], names: Container[str] | None, earlier: list[Fee]
+) -> tuple[int, int]:
+    """The number and sum of these fees on these days, and on the item in hand."""
     count = total = 0
-    for name, times, minor in uses:
-        if names is None or name in names:
-            count, total = count + times, total + minor
+    for day, uses in charges.items():
+        if day in days:
+            for name, (times, minor) in uses.items():
+                if names is None or name in names:
+                    count, total = count + times, total + minor
+    for line in earlier:
+        if line.amount_minor and (names is None or line.id in names):
+            count, total = count + 1, total + line.amount_minor
     return count, total
 
 
-def _room(cap: policy.Cap, count: int, total_minor: int, wanted_minor: int) -> int:
-    if cap.max_count is not None and count >= cap.max_count:
-        return 0
-    return wanted_minor if cap.max_minor is None else max(0, cap.max_minor - total_minor)
-
-
 def total_minor(lines: Iterable[Fee]) -> int:
-    return sum([line.amount_minor + line.tax_minor for line in lines])
+    total = 0
+    for line in lines:
+        total += line.amount_minor + line.tax_minor
+    return total
 
 
 def record_charges(account: Account, day: int, lines: Iterable[Fee]) -> None:

@@ -14,7 +14,9 @@ Amount = TypeVar("Amount", float, NDArray[Any])
 
 def added_overdraft_minor(amount_minor: int, balance_minor: int) -> int:
     """The part of this amount that falls below zero, so that no overdraft is counted twice."""
-    return min(amount_minor, max(0, amount_minor - balance_minor))
+    if balance_minor >= amount_minor:
+        return 0
+    return amount_minor - balance_minor if balance_minor > 0 else amount_minor
 
 
 def interest_minor(economics: Economics, overdraft_minor: Amount) -> Amount:

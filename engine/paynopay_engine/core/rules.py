@@ -2,8 +2,10 @@
 
 import re
 from collections.abc import Callable, Sequence
+from functools import lru_cache
 from math import isnan
 from operator import attrgetter
+from typing import Any
 
 from cel_expr_python import cel
 from cel_expr_python.ext.ext_math import ExtMath
@@ -29,12 +31,6 @@ class Facts(Struct, gc=False):
     expected_return_minor: int | None = None
 
 
-def _attributes(facts: Facts) -> dict[str, object]:
-    # CEL will not multiply 5 by 0.5, and producers write 5 and 5.0 at will.
-    held = facts.case.attributes
-    return {name: float(value) if type(value) is int else value for name, value in held.items()}
-
-
 Reader = Callable[[Facts], object]
 _TEXT, _WHOLE = cel.Type.STRING, cel.Type.INT
 VARIABLES: dict[str, tuple[cel.Type, Reader]] = {
@@ -50,14 +46,15 @@ VARIABLES: dict[str, tuple[cel.Type, Reader]] = {
     "probability": (cel.Type.DOUBLE, attrgetter("probability")),
     "expected_pay_minor": (_WHOLE, attrgetter("expected_pay_minor")),
     "expected_return_minor": (_WHOLE, attrgetter("expected_return_minor")),
-    "attributes": (cel.Type.Map(_TEXT, cel.Type.DYN), _attributes),
 }
 _ENVIRONMENT = cel.NewEnv(
     variables={name: kind for name, (kind, _) in VARIABLES.items()}
-    | {"features": cel.Type.Map(_TEXT, cel.Type.DOUBLE)},
+    | {"features": cel.Type.Map(_TEXT, cel.Type.DOUBLE)}
+    | {"attributes": cel.Type.Map(_TEXT, cel.Type.DYN)},
     extensions=[ExtMath()],
 )
 _NOT_CODE = re.compile(r'"(?:[^"\\]|\\.)*"|\'(?:[^\'\\]|\\.)*\'|//.*')
+_MEMBER = r"(?<![.\w]){}\b(?:\s*\.\s*(\w++)(?!\s*\())?"  # and not a call, like .size()
 _MIXED_SUM = re.compile(
     r"attributes\.\w+\s*[-+*/]\s*(\d+|\w+_minor)(?![.\w])"
     r"|(?<![.\w])(\d+|\w+_minor)\s*[-+*/]\s*attributes\."
@@ -80,25 +77,45 @@ class Expression:
         code = _NOT_CODE.sub('""', source)
         if _MIXED_SUM.search(code):
             raise PaynopayError(f"an attribute's number is a decimal.{_DECIMALS}")
-        # Handing over only what is in use is most of the speed.
-        self.words = set(re.findall(r"\w+", code))
-        self._readers = [
-            (name, read) for name, (_, read) in VARIABLES.items() if name in self.words
-        ]
-        self._columns = {}
-        for name in re.findall(r"(?<![.\w])features\b(?:\s*\.\s*(\w+))?", code):
+        # Each input has its map, if it is in one, its name and its reader.
+        words = set(re.findall(r"\w+", code))
+        inputs = [("", name, read) for name, (_, read) in VARIABLES.items() if name in words]
+        for name in sorted(set(re.findall(_MEMBER.format("features"), code))):
             if name not in COLUMN:
-                raise PaynopayError(
-                    f"`features.{name}` is not a feature.{did_you_mean(name, COLUMN)}"
-                )
-            self._columns[name] = COLUMN[name]
+                hint = did_you_mean(name, COLUMN)
+                raise PaynopayError(f"`features.{name}` is not a feature.{hint}")
+            inputs.append(("features", name, _feature(COLUMN[name])))
+        attributes = sorted(set(re.findall(_MEMBER.format("attributes"), code)))
+        if "" in attributes:  # as in attributes["a b"]: any of them may be needed
+            inputs.append(("attributes", "", lambda facts: tuple(facts.case.attributes.items())))
+        else:
+            inputs += [("attributes", name, _attribute(name)) for name in attributes]
+        self._inputs, self._readers = inputs, [read for _, _, read in inputs]
+        # Most rules see few distinct inputs, and looking one up is far quicker than CEL.
+        self._result = lru_cache(0 if "" in attributes else 4096, typed=True)(self._run)
 
     def evaluate(self, facts: Facts) -> object:
-        """The value, or a Fault. What is unknown is left out, so it is never read as zero."""
-        data = {name: value for name, read in self._readers if (value := read(facts)) is not None}
-        if self._columns:
-            values = ((n, facts.features.item(facts.row, at)) for n, at in self._columns.items())
-            data["features"] = {name: value for name, value in values if not isnan(value)}
+        """The value, or a Fault."""
+        return self._result(*[read(facts) for read in self._readers])
+
+    def is_false_for(self, item_type: str, currency: str) -> bool:
+        """Whatever else is known: CEL's `false && x` is false even when x fails."""
+        return (
+            self._program.eval(data={"item_type": item_type, "currency": currency}).value() is False
+        )
+
+    def _run(self, *values: Any) -> object:
+        """What is unknown is left out, so it is never read as zero."""
+        data: dict[str, Any] = {}
+        for (within, name, _), value in zip(self._inputs, values, strict=True):
+            if within:
+                members = data.setdefault(within, {})
+                for key, one in [(name, value)] if name else value:
+                    if one is not None:
+                        # CEL will not multiply 5 by 0.5, and producers write 5 and 5.0 at will.
+                        members[key] = float(one) if type(one) is int else one
+            elif value is not None:
+                data[name] = value
         result = self._program.eval(data=data)
         value = result.value()
         # The library returns an error as a value, and a truthy one.
@@ -108,12 +125,24 @@ class Expression:
         return value
 
 
+def _feature(column: int) -> Reader:
+    def read(facts: Facts) -> float | None:
+        value: float = facts.features.item(facts.row, column)
+        return None if isnan(value) else value
+
+    return read
+
+
+def _attribute(name: str) -> Reader:
+    return lambda facts: facts.case.attributes.get(name)
+
+
 def _explain(error: str, source: str) -> str:
     if unknown := re.search(r"undeclared reference to '([\w.]+)'", error):
         word = unknown[1]
         if word in COLUMN:
             return f"`{word}` is not a name. Did you mean `features.{word}`?"
-        hint = did_you_mean(word, [*VARIABLES, "features"])
+        hint = did_you_mean(word, [*VARIABLES, "features", "attributes"])
         return f"`{word}` is not a name.{hint} An attribute is written `attributes.{word}`."
     message = re.sub(r"^.*?<input>:-?\d+:-?\d+: ", "", error).removesuffix(" [INVALID_ARGUMENT]")
     hint = ""
@@ -146,10 +175,11 @@ class Check(Struct, frozen=True):
     def matches(self, facts: Facts, faults: list[str]) -> bool:
         """A rule that fails is no match, and adds its cause to `faults`."""
         result = self.when.evaluate(facts)
-        if not isinstance(result, bool):
-            cause = result.cause if isinstance(result, Fault) else "it is neither true nor false"
-            faults.append(f"Rule {self.rule.id} could not be applied: {cause}.")
-        return result is True
+        if result is False or result is True:
+            return result
+        cause = result.cause if isinstance(result, Fault) else "it is neither true nor false"
+        faults.append(f"Rule {self.rule.id} could not be applied: {cause}.")
+        return False
 
 
 def first_match(checks: Sequence[Check], facts: Facts, faults: list[str]) -> Rule | None:

@@ -49,13 +49,10 @@ class Tariff:
         self._terms = lru_cache(maxsize=4096)(self._select)
 
     def terms(self, currency: str, item_type: str, attributes: Attributes, day: int) -> Terms:
-        return self._terms(
-            currency,
-            item_type,
-            _text(attributes.get("segment")),
-            _text(attributes.get("product")),
-            day,
-        )
+        segment = product = None
+        if attributes:
+            segment, product = _text(attributes.get("segment")), _text(attributes.get("product"))
+        return self._terms(currency, item_type, segment, product, day)
 
     def _select(
         self, currency: str, item_type: str, segment: str | None, product: str | None, day: int

@@ -17,6 +17,7 @@ from paynopay_contracts.policy import (
     Table,
     Wording,
 )
+from paynopay_engine.core.calendar import days_of_month
 from paynopay_engine.core.rules import Check, Expression
 
 SELECTING_ATTRIBUTES = ("segment", "product")
@@ -51,6 +52,7 @@ class Terms:
     wording: Wording
     fees: Mapping[str, list[Fee]]  # by the action that they are charged on
     caps: list[Cap]
+    month: range  # the days of the item's calendar month
     mandatory_rules: list[Check]
     other_rules: list[Check]
     waivers: list[Check]
@@ -78,7 +80,12 @@ def select_terms(
         if selection.matches(scope, own):
             settings = overlay(settings, scope)
     fees = [fee for fee in policy.fee if selection.matches(fee, own)]
-    checks = [check for check in checks if selection.matches(check.rule, None)]
+    checks = [
+        check
+        for check in checks
+        if selection.matches(check.rule, None)
+        and not check.when.is_false_for(selection.item_type, selection.currency)
+    ]
     deciding = [check for check in checks if check.rule.action != "waive"]
     limit = settings.limits.max_overdraft_minor
     return Terms(
@@ -91,6 +98,7 @@ def select_terms(
         wording=settings.wording,
         fees={action: [fee for fee in fees if fee.on == action] for action in ("pay", "return")},
         caps=[cap for cap in policy.cap if selection.matches(cap, own)],
+        month=days_of_month(selection.day),
         mandatory_rules=[check for check in deciding if check.rule.mandatory],
         other_rules=[check for check in deciding if not check.rule.mandatory],
         waivers=[check for check in checks if check.rule.action == "waive"],
