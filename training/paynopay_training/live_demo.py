@@ -36,7 +36,7 @@ _LONGEST_HOURS = 12  # the log is in memory, and only grows
 _OPENING_REVIEWS = 10
 _REVIEWS = """
 [review]
-values_within_minor = 6_00
+values_within_minor = 12_00
 default = "model"
 
 [[rule]]

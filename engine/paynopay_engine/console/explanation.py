@@ -54,8 +54,10 @@ def explanation_of(story: Story, zone: ZoneInfo) -> Explanation:
     first, standing = story.decisions[0], story.decisions[-1]
     currency = first.currency
     record = [("Customer's message", standing.customer_message)]
-    if code := standing.review.return_code if standing.review else standing.return_code:
-        record.append(("Return code", code))
+    if standing.return_code:
+        record.append(("Return code", standing.return_code))
+    elif standing.review and story.waiting:
+        record.append(("Code if returned", standing.review.return_code))
     return Explanation(
         title=f"{wording.plain(first.item_type)} of {format_money(first.amount_minor, currency)}",
         status=wording.status(standing, story.waiting, story.ended),
