@@ -1,67 +1,117 @@
 """`./run bench`."""
 
 import json
-import sys
+import os
 import tempfile
-import time
-from collections import Counter
+from collections import defaultdict
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from statistics import median
 from typing import Annotated
 
 import typer
 
-from ops.bench.trial import Trial, cpu_seconds
+from ops.bench import offline
+from ops.bench.peer_environment import peer_python
+from ops.bench.rig import Figures, Rig
 from ops.bench.workload import Workload, train
 from ops.stack import Kafka, Redis
-from paynopay_contracts.decisions import parse_decision
-from paynopay_engine.stream.log import messages_of
 from paynopay_engine.terminal import note
 
-_ACCOUNTS = 50_000
+Measures = dict[str, Callable[[], Figures]]
 
 
-def _cost_us(trial: Trial, command: list[object], workload: Workload, events: int) -> float:
-    """CPU microseconds for each decision, the last checkpoint included."""
-    drain = trial.backlog(workload.events(events, _ACCOUNTS))
-    with trial.running(command) as process:
-        before = cpu_seconds(process)
-        drain()
-        time.sleep(2)
-        spent = cpu_seconds(process) - before
-    by = Counter(parse_decision(m[2]).decided_by for _, m in messages_of(trial.log, "decisions"))
-    if by.total() != events or by["model"] < 0.95 * events:
-        raise RuntimeError(f"{events} requests were meant for the model, and gave {dict(by)}")
-    return spent / events * 1e6
+def _medians(measures: Measures, repeats: int) -> Figures:
+    """Taken in turns, so that a slow spell of the machine falls on every contender."""
+    taken: dict[str, list[float]] = defaultdict(list)
+    for _ in range(repeats):
+        for name, measure in measures.items():
+            figures = measure()
+            note(f"{name}: {', '.join(f'{key} {value:,.2f}' for key, value in figures.items())}")
+            for key, value in figures.items():
+                taken[f"{name}.{key}"].append(value)
+    return {key: median(values) for key, values in taken.items()}
+
+
+def _main_measures(rig: Rig, bundle: Path, quick: bool) -> Measures:
+    measures: Measures = {
+        "paynopay": partial(rig.paynopay, bundle, 200_000),
+        "peer_redis": partial(rig.peer, bundle, "redis", 20_000),
+        "peer_own_store": partial(rig.peer, bundle, "own", 20_000),
+        "bare_loop": partial(rig.bare_loop, 400_000),
+        "onnxruntime": partial(offline.onnxruntime_alone, bundle, rig.workload),
+        "one_at_a_time": partial(rig.one_at_a_time, bundle, 15_000),
+        "latency": partial(rig.latency, bundle, 10),
+        "bare_latency": partial(rig.latency, None, 10),
+    }
+    if not quick:
+        measures |= {
+            "mixed": partial(rig.paynopay, bundle, 30_000, 9),
+            "mixed_peer_redis": partial(rig.peer, bundle, "redis", 3_000, 9),
+            "mixed_peer_own_store": partial(rig.peer, bundle, "own", 3_000, 9),
+            "million": partial(rig.paynopay, bundle, 200_000, 0, 1_000_000),
+        }
+    return measures
+
+
+def _further_measures(rig: Rig, bundle: Path) -> Measures:
+    def other_model(family: str, requests: int) -> Figures:
+        other = train(rig.folder, family)
+        alone = offline.onnxruntime_alone(other, rig.workload)["us"]
+        return {"us": rig.paynopay(other, requests)["us"], "onnxruntime_us": alone}
+
+    measures: Measures = {
+        "mlp": partial(other_model, "mlp", 200_000),
+        "forest": partial(other_model, "forest", 200_000),
+        "forest_500": partial(other_model, "forest-500", 50_000),
+        "two_workers": partial(rig.two_workers, bundle, 200_000),
+        "burst": partial(offline.burst, bundle, rig.workload),
+    }
+    if data := os.environ.get("PAYNOPAY_DATA"):
+        measures["berka"] = partial(offline.berka, Path(data) / "berka", rig.folder)
+    return measures
+
+
+def _ratios(f: Figures) -> Figures:
+    ours, scoring = f["paynopay.us"], f["onnxruntime.us"]
+    ratios = {
+        "vs_peer": min(f["peer_redis.us"], f["peer_own_store.us"]) / ours,
+        "vs_floor": ours / (f["bare_loop.us"] + scoring),
+        "p99_vs_floor": f["latency.p99_ms"] / f["bare_latency.p99_ms"],
+        "vs_one_at_a_time": f["one_at_a_time.us"] / ours,
+        "redis_bytes_per_account": f["paynopay.redis_bytes"],
+    }
+    if "mixed.us" in f:
+        peer = min(f["mixed_peer_redis.us"], f["mixed_peer_own_store.us"])
+        ratios |= {
+            "mixed_vs_peer": peer / f["mixed.us"],
+            "mixed_vs_floor": f["mixed.us"] / (10 * f["bare_loop.us"] + scoring),
+            "million_vs_50000": f["million.us"] / ours,
+            "two_workers_vs_one": f["two_workers.per_second"] / f["paynopay.per_second"],
+        }
+    return ratios
 
 
 def bench(
-    repeats: Annotated[int, typer.Option(min=1)] = 3,
+    quick: Annotated[
+        bool, typer.Option("--quick", help="The main ratios alone, once each.")
+    ] = False,
     as_json: Annotated[bool, typer.Option("--json", help="Print the figures as JSON.")] = False,
 ) -> None:
-    """Compare paynopay with a script that takes one event at a time, on real Kafka and Redis."""
+    """Measure paynopay against a peer and a floor, on real Kafka and Redis. See docs/benchmarks.md."""
     with tempfile.TemporaryDirectory(prefix="paynopay-bench-") as scratch:
         folder = Path(scratch)
-        bundle, workload = train(folder, "boosting"), Workload.make()
-        serve = [Path(sys.executable).with_name("paynopay"), "serve", "--bundle", bundle]
-        script = [sys.executable, "-m", "ops.bench.one_at_a_time", bundle]
-        ours, theirs = [], []
+        peer, bundle = peer_python(folder / "peer"), train(folder, "boosting")
         with Kafka(folder / "kafka") as kafka, Redis(folder / "redis") as store:
-            for _ in range(repeats):
-                trial = Trial(kafka, store, folder)
-                trial.store_checkpoints(workload.accounts(_ACCOUNTS))
-                ours.append(_cost_us(trial, serve, workload, 200_000))
-                trial = Trial(kafka, store, folder)
-                trial.store_keys(workload.accounts(_ACCOUNTS))
-                theirs.append(_cost_us(trial, script, workload, 30_000))
-                note(f"paynopay {ours[-1]:.1f} µs, one at a time {theirs[-1]:.1f} µs")
-    figures = {
-        "paynopay_us": median(ours),
-        "one_at_a_time_us": median(theirs),
-        "vs_one_at_a_time": median(theirs) / median(ours),
-    }
-    lines = (f"{name:<20}{value:8.1f}" for name, value in figures.items())
-    print(json.dumps(figures) if as_json else "\n".join(lines))
+            rig = Rig(kafka, store, folder, Workload.make(), peer)
+            rig.latency(None, 5)  # the broker is slow until Java has compiled its hot paths
+            figures = _medians(_main_measures(rig, bundle, quick), 1 if quick else 3)
+            figures |= {} if quick else _medians(_further_measures(rig, bundle), 1)
+    figures = {key: round(value, 3) for key, value in (_ratios(figures) | figures).items()}
+    lines = (f"{key:<34}{value:12,.2f}" for key, value in figures.items())
+    print(json.dumps(figures, indent=2) if as_json else "\n".join(lines))
 
 
-typer.run(bench)
+if __name__ == "__main__":
+    typer.run(bench)

@@ -1,23 +1,31 @@
 """One contender on fresh topics and freshly stored accounts."""
 
 import os
+import re
 import subprocess
 import time
+import urllib.request
 import uuid
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
+from typing import Self
 
+import msgspec
 import psutil
 import redis
 from confluent_kafka import Producer
+from confluent_kafka.admin import AdminClient
+from prometheus_client.parser import text_string_to_metric_families
 
 from ops.stack import Kafka, Redis
+from paynopay_engine.replay import in_batches
 from paynopay_engine.stream.connection import Connection
-from paynopay_engine.stream.kafka.clients import PRODUCER
+from paynopay_engine.stream.kafka.clients import PRODUCER, Settings
 from paynopay_engine.stream.kafka.log import KafkaLog
-from paynopay_engine.stream.log import TOPICS, partition_of
+from paynopay_engine.stream.log import TOPICS, messages_of, partition_of
 from paynopay_engine.stream.redis_store import RedisStore
 from paynopay_engine.stream.store import Checkpoint
 
@@ -25,16 +33,35 @@ Keyed = Iterable[tuple[str, bytes]]
 _PATIENCE_SECONDS = 900
 
 
-def cpu_seconds(process: psutil.Process) -> float:
-    """Of all its threads, the kernel's share included."""
-    times = process.cpu_times()
-    return float(times.user + times.system)
+class _Decided(msgspec.Struct):
+    decided_by: str = ""
+
+
+@dataclass(frozen=True)
+class Running:
+    process: psutil.Process
+    output: Path
+
+    @property
+    def cpu_seconds(self) -> float:
+        """Of all its threads, the kernel's share included."""
+        times = self.process.cpu_times()
+        return float(times.user + times.system)
+
+    def stage_seconds(self) -> dict[str, float]:
+        """From a paynopay worker's own metrics."""
+        (url,) = re.findall(r"http://\S+/metrics", self.output.read_text())
+        with urllib.request.urlopen(url) as response:
+            families = text_string_to_metric_families(response.read().decode())
+        (stages,) = (family for family in families if family.name == "paynopay_stage_seconds")
+        return {sample.labels["stage"]: sample.value for sample in stages.samples}
 
 
 class Trial:
     def __init__(self, kafka: Kafka, store: Redis, folder: Path) -> None:
         self.name = f"bench-{uuid.uuid4().hex[:8]}"
-        self._folder, self._kafka = folder, kafka
+        self.client: Settings = {"bootstrap.servers": kafka.address, "log_level": 3}
+        self._folder = folder
         self._connection = Connection.of(kafka=kafka.address, redis=store.url, name=self.name)
         self._environment = {k: v for k, v in os.environ.items() if not k.startswith("PAYNOPAY_")}
         self._environment |= {
@@ -43,24 +70,39 @@ class Trial:
             "PAYNOPAY_NAME": self.name,
         }
         self.log = KafkaLog(self._connection).open(create=True)
-        self.redis = redis.Redis.from_url(store.url)
-        self.redis.flushall()
+        self.redis = redis.Redis.from_url(store.url, socket_timeout=300)
         self._running: list[subprocess.Popen[bytes]] = []
 
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.redis.flushall()
+        admin = AdminClient(self.client)
+        ours = [topic for topic in admin.list_topics().topics if self.name in topic]
+        for deletion in admin.delete_topics(ours).values():
+            deletion.result()
+
     def store_checkpoints(self, accounts: Keyed) -> None:
-        by_partition: dict[int, dict[str, bytes]] = defaultdict(dict)
-        for account_id, state in accounts:
-            by_partition[partition_of(account_id, self.log.partitions)][account_id] = state
-        offsets = dict.fromkeys(TOPICS, 0)
-        start = Checkpoint(partitions=self.log.partitions, time_zone="UTC", offsets=offsets)
-        for partition, states in by_partition.items():
-            RedisStore(self._connection, 120).write(partition, None, start, states)
+        store, partitions = RedisStore(self._connection, 120), self.log.partitions
+        start = Checkpoint(partitions=partitions, time_zone="UTC", offsets=dict.fromkeys(TOPICS, 0))
+        for partition in range(partitions):
+            store.write(partition, None, start, {})
+        for some in in_batches(accounts, 20_000):
+            by_partition: dict[int, dict[str, bytes]] = defaultdict(dict)
+            for account_id, state in some:
+                by_partition[partition_of(account_id, partitions)][account_id] = state
+            for partition, states in by_partition.items():
+                store.write(partition, 0, start, states)
 
     def store_keys(self, accounts: Keyed) -> None:
         self.redis.mset({f"{self.name}:{account_id}": state for account_id, state in accounts})
 
+    def redis_bytes(self) -> int:
+        return sum(self.redis.memory_usage(key, samples=0) or 0 for key in self.redis.keys())
+
     @contextmanager
-    def running(self, command: Sequence[object]) -> Iterator[psutil.Process]:
+    def running(self, command: Sequence[object]) -> Iterator[Running]:
         """Started, and waiting for events."""
         output = self._folder / f"{self.name}-{uuid.uuid4().hex[:4]}.log"
         with output.open("wb") as file:
@@ -70,7 +112,7 @@ class Trial:
         try:
             self.until(lambda: "serving from" in output.read_text())
             time.sleep(1)
-            yield psutil.Process(process.pid)
+            yield Running(psutil.Process(process.pid), output)
         except RuntimeError as error:
             raise RuntimeError(f"{error}\n{output.read_text()[-2000:]}") from None
         finally:
@@ -79,31 +121,35 @@ class Trial:
             process.wait()
 
     def backlog(self, events: Keyed) -> Callable[[], None]:
-        """Write events in one open transaction, and return what lets them all be seen at once."""
+        """Write events in an open transaction. The result shows them all, and waits for the end."""
         own = {"transactional.id": f"{self.name}-load", "transaction.timeout.ms": 600_000}
-        producer = Producer({"bootstrap.servers": self._kafka.address, **PRODUCER, **own})
+        producer = Producer({**self.client, **PRODUCER, **own})
         producer.init_transactions()
         producer.begin_transaction()
-        for number, (key, event) in enumerate(events):
-            producer.produce(f"{self.name}.events", event, key)
-            if number % 50_000 == 0:
-                producer.flush()
-        producer.flush()
+        for some in in_batches(events, 20_000):
+            for key, event in some:
+                producer.produce(f"{self.name}.events", event, key)
+            producer.flush()
         ends = [self.log.spans(p)["events"].stop for p in range(self.log.partitions)]
 
-        def release_and_wait() -> None:
+        def drain() -> None:
             producer.commit_transaction()
-            for partition, end in enumerate(ends):
-                self.until(lambda: self._committed(partition) >= end)  # noqa: B023
+            while ends:
+                self.until(lambda: self._committed(len(ends) - 1) >= ends[-1])
+                ends.pop()
 
-        return release_and_wait
+        return drain
+
+    def decided_by(self) -> Counter[str]:
+        decode = msgspec.json.Decoder(_Decided).decode
+        return Counter(decode(m[2]).decided_by for _, m in messages_of(self.log, "decisions"))
 
     def until(self, condition: Callable[[], bool]) -> None:
         deadline = time.monotonic() + _PATIENCE_SECONDS
         while not condition():
             if time.monotonic() > deadline or any(p.poll() is not None for p in self._running):
                 raise RuntimeError("a contender stopped, or never finished")
-            time.sleep(0.05)
+            time.sleep(0.1)
 
     def _committed(self, partition: int) -> int:
         offset = self.log.committed(partition)

@@ -2,9 +2,12 @@
 
 import random
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, date, datetime, timedelta
 from pathlib import Path
+from unittest.mock import patch
+
+from sklearn.ensemble import RandomForestClassifier
 
 from paynopay_contracts.events import DebitRequest, Posting, encode_event
 from paynopay_contracts.policy import Calendar
@@ -12,12 +15,18 @@ from paynopay_engine.core.book import Book
 from paynopay_engine.core.calendar import BusinessCalendar
 from paynopay_engine.core.intake import Intake
 from paynopay_engine.stream.store import encode_account
+from paynopay_training.models.families import FAMILIES
 from paynopay_training.simulator.bank import SyntheticBank
 from paynopay_training.train import train_bundle
 
 POLICY = Path(__file__).with_name("policy.toml")
 NOW = datetime(2025, 6, 16, 9, tzinfo=UTC)
 _HISTORIES = 500
+_LARGE_FOREST = replace(
+    FAMILIES["forest"],
+    name="forest-500",
+    estimator=lambda _: RandomForestClassifier(500, n_jobs=-1, random_state=0),
+)
 
 
 def account_id(number: int) -> str:
@@ -25,11 +34,16 @@ def account_id(number: int) -> str:
 
 
 def train(folder: Path, family: str) -> Path:
+    """With this many rows, the default boosting has 200 trees and the default forest 100."""
     log = folder / "synthetic-bank.jsonl"
     if not log.exists():
-        SyntheticBank(accounts=2_000, days=540, seed=1).write(log)
-    train_bundle(log, folder / family, test_from=date(2025, 4, 1), family=family, policy=POLICY)
-    return folder / family
+        SyntheticBank(accounts=1_500, days=540, seed=1).write(log)
+    with patch.dict(FAMILIES, {_LARGE_FOREST.name: _LARGE_FOREST}):
+        output, start = folder / family, date(2025, 4, 1)
+        metrics = train_bundle(log, output, test_from=start, family=family, policy=POLICY)
+    if metrics.split.final.rows < 10_000:
+        raise RuntimeError("too few training rows for models of the stated size")
+    return output
 
 
 @dataclass(frozen=True)
@@ -52,6 +66,13 @@ class Workload:
 
     def accounts(self, count: int) -> Iterator[tuple[str, bytes]]:
         return ((account_id(n), self.states[n % _HISTORIES]) for n in range(count))
+
+    def nudges(self, count: int) -> Iterator[tuple[str, bytes]]:
+        """Postings of nothing, which reach every partition and give no decision."""
+        rng = random.Random(2)
+        for number in range(count):
+            posting = _posting(account_id(number), NOW, 0, self.balances_minor[number], rng)
+            yield posting.account_id, encode_event(posting)
 
     def events(
         self, count: int, accounts: int, postings_each: int = 0

@@ -35,6 +35,10 @@ PRODUCER: Settings = {
     "partitioner": "murmur2_random",
     "compression.type": "lz4",
 }
+TRANSACTIONS: Settings = PRODUCER | {
+    "retry.backoff.ms": 2,  # the default stalls back-to-back transactions for 100 ms
+    "linger.ms": 1,
+}
 
 _DENIED = {
     KafkaError.TOPIC_AUTHORIZATION_FAILED,

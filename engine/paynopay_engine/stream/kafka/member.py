@@ -10,8 +10,8 @@ from confluent_kafka import Consumer, KafkaError, KafkaException, Producer, Topi
 
 from paynopay_engine.stream.kafka.clients import (
     CONSUMER,
-    PRODUCER,
     TIMEOUT_SECONDS,
+    TRANSACTIONS,
     as_message,
     attempting,
     client_settings,
@@ -50,12 +50,10 @@ class KafkaMember:
         self._consumer = Consumer(self._consumer_settings)
         self._producer_settings = (
             settings
-            | PRODUCER
+            | TRANSACTIONS
             | {
                 "transactional.id": f"{self._connection.name}.{uuid.uuid4().hex}",
                 "transaction.timeout.ms": session_ms,
-                "retry.backoff.ms": 2,  # the default stalls back-to-back transactions for 100 ms
-                "linger.ms": 1,
             }
         )
         self._producer: Producer | None = None

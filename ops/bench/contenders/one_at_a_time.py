@@ -1,12 +1,10 @@
 """The script that one would write first: poll, pydantic, Redis GET and SET, onnxruntime, produce.
 
-To be fair to it, it has paynopay's own compiled features, rules and account encoding, and pays
-for no transactions or metrics. It differs only in taking one event at a time.
+It pays for no transactions and no metrics.
 """
 
 import os
 import sys
-import time
 from pathlib import Path
 from typing import Literal
 
@@ -14,13 +12,8 @@ import redis
 from confluent_kafka import Consumer, Producer
 from pydantic import AwareDatetime, BaseModel, PositiveInt
 
-from paynopay_contracts.decisions import encode_output
+from ops.bench.contenders.single import Single
 from paynopay_contracts.events import DebitRequest
-from paynopay_engine.bundle import Shelf, load_bundle
-from paynopay_engine.core.book import Book
-from paynopay_engine.core.engine import Engine, compile_kernels
-from paynopay_engine.core.steps import Entry
-from paynopay_engine.stream.store import encode_account, parse_account
 
 
 class Request(BaseModel):
@@ -36,9 +29,7 @@ class Request(BaseModel):
 
 def main(bundle_folder: Path) -> None:
     name, servers = os.environ["PAYNOPAY_NAME"], {"bootstrap.servers": os.environ["PAYNOPAY_KAFKA"]}
-    bundle, book = load_bundle(bundle_folder), Book()
-    engine = Engine(book, bundle, Shelf(None))
-    compile_kernels()
+    single = Single(bundle_folder)
     store = redis.Redis.from_url(os.environ["PAYNOPAY_REDIS"])
     producer = Producer({**servers, "compression.type": "lz4"})
     own = {"group.id": name, "auto.offset.reset": "earliest", "auto.commit.interval.ms": 100}
@@ -48,19 +39,15 @@ def main(bundle_folder: Path) -> None:
         message = consumer.poll(0.1)
         if message is None or message.error():
             continue
-        data = message.value() or b""
-        fields = dict(Request.model_validate_json(data))
+        fields = dict(Request.model_validate_json(message.value() or b""))
         del fields["type"]
         request = DebitRequest(**fields)
         key = f"{name}:{request.account_id}"
         stored = store.get(key)
-        book.accounts = (
-            {request.account_id: parse_account(stored)} if isinstance(stored, bytes) else {}
-        )
-        outcome = engine.process([Entry(message.offset() or 0, time.time(), data, request)])
-        store.set(key, encode_account(book.accounts[request.account_id]))
-        for decision in outcome.decisions:
-            producer.produce(f"{name}.decisions", encode_output(decision), request.account_id)
+        assert isinstance(stored, bytes)
+        state, decision = single.take(request, stored)
+        store.set(key, state)
+        producer.produce(f"{name}.decisions", decision, request.account_id)
         producer.poll(0)
 
 

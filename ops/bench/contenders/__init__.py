@@ -1,0 +1,1 @@
+"""What paynopay is measured against. Each is a program that prints `serving from` when ready."""

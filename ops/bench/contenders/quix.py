@@ -1,0 +1,64 @@
+"""The peer: the same job in Quix Streams, exactly once, with state in Redis or in its own store.
+
+It runs in an environment of its own. Its writes to Redis are outside its transactions, which is
+less than paynopay promises, and cheaper.
+"""
+
+import gc
+import os
+import sys
+from pathlib import Path
+from typing import Any
+
+import redis
+from quixstreams import Application, State
+
+from ops.bench.contenders.single import Single
+from paynopay_contracts.events import DebitRequest, Posting, parse_event
+
+
+def main(bundle: Path, state_in: str, folder: Path) -> None:
+    name, single = os.environ["PAYNOPAY_NAME"], Single(bundle)
+    store: Any = redis.Redis.from_url(os.environ["PAYNOPAY_REDIS"])
+
+    def take(value: bytes, stored: bytes) -> tuple[bytes, bytes | None]:
+        event = parse_event(value)
+        assert isinstance(event, (DebitRequest, Posting))
+        return single.take(event, stored)
+
+    def with_redis(value: bytes, key: bytes, *_: object) -> bytes | None:
+        place = f"{name}:{key.decode()}"
+        state, decision = take(value, store.get(place))
+        store.set(place, state)
+        return decision
+
+    def with_own_store(value: bytes, state: State) -> bytes | None:
+        stored = state.get_bytes("account")
+        # An account's first message is its year of history, sent before the measurement.
+        stored, decision = (value, None) if stored is None else take(value, stored)
+        state.set_bytes("account", stored)
+        return decision
+
+    app = Application(
+        broker_address=os.environ["PAYNOPAY_KAFKA"],
+        consumer_group=name,
+        auto_offset_reset="earliest",
+        processing_guarantee="exactly-once",
+        state_dir=folder / name,
+        consumer_extra_config={"fetch.queue.backoff.ms": 10},
+        producer_extra_config={"compression.type": "lz4"},
+        loglevel="WARNING",
+    )
+    stream = app.dataframe(app.topic(f"{name}.events", value_deserializer="bytes"))
+    if state_in == "redis":
+        stream = stream.apply(with_redis, metadata=True)
+    else:
+        stream = stream.apply(with_own_store, stateful=True)
+    stream.filter(bool).to_topic(app.topic(f"{name}.decisions", value_serializer="bytes"))
+    gc.freeze()
+    print("serving from", flush=True)
+    app.run()
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1]), sys.argv[2], Path(sys.argv[3]))
