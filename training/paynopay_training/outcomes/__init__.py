@@ -1,0 +1,1 @@
+"""What became of past decisions: `paynopay monitor`."""
