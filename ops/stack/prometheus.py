@@ -1,4 +1,4 @@
-"""One Prometheus server that scrapes workers every second."""
+"""One Prometheus server that scrapes workers every second, and runs the alert rules."""
 
 import json
 from collections.abc import Iterable
@@ -11,13 +11,18 @@ from ops.stack.ports import HOST
 from ops.stack.programs import PROMETHEUS, PROMTOOL
 from ops.stack.server import Server
 
+ALERTS = Path(__file__).resolve().parents[1] / "prometheus" / "alerts.yml"
+
 
 class Prometheus(Server):
-    """`targets` are the `host:port` addresses scraped as the job `paynopay`."""
+    """`targets` are live workers' `host:port` addresses. `shadows` get a job of their own."""
 
-    def __init__(self, folder: Path | str, targets: Iterable[str] = ()) -> None:
+    def __init__(
+        self, folder: Path | str, targets: Iterable[str] = (), shadows: Iterable[str] = ()
+    ) -> None:
         super().__init__(folder)
         self.targets = list(targets)
+        self.shadows = list(shadows)
 
     @property
     def url(self) -> str:
@@ -28,8 +33,15 @@ class Prometheus(Server):
         return [str(PROMTOOL.locate())]
 
     def _prepare(self) -> list[str]:
-        job = {"job_name": "paynopay", "static_configs": [{"targets": self.targets}]}
-        settings = {"global": {"scrape_interval": "1s"}, "scrape_configs": [job]}
+        jobs = {"paynopay": self.targets, "paynopay-shadow": self.shadows}
+        settings = {
+            "global": {"scrape_interval": "1s", "evaluation_interval": "1s"},
+            "rule_files": [str(ALERTS)],
+            "scrape_configs": [
+                {"job_name": job, "static_configs": [{"targets": targets}]}
+                for job, targets in jobs.items()
+            ],
+        }
         # JSON is valid YAML.
         (self.folder / "prometheus.yml").write_text(json.dumps(settings, indent=2))
         return [

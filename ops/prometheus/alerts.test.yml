@@ -1,0 +1,259 @@
+# promtool test rules alerts.test.yml
+# Each case has a time at which its alert is quiet, and one at which it fires.
+rule_files: [alerts.yml]
+evaluation_interval: 1m
+tests:
+  - name: one worker is enough, and none is not
+    interval: 1m
+    input_series:
+      - {series: 'up{job="paynopay", instance="a"}', values: 1x10 0x10}
+      - {series: 'up{job="paynopay", instance="b"}', values: 0x20}
+    alert_rule_test:
+      - {alertname: PaynopayNoWorker, eval_time: 10m, exp_alerts: []}
+      - alertname: PaynopayNoWorker
+        eval_time: 13m
+        exp_alerts:
+          - exp_labels: {severity: page}
+            exp_annotations: {summary: "No worker answers.", runbook: "docs/runbook.md#paynopaynoworker"}
+
+  - name: a restart passes, and a worker that stays down does not
+    interval: 1m
+    input_series:
+      - {series: 'up{job="paynopay", instance="a"}', values: 1 0 0 1x7 0x10}
+    alert_rule_test:
+      - {alertname: PaynopayWorkerDown, eval_time: 2m, exp_alerts: []}
+      - alertname: PaynopayWorkerDown
+        eval_time: 14m
+        exp_alerts:
+          - exp_labels: {severity: ticket, job: paynopay, instance: a}
+            exp_annotations: {summary: "Worker a does not answer.", runbook: "docs/runbook.md#paynopayworkerdown"}
+
+  - name: two restarts pass, and a third does not
+    interval: 1m
+    input_series:
+      - {series: 'process_start_time_seconds{job="paynopay", instance="a"}', values: 0 0 100 100 200x5 600x5}
+    alert_rule_test:
+      - {alertname: PaynopayWorkerRestarting, eval_time: 9m, exp_alerts: []}
+      - alertname: PaynopayWorkerRestarting
+        eval_time: 11m
+        exp_alerts:
+          - exp_labels: {severity: ticket, job: paynopay, instance: a}
+            exp_annotations: {summary: "Worker a keeps restarting.", runbook: "docs/runbook.md#paynopayworkerrestarting"}
+
+  - name: a recovery of minutes passes, and a longer one does not
+    interval: 1m
+    input_series:
+      - {series: 'paynopay_ready{job="paynopay", instance="a"}', values: 0x3 1x6 0x10}
+    alert_rule_test:
+      - {alertname: PaynopayWorkerNotReady, eval_time: 3m, exp_alerts: []}
+      - alertname: PaynopayWorkerNotReady
+        eval_time: 17m
+        exp_alerts:
+          - exp_labels: {severity: page, job: paynopay, instance: a}
+            exp_annotations: {summary: "Worker a is not ready.", runbook: "docs/runbook.md#paynopayworkernotready"}
+
+  - name: a partition may move to another worker, but not vanish
+    interval: 1m
+    input_series:
+      - {series: 'paynopay_checkpoint_age_seconds{job="paynopay", instance="a", partition="0"}', values: 0x30}
+      - {series: 'paynopay_checkpoint_age_seconds{job="paynopay", instance="a", partition="1"}', values: 0x3 stale}
+      - {series: 'paynopay_checkpoint_age_seconds{job="paynopay", instance="b", partition="1"}', values: _x5 0x10 stale}
+    alert_rule_test:
+      - {alertname: PaynopayPartitionsWithoutWorker, eval_time: 14m, exp_alerts: []}
+      - alertname: PaynopayPartitionsWithoutWorker
+        eval_time: 21m
+        exp_alerts:
+          - exp_labels: {severity: page}
+            exp_annotations: {summary: "Partitions with no worker: 1.", runbook: "docs/runbook.md#paynopaypartitionswithoutworker"}
+
+  - name: a rebalance's fault passes, and an outage does not
+    interval: 1m
+    input_series:
+      - {series: 'paynopay_faults_total{job="paynopay", instance="a", source="redis"}', values: 0 0 1x8 1+20x10}
+    alert_rule_test:
+      - {alertname: PaynopayServerFaults, eval_time: 6m, exp_alerts: []}
+      - alertname: PaynopayServerFaults
+        eval_time: 16m
+        exp_alerts:
+          - exp_labels: {severity: page, source: redis}
+            exp_annotations: {summary: "Workers keep losing redis.", runbook: "docs/runbook.md#paynopayserverfaults"}
+
+  - name: a burst passes, and a backlog across workers does not
+    interval: 1m
+    input_series:
+      - {series: 'paynopay_lag_events{job="paynopay", instance="a", partition="0"}', values: 90000x3 1x6 6000x10}
+      - {series: 'paynopay_lag_events{job="paynopay", instance="b", partition="1"}', values: 6000x21}
+    alert_rule_test:
+      - {alertname: PaynopayLag, eval_time: 3m, exp_alerts: []}
+      - alertname: PaynopayLag
+        eval_time: 17m
+        exp_alerts:
+          - exp_labels: {severity: page}
+            exp_annotations: {summary: "12k events are waiting.", runbook: "docs/runbook.md#paynopaylag"}
+
+  - name: one slow event in 200 passes, and one in 20 does not
+    interval: 1m
+    input_series:
+      - {series: 'paynopay_event_to_commit_seconds_bucket{job="paynopay", instance="a", le="5.0"}', values: 0+199x19 3980+190x20}
+      - {series: 'paynopay_event_to_commit_seconds_bucket{job="paynopay", instance="a", le="10.0"}', values: 0+200x40}
+      - {series: 'paynopay_event_to_commit_seconds_bucket{job="paynopay", instance="a", le="+Inf"}', values: 0+200x40}
+    alert_rule_test:
+      - {alertname: PaynopaySlowDecisions, eval_time: 19m, exp_alerts: []}
+      - alertname: PaynopaySlowDecisions
+        eval_time: 36m
+        exp_alerts:
+          - exp_labels: {severity: ticket}
+            exp_annotations: {summary: "More than 1% of events take over 5 s.", runbook: "docs/runbook.md#paynopayslowdecisions"}
+
+  - name: seconds behind passes, and minutes does not
+    interval: 1m
+    input_series:
+      - {series: 'paynopay_checkpoint_age_seconds{job="paynopay", instance="a", partition="0"}', values: 30x10 90+60x10}
+    alert_rule_test:
+      - {alertname: PaynopayCheckpointOld, eval_time: 10m, exp_alerts: []}
+      - alertname: PaynopayCheckpointOld
+        eval_time: 14m
+        exp_alerts:
+          - exp_labels: {severity: ticket, instance: a}
+            exp_annotations: {summary: "Worker a is over a minute behind with Redis.", runbook: "docs/runbook.md#paynopaycheckpointold"}
+
+  - name: a shadow belongs in its own job
+    interval: 1m
+    input_series:
+      - {series: 'paynopay_shadow_comparisons_total{job="paynopay-shadow", instance="b"}', values: 1x20}
+      - {series: 'paynopay_shadow_comparisons_total{job="paynopay", instance="a"}', values: _x10 1x10}
+    alert_rule_test:
+      - {alertname: PaynopayShadowInLiveJob, eval_time: 9m, exp_alerts: []}
+      - alertname: PaynopayShadowInLiveJob
+        eval_time: 11m
+        exp_alerts:
+          - exp_labels: {severity: ticket, instance: a}
+            exp_annotations: {summary: "Shadow a is scraped as a live worker.", runbook: "docs/runbook.md#paynopayshadowinlivejob"}
+
+  - name: a quiet two hours pass, and three do not
+    interval: 1m
+    input_series:
+      - {series: 'paynopay_events_total{job="paynopay", instance="a", result="applied"}', values: 0+5x9 50x200}
+    alert_rule_test:
+      - {alertname: PaynopayNoEvents, eval_time: 2h30m, exp_alerts: []}
+      - alertname: PaynopayNoEvents
+        eval_time: 3h15m
+        exp_alerts:
+          - exp_labels: {severity: ticket}
+            exp_annotations: {summary: "No event has been processed for hours.", runbook: "docs/runbook.md#paynopaynoevents"}
+
+  - name: a late override passes, and a single bad event does not
+    interval: 1m
+    input_series:
+      - {series: 'paynopay_rejects_total{job="paynopay", instance="a", cause="no_open_review"}', values: 0+1x20}
+      - {series: 'paynopay_rejects_total{job="paynopay", instance="a", cause="invalid"}', values: 0x10 1x10}
+    alert_rule_test:
+      - {alertname: PaynopayRejects, eval_time: 10m, exp_alerts: []}
+      - alertname: PaynopayRejects
+        eval_time: 12m
+        exp_alerts:
+          - exp_labels: {severity: ticket, cause: invalid}
+            exp_annotations: {summary: "Events were rejected as invalid.", runbook: "docs/runbook.md#paynopayrejects"}
+
+  - name: one reject in 200 passes, and one in 20 does not
+    interval: 1m
+    input_series:
+      - {series: 'paynopay_events_total{job="paynopay", instance="a", result="applied"}', values: 0+1000x40}
+      - {series: 'paynopay_events_total{job="paynopay", instance="a", result="rejected"}', values: 0+5x19 100+50x20}
+    alert_rule_test:
+      - {alertname: PaynopayManyRejects, eval_time: 19m, exp_alerts: []}
+      - alertname: PaynopayManyRejects
+        eval_time: 30m
+        exp_alerts:
+          - exp_labels: {severity: page}
+            exp_annotations: {summary: "More than 1% of events are being rejected.", runbook: "docs/runbook.md#paynopaymanyrejects"}
+
+  - name: reservations that are cleared pass, and those that stay do not
+    interval: 1m
+    input_series:
+      - {series: 'paynopay_old_reservations{job="paynopay", instance="a"}', values: 4x20 0x9 3x40}
+    alert_rule_test:
+      - {alertname: PaynopayOldReservations, eval_time: 20m, exp_alerts: []}
+      - alertname: PaynopayOldReservations
+        eval_time: 62m
+        exp_alerts:
+          - exp_labels: {severity: ticket}
+            exp_annotations: {summary: "Items that the bank has neither posted nor closed: 3.", runbook: "docs/runbook.md#paynopayoldreservations"}
+
+  - name: a deadline's own moment passes, and a review left open does not
+    interval: 1m
+    input_series:
+      - {series: 'paynopay_overdue_reviews{job="paynopay", instance="a"}', values: 9 9 0x8 2x10}
+    alert_rule_test:
+      - {alertname: PaynopayOverdueReviews, eval_time: 1m, exp_alerts: []}
+      - alertname: PaynopayOverdueReviews
+        eval_time: 17m
+        exp_alerts:
+          - exp_labels: {severity: page}
+            exp_annotations: {summary: "Reviews past their deadline: 2.", runbook: "docs/runbook.md#paynopayoverduereviews"}
+
+  - name: a worker that keeps the bundle before is reported
+    interval: 1m
+    input_series:
+      - {series: 'paynopay_bundle_unusable_partitions{job="paynopay", instance="a"}', values: 0x10 4x10}
+    alert_rule_test:
+      - {alertname: PaynopayBundleUnusable, eval_time: 10m, exp_alerts: []}
+      - alertname: PaynopayBundleUnusable
+        eval_time: 13m
+        exp_alerts:
+          - exp_labels: {severity: page, job: paynopay, instance: a}
+            exp_annotations: {summary: "Worker a cannot load the activated bundle.", runbook: "docs/runbook.md#paynopaybundleunusable"}
+
+  - name: a switch passes, and a split that lasts does not
+    interval: 1m
+    input_series:
+      - {series: 'paynopay_bundle_partitions{job="paynopay", instance="a", bundle_id="x"}', values: 4x40}
+      - {series: 'paynopay_bundle_partitions{job="paynopay", instance="b", bundle_id="x"}', values: 4x15 stale}
+      - {series: 'paynopay_bundle_partitions{job="paynopay", instance="b", bundle_id="y"}', values: _x16 4x24}
+    alert_rule_test:
+      - {alertname: PaynopayTwoBundlesLive, eval_time: 20m, exp_alerts: []}
+      - alertname: PaynopayTwoBundlesLive
+        eval_time: 27m
+        exp_alerts:
+          - exp_labels: {severity: ticket}
+            exp_annotations: {summary: "2 bundles are live at once.", runbook: "docs/runbook.md#paynopaytwobundleslive"}
+
+  - name: new accounts pass, and a single fault does not
+    interval: 1m
+    input_series:
+      - {series: 'paynopay_fallbacks_total{job="paynopay", instance="a", cause="short_history"}', values: 0+1x20}
+      - {series: 'paynopay_fallbacks_total{job="paynopay", instance="a", cause="rule_fault"}', values: 0x10 1x10}
+    alert_rule_test:
+      - {alertname: PaynopayDecisionFaults, eval_time: 10m, exp_alerts: []}
+      - alertname: PaynopayDecisionFaults
+        eval_time: 12m
+        exp_alerts:
+          - exp_labels: {severity: ticket, cause: rule_fault}
+            exp_annotations: {summary: "Items went to the fallback after a rule_fault.", runbook: "docs/runbook.md#paynopaydecisionfaults"}
+
+  - name: running on rules alone passes, and a silent model does not
+    interval: 1m
+    input_series:
+      - {series: 'paynopay_decisions_total{job="paynopay", instance="a", decided_by="funds"}', values: 0+9000x70}
+      - {series: 'paynopay_decisions_total{job="paynopay", instance="a", decided_by="fallback"}', values: 0+20x70}
+      - {series: 'paynopay_fallbacks_total{job="paynopay", instance="a", cause="no_model"}', values: 0+18x29 540x40}
+      - {series: 'paynopay_fallbacks_total{job="paynopay", instance="a", cause="short_history"}', values: 0+2x29 60+20x40}
+    alert_rule_test:
+      - {alertname: PaynopayManyFallbacks, eval_time: 29m, exp_alerts: []}
+      - alertname: PaynopayManyFallbacks
+        eval_time: 55m
+        exp_alerts:
+          - exp_labels: {severity: page}
+            exp_annotations: {summary: "The fallback is deciding over a quarter of what the model should.", runbook: "docs/runbook.md#paynopaymanyfallbacks"}
+
+  - name: a pay day's swing passes, and a lasting move does not
+    interval: 1m
+    input_series:
+      - {series: 'paynopay_drift_psi{job="paynopay", instance="a", feature="probability"}', values: 0.4x179 0.2x59 0.3x400}
+    alert_rule_test:
+      - {alertname: PaynopayDrift, eval_time: 2h59m, exp_alerts: []}
+      - alertname: PaynopayDrift
+        eval_time: 10h5m
+        exp_alerts:
+          - exp_labels: {severity: ticket, feature: probability}
+            exp_annotations: {summary: "probability has moved from the training data.", runbook: "docs/runbook.md#paynopaydrift"}

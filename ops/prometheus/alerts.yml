@@ -1,0 +1,185 @@
+# Every series is taken from job="paynopay", so that a shadow pages nobody.
+# docs/runbook.md says what to do about each alert, and alerts.test.yml tests it.
+groups:
+  - name: paynopay-service
+    rules:
+      - alert: PaynopayNoWorker
+        expr: absent(up{job="paynopay"} == 1)
+        for: 1m
+        labels: {severity: page}
+        annotations:
+          summary: No worker answers.
+          runbook: docs/runbook.md#paynopaynoworker
+
+      - alert: PaynopayWorkerDown
+        expr: up{job="paynopay"} == 0
+        for: 2m
+        labels: {severity: ticket}
+        annotations:
+          summary: "Worker {{ $labels.instance }} does not answer."
+          runbook: docs/runbook.md#paynopayworkerdown
+
+      - alert: PaynopayWorkerRestarting
+        expr: changes(process_start_time_seconds{job="paynopay"}[15m]) >= 3
+        labels: {severity: ticket}
+        annotations:
+          summary: "Worker {{ $labels.instance }} keeps restarting."
+          runbook: docs/runbook.md#paynopayworkerrestarting
+
+      - alert: PaynopayWorkerNotReady
+        expr: paynopay_ready{job="paynopay"} == 0
+        for: 5m
+        labels: {severity: page}
+        annotations:
+          summary: "Worker {{ $labels.instance }} is not ready."
+          runbook: docs/runbook.md#paynopayworkernotready
+
+      - alert: PaynopayPartitionsWithoutWorker
+        expr: |
+          count(
+            group by (partition) (last_over_time(paynopay_checkpoint_age_seconds{job="paynopay"}[1d]))
+            unless group by (partition) (paynopay_checkpoint_age_seconds{job="paynopay"})
+          )
+        for: 3m
+        labels: {severity: page}
+        annotations:
+          summary: "Partitions with no worker: {{ $value }}."
+          runbook: docs/runbook.md#paynopaypartitionswithoutworker
+
+      - alert: PaynopayServerFaults
+        expr: sum by (source) (increase(paynopay_faults_total{job="paynopay"}[5m])) > 5
+        for: 2m
+        labels: {severity: page}
+        annotations:
+          summary: "Workers keep losing {{ $labels.source }}."
+          runbook: docs/runbook.md#paynopayserverfaults
+
+      - alert: PaynopayLag
+        expr: sum(paynopay_lag_events{job="paynopay"}) > 10000
+        for: 5m
+        labels: {severity: page}
+        annotations:
+          summary: "{{ $value | humanize }} events are waiting."
+          runbook: docs/runbook.md#paynopaylag
+
+      - alert: PaynopaySlowDecisions
+        expr: |
+          histogram_quantile(
+            0.99, sum by (le) (rate(paynopay_event_to_commit_seconds_bucket{job="paynopay"}[5m]))
+          ) > 5
+        for: 10m
+        labels: {severity: ticket}
+        annotations:
+          summary: More than 1% of events take over 5 s.
+          runbook: docs/runbook.md#paynopayslowdecisions
+
+      - alert: PaynopayCheckpointOld
+        expr: max by (instance) (paynopay_checkpoint_age_seconds{job="paynopay"}) > 60
+        for: 2m
+        labels: {severity: ticket}
+        annotations:
+          summary: "Worker {{ $labels.instance }} is over a minute behind with Redis."
+          runbook: docs/runbook.md#paynopaycheckpointold
+
+      - alert: PaynopayShadowInLiveJob
+        expr: group by (instance) (paynopay_shadow_comparisons_total{job="paynopay"})
+        labels: {severity: ticket}
+        annotations:
+          summary: "Shadow {{ $labels.instance }} is scraped as a live worker."
+          runbook: docs/runbook.md#paynopayshadowinlivejob
+
+  - name: paynopay-feed
+    rules:
+      - alert: PaynopayNoEvents
+        expr: sum(increase(paynopay_events_total{job="paynopay"}[1h])) == 0
+        for: 2h
+        labels: {severity: ticket}
+        annotations:
+          summary: No event has been processed for hours.
+          runbook: docs/runbook.md#paynopaynoevents
+
+      - alert: PaynopayRejects
+        expr: |
+          sum by (cause) (
+            increase(paynopay_rejects_total{job="paynopay", cause!~"no_open_review|bundle_unusable"}[15m])
+          ) > 0
+        labels: {severity: ticket}
+        annotations:
+          summary: "Events were rejected as {{ $labels.cause }}."
+          runbook: docs/runbook.md#paynopayrejects
+
+      - alert: PaynopayManyRejects
+        expr: |
+          sum(increase(paynopay_events_total{job="paynopay", result="rejected"}[10m])) > 20
+          and
+          sum(rate(paynopay_events_total{job="paynopay", result="rejected"}[10m]))
+            / sum(rate(paynopay_events_total{job="paynopay"}[10m])) > 0.01
+        for: 5m
+        labels: {severity: page}
+        annotations:
+          summary: More than 1% of events are being rejected.
+          runbook: docs/runbook.md#paynopaymanyrejects
+
+      - alert: PaynopayOldReservations
+        expr: sum(paynopay_old_reservations{job="paynopay"}) > 0
+        for: 30m
+        labels: {severity: ticket}
+        annotations:
+          summary: "Items that the bank has neither posted nor closed: {{ $value }}."
+          runbook: docs/runbook.md#paynopayoldreservations
+
+  - name: paynopay-decisions
+    rules:
+      - alert: PaynopayOverdueReviews
+        expr: sum(paynopay_overdue_reviews{job="paynopay"}) > 0
+        for: 5m
+        labels: {severity: page}
+        annotations:
+          summary: "Reviews past their deadline: {{ $value }}."
+          runbook: docs/runbook.md#paynopayoverduereviews
+
+      - alert: PaynopayBundleUnusable
+        expr: paynopay_bundle_unusable_partitions{job="paynopay"} > 0
+        for: 1m
+        labels: {severity: page}
+        annotations:
+          summary: "Worker {{ $labels.instance }} cannot load the activated bundle."
+          runbook: docs/runbook.md#paynopaybundleunusable
+
+      - alert: PaynopayTwoBundlesLive
+        expr: count(group by (bundle_id) (paynopay_bundle_partitions{job="paynopay"})) > 1
+        for: 10m
+        labels: {severity: ticket}
+        annotations:
+          summary: "{{ $value }} bundles are live at once."
+          runbook: docs/runbook.md#paynopaytwobundleslive
+
+      - alert: PaynopayDecisionFaults
+        expr: |
+          sum by (cause) (
+            increase(paynopay_fallbacks_total{job="paynopay", cause=~"scoring_fault|rule_fault"}[15m])
+          ) > 0
+        labels: {severity: ticket}
+        annotations:
+          summary: "Items went to the fallback after a {{ $labels.cause }}."
+          runbook: docs/runbook.md#paynopaydecisionfaults
+
+      - alert: PaynopayManyFallbacks
+        expr: |
+          sum(increase(paynopay_fallbacks_total{job="paynopay", cause!="no_model"}[30m])) > 20
+          and
+          sum(rate(paynopay_fallbacks_total{job="paynopay", cause!="no_model"}[30m]))
+            / sum(rate(paynopay_decisions_total{job="paynopay", decided_by=~"model|fallback"}[30m])) > 0.25
+        for: 10m
+        labels: {severity: page}
+        annotations:
+          summary: The fallback is deciding over a quarter of what the model should.
+          runbook: docs/runbook.md#paynopaymanyfallbacks
+
+      - alert: PaynopayDrift
+        expr: avg by (feature) (paynopay_drift_psi{job="paynopay"}) > 0.25
+        for: 6h
+        labels: {severity: ticket}
+        annotations:
+          summary: "{{ $labels.feature }} has moved from the training data."
+          runbook: docs/runbook.md#paynopaydrift

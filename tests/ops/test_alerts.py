@@ -1,0 +1,55 @@
+import re
+import subprocess
+from pathlib import Path
+
+import yaml
+
+from paynopay_engine.stream.metrics import COUNTERS, GAUGES, LATENCY
+
+ROOT = Path(__file__).parents[2]
+FOLDER = ROOT / "ops" / "prometheus"
+GROUPS = yaml.safe_load((FOLDER / "alerts.yml").read_text())["groups"]
+ALERTS = {rule["alert"]: rule for group in GROUPS for rule in group["rules"]}
+LABELS = {
+    **{f"paynopay_{name}_total": kind.labels for name, kind in COUNTERS.items()},
+    **{f"paynopay_{name}": kind.labels for name, kind in GAUGES.items()},
+    f"paynopay_{LATENCY}": (),
+    "paynopay_shadow_comparisons_total": ("live", "shadow", "agree"),
+}
+
+
+def test_prometheus_accepts_the_settings_and_each_alert_fires_when_it_should(promtool):
+    subprocess.run([*promtool, "check", "config", FOLDER / "prometheus.yml"], check=True)
+    subprocess.run([*promtool, "test", "rules", FOLDER / "alerts.test.yml"], check=True)
+
+
+def test_every_alert_has_a_case_that_fires_and_one_that_does_not():
+    cases = yaml.safe_load((FOLDER / "alerts.test.yml").read_text())["tests"]
+    checks = [check for case in cases for check in case["alert_rule_test"]]
+    tested = {(check["alertname"], bool(check["exp_alerts"])) for check in checks}
+    assert tested == {(name, fires) for name in ALERTS for fires in (True, False)}
+
+
+def test_every_alert_links_to_its_runbook_entry_which_gives_its_severity():
+    runbook = (ROOT / "docs" / "runbook.md").read_text()
+    entries = dict(re.findall(r"^### (Paynopay\w+)\n\n\*\*(\w+)\.\*\*", runbook, re.MULTILINE))
+    assert entries == {name: rule["labels"]["severity"].title() for name, rule in ALERTS.items()}
+    for name, rule in ALERTS.items():
+        assert rule["annotations"]["runbook"] == f"docs/runbook.md#{name.lower()}"
+
+
+def test_alerts_read_only_series_that_live_workers_have():
+    for name, rule in ALERTS.items():
+        selectors = re.findall(r"\b(up|process_\w+|paynopay_\w+)\b(\{.*?\})?", rule["expr"])
+        assert selectors, name
+        for metric, matchers in selectors:
+            assert matchers.startswith('{job="paynopay"'), f"{name} would count a shadow"
+            if metric.startswith("paynopay_"):
+                labels = set(re.findall(r'(\w+)[=!]~?=?"', matchers))
+                assert labels <= {"job", *LABELS[metric.removesuffix("_bucket")]}, name
+
+
+def test_the_manual_lists_every_metric_with_its_labels():
+    manual = (ROOT / "docs" / "monitoring.md").read_text()
+    rows = re.findall(r"^\| `(paynopay_\w+)` \|(.*?)\|", manual, re.MULTILINE)
+    assert {name: tuple(re.findall(r"`(\w+)`", labels)) for name, labels in rows} == LABELS
