@@ -1,0 +1,120 @@
+"""What can be checked of the container files with no Docker engine."""
+
+import json
+import os
+import pkgutil
+import re
+import subprocess
+import tomllib
+from pathlib import Path
+
+import pytest
+import typer
+import yaml
+
+from ops.stack import Unavailable
+from ops.stack.programs import Program
+
+ROOT = Path(__file__).parents[2]
+FILE = ROOT / "ops" / "container" / "compose.yaml"
+DOCKERFILE = FILE.with_name("Dockerfile").read_text()
+PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())
+NEEDED = {"BUNDLE": str(ROOT / "tests"), "GRAFANA_PASSWORD": "chosen by the user"}
+
+
+@pytest.fixture(scope="module")
+def resolve():
+    try:
+        program = Program("docker-compose", 2, "docker-compose", "docker-compose").locate()
+    except Unavailable as error:
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(str(error))
+    command = [program, "-f", FILE, "--env-file", os.devnull, "--profile", "*", "config"]
+    return lambda variables: subprocess.run(
+        [*command, "--format", "json"], env=variables, capture_output=True, text=True
+    )
+
+
+@pytest.fixture(scope="module")
+def services(resolve):
+    done = resolve(NEEDED)
+    assert (done.returncode, done.stderr) == (0, "")
+    return json.loads(done.stdout)["services"]
+
+
+def mounted(service, path):
+    """The file of the checkout that a container sees at this path."""
+    (mount,) = (v for v in service["volumes"] if Path(path).is_relative_to(v["target"]))
+    return Path(mount["source"]) / Path(path).relative_to(mount["target"])
+
+
+def test_there_is_no_default_password(resolve):
+    done = resolve(NEEDED | {"GRAFANA_PASSWORD": ""})
+    assert done.returncode != 0
+    assert "set GRAFANA_PASSWORD" in done.stderr
+
+
+def test_ports_are_published_on_loopback_only(services):
+    published = {
+        (name, port.get("host_ip")) for name, s in services.items() for port in s.get("ports", ())
+    }
+    assert published == {(n, "127.0.0.1") for n in ("kafka", "console", "prometheus", "grafana")}
+
+
+@pytest.mark.parametrize("name", ["worker", "shadow", "console"])
+def test_each_command_takes_the_options_and_variables_that_it_is_given(services, name):
+    word, *arguments = services[name]["command"]
+    app = pkgutil.resolve_name(PROJECT["project"]["entry-points"]["paynopay.commands"][word])
+    if not isinstance(app, typer.Typer):
+        function, app = app, typer.Typer()
+        app.command()(function)
+    command = typer.main.get_command(app)
+    command.make_context(word, arguments)  # raises on an option that it does not have
+    assert services[name]["environment"].keys() <= {option.envvar for option in command.params}
+
+
+def test_prometheus_and_grafana_find_their_files_and_each_other(services):
+    settings = mounted(services["prometheus"], "/etc/prometheus/prometheus.yml")
+    scraped = {}
+    for job in yaml.safe_load(settings.read_text())["scrape_configs"]:
+        (found,) = job["dns_sd_configs"]
+        (service,) = (services[host] for host in found["names"])
+        assert service["environment"]["PAYNOPAY_METRICS_PORT"] == str(found["port"])
+        scraped[job["job_name"]] = "--shadow" in service["command"]
+    assert scraped == {"paynopay": False, "paynopay-shadow": True}
+
+    def provisioned(kind):
+        (file,) = mounted(services["grafana"], f"/etc/grafana/provisioning/{kind}").iterdir()
+        return yaml.safe_load(file.read_text())
+
+    port = services["prometheus"]["ports"][0]["target"]
+    assert provisioned("datasources")["datasources"][0]["url"] == f"http://prometheus:{port}"
+    folder = provisioned("dashboards")["providers"][0]["options"]["path"]
+    home = services["grafana"]["environment"]["GF_DASHBOARDS_DEFAULT_HOME_DASHBOARD_PATH"]
+    assert mounted(services["grafana"], home) in mounted(services["grafana"], folder).iterdir()
+
+
+def test_the_image_is_given_the_wheel_s_sources_and_nothing_else(services):
+    build = services["worker"]["build"]
+    assert Path(build["context"]) == ROOT
+    assert (ROOT / build["dockerfile"]).read_text() == DOCKERFILE
+    packages = PROJECT["tool"]["hatch"]["build"]["targets"]["wheel"]["packages"]
+    needed = {"pyproject.toml", "requirements.lock", PROJECT["project"]["readme"]}
+    needed |= {Path(package).parts[0] for package in packages}
+    copied = re.findall(r"^COPY (?!--from)(.+) \S+$", DOCKERFILE, re.MULTILINE)
+    assert set(" ".join(copied).split()) == needed
+    ignored = (ROOT / ".dockerignore").read_text().splitlines()
+    assert "*" in ignored
+    assert {line[1:] for line in ignored if line.startswith("!")} == needed
+    assert re.search(r'"\.\[(\w+)\]"', DOCKERFILE)[1] in PROJECT["project"]["optional-dependencies"]
+
+
+def test_the_image_s_user_is_not_root_and_owns_what_is_written(services):
+    assert int(re.findall(r"^USER (\d+)", DOCKERFILE, re.MULTILINE)[-1]) > 0
+    owned = re.search(r"install -d .*\\\n(.*)", DOCKERFILE)[1].split()
+    cache = Path(re.search(r"NUMBA_CACHE_DIR=(\S+)", DOCKERFILE)[1])
+    for name in ("worker", "shadow", "console"):
+        written = {v["target"] for v in services[name]["volumes"] if not v.get("read_only")}
+        assert str(cache.parent) in written
+        assert written <= set(owned)
+    warming = re.search(r"from (\S+) import (\w+)", DOCKERFILE)
+    assert callable(pkgutil.resolve_name(":".join(warming.groups())))
