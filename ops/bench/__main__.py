@@ -99,7 +99,7 @@ def bench(
     ] = False,
     as_json: Annotated[bool, typer.Option("--json", help="Print the figures as JSON.")] = False,
 ) -> None:
-    """Measure paynopay against a peer and a floor, on real Kafka and Redis. See docs/benchmarks.md."""
+    """Measure paynopay against a peer and a floor, on real Kafka and Redis."""
     with tempfile.TemporaryDirectory(prefix="paynopay-bench-") as scratch:
         folder = Path(scratch)
         peer, bundle = peer_python(folder / "peer"), train(folder, "boosting")

@@ -99,7 +99,7 @@ class Trial:
         self.redis.mset({f"{self.name}:{account_id}": state for account_id, state in accounts})
 
     def redis_bytes(self) -> int:
-        return sum(self.redis.memory_usage(key, samples=0) or 0 for key in self.redis.keys())
+        return sum(self.redis.memory_usage(key, samples=0) or 0 for key in self.redis.scan_iter())
 
     @contextmanager
     def running(self, command: Sequence[object]) -> Iterator[Running]:

@@ -34,16 +34,22 @@ def stack(
             help="A worker's port for Prometheus to scrape. Repeat it for more workers.",
         ),
     ] = None,
+    shadow_port: Annotated[
+        list[int] | None, typer.Option(metavar="PORT", min=1, max=65535, help="A shadow's.")
+    ] = None,
 ) -> None:
     """Run Kafka, Redis and Prometheus on free loopback ports until stopped."""
     targets = [f"{HOST}:{port}" for port in metrics_port or [_WORKER_METRICS_PORT]]
+    shadows = [f"{HOST}:{port}" for port in shadow_port or []]
     addresses = folder / "stack.env"
     with _sole_use(folder), ExitStack() as running:
         addresses.unlink(missing_ok=True)
         note(f"Starting Kafka, Redis and Prometheus in {folder}")
         kafka = running.enter_context(Kafka(folder / "kafka"))
         redis = running.enter_context(Redis(folder / "redis"))
-        prometheus = running.enter_context(Prometheus(folder / "prometheus", targets))
+        prometheus = running.enter_context(
+            Prometheus(folder / "prometheus", targets, shadows=shadows)
+        )
         running.callback(addresses.unlink, missing_ok=True)
         variables = (
             f"PAYNOPAY_KAFKA={kafka.address}\n"

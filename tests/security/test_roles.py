@@ -129,7 +129,6 @@ def test_a_missing_kafka_grant_stops_its_role_and_says_so(secured, deploy, tmp_p
         assert not isinstance(refusal, LogError), f"a worker would retry for ever: {missing}"
 
 
-@pytest.mark.xfail(strict=True, reason="Kafka lists no group to a user who may not see it")
 def test_an_operator_who_cannot_see_the_group_does_not_take_it_for_idle(secured, bank):
     secured.kafka.allow(secured.name, [g for g in KAFKA_GRANTS if g != OPERATOR_S_GROUP])
     with pytest.raises(PaynopayError, match=r"Kafka denied .*GROUP"):

@@ -157,3 +157,11 @@ def test_a_failed_run_leaves_the_earlier_bundle_as_it_was(trained, tmp_path):
     with pytest.raises(PaynopayError, match="the policy has no terms for EUR"):
         train(tmp_path, trained.events, policy='currency = "USD"')
     assert files(tmp_path / "bundle") == trained.files
+
+
+def test_a_bundle_carries_what_drift_is_measured_against(trained):
+    expected = json.loads(trained.files["manifest.json"])["distributions"]
+    assert len(expected) == 11
+    assert "probability" in expected
+    assert "month" not in expected
+    assert all(sum(one["shares"]) == pytest.approx(1, abs=1e-4) for one in expected.values())

@@ -27,6 +27,7 @@ from paynopay_engine.policy import parse_policy, read_policy_text
 from paynopay_engine.scoring import Columns, Graph, calibrate
 from paynopay_engine.terminal import note
 from paynopay_training.bank_features import choose_bank_features
+from paynopay_training.distributions import distributions
 from paynopay_training.evaluation import evaluate
 from paynopay_training.metrics import METRICS_FILE, Metrics, gather_metrics
 from paynopay_training.models.arrays import Matrix
@@ -126,6 +127,7 @@ def export_model(
     inputs = split.final.matrix(columns)
     model = family.export(estimator)
     probes = check_export(estimator, model, split.test.matrix(columns))
+    graph = Graph(model)
     manifest = Manifest(
         family=family.name,
         currency=history.currency,
@@ -135,7 +137,10 @@ def export_model(
         calibration=calibration,
         training=_training_data(history, split.final, inputs),
         libraries={name: version(name) for name in _LIBRARIES},
-        reference_rows=_reference_rows(Graph(model), inputs),
+        reference_rows=_reference_rows(graph, inputs),
+        distributions=distributions(
+            lambda rows: calibrate(calibration, graph.run(rows)), features, split, columns
+        ),
     )
     return manifest, model, probes
 

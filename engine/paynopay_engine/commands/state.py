@@ -98,8 +98,9 @@ def repair(
     kafka: KafkaOption = None, redis: RedisOption = None, name: NameOption = "paynopay"
 ) -> None:
     """Move a lost or rewound group offset to just after what was already published."""
-    from paynopay_engine.state.repair import safe_offset, settled_offset
+    from paynopay_engine.state.repair import safe_offset
     from paynopay_engine.stream.kafka.group import require_no_workers, set_offsets
+    from paynopay_engine.stream.log import settled_offset
 
     log, live, _ = _open(kafka, redis, name)
     require_no_workers(log)

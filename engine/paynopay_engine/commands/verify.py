@@ -25,10 +25,9 @@ def verify(
     """Replay the topics, and confirm that each decision is what the bundle that it names gives."""
     from paynopay_engine.bundle import Shelf, load_bundle, load_rules_only
     from paynopay_engine.state.backup import partition_at_start
-    from paynopay_engine.state.repair import settled_offset
     from paynopay_engine.stream.connection import Connection
     from paynopay_engine.stream.kafka.log import KafkaLog
-    from paynopay_engine.stream.log import messages_of
+    from paynopay_engine.stream.log import messages_of, settled_offset
     from paynopay_engine.verification import verify_partition
 
     given = [*map(load_bundle, bundle or ()), *map(load_rules_only, policy or ())]

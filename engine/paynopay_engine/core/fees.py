@@ -38,7 +38,7 @@ def _exemption(fee: policy.Fee, facts: Facts, waivers: Iterable[policy.Rule]) ->
 def quote(
     terms: Terms, action: str, facts: Facts, charges: Charges, waivers: Sequence[policy.Rule]
 ) -> list[Fee]:
-    lines = []
+    lines: list[Fee] = []
     for fee in terms.fees[action]:
         waiver = _exemption(fee, facts, waivers)
         minor = 0 if waiver else fee.amount_minor

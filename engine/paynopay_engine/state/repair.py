@@ -1,13 +1,11 @@
 """Work out the group's offsets again, and the checkpoints, from what the topics hold."""
 
-import time
-
 import msgspec
 
 from paynopay_contracts.errors import PaynopayError
 from paynopay_engine.core.decider import Bundle
 from paynopay_engine.state.backup import check_reachable
-from paynopay_engine.stream.log import OUTPUTS, TOPICS, Log, LogError, read_span
+from paynopay_engine.stream.log import OUTPUTS, TOPICS, Log, read_span, settled_offset
 from paynopay_engine.stream.recovery import recover
 from paynopay_engine.stream.redis_store import RedisStore
 from paynopay_engine.stream.store import Checkpoint, Store
@@ -18,14 +16,6 @@ _KEEP_ACCOUNTS = 50_000
 
 class _Output(msgspec.Struct):
     source_offset: int
-
-
-def settled_offset(log: Log, partition: int) -> int | None:
-    for _ in range(300):
-        if (committed := log.committed(partition)) != "pending":
-            return committed
-        time.sleep(0.1)
-    raise LogError(f"partition {partition}: the group's offset is held by an open transaction")
 
 
 def safe_offset(log: Log, store: Store, partition: int) -> int:

@@ -1,7 +1,6 @@
 """A worker's HTTP endpoint: /metrics, /healthz and /readyz."""
 
 import threading
-import time
 from http.server import ThreadingHTTPServer
 from socketserver import TCPServer
 
@@ -11,7 +10,6 @@ from paynopay_contracts.errors import PaynopayError
 from paynopay_engine.stream.worker import Worker
 
 DEFAULT_PORT = 9464
-_STUCK_SECONDS = 60  # longer than any call to Kafka or Redis may block
 
 
 class _Server(ThreadingHTTPServer):
@@ -57,8 +55,7 @@ class Endpoint:
 
     def _answer(self, path: str) -> tuple[int, str]:
         if path == "/healthz":
-            stuck = self.worker and time.time() - self.worker.stepped_at > _STUCK_SECONDS
-            return (503, "stuck") if stuck else (200, "ok")
+            return (503, "stuck") if self.worker and self.worker.stuck else (200, "ok")
         if path == "/readyz":
             return (200, "ready") if self.worker and self.worker.ready else (503, "not ready")
         return 404, "try /metrics, /healthz or /readyz"

@@ -91,6 +91,14 @@ class Member(Protocol):
     def close(self) -> None: ...
 
 
+def settled_offset(log: Log, partition: int) -> int | None:
+    for _ in range(300):
+        if (committed := log.committed(partition)) != "pending":
+            return committed
+        time.sleep(0.1)
+    raise LogError(f"partition {partition}: the group's offset is held by an open transaction")
+
+
 def read_span(
     log: Log, topic: Topic, partition: int, span: range
 ) -> Generator[Message, None, None]:

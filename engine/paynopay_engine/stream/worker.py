@@ -19,6 +19,7 @@ from paynopay_engine.stream.store import Store, StoreError
 logger = logging.getLogger(__name__)
 
 _RECOVERIES_AT_ONCE = 4  # each holds up to three connections and their buffers
+_STUCK_SECONDS = 60  # longer than any call to Kafka or Redis may block
 
 
 @dataclass(frozen=True)
@@ -51,12 +52,16 @@ class Worker:
         self._restart_at: float | None = 0.0  # starting is the same as coming back from a fault
         self._observed_at = self._clocks_at = 0.0
         self.stepped_at = clock()
-        metrics.watch(lambda: self.ready)
+        metrics.watch(lambda: self.ready and not self.stuck)
         member.join(self)
 
     @property
     def ready(self) -> bool:
         return self._assignment is not None and self._restart_at is None and not self._recovering
+
+    @property
+    def stuck(self) -> bool:
+        return self._clock() - self.stepped_at > _STUCK_SECONDS
 
     def step(self) -> int:
         """Take one batch, and return its size."""

@@ -1,4 +1,4 @@
-"""The floor: consume, produce each event again unread, and commit, with the worker's own settings."""
+"""The floor: consume, produce each event unread, and commit, with the worker's own settings."""
 
 import os
 

@@ -79,6 +79,7 @@ def test_money_reviews_and_latency_are_counted_as_they_were_committed(watched, p
     assert watched("event_to_commit_seconds_sum") == pytest.approx(0.8, abs=1e-4)
 
     watched.now += 6 * 86_400
+    assert watched("ready") == 0  # its loop has not turned
     watched.worker.step()
     assert (watched("overdue_reviews"), watched("old_reservations")) == (1, 2)
     watched.take([posting("p", -200_00, 0, 6, account="a", item_id="a")])

@@ -15,10 +15,11 @@ def seed(
     kafka: KafkaOption = None, redis: RedisOption = None, name: NameOption = "paynopay"
 ) -> None:
     """Start a new shadow from the live accounts as they are now, not from the start of the log."""
-    from paynopay_engine.state.repair import seed_shadow, settled_offset
+    from paynopay_engine.state.repair import seed_shadow
     from paynopay_engine.stream.connection import Connection
     from paynopay_engine.stream.kafka.group import require_no_workers, set_offsets
     from paynopay_engine.stream.kafka.log import KafkaLog
+    from paynopay_engine.stream.log import settled_offset
     from paynopay_engine.stream.redis_store import RedisStore
 
     own = Connection.of(kafka=kafka, redis=redis, name=name).shadow

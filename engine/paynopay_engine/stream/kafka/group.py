@@ -13,9 +13,11 @@ from paynopay_engine.stream.kafka.clients import (
     failure,
 )
 from paynopay_engine.stream.kafka.log import KafkaLog, outsider
+from paynopay_engine.stream.log import settled_offset
 
 
 def require_no_workers(log: KafkaLog) -> None:
+    settled_offset(log, 0)  # this is denied, where the list would only leave the group out
     admin = AdminClient(client_settings(log.connection))
     with attempting("listing the groups"):
         groups = admin.list_consumer_groups(request_timeout=TIMEOUT_SECONDS).result()

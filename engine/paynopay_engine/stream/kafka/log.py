@@ -124,6 +124,10 @@ class KafkaLog:
             except KafkaException as error:
                 if error.args[0].code() not in _NOT_YET:
                     raise
+                # It keeps asking for a group that it may not see, and says so only when polled.
+                while (said := self._stable_offsets.poll(0)) is not None:
+                    if (cause := said.error()) and cause.code() not in _NOT_YET:
+                        raise failure(cause, "reading the group's offset") from None
                 # The client retries an unstable offset by itself, so this looks like silence.
                 self._unanswered_since = self._unanswered_since or time.monotonic()
                 if time.monotonic() - self._unanswered_since > TIMEOUT_SECONDS:

@@ -16,6 +16,7 @@ class KafkaPublisher:
             "on_delivery": self._failed,
             "delivery.timeout.ms": 60_000,
             "enable.gapless.guarantee": True,  # after a failure, nothing later gets through
+            "log_level": 3,  # or it warns on every run that the guarantee is experimental
             "queue.buffering.max.kbytes": 32 * 1024,
         }
         self._producer = Producer(client_settings(log.connection) | PRODUCER | own)
@@ -41,7 +42,8 @@ class KafkaPublisher:
                 self._producer.produce(self._topic, event, key, partition)
                 return
             except BufferError:
-                self._producer.poll(0.05)
+                with attempting("publishing"):
+                    self._producer.poll(0.05)
                 self._raise_failure()
             except KafkaException as error:
                 raise failure(error.args[0], "publishing") from None
