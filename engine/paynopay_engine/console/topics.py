@@ -28,12 +28,14 @@ class Topics(Protocol):
 class KafkaTopics:
     def __init__(self, connection: Connection) -> None:
         self._log = KafkaLog(connection)
+        self._idle: list[KafkaPublisher] = []
         self._names = [connection.topic(topic) for topic in TOPICS]
         with attempting("setting up"):
             self._admin = AdminClient(client_settings(connection))
 
     def open(self) -> Log:
         self._log = KafkaLog(self._log.connection).open(create=False)
+        self._idle = []  # the number of partitions may have changed
         return self._log
 
     def identity(self) -> str:
@@ -44,10 +46,15 @@ class KafkaTopics:
         return " ".join(f"{t.name}:{t.topic_id}:{len(t.partitions)}" for t in found)
 
     def send(self, account_id: str, event: bytes) -> None:
-        # Its own publisher, so that a failure is told to the officer whose event it was.
-        publisher = KafkaPublisher(self._log)
+        # No publisher is shared or outlives a failure, so each officer hears only of their own.
+        idle = self._idle
+        try:
+            publisher = idle.pop()
+        except IndexError:
+            publisher = KafkaPublisher(self._log)
         publisher.send(account_id, event)
         publisher.flush()
+        idle.append(publisher)
 
 
 @dataclass
