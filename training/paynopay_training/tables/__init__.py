@@ -1,1 +1,1 @@
-"""Tables as people save them: `reader` gives text cells, `values` turns them into typed columns."""
+"""Tables as people save them: `reader` gives text cells, and `frame` a whole typed table."""

@@ -1,4 +1,4 @@
-"""How a table was saved. Nothing here says what its columns mean."""
+"""How a table was saved. What is left unset is worked out from the file."""
 
 from datetime import UTC, datetime
 from typing import Literal, Self
@@ -11,11 +11,18 @@ class TableLayout(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, strict=True)
 
     encoding: str = "utf-8"
-    separator: str = Field(default=",", pattern=r'^[^"\r\n]$')
-    header_line: int = Field(default=1, ge=1, description="The lines above it are passed over.")
-    decimal_mark: Literal[".", ","] | None = Field(default=None, description="Unset: a point.")
+    separator: str | None = Field(default=None, pattern=r'^[^"\r\n]$')
+    header_line: int | None = Field(default=None, ge=0, description="0: there is no header.")
+    sheet: str | None = None
+    decimal_mark: Literal[".", ","] | None = None
     thousands_mark: Literal[",", ".", " ", "'"] | None = None
-    date_format: str | None = Field(default=None, description="strftime codes. Unset: ISO 8601.")
+    date_format: str | None = Field(default=None, description="strftime codes.")
+    text_columns: list[str] = []
+
+    @property
+    def point(self) -> str | None:
+        """The decimal mark, if either mark's setting says what it is."""
+        return self.decimal_mark or {",": ".", ".": ","}.get(self.thousands_mark or "")
 
     @field_validator("encoding")
     @classmethod
@@ -42,6 +49,6 @@ class TableLayout(BaseModel):
 
     @model_validator(mode="after")
     def _marks_differ(self) -> Self:
-        if self.thousands_mark == (self.decimal_mark or "."):
+        if self.thousands_mark and self.thousands_mark == self.decimal_mark:
             raise ValueError("set decimal_mark and thousands_mark to different marks")
         return self

@@ -1,120 +1,125 @@
-"""A delimited text file as batches of text cells, each row with its line in the file."""
+"""Any table as batches of text cells, each row with its line in the file."""
 
-import csv
-import gzip
 import io
-import lzma
-import zlib
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from itertools import chain, islice
 from operator import itemgetter
 from pathlib import Path
-from typing import IO, Any
+from statistics import mode
 
 import polars as pl
 
 from paynopay_contracts.errors import PaynopayError
-from paynopay_engine.terminal import progress
+from paynopay_training.tables.delimited import arff_records, decoded_lines, delimited_records
+from paynopay_training.tables.files import kind_of, unpacked
+from paynopay_training.tables.header import SAMPLE_ROWS, Record, extent, find_header, plain
 from paynopay_training.tables.layout import TableLayout
+from paynopay_training.tables.stored import parquet_records, workbook_records
 
-LINE = "__line__"
+LINE, FAULT, ROW = "__line__", "__fault__", "__row__"
+PARQUET = (".parquet", ".pq")
 
+_WORKBOOKS = (".xlsx", ".xlsm")
 _BATCH_ROWS = 50_000
-_UNPACKERS: dict[str, Callable[[IO[bytes]], Any]] = {".gz": gzip.open, ".xz": lzma.open}
 
-_Record = tuple[int, list[str]]
+
+@contextmanager
+def open_table(path: Path, layout: TableLayout, wanted: Sequence[str] = ()) -> Iterator["Table"]:
+    """Names that are known to be `wanted` help to find the separator and the header."""
+    kind = kind_of(path)
+    if kind in PARQUET:
+        yield Table(path, parquet_records(path, layout), 1, wanted, lambda: None)
+        return
+    with unpacked(path) as file, io.TextIOWrapper(file.stream, layout.encoding, newline="") as text:
+        lines, header_line = decoded_lines(path, text, layout.encoding), layout.header_line
+        if kind in _WORKBOOKS:
+            records = workbook_records(path, file.stream, layout)
+        elif kind == ".arff":
+            records, header_line = arff_records(path, lines), 1
+        else:
+            records = delimited_records(path, lines, layout, wanted)
+        yield Table(path, records, header_line, wanted, file.show_progress)
+
+
+class Table:
+    """A column without a name is `column_N`, counting from 1."""
+
+    def __init__(
+        self,
+        path: Path,
+        records: Iterator[Record],
+        header_line: int | None,
+        wanted: Sequence[str],
+        show_progress: Callable[[], None],
+    ) -> None:
+        sample = list(islice(records, SAMPLE_ROWS))
+        if not sample:
+            raise PaynopayError(f"{path} has no header from line {header_line or 1} on")
+        start, named = find_header(sample, wanted) if header_line is None else (0, header_line > 0)
+        self._line, header = sample[start]
+        body = sample[start + named :]
+        if not named:
+            header = [""] * max(extent(cells) for _, cells in body)
+        self._header = header[: extent(header)] if named else header
+        self.names = [name.strip() or f"column_{n}" for n, name in enumerate(self._header, 1)]
+        # A trailing separator is fine on every row. On one row alone it means a cell was split.
+        self._width = max(mode([len(cells) for _, cells in body] or [0]), len(self.names))
+        if sum(len(cells) == self._width for _, cells in body) * 2 <= len(body):
+            self._width = len(self.names)
+        self._path, self._records, self._show_progress = path, chain(body, records), show_progress
+
+    def place(self, column: str) -> int:
+        places = [place for place, name in enumerate(self.names) if name == column]
+        if len(places) != 1 or not self._header[places[0]]:
+            places = [n for n, name in enumerate(self.names) if plain(name) == plain(column)]
+        if len(places) == 1:
+            return places[0]
+        where = f"{self._path}, line {self._line}"
+        if places:
+            raise PaynopayError(
+                f"{where}: {len(places)} columns are named {column!r}. Rename all but one"
+            )
+        found = ", ".join(repr(name[:80]) for name in self.names[:30])
+        raise PaynopayError(
+            f"{where}: no column is named {column!r}; found {found}. Correct the name, or set"
+            " table.separator if the columns run together, or table.header_line if this line is"
+            " not the header"
+        )
+
+    def batches(self, columns: Sequence[str]) -> Iterator[pl.DataFrame]:
+        """`columns` as trimmed text, with `LINE`, and `ROW` and `FAULT` for reporting bad rows."""
+        places = {column: self.place(column) for column in columns}
+        schema = pl.Schema({**dict.fromkeys([*places, ROW, FAULT], pl.String()), LINE: pl.Int64()})
+        rows = map(itemgetter(*places.values(), -3, -2, -1), self._even_rows())
+        while batch := list(islice(rows, _BATCH_ROWS)):
+            cells = pl.DataFrame(list(zip(*batch, strict=True)), schema, orient="col")
+            yield cells.with_columns(pl.exclude(LINE, FAULT, ROW).str.strip_chars())
+            self._show_progress()
+
+    def _even_rows(self) -> Iterator[list[object]]:
+        """Fault a row whose cells may have slipped under other columns."""
+        named, width = len(self.names), self._width
+        has_grid = kind_of(self._path) in _WORKBOOKS
+        for line, cells in self._records:
+            if cells[0] == self._header[0] and cells[:named] == self._header:
+                continue  # joined extracts and printed pages repeat the header
+            row, fault = "|".join(cells), None
+            if len(cells) != named or width != named:
+                spills = extent(cells) > named
+                if spills or not (has_grid or len(cells) == width):
+                    fault = (
+                        f"found {len(cells)} cells, starting {cells[0][:80]!r}, where the table"
+                        f" has {named if spills else width}. Remove totals, and put quotes around"
+                        " values that hold the separator"
+                    )
+                cells = cells + [""] * (named - len(cells))
+            yield [*cells, row, fault, line]
 
 
 def read_table(path: Path, layout: TableLayout, columns: Sequence[str]) -> Iterator[pl.DataFrame]:
-    """Yield `columns` as trimmed text, and `LINE`. Memory follows the batch, not the file."""
-    unpack = _UNPACKERS.get(path.suffix.lower())
-    with (
-        path.open("rb") as file,
-        io.TextIOWrapper(unpack(file) if unpack else file, layout.encoding, newline="") as text,
-        progress(f"Reading {path.name}", path.stat().st_size) as report,
-    ):
-        records = _records(path, text, layout)
-        header = next(records, None)
-        if header is None:
-            raise PaynopayError(f"{path} has no header from line {layout.header_line} on")
-        places = {column: _place(column, path, header, layout) for column in columns}
-        schema = {**dict.fromkeys(places, pl.String), LINE: pl.Int64}
-        wanted = itemgetter(*places.values(), -1)
-        rows = (wanted([*cells, line]) for line, cells in _even_rows(path, header, records))
-        while batch := list(islice(rows, _BATCH_ROWS)):
-            cells = pl.DataFrame(list(zip(*batch, strict=True)), schema, orient="col")
-            yield cells.with_columns(pl.col(pl.String).str.strip_chars())
-            if file.seekable():
-                report(file.tell())
-
-
-def _records(path: Path, text: IO[str], layout: TableLayout) -> Iterator[_Record]:
-    """Each record that is not blank, with the line that it starts on."""
-    line = layout.header_line
-    try:
-        lines = chain([text.readline().removeprefix("\ufeff")], text)
-        # The csv module, unlike the faster readers, knows each record's line.
-        reader = csv.reader(
-            islice(lines, line - 1, None),
-            delimiter=layout.separator,
-            skipinitialspace=layout.separator != " ",
-            strict=True,
-        )
-        for cells in reader:
-            if "".join(cells).strip():
-                yield line, cells
-            line = layout.header_line + reader.line_num
-    except UnicodeError as error:
-        if isinstance(error, UnicodeDecodeError):  # text is decoded ahead of the rows
-            line += error.object.count(b"\n", 0, error.start)
-        raise PaynopayError(
-            f"{path}, line {line}: this is not {layout.encoding} text. Save it as delimited text,"
-            ' and set table.encoding to its encoding, such as "cp1252" or "utf-16"'
-        ) from None
-    except csv.Error as error:
-        raise PaynopayError(
-            f"{path}, line {line}: the quotes do not pair up ({error}). Correct the row, or set"
-            f" table.separator if it is not {layout.separator!r}"
-        ) from None
-    except (EOFError, gzip.BadGzipFile, lzma.LZMAError, zlib.error) as error:
-        raise PaynopayError(f"{path} is not a whole {path.suffix} file: {error}") from None
-
-
-def _plain(name: str) -> str:
-    return "".join(name.replace("_", " ").replace("-", " ").casefold().split())
-
-
-def _place(column: str, path: Path, header: _Record, layout: TableLayout) -> int:
-    line, names = header
-    places = [place for place, name in enumerate(names) if _plain(name) == _plain(column)]
-    if len(places) == 1:
-        return places[0]
-    found = ", ".join(repr(name[:80]) for name in names[:30])
-    if places:
-        raise PaynopayError(
-            f"{path}, line {line}: {len(places)} columns are named {column!r}. Rename all but one"
-        )
-    raise PaynopayError(
-        f"{path}, line {line}: no column is named {column!r}; found {found}. Correct the name, or"
-        f" set table.separator (now {layout.separator!r}) if the columns run together, or"
-        " table.header_line if this line is not the header"
-    )
-
-
-def _even_rows(path: Path, header: _Record, records: Iterator[_Record]) -> Iterator[_Record]:
-    """Refuse a row whose cells may have slipped under other columns."""
-    named = max(place for place, name in enumerate(header[1], 1) if name.strip())
-    # A trailing separator is fine on every row. On one row alone it means a cell was split.
-    model_line, width = header[0], named
-    for number, (line, cells) in enumerate(records):
-        if number == 0 and len(cells) > named and not "".join(cells[named:]).strip():
-            model_line, width = line, len(cells)
-        if len(cells) != width or (width > named and "".join(cells[named:]).strip()):
-            if len(cells) == width:
-                model_line, width = header[0], named
-            raise PaynopayError(
-                f"{path}, line {line}: found {len(cells)} cells, starting {cells[0][:80]!r}, where"
-                f" line {model_line} has {width}. Remove titles and totals, and put quotes around"
-                " values that hold the separator"
-            )
-        yield line, cells
+    with open_table(path, layout, columns) as table:
+        for cells in table.batches(columns):
+            for line, fault in cells.select(LINE, FAULT).drop_nulls().head(1).rows():
+                raise PaynopayError(f"{path}, line {line}: {fault}")
+            yield cells
