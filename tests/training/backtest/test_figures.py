@@ -92,11 +92,11 @@ def test_the_file_of_disagreements_says_what_each_did_and_what_came_of_it(backte
 
 
 def test_the_limits_are_chosen_only_on_windows_that_ended_before_the_period(backtest):
-    still_open = item("E4", 300_00, 0, "cured", -30)  # its window ends on day 0
+    still_open = item("E4", 300_00, 0, "cured", -32)  # its window ends on day 0
     summary = backtest(EARLIER, still_open, PERIOD, bundles=[TARIFF], first=0)
     assert summary.limits == Limits(200_00, 0, 3)
     later = backtest(EARLIER, still_open, PERIOD, bundles=[TARIFF], first=1)
-    assert later.limits.fixed_minor > 200_00
+    assert later.limits.fixed_minor == 300_00
 
 
 def test_the_limit_from_income_is_the_best_share_of_a_month_s_credits(backtest):

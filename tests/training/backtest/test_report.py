@@ -54,6 +54,17 @@ def test_a_lead_is_called_clear_only_if_chance_and_returned_items_cannot_undo_it
     assert words in verdict.headline
 
 
+@pytest.mark.usefixtures("no_report")
+def test_the_finding_sets_the_leader_beside_the_other_candidates_and_the_bank(backtest):
+    doubted = [e for n in range(9) for e in item(f"D{n}", 100_00, 0, "cured", p=0.01)]
+    summary = backtest(EARLIER, many("cured", 0.99), doubted, bundles=[TARIFF], policies=[TARIFF])
+    verdict = verdict_of(summary)
+    said = " ".join(verdict.sentences).replace("\N{NO-BREAK SPACE}", " ")
+    assert "Bundle b0 leads policy p0.toml by EUR 480" in said
+    assert "the bank's own decisions earned more" in said
+    assert verdict.standing == "unclear"
+
+
 @pytest.mark.parametrize(("first", "word"), [(-1_523, "overlaps"), (-1_522, None)])
 def test_a_period_that_the_model_learnt_from_is_warned_of(backtest, tmp_path, capsys, first, word):
     assert str(on(-1_523)) == "2020-12-31"  # the model's last day of training

@@ -4,7 +4,7 @@ import textwrap
 from dataclasses import dataclass
 from typing import Literal
 
-from paynopay_contracts.money import exponent
+from paynopay_contracts.money import exponent, format_money
 from paynopay_training.backtest import ways
 from paynopay_training.backtest.results import Comparison, Span
 from paynopay_training.backtest.summary import Summary
@@ -36,8 +36,9 @@ def labels(summary: Summary) -> dict[str, str]:
     """What people call each way."""
     limits = summary.limits
     fixed = "Best fixed limit" if limits.chosen_on_items else "Fixed limit"
+    limit = format_money(limits.fixed_minor, summary.currency).replace(" ", "\N{NO-BREAK SPACE}")
     return {key: _label(key, named.name) for key, named in summary.candidates.items()} | {
-        ways.FIXED_LIMIT: f"{fixed}: {whole_money(limits.fixed_minor, summary.currency)}",
+        ways.FIXED_LIMIT: f"{fixed}: {limit}",
         ways.INCOME_LIMIT: f"Limit of {limits.income_percent:,}% of monthly income",
         ways.BANK: "What the bank did",
         ways.PAY_ALL: "Pay everything",
@@ -73,7 +74,10 @@ def verdict_of(summary: Summary) -> Verdict:
     if unobserved := summary.items["unobserved"]:
         sentences.append(_of_returned_items(gain, unobserved, summary.currency))
     if len(summary.candidates) > 1:
-        sentences.append(f"Of the {len(summary.candidates)} candidates, none earned more.")
+        sentences.append(_of_other_candidates(summary, leader))
+    if sure == "ahead" and summary.results[leader].against[ways.BANK].bounds_minor[1] < 0:
+        sure = "unclear"
+        sentences.append("But the bank's own decisions earned more.")
     trained_until = summary.candidates[leader].trained_until
     if sure == "ahead" and trained_until and trained_until >= summary.first_date:
         sure = "unclear"
@@ -103,6 +107,22 @@ def _of_returned_items(gain: Comparison, items: int, currency: str) -> str:
     return (
         f"Adding the {items:,} item{'s' * (items > 1)} that the bank returned, with no known"
         f" outcome, puts the difference at {_between(gain.bounds_minor, currency)}: {meaning}."
+    )
+
+
+def _of_other_candidates(summary: Summary, leader: str) -> str:
+    """The first is usually the one in service, so the best of the rest is set beside it."""
+    names, (first, *rest) = labels(summary), summary.candidates
+    challenger = max(rest, key=summary.net_value_minor.__getitem__)
+    gain = summary.results[challenger].against[first]
+    low, high = gain.interval_minor
+    ahead, behind, span = (
+        (first, challenger, (-high, -low)) if leader == first else (challenger, first, (low, high))
+    )
+    return (
+        f"{names[ahead]} leads {names[behind][0].lower()}{names[behind][1:]} by"
+        f" {whole_money(abs(gain.gain_minor), summary.currency)}"
+        f" (95% interval {_between(span, summary.currency)})."
     )
 
 
