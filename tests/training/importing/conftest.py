@@ -1,10 +1,12 @@
+import csv
 import json
+from decimal import Decimal
 from types import SimpleNamespace
 
 import pytest
 
 from paynopay_contracts.events import parse_event
-from paynopay_training.importing.history import import_extract
+from paynopay_training.importing.history import import_history
 from paynopay_training.importing.mapping import load_mapping
 
 COLUMNS = {"account_id": "account", "date": "date", "amount": "amount", "balance": "balance"}
@@ -13,7 +15,7 @@ COLUMNS = {"account_id": "account", "date": "date", "amount": "amount", "balance
 @pytest.fixture
 def write_mapping(tmp_path):
     def write(settings="", currency="EUR", **columns):
-        lines = [f"{key} = {json.dumps(name)}" for key, name in (COLUMNS | columns).items()]
+        lines = [f"{key} = {json.dumps(name)}" for key, name in (COLUMNS | columns).items() if name]
         path = tmp_path / "mapping.toml"
         path.write_text("\n".join([f'currency = "{currency}"', settings, "[columns]", *lines]))
         return path
@@ -23,14 +25,21 @@ def write_mapping(tmp_path):
 
 @pytest.fixture
 def imported(tmp_path, write_mapping):
-    """Import an extract's text or bytes, giving its summary and events."""
+    """Import an extract's text or bytes, or several, giving the summary, events and rejects."""
 
-    def run(extract, settings="", floor_minor=0, name="extract.csv", **mapping):
-        path, log = tmp_path / name, tmp_path / "log.jsonl"
-        path.write_bytes(extract.encode() if isinstance(extract, str) else extract)
-        meaning = load_mapping(str(write_mapping(settings, **mapping)))
-        summary = import_extract(path, meaning, log, floor_minor)
+    def run(extract, settings="", floor=0, name="extract.csv", allowed=1, **mapping):
+        paths = []
+        for number, content in enumerate(extract if isinstance(extract, list) else [extract]):
+            paths.append(tmp_path / f"{number or ''}{name}")
+            paths[-1].write_bytes(content.encode() if isinstance(content, str) else content)
+        log, rejects = tmp_path / "log.jsonl", tmp_path / "rejects.csv"
+        meaning = None if ".xml" in name else load_mapping(str(write_mapping(settings, **mapping)))
+        summary = import_history(
+            paths, meaning, log, rejects, floor=Decimal(floor), max_rejected_percent=allowed
+        )
+        rows = list(csv.DictReader(rejects.read_text().splitlines())) if rejects.exists() else []
+        assert summary.rows == summary.imported_rows + len(rows)
         events = [parse_event(line) for line in log.read_bytes().splitlines()]
-        return SimpleNamespace(summary=summary, events=events)
+        return SimpleNamespace(summary=summary, events=events, rejects=rows)
 
     return run

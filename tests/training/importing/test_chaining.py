@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from paynopay_training.importing.chaining import in_order
-from paynopay_training.importing.ledger import Entry
+from paynopay_training.importing.entry import Entry
 
 
 def ledger(*days, opening=0):

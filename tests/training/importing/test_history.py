@@ -1,4 +1,5 @@
 import gzip
+import io
 from datetime import UTC, datetime
 
 import polars as pl
@@ -7,9 +8,11 @@ import pytest
 from paynopay_contracts.errors import PaynopayError
 from paynopay_contracts.events import DebitRequest, Posting
 from paynopay_training.commands.import_ import import_
-from paynopay_training.importing.history import import_extract
-from paynopay_training.importing.ledger import Entry, read_ledger
+from paynopay_training.importing.entry import Entry
+from paynopay_training.importing.history import import_history
+from paynopay_training.importing.ledger import read_ledger
 from paynopay_training.importing.mapping import load_mapping
+from paynopay_training.importing.tally import Tally
 
 EXTRACT = """account,date,amount,balance,id,kind
 007,2024-03-04,-5.00,-55.00,c,Fee
@@ -42,7 +45,7 @@ def test_only_a_customers_debit_that_ends_below_zero_is_requested_and_then_poste
 
 
 def test_the_floor_comes_off_every_balance_and_is_named_on_each_request(imported):
-    events = imported(EXTRACT, floor_minor=20_00, category="kind").events
+    events = imported(EXTRACT, floor=20, category="kind").events
     assert [(e.available_minor, e.floor_minor) for e in requests(events)] == [
         (-10_00, 20_00),
         (80_00, 20_00),
@@ -65,7 +68,7 @@ def test_the_files_row_order_changes_neither_events_nor_ids(imported):
 def test_a_gap_is_counted_with_its_line_unless_the_tolerance_covers_it(imported):
     extract = "account,date,amount,balance\n1,2024-01-01,5,5\n\n1,2024-01-02,5,10.10\n"
     summary = imported(extract).summary
-    assert (summary.unchained_rows, summary.first_unchained_line) == (1, 4)
+    assert (summary.unchained_rows, summary.first_unchained[1]) == (1, 4)
     assert imported(extract, "balance_tolerance_minor = 10").summary.unchained_rows == 0
 
 
@@ -85,6 +88,11 @@ def test_no_row_is_lost_to_a_repeated_id(imported, columns):
         ("2024-01-31 09:30", "", "2024-01-31T09:30:00+01:00"),
         ("2024-01-31T09:30:05.25Z", "", "2024-01-31T10:30:05.250000+01:00"),
         ("2024-01-31T09:30:05-05:00", "", "2024-01-31T15:30:05+01:00"),
+        ("2024-01-31 00:00:00", "", "2024-01-31T12:00:00+01:00"),
+        ("1/31/2024 12:05 AM", "", "2024-01-31T00:05:00+01:00"),
+        ("31.01.2024 14:05", "", "2024-01-31T14:05:00+01:00"),
+        ("1-Feb-24", "", "2024-02-01T12:00:00+01:00"),
+        ("20240201", "", "2024-02-01T12:00:00+01:00"),
         ("03/04/2024", 'date_format = "%d/%m/%Y"', "2024-04-03T12:00:00+02:00"),
         ("3/4/24 2:05 PM", 'date_format = "%m/%d/%y %I:%M %p"', "2024-03-04T14:05:00+01:00"),
         ("2024-01-31 00:00:00", 'date_format = "%F 00:00:00"', "2024-01-31T12:00:00+01:00"),
@@ -99,7 +107,7 @@ def test_times_are_read_in_the_banks_zone_and_dates_get_noon(imported, written, 
 def test_the_command_prints_its_counts(tmp_path, write_mapping, capsys):
     extract, log = tmp_path / "extract.csv", tmp_path / "log.jsonl.gz"
     extract.write_text(EXTRACT)
-    import_(extract, str(write_mapping(category="kind")), log, floor="20.50")
+    import_([extract], str(write_mapping(category="kind")), log, floor="20.50")
     assert "postings: 6\nrequests: 2\nfloor: EUR 20.50\n" in capsys.readouterr().out
     assert len(gzip.decompress(log.read_bytes()).splitlines()) == 8
 
@@ -107,19 +115,51 @@ def test_the_command_prints_its_counts(tmp_path, write_mapping, capsys):
 @pytest.mark.parametrize("floor", ["15,000", "15.000", "nan", "1e3"])
 def test_an_unclear_floor_is_refused(tmp_path, write_mapping, floor):
     with pytest.raises(PaynopayError, match=f"--floor '{floor}'"):
-        import_(tmp_path / "extract.csv", str(write_mapping()), tmp_path / "log.jsonl", floor)
+        import_([tmp_path / "extract.csv"], str(write_mapping()), tmp_path / "log.jsonl", floor)
 
 
 def test_the_whole_berka_extract_chains_without_a_break(shared_data, tmp_path):
     extract = shared_data / "berka/trans_to_940330.asc.xz"
-    summary = import_extract(extract, load_mapping("berka"), tmp_path / "log.jsonl")
-    assert (summary.postings, summary.unchained_rows) == (46_997, 0)
+    summary = import_history([extract], load_mapping("berka"), tmp_path / "log", tmp_path / "bad")
+    assert (summary.postings, summary.requests, summary.unchained_rows) == (46_997, 40, 0)
 
 
 def test_the_partial_berka_extract_gives_its_known_counts(shared_data):
-    extract = shared_data / "berka/trans_partial.asc.xz"
-    ledger = pl.concat(read_ledger(extract, load_mapping("berka"), 0))
+    tally = Tally(io.StringIO())
+    source = tally.source(shared_data / "berka/trans_partial.asc.xz")
+    ledger = pl.concat(read_ledger(source, load_mapping("berka"), tally))
     assert len(ledger) == 781_606
     for floor_minor, expected in {0: 892, 15_000_00: 26_478}.items():
-        rows = ledger.with_columns(pl.col("balance_minor") - floor_minor).iter_rows()
-        assert sum(Entry(*row).is_requested for row in rows) == expected
+        rows = ledger.filter(pl.col("balance_minor") < floor_minor).iter_rows()
+        assert sum(Entry(*row).is_customers_debit for row in rows) == expected
+
+
+def test_a_ledger_too_large_for_memory_gives_the_same_log(imported, monkeypatch):
+    rows = "".join(f"{n % 7},2024-01-{1 + n // 14:02},1,{n // 7}\n" for n in range(140))
+    extract = f"account,date,amount,balance\n{rows}"
+    whole = imported(extract).events
+    monkeypatch.setattr("paynopay_training.tables.reader._BATCH_ROWS", 50)
+    for name, size in {"RUN_ROWS": 30, "_BATCH_ROWS": 20, "_ROWS_IN_HAND": 7}.items():
+        monkeypatch.setattr(f"paynopay_training.importing.sorting.{name}", size)
+    assert imported(extract).events == whole
+    assert len(whole) == 140
+
+
+def test_a_bad_row_within_the_allowed_share_is_kept_as_text_with_its_cause(imported):
+    result = imported(f"{EXTRACT}=cmd(),2024-03-07,ten,1,f,\n", allowed=20)
+    [reject] = result.rejects
+    assert reject["file"].endswith("extract.csv")
+    assert (reject["line"], reject["row"]) == ("8", "'=cmd()|2024-03-07|ten|1|f|")
+    assert "'ten' is not an amount" in reject["cause"]
+    clean = imported(EXTRACT)
+    assert (result.events, clean.rejects) == (clean.events, [])
+
+
+def test_an_interrupted_import_leaves_no_log(imported, tmp_path, monkeypatch):
+    def interrupt(event):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr("paynopay_engine.logfile.encode_event", interrupt)
+    with pytest.raises(KeyboardInterrupt):
+        imported(EXTRACT)
+    assert {path.name for path in tmp_path.iterdir()} == {"extract.csv", "mapping.toml"}

@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 from paynopay_contracts.errors import PaynopayError
-from paynopay_training.importing.history import import_extract
+from paynopay_training.importing.history import import_history
 from paynopay_training.importing.mapping import load_mapping
 
 
@@ -20,7 +20,9 @@ from paynopay_training.importing.mapping import load_mapping
         ('table.date_format = "%Y-%m"', "table.date_format is '%Y-%m'"),
         ('table.date_format = "%Y-%m-%d %H"', "table.date_format is '%Y-%m-%d %H'"),
         ('table.date_format = "%Y-%m-%d %Q"', "table.date_format is '%Y-%m-%d %Q'"),
-        ('table.thousands_mark = "."', "different marks"),
+        ('table = {thousands_mark = ".", decimal_mark = "."}', "different marks"),
+        ("opening_balance_minor = 0", "just one of columns.balance"),
+        ('accounts = [{file="a", account_id="a", attributes={s="s"}}]', "leak the future"),
         ('direction = {column="d", credit=["c"], debit=["C"]}', "both a credit and a debit"),
         ("time_zone = UTC", "not valid TOML.*line 2"),
     ],
@@ -45,7 +47,9 @@ def manual(tmp_path):
     def run(extract):
         (tmp_path / "extract.csv").write_text(extract)
         mapping = load_mapping(str(tmp_path / "mapping.toml"))
-        return import_extract(tmp_path / "extract.csv", mapping, tmp_path / "log.jsonl")
+        return import_history(
+            [tmp_path / "extract.csv"], mapping, tmp_path / "log", tmp_path / "bad"
+        )
 
     return blocks["csv"], run
 

@@ -1,1 +1,1 @@
-"""A bank's extract to an event log: `mapping`, then `ledger`, `chaining` and `history`."""
+"""A bank's files to an event log. `history` runs the steps; each reader gives `entry` rows."""

@@ -10,7 +10,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, groupby, pairwise, permutations
 from operator import attrgetter
 
-from paynopay_training.importing.ledger import Entry
+from paynopay_training.importing.entry import Entry
 
 _MOST_ROWS_TO_TRY_EVERY_ORDER = 5
 

@@ -1,9 +1,8 @@
-"""An extract's ledger as a log of events, in time order across accounts."""
+"""A bank's files as one log of events, in time order across accounts."""
 
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
-from datetime import UTC, date, datetime, timedelta
-from itertools import groupby, islice
+from collections.abc import Iterator, Sequence
+from decimal import Decimal
+from itertools import groupby
 from operator import attrgetter
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -12,140 +11,107 @@ from zoneinfo import ZoneInfo
 import polars as pl
 
 from paynopay_contracts.errors import PaynopayError
-from paynopay_contracts.events import DebitRequest, Posting
+from paynopay_contracts.money import to_minor
 from paynopay_engine.logfile import write_log
-from paynopay_engine.terminal import progress
-from paynopay_training.importing.chaining import in_order
-from paynopay_training.importing.ledger import Entry, read_ledger
+from paynopay_training.importing.account import Account, Bookkeeping
+from paynopay_training.importing.camt import read_statements
+from paynopay_training.importing.entry import Entry
+from paynopay_training.importing.events import as_events
+from paynopay_training.importing.ledger import read_ledger
 from paynopay_training.importing.mapping import ExtractMapping
-
-_BATCH_ROWS = 50_000
-_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
-_SCHEMA = {
-    name: pl.Int64 if kind is int else pl.String for name, kind in Entry.__annotations__.items()
-}
+from paynopay_training.importing.second_tables import read_accounts, read_decisions
+from paynopay_training.importing.sorting import Sorter, batched
+from paynopay_training.importing.tally import ImportSummary, Tally
 
 
-@dataclass
-class ImportSummary:
-    rows: int = 0
-    accounts: int = 0
-    postings: int = 0
-    requests: int = 0
-    unchained_rows: int = 0
-    first_unchained_line: int | None = None
-    repeated_ids: int = 0
-    first_day: date = date.max
-    last_day: date = date.min
-
-
-def import_extract(
-    extract: Path, mapping: ExtractMapping, log: Path, floor_minor: int = 0
+def import_history(
+    files: Sequence[Path],
+    mapping: ExtractMapping | None,
+    log: Path,
+    rejects: Path,
+    *,
+    floor: Decimal = Decimal(0),
+    max_rejected_percent: float = 1,
 ) -> ImportSummary:
-    """Write the whole log or nothing. Between its two sorts the ledger waits on disk."""
-    summary = ImportSummary()
-    with TemporaryDirectory(prefix="paynopay-import-") as scratch:
-        filed, chained = Path(scratch, "filed"), Path(scratch, "chained")
-        summary.rows = _store(read_ledger(extract, mapping, floor_minor), filed)
+    """Write the whole log or nothing. Files without a mapping are camt.053 statements."""
+    books = _bookkeeping(mapping)
+    with (
+        TemporaryDirectory(prefix="paynopay-import-") as scratch,
+        Path(scratch, "rejects").open("w+", encoding="utf-8", newline="") as draft,
+    ):
+        tally = Tally(draft, ImportSummary(currency=mapping.currency if mapping else ""))
+        summary = tally.summary
+        by_account = Sorter(Path(scratch, "accounts"), "account_id", "time_us")
+        by_account.add(_extracts(files, mapping, tally))
         if not summary.rows:
-            raise PaynopayError(f"{extract} has a header and no rows: there is nothing to import")
-        by_account = _sorted(filed, ["account_id", "time_us"], "Chaining balances", summary.rows)
-        _store(_batches(_chain_accounts(by_account, mapping, summary)), chained)
-        by_time = _sorted(chained, ["time_us"], f"Writing {log.name}", summary.rows)
-        write_log(log, _events(by_time, mapping, floor_minor, summary))
+            raise PaynopayError(f"{files[0]} has no rows: there is nothing to import")
+        if not books.running:
+            tally.enforce(0, rejects, why="and without a running balance none can be spared")
+        if mapping:
+            by_account.add(_second_tables(mapping, tally))
+        tally.enforce(max_rejected_percent, rejects)
+        floor_minor = to_minor(floor, summary.currency)
+
+        by_time = Sorter(Path(scratch, "times"), "time_us")
+        by_time.add(batched(_histories(by_account, books, tally)))
+        tally.enforce(max_rejected_percent, rejects)
+        tally.save(rejects)
+        _refuse_misreadings(tally, rejects)
+        assert summary.rows == summary.imported_rows + summary.rejected_rows
+        entries = by_time.entries(f"Writing {log.name}")
+        write_log(log, as_events(entries, books.zone, floor_minor, tally))
     return summary
 
 
-def _store(batches: Iterable[pl.DataFrame], folder: Path) -> int:
-    folder.mkdir()
-    rows = 0
-    for batch in batches:
-        batch.write_parquet(folder / f"{rows:015}.parquet", compression="lz4")
-        rows += len(batch)
-    return rows
+def _bookkeeping(mapping: ExtractMapping | None) -> Bookkeeping:
+    if mapping is None:
+        return Bookkeeping(ZoneInfo("UTC"))
+    return Bookkeeping(
+        ZoneInfo(mapping.time_zone),
+        running=mapping.columns.balance is not None,
+        opening_minor=mapping.opening_balance_minor,
+        tolerance_minor=mapping.balance_tolerance_minor,
+    )
 
 
-def _sorted(folder: Path, keys: list[str], task: str, rows: int) -> Iterator[Entry]:
-    """Rows with equal keys stay in the order in which they were stored."""
-    ledger = pl.scan_parquet(sorted(folder.iterdir()), glob=False).sort(keys, maintain_order=True)
-    done = 0
-    with progress(task, rows) as report:
-        for batch in ledger.collect_batches(chunk_size=_BATCH_ROWS):
-            yield from map(Entry._make, batch.iter_rows())
-            report(done := done + len(batch))
-
-
-def _batches(entries: Iterator[Entry]) -> Iterator[pl.DataFrame]:
-    # The garbage collector stops watching plain tuples, but never named ones.
-    while batch := list(map(tuple, islice(entries, _BATCH_ROWS))):
-        yield pl.DataFrame(list(zip(*batch, strict=True)), _SCHEMA, orient="col")
-
-
-def _chain_accounts(
-    entries: Iterable[Entry], mapping: ExtractMapping, summary: ImportSummary
-) -> Iterator[Entry]:
-    tolerance_minor = mapping.balance_tolerance_minor
-    for _, account in groupby(entries, attrgetter("account_id")):
-        summary.accounts += 1
-        last = None
-        for entry in _with_own_ids(in_order(account, tolerance_minor), summary):
-            if last and abs(entry.before_minor - last.balance_minor) > tolerance_minor:
-                summary.unchained_rows += 1
-                first = summary.first_unchained_line or entry.line
-                summary.first_unchained_line = min(first, entry.line)
-            yield (last := entry)
-
-
-def _with_own_ids(account: Iterable[Entry], summary: ImportSummary) -> Iterator[Entry]:
-    """The engine takes a known posting id for a repeat, so no two of an account's may share one."""
-    uses: dict[str, int] = {}
-    for entry in account:
-        stem = posting_id = entry.posting_id or _id_from_content(entry)
-        while posting_id in uses:
-            uses[stem] += 1
-            posting_id = f"{stem}#{uses[stem]}"
-        uses[posting_id] = 1
-        if posting_id == entry.posting_id:
-            yield entry
+def _extracts(
+    files: Sequence[Path], mapping: ExtractMapping | None, tally: Tally
+) -> Iterator[pl.DataFrame]:
+    for source in map(tally.source, files):
+        if mapping:
+            yield from read_ledger(source, mapping, tally)
         else:
-            summary.repeated_ids += entry.posting_id is not None
-            yield entry._replace(posting_id=posting_id)
+            yield from batched(read_statements(source, tally))
 
 
-def _id_from_content(entry: Entry) -> str:
-    """The same in any extract that holds the row's whole day, and at any floor."""
-    return f"{_EPOCH + timedelta(microseconds=entry.time_us):%Y%m%dT%H%M%S}{entry.amount_minor:+}"
+def _second_tables(mapping: ExtractMapping, tally: Tally) -> Iterator[pl.DataFrame]:
+    for accounts in mapping.accounts:
+        yield from read_accounts(tally.source(Path(accounts.file)), accounts, mapping, tally)
+    for decisions in mapping.decisions:
+        yield from read_decisions(tally.source(Path(decisions.file)), decisions, mapping, tally)
 
 
-def _events(
-    entries: Iterable[Entry], mapping: ExtractMapping, floor_minor: int, summary: ImportSummary
-) -> Iterator[DebitRequest | Posting]:
-    zone, currency = ZoneInfo(mapping.time_zone), mapping.currency
-    for time_us, together in groupby(entries, attrgetter("time_us")):
-        time = (_EPOCH + timedelta(microseconds=time_us)).astimezone(zone)
-        summary.first_day, summary.last_day = min(summary.first_day, time.date()), time.date()
-        for entry in together:
-            assert entry.posting_id is not None
-            if requested := entry.is_requested:
-                summary.requests += 1
-                yield DebitRequest(
-                    account_id=entry.account_id,
-                    time=time,
-                    item_id=entry.posting_id,
-                    amount_minor=-entry.amount_minor,
-                    currency=currency,
-                    item_type=entry.item_type,
-                    available_minor=entry.before_minor,
-                    floor_minor=floor_minor,
-                )
-            summary.postings += 1
-            yield Posting(
-                account_id=entry.account_id,
-                time=time,
-                posting_id=entry.posting_id,
-                amount_minor=entry.amount_minor,
-                currency=currency,
-                available_minor=entry.balance_minor,
-                item_id=entry.posting_id if requested else None,
-                category=entry.category,
+def _histories(by_account: Sorter, books: Bookkeeping, tally: Tally) -> Iterator[Entry]:
+    for _, rows in groupby(by_account.entries("Chaining balances"), attrgetter("account_id")):
+        yield from Account(list(rows), books, tally).history()
+
+
+def _refuse_misreadings(tally: Tally, rejects: Path) -> None:
+    """Faults that no single row shows."""
+    summary = tally.summary
+    if not summary.accounts:
+        raise PaynopayError(f"no posting is left to import: the causes are in {rejects}")
+    for source in tally.sources:
+        if source.rows and source.unknown_accounts == source.rows:
+            raise PaynopayError(
+                f"{source.path}: none of its accounts is in the extract. Check account_id in the"
+                f" mapping, and the leading zeros of the ids in {rejects}"
             )
+    reversed_rows = summary.rows_that_chain_reversed
+    if summary.first_unchained and reversed_rows > max(2, summary.imported_rows / 10):
+        path, line = summary.first_unchained
+        raise PaynopayError(
+            f"{path}, from line {line}: on {reversed_rows:,} rows the balance moves against the"
+            " amount. Credits, and balances in credit, must be positive. If the amounts have no"
+            " sign, add [direction] to the mapping"
+        )

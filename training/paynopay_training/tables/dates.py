@@ -21,9 +21,13 @@ _CLOCK = (
 _DAY = r"^(?<a>\d{1,4}|[a-z]{3,9})[-/., ]+(?<b>\d{1,2}|[a-z]{3,9})[-/., ]+(?<c>\d{4}|\d{1,2})\.?$"
 
 
+def without_clock(cell: pl.Expr) -> pl.Expr:
+    return cell.str.replace(f"(?i){_CLOCK}", "")
+
+
 def written_day(cell: pl.Expr, order: str) -> pl.Expr:
     """The date, or null. `order`, such as `dmy`, counts only where the cell leaves it open."""
-    text = cell.str.to_lowercase().str.replace(_CLOCK, "")
+    text = without_clock(cell).str.to_lowercase()
     text = text.str.replace(r"^(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? +", "")
     text = text.str.replace(r"(\d)(?:st|nd|rd|th)\b", "${1}")
     text = text.str.replace(r"^((?:19|20)\d\d)(0\d|1[012])(\d\d)$", "${1}-${2}-${3}")
@@ -63,9 +67,9 @@ def has_time_of_day(cell: pl.Expr) -> pl.Expr:
     return cell.str.contains(":") & ~cell.str.contains(r"[ T](?:0?0:00[:.0]*|12:00[:0]* ?AM)$")
 
 
-def written_time(cell: pl.Expr, order: str, time_zone: str, *, timed: bool) -> pl.Expr:
-    """An instant in UTC. A date alone gets noon in `time_zone`, so other zones keep the date."""
-    midnight = written_day(cell, order).cast(pl.Datetime("us"))
+def written_time(cell: pl.Expr, day: pl.Expr, time_zone: str, *, timed: bool) -> pl.Expr:
+    """The cell's time on `day`, in UTC. A date alone gets noon, so that other zones keep it."""
+    midnight = day.cast(pl.Datetime("us"))
     if not timed:
         return _in_utc(midnight + timedelta(hours=12), time_zone)
     clock = cell.str.to_lowercase().str.extract_groups(_CLOCK).struct

@@ -10,7 +10,7 @@ Record = tuple[int, list[str]]
 SAMPLE_ROWS = 200
 GAPS = frozenset({"", "na", "n/a", "#n/a", "?", "null", "nan", "\\n"})
 
-_FIGURE = re.compile(r"[-+−($€£ ]*[.,]?\d[-+\d.,'’/:\sTZeE%)€]*")
+_FIGURE = re.compile(r"[-+−($€£ ]*[.,]?\d[-+\d.,'\u2019/:\sTZeE%)€]*")
 
 
 def plain(name: str) -> str:

@@ -7,6 +7,13 @@ import polars as pl
 from paynopay_training.tables.survey import Survey
 
 _LOOKALIKES = {"−": "-", "–": "-", "\u00a0": " ", "\u202f": " ", "\u2009": " ", "\u2019": "'"}
+_SIGNS = {"EUR": "€", "GBP": "£", "JPY": "¥", "CNY": "¥", "INR": "₹", "CZK": "Kč", "PLN": "zł"}
+_SIGNS |= dict.fromkeys(("USD", "CAD", "AUD", "NZD", "SGD", "HKD", "MXN"), "[$]")
+
+
+def currency_signs(currency: str) -> str:
+    """A pattern for what may stand beside an amount in this currency, and in no other."""
+    return f"{currency}|{_SIGNS.get(currency, currency)}"
 
 
 def plain_number(cell: pl.Expr, point: str, signs: str = "[$€£¥]") -> pl.Expr:

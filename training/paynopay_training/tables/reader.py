@@ -115,11 +115,3 @@ class Table:
                     )
                 cells = cells + [""] * (named - len(cells))
             yield [*cells, row, fault, line]
-
-
-def read_table(path: Path, layout: TableLayout, columns: Sequence[str]) -> Iterator[pl.DataFrame]:
-    with open_table(path, layout, columns) as table:
-        for cells in table.batches(columns):
-            for line, fault in cells.select(LINE, FAULT).drop_nulls().head(1).rows():
-                raise PaynopayError(f"{path}, line {line}: {fault}")
-            yield cells

@@ -16,6 +16,8 @@ from paynopay_engine.terminal import progress
 from paynopay_training.tables.header import Record
 from paynopay_training.tables.layout import TableLayout
 
+# What sums of floats leave behind, as in 1000.10 − 1000 = 0.100000000000023.
+_DRIFT = 1e-8
 _COULD_BE_THOUSANDS = re.compile(r"-?[1-9]\d{0,2}\.\d{3}")
 
 
@@ -87,6 +89,8 @@ _DIGITS: dict[type, Callable[[Any], str]] = {float: "{:.15g}".format, Decimal: "
 def _as_text(value: object, point: str) -> str:
     if type(value) not in _DIGITS:
         return "" if value is None else str(value)
+    if isinstance(value, float) and abs(value - round(value, 4)) < _DRIFT:
+        value = round(value, 4) + 0.0
     digits = _DIGITS[type(value)](value)
     if digits == "nan":
         return ""
