@@ -6,14 +6,14 @@ from sklearn.tree import DecisionTreeClassifier
 from paynopay_training.models.gate import check_export
 from paynopay_training.models.measures import auc
 from paynopay_training.models.trees import voting_graph
-from paynopay_training.study.grid import Grid, fit_models
+from paynopay_training.study.grid import QUICK, Grid, fit_models
 from paynopay_training.study.pruning import cure_shares, prune, pruned_trees, simplest_within
 
 
 @pytest.fixture(scope="module")
 def sample():
     random = np.random.default_rng(0)
-    inputs = random.normal(size=(600, 8)).astype(np.float32)
+    inputs = random.normal(size=(600, 10)).astype(np.float32)
     cured = inputs[:, 0] + inputs[:, 1] + random.normal(size=600) > 0
     inputs[random.random(inputs.shape) < 0.1] = np.nan
     return inputs[:400], cured[:400], inputs[400:]
@@ -33,7 +33,9 @@ def test_a_smaller_forest_is_the_one_that_would_have_been_grown_alone(sample):
 def test_no_training_score_has_seen_its_own_outcome(sample):
     inputs, cured, test = sample
     noise = np.random.default_rng(1).permutation(cured)
-    for model in fit_models(Grid("small", (20,), (5,)), inputs, noise, test, seed=0):
+    models = list(fit_models(QUICK, inputs, noise, test, seed=0))
+    assert len({model.name for model in models}) == QUICK.models == 12
+    for model in models:
         assert auc(noise, model.training_scores) < 0.6, model.name
 
 

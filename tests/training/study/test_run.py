@@ -3,15 +3,18 @@ import re
 from datetime import date, timedelta
 
 import pytest
+import typer
+from typer.testing import CliRunner
 
 from paynopay_contracts.errors import PaynopayError
+from paynopay_training.commands.study import study as command
 from paynopay_training.models.gate import ExportError
 from paynopay_training.study.grid import Grid
 from paynopay_training.study.run import run_study
 from tests.bank import paynopay, write_events
 from tests.training.overdrafts import TEST_FROM, history_of, overdrafts
 
-SMALL = Grid("small", (8,), (10,))
+SMALL = Grid("small", (5,), (10,))
 POLICY = 'currency = "EUR"\n[[fee]]\nid = "paid"\non = "pay"\namount_minor = 10_00\n'
 EVENTS = overdrafts(40, synthetic=True, floor_minor=150_00)
 
@@ -58,7 +61,10 @@ def test_the_winner_has_the_most_net_value_on_validation(done):
     assert summary.winning.validation.net_value_minor == best
 
 
-def test_other_outcomes_in_the_test_period_change_nothing_in_the_bundle(done, tmp_path):
+def test_other_outcomes_in_the_test_period_change_nothing_in_the_bundle(
+    done, tmp_path, monkeypatch
+):
+    monkeypatch.setattr("paynopay_training.study.run.render_report", lambda _: "")
     folder, summary = done
     late = str(TEST_FROM + timedelta(20))
     unpaid = [
@@ -84,13 +90,15 @@ def test_the_report_stands_alone_and_says_what_its_data_and_rules_are(done):
     assert not re.search(r'<script|(src|href)="(?!#|data:)|\b(nan|None)\b', page)
 
 
-def test_the_command_needs_only_a_log_of_a_few_hundred_items(tmp_path):
+def test_the_command_needs_only_a_log_of_a_few_hundred_items(tmp_path, monkeypatch):
+    monkeypatch.setattr("paynopay_training.study.grid.QUICK", SMALL)
+    (app := typer.Typer()).command()(command)
     log = write_events(tmp_path / "log.jsonl", overdrafts(25, synthetic=True))
-    ran = paynopay("study", log, "-o", tmp_path / "study")
+    ran = CliRunner().invoke(app, [str(log), "-o", str(tmp_path / "study")], catch_exceptions=False)
     summary = json.loads((tmp_path / "study/summary.json").read_bytes())
     assert "synthetic data" in ran.stdout
     assert "Invented tariff" in ran.stderr
-    assert [len(variants) for variants in summary["results"].values()] == [9] * 12
+    assert [len(variants) for variants in summary["results"].values()] == [9] * 4
     assert len(summary["results"]["Tree, 1 SE"]["V4"]["random"]["error"]["values"]) == 10
     outcomes = summary["labels"]["cured"] + summary["labels"]["not_cured"]
     assert summary["test"]["rows"] == pytest.approx(outcomes / 4, abs=3)

@@ -78,7 +78,7 @@ def not_counted(policy: Policy) -> list[str]:
 
 def winning_policy(text: str, winner: Tuned, currency: str) -> str:
     """The bank's text, with a last scope that sets the method and a last rule for V3 or V4."""
-    document, variant = tomlkit.parse(text), winner.variant
+    document, variant = tomlkit.parse(text.rstrip() + "\n\n"), winner.variant
     economics: dict[str, object] = {"method": variant.method}
     if variant.method == "cutoff":
         economics["cutoff"] = variant.cutoff
