@@ -71,7 +71,7 @@ def test_amounts_are_exact(imported, amount, table, currency, minor):
         ('1,2024-01-01,"1,50",1.25', "", "'amount': '1,50' is not an amount.*decimal_mark"),
         ('1,2024-01-01,"1,234",1', "", "'1,234' may hold decimals or thousands.*decimal_mark"),
         ("1,2024-01-01,$5,1", "", "is not an amount in EUR"),
-        ("1,2024-01-01,1.2E+3,1", "", "is not an amount"),
+        ("1,2024-01-01,1.2E+3,1", "", "may have been rounded"),
         ('1,2024-01-01,"1,50",1', 'table.thousands_mark = ","', "'1,50' is not an amount"),
         ("1,2024-01-01,1.500,1", "", "'1.500' may hold decimals or thousands"),
         ("1,2024-01-01,-1-,1", "", "'-1-' is not an amount"),

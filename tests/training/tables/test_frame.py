@@ -107,3 +107,15 @@ def test_public_tables_load_as_they_are(shared_data, file, shape, last, numbers)
         last,
         numbers,
     )
+
+
+def test_a_row_of_totals_or_of_units_is_not_taken_for_a_customer(read):
+    rows = "a,1\nb,2\nc,3\nd,4\n"
+    with pytest.raises(PaynopayError, match="line 6: this is a row of totals"):
+        read(f"id,x\n{rows}Total,10")
+    with pytest.raises(PaynopayError, match="line 2, column 'x': 'EUR' is not a number"):
+        read(f"id,x\n,EUR\n{rows}")
+
+
+def test_words_that_look_the_same_are_one_category(read):
+    assert read("n,shop\n1,Le Caf\u00e9\n2,Le\u00a0Cafe\u0301\0")["shop"].n_unique() == 1

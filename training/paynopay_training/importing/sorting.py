@@ -52,7 +52,8 @@ class Sorter:
         if not self._held:
             return
         run = pl.concat(self._held).sort(self._keys, maintain_order=True)
-        self._held, files = [], []
+        self._held.clear()
+        files: list[Path] = []
         for piece in run.iter_slices(_ROWS_IN_HAND):
             files.append(self._folder / f"{len(self._runs)}-{len(files)}")
             piece.write_ipc_stream(

@@ -1,5 +1,6 @@
 """A batch of text cells to ids, money and times: exactly, or with the cause of the refusal."""
 
+import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
@@ -9,7 +10,7 @@ import polars as pl
 from paynopay_contracts.money import MAX_MINOR, exponent
 from paynopay_training.tables.dates import formatted_time, without_clock, written_day, written_time
 from paynopay_training.tables.numbers import currency_signs, plain_number
-from paynopay_training.tables.reader import FAULT, LINE, ROW
+from paynopay_training.tables.reader import FAULT, LINE, ROW, as_it_looks
 
 # Leaves room for a suffix within the 256 characters that an event's id may have.
 MAX_TEXT = 240
@@ -19,7 +20,7 @@ _CELL = pl.col("cell")
 
 def plain_codes(codes: Sequence[str]) -> list[str]:
     """Codes are compared without regard to case or the spaces around them."""
-    return [code.strip().lower() for code in codes]
+    return [unicodedata.normalize("NFC", code).strip().lower() for code in codes]
 
 
 @dataclass(frozen=True)
@@ -57,7 +58,7 @@ class Cells:
             self._faults = self._faults.clone().scatter(places, faults)
 
     def holds(self, column: str, codes: Sequence[str]) -> pl.Series:
-        return self.batch[column].str.to_lowercase().is_in(plain_codes(codes))
+        return as_it_looks(self.batch[column]).str.to_lowercase().is_in(plain_codes(codes))
 
     def text(self, column: str) -> pl.Series:
         """Null where the cell is empty."""
@@ -67,7 +68,7 @@ class Cells:
 
     def word(self, column: str) -> pl.Series:
         """In lower case, so that a column's "Write off" is the engine's `write_off`."""
-        return self.text(column).str.to_lowercase().str.replace_all(r"[\s-]+", "_")
+        return as_it_looks(self.text(column)).str.to_lowercase().str.replace_all(r"[\s-]+", "_")
 
     def identifier(self, column: str, *, required: bool = True) -> pl.Series:
         """Text as it stands, leading zeros included, less a spreadsheet's guard around them."""
@@ -89,10 +90,11 @@ class Cells:
         fraction = fraction.fill_null("").str.strip_chars_end("0")
         minor = (whole + fraction.str.pad_end(decimals, "0")).cast(pl.Int64, strict=False)
         blank = cell.is_in([""] if required else ["", "-", "–"])
-        unreadable = (digits.is_null() & ~blank) | digits.str.contains("[eE]")
+        cause = "has an exponent, so it may have been rounded. Save it with all its digits"
+        self.refuse(column, digits.str.contains("[eE]"), cause)
         advice = "or set table.decimal_mark"
         cause = f"is not an amount in {currency} such as -1234{point}50. Correct it, {advice}"
-        self.refuse(column, unreadable, cause)
+        self.refuse(column, digits.is_null() & ~blank, cause)
         cause = f"has more decimals than {currency}'s {decimals}. Round it, {advice}"
         self.refuse(column, fraction.str.len_chars() > decimals, cause)
         fits = minor.is_between(-MAX_MINOR, MAX_MINOR).fill_null(False)

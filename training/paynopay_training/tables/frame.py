@@ -12,7 +12,7 @@ from paynopay_training.tables.files import kind_of
 from paynopay_training.tables.header import GAPS, plain
 from paynopay_training.tables.layout import TableLayout
 from paynopay_training.tables.numbers import number_survey, plain_number
-from paynopay_training.tables.reader import FAULT, LINE, ROW, open_table
+from paynopay_training.tables.reader import FAULT, LINE, ROW, as_it_looks, open_table
 
 # Gaps among numbers and dates, but words like any other among text.
 _GAPS_IN_FIGURES = ["-", "–", "—", ".", "none", "nil", "inf", "-inf", "#div/0!", "#value!"]
@@ -39,7 +39,14 @@ def read_frame(
     cells = pl.concat(batches).drop(ROW)
     for line, fault in cells.select(LINE, FAULT).drop_nulls().head(1).rows():
         raise PaynopayError(f"{path}, line {line}: {fault}")
+    _refuse_totals(path, cells, names[0])
     return typed_frame(path, cells, names, layout, text_columns).drop(LINE)
+
+
+def _refuse_totals(path: Path, cells: pl.DataFrame, first_column: str) -> None:
+    totals = cells[first_column].str.contains(r"(?i)^(?:(?:grand )?totals?|sum|summe):?$")
+    if totals[-1] and totals.sum() == 1:
+        raise PaynopayError(f"{path}, line {cells[LINE][-1]}: this is a row of totals. Remove it")
 
 
 def typed_frame(
@@ -63,6 +70,7 @@ class _Column:
     def __init__(self, path: Path, cells: pl.Series, lines: pl.Series, layout: TableLayout) -> None:
         self.name, self._path, self._layout = cells.name, path, layout
         self._point = "." if kind_of(path) == ".arff" else layout.point
+        cells = as_it_looks(cells)
         lower = cells.str.to_lowercase()
         self.text = cells.set(lower.is_in(list(GAPS)), None)
         self._cells = self.text.set(lower.is_in(_GAPS_IN_FIGURES), None)
@@ -87,33 +95,36 @@ class _Column:
             return self.text
         if form := self._layout.date_format:
             days = self._read(formatted_time(cell, form, "UTC").dt.date())
-            if self._share(days.is_not_null()) >= _NEARLY_ALL:
+            if self._nearly_all(days.is_not_null()):
                 return self._whole(days, "date")
         if distinct.str.contains(_ID).any():
             return self.text
         point = self._point or self.evident_point
         numbers = self._read(pl.coalesce(plain_number(cell, p) for p in point or ".,"))
-        if self._share(numbers.is_not_null()) >= _NEARLY_ALL:
+        if self._nearly_all(numbers.is_not_null()):
             if not point and distinct.str.contains("[.,]").any():
                 survey = number_survey()
                 survey.add(self._rows, self.name)
                 point = (survey.doubtful_cell and point_of_file) or survey.verdict(self._path)
                 numbers = self._read(plain_number(cell, point))
             return self._whole(numbers.cast(pl.Float64), "number")
-        if self._share(distinct.str.contains(r"\d[-/., ]+\w+[-/., ]+\d|\d,? \d{4}")) >= _NEARLY_ALL:
+        if self._nearly_all(distinct.str.contains(r"\d[-/., ]+\w+[-/., ]+\d|\d,? \d{4}")):
             survey = date_survey(past=False)
             survey.add(self._rows, self.name)
-            if survey.cells_read >= _NEARLY_ALL * len(self._rows) or survey.doubtful_cell:
-                days = self._read(written_day(cell, survey.verdict(self._path)))
+            days = self._read(written_day(cell, survey.verdict(self._path)))
+            if self._nearly_all(days.is_not_null()):
                 return self._whole(days, "date")
         return self.text
 
     def _read(self, reading: pl.Expr) -> pl.Series:
         return self._distinct.lazy().select(reading).collect().to_series()
 
-    def _share(self, holds: pl.Series) -> float:
-        """Of distinct values, so that one odd code among a few, such as `3+`, leaves them text."""
-        return holds.sum() / len(holds)
+    def _nearly_all(self, holds: pl.Series) -> bool:
+        """Of distinct values, so that a code in common use, such as `3+`, leaves a column text."""
+        odd = self._distinct["cell"].filter(~holds)
+        if len(odd) == 1 and len(self._rows) > 4 and (self._cells == odd[0]).sum() == 1:
+            return True
+        return int(holds.sum()) >= _NEARLY_ALL * len(holds)
 
     def _whole(self, values: pl.Series, kind: str) -> pl.Series:
         for found, line in self._distinct.filter(values.is_null()).head(1).rows():

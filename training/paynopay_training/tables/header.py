@@ -1,6 +1,7 @@
 """Which of a table's first rows holds the names of its columns."""
 
 import re
+import unicodedata
 from collections.abc import Sequence
 from statistics import mode
 
@@ -15,6 +16,7 @@ _FIGURE = re.compile(r"[-+−($€£ ]*[.,]?\d[-+\d.,'\u2019/:\sTZeE%)€]*")
 
 def plain(name: str) -> str:
     """Names match whatever their case, spaces, hyphens and underscores."""
+    name = unicodedata.normalize("NFC", name)
     return "".join(name.replace("_", " ").replace("-", " ").casefold().split())
 
 

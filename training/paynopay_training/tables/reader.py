@@ -22,6 +22,7 @@ PARQUET = (".parquet", ".pq")
 
 _WORKBOOKS = (".xlsx", ".xlsm")
 _BATCH_ROWS = 50_000
+_PADDING = " \t\r\n\0\u00a0\u200b\u202f\u3000\ufeff"
 
 
 @contextmanager
@@ -40,6 +41,11 @@ def open_table(path: Path, layout: TableLayout, wanted: Sequence[str] = ()) -> I
         else:
             records = delimited_records(path, lines, layout, wanted)
         yield Table(path, records, header_line, wanted, file.show_progress)
+
+
+def as_it_looks(cells: pl.Series) -> pl.Series:
+    """Words that look the same are the same, however their accents and spaces were stored."""
+    return cells.str.normalize("NFC").str.replace_all("\u00a0", " ", literal=True)
 
 
 class Table:
@@ -94,7 +100,7 @@ class Table:
         rows = map(itemgetter(*places.values(), -3, -2, -1), self._even_rows())
         while batch := list(islice(rows, _BATCH_ROWS)):
             cells = pl.DataFrame(list(zip(*batch, strict=True)), schema, orient="col")
-            yield cells.with_columns(pl.exclude(LINE, FAULT, ROW).str.strip_chars())
+            yield cells.with_columns(pl.exclude(LINE, FAULT, ROW).str.strip_chars(_PADDING))
             self._show_progress()
 
     def _even_rows(self) -> Iterator[list[object]]:

@@ -77,7 +77,7 @@ def parquet_records(path: Path, layout: TableLayout) -> Iterator[Record]:
 
 
 def narrow_floats(path: Path) -> list[str]:
-    """The Parquet columns whose seven digits cannot be trusted with money or ids."""
+    """The Parquet columns whose seven digits cannot be trusted with money."""
     schema = pl.scan_parquet(path.resolve(), glob=False).collect_schema()
     return [name for name, kind in schema.items() if kind.is_float() and kind != pl.Float64]
 

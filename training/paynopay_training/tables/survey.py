@@ -42,10 +42,6 @@ class Survey:
         return max(self._readings, key=self._read.__getitem__)
 
     @property
-    def cells_read(self) -> int:
-        return self._read[self.leader]
-
-    @property
     def doubtful_cell(self) -> str | None:
         """A cell that reads two ways, if the others do not say which."""
         for (one, other), cell in self._two_ways.items():
