@@ -30,7 +30,7 @@ from paynopay_training.bank_features import choose_bank_features
 from paynopay_training.distributions import distributions
 from paynopay_training.evaluation import evaluate
 from paynopay_training.metrics import METRICS_FILE, Metrics, gather_metrics
-from paynopay_training.models.arrays import Matrix
+from paynopay_training.models.arrays import Matrix, Vector
 from paynopay_training.models.families import FAMILIES, Family, family_named
 from paynopay_training.models.gate import Probe, check_export
 from paynopay_training.models.trials import Trial, best_of, try_family
@@ -74,7 +74,14 @@ def train_bundle(
         note(f"Fitting {best.family.name} again on all {len(split.final):,} rows before the test")
         estimator = best.family.fit(split.final.matrix(columns), split.final.cured)
         manifest, model, probes = export_model(
-            best.family, estimator, best.calibration, features, history, split, calendar
+            best.family,
+            estimator,
+            best.calibration,
+            features,
+            history,
+            split,
+            calendar,
+            best.chances,
         )
         graph = Graph(model)
         policy_text = policy_text or starter_policy(history.currency, split.final)
@@ -121,6 +128,7 @@ def export_model(
     history: History,
     split: Split,
     calendar: BusinessCalendar,
+    unseen_chances: Vector | None = None,
 ) -> tuple[Manifest, bytes, list[Probe]]:
     """What a bundle holds of an estimator fitted on `split.final`, if it passes the export gate."""
     columns = Columns(features)
@@ -139,7 +147,7 @@ def export_model(
         libraries={name: version(name) for name in _LIBRARIES},
         reference_rows=_reference_rows(graph, inputs),
         distributions=distributions(
-            lambda rows: calibrate(calibration, graph.run(rows)), features, split, columns
+            lambda rows: calibrate(calibration, graph.run(rows)), features, inputs, unseen_chances
         ),
     )
     return manifest, model, probes

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from paynopay_contracts.manifest import Calibration
 from paynopay_engine.scoring import Graph, calibrate
-from paynopay_training.models.arrays import Flags, Matrix
+from paynopay_training.models.arrays import Flags, Matrix, Vector
 from paynopay_training.models.calibration import fit_calibration
 from paynopay_training.models.families import Family
 from paynopay_training.models.measures import auc, brier, log_loss
@@ -21,6 +21,7 @@ class Trial:
     auc: float
     brier: float
     log_loss: float
+    chances: Vector
 
 
 def try_family(family: Family, training: Sample, validation: Sample) -> Trial:
@@ -28,8 +29,8 @@ def try_family(family: Family, training: Sample, validation: Sample) -> Trial:
     scores = Graph(family.export(family.fit(*training))).run(rows)
     calibration = fit_calibration(scores, outcomes)
     chances = calibrate(calibration, scores)
-    measures = (measure(outcomes, chances) for measure in (auc, brier, log_loss))
-    return Trial(family, calibration, *measures)
+    measures = auc(outcomes, chances), brier(outcomes, chances), log_loss(outcomes, chances)
+    return Trial(family, calibration, *measures, chances)
 
 
 def best_of(trials: list[Trial]) -> Trial:
