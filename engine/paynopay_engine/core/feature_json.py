@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from paynopay_engine.core.features import Matrix
 
 Bytes = NDArray[np.uint8]
-Places = NDArray[np.int64]
+Places = NDArray[np.uint64]
 
 _COMMA, _CLOSE_ROW, _CLOSE_OBJECT = b",]}"
 
@@ -21,24 +21,25 @@ _COMMA, _CLOSE_ROW, _CLOSE_OBJECT = b",]}"
 def _keys(names: tuple[str, ...]) -> tuple[Bytes, Places]:
     """The text before each value, `{"a":` or `,"b":`, and where each begins."""
     keys = [(b"," if at else b"{") + orjson.dumps(name) + b":" for at, name in enumerate(names)]
-    return np.frombuffer(b"".join(keys), np.uint8), np.cumsum([0, *map(len, keys)])
+    return np.frombuffer(b"".join(keys), np.uint8), np.cumsum([0, *map(len, keys)], dtype=np.uint64)
 
 
 @njit(cache=True)
 def _weave(values: Bytes, keys: Bytes, starts: Places, out: Bytes, ends: Places) -> None:
     """`values` is `[[1,2],[3,4]]`."""
-    read, write = 2, 0
+    # With unsigned places the compiler need not allow for negative ones, and copies in blocks.
+    one, read, write = np.uint64(1), np.uint64(2), np.uint64(0)
     for row in range(1, len(ends)):
         for column in range(len(starts) - 1):
             for at in range(starts[column], starts[column + 1]):
                 out[write] = keys[at]
-                write += 1
+                write += one
             while values[read] != _COMMA and values[read] != _CLOSE_ROW:
                 out[write] = values[read]
-                read, write = read + 1, write + 1
-            read += 1
+                read, write = read + one, write + one
+            read += one
         out[write] = _CLOSE_OBJECT
-        read, write = read + 2, write + 1
+        read, write = read + one + one, write + one
         ends[row] = write
 
 
@@ -47,7 +48,7 @@ def named_rows(names: tuple[str, ...], rows: Matrix) -> list[Raw]:
     values = np.frombuffer(orjson.dumps(rows, option=orjson.OPT_SERIALIZE_NUMPY), np.uint8)
     keys, starts = _keys(names)
     out = np.empty(len(values) + len(rows) * len(keys), np.uint8)
-    ends = np.zeros(len(rows) + 1, np.int64)
+    ends = np.zeros(len(rows) + 1, np.uint64)
     _weave(values, keys, starts, out, ends)
     text = out.data
-    return [Raw(text[start:end].tobytes()) for start, end in pairwise(ends.tolist())]
+    return [Raw(text[start:end]) for start, end in pairwise(ends.tolist())]

@@ -39,6 +39,10 @@ def test_a_family_is_calibrated_on_rows_that_it_was_not_fitted_on(table):
 
 
 def test_the_best_family_is_the_one_with_the_truest_probabilities():
-    ranks_well = Trial(FAMILIES["forest"], Calibration(), auc=0.9, brier=0.1, log_loss=0.5)
-    prices_well = Trial(FAMILIES["mlp"], Calibration(), auc=0.8, brier=0.1, log_loss=0.4)
+    ranks_well = Trial(
+        FAMILIES["forest"], Calibration(), auc=0.9, brier=0.1, log_loss=0.5, chances=None
+    )
+    prices_well = Trial(
+        FAMILIES["mlp"], Calibration(), auc=0.8, brier=0.1, log_loss=0.4, chances=None
+    )
     assert best_of([ranks_well, prices_well]) is prices_well
