@@ -141,6 +141,7 @@ def test_a_workbook_gives_the_ids_and_amounts_that_it_shows(imported):
     book.active.append([1, date(2024, 1, 1), 1.5, 1024.1 - 1022.6])
     book.active.append(["01", date(2024, 1, 2), -2, -0.5])
     book.active["A4"].number_format = "00"
+    book.create_sheet("Notes").append(["Prepared by", "Operations"])
     book.save(file)
     settings = 'table = {decimal_mark = ",", date_format = "%d/%m/%Y"}'
     assert imported(file.getvalue(), settings, name="a.xlsx").events == imported(CLEAN).events

@@ -119,3 +119,14 @@ def test_a_row_of_totals_or_of_units_is_not_taken_for_a_customer(read):
 
 def test_words_that_look_the_same_are_one_category(read):
     assert read("n,shop\n1,Le Caf\u00e9\n2,Le\u00a0Cafe\u0301\0")["shop"].n_unique() == 1
+
+
+def test_a_lone_column_of_decimal_commas_is_not_split_in_two(read):
+    with pytest.raises(PaynopayError, match=r"line 2.*table.separator"):
+        read("x\n1,5\n2,5\n")
+    assert read("x\n1,5\n2,5\n", "separator=;")["x"].to_list() == [1.5, 2.5]
+
+
+def test_sort_codes_are_not_dates_and_a_last_column_needs_no_name(read):
+    frame = read("n,code,\n1,12-03-45,7\n2,40-51-62,8\n")
+    assert frame.row(0, named=True) == {"n": 1, "code": "12-03-45", "column_3": 7}

@@ -111,8 +111,9 @@ class _Column:
         if self._nearly_all(distinct.str.contains(r"\d[-/., ]+\w+[-/., ]+\d|\d,? \d{4}")):
             survey = date_survey(past=False)
             survey.add(self._rows, self.name)
-            days = self._read(written_day(cell, survey.verdict(self._path)))
+            days = self._read(written_day(cell, survey.leader))
             if self._nearly_all(days.is_not_null()):
+                survey.verdict(self._path)
                 return self._whole(days, "date")
         return self.text
 

@@ -35,7 +35,7 @@ def open_table(path: Path, layout: TableLayout, wanted: Sequence[str] = ()) -> I
     with unpacked(path) as file, io.TextIOWrapper(file.stream, layout.encoding, newline="") as text:
         lines, header_line = decoded_lines(path, text, layout.encoding), layout.header_line
         if kind in _WORKBOOKS:
-            records = workbook_records(path, file.stream, layout)
+            records = workbook_records(path, file.stream, layout, wanted)
         elif kind == ".arff":
             records, header_line = arff_records(path, lines), 1
         else:
@@ -65,9 +65,15 @@ class Table:
         start, named = find_header(sample, wanted) if header_line is None else (0, header_line > 0)
         self._line, header = sample[start]
         body = sample[start + named :]
-        if not named:
-            header = [""] * max(extent(cells) for _, cells in body)
-        self._header = header[: extent(header)] if named else header
+        if not named and header_line is None and self._line > 1:
+            raise PaynopayError(
+                f"{path}, line {self._line}: the rows start here, and no line above names each"
+                " column. Set table.header_line, and table.separator if values were split"
+            )
+        extents = [extent(cells) for _, cells in body] or [0]
+        self._header = (
+            header[: max(extent(header), mode(extents))] if named else [""] * max(extents)
+        )
         self.names = [name.strip() or f"column_{n}" for n, name in enumerate(self._header, 1)]
         # A trailing separator is fine on every row. On one row alone it means a cell was split.
         self._width = max(mode([len(cells) for _, cells in body] or [0]), len(self.names))

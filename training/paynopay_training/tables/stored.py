@@ -2,9 +2,10 @@
 
 import re
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing
 from decimal import Decimal
+from itertools import islice
 from pathlib import Path
 from typing import Any, BinaryIO
 from zipfile import BadZipFile
@@ -13,7 +14,7 @@ import polars as pl
 
 from paynopay_contracts.errors import PaynopayError
 from paynopay_engine.terminal import progress
-from paynopay_training.tables.header import Record
+from paynopay_training.tables.header import SAMPLE_ROWS, Record, filled, names_found
 from paynopay_training.tables.layout import TableLayout
 
 # What sums of floats leave behind, as in 1000.10 − 1000 = 0.100000000000023.
@@ -21,14 +22,16 @@ _DRIFT = 1e-8
 _COULD_BE_THOUSANDS = re.compile(r"-?[1-9]\d{0,2}\.\d{3}")
 
 
-def workbook_records(path: Path, stream: BinaryIO, layout: TableLayout) -> Iterator[Record]:
+def workbook_records(
+    path: Path, stream: BinaryIO, layout: TableLayout, wanted: Sequence[str]
+) -> Iterator[Record]:
     import openpyxl
 
     try:
         with warnings.catch_warnings(action="ignore"):  # about styles, which are not read
             book = openpyxl.load_workbook(stream, read_only=True, data_only=True)
         with closing(book):
-            for line, row in enumerate(_sheet(path, book, layout.sheet).iter_rows(), 1):
+            for line, row in enumerate(_sheet(path, book, layout.sheet, wanted).iter_rows(), 1):
                 cells = [_shown(cell, layout.point or ".") for cell in row]
                 if line >= (layout.header_line or 1) and "".join(cells).strip():
                     yield line, cells
@@ -36,15 +39,25 @@ def workbook_records(path: Path, stream: BinaryIO, layout: TableLayout) -> Itera
         raise PaynopayError(f"{path} is not a whole workbook ({error}). Save it again") from None
 
 
-def _sheet(path: Path, book: Any, name: str | None) -> Any:
+def _sheet(path: Path, book: Any, name: str | None, wanted: Sequence[str]) -> Any:
     for sheet in book.worksheets:
         sheet.reset_dimensions()  # some writers state too small a size, which would drop rows
     used = [sheet for sheet in book.worksheets if any(map(any, sheet.values))]
     chosen = [s for s in used if s.title == name or (not name and s.sheet_state == "visible")]
+    if len(chosen) > 1:
+        chosen = [sheet for sheet in chosen if _may_be_the_table(sheet, wanted)]
     if len(chosen) != 1:
         titles = ", ".join(repr(sheet.title) for sheet in used) or "none"
         raise PaynopayError(f"{path}: the sheets with data are {titles}. Set table.sheet to one")
     return chosen[0]
+
+
+def _may_be_the_table(sheet: Any, wanted: Sequence[str]) -> bool:
+    """A sheet of notes has one column, or lacks most of the wanted names."""
+    rows = ([_as_text(value, ".") for value in row] for row in islice(sheet.values, SAMPLE_ROWS))
+    if wanted:
+        return any(2 * names_found(row, wanted) > len(set(wanted)) for row in rows)
+    return any(filled(row) > 1 for row in rows)
 
 
 def _shown(cell: Any, point: str) -> str:
