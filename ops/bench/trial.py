@@ -77,6 +77,7 @@ class Trial:
         return self
 
     def __exit__(self, *_: object) -> None:
+        self.log.close()
         self.redis.flushall()
         admin = AdminClient(self.client)
         ours = [topic for topic in admin.list_topics().topics if self.name in topic]

@@ -131,7 +131,7 @@ class KafkaLog:
                 # The client retries an unstable offset by itself, so this looks like silence.
                 self._unanswered_since = self._unanswered_since or time.monotonic()
                 if time.monotonic() - self._unanswered_since > TIMEOUT_SECONDS:
-                    self._drop_clients()
+                    self.close()
                 return "pending"
         self._unanswered_since = None
         if found.error:
@@ -150,10 +150,11 @@ class KafkaLog:
             with attempting(doing):
                 yield
         except LogError:
-            self._drop_clients()
+            self.close()
             raise
 
-    def _drop_clients(self) -> None:
+    def close(self) -> None:
+        """Let the clients go. The next question makes new ones."""
         self._unanswered_since = None
         for client in ("_admin", "_stable_offsets", "_last_offsets"):
             vars(self).pop(client, None)
@@ -193,7 +194,7 @@ class KafkaLog:
             except KafkaException as error:
                 self._admin.poll(0)
                 cause = (self._last_error or error.args[0]).str()
-                self._drop_clients()
+                self.close()
                 raise LogError(f"cannot reach Kafka at {self.connection.kafka}: {cause}") from None
             if found.partitions:
                 counts[topic] = len(found.partitions)
