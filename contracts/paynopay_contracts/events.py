@@ -18,6 +18,7 @@ Id = Annotated[str, Meta(min_length=1, max_length=256)]
 Time = Annotated[datetime, Meta(tz=True)]
 Minor = Annotated[int, Meta(ge=-MAX_MINOR, le=MAX_MINOR)]
 CurrencyCode = Annotated[str, Meta(min_length=3, max_length=3)]
+BundleId = Annotated[str, Meta(pattern=r"^[0-9a-f]{16}$", max_length=16)]
 Ordinal = Annotated[int, Meta(ge=1, le=1_000_000)]
 BalanceSeq = Annotated[int, Meta(ge=0, le=2**63 - 1)]
 AttributeValue = (
@@ -117,8 +118,12 @@ class Activate(_Event, tag="activate", kw_only=True):
     """Sent to every partition: from here on, decide with this bundle from the shared folder."""
 
     time: Time
-    bundle_id: Annotated[str, Meta(pattern=r"^[0-9a-f]{16}$", max_length=16)]
+    bundle_id: BundleId
+    # For the record.
     by: Id | None = None
+    reason: Annotated[str, Meta(max_length=1_000)] | None = None
+    previous_bundle_id: BundleId | None = None
+    rollback: bool = False
 
 
 BankEvent = DebitRequest | Posting | ItemClosed | AccountUpdate
@@ -134,6 +139,18 @@ _decode = msgspec.json.Decoder(Event).decode
 encode_event = msgspec.json.Encoder().encode
 
 _TOO_DEEP = f"the JSON is nested deeper than the limit of {MAX_DEPTH} levels"
+_ADVICE = (
+    (
+        r"Expected `int`, got.*_minor`",
+        "write whole minor units, with no point or quotes: 1050 for 10.50",
+    ),
+    (r"got `int` - at `\$\.\w+_id`", "ids are text, in quotes"),
+    (r"datetime|RFC3339", "write a time with its offset, like 2026-01-31T09:00:00Z"),
+    (
+        r"^Expected `object`|trailing char|truncated",
+        "each line or message is one whole JSON object",
+    ),
+)
 _STRING_OR_BRACKET = re.compile(rb'"(?:[^"\\]|\\.)*+"|[][{}]')
 _DEPTH_STEP = {b"[": 1, b"{": 1, b"]": -1, b"}": -1}
 
@@ -151,11 +168,15 @@ def parse_event(data: bytes) -> Event:
     except RecursionError:
         raise InvalidEventError(_TOO_DEEP) from None
     except msgspec.DecodeError as error:
-        raise InvalidEventError(str(error)[:500]) from None
+        raise InvalidEventError(_with_advice(str(error)[:500])) from None
     # The parser's own limit varies with the call stack, and every reader must judge alike.
     if len(data) > 2 * MAX_DEPTH and _is_too_deep(data):
         raise InvalidEventError(_TOO_DEEP)
     return event
+
+
+def _with_advice(cause: str) -> str:
+    return next((f"{cause}: {advice}" for sign, advice in _ADVICE if re.search(sign, cause)), cause)
 
 
 def _is_too_deep(valid_json: bytes) -> bool:

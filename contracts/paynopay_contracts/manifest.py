@@ -5,6 +5,8 @@ from typing import Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
+HORIZON = 22  # business days in which to be back in credit, unless a model is trained for another
+
 MODEL_FILE = "model.onnx"
 POLICY_FILE = "policy.toml"
 MANIFEST_FILE = "manifest.json"
@@ -57,14 +59,26 @@ class TrainingData(_Part):
     floor_minor: int = Field(description="Taken off every balance at import.")
 
 
+class Distribution(_Part):
+    """What live values are compared with. A value on an edge falls in the bin below it."""
+
+    edges: list[float]
+    shares: list[float] = Field(description="Of each bin, and last of all of the unknown values.")
+
+
 class Manifest(_Part):
     format_version: Literal[1] = 1
     family: str
     currency: str
     time_zone: str = Field(description="The zone whose days the features were counted in.")
-    horizon_business_days: int = Field(22, description="The time in which an item counts as cured.")
+    horizon_business_days: int = Field(
+        HORIZON, description="The time in which an item counts as cured."
+    )
     features: list[Feature] = Field(min_length=1)
     calibration: Calibration
     training: TrainingData
     libraries: dict[str, str]
     reference_rows: list[ReferenceRow] = Field(min_length=1)
+    distributions: dict[str, Distribution] = Field(
+        {}, description="Of `probability` and of the main features, by name."
+    )

@@ -6,6 +6,7 @@ from typing import Annotated
 
 import typer
 
+from paynopay_contracts.errors import PaynopayError
 from paynopay_engine.commands.options import (
     BundleOption,
     BundlesOption,
@@ -24,6 +25,9 @@ def serve(
     bundle: BundleOption = None,
     policy: PolicyOption = None,
     bundles: BundlesOption = None,
+    shadow: Annotated[
+        bool, typer.Option("--shadow", help="Run as a challenger, with its own state and topics.")
+    ] = False,
     kafka: KafkaOption = None,
     redis: RedisOption = None,
     name: NameOption = "paynopay",
@@ -46,6 +50,9 @@ def serve(
     cache_accounts: Annotated[
         int, typer.Option(min=0, help="Accounts kept in memory; the rest are read from Redis.")
     ] = 100_000,
+    old_reservation_days: Annotated[
+        int, typer.Option(min=1, help="A reservation counts as old after this many days.")
+    ] = 5,
     session_seconds: Annotated[
         float, typer.Option(min=1, help="How long a silent worker keeps its partitions.")
     ] = 10,
@@ -64,22 +71,41 @@ def serve(
     from paynopay_engine.stream.kafka.member import KafkaMember
     from paynopay_engine.stream.metrics import Metrics
     from paynopay_engine.stream.redis_store import RedisStore
+    from paynopay_engine.stream.shadow import Agreement, ShadowWorker
     from paynopay_engine.stream.worker import Tuning, Worker
 
     first = chosen_bundle(bundle, policy)
+    shelf = Shelf(bundles, first)
+    if bundles and not shadow:
+        try:
+            shelf.put(first)  # so that a rollback can name it, whatever later workers start with
+        except (OSError, PaynopayError) as error:
+            logger.warning("bundle %s was not copied to %s: %s", first.id, bundles, error)
     connection = Connection.of(kafka=kafka, redis=redis, name=name)
-    store, metrics = RedisStore(connection), Metrics()
+    if shadow:
+        live_log = KafkaLog(connection.live).open(create=False)
+        connection = connection.shadow
+    elif connection.live != connection:
+        raise PaynopayError(f"{name} is a shadow's name: add --shadow, or choose another")
+    store, metrics = RedisStore(connection), Metrics(old_reservation_days)
     endpoint = Endpoint(metrics_host, metrics_port, metrics.registry)
     log = KafkaLog(connection).open(create=True, partitions=partitions)
     log.refuse_compaction()
     compile_kernels()
-    gc.freeze()  # the libraries' objects live for good, so spare the collector from walking them
+    # Accounts hold no cycles, and by default the collector would walk them all every few batches.
+    gc.freeze()
+    gc.set_threshold(50_000, 20, 100)
 
     member = KafkaMember(log, session_seconds)
     tuning = Tuning(batch_size=batch_size, cache_accounts=cache_accounts)
-    worker = Worker(log, member, store, first, Shelf(bundles, first), metrics, tuning)
+    kind = ShadowWorker if shadow else Worker
+    worker = kind(log, member, store, first, shelf, metrics, tuning)
+    if isinstance(worker, ShadowWorker):
+        worker.agreement = Agreement(live_log, metrics.registry)
     endpoint.worker = worker
-    logger.info("serving %s with bundle %s; metrics at %s/metrics", name, first.id, endpoint.url)
+    logger.info(
+        "serving %s with bundle %s; metrics at %s/metrics", connection.name, first.id, endpoint.url
+    )
     try:
         while not stop.is_set():
             worker.step()

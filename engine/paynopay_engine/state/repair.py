@@ -1,13 +1,11 @@
 """Work out the group's offsets again, and the checkpoints, from what the topics hold."""
 
-import time
-
 import msgspec
 
 from paynopay_contracts.errors import PaynopayError
 from paynopay_engine.core.decider import Bundle
 from paynopay_engine.state.backup import check_reachable
-from paynopay_engine.stream.log import OUTPUTS, TOPICS, Log, LogError, read_span
+from paynopay_engine.stream.log import OUTPUTS, TOPICS, Log, read_span, settled_offset
 from paynopay_engine.stream.recovery import recover
 from paynopay_engine.stream.redis_store import RedisStore
 from paynopay_engine.stream.store import Checkpoint, Store
@@ -18,14 +16,6 @@ _KEEP_ACCOUNTS = 50_000
 
 class _Output(msgspec.Struct):
     source_offset: int
-
-
-def settled_offset(log: Log, partition: int) -> int | None:
-    for _ in range(300):
-        if (committed := log.committed(partition)) != "pending":
-            return committed
-        time.sleep(0.1)
-    raise LogError(f"partition {partition}: the group's offset is held by an open transaction")
 
 
 def safe_offset(log: Log, store: Store, partition: int) -> int:
@@ -67,3 +57,23 @@ def rebuild(log: Log, live: RedisStore, spare: RedisStore, bundle: Bundle) -> No
     finally:
         for number in partitions:
             spare.delete(number)
+
+
+def seed_shadow(
+    log: Log, live: RedisStore, shadow: RedisStore, spare: RedisStore
+) -> dict[int, int]:
+    """Give a new shadow a copy of the live accounts, and return the offsets to go on from."""
+    offsets = {}
+    for partition in range(log.partitions):
+        try:
+            live.copy_to(spare, partition)
+            if checkpoint := spare.checkpoint(partition):
+                offsets[partition] = offset = checkpoint.offsets["events"]
+                spans = log.spans(partition)
+                checkpoint.offsets |= {topic: spans[topic].stop for topic in OUTPUTS}
+                checkpoint.activations = []
+                spare.write(partition, offset, checkpoint, {})
+                spare.move_to(shadow, partition)
+        finally:
+            spare.delete(partition)
+    return offsets

@@ -8,35 +8,27 @@ import orjson
 from paynopay_contracts.errors import PaynopayError
 from paynopay_contracts.events import DebitRequest
 from paynopay_contracts.policy import Calendar
+from paynopay_engine.core.account import split_item_key
 from paynopay_engine.core.book import Book
 from paynopay_engine.core.calendar import BusinessCalendar, date_of
 from paynopay_engine.core.features import FEATURE_NAMES, compute_features
 from paynopay_engine.core.intake import Intake
 from paynopay_engine.core.steps import Case
 from paynopay_engine.stream.log import partition_of
-from paynopay_engine.stream.store import Store, UnexpectedCheckpointError, parse_account
-
-
-def _stored(store: Store, partition: int, account_id: str) -> tuple[str, bytes]:
-    while checkpoint := store.checkpoint(partition):
-        try:
-            (data,) = store.read({partition: (checkpoint.offsets["events"], [account_id])})[
-                partition
-            ]
-        except UnexpectedCheckpointError:
-            continue  # a worker saved between our two reads
-        if data is None:
-            break
-        return checkpoint.time_zone, data
-    raise PaynopayError(f"no account {account_id!r} is stored. Ids are compared exactly.")
+from paynopay_engine.stream.store import Store, read_accounts
 
 
 def describe_account(
     store: Store, partitions: int, account_id: str, on: date | None, amount_minor: int
 ) -> dict[str, Any]:
     """The features are those that a request for this amount would get on that day."""
-    zone, data = _stored(store, partition_of(account_id, partitions), account_id)
-    account, calendar = parse_account(data), BusinessCalendar(Calendar(time_zone=zone))
+    found = read_accounts(store, partition_of(account_id, partitions), [account_id])
+    if not found or not found[1]:
+        raise PaynopayError(f"no account {account_id!r} is stored. Ids are compared exactly.")
+    account, calendar = (
+        found[1][account_id],
+        BusinessCalendar(Calendar(time_zone=found[0].time_zone)),
+    )
     available_minor = account.balance.available_minor if account.balance else None
     facts = {
         "account_id": account_id,
@@ -48,11 +40,12 @@ def describe_account(
         "reserved_minor": account.reserved_minor,
         "open_items": [
             {
-                "item_id": key.partition(":")[2],
-                "presentment": int(key.partition(":")[0]),
+                "item_id": split_item_key(key)[0],
+                "presentment": split_item_key(key)[1],
                 "requested_on": date_of(item.request_day),
                 "amount_minor": item.amount_minor,
                 "reserved_minor": item.reserved_minor,
+                "in_review": key in account.reviews,
             }
             for key, item in account.items.items()
             if item.outcome is None

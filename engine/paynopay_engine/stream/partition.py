@@ -3,12 +3,16 @@
 from collections.abc import Iterable, Mapping
 from itertools import islice
 
+from paynopay_contracts.events import Activate, Clock, Override
 from paynopay_engine.core.book import Book
 from paynopay_engine.core.decider import Bundle
 from paynopay_engine.core.engine import Engine, FindBundle
+from paynopay_engine.core.reviews import clocks_due
 from paynopay_engine.core.steps import Entry, Refusal, read_entry
 from paynopay_engine.stream.log import TOPICS, Message, partition_of
 from paynopay_engine.stream.store import Checkpoint, Expected, Store, encode_account, parse_account
+
+_CLOCKS_AT_ONCE = 5_000
 
 
 class Partition:
@@ -19,7 +23,9 @@ class Partition:
         checkpoint: Checkpoint | None,
         bundle: Bundle,
         find_bundle: FindBundle,
+        shadow: bool = False,
     ) -> None:
+        self._shadow = shadow
         self.number = number
         self.partitions = partitions
         self.book = Book(number)
@@ -27,11 +33,16 @@ class Partition:
         self.offsets = dict.fromkeys(TOPICS, 0)
         self.saved: Expected = None
         self.saved_at = 0.0
+        self.unsaved_since: float | None = None
+        # The activations as they stood when one named a bundle that this worker cannot load.
+        self.unusable_after: list[Activate] | None = None
+        self._clocked: set[tuple[str, str, int]] = set()
         if checkpoint:
             self.offsets = dict(checkpoint.offsets)
             self.saved = checkpoint.offsets["events"]
             self.book.exposure = checkpoint.exposure
-            self.book.activated_bundle_id = checkpoint.activated_bundle_id
+            self.book.deadlines = checkpoint.deadlines
+            self.book.activations = checkpoint.activations
 
     @property
     def unsaved(self) -> bool:
@@ -40,6 +51,8 @@ class Partition:
     def read(self, messages: Iterable[Message]) -> tuple[list[Entry], list[str]]:
         """The messages as entries, and the accounts among them that are not in memory."""
         entries = [read_entry(*message) for message in messages]
+        if self._shadow:  # these are about the live bundle and the live reviews
+            entries = [e for e in entries if not isinstance(e.event, (Activate, Override))]
         held, missing = self.book.accounts, {}
         for entry in entries:
             account_id = getattr(entry.event, "account_id", None)
@@ -56,6 +69,16 @@ class Partition:
                 )
         return entries, list(missing)
 
+    def clocks(self, now: float) -> list[Clock]:
+        """For the reviews that are overdue and have had none. After a recovery, one may repeat."""
+        due = {
+            (c.account_id, c.item_id, c.presentment): c
+            for c in clocks_due(self.book.deadlines, now)
+        }
+        fresh = list(islice((key for key in due if key not in self._clocked), _CLOCKS_AT_ONCE))
+        self._clocked = self._clocked.intersection(due).union(fresh)
+        return [due[key] for key in fresh]
+
     def save(self, store: Store, keep_accounts: int) -> None:
         """Write a checkpoint, then forget the accounts that have been idle longest."""
         book, changed = self.book, {}
@@ -67,11 +90,15 @@ class Partition:
             partitions=self.partitions,
             time_zone=self.engine.bundle.tariff.calendar.zone.key,
             offsets=self.offsets,
-            activated_bundle_id=book.activated_bundle_id,
+            saved_at=self.saved_at,
+            bundle_id=self.engine.bundle.id,
+            activations=book.activations,
             exposure=book.exposure,
+            deadlines=book.deadlines,
         )
         store.write(self.number, self.saved, checkpoint, changed)
         self.saved = self.offsets["events"]
+        self.unsaved_since = None
         book.changed.clear()
         for account_id in list(islice(book.accounts, max(0, len(book.accounts) - keep_accounts))):
             del book.accounts[account_id]

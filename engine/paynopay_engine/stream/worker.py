@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from itertools import islice
 
 from paynopay_contracts.decisions import encode_output
+from paynopay_contracts.events import encode_event
 from paynopay_engine.core.decider import Bundle
 from paynopay_engine.core.engine import FindBundle, Outcome
 from paynopay_engine.stream.log import Log, LogError, Member, Message
@@ -18,6 +19,7 @@ from paynopay_engine.stream.store import Store, StoreError
 logger = logging.getLogger(__name__)
 
 _RECOVERIES_AT_ONCE = 4  # each holds up to three connections and their buffers
+_STUCK_SECONDS = 60  # longer than any call to Kafka or Redis may block
 
 
 @dataclass(frozen=True)
@@ -48,13 +50,18 @@ class Worker:
         self.serving: dict[int, Partition] = {}
         self._recovering: dict[int, Generator[bool, None, Partition]] = {}
         self._restart_at: float | None = 0.0  # starting is the same as coming back from a fault
-        self._observed_at = 0.0
+        self._observed_at = self._clocks_at = 0.0
         self.stepped_at = clock()
+        metrics.watch(lambda: self.ready and not self.stuck)
         member.join(self)
 
     @property
     def ready(self) -> bool:
         return self._assignment is not None and self._restart_at is None and not self._recovering
+
+    @property
+    def stuck(self) -> bool:
+        return self._clock() - self.stepped_at > _STUCK_SECONDS
 
     def step(self) -> int:
         """Take one batch, and return its size."""
@@ -70,6 +77,7 @@ class Worker:
             if batch:
                 self._serve(batch)
             self._observe()
+            self._send_clocks()
             self._checkpoint_oldest()
         except (LogError, StoreError) as fault:
             # Memory may be ahead of what was committed, so none of it is kept.
@@ -86,13 +94,31 @@ class Worker:
         self._member.close()
 
     def _serve(self, batch: dict[Partition, list[Message]]) -> None:
-        entries = prepare(self._store, batch)
-        outcomes = {partition: partition.engine.process(entries[partition]) for partition in batch}
-        for partition, outcome in outcomes.items():
-            self._send(partition.number, outcome)
-        self._commit({partition.number: batch[partition][-1][0] + 1 for partition in batch})
-        for partition, outcome in outcomes.items():
-            self._metrics.committed(outcome, batch[partition], self._clock())
+        timing = self._metrics.timing
+        with timing("read"):
+            entries = prepare(self._store, batch)
+        with timing("decide"):
+            outcomes = {part: part.engine.process(entries[part]) for part in batch}
+        with timing("send"):
+            for partition, outcome in outcomes.items():
+                self._send(partition.number, outcome)
+        with timing("commit"):
+            self._commit({partition.number: batch[partition][-1][0] + 1 for partition in batch})
+        with timing("metrics"):
+            for partition, outcome in outcomes.items():
+                self._committed(partition, outcome, batch[partition])
+
+    def _committed(self, partition: Partition, outcome: Outcome, messages: list[Message]) -> None:
+        self._metrics.committed(outcome, messages, self._clock())
+        for reject in outcome.rejects:
+            if reject.cause == "bundle_unusable":
+                self._keeps_bundle(partition, reject.detail)
+
+    def _keeps_bundle(self, partition: Partition, why: str) -> None:
+        partition.unusable_after = list(partition.book.activations)
+        logger.error(
+            "partition %d keeps bundle %s: %s", partition.number, partition.engine.bundle.id, why
+        )
 
     def _send(self, number: int, outcome: Outcome) -> None:
         if outcome.decisions:
@@ -108,7 +134,10 @@ class Worker:
             if topic != "events":
                 self.serving[number].offsets[topic] = offset
         for number, offset in offsets.items():
-            self.serving[number].offsets["events"] = offset
+            partition = self.serving[number]
+            partition.offsets["events"] = offset
+            if partition.unsaved and not partition.unsaved_since:
+                partition.unsaved_since = self._clock()
 
     def _observe(self) -> None:
         """Once a second: check the store, report, and step over a quiet partition's markers."""
@@ -122,7 +151,22 @@ class Worker:
         passed = {n: at for n, (at, _) in known.items() if at > self.serving[n].offsets["events"]}
         if passed:
             self._commit(passed)
-        self._metrics.lag({number: max(0, end - at) for number, (at, end) in known.items()})
+        lags = {number: max(0, end - at) for number, (at, end) in known.items()}
+        self._metrics.observe(self.serving.values(), lags, self._clock())
+
+    def _send_clocks(self) -> None:
+        """A deadline takes effect as an event, so that it has one place among the others."""
+        now = self._clock()
+        if now - self._clocks_at < self._tuning.checkpoint_seconds:
+            return
+        self._clocks_at = now
+        due = {
+            n: clocks for n, partition in self.serving.items() if (clocks := partition.clocks(now))
+        }
+        for number, clocks in due.items():
+            self._member.send("events", number, [(c.account_id, encode_event(c)) for c in clocks])
+        if due:
+            self._commit({number: self.serving[number].offsets["events"] for number in due})
 
     def _checkpoint_oldest(self) -> None:
         """One partition a step, so that no event waits behind all of them."""
@@ -138,8 +182,9 @@ class Worker:
         ]
         if due:
             oldest = min(due, key=lambda partition: partition.saved_at)
-            oldest.save(self._store, share)
             oldest.saved_at = now
+            with self._metrics.timing("checkpoint"):
+                oldest.save(self._store, share)
 
     def _cache_share(self) -> int:
         return self._tuning.cache_accounts // len(self._assignment or [0])
@@ -151,7 +196,8 @@ class Worker:
                 busy |= next(recovery)
             except StopIteration as finished:
                 partition: Partition = finished.value
-                partition.engine.resume()
+                for why in partition.engine.resume():
+                    self._keeps_bundle(partition, why)
                 del self._recovering[number]
                 self.serving[number] = partition
                 self._member.follow({n: p.offsets["events"] for n, p in self.serving.items()})
@@ -177,7 +223,7 @@ class Worker:
         for recovery in self._recovering.values():
             recovery.close()
         self.serving, self._recovering = {}, {}
-        self._metrics.lag({})
+        self._metrics.observe([], {}, self._clock())
 
     def assigned(self, partitions: Sequence[int]) -> None:
         logger.info("assigned partitions %s", list(partitions))

@@ -66,6 +66,7 @@ class KafkaLog:
     def __init__(self, connection: Connection) -> None:
         self.connection = connection
         self.partitions = 0  # until `open`
+        self.shadow = connection.live != connection
         self._last_error: KafkaError | None = None
         self._unanswered_since: float | None = None
         self._admin.poll(0)  # making the client now shows at once if its settings are wrong
@@ -123,10 +124,14 @@ class KafkaLog:
             except KafkaException as error:
                 if error.args[0].code() not in _NOT_YET:
                     raise
+                # It keeps asking for a group that it may not see, and says so only when polled.
+                while (said := self._stable_offsets.poll(0)) is not None:
+                    if (cause := said.error()) and cause.code() not in _NOT_YET:
+                        raise failure(cause, "reading the group's offset") from None
                 # The client retries an unstable offset by itself, so this looks like silence.
                 self._unanswered_since = self._unanswered_since or time.monotonic()
                 if time.monotonic() - self._unanswered_since > TIMEOUT_SECONDS:
-                    self._drop_clients()
+                    self.close()
                 return "pending"
         self._unanswered_since = None
         if found.error:
@@ -145,10 +150,11 @@ class KafkaLog:
             with attempting(doing):
                 yield
         except LogError:
-            self._drop_clients()
+            self.close()
             raise
 
-    def _drop_clients(self) -> None:
+    def close(self) -> None:
+        """Let the clients go. The next question makes new ones."""
         self._unanswered_since = None
         for client in ("_admin", "_stable_offsets", "_last_offsets"):
             vars(self).pop(client, None)
@@ -188,7 +194,7 @@ class KafkaLog:
             except KafkaException as error:
                 self._admin.poll(0)
                 cause = (self._last_error or error.args[0]).str()
-                self._drop_clients()
+                self.close()
                 raise LogError(f"cannot reach Kafka at {self.connection.kafka}: {cause}") from None
             if found.partitions:
                 counts[topic] = len(found.partitions)
