@@ -10,17 +10,16 @@ from paynopay_engine.terminal import note
 QUIX = "quixstreams==3.28.1"
 _CHECKOUT = Path(__file__).parents[2]
 # What the core needs, in the versions that paynopay itself is running on.
-_SHARED = ("cel-expr-python", "hiredis", "holidays", "iso4217", "msgspec", "numba", "numpy")
-_SHARED_TOO = ("onnxruntime", "orjson", "redis", "rich")
+_SHARED = "cel-expr-python hiredis holidays iso4217 msgspec numba numpy onnxruntime orjson redis"
 
 
 def peer_python(folder: Path) -> Path:
     note(f"Installing {QUIX}")
     (uv,) = sorted(Path(sys.prefix).glob("uv-*/bin/uv"))[-1:]  # the one that ./run fetched
     python = folder / "bin" / "python"
-    pins = [f"{name}=={version(name)}" for name in (*_SHARED, *_SHARED_TOO)]
-    install = [uv, "pip", "install", "--quiet", "--compile-bytecode", "--python", python]
+    pins = [f"{name}=={version(name)}" for name in _SHARED.split()]
+    install: list[str | Path] = [uv, "pip", "install", "--quiet", "--compile-bytecode", "--python", python]
     subprocess.run([uv, "venv", "--quiet", "--python", sys.executable, folder], check=True)
-    subprocess.run([*install, QUIX, *pins], check=True)
+    subprocess.run([*install, QUIX, "rich", *pins], check=True)
     subprocess.run([*install, "--no-deps", "--editable", _CHECKOUT], check=True)
     return python

@@ -78,7 +78,7 @@ class Worker:
                 self._serve(batch)
             self._observe()
             self._send_clocks()
-            self._checkpoint_oldest()
+            self._checkpoint()
         except (LogError, StoreError) as fault:
             # Memory may be ahead of what was committed, so none of it is kept.
             logger.warning("%s; recovering", fault)
@@ -168,23 +168,20 @@ class Worker:
         if due:
             self._commit({number: self.serving[number].offsets["events"] for number in due})
 
-    def _checkpoint_oldest(self) -> None:
-        """One partition a step, so that no event waits behind all of them."""
-        now, share = self._clock(), self._cache_share()
+    def _checkpoint(self) -> None:
+        """One partition a step, so that no event waits behind all of them; more if any is late."""
+        now, share, seconds = self._clock(), self._cache_share(), self._tuning.checkpoint_seconds
         due = [
             partition
             for partition in self.serving.values()
             if partition.unsaved
-            and (
-                now - partition.saved_at >= self._tuning.checkpoint_seconds
-                or len(partition.book.changed) > share
-            )
+            and (now - partition.saved_at >= seconds or len(partition.book.changed) > share)
         ]
-        if due:
-            oldest = min(due, key=lambda partition: partition.saved_at)
-            oldest.saved_at = now
-            with self._metrics.timing("checkpoint"):
-                oldest.save(self._store, share)
+        for turn, partition in enumerate(sorted(due, key=lambda partition: partition.saved_at)):
+            if not turn or now - (partition.unsaved_since or now) >= 1.5 * seconds:
+                partition.saved_at = now
+                with self._metrics.timing("checkpoint"):
+                    partition.save(self._store, share)
 
     def _cache_share(self) -> int:
         return self._tuning.cache_accounts // len(self._assignment or [0])
