@@ -1,0 +1,1 @@
+"""The steps that any recipe can name without a package."""
