@@ -26,7 +26,9 @@ class Tree:
 
 
 def trees_of(estimator: Any) -> list[Tree]:
-    """The trees of a fitted tree, forest or histogram boosting; none for any other model."""
+    """The trees of a fitted tree, forest or boosting; none for any other model."""
+    if hasattr(estimator, "unfolded_trees"):
+        return list(estimator.unfolded_trees)
     if hasattr(estimator, "_predictors"):
         return [_boosted_tree(stage.nodes) for (stage,) in estimator._predictors]
     members = getattr(estimator, "estimators_", [estimator])
@@ -42,10 +44,15 @@ def voting_graph(estimator: Any) -> bytes:
 
 
 def boosting_graph(estimator: Any) -> bytes:
+    baseline = estimator._baseline_prediction.item()
+    return additive_graph(trees_of(estimator), baseline, estimator.n_features_in_)
+
+
+def additive_graph(trees: Sequence[Tree], baseline: float, width: int) -> bytes:
     """The sigmoid of the baseline plus the trees' steps."""
-    graph = GraphBuilder(estimator.n_features_in_)
-    baseline = graph.constant(estimator._baseline_prediction.item())
-    logit = graph.apply("Add", _sum_of_leaves(graph, trees_of(estimator)), baseline)
+    graph = GraphBuilder(width)
+    start = graph.constant(baseline)
+    logit = graph.apply("Add", _sum_of_leaves(graph, trees), start)
     return graph.finish(graph.apply("Sigmoid", logit))
 
 
