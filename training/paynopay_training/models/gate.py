@@ -8,7 +8,7 @@ import numpy as np
 
 from paynopay_contracts.errors import PaynopayError
 from paynopay_engine.scoring import Graph
-from paynopay_training.models.arrays import Matrix
+from paynopay_training.models.arrays import Matrix, Vector
 from paynopay_training.models.trees import Tree, trees_of
 
 TOLERANCE = 1e-5
@@ -35,17 +35,21 @@ class Probe:
 def check_export(estimator: Any, graph: bytes, held_out: Matrix) -> list[Probe]:
     """Compare the graph with the estimator on ordinary and awkward rows, or raise ExportError."""
     score = Graph(graph).run
-    passed = []
-    for kind, rows in _probes(estimator, held_out):
-        scores = score(rows)
-        error = float(np.abs(scores - estimator.predict_proba(rows)[:, 1]).max())
-        if not error <= TOLERANCE:  # NaN fails too
-            raise _refusal(f"is off by {error:.2g} on {kind} inputs; the limit is {TOLERANCE:g}")
-        if scores.min() < 0 or scores.max() > 1:
-            raise _refusal(f"scores outside 0 to 1 on {kind} inputs")
-        # A forest adds up its threads' votes in any order, which stirs the last digits.
-        passed.append(Probe(kind, len(rows), round(error, 9)))
-    return passed
+    return [
+        check_scores(kind, score(rows), estimator.predict_proba(rows)[:, 1])
+        for kind, rows in _probes(estimator, held_out)
+    ]
+
+
+def check_scores(kind: str, scores: Vector, expected: Vector) -> Probe:
+    """Compare a graph's scores with the estimator's on one kind of input, or raise ExportError."""
+    error = float(np.abs(scores - expected).max())
+    if not error <= TOLERANCE:  # NaN fails too
+        raise _refusal(f"is off by {error:.2g} on {kind} inputs; the limit is {TOLERANCE:g}")
+    if scores.min() < 0 or scores.max() > 1:
+        raise _refusal(f"scores outside 0 to 1 on {kind} inputs")
+    # A forest adds up its threads' votes in any order, which stirs the last digits.
+    return Probe(kind, len(scores), round(error, 9))
 
 
 def _refusal(finding: str) -> ExportError:

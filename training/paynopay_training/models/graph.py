@@ -19,18 +19,18 @@ _OPSETS = {"": 17, ML_DOMAIN: 3}
 class GraphBuilder:
     """Each method returns the name of the value that it adds."""
 
-    def __init__(self, width: int) -> None:
-        self._width = width
+    def __init__(self, width: int, prefix: str = "") -> None:
+        self._width, self._prefix = width, prefix
         self._nodes: list[onnx.NodeProto] = []
         self._constants: list[TensorProto] = []
 
     def constant(self, values: ArrayLike, dtype: DTypeLike = np.float64) -> str:
-        name = f"constant_{len(self._constants)}"
+        name = f"{self._prefix}constant_{len(self._constants)}"
         self._constants.append(numpy_helper.from_array(np.asarray(values, dtype), name))
         return name
 
     def apply(self, operator: str, *inputs: str, **attributes: Any) -> str:
-        name = f"{operator}_{len(self._nodes)}"
+        name = f"{self._prefix}{operator}_{len(self._nodes)}"
         self._nodes.append(helper.make_node(operator, inputs, [name], **attributes))
         return name
 
@@ -39,6 +39,21 @@ class GraphBuilder:
 
     def clip(self, value: str, low: float, high: float) -> str:
         return self.apply("Clip", value, self.constant(low), self.constant(high))
+
+    def feed(self, value: str, model: bytes, inputs: list[onnx.ValueInfoProto]) -> bytes:
+        """The finished graph `model`, fed with `value`, which this one makes from `inputs`."""
+        whole = onnx.load_from_string(model)
+        own = [*self._nodes, helper.make_node("Identity", [value], [MODEL_INPUT])]
+        graph = helper.make_graph(
+            [*own, *whole.graph.node],
+            "paynopay",
+            inputs,
+            whole.graph.output,
+            [*self._constants, *whole.graph.initializer],
+        )
+        whole.graph.CopyFrom(graph)
+        onnx.checker.check_model(whole)
+        return bytes(whole.SerializeToString())
 
     def finish(self, score: str) -> bytes:
         """The ONNX file whose output is `score`, a double of shape [rows, 1]."""

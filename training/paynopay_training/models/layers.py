@@ -17,8 +17,9 @@ _ACTIVATIONS = {"identity": "Identity", "logistic": "Sigmoid", "relu": "Relu", "
 
 
 def network_graph(pipeline: Pipeline) -> bytes:
-    """For a `Squash` followed by an `MLPClassifier`."""
-    squash, network = pipeline
+    """For an `MLPClassifier`, after a `Squash` unless its input is scaled and has no gaps."""
+    network = pipeline[-1]
+    squash = pipeline[0] if len(pipeline) > 1 else None
     hidden = [_ACTIVATIONS[network.activation]] * (len(network.coefs_) - 1)
     layers = zip(network.coefs_, network.intercepts_, [*hidden, "Sigmoid"], strict=True)
     return _layered_graph(squash, list(layers))
@@ -30,9 +31,9 @@ def regression_graph(pipeline: Pipeline) -> bytes:
     return _layered_graph(squash, [(regression.coef_.T, regression.intercept_, "Sigmoid")])
 
 
-def _layered_graph(squash: Squash, layers: Sequence[tuple[Vector, Vector, str]]) -> bytes:
-    graph = GraphBuilder(squash.n_features_in_)
-    signal = squash.write(graph, MODEL_INPUT)
+def _layered_graph(squash: Squash | None, layers: Sequence[tuple[Vector, Vector, str]]) -> bytes:
+    graph = GraphBuilder(squash.n_features_in_ if squash else len(layers[0][0]))
+    signal = squash.write(graph, MODEL_INPUT) if squash else graph.double(MODEL_INPUT)
     for weights, biases, activation in layers:
         product = graph.apply("MatMul", signal, graph.constant(weights))
         signal = graph.apply(activation, graph.apply("Add", product, graph.constant(biases)))

@@ -3,7 +3,7 @@
 import io
 import re
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import matplotlib.style
@@ -83,6 +83,26 @@ def calibration_chart(bands: Sequence[Band], *, predicted: str, observed: str) -
         axes.legend(loc="lower right")
 
     return chart("Calibration", draw)
+
+
+def share_chart(
+    title: str, curves: Mapping[str, tuple[Vector, Vector]], *, across: str, up: str
+) -> Markup:
+    """Up to three curves of one share against another, beside the diagonal of chance."""
+
+    def draw(axes: Axes) -> None:
+        _unit_square(axes, across, up, diagonal="Chance")
+        plot_curves(axes, curves)
+        axes.legend(loc="lower right")
+
+    return chart(title, draw)
+
+
+def plot_curves(axes: Axes, curves: Mapping[str, tuple[Vector, Vector]]) -> None:
+    """The first is the subject, and the others are there to compare it with."""
+    looks = ((ACCENT, 2.2, 4), (SECOND, 1.2, 3), (MUTED, 1.2, 3))
+    for (label, curve), (color, width, layer) in zip(curves.items(), looks, strict=False):
+        axes.plot(*thinned(*curve), color=color, linewidth=width, zorder=layer, label=label)
 
 
 def _unit_square(axes: Axes, across: str, up: str, *, diagonal: str) -> None:

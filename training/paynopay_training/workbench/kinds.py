@@ -3,7 +3,7 @@
 from abc import abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import polars as pl
 from pydantic import BaseModel, ConfigDict
@@ -87,6 +87,8 @@ class Model(Step):
 
 
 class Section(Step):
+    explains: ClassVar[type[Model]] = Model  # the recipe's model must be one of these
+
     @abstractmethod
     def report(self, run: "Run") -> Sequence[Finding]:
         """Runs once the model is final, so it may look at the test rows."""

@@ -9,7 +9,7 @@ from importlib.resources import files
 from pathlib import Path
 from typing import Any, Literal, TypeVar
 
-from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from paynopay_contracts.errors import PaynopayError, did_you_mean
 from paynopay_training.workbench import kinds
@@ -25,7 +25,7 @@ class _Outline(BaseModel):
 
     format_version: Literal[1]
     title: str
-    attribute: str = "account_score"
+    attribute: str = Field(default="account_score", pattern=r"^[A-Za-z_]\w{0,99}$")
     label: dict[str, Any] | None = None
     split: dict[str, Any] = {"step": "holdout"}
     select: list[dict[str, Any]] = []
@@ -69,7 +69,7 @@ def load_recipe(name: str) -> Recipe:
 
 def _parse(name: str, source: str) -> Recipe:
     outline = _validated(_Outline, tomllib.loads(source), "")
-    return Recipe(
+    recipe = Recipe(
         name=name,
         source=source,
         title=outline.title,
@@ -81,6 +81,13 @@ def _parse(name: str, source: str) -> Recipe:
         model=_step(kinds.Model, outline.model, "model"),
         sections=_steps(kinds.Section, outline.section, "section"),
     )
+    for section, table in zip(recipe.sections, outline.section, strict=True):
+        if not isinstance(recipe.model, section.explains):
+            raise PaynopayError(
+                f"the section {table['step']} does not suit the model {outline.model['step']}:"
+                " remove the section"
+            )
+    return recipe
 
 
 def _steps(kind: type, tables: list[dict[str, Any]], place: str) -> list[Any]:

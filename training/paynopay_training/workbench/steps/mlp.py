@@ -1,0 +1,100 @@
+"""A network with one hidden layer of tanh units, whose size may be chosen on validation rows."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.ticker import MaxNLocator
+from pydantic import Field, PositiveInt
+
+from paynopay_training.models.arrays import Flags, Matrix, Vector
+from paynopay_training.models.layers import network_graph
+from paynopay_training.models.measures import auc
+from paynopay_training.models.network import Network, fit_network
+from paynopay_training.reports.charts import ACCENT, SECOND, chart
+from paynopay_training.workbench.findings import Finding, Pair, Table
+from paynopay_training.workbench.kinds import Encoded, Fitted, Model
+
+
+class Mlp(Model):
+    """Raw numbers are squashed inside the network; scaled ones go in as they are."""
+
+    hidden: list[PositiveInt] = Field(default=[40], min_length=1)  # the sizes to try
+    tolerance: float = Field(default=0.001, ge=0)  # of log loss, within which the smaller wins
+    penalty: float = Field(default=0.1, ge=0)
+    learning_rate: float = Field(default=0.003, gt=0, le=1)
+    most_rounds: PositiveInt = 200
+    patience: PositiveInt = 12
+
+    def fit(self, training: Encoded, validation: Encoded) -> Fitted:
+        networks = {
+            units: self.network(units, (training.matrix, training.outcomes), validation)
+            for units in sorted(set(self.hidden))
+        }
+        losses = {units: min(network.losses) for units, network in networks.items()}
+        good_enough = min(losses.values()) + self.tolerance
+        chosen = min(units for units, loss in losses.items() if loss <= good_enough)
+        return Fitted(
+            networks[chosen],
+            network_graph(networks[chosen].pipeline),
+            f"A network of {chosen} tanh units",
+            [self._finding(networks, chosen, validation)],
+        )
+
+    def network(
+        self,
+        units: int,
+        training: tuple[Matrix, Flags],
+        validation: Encoded,
+        weights: Vector | None = None,
+    ) -> Network:
+        return fit_network(
+            training,
+            (validation.matrix, validation.outcomes),
+            layers=(units,),
+            squash=not validation.encoder.bounded,
+            penalty=self.penalty,
+            learning_rate=self.learning_rate,
+            most_rounds=self.most_rounds,
+            patience=self.patience,
+            weights=weights,
+        )
+
+    def _finding(self, networks: dict[int, Network], chosen: int, validation: Encoded) -> Finding:
+        tried = [
+            {
+                "units": units,
+                "best_round": int(np.argmin(network.losses)) + 1,
+                "log_loss": min(network.losses),
+                "auc": auc(validation.outcomes, network.predict_proba(validation.matrix)[:, 1]),
+            }
+            for units, network in networks.items()
+        ]
+        about = (
+            f"Training stops once {self.patience} rounds bring no lower log loss on the validation"
+            " rows, and the best round is kept."
+        )
+        if len(tried) > 1:
+            about += (
+                f" The smallest network within {self.tolerance:g} of the lowest loss is chosen."
+            )
+        table = Table(
+            ("Hidden units", "Best round", "Log loss", "Validation AUC"),
+            [
+                (t["units"], t["best_round"], f"{t['log_loss']:.4f}", f"{t['auc']:.3f}")
+                for t in tried
+            ],
+            chosen=list(networks).index(chosen),
+        )
+        curve = chart("Early stopping", lambda axes: _draw_losses(axes, networks[chosen].losses))
+        title = "Hidden size and early stopping" if len(tried) > 1 else "Early stopping"
+        metrics = {"units": chosen, "tried": tried}
+        return Finding("network", title, [about, Pair(table, curve)], metrics)
+
+
+def _draw_losses(axes: Axes, losses: Sequence[float]) -> None:
+    axes.plot(range(1, len(losses) + 1), losses, color=ACCENT)
+    axes.plot(np.argmin(losses) + 1, min(losses), "o", color=SECOND, label="The round kept")
+    axes.set(xlabel="Round", ylabel="Log loss on validation rows")
+    axes.xaxis.set_major_locator(MaxNLocator(integer=True))
+    axes.legend()
