@@ -1,0 +1,1 @@
+"""Which accounts that are up to date will fall into arrears: the `precollection` recipe."""
