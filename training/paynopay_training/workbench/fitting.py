@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
+import numpy as np
 import polars as pl
 
 from paynopay_contracts.errors import PaynopayError
@@ -18,6 +19,7 @@ from paynopay_training.workbench.steps.columns import Columns
 from paynopay_training.workbench.steps.family import FamilyModel
 
 BASELINES = ("boosting", "logistic")
+_BATCH_ROWS = 2_048
 
 
 @dataclass(frozen=True)
@@ -30,7 +32,10 @@ class Trained:
         return Encoded(self.encoder.encode(sample.features), sample, self.encoder)
 
     def score(self, features: pl.DataFrame) -> Vector:
-        return self.graph.run(self.encoder.encode(features))
+        """In batches: an SVM needs memory for each row times each support vector."""
+        matrix = self.encoder.encode(features)
+        batches = np.split(matrix, range(_BATCH_ROWS, len(matrix), _BATCH_ROWS))
+        return np.concatenate([self.graph.run(batch) for batch in batches])
 
     @cached_property
     def graph(self) -> Graph:

@@ -14,7 +14,7 @@ from paynopay_training.workbench.manifest import Input
 
 Feed = Mapping[str, NDArray[Any]]  # a value to a row, by the name of the graph's input
 
-_BATCH_ROWS = 8_192
+_BATCH_ROWS = 2_048
 
 
 class RawGraph(Graph):
