@@ -64,14 +64,15 @@ def fit_network(
 ) -> Network:
     """With validation rows, keep the round of lowest log loss on them. Without, keep the last.
 
-    A round is one pass over the rows, or several over a small table.
+    A round is one pass over the rows, or several over a small table. The penalty on squared
+    weights is set against the loss of the whole table, so it counts for more on a small one.
     """
     rows, outcomes = training
     front = [Squash().fit(rows)] if squash else []
     layered = MLPClassifier(
         layers,
         activation="tanh",
-        alpha=penalty,
+        alpha=penalty * min(len(rows), BATCH_ROWS) / len(rows),
         batch_size=min(len(rows), BATCH_ROWS),
         learning_rate_init=learning_rate,
         random_state=np.random.RandomState(0),  # a plain seed would shuffle every pass alike

@@ -1,8 +1,11 @@
 """CSV that is safe to open in a spreadsheet."""
 
 import csv
+import io
 from collections.abc import Iterable, Sequence
 from pathlib import Path
+
+from paynopay_engine.outputs import whole_file
 
 _STARTS_A_FORMULA = ("=", "+", "-", "@")
 
@@ -16,8 +19,14 @@ def as_text(value: object) -> object:
     return value
 
 
+def from_text(cell: str) -> str:
+    """Undo `as_text`, for an id that must be matched exactly."""
+    return cell[1:] if cell.startswith("'") and as_text(cell[1:]) == cell else cell
+
+
 def write_csv(path: Path, header: Sequence[str], rows: Iterable[Iterable[object]]) -> None:
-    with path.open("w", encoding="utf-8", newline="") as file:
+    """The file appears whole or not at all."""
+    with whole_file(path) as stream, io.TextIOWrapper(stream, "utf-8", newline="") as file:
         writer = csv.writer(file)
         writer.writerow(map(as_text, header))
         writer.writerows(map(as_text, row) for row in rows)

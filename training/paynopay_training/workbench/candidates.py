@@ -13,7 +13,7 @@ from paynopay_training.workbench.target import LOOKS_AHEAD, days_of, require_col
 
 SNAPSHOT_ID, SNAPSHOT_TIME = "account_id", "as_of"
 
-_USUAL_IDS = (SNAPSHOT_ID, "customer_id", "client_id", "id")
+USUAL_IDS = (SNAPSHOT_ID, "customer_id", "client_id", "id")
 _NAMED_AS_ID = re.compile(r"(?i:(^|[\W_])(id|no|number|key|index|row)$)|[a-z]I[Dd]$")
 _LEAST_ROWS_TO_JUDGE = 20
 
@@ -22,7 +22,7 @@ LeftOut = dict[str, str]  # why each column is no feature
 
 def usual_id(columns: list[str]) -> str | None:
     by_lower = {name.lower(): name for name in columns}
-    return next((by_lower[name] for name in _USUAL_IDS if name in by_lower), None)
+    return next((by_lower[name] for name in USUAL_IDS if name in by_lower), None)
 
 
 def settle_roles(table: pl.DataFrame, roles: Roles) -> Roles:

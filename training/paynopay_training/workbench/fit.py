@@ -12,7 +12,7 @@ import numpy as np
 import orjson
 import polars as pl
 
-from paynopay_engine.core.calendar import date_of
+from paynopay_engine.core.calendar import date_of, days_of_month
 from paynopay_engine.outputs import whole_folder
 from paynopay_engine.terminal import escaped, note
 from paynopay_training.reports.page import REPORT_FILE, render_page
@@ -131,7 +131,10 @@ def _matured_on(run: Run, horizon_days: int | None) -> date:
     """Where the table cannot tell, all that is sure is that the outcomes are known by today."""
     if run.parts.validation.days is None or horizon_days is None:
         return run.roles.labels_known_on or datetime.now(UTC).date()
-    by_table = date_of(int(np.max(run.parts.validation.days)) + horizon_days)
+    last_day = int(np.max(run.parts.validation.days))
+    by_table = date_of(last_day + horizon_days)
+    if date_of(last_day + 1).day == 1:  # a label made from monthly rows runs to a month's end
+        by_table = date_of(days_of_month(by_table)[-1])
     return max(by_table, run.roles.labels_known_on or by_table)
 
 

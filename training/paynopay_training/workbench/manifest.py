@@ -6,6 +6,7 @@ from typing import Literal
 from pydantic import BaseModel, ConfigDict
 
 MANIFEST_FILE, MODEL_FILE = "account-model.json", "model.onnx"
+ATTRIBUTE_NAME = r"^[A-Za-z_][A-Za-z0-9_]{0,99}$"  # one that a rule can read
 
 
 class _Part(BaseModel):

@@ -13,6 +13,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from paynopay_contracts.errors import PaynopayError, did_you_mean
 from paynopay_training.workbench import kinds
+from paynopay_training.workbench.manifest import ATTRIBUTE_NAME
 
 _PACKAGE = "paynopay_training.workbench"
 _STEP_NAME = re.compile(r"([a-z][a-z0-9_-]*\.)?[a-z][a-z0-9_-]*")
@@ -25,7 +26,7 @@ class _Outline(BaseModel):
 
     format_version: Literal[1]
     title: str
-    attribute: str = Field(default="account_score", pattern=r"^[A-Za-z_]\w{0,99}$")
+    attribute: str = Field(default="account_score", pattern=ATTRIBUTE_NAME)
     label: dict[str, Any] | None = None
     split: dict[str, Any] = {"step": "holdout"}
     select: list[dict[str, Any]] = []

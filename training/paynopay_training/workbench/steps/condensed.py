@@ -52,8 +52,8 @@ class Condensed(Section):
             metrics[name] = {"rows": count, "validation_auc": areas[0], "test_auc": areas[1]}
             lines.append((name.capitalize(), f"{count:,}", *(f"{area:.3f}" for area in areas)))
         about = (
-            f"Each outcome's training rows are clustered on their hidden activations. The tightest"
-            f" {self.tight:.0%} of clusters are replaced by their means, weighted by their size, and"
+            "Each outcome's training rows are clustered on their hidden activations. The tightest"
+            f" {self.tight:.0%} of clusters are replaced by their means, weighted by size, and"
             f" the network is fitted again. The set is in {_FILE}, as the model's encoded inputs."
         )
         sheet = Sheet(

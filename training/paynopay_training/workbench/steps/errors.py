@@ -12,7 +12,7 @@ from paynopay_training.workbench.kinds import Section
 
 
 class Errors(Section):
-    thresholds: list[Annotated[float, Field(gt=0, lt=1)]] = [0.4, 0.5, 0.6]
+    thresholds: list[Annotated[float, Field(gt=0, lt=1)]] = Field(default=[0.4, 0.5, 0.6])
 
     def report(self, run: Run) -> Sequence[Finding]:
         test = run.parts.test

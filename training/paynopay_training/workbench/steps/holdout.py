@@ -78,6 +78,6 @@ def checked(parts: Parts) -> Parts:
         if min(positives, len(part) - positives) < _LEAST_OF_EACH:
             raise PaynopayError(
                 f"the {name} rows hold {positives:,} positive and {len(part) - positives:,}"
-                f" negative outcomes, and need at least {_LEAST_OF_EACH} of each: use a larger table"
+                f" negative outcomes, and need at least {_LEAST_OF_EACH} of each: use more rows"
             )
     return parts

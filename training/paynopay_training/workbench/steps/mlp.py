@@ -21,7 +21,7 @@ class Mlp(Model):
 
     hidden: list[PositiveInt] = Field(default=[40], min_length=1)  # the sizes to try
     tolerance: float = Field(default=0.001, ge=0)  # of log loss, within which the smaller wins
-    penalty: float = Field(default=0.1, ge=0)
+    penalty: float = Field(default=5.0, ge=0)
     learning_rate: float = Field(default=0.003, gt=0, le=1)
     most_rounds: PositiveInt = 200
     patience: PositiveInt = 12

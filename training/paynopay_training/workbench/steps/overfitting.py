@@ -29,8 +29,12 @@ class Attempt:
 
 
 class Overfitting(Section):
-    shares: list[Annotated[float, Field(gt=0, le=1)]] = [0.01, 0.1, 0.6]  # of all rows
-    networks: list[Annotated[list[PositiveInt], Field(min_length=1)]] = [[8], [50], [200, 200]]
+    """`shares` are of all rows, and are drawn from the training rows."""
+
+    shares: list[Annotated[float, Field(gt=0, le=1)]] = Field(default=[0.01, 0.1, 0.6])
+    networks: list[Annotated[list[PositiveInt], Field(min_length=1)]] = Field(
+        default=[[8], [50], [200, 200]]
+    )
     updates: PositiveInt = 2_500  # of the weights, at most
     most_passes: PositiveInt = 200
 

@@ -49,7 +49,7 @@ class VariableSets(Section):
             shares = f"{cut.missed_share:.1%}", f"{cut.false_alarm_share:.1%}"
             rows.append((title, len(columns), *(f"{one:.3f}" for one in areas.values()), *shares))
         blocks = (
-            "The network, fitted on each set. Errors are on the test rows, at a threshold of 0.5. To"
+            "The network on each set. Errors are on the test rows, at a threshold of 0.5. To"
             " adopt a set, judge it by validation AUC and add its step to the recipe's selections.",
             Table(("Set", "Columns", "Validation AUC", "Test AUC", "Missed", "False alarms"), rows),
             f"The heaviest, in order: {', '.join(weighty)}.",
