@@ -22,7 +22,6 @@ class Prospects(Section):
         named = [name for name in (run.roles.id, run.roles.time) if name is not None]
         cells = [each.tolist() for each in columns]
         cells += [as_words(run.table[name]).gather(ranked).to_list() for name in named]
-        # Written even when empty, so that an earlier run's list cannot pass for this one's.
         sheet = Sheet(["rank", "row", "score", *named], list(zip(*cells, strict=True)))
         blocks: list[Block] = [
             f"Every row has a value of {run.roles.target}, so there is no one else to rank. Add the"
@@ -46,4 +45,5 @@ class Prospects(Section):
                 Table(["Contact", "Rows", "Lowest score", "Expected to say yes", "Share"], rows),
             ]
         metrics = {"rows": len(ranked), "expected_positives": float(chances.sum())}
-        return [Finding("prospects", "Everyone else, ranked", blocks, metrics, {_FILE: sheet})]
+        sheets = {_FILE: sheet} if len(ranked) else {}
+        return [Finding("prospects", "Everyone else, ranked", blocks, metrics, sheets)]

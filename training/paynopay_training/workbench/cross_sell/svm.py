@@ -32,9 +32,9 @@ class SupportVectors(Model):
     degrees: list[Annotated[int, Field(ge=1, le=10)]] = Field(default=list(range(1, 11)))
     gammas: list[PositiveFloat] = Field(default=[0.03, 0.1, 0.3, 1])  # ÷ the inputs' variance
     costs: list[PositiveFloat] = Field(default=[10, 30, 100], min_length=1)
-    grid_rows: int = Field(default=2_000, ge=4)
+    grid_rows: int = Field(default=1_500, ge=4)
     most_rows: int = Field(default=6_000, ge=4)
-    iterations_per_row: int = Field(default=20, ge=1)
+    iterations_per_row: int = Field(default=15, ge=1)
 
     @model_validator(mode="after")
     def _has_a_kernel(self) -> Self:

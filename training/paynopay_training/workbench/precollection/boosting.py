@@ -17,7 +17,7 @@ from paynopay_training.workbench.precollection.rows import Rows, gini
 Hyperparameters = Mapping[str, float]
 
 DEFAULTS: Hyperparameters = {
-    "learning_rate": 0.06,
+    "learning_rate": 0.08,
     "depth": 5,
     "l2_leaf_reg": 10,
     "random_strength": 1,
@@ -35,6 +35,7 @@ _FIXED = {
     "random_seed": 0,
     "thread_count": 1,
 }
+_LOWEST = -1e38  # CatBoost parts gaps from values at float32's very end, which cannot be rounded
 _PATIENCE = 0.1  # of the most trees allowed
 
 
@@ -88,12 +89,13 @@ def _unfolded(tree: dict[str, Any], scale: float) -> Tree:
     """One split to a level, the last at the root: its answer is the top bit of a leaf's number."""
     splits = (tree["splits"] or [])[::-1]
     widths = 2 ** np.arange(len(splits) + 1)
+    borders = np.array([*(each["border"] for each in splits), 0], np.float32).clip(_LOWEST)
     nodes = np.arange(widths.sum())
     is_leaf = nodes >= len(nodes) - widths[-1]
     return Tree(
         is_leaf=is_leaf,
         feature=np.repeat([*(each["float_feature_index"] for each in splits), 0], widths),
-        threshold=np.repeat([*(float(np.float32(each["border"])) for each in splits), 0], widths),
+        threshold=np.repeat(borders.astype(np.float64), widths),
         unknown_goes_left=np.ones(len(nodes), bool),
         left=np.where(is_leaf, -1, 2 * nodes + 1),
         right=np.where(is_leaf, -1, 2 * nodes + 2),

@@ -19,9 +19,9 @@ class CatBoostModel(Model):
     random_trials: int = Field(default=30, ge=5)
     searched: int = Field(default=3, ge=1)  # how many hyperparameters Optuna is given
     trials: int = Field(default=60, ge=1)
-    trial_rows: int = Field(default=10_000, ge=100)
-    trial_trees: int = Field(default=150, ge=1)
-    most_trees: int = Field(default=600, ge=1)
+    trial_rows: int = Field(default=8_000, ge=100)
+    trial_trees: int = Field(default=100, ge=1)
+    most_trees: int = Field(default=400, ge=1)
 
     def fit(self, training: Encoded, validation: Encoded) -> Fitted:
         train, check = (Rows(part.matrix, part.outcomes) for part in (training, validation))

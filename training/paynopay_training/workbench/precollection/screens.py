@@ -49,11 +49,10 @@ def permutation_importance(train: Rows, check: Rows, shuffles: int) -> Vector:
     model = boost(train, _QUICK, _QUICK_TREES)
     whole, losses = gini_of(model, check), np.zeros(check.matrix.shape[1])
     for column in np.flatnonzero(model.feature_importances_ > 0):
-        values = check.matrix[:, column].copy()
         for _ in range(shuffles):
-            check.matrix[:, column] = random.permutation(values)
-            losses[column] += (whole - gini_of(model, check)) / shuffles
-        check.matrix[:, column] = values
+            shuffled = check.matrix.copy()  # CatBoost locks any array that it is given
+            shuffled[:, column] = random.permutation(shuffled[:, column])
+            losses[column] += (whole - gini_of(model, Rows(shuffled, check.outcomes))) / shuffles
     return losses
 
 

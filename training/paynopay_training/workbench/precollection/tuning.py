@@ -19,8 +19,8 @@ from paynopay_training.workbench.precollection.boosting import (
 from paynopay_training.workbench.precollection.rows import Rows
 
 _SPACE: dict[str, FloatDistribution | IntDistribution] = {
-    "learning_rate": FloatDistribution(0.02, 0.2, log=True),
-    "depth": IntDistribution(3, 7),
+    "learning_rate": FloatDistribution(0.04, 0.25, log=True),
+    "depth": IntDistribution(3, 6),
     "l2_leaf_reg": FloatDistribution(1, 100, log=True),
     "random_strength": FloatDistribution(0.1, 10, log=True),
     "subsample": FloatDistribution(0.4, 1),
