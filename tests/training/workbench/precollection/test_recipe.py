@@ -38,17 +38,28 @@ def test_the_model_finds_the_planted_risk_and_passes_the_gate(metrics):
 
 def test_no_library_leaves_a_file_behind(folder):
     assert [path.name for path in folder.parent.iterdir()] == ["model"]
-    assert {path.suffix for path in folder.iterdir()} == {".csv", ".html", ".json", ".onnx", ".toml"}
+    assert {path.suffix for path in folder.iterdir()} == {
+        ".csv",
+        ".html",
+        ".json",
+        ".onnx",
+        ".toml",
+    }
 
 
 def test_optuna_varies_only_the_hyperparameters_that_mattered(metrics):
     tuning = metrics["tuning"]
     untuned = tuning["untuned"]["settings"]
     varied = {
-        name for trial in tuning["guided"] for name in untuned if trial["settings"][name] != untuned[name]
+        name
+        for trial in tuning["guided"]
+        for name in untuned
+        if trial["settings"][name] != untuned[name]
     }
     assert varied == set(tuning["searched"]) == set(list(tuning["importance"])[:3])
-    assert tuning["best"]["gini"] >= max(each["gini"] for each in [tuning["untuned"], *tuning["guided"]])
+    assert tuning["best"]["gini"] >= max(
+        each["gini"] for each in [tuning["untuned"], *tuning["guided"]]
+    )
 
 
 def test_the_explanations_point_the_way_that_the_risk_does(metrics):

@@ -130,7 +130,7 @@ def _curve_chart(name: str, curve: Curve) -> Markup:
             axes.plot(values, scores, "o-", color=ACCENT, markersize=3)
             axes.set(xlabel=label, ylabel="Average score", ylim=(0, 1.1 * max(scores, default=1)))
             axes.yaxis.set_major_formatter(PercentFormatter(1))
-            axes.locator_params(axis="x", nbins=5)
+        axes.locator_params(axis="x", nbins=5)
 
     return chart(f"Partial dependence on {name}", draw)
 
