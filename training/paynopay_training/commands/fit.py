@@ -69,8 +69,7 @@ def fit(
 
     path, dropped = _table_and_dropped(words, drop or [])
     steps = load_recipe(recipe)
-    as_text = [*([id_] if id_ else USUAL_IDS), *dropped]
-    table = read_frame(path, table_layout(layout), text_columns=as_text)
+    table = read_frame(path, table_layout(layout), text_columns=[id_] if id_ else USUAL_IDS)
     known_on = labels_known.date() if labels_known else None
     roles = Roles(target, positive, id_, time, dropped, horizon, known_on)
     metrics = fit_table(table, roles, steps, output)

@@ -87,7 +87,7 @@ class Model(Step):
 
 
 class Section(Step):
-    explains: ClassVar[type[Model]] = Model  # the recipe's model must be one of these
+    explains: ClassVar[type] = Model  # the recipe's model must be one of these
 
     @abstractmethod
     def report(self, run: "Run") -> Sequence[Finding]:

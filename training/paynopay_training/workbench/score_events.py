@@ -52,9 +52,9 @@ def account_events(
     rows = [row for row in np.argsort(days, kind="stable") if days[row] >= first_day]
     if not rows:
         raise PaynopayError(
-            f"all {len(days):,} rows are dated before {matured_on}, when the model's labels matured,"
-            " so none may become an event. Score later rows; or, if the labels were known earlier,"
-            " fit again with --horizon or --labels-known"
+            f"all {len(days):,} rows are dated before {matured_on}, when the model's labels"
+            " matured, so none may become an event. Score later rows; or, if the labels were known"
+            " earlier, fit again with --horizon or --labels-known"
         )
     events = [
         AccountUpdate(

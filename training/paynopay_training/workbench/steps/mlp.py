@@ -1,6 +1,7 @@
 """A network with one hidden layer of tanh units, whose size may be chosen on validation rows."""
 
 from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -86,13 +87,15 @@ class Mlp(Model):
             ],
             chosen=list(networks).index(chosen),
         )
-        curve = chart("Early stopping", lambda axes: _draw_losses(axes, networks[chosen].losses))
-        title = "Hidden size and early stopping" if len(tried) > 1 else "Early stopping"
-        metrics = {"units": chosen, "tried": tried}
-        return Finding("network", title, [about, Pair(table, curve)], metrics)
+        losses, metrics = networks[chosen].losses, {"units": chosen, "tried": tried}
+        curve = chart("Early stopping", partial(_draw_losses, losses), wide=len(tried) == 1)
+        if len(tried) == 1:
+            return Finding("network", "Early stopping", [about, curve], metrics)
+        blocks = (about, Pair(table, curve))
+        return Finding("network", "Hidden size and early stopping", blocks, metrics)
 
 
-def _draw_losses(axes: Axes, losses: Sequence[float]) -> None:
+def _draw_losses(losses: Sequence[float], axes: Axes) -> None:
     axes.plot(range(1, len(losses) + 1), losses, color=ACCENT)
     axes.plot(np.argmin(losses) + 1, min(losses), "o", color=SECOND, label="The round kept")
     axes.set(xlabel="Round", ylabel="Log loss on validation rows")
