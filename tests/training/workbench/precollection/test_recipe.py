@@ -10,6 +10,7 @@ import polars as pl
 import pytest
 
 from paynopay_training.workbench.fit import fit_table
+from paynopay_training.workbench.fitting import train_recipe
 from paynopay_training.workbench.precollection.watchlist import Watchlist
 from paynopay_training.workbench.samples import Roles
 
@@ -102,3 +103,27 @@ def test_without_the_extra_the_recipe_says_how_to_get_it():
     done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
     assert "cross-sell loads" in done.stdout
     assert "paynopay[workbench]" in done.stderr.splitlines()[-1]
+
+
+def test_monthly_snapshots_are_labelled_and_split_by_time(quick_recipe, tmp_path):
+    random, accounts, months = np.random.default_rng(0), 60, 18
+    strain = random.normal(size=(accounts, months))
+    table = pl.DataFrame(
+        {
+            "account_id": np.repeat(np.arange(accounts), months).astype(str),
+            "as_of": [f"{2023 + month // 12}-{month % 12 + 1:02}" for month in range(months)]
+            * accounts,
+            "strain": strain.ravel(),
+            "arrears_days": 30.0 * (np.roll(strain, 1, axis=1) > 1.3).ravel(),
+        }
+    )
+    metrics = fit_table(table, Roles("arrears"), replace(quick_recipe, sections=[]), tmp_path / "m")
+    assert (metrics["split"]["by"], metrics["split"]["gap_days"]) == ("time", 90)
+    assert sum(metrics["arrears"].values()) == len(table)
+    assert metrics["funnel"]["kept"] == ["strain"]
+
+
+def test_a_tiny_table_without_signal_still_gets_a_model(borrowers, quick_recipe):
+    parts = [replace(borrowers(rows, rows), outcomes=np.arange(rows) < 2) for rows in (12, 6)]
+    scores = train_recipe(quick_recipe, *parts).score(parts[1].features)
+    assert ((scores > 0) & (scores < 1)).all()
