@@ -18,24 +18,23 @@ class Classification(Section):
             name: confusion(part.outcomes, run.scores_of(part), self.threshold)
             for name, part in run.parts.named().items()
         }
-        tables = []
+        rows = []
         for name, cut in cuts.items():
             negative = cut.true_negatives, cut.false_positives
             positive = cut.false_negatives, cut.true_positives
             both = negative[0] + positive[0], negative[1] + positive[1]
-            rows = [
-                (observed, f"{no:,}", f"{yes:,}", f"{1 - wrong:.1%}")
+            rows += [
+                (f"{name.capitalize()}: {observed}", f"{no:,}", f"{yes:,}", f"{1 - wrong:.1%}")
                 for observed, (no, yes), wrong in (
-                    ("Negative", negative, cut.false_alarm_share),
-                    ("Positive", positive, cut.missed_share),
-                    ("All", both, cut.error),
+                    ("negative", negative, cut.false_alarm_share),
+                    ("positive", positive, cut.missed_share),
+                    ("all", both, cut.error),
                 )
             ]
-            heading = f"{name.capitalize()} rows"
-            tables.append(Table((heading, "Called negative", "Called positive", "Right"), rows, 2))
+        table = Table(("Rows", "Called negative", "Called positive", "Right"), rows, len(rows) - 1)
         rate = run.parts.test.outcomes.mean()
         about = (
             f"A row is called positive from a score of {self.threshold:g}. Giving every test row"
             f" the commoner outcome would be right for {max(rate, 1 - rate):.1%}."
         )
-        return [Finding("classification", "Classification tables", [about, *tables], cuts)]
+        return [Finding("classification", "Classification tables", [about, table], cuts)]
