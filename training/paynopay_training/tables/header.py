@@ -1,6 +1,7 @@
 """Which of a table's first rows holds the names of its columns."""
 
 import re
+import unicodedata
 from collections.abc import Sequence
 from statistics import mode
 
@@ -10,11 +11,12 @@ Record = tuple[int, list[str]]
 SAMPLE_ROWS = 200
 GAPS = frozenset({"", "na", "n/a", "#n/a", "?", "null", "nan", "\\n"})
 
-_FIGURE = re.compile(r"[-+−($€£ ]*[.,]?\d[-+\d.,'’/:\sTZeE%)€]*")
+_FIGURE = re.compile(r"[-+−($€£ ]*[.,]?\d[-+\d.,'\u2019/:\sTZeE%)€]*")
 
 
 def plain(name: str) -> str:
     """Names match whatever their case, spaces, hyphens and underscores."""
+    name = unicodedata.normalize("NFC", name)
     return "".join(name.replace("_", " ").replace("-", " ").casefold().split())
 
 

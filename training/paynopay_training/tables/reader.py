@@ -22,6 +22,7 @@ PARQUET = (".parquet", ".pq")
 
 _WORKBOOKS = (".xlsx", ".xlsm")
 _BATCH_ROWS = 50_000
+_PADDING = " \t\r\n\0\u00a0\u200b\u202f\u3000\ufeff"
 
 
 @contextmanager
@@ -34,12 +35,17 @@ def open_table(path: Path, layout: TableLayout, wanted: Sequence[str] = ()) -> I
     with unpacked(path) as file, io.TextIOWrapper(file.stream, layout.encoding, newline="") as text:
         lines, header_line = decoded_lines(path, text, layout.encoding), layout.header_line
         if kind in _WORKBOOKS:
-            records = workbook_records(path, file.stream, layout)
+            records = workbook_records(path, file.stream, layout, wanted)
         elif kind == ".arff":
             records, header_line = arff_records(path, lines), 1
         else:
             records = delimited_records(path, lines, layout, wanted)
         yield Table(path, records, header_line, wanted, file.show_progress)
+
+
+def as_it_looks(cells: pl.Series) -> pl.Series:
+    """Words that look the same are the same, however their accents and spaces were stored."""
+    return cells.str.normalize("NFC").str.replace_all("\u00a0", " ", literal=True)
 
 
 class Table:
@@ -59,9 +65,15 @@ class Table:
         start, named = find_header(sample, wanted) if header_line is None else (0, header_line > 0)
         self._line, header = sample[start]
         body = sample[start + named :]
-        if not named:
-            header = [""] * max(extent(cells) for _, cells in body)
-        self._header = header[: extent(header)] if named else header
+        if not named and header_line is None and self._line > 1:
+            raise PaynopayError(
+                f"{path}, line {self._line}: the rows start here, and no line above names each"
+                " column. Set table.header_line, and table.separator if values were split"
+            )
+        extents = [extent(cells) for _, cells in body] or [0]
+        self._header = (
+            header[: max(extent(header), mode(extents))] if named else [""] * max(extents)
+        )
         self.names = [name.strip() or f"column_{n}" for n, name in enumerate(self._header, 1)]
         # A trailing separator is fine on every row. On one row alone it means a cell was split.
         self._width = max(mode([len(cells) for _, cells in body] or [0]), len(self.names))
@@ -94,7 +106,7 @@ class Table:
         rows = map(itemgetter(*places.values(), -3, -2, -1), self._even_rows())
         while batch := list(islice(rows, _BATCH_ROWS)):
             cells = pl.DataFrame(list(zip(*batch, strict=True)), schema, orient="col")
-            yield cells.with_columns(pl.exclude(LINE, FAULT, ROW).str.strip_chars())
+            yield cells.with_columns(pl.exclude(LINE, FAULT, ROW).str.strip_chars(_PADDING))
             self._show_progress()
 
     def _even_rows(self) -> Iterator[list[object]]:
@@ -115,11 +127,3 @@ class Table:
                     )
                 cells = cells + [""] * (named - len(cells))
             yield [*cells, row, fault, line]
-
-
-def read_table(path: Path, layout: TableLayout, columns: Sequence[str]) -> Iterator[pl.DataFrame]:
-    with open_table(path, layout, columns) as table:
-        for cells in table.batches(columns):
-            for line, fault in cells.select(LINE, FAULT).drop_nulls().head(1).rows():
-                raise PaynopayError(f"{path}, line {line}: {fault}")
-            yield cells
