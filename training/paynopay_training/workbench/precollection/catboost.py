@@ -41,10 +41,14 @@ class CatBoostModel(Model):
 
 
 def _finding(tuning: Tuning) -> Finding:
+    winner = "one of Optuna's" if tuning.best in tuning.guided else "a random one"
+    if tuning.best == tuning.untuned:
+        winner = "the untuned one"
     about = (
         f"{len(tuning.random)} random settings showed which hyperparameters matter, by SHAP on a"
         f" model of their scores. Optuna then had {len(tuning.guided)} trials over"
-        f" {', '.join(tuning.searched)}. Gini on validation rows went from"
+        f" {', '.join(tuning.searched)}. The best setting was {winner}."
+        " Gini on validation rows went from"
         f" {tuning.untuned.gini:.1%} to {tuning.best.gini:.1%}; as the best of many tries, that"
         " flatters a little."
     )

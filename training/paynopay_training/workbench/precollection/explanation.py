@@ -129,6 +129,7 @@ def _curve_chart(name: str, curve: Curve) -> Markup:
         else:
             axes.plot(values, scores, "o-", color=ACCENT, markersize=3)
             axes.set(xlabel=label, ylabel="Average score", ylim=(0, 1.1 * max(scores, default=1)))
+            axes.xaxis.set_major_formatter("{x:z,.7g}")
             axes.yaxis.set_major_formatter(PercentFormatter(1))
         axes.locator_params(axis="x", nbins=5)
 

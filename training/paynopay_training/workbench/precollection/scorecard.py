@@ -134,7 +134,7 @@ def _points(card: Card) -> list[tuple[str, str, str, int, int, float]]:
             label,
             int(rows),
             int(late),
-            round(-_FACTOR * float(adds), 3),
+            round(-_FACTOR * float(adds), 3) or 0.0,  # never −0
         )
         for module in card.modules
         for bins, log_odds in zip(module.columns, module.log_odds(), strict=True)

@@ -98,7 +98,8 @@ def worst(scores: Vector, share: float) -> Flags:
 
 
 def _best_single_rule(training: Sample, share: float) -> list[Signal]:
-    """Of the rules that list no more than the watchlist does, the one that covers most arrears."""
+    """Of the rules that list about as many as the watchlist, the one that covers most arrears."""
+    share = min(1, 1.2 * share)  # some slack, or a column of few values would miss its best cut
     rules = []
     for column in training.features:
         if column.dtype != pl.String and len(known := column.filter(column.is_finite())):
