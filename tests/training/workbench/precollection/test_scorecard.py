@@ -4,7 +4,10 @@ import pytest
 
 from paynopay_contracts.errors import PaynopayError
 from paynopay_training.models.gate import check_export
+from paynopay_training.workbench.encoder import Number
 from paynopay_training.workbench.fitting import train
+from paynopay_training.workbench.precollection.bins import Bins
+from paynopay_training.workbench.precollection.rows import Rows
 from paynopay_training.workbench.precollection.scorecard import ScorecardModel
 from paynopay_training.workbench.steps.columns import Columns
 
@@ -72,3 +75,11 @@ def test_the_card_passes_the_gate_even_on_its_cuts(card, borrowers):
 def test_an_encoding_that_would_garble_the_bins_is_refused(borrowers):
     with pytest.raises(PaynopayError, match='categories = "ordinal"'):
         train(borrowers(200), borrowers(200, 1), Columns(), ScorecardModel())
+
+
+def test_a_column_whose_risk_bends_keeps_both_of_its_slopes():
+    random = np.random.default_rng(0)
+    income = random.random((5_000, 1), np.float32)
+    risk = np.interp(income[:, 0], [0, 0.15, 1], [0.02, 0.5, 0.05])
+    woe = Bins(Number("income"), 0).fit(Rows(income, random.random(5_000) < risk)).woe[:-1]
+    assert woe.max() > max(woe[0], woe[-1]) + 1

@@ -59,7 +59,7 @@ class Significance(Selection):
             f"{len(passed):,} of {len(names):,} columns differ between the outcomes on training"
             f" rows, at the {100 * self.level:g}% level."
             + (f" The recipe forces in {', '.join(self.force)}." if self.force else ""),
-            Table(["Column", "Test", "p", ""], rows, folded=folded),
+            Table(["Column", "Test", "p", "Verdict"], rows, folded=folded),
         ]
         metrics = {"tests": tests, "forced": self.force, "kept": kept}
         return Selected(kept, [Finding("significance", "Which columns matter", blocks, metrics)])

@@ -14,6 +14,8 @@ from paynopay_training.workbench.precollection.rows import Rows
 
 _SMALLEST_BIN = 0.02  # of the rows: signs of arrears are rare, and must get a bin of their own
 _MOST_BINS = 8
+# A bend is harder to explain, so it must add a tenth to the information value.
+_SHAPES = {"ascending": 1.1, "descending": 1.1, "peak_heuristic": 1.0, "valley_heuristic": 1.0}
 _PRIOR_ROWS = 10  # pulls a small bin's rate towards the average, and an empty one's onto it
 
 
@@ -90,7 +92,17 @@ class Bins:
 def _cuts(values: Vector, outcomes: Flags) -> Vector:
     if outcomes.all() or not outcomes.any() or values.min() == values.max():
         return np.zeros(0)
-    binning = OptimalBinning(solver="mip", min_prebin_size=_SMALLEST_BIN, max_n_bins=_MOST_BINS)
-    splits = binning.fit(values, outcomes.astype(int)).splits
+    # optbinning's own guess at the shape can flatten a useful column, so each shape is tried.
+    best, splits = 0.0, []
+    for shape, credit in _SHAPES.items():
+        binning = OptimalBinning(
+            solver="mip",
+            monotonic_trend=shape,
+            min_prebin_size=_SMALLEST_BIN,
+            max_n_bins=_MOST_BINS,
+        ).fit(values, outcomes.astype(int))
+        binning.binning_table.build()
+        if (information := credit * binning.binning_table.iv) > best:
+            best, splits = information, binning.splits
     # Six digits are enough, and then the points table shows the very cut that the model uses.
     return np.unique([float(f"{split:.6g}") for split in splits])
