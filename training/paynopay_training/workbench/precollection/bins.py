@@ -101,7 +101,7 @@ def _cuts(values: Vector, outcomes: Flags) -> Vector:
             min_prebin_size=_SMALLEST_BIN,
             max_n_bins=_MOST_BINS,
         ).fit(values, outcomes.astype(int))
-        binning.binning_table.build()
+        binning.binning_table.build(add_totals=False)
         if (information := credit * binning.binning_table.iv) > best:
             best, splits = information, binning.splits
     # Six digits are enough, and then the points table shows the very cut that the model uses.
