@@ -18,7 +18,15 @@ def peer_python(folder: Path) -> Path:
     (uv,) = sorted(Path(sys.prefix).glob("uv-*/bin/uv"))[-1:]  # the one that ./run fetched
     python = folder / "bin" / "python"
     pins = [f"{name}=={version(name)}" for name in _SHARED.split()]
-    install: list[str | Path] = [uv, "pip", "install", "--quiet", "--compile-bytecode", "--python", python]
+    install: list[str | Path] = [
+        uv,
+        "pip",
+        "install",
+        "--quiet",
+        "--compile-bytecode",
+        "--python",
+        python,
+    ]
     subprocess.run([uv, "venv", "--quiet", "--python", sys.executable, folder], check=True)
     subprocess.run([*install, QUIX, "rich", *pins], check=True)
     subprocess.run([*install, "--no-deps", "--editable", _CHECKOUT], check=True)

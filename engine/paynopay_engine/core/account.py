@@ -9,6 +9,7 @@ from msgspec import Struct, field
 
 from paynopay_engine.core.attributes import Timeline, Value
 from paynopay_engine.core.history import EMPTY_HISTORY
+from paynopay_engine.core.recent_ids import RecentIds
 
 REPEAT_WINDOW_DAYS = 35
 
@@ -54,7 +55,7 @@ class Account(Struct, array_like=True, gc=False):
     balance: Balance | None = None
     history: bytearray = field(default_factory=lambda: bytearray(EMPTY_HISTORY))
     attributes: Timeline = {}
-    postings: dict[str, int] = {}  # each recent posting's id, and the newest day when it came
+    postings: RecentIds = field(default_factory=RecentIds)
     items: dict[str, Item] = {}
     open_items: int = 0
     open_minor: int = 0
@@ -69,9 +70,9 @@ class Account(Struct, array_like=True, gc=False):
         if time > self.newest_time:
             self.newest_time = time
         if day > self.newest_day:
-            self.newest_day = day
             oldest = day - REPEAT_WINDOW_DAYS - 1
-            self.postings = {key: seen for key, seen in self.postings.items() if seen >= oldest}
+            self.postings.close_day(self.newest_day, oldest)
+            self.newest_day = day
             self.items = {
                 key: item
                 for key, item in self.items.items()

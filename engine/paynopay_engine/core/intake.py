@@ -115,7 +115,7 @@ def _over_capacity(account: Account, event: BankEvent, time: float) -> Refusal |
             " units in all: post or close some first",
         )
     # An event from a later day is let in, because that is what makes old ids expire.
-    full = len(account.postings) + len(account.items) >= MAX_RECENT_IDS
+    full = account.postings.count + len(account.items) >= MAX_RECENT_IDS
     if full and time < account.newest_time + _DAY_SECONDS:
         detail = (
             f"an account holds up to {MAX_RECENT_IDS:,} postings and items in the repeat window"
@@ -161,7 +161,7 @@ def _request(account: Account, request: DebitRequest, time: float, day: int, off
 
 def _post(account: Account, posting: Posting, time: float, day: int) -> Release | None:
     account.currency = posting.currency
-    account.postings[posting.posting_id] = account.newest_day
+    account.postings.add(posting.posting_id)
     newest = account.balance is None or account.balance.yields_to(time, posting.balance_seq)
     if newest:
         account.balance = Balance(posting.available_minor, time, posting.balance_seq)
