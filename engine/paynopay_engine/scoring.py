@@ -15,7 +15,7 @@ from paynopay_contracts.manifest import (
     Feature,
     Manifest,
 )
-from paynopay_engine.core.attributes import Attributes
+from paynopay_engine.core.attributes import Attributes, Value
 from paynopay_engine.core.features import COLUMN, FEATURE_NAMES, Matrix
 
 SCORE_TOLERANCE = 1e-5
@@ -39,7 +39,7 @@ class Graph:
 
 
 def logit(scores: NDArray[np.float64], margin: float) -> NDArray[np.float64]:
-    kept = scores.clip(margin, 1 - margin)
+    kept = np.minimum(np.maximum(scores, margin), 1 - margin)
     odds: NDArray[np.float64] = np.log(kept / (1 - kept))
     return odds
 
@@ -52,15 +52,10 @@ def calibrate(calibration: Calibration, scores: NDArray[np.float64]) -> NDArray[
     return kept.round(6)
 
 
-def _bank_column(
-    feature: Feature, item_types: Sequence[str], attributes: Sequence[Attributes]
-) -> list[float]:
-    values = (
-        item_types if feature.source == "item_type" else [a.get(feature.key) for a in attributes]
-    )
+def _bank_value(feature: Feature, value: Value | None) -> float:
     if feature.equals is not None:
-        return [value == feature.equals if isinstance(value, str) else np.nan for value in values]
-    return [np.nan if value is None or isinstance(value, str) else value for value in values]
+        return value == feature.equals if isinstance(value, str) else np.nan
+    return np.nan if value is None or isinstance(value, str) else value
 
 
 class Columns:
@@ -82,8 +77,24 @@ class Columns:
         """The engine's features and then the bank's, under `names`. What is missing is NaN."""
         if not self._bank:
             return engine
-        bank = [_bank_column(feature, item_types, attributes) for feature in self._bank]
-        return np.hstack([engine, np.array(bank, np.float32).T])
+        # Items of one type with no attributes share a row.
+        plain: dict[str, int] = {}
+        rows, places = [], []
+        for item_type, held in zip(item_types, attributes, strict=True):
+            place = len(rows) if held else plain.setdefault(item_type, len(rows))
+            if place == len(rows):
+                rows.append(self._bank_row(item_type, held))
+            places.append(place)
+        bank = np.array(rows, np.float32).reshape(len(rows), len(self._bank))
+        return np.concatenate([engine, bank.take(np.array(places, np.intp), axis=0)], axis=1)
+
+    def _bank_row(self, item_type: str, held: Attributes) -> list[float]:
+        return [
+            _bank_value(
+                feature, item_type if feature.source == "item_type" else held.get(feature.key)
+            )
+            for feature in self._bank
+        ]
 
     def select(self, extended: Matrix) -> Matrix:
         """The model's own columns, in its order."""

@@ -11,6 +11,7 @@ from ops.bench.latency import RATE, WARM_UP_SECONDS, latencies_ms
 from ops.bench.trial import Trial
 from ops.bench.workload import Workload
 from ops.stack import Kafka, Redis
+from paynopay_engine.stream.worker import Tuning
 
 ACCOUNTS = 50_000
 Figures = dict[str, float]
@@ -34,13 +35,18 @@ class Rig:
         with self._trial() as trial:
             trial.store_checkpoints(self.workload.accounts(accounts))
             stored_bytes = trial.redis_bytes()
-            drain = self._backlog(trial, requests, postings_each, accounts)
             with trial.running(self._serve(bundle)) as worker:
+                # As with the peer's own store, its memory is filled before the measurement.
+                trial.backlog(self.workload.nudges(min(accounts, Tuning.cache_accounts)))()
+                drain = self._backlog(trial, requests, postings_each, accounts)
+                time.sleep(1)
+                warm_up = worker.stage_seconds()
                 before, started = worker.cpu_seconds, time.perf_counter()
                 drain()
                 seconds = time.perf_counter() - started
                 time.sleep(2)  # the last checkpoints count too
                 spent, stages = worker.cpu_seconds - before, worker.stage_seconds()
+                stages = {stage: total - warm_up[stage] for stage, total in stages.items()}
                 memory_bytes = worker.process.memory_info().rss
             self._check_decided(trial, requests)
             return {

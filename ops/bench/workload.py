@@ -71,7 +71,9 @@ class Workload:
         """Postings of nothing, which reach every partition and give no decision."""
         rng = random.Random(2)
         for number in range(count):
-            posting = _posting(account_id(number), NOW, 0, self.balances_minor[number], rng)
+            posting = _posting(
+                account_id(number), NOW, 0, self.balances_minor[number % _HISTORIES], rng
+            )
             yield posting.account_id, encode_event(posting)
 
     def events(

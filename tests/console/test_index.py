@@ -40,9 +40,9 @@ def test_on_an_untidy_feed_the_index_agrees_with_the_worker(desk, monkeypatch):
     accounts = {name: account for book in books for name, account in book.accounts.items()}
     remembered = """SELECT account_id, posting_id FROM postings JOIN accounts
         USING (account_id) WHERE seen_day + 36 >= newest_day"""
-    assert sorted(desk.index.db.execute(remembered)) == sorted(
-        (name, seen) for name, account in accounts.items() for seen in account.postings
-    )
+    indexed = set(desk.index.db.execute(remembered))
+    assert all(seen in accounts[name].postings for name, seen in indexed)
+    assert len(indexed) == sum(account.postings.count for account in accounts.values())
     (counted,) = desk.index.db.execute("SELECT sum(count) FROM totals").fetchone()
     assert counted == len(desk.decisions())
 

@@ -1,4 +1,3 @@
-import gc
 import logging
 import signal
 import threading
@@ -67,6 +66,7 @@ def serve(
     from paynopay_engine.core.engine import compile_kernels
     from paynopay_engine.stream.connection import Connection
     from paynopay_engine.stream.endpoint import Endpoint
+    from paynopay_engine.stream.heap import keep_memory_warm
     from paynopay_engine.stream.kafka.log import KafkaLog
     from paynopay_engine.stream.kafka.member import KafkaMember
     from paynopay_engine.stream.metrics import Metrics
@@ -92,9 +92,7 @@ def serve(
     log = KafkaLog(connection).open(create=True, partitions=partitions)
     log.refuse_compaction()
     compile_kernels()
-    # Accounts hold no cycles, and by default the collector would walk them all every few batches.
-    gc.freeze()
-    gc.set_threshold(50_000, 20, 100)
+    keep_memory_warm()
 
     member = KafkaMember(log, session_seconds)
     tuning = Tuning(batch_size=batch_size, cache_accounts=cache_accounts)

@@ -6,7 +6,7 @@ The worker adds to plain numbers, which become Prometheus samples only when they
 import time
 from bisect import bisect_left
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import NamedTuple, get_args
 from weakref import WeakKeyDictionary
@@ -18,7 +18,6 @@ from paynopay_contracts.decisions import FallbackCause, RejectCause
 from paynopay_engine.core.engine import Outcome
 from paynopay_engine.scoring import Model
 from paynopay_engine.stream.drift import Drift
-from paynopay_engine.stream.log import Message
 from paynopay_engine.stream.partition import Partition
 from paynopay_engine.stream.store import StoreError
 
@@ -98,7 +97,7 @@ class Metrics:
         yield
         self._stages[stage,] = self._stages.get((stage,), 0) + time.perf_counter() - started
 
-    def committed(self, outcome: Outcome, messages: Sequence[Message], now: float) -> None:
+    def committed(self, outcome: Outcome) -> None:
         counters = self._counters
         events, decisions = counters["events"], counters["decisions"]
         events["decided",] += len(outcome.decisions)
@@ -128,9 +127,10 @@ class Metrics:
             if model not in self._drifts:
                 self._drifts[model] = Drift(model)
             self._drifts[model].add(features, chances)
-        self._time(sorted([message[1] for message in messages]), now)
 
-    def _time(self, taken_at: list[float], now: float) -> None:
+    def took(self, taken_at: list[float], now: float) -> None:
+        """Time a committed batch, given when the broker took each of its events."""
+        taken_at.sort()
         count = len(taken_at)
         self._within[-1] += count
         self._latency_sum += max(0.0, now * count - sum(taken_at))

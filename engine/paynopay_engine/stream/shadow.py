@@ -9,7 +9,7 @@ from prometheus_client import CollectorRegistry, Counter
 
 from paynopay_contracts.decisions import Action, Decision
 from paynopay_engine.core.engine import Outcome
-from paynopay_engine.stream.log import Log, Message, Reader, read_span
+from paynopay_engine.stream.log import Log, Reader, read_span
 from paynopay_engine.stream.partition import Partition
 from paynopay_engine.stream.worker import Worker
 
@@ -99,8 +99,8 @@ class Agreement:
 class ShadowWorker(Worker):
     agreement: Agreement
 
-    def _committed(self, partition: Partition, outcome: Outcome, messages: list[Message]) -> None:
-        super()._committed(partition, outcome, messages)
+    def _committed(self, partition: Partition, outcome: Outcome) -> None:
+        super()._committed(partition, outcome)
         self.agreement.add(partition.number, outcome.decisions)
 
     def _observe(self) -> None:

@@ -10,6 +10,7 @@ from paynopay_contracts.decisions import encode_output
 from paynopay_contracts.events import encode_event
 from paynopay_engine.core.decider import Bundle
 from paynopay_engine.core.engine import FindBundle, Outcome
+from paynopay_engine.replay import in_batches
 from paynopay_engine.stream.log import Log, LogError, Member, Message
 from paynopay_engine.stream.metrics import Metrics
 from paynopay_engine.stream.partition import Partition, prepare
@@ -19,6 +20,7 @@ from paynopay_engine.stream.store import Store, StoreError
 logger = logging.getLogger(__name__)
 
 _RECOVERIES_AT_ONCE = 4  # each holds up to three connections and their buffers
+_SLICE = 256  # events whose histories, features and decisions fit in a processor's cache
 _STUCK_SECONDS = 60  # longer than any call to Kafka or Redis may block
 
 
@@ -97,19 +99,25 @@ class Worker:
         timing = self._metrics.timing
         with timing("read"):
             entries = prepare(self._store, batch)
-        with timing("decide"):
-            outcomes = {part: part.engine.process(entries[part]) for part in batch}
-        with timing("send"):
-            for partition, outcome in outcomes.items():
-                self._send(partition.number, outcome)
+        done = []
+        for partition in batch:
+            for some in in_batches(entries[partition], _SLICE):
+                with timing("decide"):
+                    outcome = partition.engine.process(some)
+                with timing("send"):
+                    self._send(partition.number, outcome)
+                done.append((partition, outcome))
         with timing("commit"):
             self._commit({partition.number: batch[partition][-1][0] + 1 for partition in batch})
         with timing("metrics"):
-            for partition, outcome in outcomes.items():
-                self._committed(partition, outcome, batch[partition])
+            for partition, outcome in done:
+                self._committed(partition, outcome)
+            self._metrics.took(
+                [m[1] for messages in batch.values() for m in messages], self._clock()
+            )
 
-    def _committed(self, partition: Partition, outcome: Outcome, messages: list[Message]) -> None:
-        self._metrics.committed(outcome, messages, self._clock())
+    def _committed(self, partition: Partition, outcome: Outcome) -> None:
+        self._metrics.committed(outcome)
         for reject in outcome.rejects:
             if reject.cause == "bundle_unusable":
                 self._keeps_bundle(partition, reject.detail)

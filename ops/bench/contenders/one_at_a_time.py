@@ -14,6 +14,7 @@ from pydantic import AwareDatetime, BaseModel, PositiveInt
 
 from ops.bench.contenders.single import Single
 from paynopay_contracts.events import DebitRequest
+from paynopay_engine.stream.heap import keep_memory_warm
 
 
 class Request(BaseModel):
@@ -35,6 +36,7 @@ def main(bundle_folder: Path) -> None:
     own = {"group.id": name, "auto.offset.reset": "earliest", "auto.commit.interval.ms": 100}
     consumer = Consumer({**servers, **own, "fetch.queue.backoff.ms": 10})
     consumer.subscribe([f"{name}.events"], on_assign=lambda *_: print("serving from", flush=True))
+    keep_memory_warm()
     while True:
         message = consumer.poll(0.1)
         if message is None or message.error():

@@ -4,7 +4,6 @@ It runs in an environment of its own. Its writes to Redis are outside its transa
 less than paynopay promises, and cheaper.
 """
 
-import gc
 import os
 import sys
 from pathlib import Path
@@ -15,6 +14,7 @@ from quixstreams import Application, State
 
 from ops.bench.contenders.single import Single
 from paynopay_contracts.events import DebitRequest, Posting, parse_event
+from paynopay_engine.stream.heap import keep_memory_warm
 
 
 def main(bundle: Path, state_in: str, folder: Path) -> None:
@@ -55,7 +55,7 @@ def main(bundle: Path, state_in: str, folder: Path) -> None:
     else:
         stream = stream.apply(with_own_store, stateful=True)
     stream.filter(bool).to_topic(app.topic(f"{name}.decisions", value_serializer="bytes"))
-    gc.freeze()
+    keep_memory_warm()
     print("serving from", flush=True)
     app.run()
 

@@ -37,7 +37,7 @@ PRODUCER: Settings = {
 }
 TRANSACTIONS: Settings = PRODUCER | {
     "retry.backoff.ms": 2,  # the default stalls back-to-back transactions for 100 ms
-    "linger.ms": 1,
+    "linger.ms": 10,  # no event waits this out: a commit sends what is queued at once
 }
 
 _DENIED = {
