@@ -79,7 +79,8 @@ class Columns:
             return engine
         # Items of one type with no attributes share a row.
         plain: dict[str, int] = {}
-        rows, places = [], []
+        rows: list[list[float]] = []
+        places = []
         for item_type, held in zip(item_types, attributes, strict=True):
             place = len(rows) if held else plain.setdefault(item_type, len(rows))
             if place == len(rows):
