@@ -99,6 +99,10 @@ class Account:
             return "rejected"
         event["seen"] = max([event["time"], *times]).date()
         if kind == "debit_request":
+            # The request's own time can take an earlier posting of its item out of the window.
+            for earlier in self.about(event):
+                if (event["seen"] - earlier["seen"]).days > 36:
+                    earlier["item_id"] = None
             self.decide(event)
         self.events.append(event)
         return "decided" if kind == "debit_request" else "applied"
