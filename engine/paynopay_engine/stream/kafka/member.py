@@ -51,6 +51,7 @@ class KafkaMember:
             | CONSUMER
             | {
                 "group.id": self._connection.name,
+                "enable.partition.eof": True,  # which tells how far the markers reach
                 # Under an eager rebalance the group cannot move on in the middle of our commit
                 # unless we are really gone, and our generation is fixed for the whole assignment.
                 "group.protocol": "classic",
@@ -76,7 +77,8 @@ class KafkaMember:
         self._in_transaction = False
         self._written: dict[tuple[Topic, int], int] = {}
         self._membership: object = None
-        self._followed: Mapping[int, int] = {}
+        # Our own record: for a moment after a seek, the client still gives its old position.
+        self._positions: dict[int, int] = {}
         self._rebalanced = self._unchecked = False
 
     def join(self, listener: Listener) -> None:
@@ -88,7 +90,7 @@ class KafkaMember:
     def follow(self, offsets: Mapping[int, int]) -> None:
         if offsets:
             self._check_partitions()
-        self._followed = dict(offsets)
+        self._positions = dict(offsets)
         with attempting("seeking"):
             self._consumer.assign([TopicPartition(self._events, *at) for at in offsets.items()])
 
@@ -105,20 +107,24 @@ class KafkaMember:
         self._check_partitions()
         batch: dict[int, list[Message]] = {}
         for record in () if self._rebalanced else records:
-            if (error := record.error()) is not None:
+            number = record.partition() or 0
+            if (error := record.error()) is None:
+                batch.setdefault(number, []).append(as_message(record))
+            elif error.code() == KafkaError._PARTITION_EOF:
+                self._passed(number, record.offset() or 0)
+            else:
                 raise failure(error, "reading events")
-            batch.setdefault(record.partition() or 0, []).append(as_message(record))
+        for number, messages in batch.items():
+            self._passed(number, messages[-1][0] + 1)
         return batch
 
     def progress(self, partition: int) -> tuple[int, int] | None:
         place = TopicPartition(self._events, partition)
         with attempting("reading our position"):
-            position = self._consumer.position([place])[0].offset
             _, end = self._consumer.get_watermark_offsets(place, cached=True)
-        if partition not in self._followed or end < 0:
+        if partition not in self._positions or end < 0:
             return None
-        # The client has no position until it has passed a message or a marker.
-        return max(position, self._followed[partition]), end
+        return self._positions[partition], end
 
     def reset(self) -> None:
         # A new producer with the same id makes the broker finish or abort what the old one left.
@@ -165,6 +171,10 @@ class KafkaMember:
         self._consumer.close()
         self._producer = None
 
+    def _passed(self, partition: int, offset: int) -> None:
+        if partition in self._positions:
+            self._positions[partition] = max(self._positions[partition], offset)
+
     def _check_connected(self) -> None:
         """A consumer that has lost the brokers for good looks like one with nothing to read."""
         try:
@@ -173,7 +183,7 @@ class KafkaMember:
             self._listener.lost()
             self._consumer.close()
             self._consumer = Consumer(self._consumer_settings)
-            self._membership, self._followed, self._unchecked = None, {}, False
+            self._membership, self._positions, self._unchecked = None, {}, False
             self.join(self._listener)
             raise failure(error.args[0], "reaching the brokers") from None
         self._heard_at = time.monotonic()
@@ -204,7 +214,7 @@ class KafkaMember:
         # blank metadata through unfenced.
         membership = consumer.consumer_group_metadata()
         self._membership = membership if consumer.memberid() else None
-        self._followed = {}
+        self._positions = {}
         consumer.assign([])
         self._listener.assigned([place.partition for place in partitions])
 
