@@ -14,8 +14,9 @@ from onnx import TensorProto, helper, numpy_helper
 from paynopay_contracts.manifest import Calibration, Feature, Manifest, ReferenceRow, TrainingData
 from paynopay_engine.bundle import Shelf, write_bundle
 from paynopay_engine.core.book import Book
-from paynopay_engine.core.decider import Bundle
-from paynopay_engine.core.engine import Engine, Outcome
+from paynopay_engine.core.bundle import Bundle
+from paynopay_engine.core.engine import Engine
+from paynopay_engine.core.outcome import Outcome
 from paynopay_engine.core.steps import read_entry
 from paynopay_engine.policy import parse_policy
 from paynopay_engine.replay import in_batches
@@ -132,11 +133,17 @@ def run(events, bundle=POLICY, batch_size=1_000, book=None, shelf=None):
     entries = (read_entry(offset, NOW, line(item)) for offset, item in enumerate(events))
     for batch in in_batches(entries, batch_size):
         outcome = engine.process(batch)
-        whole.decisions += outcome.decisions
+        whole.written += outcome.written
         whole.rejects += outcome.rejects
         whole.repeats += outcome.repeats
         whole.applied += outcome.applied
     return whole
+
+
+def stored_and_loaded(book):
+    loaded = Book(exposure=book.exposure, deadlines=book.deadlines)
+    loaded.load(book.stored(book.accounts).items())
+    return loaded
 
 
 def verdicts(outcome):

@@ -110,10 +110,14 @@ class Reject(Struct, kw_only=True, gc=False):
     truncated: Annotated[bool, Meta(description="Only the first 64 KiB are given.")] = False
 
 
-def decision_id(account_id: str, item_id: str, presentment: int, revision: int) -> str:
+def decision_digest(account_id: str, item_id: str, presentment: int, revision: int) -> bytes:
     # The lengths keep ("ab", "c") apart from ("a", "bc").
     text = f"{len(account_id)}:{account_id}:{len(item_id)}:{item_id}:{presentment}:{revision}"
-    return sha256(text.encode()).hexdigest()[:32]
+    return sha256(text.encode()).digest()[:16]
+
+
+def decision_id(account_id: str, item_id: str, presentment: int, revision: int) -> str:
+    return decision_digest(account_id, item_id, presentment, revision).hex()
 
 
 encode_output = msgspec.json.Encoder().encode

@@ -1,6 +1,7 @@
 """The input log's events. Unknown fields are ignored, so that producers can add their own."""
 
 import re
+from collections.abc import Sequence
 from datetime import datetime
 from itertools import accumulate
 from typing import Annotated, Literal
@@ -175,12 +176,27 @@ def parse_event(data: bytes) -> Event:
     return event
 
 
+def parse_plain_events(messages: Sequence[bytes]) -> list[Event] | None:
+    """Many messages at less cost, or None if any needs `parse_event` to judge it."""
+    longest = max(map(len, messages))
+    if longest > MAX_EVENT_BYTES or (longest > 2 * MAX_DEPTH and any(map(_may_be_deep, messages))):
+        return None
+    try:
+        return list(map(_decode, map(bytes.decode, messages)))
+    except (UnicodeDecodeError, RecursionError, msgspec.DecodeError):
+        return None
+
+
+def _may_be_deep(data: bytes) -> bool:
+    return data.count(b"[") + data.count(b"{") > MAX_DEPTH
+
+
 def _with_advice(cause: str) -> str:
     return next((f"{cause}: {advice}" for sign, advice in _ADVICE if re.search(sign, cause)), cause)
 
 
 def _is_too_deep(valid_json: bytes) -> bool:
-    if valid_json.count(b"[") + valid_json.count(b"{") <= MAX_DEPTH:
+    if not _may_be_deep(valid_json):
         return False
     steps = (_DEPTH_STEP.get(token, 0) for token in _STRING_OR_BRACKET.findall(valid_json))
     return max(accumulate(steps)) > MAX_DEPTH

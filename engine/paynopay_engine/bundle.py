@@ -8,7 +8,7 @@ from pydantic import ValidationError
 
 from paynopay_contracts.errors import PaynopayError
 from paynopay_contracts.manifest import MANIFEST_FILE, MODEL_FILE, POLICY_FILE, Manifest
-from paynopay_engine.core.decider import Bundle
+from paynopay_engine.core.bundle import Bundle
 from paynopay_engine.outputs import whole_folder
 from paynopay_engine.policy import parse_policy, read_policy_text
 from paynopay_engine.scoring import Model

@@ -6,9 +6,11 @@ from itertools import islice
 from pathlib import Path
 from typing import TypeVar
 
-from paynopay_contracts.events import Activate, BankEvent, Clock, Override
-from paynopay_engine.core.intake import Intake
-from paynopay_engine.core.steps import Case, Entry, Refusal, read_entry
+from paynopay_contracts.events import BankEvent
+from paynopay_engine.core import steps as st
+from paynopay_engine.core.cases import Case
+from paynopay_engine.core.run import Intake
+from paynopay_engine.core.steps import Entry, Refusal, read_entry
 from paynopay_engine.logfile import read_lines
 
 BATCH_SIZE = 1_000
@@ -28,20 +30,27 @@ def in_batches(entries: Iterable[One], size: int = BATCH_SIZE) -> Iterator[list[
         yield batch
 
 
-def observe(entries: Iterable[Entry], intake: Intake) -> Iterator[Case | BankEvent | Refusal]:
+def observe(
+    entries: Iterable[Entry], intake: Intake
+) -> Iterator[tuple[int, Case | BankEvent | Refusal]]:
     """The first pass alone, which is all that features depend on.
 
     Yields a Case for each first request, a Refusal for each reject, and every other event of the
-    bank's once it is applied. Repeats yield nothing.
+    bank's once it is applied, each with its offset. Repeats yield nothing.
     """
-    for entry in entries:
-        event = entry.event
-        if isinstance(event, Refusal):
-            yield event
-        elif not isinstance(event, (Activate, Override, Clock)):
-            stop = intake.screen(event, entry.taken_at)
-            if isinstance(stop, Refusal):
-                yield stop
-            elif stop is None:
-                step = intake.apply(event, entry.offset)
-                yield step if isinstance(step, Case) else event
+    for batch in in_batches(entries):
+        fates: Iterator[int] = iter(())
+        if taken := [entry for entry in batch if isinstance(entry.event, BankEvent)]:
+            run = intake.take(taken)
+            run.close()
+            fates, cases = iter(run.steps["fate"].tolist()), iter(run.cases)
+            refusals = run.refusals()
+        for entry in batch:
+            if isinstance(entry.event, Refusal):
+                yield entry.offset, entry.event
+            elif not isinstance(entry.event, BankEvent) or (fate := next(fates)) == st.REPEAT:
+                continue
+            elif fate >= st.FUTURE:
+                yield entry.offset, next(refusals)[1]
+            else:
+                yield entry.offset, next(cases) if fate == st.CASE else entry.event

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Sequence
+from itertools import compress
 
 import numpy as np
 import onnxruntime
@@ -78,14 +79,12 @@ class Columns:
         if not self._bank:
             return engine
         # Items of one type with no attributes share a row.
-        plain: dict[str, int] = {}
-        rows: list[list[float]] = []
-        places = []
-        for item_type, held in zip(item_types, attributes, strict=True):
-            place = len(rows) if held else plain.setdefault(item_type, len(rows))
-            if place == len(rows):
-                rows.append(self._bank_row(item_type, held))
-            places.append(place)
+        place_of = {item_type: place for place, item_type in enumerate(set(item_types))}
+        rows = [self._bank_row(item_type, {}) for item_type in place_of]
+        places = list(map(place_of.__getitem__, item_types))
+        for item in compress(range(len(places)), attributes):
+            places[item] = len(rows)
+            rows.append(self._bank_row(item_types[item], attributes[item]))
         bank = np.array(rows, np.float32).reshape(len(rows), len(self._bank))
         return np.concatenate([engine, bank.take(np.array(places, np.intp), axis=0)], axis=1)
 

@@ -4,8 +4,7 @@ Each is decided again on the state that the published decisions before it left, 
 does not spread to the rest of its account.
 """
 
-from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from heapq import merge
 from itertools import chain
@@ -20,11 +19,11 @@ from paynopay_contracts.decisions import (
     parse_decision,
     parse_reject,
 )
-from paynopay_engine.core.decider import decide
-from paynopay_engine.core.engine import Engine, FindBundle
-from paynopay_engine.core.evidence import Evidence
-from paynopay_engine.core.reviews import settle
-from paynopay_engine.core.steps import Answer, Case, Step
+from paynopay_contracts.events import AccountEvent, DebitRequest
+from paynopay_engine.core.book import Book
+from paynopay_engine.core.bundle import Bundle, FindBundle
+from paynopay_engine.core.engine import Engine, Published
+from paynopay_engine.core.steps import Entry
 from paynopay_engine.replay import in_batches
 from paynopay_engine.stream.log import Log, Topic, read_span
 from paynopay_engine.stream.partition import Partition
@@ -38,10 +37,9 @@ class Finding:
     difference: str | None  # None when the decision was reproduced
 
 
-def _difference(published: Decision, replayed: object) -> str | None:
-    if not isinstance(replayed, Decision):
+def _difference(published: Decision, replayed: Decision | None) -> str | None:
+    if replayed is None:
         return "a decision was published, and the replay makes none"
-    replayed.source_partition = published.source_partition
     was, now = (msgspec.json.decode(encode_output(one)) for one in (published, replayed))
     if None not in (was["probability"], now["probability"]):
         close = abs(was["probability"] - now["probability"]) <= _PROBABILITY_TOLERANCE
@@ -89,12 +87,13 @@ def verify_partition(
             else:
                 published[ahead.source_offset] = ahead
             ahead = next(outputs, None)
-        steps = list(partition.engine.retrace(partition.read(messages)[0], published))
+        entries, checked = partition.read(messages)[0], set()
         partition.offsets["events"] = messages[-1][0] + 1
-        checked = set()
-        for finding in _replay(partition.engine, steps, find_bundle, wanted):
-            checked.add(finding.offset)
-            yield finding
+        for bundle_id, some in _by_bundle(entries, published, wanted):
+            bundle = None if bundle_id is None else find_bundle(bundle_id)
+            for finding in _replay(partition.engine, some, published, bundle):
+                checked.add(finding.offset)
+                yield finding
         for offset, output in published.items():
             if isinstance(output, Decision) and wanted(output) and offset not in checked:
                 yield Finding(offset, _difference(output, None))
@@ -104,35 +103,47 @@ def verify_partition(
             yield Finding(output.source_offset, "it was answered more than once")
 
 
-def _replay(
-    engine: Engine,
-    steps: list[tuple[Step, Decision | None]],
-    find_bundle: FindBundle,
-    wanted: Callable[[Decision], bool],
-) -> Iterator[Finding]:
-    cases: dict[str, list[Case]] = defaultdict(list)
-    for step, decision in steps:
-        if isinstance(step, Case) and decision and wanted(decision):
-            cases[decision.bundle_id].append(step)
-    rows = {case.offset: row for some in cases.values() for row, case in enumerate(some)}
-    evidence = {}
-    for bundle_id, some in cases.items():
-        bundle = find_bundle(bundle_id)
-        evidence[bundle_id] = Evidence(some, bundle.model, bundle.tariff.policy.min_history_days)
+def _by_bundle(
+    entries: list[Entry], published: Published, wanted: Callable[[Decision], bool]
+) -> Iterator[tuple[str | None, list[Entry]]]:
+    """Stretches whose decisions all name one bundle, or are all unwanted."""
+    start, named = 0, None
+    for at, entry in enumerate(entries):
+        if isinstance(decision := published.get(entry.offset), Decision):
+            bundle_id = decision.bundle_id if wanted(decision) else None
+            if bundle_id != named:
+                yield named, entries[start:at]
+                start, named = at, bundle_id
+    yield named, entries[start:]
 
-    for step, decision in steps:
-        if isinstance(step, Case) and decision is None:
-            yield Finding(
-                step.offset,
-                f"{step.request.account_id!r}, item {step.request.item_id!r}: it has no decision",
-            )
-            continue
-        if decision and wanted(decision):
-            bundle = find_bundle(decision.bundle_id)
-            if isinstance(step, Case):
-                held = step.account.reserved_minor, step.account.charges
-                again = decide(bundle, step, evidence[bundle.id], rows[step.offset], *held)
-                yield Finding(step.offset, _difference(decision, again))
-            elif isinstance(step, Answer):
-                yield Finding(step.entry.offset, _difference(decision, settle(bundle, step)))
-        engine.restore(step, decision)
+
+def _replay(
+    engine: Engine, entries: Sequence[Entry], published: Published, bundle: Bundle | None
+) -> Iterator[Finding]:
+    """Decide the entries on a copy of their accounts, then move on as was published."""
+    outputs = [published.get(entry.offset) for entry in entries]
+    decisions = {one.source_offset: one for one in outputs if isinstance(one, Decision)}
+    if bundle and decisions:
+        accepted = [e for e, one in zip(entries, outputs, strict=True) if type(one) is not Reject]
+        again = _decide_again(engine.book, accepted, bundle)
+        findings = [Finding(at, _difference(one, again.get(at))) for at, one in decisions.items()]
+        # After a difference the copy is astray, so each half is taken on its own.
+        astray = again.keys() != decisions.keys() or any(one.difference for one in findings)
+        if astray and len(entries) > 1:
+            for half in (entries[: len(entries) // 2], entries[len(entries) // 2 :]):
+                yield from _replay(engine, half, published, bundle)
+            return
+        yield from findings
+    for entry in engine.retrace(entries, published):
+        assert isinstance(entry.event, DebitRequest)
+        item = f"{entry.event.account_id!r}, item {entry.event.item_id!r}"
+        yield Finding(entry.offset, f"{item}: it has no decision")
+
+
+def _decide_again(book: Book, entries: list[Entry], bundle: Bundle) -> dict[int, Decision]:
+    entries = [entry for entry in entries if isinstance(entry.event, AccountEvent)]
+    named = {getattr(entry.event, "account_id", "") for entry in entries}
+    copy = Book(book.partition)
+    copy.load(book.stored(named & book.accounts.keys()).items())
+    outcome = Engine(copy, bundle, lambda _: bundle).process(entries, trusting=True)
+    return {decision.source_offset: decision for decision in outcome.decisions}

@@ -5,6 +5,8 @@ import sys
 import time
 from pathlib import Path
 
+import numpy as np
+
 from ops.bench.rig import ACCOUNTS, Figures
 from ops.bench.workload import Workload
 from paynopay_engine.bundle import Shelf, load_bundle
@@ -13,19 +15,17 @@ from paynopay_engine.core.engine import Engine
 from paynopay_engine.core.steps import read_entry
 from paynopay_engine.scoring import Graph
 from paynopay_engine.stream.embedded import Embedded
-from paynopay_engine.stream.store import parse_account
 
 
 def onnxruntime_alone(folder: Path, workload: Workload) -> Figures:
     """The bare call, on a full batch of the workload's own rows."""
     bundle = load_bundle(folder)
-    book = Book(
-        accounts={key: parse_account(state) for key, state in workload.accounts(ACCOUNTS // 50)}
-    )
+    book = Book(accounts=dict(workload.accounts(ACCOUNTS // 50)))
     entries = [
         read_entry(0, time.time(), event) for _, event in workload.events(2_000, ACCOUNTS // 50)
     ]
-    ((model, features, _),) = Engine(book, bundle, Shelf(None)).process(entries).scored
+    scored = Engine(book, bundle, Shelf(None)).process(entries).scored
+    model, features = scored[0][0], np.concatenate([features for _, features, _ in scored])
     graph, rows = Graph(model.onnx), model.columns.select(features)
     graph.run(rows)
     started, calls = time.process_time(), 0

@@ -63,9 +63,9 @@ class Rig:
         command = _contender(self.peer_python, "quix", bundle, state_in, self.folder)
         with self._trial() as trial, trial.running(command) as peer:
             if state_in == "redis":
-                trial.store_keys(self.workload.accounts(ACCOUNTS))
+                trial.store_keys(self.workload.single_accounts(ACCOUNTS))
             # Its first messages fill its own store, or else wait out its start.
-            accounts = self.workload.accounts(ACCOUNTS)
+            accounts = self.workload.single_accounts(ACCOUNTS)
             trial.backlog(self.workload.nudges(200) if state_in == "redis" else accounts)()
             drain, before = self._backlog(trial, requests, postings_each), peer.cpu_seconds
             drain()
@@ -75,7 +75,7 @@ class Rig:
 
     def one_at_a_time(self, bundle: Path, requests: int) -> Figures:
         with self._trial() as trial:
-            trial.store_keys(self.workload.accounts(ACCOUNTS))
+            trial.store_keys(self.workload.single_accounts(ACCOUNTS))
             figures = self._cost(
                 trial, _contender(sys.executable, "one_at_a_time", bundle), requests
             )

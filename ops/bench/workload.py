@@ -4,24 +4,25 @@ import random
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from datetime import UTC, date, datetime, timedelta
+from itertools import cycle
 from pathlib import Path
 from unittest.mock import patch
 
 from sklearn.ensemble import RandomForestClassifier
 
+from ops.bench.contenders import single_account
 from paynopay_contracts.events import DebitRequest, Posting, encode_event
 from paynopay_contracts.policy import Calendar
 from paynopay_engine.core.book import Book
 from paynopay_engine.core.calendar import BusinessCalendar
-from paynopay_engine.core.intake import Intake
-from paynopay_engine.stream.store import encode_account
+from paynopay_engine.core.run import Intake
+from paynopay_engine.core.steps import Entry
 from paynopay_training.models.families import FAMILIES
 from paynopay_training.simulator.bank import SyntheticBank
 from paynopay_training.train import train_bundle
 
 POLICY = Path(__file__).with_name("policy.toml")
 NOW = datetime(2025, 6, 16, 9, tzinfo=UTC)
-_HISTORIES = 500
 _LARGE_FOREST = replace(
     FAMILIES["forest"],
     name="forest-500",
@@ -51,29 +52,35 @@ class Workload:
     """Accounts share 500 histories, each folded by the real core; nothing is shared once stored."""
 
     states: list[bytes]
+    single_states: list[bytes]  # as the contenders that take events singly keep them
     balances_minor: list[int]
 
     @classmethod
-    def make(cls) -> "Workload":
-        rng, book = random.Random(0), Book()
-        intake = Intake(book, BusinessCalendar(Calendar()), {"EUR"})
-        for number in range(_HISTORIES):
-            for posting in _year_of_postings(account_id(number), rng):
-                intake.apply(posting, 0)
-        accounts = book.accounts.values()
-        balances = [account.balance.available_minor for account in accounts if account.balance]
-        return cls([encode_account(account) for account in accounts], balances)
+    def make(cls, histories: int = 500) -> "Workload":
+        rng, book, singles = random.Random(0), Book(), []
+        calendar = BusinessCalendar(Calendar())
+        intake = Intake(book, calendar, ["EUR"])
+        for number in range(histories):
+            postings = list(_year_of_postings(account_id(number), rng))
+            intake.take([Entry(0, NOW.timestamp(), b"", one) for one in postings]).close()
+            singles.append(account := single_account.Account())
+            for posting in postings:
+                if account.admits(posting, day := calendar.day(posting.time)):
+                    account.post(posting, day)
+        stored = list(map(single_account.store_account, singles))
+        return cls(list(book.accounts.values()), stored, [one.available_minor for one in singles])
 
     def accounts(self, count: int) -> Iterator[tuple[str, bytes]]:
-        return ((account_id(n), self.states[n % _HISTORIES]) for n in range(count))
+        return zip(map(account_id, range(count)), cycle(self.states))
+
+    def single_accounts(self, count: int) -> Iterator[tuple[str, bytes]]:
+        return zip(map(account_id, range(count)), cycle(self.single_states))
 
     def nudges(self, count: int) -> Iterator[tuple[str, bytes]]:
         """Postings of nothing, which reach every partition and give no decision."""
         rng = random.Random(2)
         for number in range(count):
-            posting = _posting(
-                account_id(number), NOW, 0, self.balances_minor[number % _HISTORIES], rng
-            )
+            posting = _posting(account_id(number), NOW, 0, self._balance_minor(number), rng)
             yield posting.account_id, encode_event(posting)
 
     def events(
@@ -84,7 +91,7 @@ class Workload:
         for number in range(count):
             account, time = rng.randrange(accounts), NOW + timedelta(milliseconds=number)
             owner, amount = account_id(account), rng.randrange(20_00, 400_00)
-            available = min(self.balances_minor[account % _HISTORIES], amount // 2)
+            available = min(self._balance_minor(account), amount // 2)
             event: Posting | DebitRequest
             if number % (postings_each + 1):
                 event = _posting(owner, time, -amount, available, rng)
@@ -99,6 +106,9 @@ class Workload:
                     available_minor=available,
                 )
             yield owner, encode_event(event)
+
+    def _balance_minor(self, account: int) -> int:
+        return self.balances_minor[account % len(self.balances_minor)]
 
 
 def _id(rng: random.Random) -> str:

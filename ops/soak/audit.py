@@ -14,10 +14,10 @@ from paynopay_contracts.decisions import (
     parse_reject,
 )
 from paynopay_engine.bundle import Shelf
-from paynopay_engine.core.decider import Bundle
+from paynopay_engine.core.bundle import Bundle
 from paynopay_engine.stream.log import Log, read_span
 from paynopay_engine.stream.partition import Partition
-from paynopay_engine.stream.store import Store, parse_account
+from paynopay_engine.stream.store import Store
 
 Print = tuple[str | int, bytes]  # which output it is, and a hash of all its bytes
 _BATCH = 5_000
@@ -77,8 +77,8 @@ def audit(log: Log, store: Store, bundle: Bundle) -> Audit:
         while batch := list(islice(events, _BATCH)):
             outcome = reference.engine.process(reference.read(batch)[0])
             result.events += len(batch)
-            result.decided_by.update(decision.decided_by for decision in outcome.decisions)
-            decisions += (_print(d, encode_output(d)) for d in outcome.decisions)
+            result.decided_by.update(one.kind.decided_by for one in outcome.written)
+            decisions += (_print(parse_decision(w.message), w.message) for w in outcome.written)
             rejects += (_print(r, encode_output(r)) for r in outcome.rejects)
         found = (data for _, _, data in read_span(log, "decisions", number, spans["decisions"]))
         result.tallies["decisions"].compare(
@@ -103,7 +103,7 @@ def _compare_accounts(reference: Partition, store: Store, tally: Tally) -> None:
         tally.lost += len(book.accounts)
         return
     stored = store.read({number: (checkpoint.offsets["events"], list(book.accounts))})[number]
-    for account, data in zip(book.accounts.values(), stored, strict=True):
+    for account, data in zip(book.stored(book.accounts).values(), stored, strict=True):
         tally.lost += data is None
-        tally.different += data is not None and parse_account(data) != account
+        tally.different += data is not None and data != account
     tally.different += checkpoint.exposure != book.exposure

@@ -1,11 +1,13 @@
 import sqlite3
 import threading
+from hashlib import blake2s
 
 import pytest
 
 from paynopay_engine.console import lookups, reading
 from paynopay_engine.console.follower import DAY_SECONDS
 from paynopay_engine.console.index import remove_index
+from paynopay_engine.core.account import Account
 from paynopay_engine.stream.embedded import Embedded
 from paynopay_engine.stream.log import LogError, partition_of
 from paynopay_engine.stream.memory import MemoryMember
@@ -37,12 +39,12 @@ def test_on_an_untidy_feed_the_index_agrees_with_the_worker(desk, monkeypatch):
             WHERE deadline IS NOT NULL"""
         assert set(desk.index.db.execute(waiting)) == reviews
     assert reviews
-    accounts = {name: account for book in books for name, account in book.accounts.items()}
+    accounts = {name: Account.read(data) for b in books for name, data in b.accounts.items()}
     remembered = """SELECT account_id, posting_id FROM postings JOIN accounts
         USING (account_id) WHERE seen_day + 36 >= newest_day"""
     indexed = set(desk.index.db.execute(remembered))
-    assert all(seen in accounts[name].postings for name, seen in indexed)
-    assert len(indexed) == sum(account.postings.count for account in accounts.values())
+    hashed = {(name, blake2s(seen.encode()).digest()[:8]) for name, seen in indexed}
+    assert hashed == {(n, key.tobytes()) for n, a in accounts.items() for key in a.postings["key"]}
     (counted,) = desk.index.db.execute("SELECT sum(count) FROM totals").fetchone()
     assert counted == len(desk.decisions())
 

@@ -14,7 +14,6 @@ from paynopay_engine.core.engine import Engine
 from paynopay_engine.stream.memory import MemoryLog, MemoryMember, MemoryStore
 from paynopay_engine.stream.partition import Partition
 from paynopay_engine.stream.recovery import Published
-from paynopay_engine.stream.store import parse_account
 from tests.bank import by_account, chance, run, told_the_chance, untidy_events
 from tests.simulation import auditor
 from tests.simulation.world import World
@@ -71,11 +70,11 @@ def simulate(seed, bundle):
     tally = Counter(fates.values())
     assert (calm.applied, calm.repeats) == (tally["applied"], tally["repeat"])
     stored = {
-        account_id: parse_account(data)
+        account_id: data
         for partition in world.store.partitions.values()
         for account_id, data in partition.accounts.items()
     }
-    assert stored == book.accounts
+    assert stored == book.stored(book.accounts)
     waivers = Counter(fee["waiver"] for decision in decisions for fee in decision["fees"])
     return world.faults + waivers + Counter(decision["decided_by"] for decision in decisions)
 
@@ -104,7 +103,7 @@ def _any_checkpoint(store, partition, _expected, matching=MemoryStore._matching)
 
 
 def _fold_without_decisions(engine, entries, published, fold=Engine.fold):
-    with mock.patch.object(Book, "keep"):
+    with mock.patch("paynopay_engine.core.engine.restore"):
         fold(engine, entries, published)
 
 

@@ -69,7 +69,7 @@ def test_memory_does_not_grow_with_the_number_of_events(tmp_path):
         return size
 
     peak(1)
-    assert peak(3_000) < 1.5 * peak(300)
+    assert peak(10_000) < 1.5 * peak(1_000)
 
 
 def test_rejected_lines_are_counted_and_the_first_are_named(read):

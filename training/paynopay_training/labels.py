@@ -9,9 +9,9 @@ from functools import cache
 
 from paynopay_contracts.events import ItemClosed, Posting
 from paynopay_contracts.manifest import HORIZON
-from paynopay_engine.core.account import REPEAT_WINDOW_DAYS, Balance, item_key
+from paynopay_engine.core.account import NO_SEQ, REPEAT_WINDOW_DAYS, item_key, supersedes
 from paynopay_engine.core.calendar import BusinessCalendar, date_of, day_number
-from paynopay_engine.core.steps import Case
+from paynopay_engine.core.cases import Case
 
 # The core takes no event this many days before an account's newest, so such a day is final.
 _FINAL_AFTER_DAYS = REPEAT_WINDOW_DAYS + 2
@@ -51,12 +51,14 @@ class _Entry:
     """A posting's balance, and its place in the log."""
 
     place: int
-    balance: Balance
+    available_minor: int
+    time: float
+    seq: int
 
     def follows(self, other: "_Entry") -> bool:
         if self.place > other.place:
-            return other.balance.yields_to(self.balance.time, self.balance.seq)
-        return not self.balance.yields_to(other.balance.time, other.balance.seq)
+            return supersedes(self.time, self.seq, other.time, other.seq)
+        return not supersedes(other.time, other.seq, self.time, self.seq)
 
 
 @dataclass(slots=True)
@@ -82,7 +84,7 @@ class _Account:
                 for _, entry, amount_minor in self.write_offs
                 if entry.follows(own) and not entry.follows(newest)
             )
-            if day >= posted_day and newest.balance.available_minor >= written_off:
+            if day >= posted_day and newest.available_minor >= written_off:
                 return True
         return False
 
@@ -133,8 +135,8 @@ class Labeller:
     def posting(self, posting: Posting, day: int) -> None:
         account = self._accounts[posting.account_id]
         self._postings += 1
-        balance = Balance(posting.available_minor, posting.time.timestamp(), posting.balance_seq)
-        entry = _Entry(self._postings, balance)
+        seq = NO_SEQ if posting.balance_seq is None else posting.balance_seq
+        entry = _Entry(self._postings, posting.available_minor, posting.time.timestamp(), seq)
         if day not in account.closes or entry.follows(account.closes[day]):
             account.closes[day] = entry
         if posting.category == "write_off":

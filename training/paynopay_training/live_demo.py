@@ -20,7 +20,7 @@ from paynopay_engine.console.topics import MemoryTopics
 from paynopay_engine.console.web.gate import Gate, Proxy
 from paynopay_engine.console.web.server import Server
 from paynopay_engine.console.web.site import Site
-from paynopay_engine.core.decider import Bundle
+from paynopay_engine.core.bundle import Bundle
 from paynopay_engine.logfile import write_log
 from paynopay_engine.stream.embedded import Embedded
 from paynopay_engine.stream.endpoint import Endpoint

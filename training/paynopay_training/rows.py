@@ -2,7 +2,7 @@
 
 import sys
 from collections import Counter
-from collections.abc import Callable, Container, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import Any
@@ -11,13 +11,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from paynopay_contracts.errors import PaynopayError
-from paynopay_contracts.events import AccountUpdate, BankEvent, Posting
+from paynopay_contracts.events import AccountUpdate, Posting
 from paynopay_contracts.manifest import HORIZON
 from paynopay_engine.core.book import Book
 from paynopay_engine.core.calendar import BusinessCalendar
+from paynopay_engine.core.cases import Case, Cases
 from paynopay_engine.core.features import compute_features
-from paynopay_engine.core.intake import Intake
-from paynopay_engine.core.steps import Case, Entry, Refusal
+from paynopay_engine.core.run import Intake
+from paynopay_engine.core.steps import Refusal
 from paynopay_engine.replay import BATCH_SIZE, observe, read_entries
 from paynopay_engine.scoring import Columns
 from paynopay_training.labels import Label, Labeller
@@ -99,7 +100,7 @@ class History:
 def read_history(
     log: Path,
     calendar: BusinessCalendar,
-    currencies: Container[str],
+    currencies: Iterable[str],
     horizon: int = HORIZON,
     *,
     other_horizons: Iterable[int] = (),
@@ -110,7 +111,7 @@ def read_history(
     table, rejects = _Table(), Rejects()
     first_day, last_day = sys.maxsize, 0
     intake = Intake(Book(), calendar, currencies)
-    for line, seen in _with_lines(read_entries(log, "Reading the log"), intake):
+    for line, seen in observe(read_entries(log, "Reading the log"), intake):
         if isinstance(seen, Refusal):
             rejects.add(line, seen)
         # Attributes often come from another system, and say nothing of how far the ledger runs.
@@ -145,14 +146,6 @@ def read_history(
     )
 
 
-def _with_lines(
-    entries: Iterable[Entry], intake: Intake
-) -> Iterator[tuple[int, Case | BankEvent | Refusal]]:
-    for entry in entries:
-        for seen in observe((entry,), intake):
-            yield entry.offset, seen
-
-
 class _Table:
     """Collects rows. A case carries its account's whole history, so few are kept at a time."""
 
@@ -177,7 +170,7 @@ class _Table:
         )
         self._waiting.append(case)
         if len(self._waiting) == BATCH_SIZE:
-            self._features.append(compute_features(self._waiting))
+            self._features.append(compute_features(Cases.of(self._waiting)))
             self._waiting = []
 
     def rows(self, window_ends: list[int], labels: NDArray[np.str_]) -> Rows:
@@ -190,7 +183,9 @@ class _Table:
             label=labels,
             amount_minor=np.array(amount),
             balance_minor=np.array(balance),
-            engine_features=np.concatenate([*self._features, compute_features(self._waiting)]),
+            engine_features=np.concatenate(
+                [*self._features, compute_features(Cases.of(self._waiting))]
+            ),
             item_type=np.array(item_type, object),
             attributes=np.array(attributes, object),
         )

@@ -42,9 +42,9 @@ def decide(
     with whole_file(rejects) if rejects else nullcontext() as rejects_file:
         for batch in in_batches(read_entries(log, "Deciding"), batch_size):
             outcome = engine.process(batch)
-            sys.stdout.buffer.writelines(encode_output(d) + b"\n" for d in outcome.decisions)
-            counts.update(decision.action for decision in outcome.decisions)
-            counts.update(events=len(batch), decisions=len(outcome.decisions))
+            sys.stdout.buffer.writelines(one.message + b"\n" for one in outcome.written)
+            counts.update(one.kind.action for one in outcome.written)
+            counts.update(events=len(batch), decisions=len(outcome.written))
             counts.update(repeats=outcome.repeats)
             for reject in outcome.rejects:
                 counts["rejects"] += 1

@@ -8,7 +8,7 @@ import typer
 from paynopay_contracts.errors import PaynopayError
 
 if TYPE_CHECKING:
-    from paynopay_engine.core.decider import Bundle
+    from paynopay_engine.core.bundle import Bundle
 
 LogArgument = Annotated[
     Path, typer.Argument(metavar="LOG", help="Events as JSON Lines, plain or .gz.")

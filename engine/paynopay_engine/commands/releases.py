@@ -16,7 +16,7 @@ from paynopay_engine.commands.options import BundlesOption, KafkaOption, NameOpt
 from paynopay_engine.terminal import escaped
 
 if TYPE_CHECKING:
-    from paynopay_engine.core.decider import Bundle
+    from paynopay_engine.core.bundle import Bundle
 
 ByOption = Annotated[str | None, typer.Option(help="Who does it.", show_default="your login name")]
 ReasonOption = Annotated[str | None, typer.Option(help="Why, for the record.")]

@@ -63,7 +63,7 @@ def serve(
     logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(message)s")
 
     from paynopay_engine.bundle import Shelf
-    from paynopay_engine.core.engine import compile_kernels
+    from paynopay_engine.core.warm_up import compile_kernels
     from paynopay_engine.stream.connection import Connection
     from paynopay_engine.stream.endpoint import Endpoint
     from paynopay_engine.stream.heap import keep_memory_warm

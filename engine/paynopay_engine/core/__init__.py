@@ -1,6 +1,10 @@
 """The one decision path. It does no I/O and reads no clock.
 
-A batch goes through two passes. `intake` applies what the bank says, which never depends on what
-we decided, so a whole batch's features are known before its first decision and are scored in one
-call. `decider` then goes through the batch in order, with the reservations.
+A run of events opens its accounts on a `sheet`, and goes through two passes. `intake` applies what
+the bank says, which never depends on what we decided, so a whole run's features are known before
+its first decision and are scored in one call. `decider` then goes through the run in order, with
+the reservations. Last, `printing` fills each decision's figures into its `form`.
+
+Whatever is done for every event is compiled, and works on tables. Python does what is done once a
+run, or for few events: CEL, wording, attributes and reviews.
 """

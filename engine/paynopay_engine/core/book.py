@@ -1,14 +1,16 @@
 """One partition's state: its accounts, and the totals that must be known without loading them."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 
+from msgspec import Struct, msgpack
 from msgspec.structs import replace
 
 from paynopay_contracts.decisions import NO_FEATURES, Decision, encode_output
-from paynopay_contracts.events import Activate
-from paynopay_engine.core.account import Account, Item, Waiting, item_key
-from paynopay_engine.core.attributes import Attributes
-from paynopay_engine.core.fees import record_charges
+from paynopay_contracts.events import Activate, Clock, Override
+from paynopay_engine.compiled import Table
+from paynopay_engine.core.account import account_size, currency_code, item_key
+from paynopay_engine.core.attributes import Attributes, Timeline, Value
 from paynopay_engine.core.terms import SELECTING_ATTRIBUTES
 
 # The number and sum of open reservations, by currency and by the day of their request.
@@ -19,64 +21,86 @@ Deadlines = dict[str, dict[str, float]]
 _ACTIVATIONS_KEPT = 20
 
 
+class Waiting(Struct, array_like=True, gc=False):
+    """An open review."""
+
+    decision: bytes  # as published, less its features
+    attributes: dict[str, Value]  # those that chose its terms
+    fees: int  # the most that it may yet be charged
+
+
+# An account that has attributes or open reviews is stored with them after its tables.
+_parse_notes = msgpack.Decoder(tuple[Timeline, dict[str, Waiting]]).decode
+
+
 @dataclass(slots=True)
 class Book:
     partition: int = 0
     # An account that is not here is taken for new: whoever drives the core loads it first.
-    accounts: dict[str, Account] = field(default_factory=dict)
+    accounts: dict[str, bytes] = field(default_factory=dict)
+    attributes: dict[str, Timeline] = field(default_factory=dict)
+    reviews: dict[str, dict[str, Waiting]] = field(default_factory=dict)
     changed: set[str] = field(default_factory=set)
     exposure: Exposure = field(default_factory=dict)
     deadlines: Deadlines = field(default_factory=dict)
     activations: list[Activate] = field(default_factory=list)  # the last stands
 
+    def load(self, stored: Iterable[tuple[str, bytes | None]]) -> None:
+        """None is an account that has never been stored."""
+        for account_id, data in stored:
+            if data is None:
+                continue
+            size = account_size(data)
+            self.accounts[account_id] = data[:size]
+            if size < len(data):
+                attributes, reviews = _parse_notes(data[size:])
+                if attributes:
+                    self.attributes[account_id] = attributes
+                if reviews:
+                    self.reviews[account_id] = reviews
+
+    def stored(self, account_ids: Iterable[str]) -> dict[str, bytes]:
+        stored = {account_id: self.accounts[account_id] for account_id in account_ids}
+        ids = stored.keys()
+        for account_id in (ids & self.attributes.keys()) | (ids & self.reviews.keys()):
+            notes = self.attributes.get(account_id, {}), self.reviews.get(account_id, {})
+            stored[account_id] += msgpack.encode(notes)
+        return stored
+
+    def forget(self, account_ids: Iterable[str]) -> None:
+        for account_id in account_ids:
+            del self.accounts[account_id]
+            self.attributes.pop(account_id, None)
+            self.reviews.pop(account_id, None)
+
     def activate(self, event: Activate) -> None:
         self.activations = [*self.activations[1 - _ACTIVATIONS_KEPT :], event]
 
-    def keep(
-        self, account: Account, item: Item, decision: Decision, attributes: Attributes
-    ) -> None:
-        """All that a decision does to state. Recovery comes here too, with published decisions."""
-        if decision.decided_by == "settled":
-            return
-        if decision.revision > 1:
-            self.release(
-                decision.account_id, account, item, item_key(decision.item_id, decision.presentment)
-            )
-            self.changed.add(decision.account_id)
-        if decision.review:
-            key = item_key(decision.item_id, decision.presentment)
-            selecting = {
-                name: attributes[name] for name in SELECTING_ATTRIBUTES if name in attributes
-            }
-            brief = encode_output(
-                replace(decision, features=NO_FEATURES, source_partition=0, source_offset=0)
-            )
-            account.reviews[key] = Waiting(brief, selecting)
-            self.deadlines.setdefault(decision.account_id, {})[key] = (
-                decision.review.deadline.timestamp()
-            )
-        if decision.action != "return":
-            self._reserve(account, item, decision.amount_minor + decision.total_fees_minor)
-        if decision.total_fees_minor:
-            record_charges(account, item.request_day, decision.fees)
+    def open_review(self, decision: Decision, attributes: Attributes) -> None:
+        review = decision.review
+        assert review
+        account_id, key = decision.account_id, item_key(decision.item_id, decision.presentment)
+        brief = replace(decision, features=NO_FEATURES, source_partition=0, source_offset=0)
+        selecting = {name: attributes[name] for name in SELECTING_ATTRIBUTES if name in attributes}
+        fees = max(len(review.fees_if_paid), len(review.fees_if_returned))
+        waiting = Waiting(encode_output(brief), selecting, fees)
+        self.reviews.setdefault(account_id, {})[key] = waiting
+        self.deadlines.setdefault(account_id, {})[key] = review.deadline.timestamp()
 
-    def release(self, account_id: str, account: Account, item: Item, key: str) -> None:
-        """Free an item's reservation, and end its review."""
-        self._reserve(account, item, 0)
-        if account.reviews.pop(key, None):
-            del self.deadlines[account_id][key]
-            if not account.reviews:
-                del self.deadlines[account_id]
+    def waiting(self, answer: Override | Clock) -> Waiting | None:
+        reviews = self.reviews.get(answer.account_id, {})
+        return reviews.get(item_key(answer.item_id, answer.presentment))
 
-    def _reserve(self, account: Account, item: Item, amount_minor: int) -> None:
-        change = amount_minor - item.reserved_minor
-        if not change:
-            return
-        assert account.currency is not None
-        days = self.exposure.setdefault(account.currency, {})
-        count, total = days.pop(item.request_day, (0, 0))
-        count += bool(amount_minor) - bool(item.reserved_minor)
-        if count:
-            days[item.request_day] = (count, total + change)
-        account.reserved_minor += change
-        item.reserved_minor = amount_minor
+    def end_review(self, account_id: str, key: str) -> None:
+        for by_account in (self.reviews, self.deadlines):
+            by_account.get(account_id, {}).pop(key, None)
+            if not by_account.get(account_id):
+                by_account.pop(account_id, None)
+
+    def expose(self, changes: Table) -> None:
+        """Add a sheet's changes to the exposure."""
+        for currency, day, count, total in changes[: changes["currency"].argmin()].tolist():
+            days = self.exposure.setdefault(currency_code(currency), {})
+            count_before, total_before = days.pop(day, (0, 0))
+            if count_before + count:
+                days[day] = (count_before + count, total_before + total)

@@ -1,14 +1,19 @@
 """Days in the policy's time zone, and which of them are business days."""
 
 from datetime import date, datetime, time, timedelta
+from functools import lru_cache
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError, available_timezones
 
 import holidays
+import numpy as np
+from numpy.typing import NDArray
 
 from paynopay_contracts.errors import PaynopayError, did_you_mean
 from paynopay_contracts.policy import Calendar
 
 _EPOCH_ORDINAL = date(1970, 1, 1).toordinal()
+_TICK_SECONDS = 30  # since 1972, every zone's midnight has fallen on one
+LAST_TIME = 7e9  # the year 2191, short of where the core's calendar ends
 
 
 def date_of(day: int) -> date:
@@ -54,9 +59,21 @@ class BusinessCalendar:
                 f"{settings.time_zone!r} is not a time zone, such as Europe/Lisbon.{hint}",
             ) from None
         self._closed = [set(settings.extra_days), *map(_holidays_of, settings.holidays)]
+        self._day_at = lru_cache(4096)(self._day_at_tick)
 
     def day(self, moment: datetime) -> int:
         return moment.astimezone(self.zone).toordinal() - _EPOCH_ORDINAL
+
+    def days(self, times: NDArray[np.float64]) -> list[int]:
+        """The same for many, in seconds since 1970. Any far out of range gets the nearest day."""
+        ticks = np.minimum(np.maximum(times, 0), LAST_TIME) // _TICK_SECONDS
+        return list(map(self._day_at, ticks.tolist()))
+
+    def day_at(self, time: float) -> int:
+        return self._day_at(min(max(time, 0), LAST_TIME) // _TICK_SECONDS)
+
+    def _day_at_tick(self, tick: float) -> int:
+        return datetime.fromtimestamp(tick * _TICK_SECONDS, self.zone).toordinal() - _EPOCH_ORDINAL
 
     def is_business_day(self, day: date) -> bool:
         return day.weekday() < 5 and not any(day in closed for closed in self._closed)

@@ -1,235 +1,278 @@
-"""The second pass: an item's first decision, given what is reserved and charged on its account."""
+"""The second pass: each item's first decision, given what is reserved and charged on its account.
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field
-from datetime import UTC, timedelta
-from math import floor, isfinite
-from typing import Literal
+An item that needs an answer from Python holds up its own account, and no other. So the pass is a
+few sweeps over the run, with each question answered for all who asked it in between.
+"""
 
-from msgspec import Struct
+from math import frexp
+from typing import NamedTuple
 
-from paynopay_contracts.decisions import (
-    NO_FEATURES,
-    Action,
-    Decision,
-    FallbackCause,
-    Fee,
-    OpenReview,
-    decision_id,
+import numpy as np
+
+from paynopay_engine.compiled import Record, Table, kernel, routine
+from paynopay_engine.core import fees, pricing
+from paynopay_engine.core import steps as st
+from paynopay_engine.core.account import PAY, RETURN, REVIEW
+from paynopay_engine.core.evidence import RULE_FAULT, SCORED
+from paynopay_engine.core.promises import promise
+from paynopay_engine.core.questions import ASKED, FAILED, YES, ask
+from paynopay_engine.core.schedule import (
+    AS_MODEL,
+    BENEFIT_MATRIX,
+    CUTOFF,
+    NO_LIMIT,
+    UNSET,
+    Tables,
+    covers,
 )
-from paynopay_contracts.policy import Rule
-from paynopay_engine.core import reasons
-from paynopay_engine.core.account import REPEAT_WINDOW_DAYS, Charges
-from paynopay_engine.core.evidence import Evidence
-from paynopay_engine.core.fees import quote, total_minor
-from paynopay_engine.core.pricing import added_overdraft_minor, value_item
-from paynopay_engine.core.rules import Expression, Facts, Fault, first_match
-from paynopay_engine.core.steps import Case
-from paynopay_engine.core.tariff import Tariff
-from paynopay_engine.core.terms import Terms
-from paynopay_engine.scoring import Model
+from paynopay_engine.core.sheet import Sheet, own_tallies
 
-_LATEST_DEADLINE = timedelta(days=REPEAT_WINDOW_DAYS)
+DECIDERS = ("settled", "funds", "force_pay", "rule", "limit", "fallback", "model")
+SETTLED, FUNDS, FORCE_PAY, RULE, LIMIT, FALLBACK, MODEL = range(len(DECIDERS))
+IN_BAND, TOO_CLOSE = 1, 2  # why the model asks for a review
+# Whose reservations and fees an item meets. In a look back at history it meets the day's open
+# requests, and the fees of reviews that end in their default, or those of paying every item.
+LIVE, LOOKING_BACK, LOOKING_BACK_ALL_PAID = range(3)
 
-
-@dataclass(frozen=True, slots=True)
-class Bundle:
-    id: str
-    tariff: Tariff
-    model: Model | None
-    files: Mapping[str, bytes] = field(default_factory=dict)  # what its id is a hash of
-
-
-class Prices(Struct, gc=False):
-    """An item priced both ways, before anything is chosen."""
-
-    if_paid: list[Fee] = []
-    if_returned: list[Fee] = []
-    values: tuple[float, float] | None = None  # of paying and of returning, if it was scored
+# What a decision says, with its figures left out: many decisions share one.
+VERDICT = np.dtype(
+    [
+        ("terms", "i4"),
+        ("check", "i4"),  # the rule that decided, among the terms' checks
+        *((name, "u1") for name in ("action", "decider", "cause", "doubt", "default")),
+        *((name, "?") for name in ("overdraws", "reserving", "scored", "noted")),
+        *((name, "?") for name in ("waiting", "behind")),  # neither, once it is reached
+    ]
+)
+FIGURES = (
+    *("source_partition", "source_offset", "amount_minor", "presentment", "reserved_minor"),
+    *("balance_used_minor", "added_overdraft_minor", "overdraft_after_minor", "limit_minor"),
+    *("chance_hundredths", "expected_pay_minor", "expected_return_minor", "value_minor"),
+)
 
 
-class Verdict(Struct, gc=False):
-    action: Action
-    decided_by: str
-    because: list[str]
-    rule: Rule | None = None
-    fallback_cause: FallbackCause | None = None
+class Work(NamedTuple):
+    """A row for each case."""
+
+    cases: Table
+    chances: Table
+    causes: Table
+    answers: Table
+    verdicts: Table
+    figures: Table
+    lines: Table  # of its fees, in the order of its terms
+    values: Table  # of paying and of returning, unrounded
 
 
-def decide(
-    bundle: Bundle, case: Case, evidence: Evidence, row: int, reserved_minor: int, charges: Charges
-) -> Decision:
-    """This changes no state: `Book.keep` does that."""
-    request = case.request
-    terms = bundle.tariff.terms(request.currency, request.item_type, case.attributes, case.day)
-    balance = case.balance_minor - reserved_minor
-    overdraft = 0 if case.settled else added_overdraft_minor(request.amount_minor, balance)
-    short = request.amount_minor - balance if overdraft else 0
-    facts = Facts(case, evidence.features, row, balance, overdraft, short)
-    chance = evidence.chances[row]
-    notes: list[str] = []
-    prices = _price(terms, facts, chance, charges, notes) if overdraft else Prices()
-    verdict = _rank(terms, facts, prices, chance, evidence.horizon, notes)
-
-    action, because = verdict.action, verdict.because
-    if not case.settled:
-        because.append(
-            reasons.funds(request.amount_minor, balance, reserved_minor, request.currency)
-        )
-    fees = prices.if_paid if action == "pay" else prices.if_returned if action == "return" else []
-    plain = verdict.decided_by in ("settled", "funds")
-    decision = Decision(
-        decision_id=decision_id(request.account_id, request.item_id, request.presentment, 1),
-        account_id=request.account_id,
-        item_id=request.item_id,
-        presentment=request.presentment,
-        time=request.time,
-        item_type=request.item_type,
-        amount_minor=request.amount_minor,
-        currency=request.currency,
-        action=action,
-        decided_by=verdict.decided_by,
-        fallback_cause=verdict.fallback_cause,
-        balance_used_minor=balance,
-        added_overdraft_minor=overdraft,
-        probability=facts.probability,
-        expected_pay_minor=facts.expected_pay_minor,
-        expected_return_minor=facts.expected_return_minor,
-        fees=fees,
-        total_fees_minor=total_minor(fees),
-        reasons=because + notes,
-        customer_message="",
-        deposit_to_cover_minor=short,
-        bundle_id=bundle.id,
-        source_partition=0,
-        source_offset=case.offset,
-        features=NO_FEATURES if plain else evidence.features_json(row),
-    )
-    if action == "review":
-        decision.review = _open_review(bundle.tariff, terms, facts, prices, verdict.rule)
-    elif action == "return" and not case.settled:
-        decision.return_code = _return_code(terms, verdict.rule)
-    decision.customer_message = reasons.for_customer(terms, decision)
-    return decision
+@kernel
+def sweep(sheet: Sheet, steps: Table, tables: Tables, work: Work, held: Table, mode: int) -> bool:
+    """Go as far as the answers allow, and say whether any account is still `held` up."""
+    unfinished = False
+    for step in steps:
+        if step.done or step.fate not in (st.CASE, st.RELEASE):
+            continue
+        if step.fate == st.CASE:
+            work.verdicts[step.case].behind = held[step.slot]
+        if held[step.slot]:
+            continue
+        if step.fate == st.RELEASE:
+            promise(sheet, step, 0, False)
+        else:
+            reserved_minor = sheet.heads[step.slot].reserved_minor
+            if mode != LIVE:
+                reserved_minor = work.cases[step.case].open_today_minor
+            tallies = sheet.tallies[own_tallies(sheet, step.slot)]
+            _decide(tables, work, step.case, reserved_minor, tallies)
+            if work.verdicts[step.case].waiting:
+                held[step.slot] = unfinished = True
+                continue
+            _keep(sheet, step, tables, work, mode)
+        step.done = True
+    return unfinished
 
 
-def _price(
-    terms: Terms, facts: Facts, chance: float | FallbackCause, charges: Charges, notes: list[str]
-) -> Prices:
-    """Waivers see the values without waivers; all other rules see them with."""
-    prices = _price_with(terms, facts, chance, charges, [])
-    if terms.waivers and (waived := [w.rule for w in terms.waivers if w.matches(facts, notes)]):
-        return _price_with(terms, facts, chance, charges, waived)
-    return prices
+@routine
+def _decide(tables: Tables, work: Work, row: int, reserved_minor: int, tallies: Table) -> None:
+    """This changes no account."""
+    case, verdict, f = work.cases[row], work.verdicts[row], work.figures[row]
+    terms, answers = tables.terms[verdict.terms], work.answers[row]
+    f.source_offset, f.presentment = case.offset, case.presentment
+    f.amount_minor, f.reserved_minor = case.amount_minor, reserved_minor
+    f.balance_used_minor = case.balance_minor - reserved_minor
+    overdraft = pricing.added_overdraft_minor(case.amount_minor, f.balance_used_minor)
+    f.added_overdraft_minor = 0 if case.settled else overdraft
+    verdict.overdraws, verdict.reserving = f.added_overdraft_minor > 0, reserved_minor > 0
+    f.overdraft_after_minor = case.amount_minor - f.balance_used_minor if verdict.overdraws else 0
+    verdict.scored = verdict.overdraws and work.causes[row] == SCORED
+    verdict.waiting = verdict.noted = False
+    verdict.check = verdict.cause = verdict.doubt = verdict.default = 0
+
+    # Waivers see the values without waivers; all other rules see them with.
+    waived = False
+    if verdict.overdraws:
+        _price(tables, work, row, tallies, waived)
+    if verdict.overdraws and not verdict.waiting:
+        for check in range(terms.waivers, terms.mandatory_rules):
+            waived |= ask(answers, tables.checks[check].question, verdict) == YES
+    if verdict.waiting:
+        return
+    if waived:
+        _price(tables, work, row, tallies, waived)
+    verdict.action, verdict.decider = _rank(tables, work, row)
+    if verdict.action == REVIEW:
+        own = tables.checks[terms.waivers + verdict.check].default if verdict.decider == RULE else 0
+        verdict.default = own or terms.review_default
+        if verdict.default == AS_MODEL:
+            verdict.default = _lean(terms, work, row) if verdict.overdraws else PAY
+    elif verdict.scored:
+        f.value_minor = f.expected_pay_minor if verdict.action == PAY else f.expected_return_minor
 
 
-def _price_with(
-    terms: Terms, facts: Facts, chance: float | FallbackCause, charges: Charges, waived: list[Rule]
-) -> Prices:
-    if_paid = quote(terms, "pay", facts, charges, waived)
-    if_returned = quote(terms, "return", facts, charges, waived)
-    if isinstance(chance, str):
-        return Prices(if_paid, if_returned)
-    values = value_item(terms, chance, facts.added_overdraft_minor, if_paid, if_returned)
-    facts.probability = chance
-    facts.expected_pay_minor, facts.expected_return_minor = round(values[0]), round(values[1])
-    return Prices(if_paid, if_returned, values)
+@routine
+def _rank(tables: Tables, work: Work, row: int) -> tuple[int, int]:
+    """The action, and what decided it: the first to speak."""
+    case, verdict, f = work.cases[row], work.verdicts[row], work.figures[row]
+    terms, answers = tables.terms[verdict.terms], work.answers[row]
+    if case.settled:
+        return PAY if case.settled == PAY else RETURN, SETTLED
+    if case.force_pay:
+        return PAY, FORCE_PAY
+    rule, failed = _first_match(tables, terms.mandatory_rules, terms.other_rules, answers, verdict)
+    if rule == UNSET:
+        if not verdict.overdraws:
+            return PAY, FUNDS
+        f.limit_minor = _limit(terms, answers, verdict)
+        if f.overdraft_after_minor > f.limit_minor:
+            return RETURN, LIMIT
+        if not failed:
+            others = terms.other_rules, terms.end_of_checks
+            rule, failed = _first_match(tables, *others, answers, verdict)
+        if failed or (rule == UNSET and not verdict.scored):
+            verdict.cause = RULE_FAULT if failed else work.causes[row]
+            return terms.fallback, FALLBACK
+    if rule != UNSET:
+        verdict.check = rule - terms.waivers
+        return tables.checks[rule].action, RULE
+    if terms.review_from <= work.chances[row] < terms.review_below:
+        verdict.doubt = IN_BAND
+    elif abs(work.values[row, 0] - work.values[row, 1]) <= terms.review_within_minor:
+        verdict.doubt = TOO_CLOSE
+    return REVIEW if verdict.doubt else _lean(terms, work, row), MODEL
 
 
-def _rank(
-    terms: Terms,
-    facts: Facts,
-    prices: Prices,
-    chance: float | FallbackCause,
-    horizon: int,
-    notes: list[str],
-) -> Verdict:
-    """The first to speak decides."""
-    request, known_notes = facts.case.request, len(notes)
-    if settled := facts.case.settled:
-        return Verdict(settled, "settled", [reasons.SETTLED[settled]])
-    if request.force_pay:
-        return Verdict("pay", "force_pay", [reasons.FORCE_PAY])
-    if rule := first_match(terms.mandatory_rules, facts, notes):
-        return _by_rule(rule)
-    if not facts.added_overdraft_minor:
-        return Verdict("pay", "funds", [])
-    faults = notes[known_notes:]
-    limit = _limit(terms, facts, notes)
-    if limit is not None and facts.overdraft_after_minor > limit:
-        return Verdict("return", "limit", [reasons.limit(limit, request.currency)])
-    if not faults:
-        rule = first_match(terms.other_rules, facts, faults)
-        notes += faults
-    if faults:
-        chance = "rule_fault"
-    elif rule:
-        return _by_rule(rule)
-    if isinstance(chance, str):
-        why = reasons.fallback(chance, terms.fallback)
-        return Verdict(terms.fallback, "fallback", [why], fallback_cause=chance)
-    return _by_model(terms, prices, chance, horizon, request.currency)
+@routine
+def _first_match(
+    tables: Tables, first: int, end: int, answers: Table, verdict: Record
+) -> tuple[int, bool]:
+    """The rule, and whether one before it failed. A rule that fails is no match."""
+    failed = False
+    for check in range(first, end):
+        answer = ask(answers, tables.checks[check].question, verdict)
+        if answer == YES:
+            return check, failed
+        failed |= answer == FAILED
+    return UNSET, failed
 
 
-def _by_rule(rule: Rule) -> Verdict:
-    assert rule.action != "waive"
-    return Verdict(rule.action, rule.id, [reasons.rule(rule)], rule)
+@routine
+def _limit(terms: Record, answers: Table, verdict: Record) -> int:
+    fixed: int = terms.limit_minor
+    if terms.limit_question == UNSET:
+        return fixed
+    answer = ask(answers, terms.limit_question, verdict)
+    return NO_LIMIT if answer == ASKED else fixed if answer == FAILED else answer
 
 
-def _by_model(terms: Terms, prices: Prices, chance: float, horizon: int, currency: str) -> Verdict:
-    assert prices.values is not None
-    (pay, give_back), review = prices.values, terms.review
-    if terms.economics.method == "cutoff":
-        why = reasons.cutoff(chance, horizon, terms.economics.cutoff)
-    else:
-        why = reasons.model(chance, horizon, round(pay), round(give_back), currency)
-    if (review.probability_from or 0) <= chance < (review.probability_below or 0):
-        return Verdict("review", "model", [why, reasons.in_band(review)])
-    within = review.values_within_minor
-    if within is not None and abs(pay - give_back) <= within:
-        return Verdict("review", "model", [why, reasons.too_close(within, currency)])
-    return Verdict(_lean(terms, prices, chance), "model", [why])
-
-
-def _lean(terms: Terms, prices: Prices, chance: float | None) -> Literal["pay", "return"]:
+@routine
+def _lean(terms: Record, work: Work, row: int) -> int:
     """The model's own choice. Equal values pay."""
-    if chance is None or prices.values is None:
-        return terms.fallback
-    if terms.economics.method == "cutoff":
-        return "pay" if chance >= terms.economics.cutoff else "return"
-    return "pay" if prices.values[0] >= prices.values[1] else "return"
+    if not work.verdicts[row].scored:
+        return int(terms.fallback)
+    if terms.method == CUTOFF:
+        return PAY if work.chances[row] >= terms.cutoff else RETURN
+    return PAY if work.values[row, 0] >= work.values[row, 1] else RETURN
 
 
-def _limit(terms: Terms, facts: Facts, notes: list[str]) -> int | None:
-    if not isinstance(terms.limit, Expression):
-        return terms.limit
-    value = terms.limit.evaluate(facts)
-    if isinstance(value, (int, float)) and not isinstance(value, bool) and isfinite(value):
-        # Rounded first, so that 0.29 × 100 is 29 and not 28.
-        return max(0, floor(round(value, 6)))
-    cause = value.cause if isinstance(value, Fault) else "it is not an amount"
-    limit = terms.limit_if_unknown_minor
-    notes.append(reasons.unknown_limit(cause, limit, facts.case.request.currency))
-    return limit
+@routine
+def _price(tables: Tables, work: Work, row: int, tallies: Table, waived: bool) -> None:
+    """Quote the fees of both choices, and if the item is scored, what each is worth."""
+    verdict, f, lines = work.verdicts[row], work.figures[row], work.lines[row]
+    terms = tables.terms[verdict.terms]
+    paying = terms.returning_fees - terms.paying_fees
+    per_item = monthly = on_return = 0
+    for number in range(terms.end_of_fees - terms.paying_fees):
+        fee, line = tables.fees[terms.paying_fees + number], lines[number]
+        line.name = fee.name
+        line.waiver, line.by = _exemption(tables, work, row, fee, waived)
+        line.amount_minor = 0 if line.waiver else fee.amount_minor
+        so_far = lines[0 if number < paying else paying : number + 1]
+        fees.apply_caps(tables, terms, tallies, work.cases[row].day, so_far, fee.monthly)
+        if number >= paying:
+            on_return += line.amount_minor
+        elif not fee.monthly:
+            per_item += line.amount_minor
+        elif line.waiver == fees.ONCE_A_MONTH and terms.method == BENEFIT_MATRIX:
+            monthly += fee.amount_minor  # the matrix counts a monthly fee on every item
+        else:
+            monthly += line.amount_minor
+    if not verdict.scored:
+        return
+    chance, overdraft = work.chances[row], f.added_overdraft_minor
+    if terms.method == BENEFIT_MATRIX:
+        values = pricing.benefit_values(terms, chance, overdraft, per_item, monthly, on_return)
+    else:
+        values = pricing.expected_values(terms, chance, overdraft, per_item + monthly)
+    work.values[row, 0], work.values[row, 1] = values
+    f.expected_pay_minor, f.expected_return_minor = round(values[0]), round(values[1])
+    f.chance_hundredths = hundredths(chance * 100)
 
 
-def _return_code(terms: Terms, rule: Rule | None) -> str:
-    if rule and rule.return_code:
-        return rule.return_code
-    codes = terms.return_codes
-    return codes.other if rule and rule.mandatory else codes.insufficient_funds
+@routine
+def _exemption(tables: Tables, work: Work, row: int, fee: Record, waived: bool) -> tuple[int, int]:
+    verdict, answers = work.verdicts[row], work.answers[row]
+    if fee.opt_in_question != UNSET and ask(answers, fee.opt_in_question, verdict) != YES:
+        return fees.NOT_OPTED_IN, 0
+    if fee.first_presentment_only and work.cases[row].presentment > 1:
+        return fees.PRESENTED_BEFORE, 0
+    if work.figures[row].overdraft_after_minor <= fee.de_minimis_minor:
+        return fees.TOO_SMALL, 0
+    terms = tables.terms[verdict.terms]
+    for check in range(terms.waivers, terms.mandatory_rules):
+        waiver = tables.checks[check]
+        if waived and answers[waiver.question] == YES and covers(tables, waiver, fee.name):
+            return fees.BY_RULE, check - terms.waivers
+    return fees.IN_FULL, 0
 
 
-def _open_review(
-    tariff: Tariff, terms: Terms, facts: Facts, prices: Prices, rule: Rule | None
-) -> OpenReview:
-    request, review = facts.case.request, terms.review
-    deadline = request.decide_by or tariff.calendar.next_cut_off(
-        request.time, review.cut_off, review.extra_business_days
-    )
-    deadline = min(max(deadline, request.time), request.time + _LATEST_DEADLINE)
-    default = rule.default if rule and rule.default else review.default
-    if default == "model":
-        default = _lean(terms, prices, facts.probability) if facts.added_overdraft_minor else "pay"
-    code = _return_code(terms, rule)
-    return OpenReview(deadline.astimezone(UTC), default, prices.if_paid, prices.if_returned, code)
+@routine
+def hundredths(percent: float) -> int:
+    """Rounded from its exact binary value, as Python's own formatting would."""
+    fraction, exponent = frexp(percent)
+    scaled, shift = int(fraction * 2**53) * 100, min(53 - exponent, 62)
+    whole, half = scaled >> shift, 1 << (shift - 1)
+    rest = scaled - (whole << shift)
+    return whole + (rest > half or (rest == half and whole % 2 == 1))
+
+
+@routine
+def _keep(sheet: Sheet, step: Record, tables: Tables, work: Work, mode: int) -> None:
+    case, verdict = work.cases[step.case], work.verdicts[step.case]
+    terms, lines = tables.terms[verdict.terms], work.lines[step.case]
+    charged_on = PAY if mode == LOOKING_BACK_ALL_PAID else verdict.action
+    if charged_on == REVIEW and mode == LOOKING_BACK:
+        charged_on = verdict.default
+    first = end = terms.returning_fees - terms.paying_fees
+    if verdict.overdraws and charged_on == PAY:
+        first = 0
+    elif verdict.overdraws and charged_on == RETURN:
+        end = terms.end_of_fees - terms.paying_fees
+    if mode == LIVE and verdict.decider != SETTLED and verdict.action != RETURN:
+        reserved_minor = case.amount_minor
+        for number in range(first, end):
+            minor, rate = (
+                lines[number].amount_minor,
+                tables.fees[terms.paying_fees + number].tax_rate,
+            )
+            reserved_minor += minor + fees.tax_minor(minor, rate)
+        promise(sheet, step, reserved_minor, verdict.action == REVIEW)
+    fees.charge(sheet, step.slot, case.day, lines[first:end])

@@ -1,38 +1,26 @@
 """Drives both passes over one partition's batches. How the log is cut never shows in the result."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Mapping, Sequence
 from operator import attrgetter
+
+import numpy as np
 
 from paynopay_contracts.decisions import Decision, Reject
 from paynopay_contracts.errors import PaynopayError
 from paynopay_contracts.events import Activate, Clock, Override
-from paynopay_engine.core.account import item_key
+from paynopay_engine.core import steps as st
 from paynopay_engine.core.book import Book
-from paynopay_engine.core.decider import Bundle, decide
+from paynopay_engine.core.bundle import Bundle, FindBundle
 from paynopay_engine.core.evidence import Evidence
-from paynopay_engine.core.feature_json import named_rows
-from paynopay_engine.core.features import Matrix, compute_features
-from paynopay_engine.core.history import EMPTY_HISTORY, ORDINARY, add_posting, add_return
-from paynopay_engine.core.intake import Intake, is_repeat
+from paynopay_engine.core.features import compute_features
+from paynopay_engine.core.outcome import Outcome, Written
+from paynopay_engine.core.promises import restore
 from paynopay_engine.core.reviews import settle
-from paynopay_engine.core.steps import Answer, Case, Entry, Refusal, Release, Step
-from paynopay_engine.scoring import Model
+from paynopay_engine.core.rulings import decide
+from paynopay_engine.core.run import Intake, Run, in_runs
+from paynopay_engine.core.steps import Entry, Refusal
 
-FindBundle = Callable[[str], Bundle]
 Published = Mapping[int, Decision | Reject]  # by the offset of the event that caused each
-
-
-@dataclass(slots=True)
-class Outcome:
-    """Every entry of a batch is decided, rejected, a repeat or applied."""
-
-    decisions: list[Decision] = field(default_factory=list)
-    rejects: list[Reject] = field(default_factory=list)
-    repeats: int = 0
-    applied: int = 0
-    # The model that scored, and the features and chances of the items that it was asked about.
-    scored: list[tuple[Model, Matrix, list[float]]] = field(default_factory=list)
 
 
 class Engine:
@@ -42,65 +30,51 @@ class Engine:
         self._find_bundle = find_bundle
         self._use(bundle)
 
-    def process(self, entries: Iterable[Entry]) -> Outcome:
-        outcome = Outcome()
-        steps: list[Step] = []
-        for entry in entries:
-            event = entry.event
-            if isinstance(event, Refusal):
-                outcome.rejects.append(entry.reject(event, self.book.partition))
-            elif isinstance(event, Activate):
-                self._second_pass(steps, outcome)
-                steps = []
-                self._activate(entry, event, outcome)
-            elif (stop := self._intake.screen(event, entry.taken_at)) == "repeat":
-                outcome.repeats += 1
-            elif stop:
-                outcome.rejects.append(entry.reject(stop, self.book.partition))
-            elif isinstance(event, (Override, Clock)):
-                steps.append(self._answer(entry, event))
-            elif step := self._intake.apply(event, entry.offset):
-                steps.append(step)
+    def process(self, entries: Sequence[Entry], *, trusting: bool = False) -> Outcome:
+        """`trusting` is for events that were accepted once, and must not be screened again."""
+        outcome, valid = Outcome(), [e for e in entries if type(e.event) is not Refusal]
+        if len(valid) < len(entries):
+            for entry in entries:
+                if isinstance(entry.event, Refusal):
+                    self._reject(entry, entry.event, outcome)
+        for some in in_runs(valid):
+            if isinstance(some[0].event, Activate):
+                self._activate(some[0], some[0].event, outcome)
             else:
-                outcome.applied += 1
-        self._second_pass(steps, outcome)
+                self._run(
+                    self._intake.take(some, self._most_fees(some), trusting=trusting), outcome
+                )
         outcome.rejects.sort(key=attrgetter("source_offset"))
+        answered = len(outcome.written) + len(outcome.rejects)
+        outcome.applied = len(entries) - answered - outcome.repeats
         return outcome
 
-    def fold(self, entries: Iterable[Entry], published: Published) -> None:
+    def fold(self, entries: Sequence[Entry], published: Published) -> None:
         """Catch up with entries that were processed before. Nothing is judged or decided again."""
-        for step, decision in self.retrace(entries, published):
-            self.restore(step, decision)
+        for entry in self.retrace(entries, published):
+            raise self._unpublished(entry.offset, "decision")
 
-    def retrace(
-        self, entries: Iterable[Entry], published: Published
-    ) -> Iterator[tuple[Step, Decision | None]]:
-        """The first pass over entries that were processed before, each step with its decision."""
-        for entry in entries:
-            event, output = entry.event, published.get(entry.offset)
-            if isinstance(output, Reject):
-                continue
-            if isinstance(event, Refusal):
+    def retrace(self, entries: Sequence[Entry], published: Published) -> list[Entry]:
+        """The same, but a request that has no decision is returned, and holds no reservation."""
+        accepted = [e for e in entries if not isinstance(published.get(e.offset), Reject)]
+        for entry in accepted:
+            if isinstance(entry.event, Refusal):
                 raise self._unpublished(entry.offset, "reject")
-            if isinstance(event, Activate):
-                self.book.activate(event)
-            elif isinstance(event, (Override, Clock)):
-                yield self._answer(entry, event), output
-            elif is_repeat(self.book.accounts.get(event.account_id), event):
+        undecided = []
+        for some in in_runs(accepted):
+            if isinstance(some[0].event, Activate):
+                self.book.activate(some[0].event)
                 continue
-            elif step := self._intake.apply(event, entry.offset):
-                yield step, output
-
-    def restore(self, step: Step, decision: Decision | None) -> None:
-        """The second pass, with a published decision in place of a new one."""
-        if isinstance(step, Release):
-            self.book.release(step.account_id, step.account, step.item, step.key)
-        elif isinstance(step, Case):
-            if decision is None:
-                raise self._unpublished(step.offset, "decision")
-            self.book.keep(step.account, step.item, decision, step.attributes)
-        elif decision and step.account and step.item:
-            self.book.keep(step.account, step.item, decision, {})
+            outputs = enumerate(published.get(entry.offset) for entry in some)
+            found = {row: one for row, one in outputs if isinstance(one, Decision)}
+            fees = max((len(decision.fees) for decision in found.values()), default=0)
+            run = self._intake.take(some, fees, trusting=True)
+            cases, answers = run.rows(st.CASE), run.rows(st.ANSWERED)
+            undecided += [some[row] for row in cases if row not in found]
+            made = {row: found[row] for row in (*cases, *answers) if row in found}
+            restore(run, range(len(some)), made)
+            run.close()
+        return undecided
 
     def resume(self) -> list[str]:
         """Take up the last activated bundle that loads, and say why any later one does not."""
@@ -113,58 +87,63 @@ class Engine:
                 faults.append(str(error))
         return faults
 
-    def _second_pass(self, steps: list[Step], outcome: Outcome) -> None:
-        cases = [step for step in steps if isinstance(step, Case)]
-        book, bundle, row = self.book, self.bundle, 0
-        rows, chances = [], []
-        if cases:
-            evidence = Evidence(cases, bundle.model, bundle.tariff.policy.min_history_days)
-        for step in steps:
-            if isinstance(step, Case):
-                account = step.account
-                decision = decide(
-                    bundle, step, evidence, row, account.reserved_minor, account.charges
-                )
-                decision.source_partition = book.partition
-                book.keep(account, step.item, decision, step.attributes)
-                outcome.decisions.append(decision)
-                if decision.probability is not None:
-                    rows.append(row)
-                    chances.append(decision.probability)
-                row += 1
-            elif isinstance(step, Release):
-                book.release(step.account_id, step.account, step.item, step.key)
-                outcome.applied += 1
-            else:
-                self._settle(step, outcome)
-        if rows and bundle.model:
-            outcome.scored.append((bundle.model, evidence.features[rows], chances))
+    def _most_fees(self, entries: Sequence[Entry]) -> int:
+        """A review may have been quoted under a tariff with more."""
+        most = len(self.bundle.tariff.policy.fee)
+        for event in map(attrgetter("event"), entries) if self.book.reviews else ():
+            if type(event) in (Override, Clock) and (waiting := self.book.waiting(event)):
+                most = max(most, waiting.fees)
+        return most
 
-    def _answer(self, entry: Entry, event: Override | Clock) -> Answer:
-        account = self.book.accounts.get(event.account_id)
-        item = account.items.get(item_key(event.item_id, event.presentment)) if account else None
-        return Answer(entry, event, account, item)
+    def _run(self, run: Run, outcome: Outcome) -> None:
+        fates = np.bincount(run.steps["fate"], minlength=st.FUTURE).tolist()
+        outcome.repeats += fates[st.REPEAT]
+        for entry, refusal in run.refusals() if len(fates) > st.FUTURE else ():
+            self._reject(entry, refusal, outcome)
+        if fates[st.CASE]:
+            self._decide(run, outcome)
+        elif fates[st.RELEASE]:
+            restore(run, range(len(run.steps)), {})
+        if fates[st.ANSWERED]:
+            self._settle(run, outcome)
+        run.close()
 
-    def _settle(self, answer: Answer, outcome: Outcome) -> None:
-        result = settle(self.bundle, answer)
-        if isinstance(result, Refusal):
-            outcome.rejects.append(answer.entry.reject(result, self.book.partition))
-        elif result and answer.account and answer.item:
-            result.source_partition = self.book.partition
-            self.book.keep(answer.account, answer.item, result, {})
-            outcome.decisions.append(result)
-        else:
-            outcome.applied += 1
+    def _decide(self, run: Run, outcome: Outcome) -> None:
+        cases, model, policy = run.cases, self.bundle.model, self.bundle.tariff.policy
+        evidence = Evidence(cases, compute_features(cases), model, policy.min_history_days)
+        rulings = decide(self.bundle, run, evidence)
+        outcome.written += map(
+            Written,
+            cases.table["offset"].tolist(),
+            map(attrgetter("account_id"), cases.requests),
+            rulings.messages,
+            map(attrgetter("kind"), rulings.forms),
+            rulings.figures["value_minor"].tolist(),
+        )
+        (rows,) = rulings.verdicts["scored"].nonzero()
+        if model and len(rows):
+            features = evidence.features.take(rows, axis=0)
+            outcome.scored.append((model, features, evidence.chances[rows]))
+
+    def _settle(self, run: Run, outcome: Outcome) -> None:
+        for row in run.rows(st.ANSWERED):
+            result = settle(self.bundle, run, row)
+            if isinstance(result, Refusal):
+                self._reject(run.entries[row], result, outcome)
+            elif result:
+                outcome.written.append(Written.of(result))
+        outcome.written.sort(key=attrgetter("offset"))
 
     def _activate(self, entry: Entry, event: Activate, outcome: Outcome) -> None:
         try:
             self._use(self._find_bundle(event.bundle_id))
         except PaynopayError as error:
-            refusal = Refusal("bundle_unusable", str(error))
-            outcome.rejects.append(entry.reject(refusal, self.book.partition))
+            self._reject(entry, Refusal("bundle_unusable", str(error)), outcome)
         else:
             self.book.activate(event)
-            outcome.applied += 1
+
+    def _reject(self, entry: Entry, refusal: Refusal, outcome: Outcome) -> None:
+        outcome.rejects.append(entry.reject(refusal, self.book.partition))
 
     def _use(self, bundle: Bundle) -> None:
         tariff, zone = bundle.tariff, self.bundle.tariff.calendar.zone.key
@@ -181,11 +160,3 @@ class Engine:
             f"partition {self.book.partition}: offset {offset} was processed, but its {kind}"
             " is not on its topic. Was the topic emptied, or the group's offset moved forward?"
         )
-
-
-def compile_kernels() -> None:
-    """Compile now, or load from the cache, what would otherwise hold up the first events."""
-    history = bytearray(EMPTY_HISTORY)
-    add_posting(history, 1_000, 0.0, 1, 1, ORDINARY, True)
-    add_return(history, 1_000)
-    named_rows(("",), compute_features([])[:, :1].copy())

@@ -3,17 +3,12 @@
 To add one, name it in FEATURES and set it in its group's function below.
 """
 
-from collections.abc import Sequence
-from typing import Any
-
 import numpy as np
-from numba import njit
-from numba.extending import register_jitable
 from numpy.typing import NDArray
 
+from paynopay_engine.compiled import Record, Table, kernel, routine
 from paynopay_engine.core import history as hs
-from paynopay_engine.core.history import Record
-from paynopay_engine.core.steps import Case
+from paynopay_engine.core.cases import Cases
 
 FEATURES: dict[str, dict[str, str]] = {
     "The item": {
@@ -108,31 +103,31 @@ FEATURE_NAMES = [name for group in FEATURES.values() for name in group]
 COLUMN = {name: index for index, name in enumerate(FEATURE_NAMES)}
 
 Matrix = NDArray[np.float32]
-_ROW = np.dtype([(name, np.float32) for name in FEATURE_NAMES])
+ROW = np.dtype([(name, np.float32) for name in FEATURE_NAMES])
 
 
-@register_jitable
+@routine
 def _ratio(part: float, whole: float) -> float:
     return part / whole if whole > 0 else np.nan
 
 
-@register_jitable
-def _sum(table: NDArray[Any], row: int, first: int, last: int) -> float:
+@routine
+def _sum(table: Table, row: int, first: int, last: int) -> float:
     total = 0.0
     for column in range(first, last + 1):
         total += table[row, column]
     return total
 
 
-@register_jitable
-def _largest(table: NDArray[Any], row: int) -> float:
+@routine
+def _largest(table: Table, row: int) -> float:
     largest = 0.0
     for column in range(table.shape[1]):
         largest = max(largest, table[row, column])
     return largest
 
 
-@register_jitable
+@routine
 def _whole_months(h: Record, last: int) -> float:
     """How many of the last whole months the account's history reaches into."""
     months = 0.0
@@ -141,7 +136,7 @@ def _whole_months(h: Record, last: int) -> float:
     return months
 
 
-@register_jitable
+@routine
 def _item(f: Record, h: Record, amount: float, balance: float, open_minor: float) -> None:
     f.amount_minor = amount
     f.balance_minor = balance
@@ -157,7 +152,7 @@ def _item(f: Record, h: Record, amount: float, balance: float, open_minor: float
     f.history_days = min(h.day - h.first_day, 365) if h.first_day else 0
 
 
-@register_jitable
+@routine
 def _flows(f: Record, h: Record) -> None:
     f.credits_7d_minor = _sum(h.days, hs.DAY_CREDITS, 0, 6)
     f.debits_7d_minor = _sum(h.days, hs.DAY_DEBITS, 0, 6)
@@ -179,7 +174,7 @@ def _flows(f: Record, h: Record) -> None:
     f.amount_to_income = _ratio(f.amount_minor, f.monthly_income_minor)
 
 
-@register_jitable
+@routine
 def _days_to_income(f: Record, h: Record) -> float:
     first, second, third = (
         h.counts[hs.TOP_CREDIT_DAY, 1],
@@ -196,7 +191,7 @@ def _days_to_income(f: Record, h: Record) -> float:
     return float(payday - f.day_of_month + (30 if came else 0))
 
 
-@register_jitable
+@routine
 def _payday(f: Record, h: Record) -> None:
     """Payday is the pay date nearest to all the others, with the 31st next to the 1st."""
     # In a month without income the largest credit is interest or a refund, and no pay date.
@@ -217,7 +212,7 @@ def _payday(f: Record, h: Record) -> None:
                 f.payday_spread_days = _ratio(distance, others)
 
 
-@register_jitable
+@routine
 def _income(f: Record, h: Record) -> None:
     recent, months = _whole_months(h, 3), _whole_months(h, 12)
     with_credit = covering = squares = 0.0
@@ -253,7 +248,7 @@ def _income(f: Record, h: Record) -> None:
     f.projected_days_to_cure = days_to_cure
 
 
-@register_jitable
+@routine
 def _balances(f: Record, h: Record) -> None:
     days = total = 0.0
     low, high = np.inf, -np.inf
@@ -288,7 +283,7 @@ def _balances(f: Record, h: Record) -> None:
     f.months_in_credit_share = _ratio(in_credit, months)
 
 
-@register_jitable
+@routine
 def _overdrafts(f: Record, h: Record) -> None:
     f.days_overdrawn_now = h.episode_days
     overdrawn = 0
@@ -312,36 +307,28 @@ def _overdrafts(f: Record, h: Record) -> None:
     f.written_off_12m = h.day - h.last_write_off_day <= 365
 
 
-@njit(cache=True)
-def _compute(rows: NDArray[Any], histories: NDArray[Any], requests: NDArray[np.float64]) -> None:
+@kernel
+def fill_features(rows: Table, histories: Table, cases: Table) -> None:
+    """The histories are summed up."""
     for index in range(len(rows)):
-        f, h, request = rows[index], histories[index], requests[index]
-        _item(f, h, request[1], request[2], request[3])
-        f.open_items_today, f.presentment = request[4], request[5]
+        f, h, case = rows[index], histories[index], cases[index]
+        money = float(case.amount_minor), float(case.balance_minor), float(case.open_today_minor)
+        _item(f, h, *money)
+        f.open_items_today, f.presentment = case.open_items_today, case.presentment
         _flows(f, h)
         _income(f, h)
         _balances(f, h)
         _overdrafts(f, h)
 
 
-def compute_features(cases: Sequence[Case]) -> Matrix:
+def summed_histories(cases: Cases) -> Table:
+    histories = cases.histories.copy().view(hs.HISTORY)
+    hs.sum_up(histories, cases.table["day"].copy())
+    return histories
+
+
+def compute_features(cases: Cases) -> Matrix:
     """One row for each case, in the order of FEATURE_NAMES. NaN stands for unknown."""
     matrix = np.empty((len(cases), len(FEATURE_NAMES)), np.float32)
-    histories = np.frombuffer(bytearray().join([case.history for case in cases]), hs.HISTORY)
-    requests = np.array(
-        [
-            (
-                case.day,
-                case.request.amount_minor,
-                case.balance_minor,
-                case.open_today_minor,
-                case.open_items_today,
-                case.request.presentment,
-            )
-            for case in cases
-        ],
-        np.float64,
-    ).reshape(len(cases), 6)
-    hs.sum_up(histories, requests[:, 0].astype(np.int64))
-    _compute(matrix.reshape(-1).view(_ROW), histories, requests)
+    fill_features(matrix.reshape(-1).view(ROW), summed_histories(cases), cases.table)
     return matrix

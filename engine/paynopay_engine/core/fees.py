@@ -1,118 +1,122 @@
 """What an item that the balance does not cover costs the customer, line by line."""
 
-from collections.abc import Container, Iterable, Sequence
-from decimal import ROUND_HALF_UP, Decimal
-from functools import lru_cache
+from collections.abc import Iterable
 
-from paynopay_contracts import policy
+import numpy as np
+
 from paynopay_contracts.decisions import Fee
-from paynopay_engine.core.account import Account, Charges
-from paynopay_engine.core.rules import Facts
+from paynopay_engine.compiled import Record, Table, kernel, routine
+from paynopay_engine.core.account import OPEN_REQUESTS
+from paynopay_engine.core.history import MONTH_OF
+from paynopay_engine.core.schedule import UNSET, Tables, covers, rate_digits
+from paynopay_engine.core.sheet import Sheet, own_tallies, tally
 from paynopay_engine.core.terms import Terms
 
-ONCE_A_MONTH = "It is charged once a month, and already has been."
+# One fee on one item. `by` is the rule or cap that waived it, among those of the item's terms.
+LINE = np.dtype([("name", "i8"), ("amount_minor", "i4"), ("waiver", "i4"), ("by", "i4")])
+IN_FULL, NOT_OPTED_IN, PRESENTED_BEFORE, TOO_SMALL, BY_RULE, ONCE_A_MONTH, BY_CAP = range(7)
+
 _DAYS_KEPT = 70  # the month of the latest request that can still come
+_BILLION = 10**9
 
 
-@lru_cache(maxsize=4096)
-def _line(name: str, full_minor: int, tax_rate: float, minor: int, waiver: str | None) -> Fee:
-    tax_minor = 0
-    if tax_rate and minor:
-        tax_minor = int((minor * Decimal(repr(tax_rate))).to_integral_value(ROUND_HALF_UP))
-    return Fee(name, minor, tax_rate, tax_minor, full_minor - minor, waiver)
-
-
-def _exemption(fee: policy.Fee, facts: Facts, waivers: Iterable[policy.Rule]) -> str | None:
-    if fee.needs_opt_in and facts.case.attributes.get(fee.needs_opt_in) is not True:
-        return f"The customer has not opted in ({fee.needs_opt_in})."
-    if fee.first_presentment_only and facts.case.request.presentment > 1:
-        return "The item was presented before."
-    if facts.overdraft_after_minor <= fee.de_minimis_minor:
-        return "The overdraft is too small to charge for."
-    for rule in waivers:
-        if rule.fees is None or fee.id in rule.fees:
-            return f"Waived by rule {rule.id}: {rule.reason or rule.when}"
-    return None
-
-
-def quote(
-    terms: Terms, action: str, facts: Facts, charges: Charges, waivers: Sequence[policy.Rule]
-) -> list[Fee]:
-    lines: list[Fee] = []
-    for fee in terms.fees[action]:
-        waiver = _exemption(fee, facts, waivers)
-        minor = 0 if waiver else fee.amount_minor
-        line = _line(fee.id, fee.amount_minor, fee.tax_rate, minor, waiver)
-        if minor and (terms.caps or fee.per == "month"):
-            line = _capped(terms, line, fee.per == "month", lines, charges, facts.case.day)
-        lines.append(line)
-    return lines
-
-
-def within_caps(
-    terms: Terms, action: str, quoted: list[Fee], charges: Charges, day: int
-) -> list[Fee]:
-    """A review's quoted fees, less what the caps no longer have room for."""
-    monthly = [fee.id for fee in terms.fees[action] if fee.per == "month"]
-    lines: list[Fee] = []
-    for line in quoted:
-        lines.append(_capped(terms, line, line.id in monthly, lines, charges, day))
-    return lines
-
-
-def _capped(
-    terms: Terms, line: Fee, monthly: bool, earlier: list[Fee], charges: Charges, day: int
+def itemised(
+    terms: Terms, fee_id: str, full_minor: int, tax_rate: float, line: tuple[int, ...]
 ) -> Fee:
-    """An item's fees take what room is left in the order of the policy."""
-    minor, waiver = line.amount_minor, line.waiver
-    if monthly and _used(charges, terms.month, [line.id], earlier)[0]:
-        minor, waiver = 0, ONCE_A_MONTH
-    for cap in terms.caps:
-        if cap.fees is None or line.id in cap.fees:
-            count, total = _used(
-                charges, (day,) if cap.per == "day" else terms.month, cap.fees, earlier
-            )
-            room = minor if cap.max_minor is None else max(0, cap.max_minor - total)
-            if cap.max_count is not None and count >= cap.max_count:
-                room = 0
-            if room < minor:
-                minor, waiver = room, f"The cap {cap.id} is reached for the {cap.per}."
-    if minor == line.amount_minor:
-        return line
-    return _line(line.id, line.amount_minor + line.waived_minor, line.tax_rate, minor, waiver)
+    _, minor, waiver, by = line
+    tax = tax_minor(minor, rate_digits(tax_rate))
+    return Fee(fee_id, minor, tax_rate, tax, full_minor - minor, _why(terms, fee_id, waiver, by))
 
 
-def _used(
-    charges: Charges, days: Container[int], names: Container[str] | None, earlier: list[Fee]
-) -> tuple[int, int]:
-    """The number and sum of these fees on these days, and on the item in hand."""
-    count = total = 0
-    for day, uses in charges.items():
-        if day in days:
-            for name, (times, minor) in uses.items():
-                if names is None or name in names:
-                    count, total = count + times, total + minor
-    for line in earlier:
-        if line.amount_minor and (names is None or line.id in names):
-            count, total = count + 1, total + line.amount_minor
-    return count, total
+def _why(terms: Terms, fee_id: str, waiver: int, by: int) -> str | None:
+    if waiver == NOT_OPTED_IN:
+        opt_in = next(fee.needs_opt_in for fee in terms.fees if fee.id == fee_id)
+        return f"The customer has not opted in ({opt_in})."
+    if waiver == BY_RULE:
+        rule = terms.waivers[by].rule
+        return f"Waived by rule {rule.id}: {rule.reason or rule.when}"
+    if waiver == BY_CAP:
+        return f"The cap {terms.caps[by].id} is reached for the {terms.caps[by].per}."
+    return {
+        PRESENTED_BEFORE: "The item was presented before.",
+        TOO_SMALL: "The overdraft is too small to charge for.",
+        ONCE_A_MONTH: "It is charged once a month, and already has been.",
+    }.get(waiver)
 
 
 def total_minor(lines: Iterable[Fee]) -> int:
-    total = 0
-    for line in lines:
-        total += line.amount_minor + line.tax_minor
-    return total
+    return sum(line.amount_minor + line.tax_minor for line in lines)
 
 
-def record_charges(account: Account, day: int, lines: Iterable[Fee]) -> None:
-    # An open review may yet be charged on an old day, and must find that day's caps.
-    if day not in account.charges and not account.reviews:
-        account.charges = {
-            on: uses for on, uses in account.charges.items() if on > day - _DAYS_KEPT
-        }
-    uses = account.charges.setdefault(day, {})
+@routine
+def tax_minor(minor: int, rate: tuple[int, int, int]) -> int:
+    """Exact, with halves rounded up. It is long multiplication, so nothing overflows."""
+    carry = (minor * rate[1] + minor * rate[2] // _BILLION) // _BILLION
+    return (minor * rate[0] + carry + _BILLION // 2) // _BILLION
+
+
+@routine
+def apply_caps(
+    tables: Tables, terms: Record, tallies: Table, day: int, lines: Table, monthly: bool
+) -> None:
+    """To the last of an item's lines: they take what room is left in the order of the policy."""
+    line = lines[len(lines) - 1]
+    if monthly and line.amount_minor:
+        for used in tallies:
+            if used.name == line.name and used.count and MONTH_OF[used.day] == MONTH_OF[day]:
+                line.amount_minor, line.waiver = 0, ONCE_A_MONTH
+    for row in range(terms.caps, terms.end_of_caps):
+        cap = tables.caps[row]
+        if covers(tables, cap, line.name):
+            count, total = _used(tables, cap, tallies, day, lines)
+            room = line.amount_minor if cap.max_minor == UNSET else max(0, cap.max_minor - total)
+            if cap.max_count != UNSET and count >= cap.max_count:
+                room = 0
+            if room < line.amount_minor:
+                line.amount_minor, line.waiver, line.by = room, BY_CAP, row - terms.caps
+
+
+@routine
+def _used(tables: Tables, cap: Record, tallies: Table, day: int, lines: Table) -> tuple[int, int]:
+    """The number and sum of the cap's fees in its period, and on the item's earlier lines."""
+    count = total = 0
+    for used in tallies:
+        in_period = MONTH_OF[used.day] == MONTH_OF[day] if cap.monthly else used.day == day
+        if in_period and used.name != OPEN_REQUESTS and covers(tables, cap, used.name):
+            count, total = count + used.count, total + used.total_minor
+    for earlier in range(len(lines) - 1):
+        if lines[earlier].amount_minor and covers(tables, cap, lines[earlier].name):
+            count, total = count + 1, total + lines[earlier].amount_minor
+    return count, total
+
+
+@kernel
+def cap_again(
+    tables: Tables, terms: int, tallies: Table, day: int, lines: Table, monthly: Table
+) -> None:
+    """A review's quoted fees, less what the caps no longer have room for."""
+    for number in range(len(lines)):
+        apply_caps(tables, tables.terms[terms], tallies, day, lines[: number + 1], monthly[number])
+
+
+@routine
+def charge(sheet: Sheet, slot: int, day: int, lines: Table) -> None:
     for line in lines:
         if line.amount_minor:
-            count, total = uses.get(line.id, (0, 0))
-            uses[line.id] = (count + 1, total + line.amount_minor)
+            _forget_old_charges(sheet, slot, day)
+            used = tally(sheet, slot, day, line.name)
+            used.count += 1
+            used.total_minor += line.amount_minor
+            sheet.places[slot].changed = True
+
+
+@routine
+def _forget_old_charges(sheet: Sheet, slot: int, day: int) -> None:
+    """At a day's first charge. An open review may yet be charged on an old day, and keeps them."""
+    tallies = sheet.tallies[own_tallies(sheet, slot)]
+    for used in tallies:
+        if sheet.heads[slot].reviews or (used.day == day and used.name and used.count):
+            return
+    for used in tallies:
+        if used.name != OPEN_REQUESTS and used.day <= day - _DAYS_KEPT:
+            used.count = used.total_minor = 0

@@ -7,12 +7,9 @@ tables only when the day is too old to change, or in the copy that a request's f
 The layout is part of the stored state: changing it needs a new state format.
 """
 
-from typing import Any
-
 import numpy as np
-from numba import njit
-from numba.extending import register_jitable
-from numpy.typing import NDArray
+
+from paynopay_engine.compiled import Record, Table, kernel, routine
 
 RECENT_DAYS = 40  # more than the latest that an event may be
 MONTHS = 13  # this one and twelve whole ones
@@ -46,7 +43,6 @@ HISTORY = np.dtype(
     ],
     align=True,
 )
-Record = Any  # one HISTORY, as compiled code sees it
 
 _DATES = np.arange("1970", "2200", dtype="datetime64[D]")
 MONTH_OF = _DATES.astype("datetime64[M]").astype(np.int16)
@@ -62,12 +58,12 @@ def _empty() -> bytes:
 EMPTY_HISTORY = _empty()
 
 
-@register_jitable
+@routine
 def _count(h: Record, row: int, month: int, by: int) -> None:
     h.counts[row, month] = min(h.counts[row, month] + by, 65535)
 
 
-@register_jitable
+@routine
 def _sum_up_day(h: Record, day: int, close: float) -> None:
     """Add a finished day to its month. A day without postings closes as the one before."""
     if not np.isnan(close):
@@ -96,14 +92,14 @@ def _sum_up_day(h: Record, day: int, close: float) -> None:
         h.last_cure_day, h.last_episode_days, h.episode_days = day, h.episode_days, 0
 
 
-@register_jitable
-def _shift(table: NDArray[Any], by: int) -> None:
+@routine
+def _shift(table: Table, by: int) -> None:
     for row in range(table.shape[0]):
         for column in range(table.shape[1] - 1, -1, -1):
             table[row, column] = table[row, column - by] if column >= by else 0
 
 
-@register_jitable
+@routine
 def _advance(h: Record, day: int) -> None:
     """Age the record to `day`. One long step gives the same as many short ones."""
     if h.day == 0:
@@ -123,12 +119,11 @@ def _advance(h: Record, day: int) -> None:
         h.days[DAY_CLOSE, age] = np.nan
 
 
-@njit(cache=True)
+@routine
 def add_posting(
-    history: bytearray, day: int, time: float, amount: int, balance: int, kind: int, newest: bool
+    h: Record, day: int, time: float, amount: int, balance: int, kind: int, newest: bool
 ) -> None:
     """`newest` says that the posting's balance is now the account's."""
-    h = np.frombuffer(history, HISTORY)[0]
     _advance(h, day)
     age, month = h.day - day, MONTH_OF[h.day] - MONTH_OF[day]
     if h.first_day == 0 or day < h.first_day:
@@ -159,16 +154,15 @@ def add_posting(
                 _count(h, OVERDRAWING_DEBITS, month, 1)
 
 
-@njit(cache=True)
-def add_return(history: bytearray, day: int) -> None:
-    h = np.frombuffer(history, HISTORY)[0]
+@routine
+def add_return(h: Record, day: int) -> None:
     _advance(h, day)
     h.last_return_day = max(h.last_return_day, day)
     _count(h, RETURNS, MONTH_OF[h.day] - MONTH_OF[day], 1)
 
 
-@njit(cache=True)
-def sum_up(copies: NDArray[Any], days: NDArray[np.int64]) -> None:
+@kernel
+def sum_up(copies: Table, days: Table) -> None:
     """Ready copies for reading: age each to its day, and sum up every day before that one."""
     for index in range(len(copies)):
         h = copies[index]

@@ -1,17 +1,19 @@
-"""What paying and returning an item are each worth to the bank. Tax is not income."""
+"""What paying and returning an item are each worth to the bank. Tax is not income.
+
+Compiled code passes a row of the schedule as `economics`, which has the same fields.
+"""
 
 from typing import Any, TypeVar
 
 from numpy.typing import NDArray
 
-from paynopay_contracts.decisions import Fee
 from paynopay_contracts.policy import Economics
-from paynopay_engine.core.fees import ONCE_A_MONTH
-from paynopay_engine.core.terms import Terms
+from paynopay_engine.compiled import routine
 
 Amount = TypeVar("Amount", float, NDArray[Any])
 
 
+@routine
 def added_overdraft_minor(amount_minor: int, balance_minor: int) -> int:
     """The part of this amount that falls below zero, so that no overdraft is counted twice."""
     if balance_minor >= amount_minor:
@@ -19,6 +21,7 @@ def added_overdraft_minor(amount_minor: int, balance_minor: int) -> int:
     return amount_minor - balance_minor if balance_minor > 0 else amount_minor
 
 
+@routine
 def interest_minor(economics: Economics, overdraft_minor: Amount) -> Amount:
     """What an overdraft that is repaid earns, less the cost of funding it."""
     margin = (economics.interest_rate - economics.funding_rate) * economics.expected_days / 365
@@ -26,6 +29,7 @@ def interest_minor(economics: Economics, overdraft_minor: Amount) -> Amount:
     return interest
 
 
+@routine
 def expected_values(
     economics: Economics, probability: Amount, overdraft_minor: Amount, fees_minor: Amount
 ) -> tuple[Amount, Amount]:
@@ -41,6 +45,7 @@ def expected_values(
     )
 
 
+@routine
 def benefit_values(
     economics: Economics,
     probability: Amount,
@@ -56,23 +61,3 @@ def benefit_values(
         probability * paid_and_cured + (1 - probability) * paid_and_not,
         probability * (return_fees_minor - paid_and_cured),
     )
-
-
-def value_item(
-    terms: Terms,
-    probability: float,
-    overdraft_minor: int,
-    if_paid: list[Fee],
-    if_returned: list[Fee],
-) -> tuple[float, float]:
-    economics = terms.economics
-    if economics.method != "benefit_matrix":
-        fees_minor = sum([line.amount_minor for line in if_paid])
-        return expected_values(economics, probability, overdraft_minor, fees_minor)
-    by_period = {"item": 0, "month": 0}
-    for fee, line in zip(terms.fees["pay"], if_paid, strict=True):
-        # The matrix counts a monthly fee on every item.
-        by_period[fee.per] += fee.amount_minor if line.waiver == ONCE_A_MONTH else line.amount_minor
-    return_fees = sum(line.amount_minor for line in if_returned)
-    item, month = by_period.values()
-    return benefit_values(economics, probability, overdraft_minor, item, month, return_fees)

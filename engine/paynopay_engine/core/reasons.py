@@ -1,8 +1,11 @@
-"""Why an item was paid or returned, in plain words: for the bank's staff, and for its customer."""
+"""Why an item was paid or returned, in plain words: for the bank's staff, and for its customer.
+
+A figure that differs from item to item comes as text, so that a form can leave a blank for it.
+"""
 
 from datetime import datetime
 
-from paynopay_contracts.decisions import Decision, FallbackCause
+from paynopay_contracts.decisions import Action, FallbackCause
 from paynopay_contracts.events import Override
 from paynopay_contracts.money import format_money
 from paynopay_contracts.policy import Review, Rule
@@ -23,17 +26,19 @@ _NO_SCORE: dict[FallbackCause, str] = {
 }
 
 
-def funds(amount_minor: int, balance_minor: int, reserved_minor: int, currency: str) -> str:
-    balance = f"The balance of {format_money(balance_minor, currency)}"
-    if reserved_minor:
-        balance += f", after {format_money(reserved_minor, currency)} reserved for earlier items,"
-    if balance_minor >= amount_minor:
-        return f"{balance} covers the item."
-    return f"{balance} is {format_money(amount_minor - balance_minor, currency)} short of the item."
+def funds(balance: str, reserved: str | None, short: str | None) -> str:
+    subject = f"The balance of {balance}"
+    if reserved:
+        subject += f", after {reserved} reserved for earlier items,"
+    return f"{subject} is {short} short of the item." if short else f"{subject} covers the item."
 
 
-def limit(limit_minor: int, currency: str) -> str:
-    return f"Paying would pass the overdraft limit of {format_money(limit_minor, currency)}."
+def limit(most: str) -> str:
+    return f"Paying would pass the overdraft limit of {most}."
+
+
+def failed_rule(failed: Rule, cause: str) -> str:
+    return f"Rule {failed.id} could not be applied: {cause}."
 
 
 def unknown_limit(cause: str, limit_minor: int, currency: str) -> str:
@@ -48,20 +53,17 @@ def rule(matched: Rule) -> str:
     )
 
 
-def model(
-    probability: float, horizon: int, pay_minor: int, return_minor: int, currency: str
-) -> str:
-    return (
-        f"The chance that the account is back in credit within {horizon} business days is"
-        f" {probability:.2%}, so paying is worth {format_money(pay_minor, currency)}"
-        f" and returning {format_money(return_minor, currency)}."
-    )
+def model(chance: str, horizon: int, paying: str, returning: str) -> str:
+    return f"{_cure(chance, horizon)}, so paying is worth {paying} and returning {returning}."
 
 
-def cutoff(probability: float, horizon: int, least: float) -> str:
+def cutoff(chance: str, horizon: int, least: float) -> str:
+    return f"{_cure(chance, horizon)}, and the policy pays from {least:.2%}."
+
+
+def _cure(chance: str, horizon: int) -> str:
     return (
-        f"The chance that the account is back in credit within {horizon} business days is"
-        f" {probability:.2%}, and the policy pays from {least:.2%}."
+        f"The chance that the account is back in credit within {horizon} business days is {chance}"
     )
 
 
@@ -89,24 +91,27 @@ def deadline(at: datetime, action: str) -> str:
     return f"Nobody had decided by {at:%Y-%m-%d %H:%M %Z}, so the default is used: {action}."
 
 
-def for_customer(terms: Terms, decision: Decision) -> str:
+def for_customer(
+    terms: Terms,
+    action: Action,
+    return_code: str | None,
+    fees_minor: int,
+    *,
+    overdraws: bool,
+    amount: str,
+    deposit: str,
+) -> str:
     """It gives away no score, rule or limit."""
-    wording, currency = terms.wording, decision.currency
-    if decision.action == "pay":
-        template = wording.paid_overdrawn if decision.added_overdraft_minor else wording.paid
-    elif decision.action == "review":
+    wording = terms.wording
+    if action == "pay":
+        template = wording.paid_overdrawn if overdraws else wording.paid
+    elif action == "review":
         template = wording.in_review
-    elif (
-        decision.added_overdraft_minor
-        and decision.return_code == terms.return_codes.insufficient_funds
-    ):
+    elif overdraws and return_code == terms.return_codes.insufficient_funds:
         template = wording.returned
     else:
         template = wording.refused
-    if decision.total_fees_minor:
+    if fees_minor:
         template = f"{template} {wording.fees}"
-    return template.format(
-        amount=format_money(decision.amount_minor, currency),
-        deposit=format_money(decision.deposit_to_cover_minor, currency),
-        fees=format_money(decision.total_fees_minor, currency),
-    )
+    fees = format_money(fees_minor, terms.currency)
+    return template.format(amount=amount, deposit=deposit, fees=fees)

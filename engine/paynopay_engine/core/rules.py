@@ -1,10 +1,8 @@
 """Rules and limits in CEL: checked for names and types when loaded, and safe when they fail."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import lru_cache
-from math import isnan
-from operator import attrgetter
 from typing import Any
 
 from cel_expr_python import cel
@@ -13,42 +11,20 @@ from msgspec import Struct
 
 from paynopay_contracts.errors import PaynopayError, did_you_mean
 from paynopay_contracts.policy import Rule
-from paynopay_engine.core.features import COLUMN, Matrix
-from paynopay_engine.core.steps import Case
+from paynopay_engine.compiled import Table
+from paynopay_engine.core import facts
+from paynopay_engine.core.facts import Facts
+from paynopay_engine.core.features import COLUMN
 
-
-class Facts(Struct, gc=False):
-    """What an expression can see of one item. None is unknown."""
-
-    case: Case
-    features: Matrix
-    row: int
-    balance_used_minor: int
-    added_overdraft_minor: int
-    overdraft_after_minor: int
-    probability: float | None = None
-    expected_pay_minor: int | None = None
-    expected_return_minor: int | None = None
-
-
-Reader = Callable[[Facts], object]
 _TEXT, _WHOLE = cel.Type.STRING, cel.Type.INT
-VARIABLES: dict[str, tuple[cel.Type, Reader]] = {
-    "account_id": (_TEXT, attrgetter("case.request.account_id")),
-    "item_type": (_TEXT, attrgetter("case.request.item_type")),
-    "currency": (_TEXT, attrgetter("case.request.currency")),
-    "amount_minor": (_WHOLE, attrgetter("case.request.amount_minor")),
-    "presentment": (_WHOLE, attrgetter("case.request.presentment")),
-    "balance_used_minor": (_WHOLE, attrgetter("balance_used_minor")),
-    "added_overdraft_minor": (_WHOLE, attrgetter("added_overdraft_minor")),
-    "overdraft_after_minor": (_WHOLE, attrgetter("overdraft_after_minor")),
-    "scored": (cel.Type.BOOL, lambda facts: facts.probability is not None),
-    "probability": (cel.Type.DOUBLE, attrgetter("probability")),
-    "expected_pay_minor": (_WHOLE, attrgetter("expected_pay_minor")),
-    "expected_return_minor": (_WHOLE, attrgetter("expected_return_minor")),
+VARIABLES: dict[str, cel.Type] = {
+    **dict.fromkeys(facts.TEXTS, _TEXT),
+    **dict.fromkeys((*facts.REQUESTED, *facts.BALANCES, *facts.VALUES), _WHOLE),
+    "scored": cel.Type.BOOL,
+    "probability": cel.Type.DOUBLE,
 }
 _ENVIRONMENT = cel.NewEnv(
-    variables={name: kind for name, (kind, _) in VARIABLES.items()}
+    variables=VARIABLES
     | {"features": cel.Type.Map(_TEXT, cel.Type.DOUBLE)}
     | {"attributes": cel.Type.Map(_TEXT, cel.Type.DYN)},
     extensions=[ExtMath()],
@@ -79,24 +55,27 @@ class Expression:
             raise PaynopayError(f"an attribute's number is a decimal.{_DECIMALS}")
         # Each input has its map, if it is in one, its name and its reader.
         words = set(re.findall(r"\w+", code))
-        inputs = [("", name, read) for name, (_, read) in VARIABLES.items() if name in words]
+        inputs = [("", name, facts.variable(name, source)) for name in VARIABLES if name in words]
+        self.needs_turn = not facts.IN_TURN.isdisjoint(words)
+        self.is_condition = cel.Type.BOOL in gives
         for name in sorted(set(re.findall(_MEMBER.format("features"), code))):
             if name not in COLUMN:
                 hint = did_you_mean(name, COLUMN)
                 raise PaynopayError(f"`features.{name}` is not a feature.{hint}")
-            inputs.append(("features", name, _feature(COLUMN[name])))
+            inputs.append(("features", name, facts.feature(name, source)))
         attributes = sorted(set(re.findall(_MEMBER.format("attributes"), code)))
         if "" in attributes:  # as in attributes["a b"]: any of them may be needed
-            inputs.append(("attributes", "", lambda facts: tuple(facts.case.attributes.items())))
+            inputs.append(("attributes", "", facts.all_attributes))
         else:
-            inputs += [("attributes", name, _attribute(name)) for name in attributes]
-        self._inputs, self._readers = inputs, [read for _, _, read in inputs]
+            inputs += [("attributes", name, facts.attribute(name)) for name in attributes]
+        self._inputs = inputs
         # Most rules see few distinct inputs, and looking one up is far quicker than CEL.
         self._result = lru_cache(0 if "" in attributes else 4096, typed=True)(self._run)
 
-    def evaluate(self, facts: Facts) -> object:
-        """The value, or a Fault."""
-        return self._result(*[read(facts) for read in self._readers])
+    def evaluate(self, known: Facts, rows: Table) -> list[object]:
+        """For each of these rows, the value or a Fault."""
+        columns = [read(known, rows) for _, _, read in self._inputs]
+        return list(map(self._result, *columns)) if columns else [self._result()] * len(rows)
 
     def is_false_for(self, item_type: str, currency: str) -> bool:
         """Whatever else is known: CEL's `false && x` is false even when x fails."""
@@ -123,18 +102,6 @@ class Expression:
             missing = re.search(r'(?:No value with name|not found in map :) "(.*?)"', value)
             return Fault(f"{missing[1]} is not known" if missing else value.partition(": ")[2])
         return value
-
-
-def _feature(column: int) -> Reader:
-    def read(facts: Facts) -> float | None:
-        value: float = facts.features.item(facts.row, column)
-        return None if isnan(value) else value
-
-    return read
-
-
-def _attribute(name: str) -> Reader:
-    return lambda facts: facts.case.attributes.get(name)
 
 
 def _explain(error: str, source: str) -> str:
@@ -171,19 +138,3 @@ class Check(Struct, frozen=True):
 
     rule: Rule
     when: Expression
-
-    def matches(self, facts: Facts, faults: list[str]) -> bool:
-        """A rule that fails is no match, and adds its cause to `faults`."""
-        result = self.when.evaluate(facts)
-        if result is False or result is True:
-            return result
-        cause = result.cause if isinstance(result, Fault) else "it is neither true nor false"
-        faults.append(f"Rule {self.rule.id} could not be applied: {cause}.")
-        return False
-
-
-def first_match(checks: Sequence[Check], facts: Facts, faults: list[str]) -> Rule | None:
-    for check in checks:
-        if check.matches(facts, faults):
-            return check.rule
-    return None

@@ -1,21 +1,30 @@
-"""What enters the core, and what its first pass hands to its second."""
+"""What enters the core: the log's entries, and each event as a row for compiled code."""
 
-from typing import Literal
+import struct
+from collections.abc import Callable, Sequence
+from hashlib import blake2s
+from typing import Any
 
+import numpy as np
 from msgspec import Struct
 
-from paynopay_contracts.decisions import Reject, RejectCause
+from paynopay_contracts.decisions import Reject, RejectCause, decision_digest
 from paynopay_contracts.events import (
     MAX_EVENT_BYTES,
+    AccountUpdate,
     Clock,
     DebitRequest,
     Event,
     InvalidEventError,
+    ItemClosed,
     Override,
+    Posting,
     parse_event,
+    parse_plain_events,
 )
-from paynopay_engine.core.account import Account, Item
-from paynopay_engine.core.attributes import Attributes
+from paynopay_engine.compiled import Table, joined
+from paynopay_engine.core.account import NO_SEQ
+from paynopay_engine.core.history import KIND_OF_CATEGORY, ORDINARY
 
 
 class Refusal(Struct, gc=False):
@@ -53,46 +62,129 @@ def read_entry(offset: int, taken_at: float, data: bytes) -> Entry:
         return Entry(offset, taken_at, data, Refusal("invalid", str(error)))
 
 
-class Case(Struct, gc=False):
-    """A first request, with what the bank had said up to it. None of it depends on a decision."""
-
-    offset: int
-    request: DebitRequest
-    day: int
-    balance_minor: int  # the newest among the request and the postings; no reservations
-    open_items_today: int
-    open_today_minor: int
-    others_open: bool  # whether any other item is open, and so may hold a reservation
-    settled: Literal["pay", "return"] | None  # the bank had already posted or closed the item
-    attributes: Attributes
-    history: bytes
-    # These two go on changing through the batch.
-    account: Account
-    item: Item
-
-    @property
-    def uncovered(self) -> bool:
-        """By the bank's events alone: the balance, less the day's earlier open requests."""
-        short = self.request.amount_minor > self.balance_minor - self.open_today_minor
-        return short and self.settled is None
+def read_messages(messages: Sequence[tuple[int, float, bytes]]) -> list[Entry]:
+    """The same as `read_entry` on each."""
+    if messages:
+        offsets, times, data = zip(*messages, strict=True)
+        if events := parse_plain_events(data):
+            return list(map(Entry, offsets, times, data, events))
+    return [read_entry(*message) for message in messages]
 
 
-class Release(Struct, gc=False):
-    """The bank has posted or closed an item that we were asked about."""
+REQUEST, POSTING, CLOSURE, UPDATE, ANSWER = range(5)
+# What the first pass makes of an event. From FUTURE on it is refused.
+APPLIED, CASE, RELEASE, ANSWERED, REPEAT = range(5)
+FUTURE, ANCIENT, NO_TERMS, OTHER_CURRENCY, AMOUNT_CHANGED, TOO_LATE = range(5, 11)
+TOO_MUCH_OPEN, TOO_MANY_IDS, TOO_MANY_ATTRIBUTES = range(11, 14)
 
-    account_id: str
-    account: Account
-    item: Item
-    key: str
+STEP = np.dtype(
+    [
+        # From the event.
+        ("offset", "<i8"),
+        ("taken_at", "<f8"),
+        ("time", "<f8"),
+        ("kind", "u1"),
+        ("item_key", "<i8"),  # these three are the id of the item's first decision
+        ("item_check", "<u4"),
+        ("item_rest", "<u4"),
+        ("presentment", "<i4"),  # 0 if the event settles or asks about no item
+        ("mark", "u1"),  # a request is forced; a posting's kind; a closure is a return
+        ("amount_minor", "<i8"),
+        ("available_minor", "<i8"),
+        ("balance_seq", "<i8"),
+        ("currency", "<u4"),
+        ("name_bytes", "<u2"),
+        ("posting_key", "<i8"),
+        ("posting_check", "<u4"),
+        # From the run.
+        ("slot", "<i8"),
+        ("day", "<i8"),
+        # From the first pass.
+        ("fate", "u1"),
+        ("item", "<i8"),
+        ("case", "<i8"),
+        ("known", "<i8"),  # the currency or amount that a refused event contradicts
+        # From the second.
+        ("done", "?"),
+        ("ended_review", "?"),
+    ]
+)
+_DIGEST_AT = struct.calcsize("<qddB")
 
 
-class Answer(Struct, gc=False):
-    """An override or a deadline. Only the second pass knows whether its review is open."""
-
-    entry: Entry
-    event: Override | Clock
-    account: Account | None
-    item: Item | None
+def _packer(fields: str) -> Callable[..., bytes]:
+    """For a row's first fields, leaving the rest zero."""
+    return struct.Struct(f"{fields}{STEP.itemsize - struct.calcsize(fields)}x").pack
 
 
-Step = Case | Release | Answer
+_pack_plain, _pack_item = _packer("<qddB"), _packer("<qddB16siB")
+_pack_request, _pack_posting = _packer("<qddB16siBqqq4sH"), _packer("<qddB16siBqqq4s2x12s")
+
+
+def _request(entry: Entry, event: DebitRequest) -> bytes:
+    return _pack_request(
+        entry.offset,
+        entry.taken_at,
+        event.time.timestamp(),
+        REQUEST,
+        decision_digest(event.account_id, event.item_id, event.presentment, 1),
+        event.presentment,
+        event.force_pay,
+        event.amount_minor,
+        event.available_minor,
+        NO_SEQ if event.balance_seq is None else event.balance_seq,
+        event.currency.encode(),
+        len(event.item_id.encode()),
+    )
+
+
+def _posting(entry: Entry, event: Posting) -> bytes:
+    item_id = event.item_id and event.settled_item_id
+    return _pack_posting(
+        entry.offset,
+        entry.taken_at,
+        event.time.timestamp(),
+        POSTING,
+        decision_digest(event.account_id, item_id, event.presentment, 1) if item_id else b"",
+        event.presentment if item_id else 0,
+        KIND_OF_CATEGORY.get(event.category, ORDINARY),
+        event.amount_minor,
+        event.available_minor,
+        NO_SEQ if event.balance_seq is None else event.balance_seq,
+        event.currency.encode(),
+        blake2s(event.posting_id.encode()).digest(),
+    )
+
+
+def _about_item(entry: Entry, event: ItemClosed | Override | Clock) -> bytes:
+    return _pack_item(
+        entry.offset,
+        entry.taken_at,
+        event.time.timestamp(),
+        CLOSURE if isinstance(event, ItemClosed) else ANSWER,
+        decision_digest(event.account_id, event.item_id, event.presentment, 1),
+        event.presentment,
+        isinstance(event, ItemClosed) and event.outcome == "returned",
+    )
+
+
+def _update(entry: Entry, event: AccountUpdate) -> bytes:
+    return _pack_plain(entry.offset, entry.taken_at, event.time.timestamp(), UPDATE)
+
+
+_ROW_OF: dict[type, Callable[[Entry, Any], bytes]] = {
+    DebitRequest: _request,
+    Posting: _posting,
+    AccountUpdate: _update,
+    **dict.fromkeys((ItemClosed, Override, Clock), _about_item),
+}
+
+
+def steps_of(entries: Sequence[Entry]) -> Table:
+    """Each entry holds an account's event."""
+    return joined([_ROW_OF[type(entry.event)](entry, entry.event) for entry in entries], STEP)
+
+
+def decision_digests(steps: Table, chosen: Table) -> bytes:
+    rows = steps.view(np.uint8).reshape(len(steps), -1)
+    return rows[chosen, _DIGEST_AT : _DIGEST_AT + 16].tobytes()

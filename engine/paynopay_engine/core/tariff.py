@@ -2,14 +2,17 @@
 
 from collections.abc import Callable
 from functools import lru_cache
+from operator import attrgetter
 
 from paynopay_contracts.errors import PaynopayError
 from paynopay_contracts.policy import Policy
 from paynopay_engine.core import rules
 from paynopay_engine.core.attributes import Attributes
 from paynopay_engine.core.calendar import BusinessCalendar, CalendarError, date_of
+from paynopay_engine.core.cases import Cases
 from paynopay_engine.core.coherence import Mistake, Place, contradictions, settings_of
-from paynopay_engine.core.terms import Selection, Terms, select_terms
+from paynopay_engine.core.schedule import Schedule
+from paynopay_engine.core.terms import Selection, Terms, match, terms_of
 
 
 class BrokenPolicyError(PaynopayError):
@@ -19,8 +22,9 @@ class BrokenPolicyError(PaynopayError):
 
 
 class Tariff:
-    def __init__(self, policy: Policy) -> None:
-        self.policy = policy
+    def __init__(self, policy: Policy, alter: Callable[[Terms], Terms] | None = None) -> None:
+        """`alter` changes the terms in every scope, for asking what else might have been."""
+        self.policy, self._alter = policy, alter
         self.currencies = frozenset(
             {policy.currency, *(s.currency for s in policy.scope if s.currency)}
         )
@@ -46,19 +50,40 @@ class Tariff:
         }
         if self._mistakes:
             raise BrokenPolicyError(self._mistakes)
-        self._terms = lru_cache(maxsize=4096)(self._select)
+        self.schedule = Schedule()
+        self._numbers: dict[object, int] = {}
+        self._number = lru_cache(maxsize=4096)(self._select)
+
+    def number(self, currency: str, item_type: str, attributes: Attributes, day: int) -> int:
+        """Of an item's terms, in the schedule."""
+        segment, product = _text(attributes.get("segment")), _text(attributes.get("product"))
+        return self._number(currency, item_type, day, segment, product)
+
+    def numbers(self, cases: Cases) -> list[int]:
+        currencies = map(attrgetter("currency"), cases.requests)
+        item_types, days = map(attrgetter("item_type"), cases.requests), cases.table["day"].tolist()
+        if any(cases.attributes):
+            return list(map(self.number, currencies, item_types, cases.attributes, days))
+        return list(map(self._number, currencies, item_types, days))
 
     def terms(self, currency: str, item_type: str, attributes: Attributes, day: int) -> Terms:
-        segment = product = None
-        if attributes:
-            segment, product = _text(attributes.get("segment")), _text(attributes.get("product"))
-        return self._terms(currency, item_type, segment, product, day)
+        return self.schedule.terms[self.number(currency, item_type, attributes, day)]
 
     def _select(
-        self, currency: str, item_type: str, segment: str | None, product: str | None, day: int
-    ) -> Terms:
+        self,
+        currency: str,
+        item_type: str,
+        day: int,
+        segment: str | None = None,
+        product: str | None = None,
+    ) -> int:
         selection = Selection(currency, item_type, segment, product, date_of(day))
-        return select_terms(self.policy, selection, self._checks, self._limits)
+        matched = match(self.policy, selection, self._checks)
+        if matched.key not in self._numbers:
+            terms = terms_of(self.policy, matched, self._limits)
+            altered = self._alter(terms) if self._alter else terms
+            self._numbers[matched.key] = self.schedule.add(altered)
+        return self._numbers[matched.key]
 
     def _compile(
         self, make: Callable[[str], rules.Expression], source: str, place: Place

@@ -1,9 +1,9 @@
 """The part of a policy that applies to one item."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import date
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from paynopay_contracts.policy import (
     Cap,
@@ -12,12 +12,12 @@ from paynopay_contracts.policy import (
     Policy,
     ReturnCodes,
     Review,
+    Scope,
     Selected,
     Settings,
     Table,
     Wording,
 )
-from paynopay_engine.core.calendar import days_of_month
 from paynopay_engine.core.rules import Check, Expression
 
 SELECTING_ATTRIBUTES = ("segment", "product")
@@ -43,6 +43,7 @@ class Selection:
 
 @dataclass(frozen=True, slots=True)
 class Terms:
+    currency: str
     fallback: Literal["pay", "return"]
     limit: int | Expression | None
     limit_if_unknown_minor: int
@@ -50,12 +51,16 @@ class Terms:
     review: Review
     return_codes: ReturnCodes
     wording: Wording
-    fees: Mapping[str, list[Fee]]  # by the action that they are charged on
+    fees: list[Fee]  # those on paying, then those on returning
     caps: list[Cap]
-    month: range  # the days of the item's calendar month
     mandatory_rules: list[Check]
     other_rules: list[Check]
     waivers: list[Check]
+
+    @property
+    def checks(self) -> list[Check]:
+        """In the order that they are applied."""
+        return [*self.waivers, *self.mandatory_rules, *self.other_rules]
 
 
 def overlay(settings: Settings, scope: Settings) -> Settings:
@@ -70,25 +75,46 @@ def overlay(settings: Settings, scope: Settings) -> Settings:
     return settings.model_copy(update=changes)
 
 
-def select_terms(
-    policy: Policy, selection: Selection, checks: list[Check], limits: Mapping[str, Expression]
-) -> Terms:
+class Matched(NamedTuple):
+    """The tables of a policy that match an item. Most items of most days match the same ones."""
+
+    currency: str
+    scopes: list[Scope]
+    fees: list[Fee]
+    caps: list[Cap]
+    checks: list[Check]
+
+    @property
+    def key(self) -> object:
+        tables = self.scopes, self.fees, self.caps, [check.rule for check in self.checks]
+        return self.currency, *(tuple(table.id for table in kind) for kind in tables)
+
+
+def match(policy: Policy, selection: Selection, checks: Sequence[Check]) -> Matched:
     # An amount means nothing in another currency, so what names none is for the policy's own.
     own = policy.currency
+    return Matched(
+        selection.currency,
+        [scope for scope in policy.scope if selection.matches(scope, own)],
+        [fee for fee in policy.fee if selection.matches(fee, own)],
+        [cap for cap in policy.cap if selection.matches(cap, own)],
+        [
+            check
+            for check in checks
+            if selection.matches(check.rule, None)
+            and not check.when.is_false_for(selection.item_type, selection.currency)
+        ],
+    )
+
+
+def terms_of(policy: Policy, matched: Matched, limits: Mapping[str, Expression]) -> Terms:
     settings: Settings = policy
-    for scope in policy.scope:
-        if selection.matches(scope, own):
-            settings = overlay(settings, scope)
-    fees = [fee for fee in policy.fee if selection.matches(fee, own)]
-    checks = [
-        check
-        for check in checks
-        if selection.matches(check.rule, None)
-        and not check.when.is_false_for(selection.item_type, selection.currency)
-    ]
-    deciding = [check for check in checks if check.rule.action != "waive"]
+    for scope in matched.scopes:
+        settings = overlay(settings, scope)
+    deciding = [check for check in matched.checks if check.rule.action != "waive"]
     limit = settings.limits.max_overdraft_minor
     return Terms(
+        currency=matched.currency,
         fallback=settings.fallback,
         limit=limits[limit] if isinstance(limit, str) else limit,
         limit_if_unknown_minor=settings.limits.if_unknown_minor,
@@ -96,10 +122,9 @@ def select_terms(
         review=settings.review,
         return_codes=settings.return_codes,
         wording=settings.wording,
-        fees={action: [fee for fee in fees if fee.on == action] for action in ("pay", "return")},
-        caps=[cap for cap in policy.cap if selection.matches(cap, own)],
-        month=days_of_month(selection.day),
+        fees=sorted(matched.fees, key=lambda fee: fee.on != "pay"),
+        caps=matched.caps,
         mandatory_rules=[check for check in deciding if check.rule.mandatory],
         other_rules=[check for check in deciding if not check.rule.mandatory],
-        waivers=[check for check in checks if check.rule.action == "waive"],
+        waivers=[check for check in matched.checks if check.rule.action == "waive"],
     )

@@ -8,25 +8,26 @@ from paynopay_contracts.errors import did_you_mean
 from paynopay_contracts.events import DebitRequest
 from paynopay_contracts.policy import Example
 from paynopay_engine.core.book import Book
-from paynopay_engine.core.calendar import date_of
+from paynopay_engine.core.bundle import Bundle
+from paynopay_engine.core.calendar import LAST_TIME, date_of
 from paynopay_engine.core.coherence import Mistake
-from paynopay_engine.core.decider import Bundle, decide
-from paynopay_engine.core.evidence import Evidence
+from paynopay_engine.core.evidence import Evidence, features_with
 from paynopay_engine.core.features import COLUMN
-from paynopay_engine.core.intake import Intake
-from paynopay_engine.core.steps import Case, Refusal
+from paynopay_engine.core.rulings import decide
+from paynopay_engine.core.run import Intake, Run
+from paynopay_engine.core.steps import Entry
 from paynopay_engine.core.tariff import Tariff
 
 _ANY_MONDAY = date_of(20_458)  # fixed, so that a policy that loads today loads for good
-_LAST_TIME = 7e9  # the year 2191, short of where the core's calendar ends
 
 
 def failed_examples(tariff: Tariff) -> Iterator[Mistake]:
-    book, policy = Book(), tariff.policy
-    intake = Intake(book, tariff.calendar, tariff.currencies)
+    bundle, policy = Bundle("", tariff, None), tariff.policy
+    intake = Intake(Book(), tariff.calendar, tariff.currencies)
     dated = any(t.from_ or t.until for t in (*policy.scope, *policy.fee, *policy.cap, *policy.rule))
     for number, example in enumerate(policy.example):
         place, request = ("example", number), _request(tariff, example, number)
+        entry = Entry(number, LAST_TIME, b"", request)
         if unknown := sorted(example.features.keys() - COLUMN.keys()):
             yield (
                 (*place, "features"),
@@ -34,12 +35,10 @@ def failed_examples(tariff: Tariff) -> Iterator[Mistake]:
             )
         elif dated and not example.time:
             yield place, "the policy has effective dates, so each example needs a `time`"
-        elif isinstance(refusal := intake.screen(request, _LAST_TIME), Refusal):
-            yield place, f"{example.name!r} would be rejected: {refusal.detail}"
+        elif not (run := intake.take([entry], len(policy.fee))).cases:
+            yield place, f"{example.name!r} would be rejected: {next(run.refusals())[1].detail}"
         else:
-            case = intake.apply(request, number)
-            assert isinstance(case, Case)
-            decision = _decide(tariff, book, case, example)
+            decision = _decide(bundle, run, example)
             for key, wanted in example.expect:
                 if wanted is not None and (got := _result(decision, key)) != wanted:
                     words = f"{example.name!r} expects {wanted}, and gets {got}"
@@ -61,13 +60,12 @@ def _request(tariff: Tariff, example: Example, number: int) -> DebitRequest:
     )
 
 
-def _decide(tariff: Tariff, book: Book, case: Case, example: Example) -> Decision:
-    evidence, account = Evidence([case], None, 0, [example.features]), case.account
+def _decide(bundle: Bundle, run: Run, example: Example) -> Decision:
+    evidence = Evidence(run.cases, features_with(run.cases, [example.features]), None, 0)
     if example.probability is not None:
-        evidence.chances[0] = float(example.probability)
-    bundle = Bundle("", tariff, None)
-    decision = decide(bundle, case, evidence, 0, account.reserved_minor, account.charges)
-    book.keep(account, case.item, decision, case.attributes)
+        evidence.suppose(example.probability)
+    (decision,) = decide(bundle, run, evidence).decisions()
+    run.close()
     return decision
 
 

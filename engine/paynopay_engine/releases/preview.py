@@ -9,10 +9,12 @@ from collections.abc import Iterator, Mapping
 from paynopay_contracts.decisions import Decision, parse_decision
 from paynopay_contracts.events import DebitRequest, parse_event
 from paynopay_engine.core import attributes
-from paynopay_engine.core.account import Account, Charges, Item, item_key
-from paynopay_engine.core.decider import Bundle, decide
-from paynopay_engine.core.evidence import Evidence
-from paynopay_engine.core.steps import Case
+from paynopay_engine.core.account import Account
+from paynopay_engine.core.book import Book
+from paynopay_engine.core.bundle import Bundle
+from paynopay_engine.core.cases import Case, Cases
+from paynopay_engine.core.evidence import Evidence, features_with
+from paynopay_engine.core.rulings import look_back
 from paynopay_engine.stream.log import Log, read_span
 from paynopay_engine.stream.store import Store, read_accounts
 
@@ -34,17 +36,8 @@ def _requests(log: Log, partition: int, decisions: list[Decision]) -> dict[int, 
     return {offset: event for offset, event in events if isinstance(event, DebitRequest)}
 
 
-def _before(charges: Charges, day: int, decision: Decision) -> Charges:
-    """The charges as they were before this decision."""
-    uses = dict(charges.get(day, {}))
-    for fee in decision.fees:
-        if fee.amount_minor and fee.id in uses:
-            uses[fee.id] = (uses[fee.id][0] - 1, uses[fee.id][1] - fee.amount_minor)
-    return {**charges, day: uses}
-
-
-def _case(request: DebitRequest, day: int, decision: Decision, account: Account) -> Case:
-    held = attributes.at(account.attributes, request.time.timestamp(), request.attributes)
+def _case(request: DebitRequest, day: int, decision: Decision, book: Book, history: bytes) -> Case:
+    timeline = book.attributes.get(request.account_id, {})
     return Case(
         offset=decision.source_offset,
         request=request,
@@ -54,32 +47,33 @@ def _case(request: DebitRequest, day: int, decision: Decision, account: Account)
         open_today_minor=0,
         others_open=False,
         settled=None,
-        attributes=held,
-        history=bytes(account.history),  # read only for a covered item, which published no features
-        account=account,
-        item=Item(day),
+        attributes=attributes.at(timeline, request.time.timestamp(), request.attributes),
+        history=history,  # read only for a covered item, which published no features
     )
 
 
 def _decide_again(
-    bundle: Bundle,
-    decisions: list[Decision],
-    requests: Mapping[int, DebitRequest],
-    accounts: Mapping[str, Account],
+    bundle: Bundle, decisions: list[Decision], requests: Mapping[int, DebitRequest], book: Book
 ) -> Iterator[tuple[Decision, Decision]]:
-    met = []
+    accounts = {key: Account.read(stored) for key, stored in book.accounts.items()}
+    met, found = list[Decision](), list[Case]()
+    charged = Book()  # each item gets an account of its own, as it then was
     for decision in reversed(decisions):
         account = accounts[decision.account_id]
-        item = account.items.get(item_key(decision.item_id, decision.presentment))
-        day = item.request_day if item else bundle.tariff.calendar.day(decision.time)
-        account.charges = _before(account.charges, day, decision)
+        day = account.request_day(decision) or bundle.tariff.calendar.day(decision.time)
+        for fee in decision.fees:
+            if fee.amount_minor:
+                account = accounts[decision.account_id] = account.uncharged(day, fee)
         if (request := requests.get(decision.source_offset)) and decision.decided_by != "settled":
-            met.append((decision, _case(request, day, decision, account), account.charges))
-    known = [decision.feature_values() or {} for decision, _, _ in met]
-    days = bundle.tariff.policy.min_history_days
-    evidence = Evidence([case for _, case, _ in met], bundle.model, days, known)
-    for row, (decision, case, charges) in enumerate(met):
-        yield decision, decide(bundle, case, evidence, row, 0, charges)
+            charged.accounts[str(len(met))] = account.tallies_alone()
+            met.append(decision)
+            found.append(_case(request, day, decision, book, account.history))
+    if met:
+        cases, days = Cases.of(found), bundle.tariff.policy.min_history_days
+        features = features_with(cases, [decision.feature_values() or {} for decision in met])
+        evidence = Evidence(cases, features, bundle.model, days)
+        rulings = look_back(bundle, cases, evidence, charged, list(charged.accounts))
+        yield from zip(met, rulings.decisions(), strict=True)
 
 
 def preview(log: Log, store: Store, bundle: Bundle, count: int) -> list[tuple[Decision, Decision]]:
@@ -95,7 +89,9 @@ def preview(log: Log, store: Store, bundle: Bundle, count: int) -> list[tuple[De
             start, end = checkpoint.offsets["decisions"], found[0].offsets["decisions"]
             newer = read_span(log, "decisions", partition, range(start, end))
             decisions += [parse_decision(data) for _, _, data in newer]
-            decisions = [decision for decision in decisions if decision.account_id in found[1]]
+            decisions = [
+                decision for decision in decisions if decision.account_id in found[1].accounts
+            ]
             pairs += _decide_again(
                 bundle, decisions, _requests(log, partition, decisions), found[1]
             )

@@ -8,7 +8,7 @@ from confluent_kafka import Producer
 
 from paynopay_contracts.errors import PaynopayError
 from paynopay_contracts.events import Activate, encode_event
-from paynopay_engine.core.decider import Bundle
+from paynopay_engine.core.bundle import Bundle
 from paynopay_engine.stream.kafka.clients import (
     PRODUCER,
     TIMEOUT_SECONDS,

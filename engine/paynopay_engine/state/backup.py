@@ -9,13 +9,13 @@ from pathlib import Path
 import msgspec
 
 from paynopay_contracts.errors import PaynopayError
-from paynopay_engine.core.decider import Bundle
+from paynopay_engine.core.bundle import Bundle
 from paynopay_engine.outputs import whole_file
 from paynopay_engine.stream.log import TOPICS, Log
 from paynopay_engine.stream.partition import Partition
 from paynopay_engine.stream.recovery import check_fits
 from paynopay_engine.stream.redis_store import RedisStore
-from paynopay_engine.stream.store import Checkpoint, StoreError, parse_account, parse_checkpoint
+from paynopay_engine.stream.store import Checkpoint, StoreError, parse_checkpoint
 from paynopay_engine.terminal import progress
 
 BACKUP_FORMAT = 1
@@ -129,16 +129,16 @@ def partition_at_start(
     log: Log, number: int, bundle: Bundle, name: str, backup: Path | None
 ) -> Partition:
     """A partition for a replay, all in memory: empty, or as a backup holds it."""
-    checkpoint, accounts = None, {}
+    checkpoint, accounts = None, dict[str, bytes]()
     for partition, saved, some in read_backup(backup, name) if backup else ():
         if partition == number:
             checkpoint = saved
-            accounts.update({key: parse_account(data) for key, data in some.items()})
+            accounts |= some
     if checkpoint:
         check_fits(checkpoint, log.partitions, bundle.tariff.calendar.zone.key)
         check_reachable(log, number, checkpoint)
     elif any(span.start for span in log.spans(number).values()):
         raise PaynopayError(f"the start of partition {number} is gone: begin from a --backup")
     start = Partition(number, log.partitions, checkpoint, bundle, lambda _: bundle, log.shadow)
-    start.book.accounts = accounts
+    start.book.load(accounts.items())
     return start

@@ -3,7 +3,7 @@
 import msgspec
 
 from paynopay_contracts.errors import PaynopayError
-from paynopay_engine.core.decider import Bundle
+from paynopay_engine.core.bundle import Bundle
 from paynopay_engine.state.backup import check_reachable
 from paynopay_engine.stream.log import OUTPUTS, TOPICS, Log, read_span, settled_offset
 from paynopay_engine.stream.recovery import recover

@@ -8,12 +8,11 @@ import orjson
 from paynopay_contracts.errors import PaynopayError
 from paynopay_contracts.events import DebitRequest
 from paynopay_contracts.policy import Calendar
-from paynopay_engine.core.account import split_item_key
-from paynopay_engine.core.book import Book
-from paynopay_engine.core.calendar import BusinessCalendar, date_of
+from paynopay_engine.core.account import Account
+from paynopay_engine.core.calendar import LAST_TIME, BusinessCalendar, date_of
 from paynopay_engine.core.features import FEATURE_NAMES, compute_features
-from paynopay_engine.core.intake import Intake
-from paynopay_engine.core.steps import Case
+from paynopay_engine.core.run import Intake
+from paynopay_engine.core.steps import Entry
 from paynopay_engine.stream.log import partition_of
 from paynopay_engine.stream.store import Store, read_accounts
 
@@ -23,32 +22,28 @@ def describe_account(
 ) -> dict[str, Any]:
     """The features are those that a request for this amount would get on that day."""
     found = read_accounts(store, partition_of(account_id, partitions), [account_id])
-    if not found or not found[1]:
+    if not found or not found[1].accounts:
         raise PaynopayError(f"no account {account_id!r} is stored. Ids are compared exactly.")
-    account, calendar = (
-        found[1][account_id],
-        BusinessCalendar(Calendar(time_zone=found[0].time_zone)),
-    )
-    available_minor = account.balance.available_minor if account.balance else None
+    checkpoint, book = found
+    account = Account.read(book.accounts[account_id])
+    calendar = BusinessCalendar(Calendar(time_zone=checkpoint.time_zone))
+    newest = datetime.fromtimestamp(account.head.newest_time, UTC)
     facts = {
         "account_id": account_id,
         "currency": account.currency,
-        "newest_event": datetime.fromtimestamp(account.newest_time, UTC)
-        if account.currency
-        else None,
-        "available_minor": available_minor,
-        "reserved_minor": account.reserved_minor,
+        "newest_event": newest if account.currency else None,
+        "available_minor": account.available_minor,
+        "reserved_minor": int(account.head.reserved_minor),
         "open_items": [
             {
-                "item_id": split_item_key(key)[0],
-                "presentment": split_item_key(key)[1],
-                "requested_on": date_of(item.request_day),
-                "amount_minor": item.amount_minor,
-                "reserved_minor": item.reserved_minor,
-                "in_review": key in account.reviews,
+                "item_id": item_id,
+                "presentment": int(item["presentment"]),
+                "requested_on": date_of(int(item["request_day"])),
+                "amount_minor": int(item["amount_minor"]),
+                "reserved_minor": int(item["reserved_minor"]),
+                "in_review": bool(item["in_review"]),
             }
-            for key, item in account.items.items()
-            if item.outcome is None
+            for item_id, item in account.open_items()
         ],
     }
     trial = DebitRequest(
@@ -58,15 +53,15 @@ def describe_account(
         amount_minor=amount_minor,
         currency=account.currency or "",
         item_type="",
-        available_minor=available_minor or 0,
+        available_minor=account.available_minor or 0,
     )
-    if calendar.day(trial.time) < account.newest_day:
-        raise PaynopayError(
-            f"--on cannot be before the account's last day, {date_of(account.newest_day)}"
-        )
-    case = Intake(Book(accounts={account_id: account}), calendar, ()).apply(trial, 0)
-    assert isinstance(case, Case)
-    row = orjson.loads(orjson.dumps(compute_features([case])[0], option=orjson.OPT_SERIALIZE_NUMPY))
+    if trial.time.timestamp() > LAST_TIME:
+        raise PaynopayError(f"--on cannot be after {datetime.fromtimestamp(LAST_TIME, UTC).date()}")
+    if calendar.day(trial.time) < (last_day := int(account.head.newest_day)):
+        raise PaynopayError(f"--on cannot be before the account's last day, {date_of(last_day)}")
+    cases = Intake(book, calendar, ()).take([Entry(0, 0, b"", trial)], trusting=True).cases
+    (case,) = cases
+    row = orjson.loads(orjson.dumps(compute_features(cases)[0], option=orjson.OPT_SERIALIZE_NUMPY))
     return facts | {
         "attributes": case.attributes,
         "features_on": date_of(case.day),

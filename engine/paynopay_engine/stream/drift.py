@@ -44,7 +44,7 @@ class Drift:
         self._window = np.empty((_WINDOW, len(self._names)), np.float32)
         self._seen = 0
 
-    def add(self, features: Matrix, chances: list[float]) -> None:
+    def add(self, features: Matrix, chances: NDArray[np.float64]) -> None:
         rows = np.arange(self._seen, self._seen + len(chances)) % _WINDOW
         self._window[rows, 0] = chances
         self._window[rows, 1:] = features.take(self._columns, axis=1)

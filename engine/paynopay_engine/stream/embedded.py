@@ -1,7 +1,7 @@
 """The real worker on a log and a store in memory."""
 
 from paynopay_engine.bundle import Shelf
-from paynopay_engine.core.decider import Bundle
+from paynopay_engine.core.bundle import Bundle
 from paynopay_engine.stream.memory import MemoryLog, MemoryMember, MemoryStore
 from paynopay_engine.stream.metrics import Metrics
 from paynopay_engine.stream.worker import Tuning, Worker

@@ -8,6 +8,8 @@ from bisect import bisect_left
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
+from itertools import compress
+from operator import attrgetter
 from typing import NamedTuple, get_args
 from weakref import WeakKeyDictionary
 
@@ -15,7 +17,7 @@ from prometheus_client import CollectorRegistry, Metric, ProcessCollector
 from prometheus_client.core import HistogramMetricFamily
 
 from paynopay_contracts.decisions import FallbackCause, RejectCause
-from paynopay_engine.core.engine import Outcome
+from paynopay_engine.core.outcome import Outcome
 from paynopay_engine.scoring import Model
 from paynopay_engine.stream.drift import Drift
 from paynopay_engine.stream.partition import Partition
@@ -100,29 +102,28 @@ class Metrics:
     def committed(self, outcome: Outcome) -> None:
         counters = self._counters
         events, decisions = counters["events"], counters["decisions"]
-        events["decided",] += len(outcome.decisions)
+        events["decided",] += len(outcome.written)
         events["applied",] += outcome.applied
         events["repeat",] += outcome.repeats
         events["rejected",] += len(outcome.rejects)
         for reject in outcome.rejects:
             counters["rejects"][reject.cause,] += 1
-        fees, gain, loss = (
-            counters[f"{n}_minor"] for n in ("fees", "expected_gain", "expected_loss")
-        )
-        for decision in outcome.decisions:
-            action, currency = decision.action, (decision.currency,)
-            decisions[action, decision.decided_by] += 1
-            if decision.added_overdraft_minor and action != "review":
-                fees[currency] += decision.total_fees_minor
-                value = (
-                    decision.expected_pay_minor
-                    if action == "pay"
-                    else decision.expected_return_minor
-                )
-                if value:
-                    (gain if value > 0 else loss)[currency] += abs(value)
-                if decision.fallback_cause:
-                    counters["fallbacks"][decision.fallback_cause,] += 1
+        kinds = list(map(attrgetter("kind"), outcome.written))
+        counts, values = Counter(kinds), list(map(attrgetter("value_minor"), outcome.written))
+        for kind, count in counts.items():
+            decisions[kind.action, kind.decided_by] += count
+            if kind.overdraws and kind.action != "review":
+                counters["fees_minor"][kind.currency,] += count * kind.fees_minor
+                if kind.fallback_cause:
+                    counters["fallbacks"][kind.fallback_cause,] += count
+        currencies = {kind.currency for kind in counts}
+        for currency in currencies:
+            own = values
+            if len(currencies) > 1:
+                own = list(compress(values, (kind.currency == currency for kind in kinds)))
+            net, gross = sum(own), sum(map(abs, own))
+            counters["expected_gain_minor"][currency,] += (gross + net) // 2
+            counters["expected_loss_minor"][currency,] += (gross - net) // 2
         for model, features, chances in outcome.scored:
             if model not in self._drifts:
                 self._drifts[model] = Drift(model)

@@ -1,16 +1,16 @@
 """One partition in a worker's memory: its last checkpoint, plus the events committed since."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping, Sequence
 from itertools import islice
 
 from paynopay_contracts.events import Activate, Clock, Override
 from paynopay_engine.core.book import Book
-from paynopay_engine.core.decider import Bundle
-from paynopay_engine.core.engine import Engine, FindBundle
+from paynopay_engine.core.bundle import Bundle, FindBundle
+from paynopay_engine.core.engine import Engine
 from paynopay_engine.core.reviews import clocks_due
-from paynopay_engine.core.steps import Entry, Refusal, read_entry
+from paynopay_engine.core.steps import Entry, Refusal, read_messages
 from paynopay_engine.stream.log import TOPICS, Message, partition_of
-from paynopay_engine.stream.store import Checkpoint, Expected, Store, encode_account, parse_account
+from paynopay_engine.stream.store import Checkpoint, Expected, Store
 
 _CLOCKS_AT_ONCE = 5_000
 
@@ -48,9 +48,9 @@ class Partition:
     def unsaved(self) -> bool:
         return self.offsets["events"] != (self.saved or 0)
 
-    def read(self, messages: Iterable[Message]) -> tuple[list[Entry], list[str]]:
+    def read(self, messages: Sequence[Message]) -> tuple[list[Entry], list[str]]:
         """The messages as entries, and the accounts among them that are not in memory."""
-        entries = [read_entry(*message) for message in messages]
+        entries = read_messages(messages)
         if self._shadow:  # these are about the live bundle and the live reviews
             entries = [e for e in entries if not isinstance(e.event, (Activate, Override))]
         held, missing = self.book.accounts, {}
@@ -81,11 +81,10 @@ class Partition:
 
     def save(self, store: Store, keep_accounts: int) -> None:
         """Write a checkpoint, then forget the accounts that have been idle longest."""
-        book, changed = self.book, {}
-        for account_id in book.changed:
-            # Putting it back moves it to the end, which keeps the accounts in order of use.
-            account = book.accounts[account_id] = book.accounts.pop(account_id)
-            changed[account_id] = encode_account(account)
+        book = self.book
+        # Putting them back moves them to the end, which keeps the accounts in order of use.
+        used = list(map(book.accounts.pop, book.changed))
+        book.accounts.update(zip(book.changed, used, strict=True))
         checkpoint = Checkpoint(
             partitions=self.partitions,
             time_zone=self.engine.bundle.tariff.calendar.zone.key,
@@ -96,12 +95,11 @@ class Partition:
             exposure=book.exposure,
             deadlines=book.deadlines,
         )
-        store.write(self.number, self.saved, checkpoint, changed)
+        store.write(self.number, self.saved, checkpoint, book.stored(book.changed))
         self.saved = self.offsets["events"]
         self.unsaved_since = None
         book.changed.clear()
-        for account_id in list(islice(book.accounts, max(0, len(book.accounts) - keep_accounts))):
-            del book.accounts[account_id]
+        book.forget(list(islice(book.accounts, max(0, len(book.accounts) - keep_accounts))))
 
 
 def prepare(store: Store, batch: Mapping[Partition, list[Message]]) -> dict[Partition, list[Entry]]:
@@ -111,7 +109,5 @@ def prepare(store: Store, batch: Mapping[Partition, list[Message]]) -> dict[Part
     if missing:
         found = store.read({part.number: (part.saved, ids) for part, ids in missing.items()})
         for partition, ids in missing.items():
-            for account_id, data in zip(ids, found[partition.number], strict=True):
-                if data is not None:
-                    partition.book.accounts[account_id] = parse_account(data)
+            partition.book.load(zip(ids, found[partition.number], strict=True))
     return {partition: entries for partition, (entries, _) in parsed.items()}

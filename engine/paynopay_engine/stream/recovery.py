@@ -13,8 +13,7 @@ import msgspec
 
 from paynopay_contracts.decisions import Decision, Reject, parse_decision, parse_reject
 from paynopay_contracts.errors import PaynopayError
-from paynopay_engine.core.decider import Bundle
-from paynopay_engine.core.engine import FindBundle
+from paynopay_engine.core.bundle import Bundle, FindBundle
 from paynopay_engine.stream.log import OUTPUTS, Log, LogError, Reader, Topic
 from paynopay_engine.stream.partition import Partition, prepare
 from paynopay_engine.stream.store import Checkpoint, Store

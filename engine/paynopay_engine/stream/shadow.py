@@ -8,7 +8,7 @@ import msgspec
 from prometheus_client import CollectorRegistry, Counter
 
 from paynopay_contracts.decisions import Action, Decision
-from paynopay_engine.core.engine import Outcome
+from paynopay_engine.core.outcome import Outcome
 from paynopay_engine.stream.log import Log, Reader, read_span
 from paynopay_engine.stream.partition import Partition
 from paynopay_engine.stream.worker import Worker

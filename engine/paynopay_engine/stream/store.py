@@ -8,8 +8,7 @@ import msgspec
 
 from paynopay_contracts.errors import PaynopayError
 from paynopay_contracts.events import Activate
-from paynopay_engine.core.account import Account
-from paynopay_engine.core.book import Deadlines, Exposure
+from paynopay_engine.core.book import Book, Deadlines, Exposure
 from paynopay_engine.stream.log import Topic
 
 STATE_FORMAT = 1
@@ -59,9 +58,6 @@ def parse_checkpoint(data: bytes) -> Checkpoint:
     )
 
 
-encode_account = msgspec.msgpack.Encoder().encode
-parse_account = msgspec.msgpack.Decoder(Account).decode
-
 # The events offset of the checkpoint that the caller builds on. None matches only no checkpoint.
 Expected = int | None
 
@@ -86,11 +82,12 @@ class Store(Protocol):
 
 def read_accounts(
     store: Store, partition: int, ids: Sequence[str]
-) -> tuple[Checkpoint, dict[str, Account]] | None:
+) -> tuple[Checkpoint, Book] | None:
     """For a reader beside the workers: a checkpoint, and those of these accounts that it holds."""
     while checkpoint := store.checkpoint(partition):
         with suppress(UnexpectedCheckpointError):  # a worker saved between the two reads
             found = store.read({partition: (checkpoint.offsets["events"], ids)})[partition]
-            stored = zip(ids, found, strict=True)
-            return checkpoint, {key: parse_account(data) for key, data in stored if data}
+            book = Book(partition)
+            book.load(zip(ids, found, strict=True))
+            return checkpoint, book
     return None

@@ -5,11 +5,12 @@ import time
 from collections.abc import Callable, Generator, Sequence
 from dataclasses import dataclass
 from itertools import islice
+from operator import attrgetter
 
 from paynopay_contracts.decisions import encode_output
 from paynopay_contracts.events import encode_event
-from paynopay_engine.core.decider import Bundle
-from paynopay_engine.core.engine import FindBundle, Outcome
+from paynopay_engine.core.bundle import Bundle, FindBundle
+from paynopay_engine.core.outcome import Outcome
 from paynopay_engine.replay import in_batches
 from paynopay_engine.stream.log import Log, LogError, Member, Message
 from paynopay_engine.stream.metrics import Metrics
@@ -129,8 +130,8 @@ class Worker:
         )
 
     def _send(self, number: int, outcome: Outcome) -> None:
-        if outcome.decisions:
-            decisions = [(d.account_id, encode_output(d)) for d in outcome.decisions]
+        if outcome.written:
+            decisions = list(map(attrgetter("account_id", "message"), outcome.written))
             self._member.send("decisions", number, decisions)
         if outcome.rejects:
             rejects = [(None, encode_output(reject)) for reject in outcome.rejects]

@@ -1,77 +1,172 @@
-"""One event's decision, for the contenders that take events one at a time.
+"""One event's decision under the benchmark's policy, for the contenders that take events singly.
 
-To be fair to them it is paynopay's own compiled features, rules, fees and account encoding, with
-the batch machinery taken out: what is left is what a careful author would write.
+It is what a careful author would write, and is given every advantage: paynopay's own compiled
+features, its parser and wording, and this one policy in plain Python instead of any policy in CEL.
+A test holds its decisions equal to paynopay's.
 """
 
 import math
-import time
+from datetime import UTC
 from pathlib import Path
 
 import numpy as np
 import orjson
-from msgspec import Raw, msgpack
+from msgspec import Raw
 
-from paynopay_contracts.decisions import encode_output
+from ops.bench.contenders.single_account import Account, Item, parse_account, store_account
+from paynopay_contracts.decisions import (
+    NO_FEATURES,
+    Decision,
+    Fee,
+    OpenReview,
+    decision_id,
+    encode_output,
+)
 from paynopay_contracts.events import DebitRequest, Posting
+from paynopay_contracts.money import format_money
 from paynopay_engine.bundle import load_bundle
-from paynopay_engine.core.account import Account
-from paynopay_engine.core.book import Book
-from paynopay_engine.core.decider import decide
-from paynopay_engine.core.engine import compile_kernels
-from paynopay_engine.core.evidence import Evidence
-from paynopay_engine.core.features import COLUMN, compute_features
-from paynopay_engine.core.intake import Intake
-from paynopay_engine.core.steps import Case
+from paynopay_engine.core import reasons
+from paynopay_engine.core.cases import CASE
+from paynopay_engine.core.features import COLUMN, ROW, fill_features
+from paynopay_engine.core.history import EMPTY_HISTORY, HISTORY, MONTH_OF, sum_up
+from paynopay_engine.core.pricing import added_overdraft_minor, expected_values
 from paynopay_engine.scoring import Graph
 
-# As in the worker's store, whose module needs a newer Kafka client than the peer has.
-encode_account = msgpack.Encoder().encode
-parse_account = msgpack.Decoder(Account).decode
 
-
-class Single(Evidence):
+class Single:
     def __init__(self, folder: Path) -> None:
-        self._bundle, self._book = load_bundle(folder), Book()
-        assert self._bundle.model
-        tariff, self._manifest = self._bundle.tariff, self._bundle.model.manifest
-        self._intake = Intake(self._book, tariff.calendar, tariff.currencies)
-        self._graph, self._names = Graph(self._bundle.model.onnx), self._bundle.model.columns.names
-        self._bank = [feature for feature in self._manifest.features if feature.source != "engine"]
-        self.features = np.empty((1, len(self._names)), np.float32)
-        self.horizon = self._manifest.horizon_business_days
-        compile_kernels()
+        bundle = load_bundle(folder)
+        assert bundle.model
+        self._id, self._manifest = bundle.id, bundle.model.manifest
+        self._policy, self._calendar = bundle.tariff.policy, bundle.tariff.calendar
+        self._terms = bundle.tariff.terms(self._policy.currency, "cheque", {}, 0)
+        self._graph, self._names = Graph(bundle.model.onnx), bundle.model.columns.names
+        self._item_types = [feature.equals for feature in self._manifest.features[len(COLUMN) :]]
+        # Buffers for the compiled features, made once.
+        self._history, self._day = bytearray(EMPTY_HISTORY), np.full(1, 20_000)
+        self._histories, self._case = np.frombuffer(self._history, HISTORY), np.ones(1, CASE)
+        self._features = np.empty((1, len(self._names)), np.float32)
+        self._row = self._features[0, : len(COLUMN)].view(ROW)
+        sum_up(self._histories, self._day)
+        fill_features(self._row, self._histories, self._case)
+        Account().warm_up()
 
     def take(self, event: DebitRequest | Posting, stored: bytes) -> tuple[bytes, bytes | None]:
         """The account's new state, and the decision if there is one."""
-        account = parse_account(stored)
-        self._book.accounts = {event.account_id: account}
-        if self._intake.screen(event, time.time()):
+        account, day = parse_account(stored), self._calendar.day(event.time)
+        if event.currency != self._policy.currency or not account.admits(event, day):
             return stored, None
-        case = self._intake.apply(event, 0)
-        if not isinstance(case, Case):
-            return encode_account(account), None
-        self._score_one(case)
-        decision = decide(self._bundle, case, self, 0, account.reserved_minor, account.charges)
-        self._book.keep(account, case.item, decision, case.attributes)
-        return encode_account(account), encode_output(decision)
+        if isinstance(event, Posting):
+            account.post(event, day)
+            return store_account(account), None
+        decision = self._decide(account, event, day)
+        return store_account(account), encode_output(decision)
 
-    def features_json(self, row: int) -> Raw:
-        return Raw(orjson.dumps(dict(zip(self._names, self.features[0].tolist(), strict=True))))
-
-    def _score_one(self, case: Case) -> None:
-        bank = []
-        for feature in self._bank:
-            by_type = feature.source == "item_type"
-            value = case.request.item_type if by_type else case.attributes.get(feature.key)
-            bank.append(
-                math.nan if value is None else value == feature.equals if feature.equals else value
-            )
-        self.features[0, : len(COLUMN)] = compute_features([case])
-        self.features[0, len(COLUMN) :] = bank
-        fit = self._manifest.calibration
-        score = min(
-            max(self._graph.run(self.features).item(), fit.score_margin), 1 - fit.score_margin
-        )
+    def _chance(self, account: Account, request: DebitRequest, day: int, balance: int) -> float:
+        today = [item.amount_minor for item in account.items.values() if item.is_open_on(day)]
+        own = request.amount_minor, request.presentment
+        self._history[:], self._day[0] = account.history, day
+        self._case[0] = 0, day, balance, len(today), sum(today), 0, 0, *own, 0, 0
+        sum_up(self._histories, self._day)
+        fill_features(self._row, self._histories, self._case)
+        self._features[0, len(COLUMN) :] = [request.item_type == one for one in self._item_types]
+        fit, score = self._manifest.calibration, self._graph.run(self._features).item()
+        score = min(max(score, fit.score_margin), 1 - fit.score_margin)
         chance = 1 / (1 + math.exp(-fit.slope * math.log(score / (1 - score)) - fit.intercept))
-        self.chances = [round(min(max(chance, fit.margin), 1 - fit.margin), 6)]
+        return round(min(max(chance, fit.margin), 1 - fit.margin), 6)
+
+    def _fee(self, account: Account, month: int) -> Fee:
+        (fee,), (cap,) = self._policy.fee, self._policy.cap
+        minor = min(fee.amount_minor, (cap.max_minor or 0) - account.charged.get(month, 0))
+        waiver = f"The cap {cap.id} is reached for the month." if minor < fee.amount_minor else None
+        tax = int(minor * fee.tax_rate + 0.5)
+        return Fee(fee.id, minor, fee.tax_rate, tax, fee.amount_minor - minor, waiver)
+
+    def _decide(self, account: Account, request: DebitRequest, day: int) -> Decision:
+        amount, currency, month = request.amount_minor, request.currency, int(MONTH_OF[day])
+        posted, reserved = account.balance_for(request), account.reserved_minor
+        overdraft = added_overdraft_minor(amount, posted - reserved)
+        short = amount - posted + reserved if overdraft else 0
+        chance, fee = self._chance(account, request, day, posted), self._fee(account, month)
+        values = expected_values(self._policy.economics, chance, overdraft, fee.amount_minor)
+        row = self._features[0].tolist()
+        decision = Decision(
+            decision_id=decision_id(request.account_id, request.item_id, request.presentment, 1),
+            account_id=request.account_id,
+            item_id=request.item_id,
+            presentment=request.presentment,
+            time=request.time,
+            item_type=request.item_type,
+            amount_minor=amount,
+            currency=currency,
+            action="pay",
+            decided_by="funds",
+            balance_used_minor=posted - reserved,
+            added_overdraft_minor=overdraft,
+            reasons=[],
+            customer_message="",
+            deposit_to_cover_minor=short,
+            bundle_id=self._id,
+            source_partition=0,
+            source_offset=0,
+            features=NO_FEATURES,
+        )
+        if overdraft:
+            decision.probability = chance
+            decision.expected_pay_minor, decision.expected_return_minor = map(round, values)
+        self._rank(decision, row, *values)
+        if decision.decided_by != "funds":
+            decision.features = Raw(orjson.dumps(dict(zip(self._names, row, strict=True))))
+        self._act(decision, fee)
+        deposit = format_money(short, currency)
+        held = format_money(reserved, currency) if reserved else None
+        balance = format_money(posted - reserved, currency)
+        decision.reasons.append(reasons.funds(balance, held, deposit if short else None))
+        decision.customer_message = reasons.for_customer(
+            self._terms,
+            decision.action,
+            decision.return_code,
+            decision.total_fees_minor,
+            overdraws=overdraft > 0,
+            amount=format_money(amount, currency),
+            deposit=deposit,
+        )
+        promised = 0 if decision.action == "return" else amount + decision.total_fees_minor
+        account.keep(request, Item(day, amount, promised))
+        if decision.fees:
+            account.charged = {month: account.charged.get(month, 0) + fee.amount_minor}
+        return decision
+
+    def _rank(self, decision: Decision, row: list[float], paying: float, returning: float) -> None:
+        policy, currency, why = self._policy, decision.currency, decision.reasons
+        (small_cheque, serial_returns), limit = policy.rule, policy.limits.max_overdraft_minor
+        assert isinstance(limit, int)
+        if decision.item_type == "cheque" and decision.amount_minor <= 5000:
+            decision.decided_by = small_cheque.id
+            why.append(reasons.rule(small_cheque))
+        elif not decision.added_overdraft_minor:
+            return
+        elif decision.deposit_to_cover_minor > limit:
+            decision.action, decision.decided_by = "return", "limit"
+            why.append(reasons.limit(format_money(limit, currency)))
+        elif row[COLUMN["returns_3m"]] >= 6:
+            decision.action, decision.decided_by = "return", serial_returns.id
+            why.append(reasons.rule(serial_returns))
+        else:
+            decision.action = "pay" if paying >= returning else "return"
+            decision.decided_by, chance = "model", f"{decision.probability:.2%}"
+            values = format_money(round(paying), currency), format_money(round(returning), currency)
+            why.append(reasons.model(chance, self._manifest.horizon_business_days, *values))
+            if abs(paying - returning) <= (within := policy.review.values_within_minor or 0):
+                decision.action = "review"
+                why.append(reasons.too_close(within, currency))
+
+    def _act(self, decision: Decision, fee: Fee) -> None:
+        code = self._policy.return_codes.insufficient_funds
+        if decision.action == "return":
+            decision.return_code = code
+        elif decision.action == "review":
+            deadline = self._calendar.next_cut_off(decision.time, self._policy.review.cut_off, 0)
+            decision.review = OpenReview(deadline.astimezone(UTC), "return", [fee], [], code)
+        elif decision.added_overdraft_minor:
+            decision.fees, decision.total_fees_minor = [fee], fee.amount_minor + fee.tax_minor

@@ -6,13 +6,13 @@ from paynopay_contracts.decisions import encode_output, parse_reject
 from paynopay_contracts.events import MAX_DEPTH, MAX_EVENT_BYTES
 from paynopay_engine.bundle import Shelf
 from paynopay_engine.core import intake
+from paynopay_engine.core.account import Account
 from paynopay_engine.core.book import Book
 from paynopay_engine.stream.embedded import Embedded
 from paynopay_engine.stream.log import messages_of
 from paynopay_engine.stream.memory import MemoryLog, MemoryMember, MemoryStore
 from paynopay_engine.stream.metrics import Metrics
 from paynopay_engine.stream.publishing import publish_lines
-from paynopay_engine.stream.store import encode_account, parse_account
 from paynopay_engine.stream.worker import Tuning, Worker
 from tests.bank import causes, closed, line, posting, request, rules_only, run, update
 
@@ -81,7 +81,7 @@ def test_the_largest_amounts_cannot_overflow_an_account():
     outcome = run([request(str(n), 10**15, -(10**15)) for n in range(7)], book=book)
     assert causes(outcome) == ["account_full"] * 2
     assert outcome.decisions[-1].balance_used_minor == -5 * 10**15
-    assert parse_account(encode_account(book.accounts["A"])) == book.accounts["A"]
+    assert Account.read(book.accounts["A"]).head.reserved_minor == 5 * 10**15
 
 
 def test_a_full_account_refuses_more_until_items_close_or_ids_expire(monkeypatch):
@@ -128,8 +128,8 @@ def test_a_backlog_over_many_accounts_stays_within_the_cache_in_service_and_in_r
     held = []
 
     class Watched(dict):
-        def __setitem__(self, key, value):
-            super().__setitem__(key, value)
+        def update(self, accounts):
+            super().update(accounts)
             held.append(len(self))
 
     for limit in (250 + 2 * 100, 250 + 2_000):  # its share of the cache, and a batch or a chunk

@@ -2,6 +2,7 @@ import copy
 
 import pytest
 
+from paynopay_engine.core.account import Account
 from paynopay_engine.core.book import Book
 from tests.bank import POLICY, causes, closed, event, posting, request, run, update, verdicts
 
@@ -24,7 +25,7 @@ def test_a_copy_of_a_forgotten_request_is_too_late_rather_than_decided_again():
     outcome = run([*old, posting("q", 5, -5, day=40), *old], book=book)
     assert len(outcome.decisions) == 1
     assert causes(outcome) == ["too_late", "too_late"]
-    assert not book.accounts["A"].items
+    assert len(Account.read(book.accounts["A"]).items) == 0
 
 
 def test_an_open_item_keeps_its_reservation_and_is_a_repeat_however_old():

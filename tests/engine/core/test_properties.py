@@ -7,9 +7,9 @@ from hypothesis import strategies as st
 
 from paynopay_contracts.decisions import encode_output, parse_decision
 from paynopay_contracts.events import encode_event, parse_event
+from paynopay_engine.core.account import Account
 from paynopay_engine.core.book import Book
-from paynopay_engine.stream.store import encode_account, parse_account
-from tests.bank import POLICY, closed, line, posting, request, run, update
+from tests.bank import POLICY, closed, line, posting, request, run, stored_and_loaded, update
 
 LIMITED = POLICY + "[limits]\nmax_overdraft_minor = 300\n"
 
@@ -70,10 +70,13 @@ def test_every_message_is_accounted_for_and_every_output_can_be_read_back(log):
         )
         if decision.action == "pay" and decision.decided_by != "settled":
             assert decision.amount_minor - decision.balance_used_minor <= 300
-    for account in book.accounts.values():
-        assert account.reserved_minor == sum(item.reserved_minor for item in account.items.values())
+    stored = [Account.read(data) for data in book.accounts.values()]
+    for account in stored:
+        assert account.head.reserved_minor == account.items["reserved_minor"].sum()
+        assert account.head.recent_ids == len(account.items) + len(account.postings)
+        assert account.head.open_items == len(account.open_items())
     exposure = sum(total for days in book.exposure.values() for _, total in days.values())
-    assert exposure == sum(account.reserved_minor for account in book.accounts.values())
+    assert exposure == sum(account.head.reserved_minor for account in stored)
 
 
 @given(logs)
@@ -81,7 +84,7 @@ def test_storing_the_accounts_after_every_event_changes_nothing(log):
     book, stepwise = Book(), []
     for event in log:
         stepwise += run([event], LIMITED, book=book).decisions
-        book.accounts = {key: parse_account(encode_account(a)) for key, a in book.accounts.items()}
+        book = stored_and_loaded(book)
     assert _plain(stepwise) == _plain(run(log, LIMITED).decisions)
 
 

@@ -4,6 +4,7 @@ from datetime import datetime
 import pytest
 
 from paynopay_engine.bundle import Shelf
+from paynopay_engine.core.account import Account
 from paynopay_engine.core.book import Book
 from paynopay_engine.stream.log import messages_of
 from paynopay_engine.stream.memory import MemoryLog, MemoryMember, MemoryStore
@@ -149,7 +150,7 @@ def test_the_bank_s_own_posting_or_closure_ends_a_review(end):
     book = Book()
     outcome = run([request("a", 5, 0), end, clock(), override()], REVIEWED, book=book)
     assert (len(outcome.decisions), causes(outcome)) == (1, ["no_open_review"])
-    assert (book.deadlines, book.accounts["A"].reserved_minor) == ({}, 0)
+    assert (book.deadlines, Account.read(book.accounts["A"]).head.reserved_minor) == ({}, 0)
 
 
 def test_reviews_paid_one_after_another_still_keep_to_the_cap():

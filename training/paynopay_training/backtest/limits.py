@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from paynopay_engine.core.cases import Cases
 from paynopay_engine.core.features import COLUMN, compute_features
 from paynopay_training.backtest.plan import Plan
 from paynopay_training.backtest.shards import Shard
@@ -29,7 +30,7 @@ def weigh_earlier_items(plan: Plan, last_day: int, shard: Shard) -> None:
                 continue
             cases, choices = [item.case for item in items], choose_all([unlimited], items)
             worth, stakes = Worth(tariff, items, choices), np.empty(len(items), _STAKE)
-            income = compute_features(cases)[:, COLUMN["monthly_income_minor"]]
+            income = compute_features(Cases.of(cases))[:, COLUMN["monthly_income_minor"]]
             stakes["fixed_minor"] = [c.request.amount_minor - balance_used_minor(c) for c in cases]
             with np.errstate(divide="ignore"):
                 stakes["income_percent"] = np.ceil(100.0 * stakes["fixed_minor"] / income)

@@ -7,8 +7,8 @@ from pathlib import Path
 from paynopay_contracts.errors import PaynopayError
 from paynopay_contracts.manifest import HORIZON
 from paynopay_engine.bundle import load_bundle, load_rules_only
+from paynopay_engine.core.bundle import Bundle
 from paynopay_engine.core.calendar import day_number
-from paynopay_engine.core.decider import Bundle
 
 
 @dataclass(frozen=True)

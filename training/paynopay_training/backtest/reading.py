@@ -6,8 +6,9 @@ from contextlib import closing
 from dataclasses import dataclass, field
 
 from paynopay_contracts.events import AccountUpdate, ItemClosed, Posting
-from paynopay_engine.core.intake import Intake
-from paynopay_engine.core.steps import Case, Refusal
+from paynopay_engine.core.cases import Case
+from paynopay_engine.core.run import Intake
+from paynopay_engine.core.steps import Refusal
 from paynopay_engine.replay import observe
 from paynopay_training.backtest.plan import Plan
 from paynopay_training.backtest.shards import Shard
@@ -78,7 +79,7 @@ def read_shard(source: Source, plan: Plan, shard: Shard) -> Reading:
                 labeller.request(case)
                 spool.add(case, window_end)
 
-        for seen in observe(source.entries(shard), intake):
+        for _, seen in observe(source.entries(shard), intake):
             if isinstance(seen, Refusal):
                 reading.rejects[seen.cause] += 1
             elif not isinstance(seen, AccountUpdate):

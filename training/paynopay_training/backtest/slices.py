@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Self
 
 from paynopay_engine.core.calendar import date_of
-from paynopay_engine.core.steps import Case
+from paynopay_engine.core.cases import Case
 
 Slice = tuple[str, str]  # a breakdown, and a value in it
 WHOLE: Slice = ("whole", "")

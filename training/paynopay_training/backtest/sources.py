@@ -10,6 +10,7 @@ from typing import Protocol, Self
 import msgspec
 
 from paynopay_contracts.errors import PaynopayError
+from paynopay_engine.core.account import Account
 from paynopay_engine.core.book import Book
 from paynopay_engine.core.calendar import date_of, day_number
 from paynopay_engine.core.steps import Entry, Refusal, read_entry
@@ -18,7 +19,7 @@ from paynopay_engine.state.backup import read_backup
 from paynopay_engine.stream.connection import Connection
 from paynopay_engine.stream.kafka.log import KafkaLog
 from paynopay_engine.stream.log import partition_of, read_span
-from paynopay_engine.stream.store import Checkpoint, parse_account
+from paynopay_engine.stream.store import Checkpoint
 from paynopay_engine.terminal import progress
 from paynopay_training.backtest.shards import Shard
 
@@ -125,7 +126,7 @@ class EventsTopic:
         if self.backup:
             for partition, _, accounts in read_backup(self.backup, self.connection.name):
                 if partition % shard.of == shard.number:
-                    book.accounts.update((k, parse_account(data)) for k, data in accounts.items())
+                    book.load(accounts.items())
         return book
 
     def entries(self, shard: Shard) -> Iterator[Entry]:
@@ -148,7 +149,8 @@ def _checkpoints(backup: Path, name: str, first_date: date) -> dict[int, Checkpo
     checkpoints, newest_day = {}, 0
     for partition, checkpoint, accounts in read_backup(backup, name):
         checkpoints[partition] = checkpoint
-        newest_day = max([newest_day, *(parse_account(a).newest_day for a in accounts.values())])
+        days = (int(Account.read(stored).head.newest_day) for stored in accounts.values())
+        newest_day = max([newest_day, *days])
     if newest_day >= day_number(first_date):
         raise PaynopayError(
             f"{backup} holds events up to {date_of(newest_day)}, which cannot be judged again:"

@@ -8,8 +8,7 @@ from typing import Literal, get_args
 import msgspec
 from msgspec.structs import replace
 
-from paynopay_engine.core.account import Account
-from paynopay_engine.core.steps import Case
+from paynopay_engine.core.cases import Case
 from paynopay_engine.replay import BATCH_SIZE
 from paynopay_engine.terminal import progress
 from paynopay_training.labels import Window
@@ -17,7 +16,6 @@ from paynopay_training.labels import Window
 Outcome = Literal["cured", "not_cured", "unobserved", "cancelled", "immature"]
 _OUTCOMES: tuple[Outcome, ...] = get_args(Outcome)
 _OUTCOMES_FILE = "outcomes"  # a byte for each request
-_NO_ACCOUNT = Account(history=bytearray())  # a decision reads only the case's own copy of history
 
 
 class PastItem(msgspec.Struct, gc=False):
@@ -43,8 +41,7 @@ class Spool:
     def add(self, case: Case, window_end: int) -> None:
         # No deadline changes a backtest, and one in the year 9999 might not read back.
         request = replace(case.request, decide_by=None)
-        kept = replace(case, request=request, account=_NO_ACCOUNT)
-        self._waiting.append(PastItem(kept, window_end))
+        self._waiting.append(PastItem(replace(case, request=request), window_end))
         if len(self._waiting) == BATCH_SIZE:
             self._flush()
 

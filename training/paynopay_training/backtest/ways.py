@@ -1,22 +1,22 @@
-"""The ways to decide that are compared. Every one goes through the engine's own `decide`."""
+"""The ways to decide that are compared. Every one goes through the engine's second pass."""
 
-from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from dataclasses import replace as with_changes
+from functools import partial
 from typing import Any, Literal
 
 from msgspec import Struct
-from msgspec.structs import replace
 
 from paynopay_engine.core import rules
-from paynopay_engine.core.account import Account
-from paynopay_engine.core.decider import Bundle, decide
+from paynopay_engine.core.book import Book
+from paynopay_engine.core.bundle import Bundle
+from paynopay_engine.core.cases import Cases
 from paynopay_engine.core.evidence import Evidence
-from paynopay_engine.core.fees import record_charges
-from paynopay_engine.core.steps import Case
+from paynopay_engine.core.features import Matrix, compute_features
+from paynopay_engine.core.forms import Form
+from paynopay_engine.core.rulings import look_back
 from paynopay_engine.core.tariff import Tariff
-from paynopay_engine.core.terms import Terms
 from paynopay_training.backtest.plan import Panel
 from paynopay_training.backtest.spool import PastItem
 
@@ -49,63 +49,53 @@ class Way:
         self.bundle = bundle
         policy = bundle.tariff.policy
         self._has_caps = bool(policy.cap) or any(fee.per == "month" for fee in policy.fee)
-        self._charged = defaultdict[str, Account](lambda: Account(history=bytearray()))
+        self._charged = Book()
 
-    def choose(self, item: PastItem, evidence: Evidence, row: int) -> Choice:
-        return self._decide(self.bundle, item.case, evidence, row)
+    def choose(self, items: Sequence[PastItem], cases: Cases, features: Matrix) -> list[Choice]:
+        bundle, account_ids = self.bundle, [request.account_id for request in cases.requests]
+        evidence = Evidence(cases, features, bundle.model, bundle.tariff.policy.min_history_days)
+        charged = self._charged if self._has_caps else Book()
+        rulings = look_back(bundle, cases, evidence, charged, account_ids)
+        scored, chances = rulings.verdicts["scored"].tolist(), evidence.chances.tolist()
+        return [
+            _choice(form, chance if is_scored else None)
+            for form, is_scored, chance in zip(rulings.forms, scored, chances, strict=True)
+        ]
 
-    def _decide(self, bundle: Bundle, case: Case, evidence: Evidence, row: int) -> Choice:
-        request = case.request
-        account = self._charged[request.account_id] if self._has_caps else None
-        charges = account.charges if account else {}
-        decision = decide(bundle, case, evidence, row, case.open_today_minor, charges)
-        paid, fees = decision.action == "pay", decision.fees
-        if review := decision.review:
-            paid = review.default == "pay"
-            fees = review.fees_if_paid if paid else review.fees_if_returned
-        fees_minor = sum([line.amount_minor for line in fees])
-        if account and fees_minor:
-            record_charges(account, case.day, fees)
-        terms = bundle.tariff.terms(request.currency, request.item_type, case.attributes, case.day)
-        return Choice(
-            "pay" if paid else "return",
-            review is not None,
-            decision.decided_by,
-            decision.probability,
-            fees_minor,
-            terms.economics.interest_rate,
-        )
+
+def _choice(form: Form, probability: float | None) -> Choice:
+    decision = form.decision
+    paid, fees = decision.action == "pay", decision.fees
+    if review := decision.review:
+        paid = review.default == "pay"
+        fees = review.fees_if_paid if paid else review.fees_if_returned
+    return Choice(
+        "pay" if paid else "return",
+        review is not None,
+        decision.decided_by,
+        probability,
+        sum([line.amount_minor for line in fees]),
+        form.terms.economics.interest_rate,
+    )
 
 
 class _Dictated(Way):
     """Told what to do with each uncovered item. The tariff only prices it."""
 
     def __init__(self, tariff: Tariff, pays: Callable[[PastItem], bool]) -> None:
-        super().__init__(_baseline(tariff, mandatory_rules=[], limit=None, fallback="pay"))
-        self._returning = _baseline(tariff, mandatory_rules=[], limit=None, fallback="return")
+        super().__init__(_baseline(tariff, mandatory_rules=[], limit=None, fallback="return"))
         self._pays = pays
 
-    def choose(self, item: PastItem, evidence: Evidence, row: int) -> Choice:
-        case = item.case
-        if case.request.force_pay:
-            case = replace(case, request=replace(case.request, force_pay=False))
-        bundle = self.bundle if self._pays(item) else self._returning
-        return self._decide(bundle, case, evidence, row)
+    def choose(self, items: Sequence[PastItem], cases: Cases, features: Matrix) -> list[Choice]:
+        table = cases.table.copy()
+        table["force_pay"] = [self._pays(item) for item in items]
+        return super().choose(items, with_changes(cases, table=table), features)
 
 
-class _Altered(Tariff):
+def _baseline(tariff: Tariff, **changes: Any) -> Bundle:
     """The same fees, caps and waivers, with other grounds for deciding in every scope."""
-
-    def __init__(self, tariff: Tariff, changes: dict[str, Any]) -> None:
-        super().__init__(tariff.policy)
-        self._changes = changes
-
-    def _select(self, *selection: Any) -> Terms:
-        return with_changes(super()._select(*selection), **self._changes)
-
-
-def _baseline(tariff: Tariff, **changes: object) -> Bundle:
-    return Bundle("baseline", _Altered(tariff, {"other_rules": [], **changes}), None)
+    alter = partial(with_changes, other_rules=[], **changes)
+    return Bundle("baseline", Tariff(tariff.policy, alter), None)
 
 
 def up_to(tariff: Tariff, limit: int | rules.Expression | None) -> Way:
@@ -128,11 +118,6 @@ def all_ways(panel: Panel, limits: Limits) -> dict[str, Way]:
 
 def choose_all(ways: Sequence[Way], items: Sequence[PastItem]) -> list[tuple[Choice, ...]]:
     """For each item, every way's choice."""
-    cases = [item.case for item in items]
-    unscored = Evidence(cases, None, 0)
-    columns = []
-    for way in ways:
-        model, policy = way.bundle.model, way.bundle.tariff.policy
-        evidence = Evidence(cases, model, policy.min_history_days) if model else unscored
-        columns.append([way.choose(item, evidence, row) for row, item in enumerate(items)])
-    return list(zip(*columns, strict=True))
+    cases = Cases.of([item.case for item in items])
+    features = compute_features(cases)
+    return list(zip(*(way.choose(items, cases, features) for way in ways), strict=True))

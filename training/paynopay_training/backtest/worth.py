@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from paynopay_contracts.policy import Economics
+from paynopay_engine.core.cases import Case
 from paynopay_engine.core.pricing import added_overdraft_minor, expected_values, interest_minor
-from paynopay_engine.core.steps import Case
 from paynopay_engine.core.tariff import Tariff
 from paynopay_training.backtest.spool import PastItem
 from paynopay_training.backtest.ways import Choice

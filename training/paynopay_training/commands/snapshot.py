@@ -1,4 +1,4 @@
-from collections.abc import Container
+from collections.abc import Collection
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -52,7 +52,7 @@ def snapshot(
             print(f"{escaped(column.name)}: {column.sum():,} positive of {column.count():,} known")
 
 
-def calendar_of(policy: Path | None) -> "tuple[BusinessCalendar, Container[str]]":
+def calendar_of(policy: Path | None) -> "tuple[BusinessCalendar, Collection[str]]":
     """With the currencies that are accepted."""
     from paynopay_contracts.money import EXPONENTS
     from paynopay_contracts.policy import Calendar

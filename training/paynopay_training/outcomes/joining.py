@@ -12,11 +12,13 @@ from paynopay_contracts.manifest import HORIZON
 from paynopay_contracts.policy import Economics
 from paynopay_engine.core.account import item_key
 from paynopay_engine.core.book import Book
+from paynopay_engine.core.bundle import Bundle, FindBundle
 from paynopay_engine.core.calendar import BusinessCalendar, date_of
-from paynopay_engine.core.decider import Bundle
-from paynopay_engine.core.engine import FindBundle
-from paynopay_engine.core.intake import Intake
-from paynopay_engine.core.steps import Case, Entry
+from paynopay_engine.core.cases import Case
+from paynopay_engine.core.intake import untimely
+from paynopay_engine.core.run import Intake
+from paynopay_engine.core.steps import Entry, Refusal
+from paynopay_engine.replay import observe
 from paynopay_training.labels import Label, Labeller, Window
 from paynopay_training.outcomes.items import Fate, Item, Ruling, Rulings, final_rulings
 from paynopay_training.outcomes.sources import Source
@@ -126,18 +128,13 @@ class _Reading:
         currencies = {code for bundle in self.bundles.values() for code in bundle.tariff.currencies}
         intake = Intake(Book(), self.calendar, currencies)
         labeller_of, labellers = _labellers(self.bundles.values())
-        for entry in entries:
-            event = entry.event
-            if not isinstance(event, BankEvent) or intake.screen(event, entry.taken_at):
-                continue
-            # Attributes often come from another system, and say nothing of how far the ledger runs.
-            if not isinstance(event, AccountUpdate):
-                self.newest = max(self.newest, event.time)
-            if event.account_id not in self.rulings:
-                continue
-            step = intake.apply(event, entry.offset)
-            if isinstance(step, Case) and (ruling := self._claim(step.request)):
-                self._open(step, ruling, labeller_of[ruling.bundle_id])
+        for _, event in observe(self._with_rulings(entries, currencies), intake):
+            if isinstance(event, Case):
+                self._note_time(event.request)
+                if ruling := self._claim(event.request):
+                    self._open(event, ruling, labeller_of[ruling.bundle_id])
+            elif not isinstance(event, Refusal):
+                self._note_time(event)
             for labeller, calendar in labellers:
                 if isinstance(event, Posting):
                     labeller.posting(event, calendar.day(event.time))
@@ -145,6 +142,24 @@ class _Reading:
                     labeller.closure(event, calendar.day(event.time))
         for labeller, _ in labellers:
             labeller.finish()
+
+    def _with_rulings(self, entries: Iterable[Entry], currencies: set[str]) -> Iterator[Entry]:
+        """Of the other accounts' events, only the time is noted."""
+        for entry in entries:
+            event = entry.event
+            if not isinstance(event, BankEvent):
+                continue
+            if event.account_id in self.rulings:
+                yield entry
+            elif not untimely(event.time.timestamp(), entry.taken_at) and (
+                not isinstance(event, (DebitRequest, Posting)) or event.currency in currencies
+            ):
+                self._note_time(event)
+
+    def _note_time(self, event: BankEvent) -> None:
+        # Attributes often come from another system, and say nothing of how far the ledger runs.
+        if not isinstance(event, AccountUpdate):
+            self.newest = max(self.newest, event.time)
 
     def items(self) -> Iterator[Item]:
         # The newest event's day may be unfinished, and could yet bring a cure.

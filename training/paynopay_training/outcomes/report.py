@@ -12,7 +12,7 @@ from matplotlib.axis import Axis
 from matplotlib.ticker import FuncFormatter, MaxNLocator
 
 from paynopay_contracts.money import exponent
-from paynopay_engine.core.engine import FindBundle
+from paynopay_engine.core.bundle import FindBundle
 from paynopay_engine.outputs import whole_folder
 from paynopay_training.outcomes.customers import Customer, repeat_customers
 from paynopay_training.outcomes.figures import FEWEST_ACCOUNTS, Scored

@@ -1,22 +1,24 @@
 """The items with an outcome, each priced by the engine under both yardsticks."""
 
-from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, fields, replace
+from functools import partial
 from typing import Literal, get_args
 
 import numpy as np
 from numpy.typing import NDArray
 
-from paynopay_engine.core.account import Account
-from paynopay_engine.core.decider import Bundle, decide
+from paynopay_engine.core import decider
+from paynopay_engine.core.account import PAY, REVIEW
+from paynopay_engine.core.book import Book
+from paynopay_engine.core.bundle import Bundle
+from paynopay_engine.core.cases import Case, Cases
 from paynopay_engine.core.evidence import Evidence
 from paynopay_engine.core.features import COLUMN
-from paynopay_engine.core.fees import quote, record_charges
-from paynopay_engine.core.pricing import value_item
-from paynopay_engine.core.rules import Facts
-from paynopay_engine.core.steps import Case
+from paynopay_engine.core.rulings import Rulings, look_back
+from paynopay_engine.core.run import LONGEST_RUN
 from paynopay_engine.core.tariff import Tariff
+from paynopay_engine.core.terms import Terms
 from paynopay_engine.scoring import Columns
 from paynopay_training.models.arrays import Flags, Matrix, Vector, Wholes
 from paynopay_training.rows import Rows
@@ -82,30 +84,15 @@ def price_items(rows: Rows, cases: Sequence[Case], columns: Columns, tariff: Tar
     """
     known = rows.has_outcome
     cases, rows = [case for case, kept in zip(cases, known, strict=True) if kept], rows[known]
-    evidence = Evidence([], None, 0)
-    evidence.features, evidence.chances = rows.engine_features, [0.5] * len(rows)
-    bundle = Bundle("", tariff, None)
-    accounts: defaultdict[str, Account] = defaultdict(Account)
-    overdrafts, payoffs, verdicts = [], [], []
-    for row, case in enumerate(cases):
-        request, account = case.request, accounts[case.request.account_id]
-        terms = tariff.terms(request.currency, request.item_type, case.attributes, case.day)
-        decision = decide(bundle, case, evidence, row, case.open_today_minor, account.charges)
-        ruled = decision.decided_by != "model" and decision.action != "review"
-        verdicts.append((ruled, decision.action == "pay", terms.fallback == "pay"))
-        overdrafts.append(overdraft := decision.added_overdraft_minor)
-
-        balance, short = decision.balance_used_minor, decision.deposit_to_cover_minor
-        facts = Facts(case, evidence.features, row, balance, overdraft, short)
-        waivers = [waiver.rule for waiver in terms.waivers if waiver.matches(facts, [])]
-        if_paid = quote(terms, "pay", facts, account.charges, waivers)
-        if_returned = quote(terms, "return", facts, account.charges, waivers)
-        for method in YARDSTICKS:
-            under = replace(terms, economics=terms.economics.model_copy(update={"method": method}))
-            payoffs += [value_item(under, p, overdraft, if_paid, if_returned) for p in _OUTCOMES]
-        record_charges(account, case.day, if_paid)
-
-    is_ruled, ruled_paid, fallback_paid = np.array(verdicts).T
+    judged = list(_judge(tariff, cases, rows.engine_features, 0.5))
+    verdicts = np.concatenate([rulings.verdicts for rulings in judged])
+    payoffs = np.empty((len(rows), len(YARDSTICKS), len(_OUTCOMES), 2))
+    for yardstick, method in enumerate(YARDSTICKS):
+        measured = Tariff(tariff.policy, partial(_by_method, method))
+        for outcome, chance in enumerate(_OUTCOMES):
+            priced = _judge(measured, cases, rows.engine_features, chance)
+            payoffs[:, yardstick, outcome] = np.concatenate([one.values for one in priced])
+    falls_to_pay = np.array([terms.fallback == "pay" for terms in tariff.schedule.terms])
     return Items(
         line=rows.line,
         account=rows.account,
@@ -113,10 +100,27 @@ def price_items(rows: Rows, cases: Sequence[Case], columns: Columns, tariff: Tar
         cured=rows.cured,
         amount_minor=rows.amount_minor,
         shortfall_minor=rows.shortfall_minor,
-        overdraft_minor=np.array(overdrafts),
-        payoffs=np.array(payoffs).reshape(len(rows), len(YARDSTICKS), len(_OUTCOMES), 2),
-        ruled=is_ruled,
-        ruled_paid=ruled_paid,
+        overdraft_minor=np.concatenate([one.figures["added_overdraft_minor"] for one in judged]),
+        payoffs=payoffs,
+        ruled=(verdicts["decider"] != decider.MODEL) & (verdicts["action"] != REVIEW),
+        ruled_paid=verdicts["action"] == PAY,
         scored=rows.engine_features[:, COLUMN["history_days"]] >= tariff.policy.min_history_days,
-        fallback_paid=fallback_paid,
+        fallback_paid=falls_to_pay[verdicts["terms"]],
     )
+
+
+def _by_method(method: Yardstick, terms: Terms) -> Terms:
+    return replace(terms, economics=terms.economics.model_copy(update={"method": method}))
+
+
+def _judge(
+    tariff: Tariff, cases: Sequence[Case], features: Matrix, chance: float
+) -> Iterator[Rulings]:
+    """As if the model gave every item this chance, and every earlier item had been paid."""
+    bundle, charged = Bundle("", tariff, None), Book()
+    for at in range(0, len(cases), LONGEST_RUN):
+        some = Cases.of(cases[at : at + LONGEST_RUN])
+        evidence = Evidence(some, features[at : at + LONGEST_RUN], None, 0)
+        evidence.suppose(chance)
+        account_ids = [request.account_id for request in some.requests]
+        yield look_back(bundle, some, evidence, charged, account_ids, decider.LOOKING_BACK_ALL_PAID)

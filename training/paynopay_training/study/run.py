@@ -13,8 +13,8 @@ from paynopay_contracts.money import EXPONENTS
 from paynopay_contracts.policy import Calendar
 from paynopay_engine.bundle import write_bundle
 from paynopay_engine.core.calendar import BusinessCalendar, date_of
+from paynopay_engine.core.cases import Case
 from paynopay_engine.core.features import FEATURE_NAMES
-from paynopay_engine.core.steps import Case
 from paynopay_engine.outputs import whole_folder
 from paynopay_engine.policy import parse_policy
 from paynopay_engine.scoring import Columns

@@ -1,6 +1,6 @@
 """The snapshot table: a row for each account and whole month."""
 
-from collections.abc import Container, Sequence
+from collections.abc import Collection, Sequence
 from pathlib import Path
 
 import polars as pl
@@ -32,7 +32,7 @@ ACCOUNT_FEATURES = [name for name in COLUMN if name not in _ABOUT_AN_ITEM]
 def snapshot_table(
     log: Path,
     calendar: BusinessCalendar,
-    currencies: Container[str],
+    currencies: Collection[str],
     horizon_days: int,
     products: Sequence[str] = (),
 ) -> tuple[pl.DataFrame, Rejects]:

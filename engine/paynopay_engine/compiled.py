@@ -1,0 +1,65 @@
+"""How the core's loops are compiled, and the few things that compiled code needs of memory."""
+
+from collections.abc import Callable, Iterable, Iterator
+from hashlib import sha256
+from io import BytesIO
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+import numpy as np
+from numba import njit
+from numba.core.unsafe import bytes as raw
+from numba.extending import register_jitable
+from numpy.typing import NDArray
+
+Record = Any  # one row of a table, whose fields compiled code reads as attributes
+Table = NDArray[Any]
+Bytes = NDArray[np.uint8]
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+_copy: Any = raw.memcpy_region
+
+# numba notices a change only to a kernel's own file, and would run stale routines from others.
+_SOURCES = [Path(__file__), *sorted(Path(__file__).with_name("core").glob("*.py"))]
+_VERSION = sha256(b"".join(map(Path.read_bytes, _SOURCES))).hexdigest()[:12]
+# Compiled code allocates nothing, so it need not count references to the arrays that it is lent.
+_OPTIONS: dict[str, Any] = {"_nrt": False, "no_cfunc_wrapper": True}
+
+
+def kernel(function: Function) -> Function:
+    """Python calls it, and it always runs compiled."""
+    function.__qualname__ += f"_{_VERSION}"
+    return cast(Function, njit(cache=True, **_OPTIONS)(function))
+
+
+def routine(function: Function) -> Function:
+    """It is compiled into the kernels that call it, and is plain Python for any other caller."""
+    return register_jitable(**_OPTIONS)(function)
+
+
+@routine
+def put(out: Bytes, at: int, table: Table, first: int, count: int) -> int:
+    """Copy rows of a table to `out[at:]`, and return where they end."""
+    start, size = first * table.itemsize, count * table.itemsize
+    if at + size > len(out) or first + count > len(table):
+        raise IndexError("a copy does not fit")
+    _copy(out.ctypes.data, at, table.ctypes.data, start, size, 1)
+    return at + size
+
+
+@routine
+def get(table: Table, first: int, count: int, data: Bytes, at: int) -> int:
+    """Fill rows of a table from `data[at:]`, and return where they end."""
+    start, size = first * table.itemsize, count * table.itemsize
+    if at + size > len(data) or first + count > len(table):
+        raise IndexError("a copy does not fit")
+    _copy(table.ctypes.data, start, data.ctypes.data, at, size, 1)
+    return at + size
+
+
+def joined(parts: Iterable[bytes], kind: Any = np.uint8) -> Table:
+    return np.frombuffer(bytearray().join(parts), kind)
+
+
+def cut(data: Bytes, sizes: list[int]) -> Iterator[bytes]:
+    return map(BytesIO(data[: sum(sizes)].data).read, sizes)

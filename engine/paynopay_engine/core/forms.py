@@ -1,0 +1,186 @@
+"""A first decision with blanks for its figures. It is worded once for all who share its verdict."""
+
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+import numpy as np
+from msgspec import Raw, Struct
+
+from paynopay_contracts.decisions import (
+    NO_FEATURES,
+    Action,
+    Decision,
+    FallbackCause,
+    Fee,
+    OpenReview,
+    encode_output,
+)
+from paynopay_contracts.manifest import HORIZON
+from paynopay_contracts.money import EXPONENTS
+from paynopay_contracts.policy import Rule
+from paynopay_engine.compiled import Record
+from paynopay_engine.core import decider, printing, reasons
+from paynopay_engine.core.account import ACTIONS
+from paynopay_engine.core.bundle import Bundle
+from paynopay_engine.core.decider import DECIDERS, FIGURES, VERDICT
+from paynopay_engine.core.evidence import CAUSES
+from paynopay_engine.core.features import FEATURE_NAMES
+from paynopay_engine.core.fees import LINE, itemised, total_minor
+from paynopay_engine.core.printing import Template, blank
+from paynopay_engine.core.terms import Terms
+
+# The texts that a form may have blanks for. All but the first come as JSON.
+TEXTS = (
+    *("decision_id", "account_id", "item_id", "time", "item_type"),
+    *("probability", "deadline", "notes"),
+)
+
+
+class Kind(Struct, frozen=True, cache_hash=True, gc=False):
+    """What decisions are counted by."""
+
+    action: Action
+    decided_by: str
+    fallback_cause: FallbackCause | None
+    currency: str
+    fees_minor: int
+    overdraws: bool
+
+    @classmethod
+    def of(cls, decision: Decision, overdraws: bool) -> "Kind":
+        verdict = decision.action, decision.decided_by, decision.fallback_cause
+        return cls(*verdict, decision.currency, decision.total_fees_minor, overdraws)
+
+
+class Form(NamedTuple):
+    terms: Terms
+    decision: Decision  # with its blanks
+    kind: Kind
+    template: Template
+
+
+@lru_cache(maxsize=4096)
+def form_of(bundle: Bundle, shape: bytes) -> Form:
+    """A shape is a verdict, then its lines of fees."""
+    verdict = np.frombuffer(shape, (np.record, VERDICT), 1)[0]
+    terms = bundle.tariff.schedule.terms[verdict.terms]
+    lines = np.frombuffer(shape, LINE, offset=VERDICT.itemsize).tolist()
+    quotes: dict[str | None, list[Fee]] = {"pay": [], "return": [], "review": []}
+    for fee, line in zip(terms.fees if verdict.overdraws else (), lines, strict=False):
+        quotes[fee.on].append(itemised(terms, fee.id, fee.amount_minor, fee.tax_rate, line))
+    decision = _decision(bundle, terms, verdict, quotes)
+    kind = Kind.of(decision, bool(verdict.overdraws))
+    return Form(terms, decision, kind, printing.template(encode_output(decision)))
+
+
+def _decision(
+    bundle: Bundle, terms: Terms, verdict: Record, quotes: dict[str | None, list[Fee]]
+) -> Decision:
+    action: Any = ACTIONS[verdict.action]
+    default: Any = ACTIONS[verdict.default]
+    rule = terms.checks[verdict.check].rule if verdict.decider == decider.RULE else None
+    code, fees = _return_code(terms, rule), quotes[action]
+    return_code = code if action == "return" and verdict.decider != decider.SETTLED else None
+    review = OpenReview(_text("deadline"), default, quotes["pay"], quotes["return"], code)
+    return Decision(
+        decision_id=blank(printing.TEXT, TEXTS.index("decision_id")),
+        account_id=_text("account_id"),
+        item_id=_text("item_id"),
+        presentment=_figure("presentment"),
+        time=_text("time"),
+        item_type=_text("item_type"),
+        amount_minor=_figure("amount_minor"),
+        currency=terms.currency,
+        action=action,
+        decided_by=rule.id if rule else DECIDERS[verdict.decider],
+        fallback_cause=CAUSES[verdict.cause],
+        balance_used_minor=_figure("balance_used_minor"),
+        added_overdraft_minor=_figure("added_overdraft_minor"),
+        probability=_text("probability") if verdict.scored else None,
+        expected_pay_minor=_figure("expected_pay_minor") if verdict.scored else None,
+        expected_return_minor=_figure("expected_return_minor") if verdict.scored else None,
+        fees=fees,
+        total_fees_minor=total_minor(fees),
+        return_code=return_code,
+        review=review if action == "review" else None,
+        reasons=_reasons(bundle, terms, verdict, rule),
+        customer_message=reasons.for_customer(
+            terms,
+            action,
+            return_code,
+            total_minor(fees),
+            overdraws=verdict.overdraws,
+            amount=_money(terms, "amount_minor"),
+            deposit=_money(terms, "overdraft_after_minor"),
+        ),
+        deposit_to_cover_minor=_figure("overdraft_after_minor"),
+        bundle_id=bundle.id,
+        source_partition=_figure("source_partition"),
+        source_offset=_figure("source_offset"),
+        features=_features(bundle) if shows_features(verdict.decider) else NO_FEATURES,
+    )
+
+
+def shows_features(deciders: Any) -> Any:
+    """Of one decider, or of each of many."""
+    return (deciders != decider.SETTLED) & (deciders != decider.FUNDS)
+
+
+def _reasons(bundle: Bundle, terms: Terms, verdict: Record, rule: Rule | None) -> list[str]:
+    if verdict.decider == decider.SETTLED:
+        return [reasons.SETTLED[str(ACTIONS[verdict.action])]]
+    because = []
+    if rule:
+        because = [reasons.rule(rule)]
+    elif verdict.decider == decider.FORCE_PAY:
+        because = [reasons.FORCE_PAY]
+    elif verdict.decider == decider.LIMIT:
+        because = [reasons.limit(_money(terms, "limit_minor"))]
+    elif cause := CAUSES[verdict.cause]:
+        because = [reasons.fallback(cause, terms.fallback)]
+    elif verdict.decider == decider.MODEL:
+        because = _by_model(bundle, terms, verdict)
+    reserved = _money(terms, "reserved_minor") if verdict.reserving else None
+    short = _money(terms, "overdraft_after_minor") if verdict.overdraws else None
+    because.append(reasons.funds(_money(terms, "balance_used_minor"), reserved, short))
+    return [*because, _text("notes")] if verdict.noted else because
+
+
+def _by_model(bundle: Bundle, terms: Terms, verdict: Record) -> list[str]:
+    horizon = bundle.model.manifest.horizon_business_days if bundle.model else HORIZON
+    chance = blank(printing.FIGURE, FIGURES.index("chance_hundredths"), 2) + "%"
+    if terms.economics.method == "cutoff":
+        why = reasons.cutoff(chance, horizon, terms.economics.cutoff)
+    else:
+        values = _money(terms, "expected_pay_minor"), _money(terms, "expected_return_minor")
+        why = reasons.model(chance, horizon, *values)
+    if verdict.doubt == decider.IN_BAND:
+        return [why, reasons.in_band(terms.review)]
+    if verdict.doubt == decider.TOO_CLOSE:
+        return [why, reasons.too_close(terms.review.values_within_minor or 0, terms.currency)]
+    return [why]
+
+
+def _return_code(terms: Terms, rule: Rule | None) -> str:
+    if rule and rule.return_code:
+        return rule.return_code
+    codes = terms.return_codes
+    return codes.other if rule and rule.mandatory else codes.insufficient_funds
+
+
+def _features(bundle: Bundle) -> Raw:
+    names = bundle.model.columns.names if bundle.model else FEATURE_NAMES
+    return Raw(encode_output(dict.fromkeys(names, Raw(blank(printing.FEATURE)))))
+
+
+def _figure(name: str) -> Any:
+    return Raw(blank(printing.FIGURE, FIGURES.index(name)))
+
+
+def _text(name: str) -> Any:
+    return Raw(blank(printing.TEXT, TEXTS.index(name)))
+
+
+def _money(terms: Terms, name: str) -> str:
+    decimals = EXPONENTS[terms.currency]
+    return f"{terms.currency} {blank(printing.MONEY, FIGURES.index(name), decimals)}"

@@ -1,0 +1,90 @@
+"""What compiled code asks about items, and Python answers: rules, limits and opt-ins."""
+
+from math import floor, isfinite
+
+import numpy as np
+
+from paynopay_engine.compiled import Record, Table, routine
+from paynopay_engine.core import reasons
+from paynopay_engine.core.facts import Facts
+from paynopay_engine.core.rules import Expression, Fault
+from paynopay_engine.core.schedule import NO_LIMIT, Question, Schedule
+from paynopay_engine.core.terms import Terms
+
+# An answer is a limit, NO or YES, or else one of these. A failure that counted is NOTED.
+NO, YES = range(2)
+UNASKED, ASKED, FAILED, NOTED = range(-1, -5, -1)
+
+
+@routine
+def ask(answers: Table, question: int, verdict: Record) -> int:
+    """An item that asks something new must wait, but may first go on to its next questions."""
+    answer: int = answers[question]
+    if answer in (UNASKED, ASKED):
+        answers[question], verdict.waiting = ASKED, True
+        return ASKED
+    if answer in (FAILED, NOTED):
+        if not verdict.waiting:
+            answers[question], verdict.noted = NOTED, True
+        return FAILED
+    return answer
+
+
+class Answers:
+    def __init__(self, schedule: Schedule, facts: Facts) -> None:
+        self._schedule, self._facts = schedule, facts
+        self._questions = list(schedule.questions)
+        self.table = np.full((len(facts.cases), len(self._questions)), UNASKED)
+        self._causes: dict[tuple[int, Question], str] = {}
+
+    def give(self, behind: Table) -> None:
+        """Answer what is asked. Items `behind` another of their account are spared the asking."""
+        asked = self.table == ASKED
+        for number in asked.any(axis=0).nonzero()[0].tolist():
+            question, wanted = self._questions[number], asked[:, number]
+            if isinstance(question, str) or not question.needs_turn:
+                wanted = wanted | (behind & (self.table[:, number] == UNASKED))
+            (rows,) = wanted.nonzero()
+            self.table[rows, number] = self._answers(question, rows)
+
+    def notes(self, row: int, terms: Terms) -> list[str]:
+        """What failed for one item, in the order that it was applied."""
+        notes = []
+        for step in [*terms.waivers, *terms.mandatory_rules, None, *terms.other_rules]:
+            question = step.when if step else terms.limit
+            if not isinstance(question, Expression):
+                continue
+            if self.table[row, self._schedule.questions[question]] == NOTED:
+                cause, instead = self._causes[row, question], terms.limit_if_unknown_minor
+                notes.append(
+                    reasons.failed_rule(step.rule, cause)
+                    if step
+                    else reasons.unknown_limit(cause, instead, terms.currency)
+                )
+        return notes
+
+    def _answers(self, question: Question, rows: Table) -> list[int]:
+        if isinstance(question, str):
+            attributes = self._facts.cases.attributes
+            return [attributes[row].get(question) is True for row in rows.tolist()]
+        results = question.evaluate(self._facts, rows)
+        if question.is_condition:
+            answers = [YES if r is True else NO if r is False else FAILED for r in results]
+        else:
+            answers = list(map(_limit, results))
+        if FAILED in answers:
+            other = "it is neither true nor false" if question.is_condition else _NOT_AN_AMOUNT
+            for row, result, answer in zip(rows.tolist(), results, answers, strict=True):
+                if answer == FAILED:
+                    self._causes[row, question] = result.cause if type(result) is Fault else other
+        return answers
+
+
+_NOT_AN_AMOUNT = "it is not an amount"
+
+
+def _limit(value: object) -> int:
+    if isinstance(value, (int, float)) and not isinstance(value, bool) and isfinite(value):
+        # Rounded first, so that 0.29 × 100 is 29 and not 28.
+        return min(max(0, floor(round(value, 6))), NO_LIMIT)
+    return FAILED

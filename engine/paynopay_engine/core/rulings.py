@@ -1,0 +1,153 @@
+"""Takes a run's cases through the second pass, and writes out their decisions."""
+
+from collections.abc import Sequence
+from datetime import UTC, datetime, timedelta
+from functools import cached_property
+from itertools import repeat
+from operator import attrgetter
+
+import msgspec
+import numpy as np
+
+from paynopay_contracts.decisions import Decision, parse_decision
+from paynopay_contracts.events import DebitRequest
+from paynopay_engine.compiled import Table
+from paynopay_engine.core import printing
+from paynopay_engine.core import steps as st
+from paynopay_engine.core.account import NEW_ACCOUNT, REPEAT_WINDOW_DAYS, REVIEW
+from paynopay_engine.core.book import Book
+from paynopay_engine.core.bundle import Bundle
+from paynopay_engine.core.cases import Cases
+from paynopay_engine.core.decider import FIGURES, LIVE, LOOKING_BACK, VERDICT, Work, sweep
+from paynopay_engine.core.evidence import Evidence
+from paynopay_engine.core.facts import Facts
+from paynopay_engine.core.fees import LINE
+from paynopay_engine.core.forms import TEXTS, Form, form_of, shows_features
+from paynopay_engine.core.promises import note_reviews
+from paynopay_engine.core.questions import Answers
+from paynopay_engine.core.run import Run, slots_of
+from paynopay_engine.core.sheet import Sheet, close_sheet, open_sheet
+
+_FIGURES = np.dtype([(name, "i8") for name in FIGURES])
+_LATEST_DEADLINE = timedelta(days=REPEAT_WINDOW_DAYS)
+_encode = msgspec.json.Encoder()
+
+
+class Rulings:
+    """Its tables have a row for each case. `decide` and `look_back` fill them."""
+
+    def __init__(self, bundle: Bundle, cases: Cases, evidence: Evidence) -> None:
+        self._bundle, self._cases, self._evidence = bundle, cases, evidence
+        self.verdicts, self.figures = np.zeros(len(cases), VERDICT), np.zeros(len(cases), _FIGURES)
+        self.verdicts["terms"] = bundle.tariff.numbers(cases)
+        self.values = np.zeros((len(cases), 2))  # of paying and of returning, if it was scored
+        self._lines = np.zeros((len(cases), bundle.tariff.schedule.most_fees), LINE)
+        facts = Facts(
+            cases, evidence.features, evidence.chances, self.figures, self.verdicts["scored"]
+        )
+        self._answers = Answers(bundle.tariff.schedule, facts)
+
+    def settle(self, sheet: Sheet, steps: Table, mode: int) -> None:
+        evidence, tables = self._evidence, self._bundle.tariff.schedule.tables
+        work = Work(
+            self._cases.table,
+            evidence.chances,
+            evidence.causes,
+            self._answers.table,
+            self.verdicts,
+            self.figures,
+            self._lines,
+            self.values,
+        )
+        while sweep(sheet, steps, tables, work, np.zeros(len(sheet.heads), np.bool_), mode):
+            self._answers.give(self.verdicts["behind"])
+
+    @cached_property
+    def forms(self) -> list[Form]:
+        count = len(self._cases)
+        parts = self.verdicts.view(np.uint8).reshape(count, -1), self._lines.view(np.uint8)
+        shapes = np.concatenate(parts, axis=1)
+        as_bytes = shapes.view(f"V{shapes.shape[1]}")[:, 0].tolist()
+        return list(map(form_of, repeat(self._bundle), as_bytes))
+
+    @cached_property
+    def messages(self) -> list[bytes]:
+        """Each decision as it is published."""
+        requests, digests = self._cases.requests, self._cases.decision_digests
+        columns = {name: map(attrgetter(name), requests) for name in TEXTS[1:5]} | {
+            "probability": self._evidence.chances.tolist(),
+            "deadline": self._deadlines(),
+            "notes": self._notes(),
+        }
+        texts = [f"{digests.hex(chr(10), 16)}\n".encode()]
+        texts += [_encode.encode_lines(columns[name]) for name in TEXTS[1:]]
+        (showing,) = shows_features(self.verdicts["decider"]).nonzero()
+        return printing.fill(
+            list(map(attrgetter("template"), self.forms)),
+            self.figures.view(np.int64).reshape(len(requests), -1),
+            texts,
+            self._evidence.features.take(showing, axis=0),
+        )
+
+    def decisions(self) -> list[Decision]:
+        return list(map(parse_decision, self.messages))
+
+    @property
+    def in_review(self) -> list[int]:
+        rows: list[int] = (self.verdicts["action"] == REVIEW).nonzero()[0].tolist()
+        return rows
+
+    def _deadlines(self) -> list[datetime | None]:
+        deadlines: list[datetime | None] = [None] * len(self._cases)
+        for row in self.in_review:
+            deadlines[row] = self._deadline(self._cases.requests[row], self.forms[row])
+        return deadlines
+
+    def _deadline(self, request: DebitRequest, form: Form) -> datetime:
+        review = form.terms.review
+        deadline = request.decide_by or self._bundle.tariff.calendar.next_cut_off(
+            request.time, review.cut_off, review.extra_business_days
+        )
+        return min(max(deadline, request.time), request.time + _LATEST_DEADLINE).astimezone(UTC)
+
+    def _notes(self) -> list[msgspec.Raw | None]:
+        """They go at the end of the list of reasons, so they have no brackets of their own."""
+        notes: list[msgspec.Raw | None] = [None] * len(self._cases)
+        for row in self.verdicts["noted"].nonzero()[0].tolist():
+            listed = _encode.encode(self._answers.notes(row, self.forms[row].terms))
+            notes[row] = msgspec.Raw(listed[1:-1])
+        return notes
+
+
+def decide(bundle: Bundle, run: Run, evidence: Evidence) -> Rulings:
+    """The second pass over a run that has cases. Its answers are left for `reviews.settle`."""
+    rulings = Rulings(bundle, run.cases, evidence)
+    rulings.figures["source_partition"] = run.book.partition
+    rulings.settle(run.sheet, run.steps, LIVE)
+    in_review = rulings.in_review
+    rows = run.rows(st.CASE) if in_review else []
+    opened = {rows[case]: parse_decision(rulings.messages[case]) for case in in_review}
+    note_reviews(run, range(len(run.steps)), opened)
+    return rulings
+
+
+def look_back(
+    bundle: Bundle,
+    cases: Cases,
+    evidence: Evidence,
+    charged: Book,
+    keys: Sequence[str],
+    mode: int = LOOKING_BACK,
+) -> Rulings:
+    """Decide past cases on history's own balances. All that is carried from one to the next is the
+    fees, on the account in `charged` that each case's key names, so that caps hold."""
+    account_ids, slots = slots_of(keys)
+    steps = np.zeros(len(cases), st.STEP)
+    steps["slot"], steps["case"], steps["fate"] = slots, range(len(cases)), st.CASE
+    stored = [charged.accounts.get(account_id, NEW_ACCOUNT) for account_id in account_ids]
+    sheet = open_sheet(stored, slots, len(bundle.tariff.policy.fee))
+    rulings = Rulings(bundle, cases, evidence)
+    rulings.settle(sheet, steps, mode)
+    changes = zip(account_ids, close_sheet(sheet), strict=True)
+    charged.accounts.update((account_id, data) for account_id, data in changes if data)
+    return rulings

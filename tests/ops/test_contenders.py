@@ -1,0 +1,36 @@
+import json
+
+import numpy as np
+
+from ops.bench.contenders.single import Single
+from ops.bench.workload import POLICY, Workload
+from paynopay_contracts.events import parse_event
+from paynopay_engine.core.book import Book
+from paynopay_engine.core.features import FEATURE_NAMES
+from tests.bank import run, with_model
+
+
+def comparable(message):
+    fields = json.loads(message) | {"source_offset": 0}
+    features = fields.pop("features") or {}
+    return fields | {name: value and np.float32(value) for name, value in features.items()}
+
+
+def test_the_benchmark_s_contenders_make_the_same_decisions_as_the_engine(tmp_path):
+    weights = dict.fromkeys(FEATURE_NAMES, 0.0) | {"shortfall_to_income": -3.0}
+    bundle = with_model(tmp_path, POLICY.read_text(), weights, 3.5)
+    workload, single, book = Workload.make(histories=40), Single(tmp_path), Book()
+    book.load(workload.accounts(40))
+    states, theirs = dict(workload.single_accounts(40)), []
+    events = list(workload.events(3_000, 40, postings_each=1))
+    events += events[:50]
+    for account_id, event in events:
+        states[account_id], decision = single.take(parse_event(event), states[account_id])
+        theirs += [decision] if decision else []
+
+    ours = run([event for _, event in events], bundle, book=book).written
+    assert list(map(comparable, theirs)) == [comparable(one.message) for one in ours]
+    assert {(one.kind.action, one.kind.decided_by) for one in ours} >= {
+        *((action, "model") for action in ("pay", "return", "review")),
+        ("pay", "small-cheque"),
+    }
