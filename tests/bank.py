@@ -1,5 +1,6 @@
 """A few words for writing a bank's events in tests, and for running the core on them."""
 
+import dataclasses
 import json
 import random
 import subprocess
@@ -133,10 +134,8 @@ def run(events, bundle=POLICY, batch_size=1_000, book=None, shelf=None):
     entries = (read_entry(offset, NOW, line(item)) for offset, item in enumerate(events))
     for batch in in_batches(entries, batch_size):
         outcome = engine.process(batch)
-        whole.written += outcome.written
-        whole.rejects += outcome.rejects
-        whole.repeats += outcome.repeats
-        whole.applied += outcome.applied
+        for column in dataclasses.fields(Outcome):
+            setattr(whole, column.name, getattr(whole, column.name) + getattr(outcome, column.name))
     return whole
 
 

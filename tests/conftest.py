@@ -7,6 +7,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from ops.stack import Kafka, Prometheus, Redis, Unavailable
+from paynopay_engine.core.warm_up import compile_kernels
 from tests.streaming import Deployment
 
 settings.register_profile(
@@ -17,6 +18,12 @@ settings.register_profile(
     suppress_health_check=[HealthCheck.too_slow],
 )
 settings.load_profile("repeatable")
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_sessionstart():
+    """Once, before the test processes start and each would do it."""
+    compile_kernels()
 
 
 @contextmanager

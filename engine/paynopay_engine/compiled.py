@@ -2,15 +2,18 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from hashlib import sha256
-from io import BytesIO
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numpy as np
 from numba import njit
+from numba.core import event
 from numba.core.unsafe import bytes as raw
 from numba.extending import register_jitable
 from numpy.typing import NDArray
+
+import paynopay_contracts
+from paynopay_engine.terminal import note
 
 Record = Any  # one row of a table, whose fields compiled code reads as attributes
 Table = NDArray[Any]
@@ -19,11 +22,29 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 _copy: Any = raw.memcpy_region
 
-# numba notices a change only to a kernel's own file, and would run stale routines from others.
-_SOURCES = [Path(__file__), *sorted(Path(__file__).with_name("core").glob("*.py"))]
+# numba notices a change only to a kernel's own file, and would run stale code from the others.
+_FOLDERS = Path(__file__).with_name("core"), Path(paynopay_contracts.__file__).parent
+_SOURCES = [Path(__file__), *(file for one in _FOLDERS for file in sorted(one.glob("*.py")))]
 _VERSION = sha256(b"".join(map(Path.read_bytes, _SOURCES))).hexdigest()[:12]
 # Compiled code allocates nothing, so it need not count references to the arrays that it is lent.
 _OPTIONS: dict[str, Any] = {"_nrt": False, "no_cfunc_wrapper": True}
+
+
+class _Notice(event.Listener):
+    """The first command after an install would otherwise seem to hang."""
+
+    given = False
+
+    def on_start(self, started: Any) -> None:
+        if not self.given and started.data["dispatcher"].py_func.__qualname__.endswith(_VERSION):
+            self.given = True
+            note("Compiling the core. This is done once, and can take half a minute.")
+
+    def on_end(self, ended: Any) -> None:
+        """There is nothing more to say."""
+
+
+event.register("numba:compile", _Notice())  # type: ignore[no-untyped-call]
 
 
 def kernel(function: Function) -> Function:
@@ -61,5 +82,5 @@ def joined(parts: Iterable[bytes], kind: Any = np.uint8) -> Table:
     return np.frombuffer(bytearray().join(parts), kind)
 
 
-def cut(data: Bytes, sizes: list[int]) -> Iterator[bytes]:
-    return map(BytesIO(data[: sum(sizes)].data).read, sizes)
+def cut(data: Bytes, ends: list[int]) -> Iterator[bytes]:
+    return map(memoryview.tobytes, map(data.data.__getitem__, map(slice, [0, *ends], ends)))

@@ -144,6 +144,6 @@ def _decide_again(book: Book, entries: list[Entry], bundle: Bundle) -> dict[int,
     entries = [entry for entry in entries if isinstance(entry.event, AccountEvent)]
     named = {getattr(entry.event, "account_id", "") for entry in entries}
     copy = Book(book.partition)
-    copy.load(book.stored(named & book.accounts.keys()).items())
+    copy.load(book.stored({k: book.accounts[k] for k in named if k in book.accounts}).items())
     outcome = Engine(copy, bundle, lambda _: bundle).process(entries, trusting=True)
     return {decision.source_offset: decision for decision in outcome.decisions}

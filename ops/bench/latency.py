@@ -27,7 +27,8 @@ def latencies_ms(trial: Trial, events: Keyed) -> tuple[float, float]:
     producer = Producer(client | PRODUCER | {"linger.ms": 0})
     reader = Consumer(client | CONSUMER | {"group.id": f"{trial.name}-reader"})
     partitions = range(trial.log.partitions)
-    reader.assign([TopicPartition(f"{trial.name}.decisions", number, 0) for number in partitions])
+    ends = {number: trial.log.spans(number)["decisions"].stop for number in partitions}
+    reader.assign([TopicPartition(f"{trial.name}.decisions", *end) for end in ends.items()])
     seconds, sent = np.zeros(len(waiting)), 0
     gc.disable()
     start = time.perf_counter()

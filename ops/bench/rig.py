@@ -92,6 +92,8 @@ class Rig:
             trial.store_checkpoints(self.workload.accounts(ACCOUNTS if bundle else 0))
             command = self._serve(bundle) if bundle else _contender(sys.executable, "bare_loop")
             with trial.running(command):
+                trial.backlog(self.workload.nudges(ACCOUNTS if bundle else 200))()
+                time.sleep(2)  # for the checkpoints that follow
                 events = self.workload.events((WARM_UP_SECONDS + seconds) * RATE, ACCOUNTS)
                 return dict(zip(("p50_ms", "p99_ms"), latencies_ms(trial, events), strict=True))
 

@@ -77,8 +77,8 @@ def audit(log: Log, store: Store, bundle: Bundle) -> Audit:
         while batch := list(islice(events, _BATCH)):
             outcome = reference.engine.process(reference.read(batch)[0])
             result.events += len(batch)
-            result.decided_by.update(one.kind.decided_by for one in outcome.written)
-            decisions += (_print(parse_decision(w.message), w.message) for w in outcome.written)
+            result.decided_by.update(kind.decided_by for kind in outcome.kinds)
+            decisions += map(_print, outcome.decisions, outcome.messages)
             rejects += (_print(r, encode_output(r)) for r in outcome.rejects)
         found = (data for _, _, data in read_span(log, "decisions", number, spans["decisions"]))
         result.tallies["decisions"].compare(

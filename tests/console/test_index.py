@@ -29,7 +29,7 @@ def content(desk):
 
 def test_on_an_untidy_feed_the_index_agrees_with_the_worker(desk, monkeypatch):
     monkeypatch.setattr(reading, "_CHUNK", 7)
-    monkeypatch.setattr(desk.embedded.worker, "_send_clocks", lambda: None)
+    monkeypatch.setattr(desk.embedded.worker, "_send_clocks", list)
     events = untidy_events(5, 1_500)
     for start in range(0, len(events), 300):
         desk.happen(*events[start : start + 300])

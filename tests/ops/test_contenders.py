@@ -28,9 +28,9 @@ def test_the_benchmark_s_contenders_make_the_same_decisions_as_the_engine(tmp_pa
         states[account_id], decision = single.take(parse_event(event), states[account_id])
         theirs += [decision] if decision else []
 
-    ours = run([event for _, event in events], bundle, book=book).written
-    assert list(map(comparable, theirs)) == [comparable(one.message) for one in ours]
-    assert {(one.kind.action, one.kind.decided_by) for one in ours} >= {
+    ours = run([event for _, event in events], bundle, book=book)
+    assert list(map(comparable, theirs)) == list(map(comparable, ours.messages))
+    assert {(kind.action, kind.decided_by) for kind in ours.kinds} >= {
         *((action, "model") for action in ("pay", "return", "review")),
         ("pay", "small-cheque"),
     }

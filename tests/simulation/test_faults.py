@@ -90,7 +90,15 @@ def test_each_item_gets_one_decision_and_the_same_one_whatever_breaks(bundle):
     writes = ("send", "send_offsets", "commit", "write")
     kinds = ("crash before", "crash after", "refused", "lost reply", "pause")
     wanted = {f"{kind}: {write}" for kind in kinds for write in writes}
-    wanted |= {"flush", "rollback", "expel", "timeout", "leave", "late write refused"}
+    wanted |= {
+        "flush",
+        "rollback",
+        "expel",
+        "timeout",
+        "leave",
+        "late write refused",
+        "slow marker",
+    }
     wanted |= {"settled", "funds", "limit", "model", "small-cheque", "no-transfers"}
     wanted |= {"override", "deadline"}
     wanted |= {f"The cap {per} is reached for the {per}." for per in ("day", "month")}
@@ -125,7 +133,7 @@ SABOTAGE = {
     "clock events": (Partition, "clocks", lambda *_: []),
     "compare-and-set": (MemoryStore, "_matching", _any_checkpoint),
     "waiting for pending offsets": (MemoryLog, "committed", lambda log, p: log.offsets.get(p)),
-    "reading past a zombie": (Published, "take", _stop_at_an_open_transaction),
+    "reading past an open transaction": (Published, "take", _stop_at_an_open_transaction),
 }
 
 

@@ -107,6 +107,8 @@ class World:
             return function(*arguments)
         kinds = ["crash before", "crash after", "refused", "lost reply", "pause", "pause", "late"]
         kind = self.rng.choice(kinds if name == "write" else kinds[:-1])
+        if name == "commit" and self.rng.random() < 0.3:
+            return self._commit_slowly(function.__self__)
         self.faults[f"{kind}: {name}"] += 1
         if kind == "pause":
             self._pause()
@@ -116,6 +118,15 @@ class World:
         if kind in ("crash after", "lost reply"):
             function(*arguments)
         raise Crash if kind.startswith("crash") else error(kind)
+
+    def _commit_slowly(self, member):
+        """The group shows the offsets before the outputs have their markers, as Kafka's may."""
+        self.faults["slow marker"] += 1
+        transaction, written = member._transaction, member.commit()
+        transaction.state = "open"
+        self._pause()
+        transaction.state = "committed"
+        return written
 
     def _act(self, process, action):
         process.busy = True

@@ -42,9 +42,9 @@ def decide(
     with whole_file(rejects) if rejects else nullcontext() as rejects_file:
         for batch in in_batches(read_entries(log, "Deciding"), batch_size):
             outcome = engine.process(batch)
-            sys.stdout.buffer.writelines(one.message + b"\n" for one in outcome.written)
-            counts.update(one.kind.action for one in outcome.written)
-            counts.update(events=len(batch), decisions=len(outcome.written))
+            sys.stdout.buffer.writelines(message + b"\n" for message in outcome.messages)
+            counts.update(kind.action for kind in outcome.kinds)
+            counts.update(events=len(batch), decisions=len(outcome.kinds))
             counts.update(repeats=outcome.repeats)
             for reject in outcome.rejects:
                 counts["rejects"] += 1

@@ -67,6 +67,7 @@ ITEM = np.dtype(
 TALLY = np.dtype([("day", "<i4"), ("name", "<i8"), ("count", "<i4"), ("total_minor", "<i8")])
 OPEN_REQUESTS = 0
 
+DAMAGED = "a stored account is damaged: run `paynopay state restore` or `paynopay state rebuild`"
 NEW_ACCOUNT = bytes(HEAD.itemsize)
 _TABLES = (HISTORY, POSTING, ITEM, TALLY, np.dtype(np.uint8))
 _read_counts = struct.Struct("<5I").unpack_from
@@ -121,7 +122,7 @@ def account_size(stored: bytes) -> int:
         size += postings * POSTING.itemsize + items * ITEM.itemsize + tallies * TALLY.itemsize
         if histories <= 1 and size <= len(stored):
             return int(size)
-    raise PaynopayError("a stored account is damaged: run `paynopay state rebuild` or `restore`")
+    raise PaynopayError(DAMAGED)
 
 
 @dataclass(frozen=True)

@@ -3,13 +3,13 @@
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
-from msgspec import Struct, msgpack
+from msgspec import DecodeError, Struct, msgpack
 from msgspec.structs import replace
 
 from paynopay_contracts.decisions import NO_FEATURES, Decision, encode_output
+from paynopay_contracts.errors import PaynopayError
 from paynopay_contracts.events import Activate, Clock, Override
-from paynopay_engine.compiled import Table
-from paynopay_engine.core.account import account_size, currency_code, item_key
+from paynopay_engine.core.account import DAMAGED, account_size, item_key
 from paynopay_engine.core.attributes import Attributes, Timeline, Value
 from paynopay_engine.core.terms import SELECTING_ATTRIBUTES
 
@@ -30,7 +30,15 @@ class Waiting(Struct, array_like=True, gc=False):
 
 
 # An account that has attributes or open reviews is stored with them after its tables.
-_parse_notes = msgpack.Decoder(tuple[Timeline, dict[str, Waiting]]).decode
+Notes = tuple[Timeline, dict[str, Waiting]]
+_decode_notes = msgpack.Decoder(Notes).decode
+
+
+def _parse_notes(data: bytes) -> Notes:
+    try:
+        return _decode_notes(data)
+    except DecodeError:
+        raise PaynopayError(DAMAGED) from None
 
 
 @dataclass(slots=True)
@@ -40,7 +48,7 @@ class Book:
     accounts: dict[str, bytes] = field(default_factory=dict)
     attributes: dict[str, Timeline] = field(default_factory=dict)
     reviews: dict[str, dict[str, Waiting]] = field(default_factory=dict)
-    changed: set[str] = field(default_factory=set)
+    changed: dict[str, bytes] = field(default_factory=dict)  # since the last checkpoint
     exposure: Exposure = field(default_factory=dict)
     deadlines: Deadlines = field(default_factory=dict)
     activations: list[Activate] = field(default_factory=list)  # the last stands
@@ -59,8 +67,9 @@ class Book:
                 if reviews:
                     self.reviews[account_id] = reviews
 
-    def stored(self, account_ids: Iterable[str]) -> dict[str, bytes]:
-        stored = {account_id: self.accounts[account_id] for account_id in account_ids}
+    def stored(self, accounts: dict[str, bytes]) -> dict[str, bytes]:
+        """Some of our accounts, each with its attributes and reviews."""
+        stored = accounts.copy()
         ids = stored.keys()
         for account_id in (ids & self.attributes.keys()) | (ids & self.reviews.keys()):
             notes = self.attributes.get(account_id, {}), self.reviews.get(account_id, {})
@@ -97,10 +106,9 @@ class Book:
             if not by_account.get(account_id):
                 by_account.pop(account_id, None)
 
-    def expose(self, changes: Table) -> None:
-        """Add a sheet's changes to the exposure."""
-        for currency, day, count, total in changes[: changes["currency"].argmin()].tolist():
-            days = self.exposure.setdefault(currency_code(currency), {})
-            count_before, total_before = days.pop(day, (0, 0))
-            if count_before + count:
-                days[day] = (count_before + count, total_before + total)
+    def expose(self, currency: str, day: int, count: int, total_minor: int) -> None:
+        """Add to a day's reservations, or take from them."""
+        days = self.exposure.setdefault(currency, {})
+        count_before, total_before = days.pop(day, (0, 0))
+        if count_before + count:
+            days[day] = (count_before + count, total_before + total_minor)

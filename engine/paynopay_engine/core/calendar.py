@@ -59,7 +59,7 @@ class BusinessCalendar:
                 f"{settings.time_zone!r} is not a time zone, such as Europe/Lisbon.{hint}",
             ) from None
         self._closed = [set(settings.extra_days), *map(_holidays_of, settings.holidays)]
-        self._day_at = lru_cache(4096)(self._day_at_tick)
+        self._day_of_tick = lru_cache(4096)(self._look_up)
 
     def day(self, moment: datetime) -> int:
         return moment.astimezone(self.zone).toordinal() - _EPOCH_ORDINAL
@@ -67,12 +67,12 @@ class BusinessCalendar:
     def days(self, times: NDArray[np.float64]) -> list[int]:
         """The same for many, in seconds since 1970. Any far out of range gets the nearest day."""
         ticks = np.minimum(np.maximum(times, 0), LAST_TIME) // _TICK_SECONDS
-        return list(map(self._day_at, ticks.tolist()))
+        return list(map(self._day_of_tick, ticks.tolist()))
 
     def day_at(self, time: float) -> int:
-        return self._day_at(min(max(time, 0), LAST_TIME) // _TICK_SECONDS)
+        return self._day_of_tick(min(max(time, 0), LAST_TIME) // _TICK_SECONDS)
 
-    def _day_at_tick(self, tick: float) -> int:
+    def _look_up(self, tick: float) -> int:
         return datetime.fromtimestamp(tick * _TICK_SECONDS, self.zone).toordinal() - _EPOCH_ORDINAL
 
     def is_business_day(self, day: date) -> bool:

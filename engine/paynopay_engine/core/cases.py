@@ -12,7 +12,7 @@ from msgspec import Struct
 
 from paynopay_contracts.decisions import decision_digest
 from paynopay_contracts.events import DebitRequest
-from paynopay_engine.compiled import Bytes, Table, cut, joined
+from paynopay_engine.compiled import Bytes, Table, joined
 from paynopay_engine.core.account import ACTIONS, currency_number
 from paynopay_engine.core.attributes import Attributes
 from paynopay_engine.core.history import HISTORY
@@ -80,7 +80,7 @@ class Cases:
         return len(self.requests)
 
     def __iter__(self) -> Iterator[Case]:
-        histories = cut(self.histories, [HISTORY.itemsize] * len(self))
+        histories = map(bytes, self.histories.reshape(-1, HISTORY.itemsize))
         for row, *rest in zip(
             self.table.tolist(), self.requests, self.attributes, histories, strict=True
         ):

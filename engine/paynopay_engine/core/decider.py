@@ -73,6 +73,7 @@ def sweep(sheet: Sheet, steps: Table, tables: Tables, work: Work, held: Table, m
             continue
         if step.fate == st.CASE:
             work.verdicts[step.case].behind = held[step.slot]
+            work.figures[step.case].source_partition = step.partition
         if held[step.slot]:
             continue
         if step.fate == st.RELEASE:

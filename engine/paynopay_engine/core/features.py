@@ -6,7 +6,7 @@ To add one, name it in FEATURES and set it in its group's function below.
 import numpy as np
 from numpy.typing import NDArray
 
-from paynopay_engine.compiled import Record, Table, kernel, routine
+from paynopay_engine.compiled import Bytes, Record, Table, get, kernel, routine
 from paynopay_engine.core import history as hs
 from paynopay_engine.core.cases import Cases
 
@@ -308,10 +308,12 @@ def _overdrafts(f: Record, h: Record) -> None:
 
 
 @kernel
-def fill_features(rows: Table, histories: Table, cases: Table) -> None:
-    """The histories are summed up."""
+def fill_features(rows: Table, histories: Bytes, cases: Table, copy: Table) -> None:
+    """`copy` has room for one history."""
     for index in range(len(rows)):
-        f, h, case = rows[index], histories[index], cases[index]
+        get(copy, 0, 1, histories, index * copy.itemsize)
+        f, h, case = rows[index], copy[0], cases[index]
+        hs.sum_up(h, case.day)
         money = float(case.amount_minor), float(case.balance_minor), float(case.open_today_minor)
         _item(f, h, *money)
         f.open_items_today, f.presentment = case.open_items_today, case.presentment
@@ -321,14 +323,9 @@ def fill_features(rows: Table, histories: Table, cases: Table) -> None:
         _overdrafts(f, h)
 
 
-def summed_histories(cases: Cases) -> Table:
-    histories = cases.histories.copy().view(hs.HISTORY)
-    hs.sum_up(histories, cases.table["day"].copy())
-    return histories
-
-
 def compute_features(cases: Cases) -> Matrix:
     """One row for each case, in the order of FEATURE_NAMES. NaN stands for unknown."""
     matrix = np.empty((len(cases), len(FEATURE_NAMES)), np.float32)
-    fill_features(matrix.reshape(-1).view(ROW), summed_histories(cases), cases.table)
+    rows, copy = matrix.reshape(-1).view(ROW), np.empty(1, hs.HISTORY)
+    fill_features(rows, cases.histories, cases.table, copy)
     return matrix

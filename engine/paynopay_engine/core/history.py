@@ -161,12 +161,16 @@ def add_return(h: Record, day: int) -> None:
     _count(h, RETURNS, MONTH_OF[h.day] - MONTH_OF[day], 1)
 
 
+@routine
+def sum_up(copy: Record, day: int) -> None:
+    """Ready a copy for reading: age it to this day, and sum up every day before that one."""
+    _advance(copy, day)
+    for age in range(RECENT_DAYS - 1, 0, -1):
+        _sum_up_day(copy, copy.day - age, copy.days[DAY_CLOSE, age])
+        copy.days[DAY_CLOSE, age] = copy.close
+
+
 @kernel
-def sum_up(copies: Table, days: Table) -> None:
-    """Ready copies for reading: age each to its day, and sum up every day before that one."""
+def sum_up_all(copies: Table, days: Table) -> None:
     for index in range(len(copies)):
-        h = copies[index]
-        _advance(h, days[index])
-        for age in range(RECENT_DAYS - 1, 0, -1):
-            _sum_up_day(h, h.day - age, h.days[DAY_CLOSE, age])
-            h.days[DAY_CLOSE, age] = h.close
+        sum_up(copies[index], days[index])

@@ -2,8 +2,6 @@
 
 from dataclasses import dataclass, field
 
-from msgspec import Struct
-
 from paynopay_contracts.decisions import Decision, Reject, encode_output, parse_decision
 from paynopay_engine.compiled import Table
 from paynopay_engine.core.features import Matrix
@@ -11,34 +9,37 @@ from paynopay_engine.core.forms import Kind
 from paynopay_engine.scoring import Model
 
 
-class Written(Struct, gc=False):
-    """A decision, ready to publish and to count."""
-
-    offset: int
-    account_id: str
-    message: bytes
-    kind: Kind
-    value_minor: int  # expected of the action taken; 0 if it was not scored, or is in review
-
-    @classmethod
-    def of(cls, decision: Decision) -> "Written":
-        values = {"pay": decision.expected_pay_minor, "return": decision.expected_return_minor}
-        kind = Kind.of(decision, decision.added_overdraft_minor > 0)
-        place = decision.source_offset, decision.account_id
-        return cls(*place, encode_output(decision), kind, values.get(decision.action) or 0)
-
-
 @dataclass(slots=True)
 class Outcome:
     """Every entry of a batch is decided, rejected, a repeat or applied."""
 
-    written: list[Written] = field(default_factory=list)
+    # These have a place for each decision. A partition's are together, in the order of its log.
+    partitions: list[int] = field(default_factory=list)
+    offsets: list[int] = field(default_factory=list)
+    account_ids: list[str] = field(default_factory=list)
+    messages: list[bytes] = field(default_factory=list)
+    kinds: list[Kind] = field(default_factory=list)
+    values_minor: list[int] = field(default_factory=list)  # expected of the action taken, or 0
+
     rejects: list[Reject] = field(default_factory=list)
+    events: int = 0
     repeats: int = 0
-    applied: int = 0
     # The model that scored, and the features and chances of the items that it was asked about.
     scored: list[tuple[Model, Matrix, Table]] = field(default_factory=list)
 
     @property
+    def applied(self) -> int:
+        return self.events - len(self.offsets) - len(self.rejects) - self.repeats
+
+    @property
     def decisions(self) -> list[Decision]:
-        return [parse_decision(one.message) for one in self.written]
+        return list(map(parse_decision, self.messages))
+
+    def insert(self, place: int, decision: Decision) -> None:
+        values = {"pay": decision.expected_pay_minor, "return": decision.expected_return_minor}
+        self.partitions.insert(place, decision.source_partition)
+        self.offsets.insert(place, decision.source_offset)
+        self.account_ids.insert(place, decision.account_id)
+        self.messages.insert(place, encode_output(decision))
+        self.kinds.insert(place, Kind.of(decision, decision.added_overdraft_minor > 0))
+        self.values_minor.insert(place, values.get(decision.action) or 0)

@@ -4,7 +4,6 @@ the rest of a decision."""
 import re
 import secrets
 from collections.abc import Sequence
-from operator import attrgetter
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -41,49 +40,62 @@ def template(with_blanks: bytes) -> Template:
 
 
 def fill(
-    templates: Sequence[Template], figures: Table, texts: Sequence[bytes], features: Matrix
+    templates: Sequence[Template],
+    chosen: Sequence[int],
+    figures: Table,
+    texts: Sequence[bytes],
+    features: Matrix,
 ) -> list[bytes]:
-    """`figures` has a row for each template, and each of `texts` a line. `features` has a row for
-    each that shows them, written as the shortest text that reads back as the same float32."""
-    text = joined(map(attrgetter("text"), templates))
-    pieces = joined(map(attrgetter("pieces"), templates), _PIECE)
+    """A message for each chosen template. `figures` has a row for each, and each of `texts` a line.
+    `features` has a row for each that shows them, and each value is written as the shortest text
+    that reads back as the same float32."""
+    text = joined(one.text for one in templates)
+    pieces = joined((one.pieces for one in templates), _PIECE)
+    sizes = np.array([(len(one.text), len(one.pieces) // _PIECE.itemsize) for one in templates])
+    starts = (sizes.cumsum(axis=0) - sizes).take(chosen, axis=0)
     lines = joined([b"\n", *texts])
-    values = joined([orjson.dumps(features, option=orjson.OPT_SERIALIZE_NUMPY)])
-    out = np.empty(len(text) + len(lines) + len(values) + _LONGEST_NUMBER * len(pieces), np.uint8)
-    sizes = np.empty(len(templates), np.int64)
-    _fill(pieces, text, figures, lines, (lines == _NEW_LINE).nonzero()[0], values, out, sizes)
-    return list(cut(out, sizes.tolist()))
+    values = np.frombuffer(orjson.dumps(features, option=orjson.OPT_SERIALIZE_NUMPY), np.uint8)
+    longest = (sizes @ (1, _LONGEST_NUMBER)).max()
+    out = np.empty(len(chosen) * longest + len(lines) + len(values), np.uint8)
+    ends, breaks = np.empty(len(chosen), np.int64), (lines == _NEW_LINE).nonzero()[0]
+    _fill(_Sources(text, pieces, starts, figures, lines, breaks, values), out, ends)
+    return list(cut(out, ends.tolist()))
+
+
+class _Sources(NamedTuple):
+    text: Bytes
+    pieces: Table
+    starts: Table  # of each message's text and pieces
+    figures: Table
+    lines: Bytes
+    breaks: Table
+    values: Bytes  # like [[1,2],[3,4]]
 
 
 @kernel
-def _fill(
-    pieces: Table,
-    text: Bytes,
-    figures: Table,
-    lines: Bytes,
-    breaks: Table,
-    values: Bytes,
-    out: Bytes,
-    sizes: Table,
-) -> None:
-    """`values` is `[[1,2],[3,4]]`."""
-    row = start = at = read = value = 0
-    for piece in pieces:
-        at = put(out, at, text, read, piece.length)
-        read += piece.length
-        if piece.blank == FEATURE:
-            while values[value] in (_COMMA, _OPEN, _CLOSE):
-                value += 1
-            while values[value] != _COMMA and values[value] != _CLOSE:
-                out[at] = values[value]
-                at, value = at + 1, value + 1
-        elif piece.blank == TEXT:
-            line = piece.column * len(sizes) + row
-            at = put(out, at, lines, breaks[line] + 1, breaks[line + 1] - breaks[line] - 1)
-        elif piece.blank == _END:
-            sizes[row], start, row = at - start, at, row + 1
-        else:
-            at = _number(out, at, figures[row, piece.column], piece.decimals, piece.blank == MONEY)
+def _fill(sources: _Sources, out: Bytes, ends: Table) -> None:
+    text, pieces, starts, figures, lines, breaks, values = sources
+    at = value = 0
+    for row in range(len(ends)):
+        read = starts[row, 0]
+        for piece in pieces[starts[row, 1] :]:
+            at = put(out, at, text, read, piece.length)
+            read += piece.length
+            if piece.blank == FEATURE:
+                while values[value] in (_COMMA, _OPEN, _CLOSE):
+                    value += 1
+                while values[value] != _COMMA and values[value] != _CLOSE:
+                    out[at] = values[value]
+                    at, value = at + 1, value + 1
+            elif piece.blank == TEXT:
+                line = piece.column * len(ends) + row
+                at = put(out, at, lines, breaks[line] + 1, breaks[line + 1] - breaks[line] - 1)
+            elif piece.blank == _END:
+                break
+            else:
+                figure = figures[row, piece.column]
+                at = _number(out, at, figure, piece.decimals, piece.blank == MONEY)
+        ends[row] = at
 
 
 @routine

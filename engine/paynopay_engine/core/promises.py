@@ -27,9 +27,10 @@ def promise(sheet: Sheet, step: Record, reserved_minor: int, in_review: bool) ->
     change = reserved_minor - item.reserved_minor
     if not change:
         return
+    key = step.partition, np.int64(head.currency), np.int64(item.request_day)
     for row in sheet.exposure:
-        if not row.currency or (row.currency == head.currency and row.day == item.request_day):
-            row.currency, row.day = head.currency, item.request_day
+        if not row.currency or (row.partition, row.currency, row.day) == key:
+            row.partition, row.currency, row.day = key
             row.count += np.int64(reserved_minor > 0) - np.int64(item.reserved_minor > 0)
             row.total_minor += change
             break
@@ -68,6 +69,8 @@ def note_reviews(run: Run, rows: range, opened: Mapping[int, Decision]) -> None:
     for row in sorted([*opened, *ended.tolist()]):
         event: Any = run.entries[row].event
         if row in opened:
-            run.book.open_review(opened[row], run.cases.attributes[run.steps["case"][row]])
+            run.book_of(row).open_review(opened[row], run.cases.attributes[run.steps["case"][row]])
         else:
-            run.book.end_review(event.account_id, item_key(event.item_id, event.presentment))
+            run.book_of(row).end_review(
+                event.account_id, item_key(event.item_id, event.presentment)
+            )

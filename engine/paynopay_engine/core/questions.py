@@ -73,14 +73,12 @@ class Answers:
         else:
             answers = list(map(_limit, results))
         if FAILED in answers:
-            other = "it is neither true nor false" if question.is_condition else _NOT_AN_AMOUNT
+            other = "neither true nor false" if question.is_condition else "not an amount"
             for row, result, answer in zip(rows.tolist(), results, answers, strict=True):
                 if answer == FAILED:
-                    self._causes[row, question] = result.cause if type(result) is Fault else other
+                    cause = result.cause if isinstance(result, Fault) else f"it is {other}"
+                    self._causes[row, question] = cause
         return answers
-
-
-_NOT_AN_AMOUNT = "it is not an amount"
 
 
 def _limit(value: object) -> int:

@@ -26,7 +26,7 @@ def settle(bundle: Bundle, run: Run, row: int) -> Decision | Refusal | None:
     entry, step, tariff = run.entries[row], run.steps[row], bundle.tariff
     event = entry.event
     assert isinstance(event, (Override, Clock))
-    if not (waiting := run.book.waiting(event)):
+    if not (waiting := run.book_of(row).waiting(event)):
         late = Refusal("no_open_review", "the item is not waiting for review, or no longer")
         return late if isinstance(event, Override) else None
     first = parse_decision(waiting.decision)
@@ -71,7 +71,7 @@ def settle(bundle: Bundle, run: Run, row: int) -> Decision | Refusal | None:
             deposit=format_money(first.deposit_to_cover_minor, first.currency),
         ),
         bundle_id=bundle.id,
-        source_partition=run.book.partition,
+        source_partition=int(step["partition"]),
         source_offset=entry.offset,
     )
     restore(run, range(row, row + 1), {row: decision})

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from datetime import UTC, datetime, timedelta
 from functools import cached_property
-from itertools import repeat
 from operator import attrgetter
 
 import msgspec
@@ -63,12 +62,18 @@ class Rulings:
             self._answers.give(self.verdicts["behind"])
 
     @cached_property
-    def forms(self) -> list[Form]:
+    def _distinct_forms(self) -> tuple[list[Form], list[int]]:
+        """And which of them each case has."""
         count = len(self._cases)
         parts = self.verdicts.view(np.uint8).reshape(count, -1), self._lines.view(np.uint8)
         shapes = np.concatenate(parts, axis=1)
-        as_bytes = shapes.view(f"V{shapes.shape[1]}")[:, 0].tolist()
-        return list(map(form_of, repeat(self._bundle), as_bytes))
+        distinct, chosen = slots_of(shapes.view(f"V{shapes.shape[1]}")[:, 0].tolist())
+        return [form_of(self._bundle, shape) for shape in distinct], chosen
+
+    @cached_property
+    def forms(self) -> list[Form]:
+        forms, chosen = self._distinct_forms
+        return list(map(forms.__getitem__, chosen))
 
     @cached_property
     def messages(self) -> list[bytes]:
@@ -82,8 +87,10 @@ class Rulings:
         texts = [f"{digests.hex(chr(10), 16)}\n".encode()]
         texts += [_encode.encode_lines(columns[name]) for name in TEXTS[1:]]
         (showing,) = shows_features(self.verdicts["decider"]).nonzero()
+        forms, chosen = self._distinct_forms
         return printing.fill(
-            list(map(attrgetter("template"), self.forms)),
+            [form.template for form in forms],
+            chosen,
             self.figures.view(np.int64).reshape(len(requests), -1),
             texts,
             self._evidence.features.take(showing, axis=0),
@@ -122,7 +129,6 @@ class Rulings:
 def decide(bundle: Bundle, run: Run, evidence: Evidence) -> Rulings:
     """The second pass over a run that has cases. Its answers are left for `reviews.settle`."""
     rulings = Rulings(bundle, run.cases, evidence)
-    rulings.figures["source_partition"] = run.book.partition
     rulings.settle(run.sheet, run.steps, LIVE)
     in_review = rulings.in_review
     rows = run.rows(st.CASE) if in_review else []
@@ -145,7 +151,7 @@ def look_back(
     steps = np.zeros(len(cases), st.STEP)
     steps["slot"], steps["case"], steps["fate"] = slots, range(len(cases)), st.CASE
     stored = [charged.accounts.get(account_id, NEW_ACCOUNT) for account_id in account_ids]
-    sheet = open_sheet(stored, slots, len(bundle.tariff.policy.fee))
+    sheet = open_sheet(stored, steps["slot"], len(bundle.tariff.policy.fee))
     rulings = Rulings(bundle, cases, evidence)
     rulings.settle(sheet, steps, mode)
     changes = zip(account_ids, close_sheet(sheet), strict=True)

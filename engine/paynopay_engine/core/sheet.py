@@ -1,6 +1,6 @@
 """A run's accounts, opened into shared tables with room for what its events may add."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -28,7 +28,9 @@ _PLACE = np.dtype(
     ]
 )
 # How the number and sum of reservations changed. The rows in use have a currency.
-_EXPOSURE = np.dtype([("currency", "u4"), ("day", "i4"), ("count", "i8"), ("total_minor", "i8")])
+_EXPOSURE = np.dtype(
+    [(name, "i8") for name in ("partition", "currency", "day", "count", "total_minor")]
+)
 _HEAD_BYTES = HEAD.itemsize
 
 
@@ -69,14 +71,14 @@ def open_sheet(stored: Sequence[bytes], slots: Table, fees: int, new_names: byte
     return sheet
 
 
-def close_sheet(sheet: Sheet) -> list[bytes]:
+def close_sheet(sheet: Sheet) -> Iterator[bytes]:
     """Each account as it is now stored, or nothing if it has not changed."""
     events = len(sheet.exposure)
     most = len(sheet.data) + sheet.histories.nbytes + sheet.tallies.nbytes
     out = np.empty(most + events * (POSTING.itemsize + ITEM.itemsize), np.uint8)
-    sizes = np.zeros(len(sheet.heads), np.int64)
-    _close(sheet, out, sizes)
-    return list(cut(out, sizes.tolist()))
+    ends = np.empty(len(sheet.heads), np.int64)
+    _close(sheet, out, ends)
+    return cut(out, ends.tolist())
 
 
 @routine
@@ -155,13 +157,13 @@ def _open(sheet: Sheet, events: Table, fees: int) -> None:
 
 
 @kernel
-def _close(sheet: Sheet, out: Bytes, sizes: Table) -> None:
-    start = 0
+def _close(sheet: Sheet, out: Bytes, ends: Table) -> None:
+    end = 0
     for slot in range(len(sheet.heads)):
         if sheet.places[slot].changed:
-            end = _write_tables(sheet, slot, out, start + _HEAD_BYTES)
+            start, end = end, _write_tables(sheet, slot, out, end + _HEAD_BYTES)
             put(out, start, sheet.heads, slot, 1)
-            sizes[slot], start = end - start, end
+        ends[slot] = end
 
 
 @routine

@@ -97,6 +97,7 @@ STEP = np.dtype(
         ("posting_key", "<i8"),
         ("posting_check", "<u4"),
         # From the run.
+        ("partition", "<i8"),
         ("slot", "<i8"),
         ("day", "<i8"),
         # From the first pass.

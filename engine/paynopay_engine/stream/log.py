@@ -83,7 +83,8 @@ class Member(Protocol):
     def send(self, topic: Topic, partition: int, messages: Sequence[Outgoing]) -> None: ...
 
     def send_offsets(self, offsets: Mapping[int, int]) -> None:
-        """Refused if the group has moved on since the assignment under which we read."""
+        """Once a transaction, and perhaps without waiting. It is refused, here or at the commit,
+        if the group has moved on since the assignment under which we read."""
 
     def commit(self) -> dict[tuple[Topic, int], int]:
         """For each partition written to, an offset after these messages and before any to come."""

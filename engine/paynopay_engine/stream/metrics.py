@@ -9,7 +9,6 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from itertools import compress
-from operator import attrgetter
 from typing import NamedTuple, get_args
 from weakref import WeakKeyDictionary
 
@@ -102,14 +101,13 @@ class Metrics:
     def committed(self, outcome: Outcome) -> None:
         counters = self._counters
         events, decisions = counters["events"], counters["decisions"]
-        events["decided",] += len(outcome.written)
+        events["decided",] += len(outcome.kinds)
         events["applied",] += outcome.applied
         events["repeat",] += outcome.repeats
         events["rejected",] += len(outcome.rejects)
         for reject in outcome.rejects:
             counters["rejects"][reject.cause,] += 1
-        kinds = list(map(attrgetter("kind"), outcome.written))
-        counts, values = Counter(kinds), list(map(attrgetter("value_minor"), outcome.written))
+        counts = Counter(outcome.kinds)
         for kind, count in counts.items():
             decisions[kind.action, kind.decided_by] += count
             if kind.overdraws and kind.action != "review":
@@ -118,9 +116,9 @@ class Metrics:
                     counters["fallbacks"][kind.fallback_cause,] += count
         currencies = {kind.currency for kind in counts}
         for currency in currencies:
-            own = values
+            own = outcome.values_minor
             if len(currencies) > 1:
-                own = list(compress(values, (kind.currency == currency for kind in kinds)))
+                own = list(compress(own, (kind.currency == currency for kind in outcome.kinds)))
             net, gross = sum(own), sum(map(abs, own))
             counters["expected_gain_minor"][currency,] += (gross + net) // 2
             counters["expected_loss_minor"][currency,] += (gross - net) // 2

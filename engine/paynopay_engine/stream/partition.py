@@ -1,7 +1,8 @@
 """One partition in a worker's memory: its last checkpoint, plus the events committed since."""
 
 from collections.abc import Mapping, Sequence
-from itertools import islice
+from itertools import filterfalse, islice, repeat
+from operator import attrgetter
 
 from paynopay_contracts.events import Activate, Clock, Override
 from paynopay_engine.core.book import Book
@@ -53,21 +54,20 @@ class Partition:
         entries = read_messages(messages)
         if self._shadow:  # these are about the live bundle and the live reviews
             entries = [e for e in entries if not isinstance(e.event, (Activate, Override))]
-        held, missing = self.book.accounts, {}
-        for entry in entries:
-            account_id = getattr(entry.event, "account_id", None)
-            if account_id is None or account_id in held:
-                continue
-            home = partition_of(account_id, self.partitions)
-            if home == self.number:
-                missing[account_id] = True
-            else:
+        ids = list(
+            map(getattr, map(attrgetter("event"), entries), repeat("account_id"), repeat(""))
+        )
+        unknown = filterfalse(self.book.accounts.__contains__, filter(None, ids))
+        homes = {key: partition_of(key, self.partitions) for key in unknown}
+        missing = [key for key, home in homes.items() if home == self.number]
+        for entry, key in zip(entries, ids, strict=True) if len(missing) < len(homes) else ():
+            if (home := homes.get(key, self.number)) != self.number:
                 entry.event = Refusal(
                     "wrong_partition",
                     f"the account belongs in partition {home}: use account_id as the key, and the"
                     " partitioner of Kafka's Java client (in librdkafka, murmur2_random)",
                 )
-        return entries, list(missing)
+        return entries, missing
 
     def clocks(self, now: float) -> list[Clock]:
         """For the reviews that are overdue and have had none. After a recovery, one may repeat."""
@@ -82,9 +82,6 @@ class Partition:
     def save(self, store: Store, keep_accounts: int) -> None:
         """Write a checkpoint, then forget the accounts that have been idle longest."""
         book = self.book
-        # Putting them back moves them to the end, which keeps the accounts in order of use.
-        used = list(map(book.accounts.pop, book.changed))
-        book.accounts.update(zip(book.changed, used, strict=True))
         checkpoint = Checkpoint(
             partitions=self.partitions,
             time_zone=self.engine.bundle.tariff.calendar.zone.key,
@@ -98,8 +95,11 @@ class Partition:
         store.write(self.number, self.saved, checkpoint, book.stored(book.changed))
         self.saved = self.offsets["events"]
         self.unsaved_since = None
+        if (excess := len(book.accounts) - keep_accounts) > 0:
+            for account_id in book.changed:  # putting it back moves it to the end
+                book.accounts[account_id] = book.accounts.pop(account_id)
+            book.forget(list(islice(book.accounts, excess)))
         book.changed.clear()
-        book.forget(list(islice(book.accounts, max(0, len(book.accounts) - keep_accounts))))
 
 
 def prepare(store: Store, batch: Mapping[Partition, list[Message]]) -> dict[Partition, list[Entry]]:

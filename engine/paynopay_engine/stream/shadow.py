@@ -7,10 +7,9 @@ from contextlib import closing
 import msgspec
 from prometheus_client import CollectorRegistry, Counter
 
-from paynopay_contracts.decisions import Action, Decision
+from paynopay_contracts.decisions import Action
 from paynopay_engine.core.outcome import Outcome
 from paynopay_engine.stream.log import Log, Reader, read_span
-from paynopay_engine.stream.partition import Partition
 from paynopay_engine.stream.worker import Worker
 
 _MOST_WAITING = 100_000  # for each partition, when the live workers are far behind
@@ -75,15 +74,16 @@ class Agreement:
             registry=registry,
         )
 
-    def add(self, partition: int, decisions: list[Decision]) -> None:
-        if decisions and partition not in self._pairings:
-            start = first_decision_from(self._live, partition, decisions[0].source_offset)
-            self._pairings[partition] = _Pairing(self._live.reader("decisions", partition, start))
-        for decision in decisions:
-            if decision.revision == 1:
-                self._pairings[partition].shadow.append(
-                    _Brief(decision.source_offset, decision.action)
-                )
+    def add(self, outcome: Outcome) -> None:
+        for partition, offset, kind in zip(
+            outcome.partitions, outcome.offsets, outcome.kinds, strict=True
+        ):
+            if partition not in self._pairings:
+                start = first_decision_from(self._live, partition, offset)
+                reader = self._live.reader("decisions", partition, start)
+                self._pairings[partition] = _Pairing(reader)
+            if kind.decided_by != "deadline":
+                self._pairings[partition].shadow.append(_Brief(offset, kind.action))
 
     def compare(self) -> None:
         for pairing in self._pairings.values():
@@ -99,16 +99,17 @@ class Agreement:
 class ShadowWorker(Worker):
     agreement: Agreement
 
-    def _committed(self, partition: Partition, outcome: Outcome) -> None:
-        super()._committed(partition, outcome)
-        self.agreement.add(partition.number, outcome.decisions)
+    def _committed(self, outcome: Outcome) -> None:
+        super()._committed(outcome)
+        self.agreement.add(outcome)
 
     def _observe(self) -> None:
         super()._observe()
         self.agreement.compare()
 
-    def _send_clocks(self) -> None:
+    def _send_clocks(self) -> list[int]:
         """A shadow never writes to the events topic. The bank's own postings end its reviews."""
+        return []
 
     def _drop(self) -> None:
         super()._drop()

@@ -2,16 +2,17 @@
 
 import logging
 import time
+from collections import Counter
 from collections.abc import Callable, Generator, Sequence
 from dataclasses import dataclass
-from itertools import islice
-from operator import attrgetter
+from itertools import chain, islice
+from operator import itemgetter
 
 from paynopay_contracts.decisions import encode_output
 from paynopay_contracts.events import encode_event
 from paynopay_engine.core.bundle import Bundle, FindBundle
+from paynopay_engine.core.engine import process_all
 from paynopay_engine.core.outcome import Outcome
-from paynopay_engine.replay import in_batches
 from paynopay_engine.stream.log import Log, LogError, Member, Message
 from paynopay_engine.stream.metrics import Metrics
 from paynopay_engine.stream.partition import Partition, prepare
@@ -21,7 +22,6 @@ from paynopay_engine.stream.store import Store, StoreError
 logger = logging.getLogger(__name__)
 
 _RECOVERIES_AT_ONCE = 4  # each holds up to three connections and their buffers
-_SLICE = 256  # events whose histories, features and decisions fit in a processor's cache
 _STUCK_SECONDS = 60  # longer than any call to Kafka or Redis may block
 
 
@@ -79,8 +79,9 @@ class Worker:
             batch = {self.serving[n]: polled[n] for n in polled if n in self.serving}
             if batch:
                 self._serve(batch)
+            elif clocked := self._send_clocks():
+                self._commit_at({n: self.serving[n].offsets["events"] for n in clocked})
             self._observe()
-            self._send_clocks()
             self._checkpoint()
         except (LogError, StoreError) as fault:
             # Memory may be ahead of what was committed, so none of it is kept.
@@ -100,28 +101,31 @@ class Worker:
         timing = self._metrics.timing
         with timing("read"):
             entries = prepare(self._store, batch)
-        done = []
-        for partition in batch:
-            for some in in_batches(entries[partition], _SLICE):
-                with timing("decide"):
-                    outcome = partition.engine.process(some)
-                with timing("send"):
-                    self._send(partition.number, outcome)
-                done.append((partition, outcome))
+        # The offsets are known already, so the broker can take them while we decide.
+        offsets = {partition.number: batch[partition][-1][0] + 1 for partition in batch}
+        self._member.send_offsets(offsets)
+        done, outcomes = [], process_all({part.engine: own for part, own in entries.items()})
+        while True:
+            with timing("decide"):
+                if (outcome := next(outcomes, None)) is None:
+                    break
+            with timing("send"):
+                self._send(outcome)
+            done.append(outcome)
+        self._send_clocks()
         with timing("commit"):
-            self._commit({partition.number: batch[partition][-1][0] + 1 for partition in batch})
+            self._commit(offsets)
         with timing("metrics"):
-            for partition, outcome in done:
-                self._committed(partition, outcome)
-            self._metrics.took(
-                [m[1] for messages in batch.values() for m in messages], self._clock()
-            )
+            for outcome in done:
+                self._committed(outcome)
+            taken_at = map(itemgetter(1), chain.from_iterable(batch.values()))
+            self._metrics.took(list(taken_at), self._clock())
 
-    def _committed(self, partition: Partition, outcome: Outcome) -> None:
+    def _committed(self, outcome: Outcome) -> None:
         self._metrics.committed(outcome)
         for reject in outcome.rejects:
             if reject.cause == "bundle_unusable":
-                self._keeps_bundle(partition, reject.detail)
+                self._keeps_bundle(self.serving[reject.source_partition], reject.detail)
 
     def _keeps_bundle(self, partition: Partition, why: str) -> None:
         partition.unusable_after = list(partition.book.activations)
@@ -129,16 +133,20 @@ class Worker:
             "partition %d keeps bundle %s: %s", partition.number, partition.engine.bundle.id, why
         )
 
-    def _send(self, number: int, outcome: Outcome) -> None:
-        if outcome.written:
-            decisions = list(map(attrgetter("account_id", "message"), outcome.written))
-            self._member.send("decisions", number, decisions)
-        if outcome.rejects:
-            rejects = [(None, encode_output(reject)) for reject in outcome.rejects]
-            self._member.send("rejects", number, rejects)
+    def _send(self, outcome: Outcome) -> None:
+        decisions = zip(outcome.account_ids, outcome.messages, strict=True)
+        for number, count in Counter(outcome.partitions).items():
+            self._member.send("decisions", number, list(islice(decisions, count)))
+        outcome.messages.clear()  # the next run can then use memory that is still in the cache
+        for reject in outcome.rejects:
+            self._member.send("rejects", reject.source_partition, [(None, encode_output(reject))])
+
+    def _commit_at(self, offsets: dict[int, int]) -> None:
+        self._member.send_offsets(offsets)
+        self._commit(offsets)
 
     def _commit(self, offsets: dict[int, int]) -> None:
-        self._member.send_offsets(offsets)
+        """The offsets have been sent."""
         for (topic, number), offset in self._member.commit().items():
             if topic != "events":
                 self.serving[number].offsets[topic] = offset
@@ -159,23 +167,25 @@ class Worker:
         known = {n: progress for n in self.serving if (progress := self._member.progress(n))}
         passed = {n: at for n, (at, _) in known.items() if at > self.serving[n].offsets["events"]}
         if passed:
-            self._commit(passed)
+            self._commit_at(passed)
         lags = {number: max(0, end - at) for number, (at, end) in known.items()}
         self._metrics.observe(self.serving.values(), lags, self._clock())
 
-    def _send_clocks(self) -> None:
-        """A deadline takes effect as an event, so that it has one place among the others."""
+    def _send_clocks(self) -> list[int]:
+        """A deadline takes effect as an event, so that it has one place among the others.
+
+        They join the transaction in hand, if there is one. Return the partitions written to.
+        """
         now = self._clock()
         if now - self._clocks_at < self._tuning.checkpoint_seconds:
-            return
+            return []
         self._clocks_at = now
         due = {
             n: clocks for n, partition in self.serving.items() if (clocks := partition.clocks(now))
         }
         for number, clocks in due.items():
             self._member.send("events", number, [(c.account_id, encode_event(c)) for c in clocks])
-        if due:
-            self._commit({number: self.serving[number].offsets["events"] for number in due})
+        return list(due)
 
     def _checkpoint(self) -> None:
         """One partition a step, so that no event waits behind all of them; more if any is late."""

@@ -7,6 +7,7 @@ A test holds its decisions equal to paynopay's.
 
 import math
 from datetime import UTC
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -28,7 +29,7 @@ from paynopay_engine.bundle import load_bundle
 from paynopay_engine.core import reasons
 from paynopay_engine.core.cases import CASE
 from paynopay_engine.core.features import COLUMN, ROW, fill_features
-from paynopay_engine.core.history import EMPTY_HISTORY, HISTORY, MONTH_OF, sum_up
+from paynopay_engine.core.history import EMPTY_HISTORY, HISTORY, MONTH_OF
 from paynopay_engine.core.pricing import added_overdraft_minor, expected_values
 from paynopay_engine.scoring import Graph
 
@@ -43,12 +44,15 @@ class Single:
         self._graph, self._names = Graph(bundle.model.onnx), bundle.model.columns.names
         self._item_types = [feature.equals for feature in self._manifest.features[len(COLUMN) :]]
         # Buffers for the compiled features, made once.
-        self._history, self._day = bytearray(EMPTY_HISTORY), np.full(1, 20_000)
-        self._histories, self._case = np.frombuffer(self._history, HISTORY), np.ones(1, CASE)
+        self._history, self._case = bytearray(EMPTY_HISTORY), np.ones(1, CASE)
         self._features = np.empty((1, len(self._names)), np.float32)
-        self._row = self._features[0, : len(COLUMN)].view(ROW)
-        sum_up(self._histories, self._day)
-        fill_features(self._row, self._histories, self._case)
+        row, history = (
+            self._features[0, : len(COLUMN)].view(ROW),
+            np.frombuffer(self._history, "u1"),
+        )
+        self._fill = partial(fill_features, row, history, self._case, np.empty(1, HISTORY))
+        self._case["day"] = 20_000
+        self._fill()
         Account().warm_up()
 
     def take(self, event: DebitRequest | Posting, stored: bytes) -> tuple[bytes, bytes | None]:
@@ -65,10 +69,9 @@ class Single:
     def _chance(self, account: Account, request: DebitRequest, day: int, balance: int) -> float:
         today = [item.amount_minor for item in account.items.values() if item.is_open_on(day)]
         own = request.amount_minor, request.presentment
-        self._history[:], self._day[0] = account.history, day
+        self._history[:] = account.history
         self._case[0] = 0, day, balance, len(today), sum(today), 0, 0, *own, 0, 0
-        sum_up(self._histories, self._day)
-        fill_features(self._row, self._histories, self._case)
+        self._fill()
         self._features[0, len(COLUMN) :] = [request.item_type == one for one in self._item_types]
         fit, score = self._manifest.calibration, self._graph.run(self._features).item()
         score = min(max(score, fit.score_margin), 1 - fit.score_margin)

@@ -185,11 +185,13 @@ def test_the_groups_offset_is_pending_until_its_transaction_is_committed_or_rese
     member = group.join()
     assert group.settled_offset() is None
     member.send_offsets({0: 3})
+    write(member, b"it waits for the offsets")
     assert group.log.committed(0) == "pending"
     member.commit()
     assert group.settled_offset() == 3
     write(member, b"undone")
     member.send_offsets({0: 7})
+    write(member, b"it waits for the offsets")
     assert group.log.committed(0) == "pending"
     member.reset()
     assert group.settled_offset() == 3
@@ -216,8 +218,9 @@ def test_a_member_that_the_group_has_left_behind_cannot_commit(group):
     heir.send_offsets({0: 1})
     heir.commit()
     write(zombie, b"the zombie's")
-    with pytest.raises(LogError, match=r"moved on|Unknown member|generation"):
+    with pytest.raises(LogError, match=r"moved on|Unknown member|generation"):  # noqa: PT012
         zombie.send_offsets({0: 2})
+        zombie.commit()
     zombie.reset()
     assert group.settled_offset() == 1
     assert [value for _, value in group.held("decisions")] == [b"the heir's"]

@@ -23,8 +23,8 @@ from paynopay_engine.stream.kafka.log import KafkaLog
 from paynopay_engine.stream.log import Listener, LogError, Message, Outgoing, Topic
 
 
-def _within(seconds: float, call: Callable[[], object]) -> None:
-    """Raise TimeoutError, and leave the call behind, if it has not returned in time."""
+def _start(call: Callable[[], object]) -> Future[object]:
+    """On a thread that can be left behind."""
     outcome: Future[object] = Future()
 
     def run() -> None:
@@ -34,7 +34,7 @@ def _within(seconds: float, call: Callable[[], object]) -> None:
             outcome.set_exception(error)
 
     threading.Thread(target=run, daemon=True).start()
-    outcome.result(seconds)
+    return outcome
 
 
 class KafkaMember:
@@ -75,6 +75,7 @@ class KafkaMember:
         )
         self._producer: Producer | None = None
         self._in_transaction = False
+        self._sending_offsets: Future[object] | None = None
         self._written: dict[tuple[Topic, int], int] = {}
         self._membership: object = None
         # Our own record: for a moment after a seek, the client still gives its old position.
@@ -131,13 +132,16 @@ class KafkaMember:
         # That is right after every kind of error, including those neither abortable nor fatal.
         if self._producer is not None:
             self._producer.purge(blocking=False)
-        self._in_transaction, self._producer = False, None
+        self._in_transaction, self._producer, self._sending_offsets = False, None, None
         with attempting("starting transactions"):
             producer = Producer(self._producer_settings)
             producer.init_transactions(TIMEOUT_SECONDS)
         self._producer = producer
 
     def send(self, topic: Topic, partition: int, messages: Sequence[Outgoing]) -> None:
+        # Once the broker has the offsets, our last transaction is over. A message sent before that
+        # is turned away, and librdkafka waits 20 ms to try again.
+        self._await_offsets()
         name = self._connection.topic(topic)
         with attempting(f"writing to {name}"):
             produce = self._transaction().produce
@@ -153,15 +157,10 @@ class KafkaMember:
         places = [TopicPartition(self._events, *at, metadata=note) for at in offsets.items()]
         with attempting("committing offsets"):
             send = self._transaction().send_offsets_to_transaction
-            try:
-                # librdkafka ignores its timeout if the group's coordinator has just gone away. The
-                # call left behind can do no harm: nothing commits its transaction.
-                _within(TIMEOUT_SECONDS, partial(send, places, self._membership, TIMEOUT_SECONDS))
-            except TimeoutError:
-                self._producer = None
-                raise LogError("Kafka: committing offsets failed: no answer") from None
+        self._sending_offsets = _start(partial(send, places, self._membership, TIMEOUT_SECONDS))
 
     def commit(self) -> dict[tuple[Topic, int], int]:
+        self._await_offsets()
         with attempting("committing"):
             self._transaction().commit_transaction(TIMEOUT_SECONDS)
         self._in_transaction = False
@@ -174,6 +173,18 @@ class KafkaMember:
     def _passed(self, partition: int, offset: int) -> None:
         if partition in self._positions:
             self._positions[partition] = max(self._positions[partition], offset)
+
+    def _await_offsets(self) -> None:
+        sending, self._sending_offsets = self._sending_offsets, None
+        try:
+            with attempting("committing offsets"):
+                if sending:
+                    sending.result(TIMEOUT_SECONDS)
+        except TimeoutError:
+            # librdkafka ignores its timeout if the group's coordinator has just gone away. The
+            # call left behind can do no harm: nothing commits its transaction.
+            self._producer = None
+            raise LogError("Kafka: committing offsets failed: no answer") from None
 
     def _check_connected(self) -> None:
         """A consumer that has lost the brokers for good looks like one with nothing to read."""

@@ -17,7 +17,7 @@ from paynopay_engine.core.attributes import Attributes, Timeline
 from paynopay_engine.core.book import Book
 from paynopay_engine.core.calendar import BusinessCalendar, date_of, days_of_month
 from paynopay_engine.core.cases import Case, Cases
-from paynopay_engine.core.features import compute_features, summed_histories
+from paynopay_engine.core.features import compute_features
 from paynopay_engine.core.run import Intake
 from paynopay_engine.core.steps import Entry, Refusal
 from paynopay_engine.replay import BATCH_SIZE, observe, read_entries
@@ -156,7 +156,8 @@ class Snapshots:
         cases, self._waiting = self._waiting, []
         together = Cases.of(cases)
         self._batches.append(compute_features(together))
-        days = summed_histories(together)["days"]
-        for case, closes in zip(cases, days[:, history.DAY_CLOSE], strict=True):
+        copies = together.histories.view(history.HISTORY)
+        history.sum_up_all(copies, together.table["day"].copy())
+        for case, closes in zip(cases, copies["days"][:, history.DAY_CLOSE], strict=True):
             month = closes[date_of(case.day - 1).day : 0 : -1]
             self.stories[case.request.account_id].overdrawn.append(month < 0)

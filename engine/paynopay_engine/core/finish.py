@@ -1,0 +1,52 @@
+"""Takes a run from its first pass to its outcome."""
+
+from bisect import bisect
+from operator import attrgetter
+
+import numpy as np
+
+from paynopay_engine.core import steps as st
+from paynopay_engine.core.bundle import Bundle
+from paynopay_engine.core.evidence import Evidence
+from paynopay_engine.core.features import compute_features
+from paynopay_engine.core.outcome import Outcome
+from paynopay_engine.core.promises import restore
+from paynopay_engine.core.reviews import settle
+from paynopay_engine.core.rulings import decide
+from paynopay_engine.core.run import Run
+from paynopay_engine.core.steps import Refusal
+
+
+def finish(bundle: Bundle, run: Run, outcome: Outcome) -> None:
+    """A run that holds an override or a clock is of one partition."""
+    fates = np.bincount(run.steps["fate"], minlength=st.FUTURE).tolist()
+    outcome.repeats += fates[st.REPEAT]
+    refusals = list(run.refusals()) if len(fates) > st.FUTURE else []
+    if fates[st.CASE]:
+        _decide(bundle, run, outcome)
+    elif fates[st.RELEASE]:
+        restore(run, range(len(run.steps)), {})
+    for row in run.rows(st.ANSWERED) if fates[st.ANSWERED] else ():
+        result = settle(bundle, run, row)
+        if isinstance(result, Refusal):
+            refusals.append((row, result))
+        elif result:
+            outcome.insert(bisect(outcome.offsets, result.source_offset), result)
+    for row, refusal in refusals:
+        outcome.rejects.append(run.entries[row].reject(refusal, run.book_of(row).partition))
+    run.close()
+
+
+def _decide(bundle: Bundle, run: Run, outcome: Outcome) -> None:
+    cases, model, policy = run.cases, bundle.model, bundle.tariff.policy
+    evidence = Evidence(cases, compute_features(cases), model, policy.min_history_days)
+    rulings = decide(bundle, run, evidence)
+    outcome.partitions += rulings.figures["source_partition"].tolist()
+    outcome.offsets += rulings.figures["source_offset"].tolist()
+    outcome.account_ids += map(attrgetter("account_id"), cases.requests)
+    outcome.messages += rulings.messages
+    outcome.kinds += map(attrgetter("kind"), rulings.forms)
+    outcome.values_minor += rulings.figures["value_minor"].tolist()
+    (rows,) = rulings.verdicts["scored"].nonzero()
+    if model and len(rows):
+        outcome.scored.append((model, evidence.features.take(rows, axis=0), evidence.chances[rows]))
