@@ -7,6 +7,7 @@ new state format.
 import struct
 from dataclasses import dataclass, replace
 from hashlib import blake2s
+from types import SimpleNamespace
 from typing import Self
 
 import numpy as np
@@ -144,12 +145,13 @@ class Account:
             tables.append(np.frombuffer(stored, kind, count, at))
             at += count * kind.itemsize
         history = stored[HEAD.itemsize :][: tables[0].nbytes] or EMPTY_HISTORY
-        head = np.frombuffer(stored, (np.record, HEAD), 1)[0]
+        fields = zip(HEAD.names or (), np.frombuffer(stored, HEAD, 1).item(), strict=True)
+        head = SimpleNamespace(**dict(fields))
         return cls(head, history, tables[1], tables[2], tables[3], tables[4].tobytes())
 
     @property
     def currency(self) -> str | None:
-        return currency_code(int(self.head.currency)) if self.head.currency else None
+        return currency_code(self.head.currency) if self.head.currency else None
 
     @property
     def available_minor(self) -> int | None:

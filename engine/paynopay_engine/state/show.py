@@ -33,7 +33,7 @@ def describe_account(
         "currency": account.currency,
         "newest_event": newest if account.currency else None,
         "available_minor": account.available_minor,
-        "reserved_minor": int(account.head.reserved_minor),
+        "reserved_minor": account.head.reserved_minor,
         "open_items": [
             {
                 "item_id": item_id,
@@ -57,7 +57,7 @@ def describe_account(
     )
     if trial.time.timestamp() > LAST_TIME:
         raise PaynopayError(f"--on cannot be after {datetime.fromtimestamp(LAST_TIME, UTC).date()}")
-    if calendar.day(trial.time) < (last_day := int(account.head.newest_day)):
+    if calendar.day(trial.time) < (last_day := account.head.newest_day):
         raise PaynopayError(f"--on cannot be before the account's last day, {date_of(last_day)}")
     cases = Intake(book, calendar, ()).take([Entry(0, 0, b"", trial)], trusting=True).cases
     (case,) = cases

@@ -185,17 +185,16 @@ def test_the_groups_offset_is_pending_until_its_transaction_is_committed_or_rese
     member = group.join()
     assert group.settled_offset() is None
     member.send_offsets({0: 3})
-    write(member, b"it waits for the offsets")
+    write(member, b"done")  # which waits for the broker to have the offsets
     assert group.log.committed(0) == "pending"
     member.commit()
     assert group.settled_offset() == 3
-    write(member, b"undone")
     member.send_offsets({0: 7})
-    write(member, b"it waits for the offsets")
+    write(member, b"undone")
     assert group.log.committed(0) == "pending"
     member.reset()
     assert group.settled_offset() == 3
-    assert group.held("decisions") == []
+    assert group.held("decisions") == [(0, b"done")]
 
 
 def test_commit_returns_an_offset_after_its_messages_and_before_any_to_come(group):

@@ -149,7 +149,7 @@ def _checkpoints(backup: Path, name: str, first_date: date) -> dict[int, Checkpo
     checkpoints, newest_day = {}, 0
     for partition, checkpoint, accounts in read_backup(backup, name):
         checkpoints[partition] = checkpoint
-        days = (int(Account.read(stored).head.newest_day) for stored in accounts.values())
+        days = (Account.read(stored).head.newest_day for stored in accounts.values())
         newest_day = max([newest_day, *days])
     if newest_day >= day_number(first_date):
         raise PaynopayError(

@@ -104,7 +104,7 @@ class Snapshots:
         self._close_months(event.account_id, day)
         if isinstance(event, Posting):
             if story.next_month is None:
-                newest_day = int(Account.read(self._stored[event.account_id]).head.newest_day)
+                newest_day = Account.read(self._stored[event.account_id]).head.newest_day
                 month = days_of_month(date_of(max(day, newest_day)))
                 story.first_day, story.next_month = month.start, month.stop
             if event.category:
