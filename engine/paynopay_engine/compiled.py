@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from hashlib import sha256
+from multiprocessing import parent_process
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
@@ -36,7 +37,8 @@ class _Notice(event.Listener):
     given = False
 
     def on_start(self, started: Any) -> None:
-        if not self.given and started.data["dispatcher"].py_func.__qualname__.endswith(_VERSION):
+        ours = started.data["dispatcher"].py_func.__qualname__.endswith(_VERSION)
+        if ours and not self.given and not parent_process():
             self.given = True
             note("Compiling the core. This is done once, and can take half a minute.")
 

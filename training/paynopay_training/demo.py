@@ -4,11 +4,13 @@ import textwrap
 from collections import Counter
 from datetime import date
 from importlib.resources import as_file, files
+from multiprocessing import get_context
 from pathlib import Path
 
 from paynopay_contracts.decisions import Decision, parse_decision
 from paynopay_contracts.money import format_money
 from paynopay_engine.bundle import load_bundle
+from paynopay_engine.core.warm_up import compile_kernels
 from paynopay_engine.logfile import read_lines
 from paynopay_engine.outputs import whole_folder
 from paynopay_engine.stream.embedded import Embedded
@@ -30,6 +32,8 @@ _BACKTEST = "backtest"
 
 
 def run_demo(output: Path) -> None:
+    # The core is compiled on first use. Another processor can be at it while the bank is simulated.
+    get_context("spawn").Process(target=compile_kernels, daemon=True).start()
     with whole_folder(output, marker=_LOG) as folder:
         note(f"1/4 Simulating {BANK.accounts} synthetic accounts for {BANK.days} days")
         events = BANK.write(folder / _LOG).events
