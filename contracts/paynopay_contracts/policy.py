@@ -156,7 +156,7 @@ class Cap(Selected):
     id: Name
     per: Literal["day", "month"]
     max_minor: Minor | None = None
-    max_count: int | None = Field(None, ge=0)
+    max_count: int | None = Field(None, ge=0, le=10**9)
     fees: Names | None = Field(None, description="The ids of the fees that count. All by default.")
 
 
@@ -200,7 +200,7 @@ class Example(Table):
     amount_minor: int = Field(gt=0, le=MAX_MINOR)
     available_minor: int = Field(ge=-MAX_MINOR, le=MAX_MINOR)
     currency: Currency | None = None
-    presentment: int = Field(1, ge=1)
+    presentment: int = Field(1, ge=1, le=1_000_000)
     force_pay: bool = False
     attributes: dict[str, bool | int | float | str] = {}
     features: dict[str, float] = Field({}, description="The rest are those of a new account.")

@@ -1,6 +1,7 @@
 """A bundle's model: its input columns, its ONNX graph and its calibration."""
 
 import logging
+from collections import Counter
 from collections.abc import Sequence
 from itertools import compress
 
@@ -70,6 +71,8 @@ class Columns:
             )
         self._bank = [feature for feature in features if feature.source != "engine"]
         self.names = (*FEATURE_NAMES, *(feature.name for feature in self._bank))
+        if twice := [name for name, count in Counter(self.names).items() if count > 1]:
+            raise PaynopayError(f"the model has two features named {twice[0]}: rename an attribute")
         self._order = np.array([self.names.index(feature.name) for feature in features])
 
     def extend(

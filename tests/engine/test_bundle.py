@@ -74,3 +74,9 @@ print({"sklearn", "polars", "matplotlib"} & set(sys.modules))
     environment = os.environ | {"ORT_DISABLE_TELEMETRY": "0"}
     printed = subprocess.check_output([sys.executable, "-c", script], env=environment, text=True)
     assert printed.split() == ["1", "set()"]
+
+
+def test_a_model_with_two_features_of_one_name_is_refused(tmp_path):
+    alike = Feature(source="attribute", key="a=b"), Feature(source="attribute", key="a", equals="b")
+    with pytest.raises(PaynopayError, match=r"two features named attributes\.a=b"):
+        with_model(tmp_path, POLICY, dict.fromkeys(alike, 1.0))

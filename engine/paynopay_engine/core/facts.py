@@ -81,7 +81,7 @@ def _coarsener(
     before, after = r"(?:^|\(|&&|\|\|)\s*", r"(?=\s*(?:$|\)|&&|\|\|))"
     comparison = rf"{before}{re.escape(within + name)}\s*(?:[<>]=?|[=!]=)\s*({constant}){after}"
     constants = re.findall(comparison, source)
-    if not constants or len(constants) != len(re.findall(rf"\b{name}\b", source)):
+    if not constants or "//" in source or len(constants) != len(re.findall(rf"\b{name}\b", source)):
         return lambda values: values
     cuts = np.unique([int(text) if whole else float(text) for text in constants])
     above = cuts + 1 if whole else np.nextafter(cuts, np.inf)

@@ -37,15 +37,20 @@ class Answers:
         self.table = np.full((len(facts.cases), len(self._questions)), UNASKED)
         self._causes: dict[tuple[int, Question], str] = {}
 
-    def give(self, behind: Table) -> None:
-        """Answer what is asked. Items `behind` another of their account are spared the asking."""
-        asked = self.table == ASKED
+    def give(self, verdicts: Table) -> None:
+        """Answer the items that are waiting, each until one of its rules matches."""
+        (waiting,) = verdicts["waiting"].nonzero()
+        asked = self.table[waiting] == ASKED
         for number in asked.any(axis=0).nonzero()[0].tolist():
-            question, wanted = self._questions[number], asked[:, number]
+            question, answers = self._questions[number], self.table[:, number]
+            rows = waiting[asked[:, number]]
+            if not len(rows):
+                continue
             if isinstance(question, str) or not question.needs_turn:
-                wanted = wanted | (behind & (self.table[:, number] == UNASKED))
-            (rows,) = wanted.nonzero()
-            self.table[rows, number] = self._answers(question, rows)
+                # The items behind them on their accounts are spared the asking.
+                rows = np.append(rows, (verdicts["behind"] & (answers == UNASKED)).nonzero())
+            answers[rows] = self._answers(question, rows)
+            asked[answers[waiting] == YES] = False
 
     def notes(self, row: int, terms: Terms) -> list[str]:
         """What failed for one item, in the order that it was applied."""

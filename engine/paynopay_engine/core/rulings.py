@@ -59,7 +59,7 @@ class Rulings:
             self.values,
         )
         while sweep(sheet, steps, tables, work, np.zeros(len(sheet.heads), np.bool_), mode):
-            self._answers.give(self.verdicts["behind"])
+            self._answers.give(self.verdicts)
 
     @cached_property
     def _distinct_forms(self) -> tuple[list[Form], list[int]]:

@@ -53,6 +53,7 @@ class Worker:
         self.serving: dict[int, Partition] = {}
         self._recovering: dict[int, Generator[bool, None, Partition]] = {}
         self._restart_at: float | None = 0.0  # starting is the same as coming back from a fault
+        self._batch_size = tuning.batch_size
         self._observed_at = self._clocks_at = 0.0
         self.stepped_at = clock()
         metrics.watch(lambda: self.ready and not self.stuck)
@@ -73,9 +74,7 @@ class Worker:
             if self._restart_at is not None and self._clock() >= self._restart_at:
                 self._restart()
             busy = self._advance_recoveries()
-            polled = self._member.poll(
-                self._tuning.batch_size, 0 if busy else self._tuning.wait_seconds
-            )
+            polled = self._member.poll(self._batch_size, 0 if busy else self._tuning.wait_seconds)
             batch = {self.serving[n]: polled[n] for n in polled if n in self.serving}
             if batch:
                 self._serve(batch)
@@ -98,6 +97,8 @@ class Worker:
         self._member.close()
 
     def _serve(self, batch: dict[Partition, list[Message]]) -> None:
+        # If this batch fails, it may be for outlasting its transaction, so the next is smaller.
+        size, self._batch_size = self._batch_size, max(1, self._batch_size // 4)
         timing = self._metrics.timing
         with timing("read"):
             entries = prepare(self._store, batch)
@@ -115,6 +116,7 @@ class Worker:
         self._send_clocks()
         with timing("commit"):
             self._commit(offsets)
+        self._batch_size = min(2 * size, self._tuning.batch_size)
         with timing("metrics"):
             for outcome in done:
                 self._committed(outcome)

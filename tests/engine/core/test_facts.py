@@ -20,13 +20,14 @@ AMOUNTS = [1, 99, 100, 101, 102, 199, 200, 201, 10**15]
         # These do more than compare, so no value may stand in for another.
         ("amount_minor < 200 && amount_minor % 2 == 0", lambda n: n in (100, 102)),
         ("amount_minor < 100 + 2", lambda n: n < 102),
+        ("100 + // a margin (\n amount_minor > 250", lambda n: n > 150),
         ("300 - amount_minor < 100", lambda n: n > 200),
         ("amount_minor < 200 && features.amount_minor > 101.0", lambda n: 101 < n < 200),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
 def test_a_rule_sees_each_amount_for_what_it_is_on_both_sides_of_its_thresholds(when, holds):
-    policy = f"currency = 'EUR'\n[[rule]]\nid = 'r'\naction = 'pay'\nwhen = '{when}'\n"
+    policy = f"currency = 'EUR'\n[[rule]]\nid = 'r'\naction = 'pay'\nwhen = '''{when}'''\n"
     events = [request("i", amount, -amount, account=str(amount)) for amount in AMOUNTS]
     matched = [decision.decided_by == "r" for decision in run(events, policy).decisions]
     assert matched == list(map(holds, AMOUNTS))

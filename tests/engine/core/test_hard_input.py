@@ -9,7 +9,7 @@ from paynopay_engine.core import intake
 from paynopay_engine.core.account import Account
 from paynopay_engine.core.book import Book
 from paynopay_engine.stream.embedded import Embedded
-from paynopay_engine.stream.log import messages_of
+from paynopay_engine.stream.log import LogError, messages_of
 from paynopay_engine.stream.memory import MemoryLog, MemoryMember, MemoryStore
 from paynopay_engine.stream.metrics import Metrics
 from paynopay_engine.stream.publishing import publish_lines
@@ -143,3 +143,18 @@ def test_a_backlog_over_many_accounts_stays_within_the_cache_in_service_and_in_r
         assert 250 < max(held) <= 2 * limit
         assert sum(len(partition.accounts) for partition in store.partitions.values()) == 20_000
         store.partitions.clear()
+
+
+def test_a_batch_that_outlasts_its_transaction_is_taken_in_smaller_ones():
+    class Impatient(MemoryMember):
+        def send(self, topic, partition, messages):
+            if len(messages) > 60:
+                raise LogError("the transaction timed out")
+            super().send(topic, partition, messages)
+
+    log, bundle, tuning = MemoryLog(1), rules_only(), Tuning(retry_seconds=0)
+    publish_lines((line(request(str(number), 1, 0)) for number in range(500)), log)
+    worker = Worker(log, Impatient(log), MemoryStore(), bundle, Shelf(None), Metrics(), tuning)
+    for _ in range(200):
+        worker.step()
+    assert len(list(messages_of(log, "decisions"))) == 500

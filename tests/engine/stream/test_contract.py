@@ -213,8 +213,8 @@ def test_a_member_that_the_group_has_left_behind_cannot_commit(group):
     zombie = group.join(impatient=True)
     group.outwait_member(zombie)
     heir = group.join()
-    write(heir, b"the heir's")
     heir.send_offsets({0: 1})
+    write(heir, b"the heir's")
     heir.commit()
     write(zombie, b"the zombie's")
     with pytest.raises(LogError, match=r"moved on|Unknown member|generation"):  # noqa: PT012
@@ -227,8 +227,8 @@ def test_a_member_that_the_group_has_left_behind_cannot_commit(group):
 
 def test_a_transaction_that_timed_out_cannot_commit_and_the_member_can_start_again(group):
     member = group.join(impatient=True)
-    write(member, b"too slow")
     member.send_offsets({0: 1})
+    write(member, b"too slow")
     group.outwait_transaction()
     with pytest.raises(LogError):
         member.commit()

@@ -88,6 +88,7 @@ class _Dictated(Way):
 
     def choose(self, items: Sequence[PastItem], cases: Cases, features: Matrix) -> list[Choice]:
         table = cases.table.copy()
+        # Whatever the bank forced, these are the items that this way pays.
         table["force_pay"] = [self._pays(item) for item in items]
         return super().choose(items, with_changes(cases, table=table), features)
 
