@@ -35,13 +35,14 @@ def _medians(measures: Measures, repeats: int) -> Figures:
 
 
 def _main_measures(rig: Rig, bundle: Path, quick: bool) -> Measures:
+    singly = 8_000 if quick else 20_000
     measures: Measures = {
         "paynopay": partial(rig.paynopay, bundle, 200_000),
-        "peer_redis": partial(rig.peer, bundle, "redis", 20_000),
-        "peer_own_store": partial(rig.peer, bundle, "own", 20_000),
+        "peer_redis": partial(rig.peer, bundle, "redis", singly),
+        "peer_own_store": partial(rig.peer, bundle, "own", singly),
         "bare_loop": partial(rig.bare_loop, 400_000),
         "onnxruntime": partial(offline.onnxruntime_alone, bundle, rig.workload),
-        "one_at_a_time": partial(rig.one_at_a_time, bundle, 15_000),
+        "one_at_a_time": partial(rig.one_at_a_time, bundle, singly * 3 // 4),
         "latency": partial(rig.latency, bundle, 10),
         "bare_latency": partial(rig.latency, None, 10),
     }
