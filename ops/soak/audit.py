@@ -13,9 +13,10 @@ from paynopay_contracts.decisions import (
     parse_decision,
     parse_reject,
 )
+from paynopay_contracts.events import Clock
 from paynopay_engine.bundle import Shelf
 from paynopay_engine.core.bundle import Bundle
-from paynopay_engine.stream.log import Log, read_span
+from paynopay_engine.stream.log import Log, read_span, settled_offset
 from paynopay_engine.stream.partition import Partition
 from paynopay_engine.stream.store import Store
 
@@ -65,17 +66,20 @@ class Audit:
 def audit(log: Log, store: Store, bundle: Bundle) -> Audit:
     """For a log that workers have drained, and that they have since left cleanly.
 
-    The reference is the events topic as it stands, since workers may write events too.
+    The reference is the events topic as it stands, since workers may write events too. A clock
+    that one of them sent as it left still waits for the next worker, and is left out.
     """
     result = Audit()
     for number in range(log.partitions):
-        spans = log.spans(number)
+        spans, end = log.spans(number), settled_offset(log, number) or 0
         reference = Partition(number, log.partitions, None, bundle, Shelf(None, bundle))
         decisions: list[Print] = []
         rejects: list[Print] = []
         events = read_span(log, "events", number, spans["events"])
         while batch := list(islice(events, _BATCH)):
-            outcome = reference.engine.process(reference.read(batch)[0])
+            entries = reference.read(batch)[0]
+            taken = [e for e in entries if e.offset < end or not isinstance(e.event, Clock)]
+            outcome = reference.engine.process(taken)
             result.events += len(batch)
             result.decided_by.update(kind.decided_by for kind in outcome.kinds)
             decisions += map(_print, outcome.decisions, outcome.messages)

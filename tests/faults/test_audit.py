@@ -1,6 +1,8 @@
 """The soak's comparison must be able to fail."""
 
+from datetime import UTC, datetime
 from itertools import islice
+from unittest import mock
 
 import pytest
 
@@ -8,7 +10,7 @@ from ops.soak.audit import audit
 from ops.soak.traffic import traffic
 from paynopay_engine.stream.embedded import Embedded
 from paynopay_engine.stream.publishing import publish_lines
-from tests.bank import rules_only
+from tests.bank import POLICY, event, line, request, rules_only
 
 HARMS = {
     "lost": lambda records: records[1:],
@@ -42,3 +44,15 @@ def test_the_audit_finds_a_lost_account_and_a_changed_one(drained):
     stored["účet-0"] = stored.pop("účet-1")
     tally = audit(drained.log, drained.store, rules_only()).tallies["accounts"]
     assert (tally.expected, tally.lost, tally.different) == (10, 1, 1)
+
+
+@pytest.mark.parametrize(("kind", "lost"), [("clock", 0), ("override", 1)])
+def test_only_a_clock_may_be_left_waiting_for_the_next_worker(kind, lost):
+    bundle = rules_only(POLICY + "[[rule]]\nid = 'all'\nwhen = 'true'\naction = 'review'\n")
+    embedded, now = Embedded(bundle, partitions=1), datetime.now(UTC).isoformat()
+    embedded.log.send("A", line(request("a", 5, 0, now, decide_by=now)))
+    with mock.patch.object(embedded.worker, "_send_clocks", list):
+        embedded.drain()
+    embedded.worker.close()
+    embedded.log.send("A", line(event(kind, now, item_id="a", revision=1, action="pay")))
+    assert audit(embedded.log, embedded.store, bundle).tallies["decisions"].lost == lost
