@@ -39,7 +39,6 @@ def observe(
     bank's once it is applied, each with its offset. Repeats yield nothing.
     """
     for batch in in_batches(entries):
-        fates: Iterator[int] = iter(())
         if taken := [entry for entry in batch if isinstance(entry.event, BankEvent)]:
             run = intake.take(taken)
             run.close()

@@ -5,6 +5,5 @@ the bank says, which never depends on what we decided, so a whole run's features
 its first decision and are scored in one call. `decider` then goes through the run in order, with
 the reservations. Last, `printing` fills each decision's figures into its `form`.
 
-Whatever is done for every event is compiled, and works on tables. Python does what is done once a
-run, or for few events: CEL, wording, attributes and reviews.
+Both passes are compiled, and work on tables. CEL, wording, attributes and reviews stay in Python.
 """

@@ -46,8 +46,8 @@ class Engine:
 
     def fold(self, entries: Sequence[Entry], published: Published) -> None:
         """Catch up with entries that were processed before. Nothing is judged or decided again."""
-        for entry in self.retrace(entries, published):
-            raise self._unpublished(entry.offset, "decision")
+        if undecided := self.retrace(entries, published):
+            raise self._unpublished(undecided[0].offset, "decision")
 
     def retrace(self, entries: Sequence[Entry], published: Published) -> list[Entry]:
         """The same, but a request that has no decision is returned, and holds no reservation."""
@@ -85,7 +85,7 @@ class Engine:
     def _most_fees(self, entries: Sequence[Entry]) -> int:
         """A review may have been quoted under a tariff with more."""
         most = len(self.bundle.tariff.policy.fee)
-        for event in () if kinds_of(entries) <= _BANK_EVENTS else map(attrgetter("event"), entries):
+        for event in map(attrgetter("event"), entries):
             if isinstance(event, (Override, Clock)) and (waiting := self.book.waiting(event)):
                 most = max(most, waiting.fees)
         return most

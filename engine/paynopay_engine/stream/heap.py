@@ -8,7 +8,7 @@ _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 
 
 def keep_memory_warm() -> None:
-    # Accounts hold no cycles, and by default the collector would walk them all every few batches.
+    # A batch's objects hold no cycles, and by default each batch would set off many collections.
     gc.freeze()
     gc.set_threshold(50_000, 20, 100)
     # glibc would hand each batch's buffers back to the kernel, and fault them in again.
