@@ -1,6 +1,5 @@
 """A few words for writing a bank's events in tests, and for running the core on them."""
 
-import dataclasses
 import json
 import random
 import subprocess
@@ -133,9 +132,8 @@ def run(events, bundle=POLICY, batch_size=1_000, book=None, shelf=None):
     whole = Outcome()
     entries = (read_entry(offset, NOW, line(item)) for offset, item in enumerate(events))
     for batch in in_batches(entries, batch_size):
-        outcome = engine.process(batch)
-        for column in dataclasses.fields(Outcome):
-            setattr(whole, column.name, getattr(whole, column.name) + getattr(outcome, column.name))
+        whole.add(engine.process(batch))
+    assert "internal_error" not in causes(whole), whole.rejects
     return whole
 
 
@@ -147,6 +145,10 @@ def stored_and_loaded(book):
 
 def verdicts(outcome):
     return [(decision.action, decision.decided_by) for decision in outcome.decisions]
+
+
+def balances(outcome):
+    return [decision.balance_used_minor for decision in outcome.decisions]
 
 
 def causes(outcome):

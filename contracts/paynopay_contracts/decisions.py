@@ -24,9 +24,11 @@ RejectCause = Literal[
     "future",
     "too_late",
     "amount_changed",
+    "id_reused",
     "account_full",
     "no_open_review",
     "bundle_unusable",
+    "internal_error",
 ]
 
 _FEATURES_SCHEMA = {
@@ -48,7 +50,7 @@ class Fee(Struct, frozen=True, gc=False):
 
 
 class OpenReview(Struct, gc=False):
-    """What an officer needs. Caps may yet lower the fees, and nothing raises them."""
+    """What an officer needs. The fees are worked out again when the review ends."""
 
     deadline: datetime
     default: Literal["pay", "return"]
@@ -81,12 +83,16 @@ class Decision(Struct, kw_only=True, gc=False):
     fees: list[Fee] = []
     total_fees_minor: int = 0
     return_code: str | None = None
+    reservation_days: Annotated[
+        int | None, Meta(description="How long a payment stays reserved, if nothing settles it.")
+    ] = None
     review: OpenReview | None = None
     officer: str | None = None
     reasons: list[str]
     customer_message: str
     deposit_to_cover_minor: int
     bundle_id: str
+    engine_version: Annotated[str | None, Meta(description="Absent from those of 0.1.0.")] = None
     source_partition: int
     source_offset: int
     # Left as JSON: it is most of the message, and most readers never look inside.
@@ -110,14 +116,16 @@ class Reject(Struct, kw_only=True, gc=False):
     truncated: Annotated[bool, Meta(description="Only the first 64 KiB are given.")] = False
 
 
-def decision_digest(account_id: str, item_id: str, presentment: int, revision: int) -> bytes:
+def item_digest(account_id: str, item_id: str, presentment: int) -> bytes:
+    """What stored accounts know an item by, so changing it needs a new state format."""
     # The lengths keep ("ab", "c") apart from ("a", "bc").
-    text = f"{len(account_id)}:{account_id}:{len(item_id)}:{item_id}:{presentment}:{revision}"
-    return sha256(text.encode()).digest()[:16]
+    text = f"{len(account_id)}:{account_id}:{len(item_id)}:{item_id}:{presentment}:1"
+    return sha256(text.encode()).digest()[:12]
 
 
-def decision_id(account_id: str, item_id: str, presentment: int, revision: int) -> str:
-    return decision_digest(account_id, item_id, presentment, revision).hex()
+def decision_id(item: bytes, requested_at: float, revision: int) -> str:
+    """`item` is its digest. The time keeps apart the items that a bank sends under one id."""
+    return sha256(b"%b%d:%d" % (item, requested_at, revision)).hexdigest()[:32]
 
 
 encode_output = msgspec.json.Encoder().encode

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from datetime import datetime
 from itertools import accumulate
 from typing import Annotated, Literal
@@ -65,14 +66,16 @@ class Posting(_Event, tag="posting", kw_only=True):
     currency: CurrencyCode
     available_minor: Minor
     item_id: Id | None = None
-    presentment: Ordinal = 1
+    presentment: Ordinal | None = None
     balance_seq: BalanceSeq | None = None
     category: Annotated[str, Meta(max_length=256)] | None = None
 
     @property
-    def settled_item_id(self) -> str | None:
-        """The item that this pays. A fee or a refund may name an item without paying it."""
-        return self.item_id if self.amount_minor < 0 and self.category != "fee" else None
+    def outcome(self) -> Literal["posted", "returned"] | None:
+        """What this does to an item. A fee or a refund may name one without settling it."""
+        if self.category == "reversal":
+            return "returned" if self.amount_minor > 0 else None
+        return "posted" if self.amount_minor < 0 and self.category != "fee" else None
 
 
 class ItemClosed(_Event, tag="item_closed", kw_only=True):
@@ -137,6 +140,7 @@ class InvalidEventError(ValueError):
 
 
 _decode = msgspec.json.Decoder(Event).decode
+_decode_fields = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
 encode_event = msgspec.json.Encoder().encode
 
 _TOO_DEEP = f"the JSON is nested deeper than the limit of {MAX_DEPTH} levels"
@@ -153,6 +157,9 @@ _ADVICE = (
     ),
 )
 _STRING_OR_BRACKET = re.compile(rb'"(?:[^"\\]|\\.)*+"|[][{}]')
+_BEYOND_MICROSECONDS = re.compile(rb"(?<=\.\d{6})\d+")
+# The zero time of Go and .NET, which they write for none. West of Greenwich it is in year 0.
+_ZERO_TIMES = (b'"0001-01-0', b'"0000-12-3')
 _DEPTH_STEP = {b"[": 1, b"{": 1, b"]": -1, b"}": -1}
 
 
@@ -163,7 +170,7 @@ def parse_event(data: bytes) -> Event:
     if not data:
         raise InvalidEventError("the message is empty, or a tombstone")
     try:
-        event: Event = _decode(data.decode())
+        event = _decode_as_meant(data)
     except UnicodeDecodeError as error:
         raise InvalidEventError(f"byte {error.start} is not UTF-8") from None
     except RecursionError:
@@ -181,10 +188,33 @@ def parse_plain_events(messages: Sequence[bytes]) -> list[Event] | None:
     longest = max(map(len, messages))
     if longest > MAX_EVENT_BYTES or (longest > 2 * MAX_DEPTH and any(map(_may_be_deep, messages))):
         return None
+    if _may_have_odd_times(b"".join(messages)):
+        return None
     try:
         return list(map(_decode, map(bytes.decode, messages)))
     except (UnicodeDecodeError, RecursionError, msgspec.DecodeError):
         return None
+
+
+def _decode_as_meant(data: bytes) -> Event:
+    """A null is an absent field, and a time is cut to microseconds, never rounded up."""
+    event: Event
+    if not _may_have_odd_times(data):
+        with suppress(msgspec.ValidationError):
+            event = _decode(data.decode())
+            return event
+    fields = {name: bytes(raw) for name, raw in _decode_fields(data.decode()).items()}
+    if fields.get("decide_by", b"").startswith(_ZERO_TIMES):
+        del fields["decide_by"]
+    for name in fields.keys() & {"time", "decide_by"}:
+        fields[name] = _BEYOND_MICROSECONDS.sub(b"", fields[name])
+    present = {name: msgspec.Raw(value) for name, value in fields.items() if value != b"null"}
+    event = _decode(encode_event(present))
+    return event
+
+
+def _may_have_odd_times(data: bytes) -> bool:
+    return b".999999" in data or _ZERO_TIMES[0] in data or _ZERO_TIMES[1] in data
 
 
 def _may_be_deep(data: bytes) -> bool:

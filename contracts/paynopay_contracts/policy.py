@@ -31,6 +31,8 @@ def _without_zone(value: time) -> time:
     return value
 
 
+RESERVATION_DAYS = 10
+
 Currency = Annotated[str, AfterValidator(_known_currency)]
 Minor = Annotated[int, Field(ge=0, le=MAX_MINOR)]
 Share = Annotated[float, Field(ge=0, le=1)]
@@ -213,6 +215,15 @@ class Policy(Settings):
     currency: Currency
     min_history_days: int = Field(
         30, ge=0, le=365, description="The model speaks only after this many."
+    )
+    reservation_days: int = Field(
+        RESERVATION_DAYS,
+        ge=1,
+        le=365,
+        description="A reservation that nothing settles lapses after this many.",
+    )
+    attribute_max_age_days: dict[str, Annotated[int, Field(ge=1, le=36_500)]] = Field(
+        {}, description="By attribute. A value older than this counts as missing."
     )
     calendar: Calendar = Calendar()
     scope: list[Scope] = []

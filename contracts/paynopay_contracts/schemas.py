@@ -13,8 +13,20 @@ from paynopay_contracts.events import Event
 from paynopay_contracts.manifest import Manifest
 from paynopay_contracts.policy import Policy
 
+
+def _event_schema() -> dict[str, Any]:
+    """Any optional field may be null."""
+    schema, null = msgspec.json.schema(Event), {"type": "null"}
+    for kind in schema["$defs"].values():
+        for name, field in kind["properties"].items():
+            if name not in kind["required"] and null not in field.get("anyOf", ()):
+                default = field.pop("default")
+                kind["properties"][name] = {"anyOf": [field, null], "default": default}
+    return schema
+
+
 SCHEMAS: dict[str, Callable[[], dict[str, Any]]] = {
-    "event": partial(msgspec.json.schema, Event),
+    "event": _event_schema,
     "decision": partial(msgspec.json.schema, Decision),
     "reject": partial(msgspec.json.schema, Reject),
     "policy": Policy.model_json_schema,

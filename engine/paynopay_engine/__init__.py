@@ -1,6 +1,9 @@
 """The decision core, and the worker that drives it from Kafka and Redis."""
 
 import os
+from importlib.metadata import version
+
+VERSION = version("paynopay")
 
 # onnxruntime reads this when it is first imported, and otherwise reports usage to its maker.
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"

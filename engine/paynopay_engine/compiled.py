@@ -28,7 +28,8 @@ _FOLDERS = Path(__file__).with_name("core"), Path(paynopay_contracts.__file__).p
 _SOURCES = [Path(__file__), *(file for one in _FOLDERS for file in sorted(one.glob("*.py")))]
 _VERSION = sha256(b"".join(map(Path.read_bytes, _SOURCES))).hexdigest()[:12]
 # Compiled code allocates nothing, so it need not count references to the arrays that it is lent.
-_OPTIONS: dict[str, Any] = {"_nrt": False, "no_cfunc_wrapper": True}
+# Accounts lie side by side in its tables, so every index is checked.
+_OPTIONS: dict[str, Any] = {"_nrt": False, "no_cfunc_wrapper": True, "boundscheck": True}
 
 
 class _Notice(event.Listener):
@@ -64,7 +65,7 @@ def routine(function: Function) -> Function:
 def put(out: Bytes, at: int, table: Table, first: int, count: int) -> int:
     """Copy rows of a table to `out[at:]`, and return where they end."""
     start, size = first * table.itemsize, count * table.itemsize
-    if at + size > len(out) or first + count > len(table):
+    if min(at, first, count) < 0 or at + size > len(out) or first + count > len(table):
         raise IndexError("a copy does not fit")
     _copy(out.ctypes.data, at, table.ctypes.data, start, size, 1)
     return at + size
@@ -74,7 +75,7 @@ def put(out: Bytes, at: int, table: Table, first: int, count: int) -> int:
 def get(table: Table, first: int, count: int, data: Bytes, at: int) -> int:
     """Fill rows of a table from `data[at:]`, and return where they end."""
     start, size = first * table.itemsize, count * table.itemsize
-    if at + size > len(data) or first + count > len(table):
+    if min(at, first, count) < 0 or at + size > len(data) or first + count > len(table):
         raise IndexError("a copy does not fit")
     _copy(table.ctypes.data, start, data.ctypes.data, at, size, 1)
     return at + size

@@ -6,7 +6,9 @@ from itertools import islice
 from pathlib import Path
 from typing import TypeVar
 
-from paynopay_contracts.events import BankEvent
+from msgspec.structs import replace
+
+from paynopay_contracts.events import BankEvent, Posting
 from paynopay_engine.core import steps as st
 from paynopay_engine.core.cases import Case
 from paynopay_engine.core.run import Intake
@@ -36,20 +38,27 @@ def observe(
     """The first pass alone, which is all that features depend on.
 
     Yields a Case for each first request, a Refusal for each reject, and every other event of the
-    bank's once it is applied, each with its offset. Repeats yield nothing.
+    bank's once it is applied, each with its offset. Repeats yield nothing. A posting names an item
+    just when it settles one.
     """
     for batch in in_batches(entries):
         if taken := [entry for entry in batch if isinstance(entry.event, BankEvent)]:
             run = intake.take(taken)
+            rows, fates = iter(range(len(taken))), run.steps["fate"].tolist()
+            cases, refusals, settled = iter(run.cases), run.refusals(), run.settled_items()
             run.close()
-            fates, cases = iter(run.steps["fate"].tolist()), iter(run.cases)
-            refusals = run.refusals()
         for entry in batch:
             if isinstance(entry.event, Refusal):
                 yield entry.offset, entry.event
-            elif not isinstance(entry.event, BankEvent) or (fate := next(fates)) == st.REPEAT:
+            elif (
+                not isinstance(entry.event, BankEvent)
+                or (fate := fates[row := next(rows)]) == st.REPEAT
+            ):
                 continue
             elif fate >= st.FUTURE:
                 yield entry.offset, next(refusals)[1]
+            elif isinstance(entry.event, Posting) and (entry.event.item_id or row in settled):
+                item_id, presentment = settled.get(row, (None, None))
+                yield entry.offset, replace(entry.event, item_id=item_id, presentment=presentment)
             else:
                 yield entry.offset, next(cases) if fate == st.CASE else entry.event

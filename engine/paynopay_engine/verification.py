@@ -4,10 +4,12 @@ Each is decided again on the state that the published decisions before it left, 
 does not spread to the rest of its account.
 """
 
+import re
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from heapq import merge
-from itertools import chain
+from itertools import chain, compress
 from operator import attrgetter
 
 import msgspec
@@ -20,21 +22,36 @@ from paynopay_contracts.decisions import (
     parse_reject,
 )
 from paynopay_contracts.events import AccountEvent, DebitRequest
+from paynopay_engine import VERSION
 from paynopay_engine.core.book import Book
 from paynopay_engine.core.bundle import Bundle, FindBundle
-from paynopay_engine.core.engine import Engine, Published
+from paynopay_engine.core.engine import Engine, Published, clock_of
 from paynopay_engine.core.steps import Entry
 from paynopay_engine.replay import in_batches
 from paynopay_engine.stream.log import Log, Topic, read_span
 from paynopay_engine.stream.partition import Partition
 
 _PROBABILITY_TOLERANCE = 1.5e-6  # another processor may round the sixth decimal the other way
+_NEW_SINCE_0_1 = {"engine_version", "reservation_days", "decision_id"}
+
+Wanted = Callable[[Decision], bool]
 
 
 @dataclass(frozen=True)
 class Finding:
     offset: int
     difference: str | None  # None when the decision was reproduced
+    earlier_version: str | None = None  # that made the decision, perhaps by other rules
+
+
+def _finding(published: Decision, replayed: Decision | None) -> Finding:
+    version = published.engine_version or "0.1.0"
+    earlier = version if _numbers(version) < _numbers(VERSION) else None
+    return Finding(published.source_offset, _difference(published, replayed), earlier)
+
+
+def _numbers(version: str) -> list[int]:
+    return [int(number) for number in re.findall(r"\d+", version)]
 
 
 def _difference(published: Decision, replayed: Decision | None) -> str | None:
@@ -46,11 +63,19 @@ def _difference(published: Decision, replayed: Decision | None) -> str | None:
         now["probability"] = was["probability"] if close else now["probability"]
     for fields in (was, now):
         fields |= {f"features.{k}": v for k, v in (fields.pop("features") or {}).items()}
-    differing = [key for key in was | now if was.get(key) != now.get(key)]
-    said = [f"{key} was {was.get(key)!r}, and replays as {now.get(key)!r}" for key in differing[:3]]
+    passed_over = {"engine_version"} if published.engine_version else _NEW_SINCE_0_1
+    differing = [key for key in was if was[key] != now.get(key) and key not in passed_over]
+    said = [f"{key} was {was[key]!r}, and replays as {now.get(key)!r}" for key in differing[:3]]
     return (
         f"{published.account_id!r}, item {published.item_id!r}: {'; '.join(said)}" if said else None
     )
+
+
+def _subject(output: Decision | Reject) -> object:
+    """An event has one answer of its own, and may also end reviews."""
+    if isinstance(output, Reject) or output.revision == 1:
+        return output.source_offset
+    return output.source_offset, output.item_id, output.presentment
 
 
 def _outputs(log: Log, partition: Partition) -> Iterator[Decision | Reject]:
@@ -70,47 +95,48 @@ def verify_partition(
     partition: Partition,
     end: int,
     find_bundle: FindBundle,
-    wanted: Callable[[Decision], bool],
+    wanted: Wanted,
 ) -> Iterator[Finding]:
     """From the partition's offsets to `end`. Reads the topics, and writes nothing."""
     events = read_span(log, "events", partition.number, range(partition.offsets["events"], end))
     outputs = _outputs(log, partition)
     ahead = next(outputs, None)
     for messages in in_batches(events):
-        published: dict[int, Decision | Reject] = {}
+        published, answered = defaultdict[int, list[Decision | Reject]](list), set()
         while ahead and ahead.source_offset <= messages[-1][0]:
-            if (
-                ahead.source_offset in published
-                or ahead.source_offset < partition.offsets["events"]
-            ):
+            if _subject(ahead) in answered or ahead.source_offset < partition.offsets["events"]:
                 yield Finding(ahead.source_offset, "it was answered more than once")
             else:
-                published[ahead.source_offset] = ahead
+                answered.add(_subject(ahead))
+                published[ahead.source_offset].append(ahead)
             ahead = next(outputs, None)
         entries, checked = partition.read(messages)[0], set()
         partition.offsets["events"] = messages[-1][0] + 1
         for bundle_id, some in _by_bundle(entries, published, wanted):
             bundle = None if bundle_id is None else find_bundle(bundle_id)
-            for finding in _replay(partition.engine, some, published, bundle):
+            for finding in _replay(partition.engine, some, published, bundle, wanted):
                 checked.add(finding.offset)
                 yield finding
-        for offset, output in published.items():
-            if isinstance(output, Decision) and wanted(output) and offset not in checked:
-                yield Finding(offset, _difference(output, None))
+        for offset in sorted(published.keys() - checked):
+            yield from (_finding(one, None) for one in _decisions(published, offset) if wanted(one))
     # A second run over the same events would have left its outputs after the first run's.
     for output in chain([ahead] if ahead else [], outputs):
         if output.source_offset < end:
             yield Finding(output.source_offset, "it was answered more than once")
 
 
+def _decisions(published: Published, offset: int) -> list[Decision]:
+    return [one for one in published.get(offset, ()) if isinstance(one, Decision)]
+
+
 def _by_bundle(
-    entries: list[Entry], published: Published, wanted: Callable[[Decision], bool]
+    entries: list[Entry], published: Published, wanted: Wanted
 ) -> Iterator[tuple[str | None, list[Entry]]]:
     """Stretches whose decisions all name one bundle, or are all unwanted."""
     start, named = 0, None
     for at, entry in enumerate(entries):
-        if isinstance(decision := published.get(entry.offset), Decision):
-            bundle_id = decision.bundle_id if wanted(decision) else None
+        if decisions := _decisions(published, entry.offset):
+            bundle_id = decisions[0].bundle_id if any(map(wanted, decisions)) else None
             if bundle_id != named:
                 yield named, entries[start:at]
                 start, named = at, bundle_id
@@ -118,32 +144,41 @@ def _by_bundle(
 
 
 def _replay(
-    engine: Engine, entries: Sequence[Entry], published: Published, bundle: Bundle | None
+    engine: Engine,
+    entries: Sequence[Entry],
+    published: Published,
+    bundle: Bundle | None,
+    wanted: Wanted,
 ) -> Iterator[Finding]:
     """Decide the entries on a copy of their accounts, then move on as was published."""
-    outputs = [published.get(entry.offset) for entry in entries]
-    decisions = {one.source_offset: one for one in outputs if isinstance(one, Decision)}
+    decisions = [one for entry in entries for one in _decisions(published, entry.offset)]
     if bundle and decisions:
-        accepted = [e for e, one in zip(entries, outputs, strict=True) if type(one) is not Reject]
-        again = _decide_again(engine.book, accepted, bundle)
-        findings = [Finding(at, _difference(one, again.get(at))) for at, one in decisions.items()]
+        again = _decide_again(engine.book, entries, published, bundle)
+        findings = [_finding(one, again.get(_subject(one))) for one in decisions]
         # After a difference the copy is astray, so each half is taken on its own.
-        astray = again.keys() != decisions.keys() or any(one.difference for one in findings)
+        astray = len(again) != len(decisions) or any(one.difference for one in findings)
         if astray and len(entries) > 1:
             for half in (entries[: len(entries) // 2], entries[len(entries) // 2 :]):
-                yield from _replay(engine, half, published, bundle)
+                yield from _replay(engine, half, published, bundle, wanted)
             return
-        yield from findings
+        yield from compress(findings, map(wanted, decisions))
     for entry in engine.retrace(entries, published):
         assert isinstance(entry.event, DebitRequest)
         item = f"{entry.event.account_id!r}, item {entry.event.item_id!r}"
         yield Finding(entry.offset, f"{item}: it has no decision")
 
 
-def _decide_again(book: Book, entries: list[Entry], bundle: Bundle) -> dict[int, Decision]:
-    entries = [entry for entry in entries if isinstance(entry.event, AccountEvent)]
-    named = {getattr(entry.event, "account_id", "") for entry in entries}
+def _decide_again(
+    book: Book, entries: Sequence[Entry], published: Published, bundle: Bundle
+) -> dict[object, Decision]:
+    accepted: list[Entry] = []
+    for entry in entries:
+        if Reject in map(type, published.get(entry.offset, ())):  # it may still have ended reviews
+            accepted += (entry.implying(clock_of(d)) for d in _decisions(published, entry.offset))
+        elif isinstance(entry.event, AccountEvent):
+            accepted.append(entry)
+    named = {getattr(entry.event, "account_id", "") for entry in accepted}
     copy = Book(book.partition)
     copy.load(book.stored({k: book.accounts[k] for k in named if k in book.accounts}).items())
-    outcome = Engine(copy, bundle, lambda _: bundle).process(entries, trusting=True)
-    return {decision.source_offset: decision for decision in outcome.decisions}
+    outcome = Engine(copy, bundle, lambda _: bundle).process(accepted, trusting=True)
+    return {_subject(decision): decision for decision in outcome.decisions}

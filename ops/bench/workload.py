@@ -86,15 +86,19 @@ class Workload:
     def events(
         self, count: int, accounts: int, postings_each: int = 0
     ) -> Iterator[tuple[str, bytes]]:
-        """Requests that their balances do not cover, on accounts taken at random."""
-        rng = random.Random(1)
+        """Requests that their balances do not cover, on accounts taken at random.
+
+        Postings explain every later move of a balance, so the contenders need not doubt one.
+        """
+        rng, balances = random.Random(1), dict[int, int]()
         for number in range(count):
             account, time = rng.randrange(accounts), NOW + timedelta(milliseconds=number)
             owner, amount = account_id(account), rng.randrange(20_00, 400_00)
-            available = min(self._balance_minor(account), amount // 2)
+            available = balances.setdefault(account, min(self._balance_minor(account), 10_00))
             event: Posting | DebitRequest
             if number % (postings_each + 1):
-                event = _posting(owner, time, -amount, available, rng)
+                balances[account] -= (spent := amount // 100)
+                event = _posting(owner, time, -spent, balances[account], rng)
             else:
                 event = DebitRequest(
                     account_id=owner,

@@ -257,3 +257,53 @@ tests:
         exp_alerts:
           - exp_labels: {severity: ticket, feature: probability}
             exp_annotations: {summary: "probability has moved from the training data.", runbook: "docs/runbook.md#paynopaydrift"}
+
+  - name: a feed that always repeats a tenth passes, and a jump does not
+    interval: 1m
+    input_series:
+      - {series: 'paynopay_events_total{job="paynopay", instance="a", result="applied"}', values: 0+90x200}
+      - {series: 'paynopay_events_total{job="paynopay", instance="a", result="repeat"}', values: 0+10x150 1560+60x49}
+    alert_rule_test:
+      - {alertname: PaynopayManyRepeats, eval_time: 150m, exp_alerts: []}
+      - alertname: PaynopayManyRepeats
+        eval_time: 170m
+        exp_alerts:
+          - exp_labels: {severity: ticket}
+            exp_annotations: {summary: "The share of events that are repeats has jumped.", runbook: "docs/runbook.md#paynopaymanyrepeats"}
+
+  - name: one lapsed reservation is a ticket
+    interval: 1m
+    input_series:
+      - {series: 'paynopay_lapsed_reservations_total{job="paynopay", instance="a"}', values: 0x10 1x10}
+    alert_rule_test:
+      - {alertname: PaynopayLapsedReservations, eval_time: 9m, exp_alerts: []}
+      - alertname: PaynopayLapsedReservations
+        eval_time: 13m
+        exp_alerts:
+          - exp_labels: {severity: ticket}
+            exp_annotations: {summary: "Reservations have lapsed with no posting or closure.", runbook: "docs/runbook.md#paynopaylapsedreservations"}
+
+  - name: another reject does not page, and one internal error does
+    interval: 1m
+    input_series:
+      - {series: 'paynopay_rejects_total{job="paynopay", instance="a", cause="invalid"}', values: 0+1x20}
+      - {series: 'paynopay_rejects_total{job="paynopay", instance="a", cause="internal_error"}', values: 0x10 1x10}
+    alert_rule_test:
+      - {alertname: PaynopayInternalError, eval_time: 9m, exp_alerts: []}
+      - alertname: PaynopayInternalError
+        eval_time: 13m
+        exp_alerts:
+          - exp_labels: {severity: page}
+            exp_annotations: {summary: "The engine failed on an event, and rejected it.", runbook: "docs/runbook.md#paynopayinternalerror"}
+
+  - name: one rule that fails is a ticket, also on a covered item
+    interval: 1m
+    input_series:
+      - {series: 'paynopay_rule_faults_total{job="paynopay", instance="a"}', values: 0x10 1x10}
+    alert_rule_test:
+      - {alertname: PaynopayRuleFaults, eval_time: 9m, exp_alerts: []}
+      - alertname: PaynopayRuleFaults
+        eval_time: 13m
+        exp_alerts:
+          - exp_labels: {severity: ticket}
+            exp_annotations: {summary: "Items were decided without a rule that could not be applied.", runbook: "docs/runbook.md#paynopayrulefaults"}

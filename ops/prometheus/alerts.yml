@@ -101,7 +101,7 @@ groups:
       - alert: PaynopayRejects
         expr: |
           sum by (cause) (
-            increase(paynopay_rejects_total{job="paynopay", cause!~"no_open_review|bundle_unusable"}[15m])
+            increase(paynopay_rejects_total{job="paynopay", cause!~"no_open_review|bundle_unusable|internal_error"}[15m])
           ) > 0
         labels: {severity: ticket}
         annotations:
@@ -120,6 +120,29 @@ groups:
           summary: More than 1% of events are being rejected.
           runbook: docs/runbook.md#paynopaymanyrejects
 
+      - alert: PaynopayManyRepeats
+        expr: |
+          sum(increase(paynopay_events_total{job="paynopay", result="repeat"}[15m])) > 20
+          and
+          sum(rate(paynopay_events_total{job="paynopay", result="repeat"}[15m]))
+            / sum(rate(paynopay_events_total{job="paynopay"}[15m]))
+          > 0.01 + 2 * (
+            sum(rate(paynopay_events_total{job="paynopay", result="repeat"}[1d] offset 1h))
+              / (sum(rate(paynopay_events_total{job="paynopay"}[1d] offset 1h)) > 0)
+            or vector(0)
+          )
+        labels: {severity: ticket}
+        annotations:
+          summary: The share of events that are repeats has jumped.
+          runbook: docs/runbook.md#paynopaymanyrepeats
+
+      - alert: PaynopayLapsedReservations
+        expr: sum(increase(paynopay_lapsed_reservations_total{job="paynopay"}[1h])) > 0
+        labels: {severity: ticket}
+        annotations:
+          summary: Reservations have lapsed with no posting or closure.
+          runbook: docs/runbook.md#paynopaylapsedreservations
+
       - alert: PaynopayOldReservations
         expr: sum(paynopay_old_reservations{job="paynopay"}) > 0
         for: 30m
@@ -130,6 +153,13 @@ groups:
 
   - name: paynopay-decisions
     rules:
+      - alert: PaynopayInternalError
+        expr: sum(increase(paynopay_rejects_total{job="paynopay", cause="internal_error"}[15m])) > 0
+        labels: {severity: page}
+        annotations:
+          summary: The engine failed on an event, and rejected it.
+          runbook: docs/runbook.md#paynopayinternalerror
+
       - alert: PaynopayOverdueReviews
         expr: sum(paynopay_overdue_reviews{job="paynopay"}) > 0
         for: 5m
@@ -163,6 +193,13 @@ groups:
         annotations:
           summary: "Items went to the fallback after a {{ $labels.cause }}."
           runbook: docs/runbook.md#paynopaydecisionfaults
+
+      - alert: PaynopayRuleFaults
+        expr: sum(increase(paynopay_rule_faults_total{job="paynopay"}[15m])) > 0
+        labels: {severity: ticket}
+        annotations:
+          summary: Items were decided without a rule that could not be applied.
+          runbook: docs/runbook.md#paynopayrulefaults
 
       - alert: PaynopayManyFallbacks
         expr: |

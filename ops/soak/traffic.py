@@ -1,4 +1,5 @@
-"""An endless, seeded feed with all that a real one brings: repeats, lateness and rubbish."""
+"""An endless, seeded feed with all that a real one brings: repeats, lateness, rubbish, ids
+that come again, counters that wrap, reversals, and postings that name no item."""
 
 import json
 import random
@@ -11,6 +12,7 @@ from typing import Any
 Fields = dict[str, Any]
 
 _START = datetime(2000, 1, 3, tzinfo=UTC)
+_REVERSAL = {"category": "reversal"}
 _DAYS_LATE = [0.0] * 46 + [0.5, 3, 30, 45]
 
 
@@ -24,7 +26,7 @@ def traffic(seed: int, accounts: int) -> Iterator[bytes]:
 class _Bank:
     def __init__(self, rng: random.Random, accounts: int) -> None:
         self._rng = rng
-        self._balances = [100_00] * accounts
+        self._balances, self._seqs = [100_00] * accounts, [0] * accounts
         # Items stay open for a day or so, which makes later decisions depend on earlier ones.
         self._open: list[tuple[int, Fields]] = []
         self._recent: deque[bytes] = deque([b"[]"], maxlen=5 * accounts)
@@ -42,6 +44,14 @@ class _Bank:
             fields = self._refusable(number, account)
         elif roll < 0.08:
             fields = {"type": "account", "attributes": {"risk": rng.choice([None, 1, 5, 9])}}
+        elif roll < 0.085 and self._open:
+            account, item = rng.choice(self._open)
+            fields = {
+                "type": "override",
+                "item_id": item["item_id"],
+                "revision": 1,
+                "action": "pay",
+            }
         elif roll < 0.25:
             owed = max(0, -self._balances[account])
             change = rng.randrange(1, 300_00) + owed if roll < 0.2 else -rng.randrange(1, 100_00)
@@ -60,29 +70,35 @@ class _Bank:
     def _request(self, number: int, account: int) -> Fields:
         return {
             "type": "debit_request",
-            "item_id": f"i{number}",
+            "item_id": "RENT" if self._rng.random() < 0.03 else f"i{number}",
             "amount_minor": self._rng.randrange(1, 200_00),
             "currency": "EUR",
             "item_type": self._rng.choice(["cheque", "direct_debit", "transfer"]),
             "available_minor": self._balances[account],
-            "force_pay": self._rng.random() < 0.01,
+            "balance_seq": self._seqs[account],
+            "force_pay": self._rng.random() < 0.01 or None,
         }
 
     def _posting(self, number: int, account: int, amount_minor: int) -> Fields:
         self._balances[account] += amount_minor
+        self._seqs[account] = (self._seqs[account] + 1) % 128
         return {
             "type": "posting",
             "posting_id": f"p{number}",
             "amount_minor": amount_minor,
             "currency": "EUR",
             "available_minor": self._balances[account],
+            "balance_seq": self._seqs[account],
         }
 
     def _settlement(self, number: int, account: int, item: Fields) -> Fields:
         named = {"item_id": item["item_id"]}
         if item["amount_minor"] > self._balances[account] and self._rng.random() < 0.15:
             return named | {"type": "item_closed", "outcome": "returned"}
-        return named | self._posting(number, account, -item["amount_minor"])
+        roll = self._rng.random()
+        if roll < 0.02:
+            return named | self._posting(number, account, item["amount_minor"]) | _REVERSAL
+        return (named if roll < 0.8 else {}) | self._posting(number, account, -item["amount_minor"])
 
     def _refusable(self, number: int, account: int) -> Fields:
         """Events that parse, so that recovery can only know to skip them from their rejects."""

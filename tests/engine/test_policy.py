@@ -1,15 +1,20 @@
 import json
 import re
+from datetime import date
+from functools import partial
 from pathlib import Path
 from typing import get_args
 
 import pytest
 
 from paynopay_contracts.errors import PaynopayError
+from paynopay_contracts.policy import Calendar
 from paynopay_engine.bundle import load_bundle
 from paynopay_engine.commands.policy import Preset, preset_text
+from paynopay_engine.core.calendar import BusinessCalendar
 from paynopay_engine.policy import parse_policy
-from tests.bank import POLICY, paynopay, request, with_model, write_events
+from paynopay_training.importing.mapping import ExtractMapping
+from tests.bank import POLICY, paynopay, request, run, update, with_model, write_events
 
 RULE = '[[rule]]\nid = "a"\naction = "pay"\nwhen = '
 FEE = '[[fee]]\nid = "item"\non = "pay"\n'
@@ -110,3 +115,69 @@ def test_a_policy_that_fails_its_own_example_decides_nothing(tmp_path):
     done = paynopay("decide", log, "--policy", tmp_path / "policy.toml", check=False)
     assert (done.returncode, done.stdout) == (1, "")
     assert "A cheque of EUR 150.00" in done.stderr
+
+
+US_CODES = {
+    "ach": ("R01", "R16"),
+    "debit": ("R01", "R16"),
+    "check": ("A", "S"),
+    "atm": ("51", "05"),
+}
+UK_CODES = {"direct_debit": ("0", "0"), "cheque": ("Refer to drawer",) * 2, "card": ("51", "05")}
+PATHS = """
+[[rule]]
+id = "blocked"
+when = "account_id == 'blocked'"
+action = "return"
+mandatory = true
+[[rule]]
+id = "look"
+when = "account_id == 'look'"
+action = "review"
+"""
+
+
+@pytest.mark.parametrize(
+    ("pack", "currency", "codes"), [("us", "USD", US_CODES), ("uk", "GBP", UK_CODES)]
+)
+def test_a_country_s_pack_gives_its_own_schemes_codes_on_every_path(pack, currency, codes):
+    for item_type, (for_funds, other) in codes.items():
+        asked = partial(request, "a", available=0, currency=currency, item_type=item_type)
+        events = [asked(5, account=account) for account in ("fallback", "blocked", "look")]
+        events += [asked(10**6, account="limit"), update(2, "look", note=1)]
+        decisions = run(events, preset_text(pack) + PATHS).decisions
+        assert {d.decided_by: d.return_code or d.review.return_code for d in decisions} == {
+            **dict.fromkeys(("fallback", "look", "limit", "deadline"), for_funds),
+            "blocked": other,
+        }
+        assert ["deposit" in d.customer_message for d in decisions[:2]] == [True, False]
+
+
+@pytest.mark.parametrize(
+    "item_type",
+    ["check", "cheque", "ach", ExtractMapping.model_fields["default_item_type"].default],
+)
+def test_the_us_pack_charges_for_checks_and_for_what_import_gives_no_type(item_type):
+    asked = partial(request, amount=900_00, available=0, currency="USD", item_type=item_type)
+    decisions = run([asked("a"), asked("b", force_pay=True)], preset_text("us")).decisions
+    assert [decision.total_fees_minor for decision in decisions] == [15_00, 30_00]
+
+
+@pytest.mark.parametrize(
+    ("calendar", "day", "is_open"),
+    [
+        ("US", "2026-07-03", True),
+        ("US", "2027-07-05", False),
+        ("US", "2026-10-12", False),
+        ("GB", "2026-04-06", False),
+        ("GB", "2026-08-31", False),
+        ("GB-SCT", "2026-08-03", False),
+        ("JP", "2026-12-31", False),
+        ("SE", "2026-06-19", False),
+        ("SE", "2026-06-18", True),
+        ("PT", "2026-06-10", False),
+    ],
+)
+def test_a_calendar_is_the_payment_system_s(calendar, day, is_open):
+    found = BusinessCalendar(Calendar(holidays=[calendar]))
+    assert found.is_business_day(date.fromisoformat(day)) == is_open

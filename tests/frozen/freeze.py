@@ -14,6 +14,7 @@ import redis
 
 from ops.stack import Redis
 from paynopay_engine.bundle import Shelf
+from paynopay_engine.core.account import STATE_FORMAT
 from paynopay_engine.state.backup import back_up
 from paynopay_engine.stream.connection import Connection
 from paynopay_engine.stream.log import TOPICS
@@ -21,7 +22,6 @@ from paynopay_engine.stream.memory import MemoryLog, MemoryMember
 from paynopay_engine.stream.metrics import Metrics
 from paynopay_engine.stream.publishing import publish_lines
 from paynopay_engine.stream.redis_store import RedisStore
-from paynopay_engine.stream.store import STATE_FORMAT
 from paynopay_engine.stream.worker import Tuning, Worker
 from tests.bank import NOW, START, closed, event, line, posting, request, update, with_model
 
@@ -140,7 +140,7 @@ def freeze(folder, url):
             field.decode(): base64.b64encode(value).decode()
             for field, value in client.hgetall(key).items()
         }
-        for key in client.keys()
+        for key in client.scan_iter()
     }
     serve(log, store, bundle, AFTER_CHECKPOINT)
     topics = {

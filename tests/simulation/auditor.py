@@ -1,16 +1,23 @@
 """The rules, stated again as plainly as possible. It shares no code with the engine.
 
-It keeps every event, and works each answer out from the whole list.
+The ledger beside it follows what the bank says. This says what each event must get.
 """
 
 import json
 import math
+from collections import Counter
 from datetime import UTC, datetime, time, timedelta
+
+from tests.simulation.ledger import RESERVED_FOR, Ledger, key_of
 
 LIMIT, FEE, DAY_CAP, MONTH_CAP = 400_00, 10_00, 15_00, 32_00
 POLICY = f"""
 currency = "EUR"
 fallback = "return"
+reservation_days = {RESERVED_FOR.days}
+
+[attribute_max_age_days]
+score = 2
 
 [limits]
 max_overdraft_minor = {LIMIT}
@@ -36,6 +43,19 @@ on = "pay"
 amount_minor = {FEE}
 
 [[rule]]
+id = "blocked"
+when = "has(attributes.blocked) && attributes.blocked == true"
+action = "return"
+mandatory = true
+
+[[rule]]
+id = "suspect"
+when = "has(attributes.suspect) && attributes.suspect"
+action = "review"
+default = "return"
+mandatory = true
+
+[[rule]]
 id = "small-cheque"
 when = 'item_type == "cheque" && amount_minor <= 5000'
 action = "pay"
@@ -43,21 +63,19 @@ mandatory = true
 
 [[rule]]
 id = "no-transfers"
-when = 'item_type == "transfer"'
+when = '{{"ach": false, item_type: item_type == "transfer"}}[item_type]'
 action = "return"
+
+[[rule]]
+id = "well-scored"
+when = "has(attributes.score)"
+action = "pay"
 """
 
 
-def item_of(event):
-    return event.get("item_id"), event.get("presentment", 1)
-
-
-def settles(event):
-    pays = event["type"] == "posting" and event["amount_minor"] < 0
-    return event["type"] == "item_closed" or (pays and event.get("category") != "fee")
-
-
 def deadline_of(request):
+    if (asked := datetime.fromisoformat(request.get("decide_by", "0001-01-01"))).year > 1:
+        return min(max(asked, request["time"]), request["time"] + timedelta(days=35))
     deadline = datetime.combine(request["time"].date(), time(16), UTC)
     while deadline <= request["time"] or deadline.weekday() > 4:
         deadline += timedelta(days=1)
@@ -65,157 +83,159 @@ def deadline_of(request):
 
 
 class Account:
-    def __init__(self):
-        self.events, self.decisions = [], []
+    def __init__(self, seen):
+        self.ledger, self.seen = Ledger(seen), seen
+        self.attributes, self.decisions, self.charges = {}, [], []
 
-    def of(self, *kinds):
-        return [event for event in self.events if event["type"] in kinds]
+    def take(self, event, taken_at):
+        """What becomes of the event: a repeat, applied, decided, or the cause of its reject."""
+        kind, ledger, fate = event["type"], self.ledger, "applied"
+        for item in sorted(ledger.holding("review"), key=lambda item: deadline_of(item.request)):
+            if deadline_of(item.request) <= min(event["time"], taken_at):
+                own = kind == "clock" and item.key == key_of(event)
+                fate = "decided" if own else fate
+                self.seen["ended by a later event"] += kind != "clock"
+                self.end(item, event, None)
+        if kind == "clock":
+            return fate
+        if kind == "override":
+            item = ledger.last(key_of(event))
+            if not item or item.state != "review":
+                return "no_open_review"
+            self.end(item, event, event["action"])
+            return "decided"
+        if event.get("currency", "EUR") != "EUR":
+            return "currency"
+        if objection := ledger.objection(event):
+            return objection
+        if kind == "account":
+            for name, value in event["attributes"].items():
+                if self.attributes.get(name, [])[-1:] != [(event["time"], value)]:
+                    self.note(name, value, event["time"])
+        elif item := ledger.apply(event):
+            self.decide(item)
+            return "decided"
+        return "applied"
 
-    def remembers(self, event):
-        """Within 36 days of the account's own time. Open items are never forgotten."""
-        newest = max(e["time"] for e in self.of("debit_request", "posting", "item_closed"))
-        return (newest.date() - event["seen"]).days <= 36
+    def note(self, name, value, at):
+        """Three values are kept, and a removal leaves only the flags."""
+        values = sorted([*self.attributes.get(name, []), (at, value)], key=lambda one: one[0])
+        if len(values) > 3:
+            values = [(values[0][0], values[1][1]), *values[2:]]
+        if values[-1][1] is None:
+            values = [one for one in values if one[1] is True or one[1] is None]
+        self.attributes[name] = values
 
-    def about(self, event):
-        same = [e for e in self.events if item_of(e) == item_of(event)]
-        same = [e for e in same if e["type"] == "debit_request" or settles(e)]
-        forgotten = any(map(settles, same)) and not self.remembers(same[-1])
-        return [] if forgotten else same
+    def attribute(self, name, at, max_days=999):
+        held = [one for one in self.attributes.get(name, []) if one[0] <= at][-1:]
+        return next((value for since, value in held if at - since <= timedelta(max_days)), None)
 
-    def take(self, event):
-        """What becomes of the event: rejected, repeat, applied or decided."""
-        if event["type"] in ("override", "clock"):
-            return self.answer(event)
-        kind, clock = event["type"], self.of("debit_request", "posting", "item_closed")
-        if kind == "posting":
-            known = [e for e in self.of(kind) if e["posting_id"] == event["posting_id"]]
-            if known and self.remembers(known[-1]):
-                return "repeat"
-        elif kind != "account" and (first := [e for e in self.about(event) if e["type"] == kind]):
-            same = first[0].get("amount_minor") == event.get("amount_minor")
-            return "repeat" if same else "rejected"
-        times = [e["time"] for e in clock]
-        if times and event["time"] < max(times) - timedelta(days=35):
-            return "rejected"
-        event["seen"] = max([event["time"], *times]).date()
-        if kind == "debit_request":
-            # The request's own time can take an earlier posting of its item out of the window.
-            for earlier in self.about(event):
-                if (event["seen"] - earlier["seen"]).days > 36:
-                    earlier["item_id"] = None
-            self.decide(event)
-        self.events.append(event)
-        return "decided" if kind == "debit_request" else "applied"
+    def mandatory(self, request, at):
+        if self.attribute("blocked", at) in (True, "Y", "true"):
+            return "return", "blocked"
+        if "suspect" in request["attributes"]:
+            return "review", "suspect"
+        if request["item_type"] == "cheque" and request["amount_minor"] <= 5000:
+            return "pay", "small-cheque"
+        return None
 
-    def balance(self, request):
-        newest = None
-        for event in [*self.of("posting"), request]:
-            both = newest and None not in (event.get("balance_seq"), newest.get("balance_seq"))
-            by = "balance_seq" if both else "time"
-            if newest is None or event[by] >= newest[by]:
-                newest = event
-        reserved = sum(
-            decision["amount_minor"] + decision["total_fees_minor"]
-            for decision in self.standing().values()
-            if decision["action"] != "return"
-        )
-        return newest["available_minor"] - reserved
-
-    def standing(self):
-        """The last decision on each item that the bank has not yet posted or closed."""
-        settled = {item_of(event) for event in self.events if settles(event)}
-        return {item_of(d): d for d in self.decisions if item_of(d) not in settled}
-
-    def request_of(self, decision):
-        return next(e for e in self.of("debit_request") if item_of(e) == item_of(decision))
-
-    def fee(self, request):
-        day = request["time"].date()
-        charges = [
-            (self.request_of(d)["time"].date(), d["total_fees_minor"]) for d in self.decisions
-        ]
-        today = sum(fee for on, fee in charges if on == day)
-        month = sum(fee for on, fee in charges if (on.year, on.month) == (day.year, day.month))
+    def fee(self, item, balance):
+        if item.amount <= balance + sum(
+            other.reserved for other in self.ledger.holding("in doubt")
+        ):
+            return 0
+        day = item.request["time"].date()
+        today = sum(fee for on, fee in self.charges if on == day)
+        month = sum(fee for on, fee in self.charges if (on.year, on.month) == (day.year, day.month))
         return min(FEE, DAY_CAP - today, MONTH_CAP - month)
 
-    def answer(self, event):
-        review = self.standing().get(item_of(event))
-        if not review or review["action"] != "review" or event.get("revision", 1) != 1:
-            return "rejected" if event["type"] == "override" else "applied"
-        request = self.request_of(review)
-        if event["type"] == "clock" and event["time"] < deadline_of(request):
-            return "applied"
-        action = event.get("action", "pay")
-        self.decisions.append(
-            review
-            | {
-                "revision": 2,
-                "action": action,
-                "decided_by": "override" if event["type"] == "override" else "deadline",
-                "total_fees_minor": self.fee(request) if action == "pay" else 0,
-                "source_offset": event["offset"],
-            }
-        )
-        return "decided"
+    def less_reserved(self, balance, item):
+        others = self.ledger.holding("review", "held", "in doubt")
+        return balance - sum(other.reserved for other in others if other is not item)
 
-    def decide(self, request):
-        amount, balance = request["amount_minor"], self.balance(request)
-        overdraft = max(0, -(balance - amount)) - max(0, -balance)
+    def decide(self, item):
+        request, amount = item.request, item.amount
+        at, balance = request["time"], self.less_reserved(self.ledger.bank_balance(request), item)
+        overdraft = max(0, amount - balance) - max(0, -balance)
         chance = round(1 / (1 + math.exp(-request["attributes"]["odds"])), 6)
-        pay = (
-            chance * (self.fee(request) + overdraft * 0.15 * 10 / 365)
-            - (1 - chance) * 0.6 * overdraft
-        )
-        if before := self.about(request):
-            verdict, overdraft = (
-                ("pay" if before[-1]["type"] == "posting" else "return", "settled"),
-                0,
-            )
+        gain = self.fee(item, balance) + overdraft * 0.15 * 10 / 365
+        pay = chance * gain - (1 - chance) * 0.6 * overdraft
+        if item.outcome:
+            verdict = item.outcome, "settled"
         elif request.get("force_pay"):
             verdict = "pay", "force_pay"
-        elif request["item_type"] == "cheque" and amount <= 5000:
-            verdict = "pay", "small-cheque"
+        elif verdict := self.mandatory(request, at):
+            pass
         elif amount <= balance:
             verdict = "pay", "funds"
         elif amount - balance > LIMIT:
             verdict = "return", "limit"
+        elif self.attribute("blocked", at) == "maybe":
+            verdict = "return", "fallback"
         elif request["item_type"] == "transfer":
             verdict = "return", "no-transfers"
+        elif request["item_type"] == "ach":
+            verdict = "return", "fallback"
+        elif self.attribute("score", at, max_days=2):
+            verdict = "pay", "well-scored"
         elif 0.8 <= chance < 0.9:
             verdict = "review", "model"
         else:
             verdict = "pay" if pay >= -chance * 5_00 else "return", "model"
-        charged = overdraft and verdict[0] == "pay"
+        self.keep(item, request, 1, verdict, balance, at)
+        if verdict[1] not in ("funds", "settled"):
+            self.decisions[-1]["features"] = self.ledger.features(request)
+
+    def end(self, item, event, choice):
+        at = event["time"] if choice else deadline_of(item.request)
+        self.ledger.lapse(at)
+        balance = self.less_reserved(self.ledger.latest["available_minor"], item)
+        action, rule = self.mandatory(item.request, at) or (None, None)
+        if choice:
+            action = choice
+        elif rule == "suspect":
+            action = "return"
+        elif not rule:
+            action = "pay" if item.amount - balance <= LIMIT else "return"
+        self.seen[f"a deadline chose to {action}"] += not (choice or rule)
+        self.keep(item, event, 2, (action, "override" if choice else "deadline"), balance, at)
+
+    def keep(self, item, event, revision, verdict, balance, at):
+        ours = verdict[1] != "settled"
+        fee = self.fee(item, balance) if ours and verdict[0] == "pay" else 0
+        self.charges.append((item.request["time"].date(), fee))
+        if ours:
+            item.state = {"pay": "held", "review": "review", "return": None}[verdict[0]]
+            item.reserved, item.until = item.amount + fee, self.ledger.today(at) + RESERVED_FOR
         self.decisions.append(
             {
-                "item_id": request["item_id"],
-                "presentment": request.get("presentment", 1),
-                "revision": 1,
-                "amount_minor": amount,
+                "item_id": item.key[0],
+                "presentment": item.key[1],
+                "revision": revision,
+                "amount_minor": item.amount,
                 "action": verdict[0],
                 "decided_by": verdict[1],
                 "balance_used_minor": balance,
-                "added_overdraft_minor": overdraft,
-                "total_fees_minor": self.fee(request) if charged else 0,
-                "source_offset": request["offset"],
+                "added_overdraft_minor": ours * (max(0, item.amount - balance) - max(0, -balance)),
+                "total_fees_minor": fee,
+                "source_offset": event["offset"],
             }
         )
 
 
 def audit(events):
-    """From (partition, offset, taken_at, bytes): each one's fate, and each account's decisions."""
-    fates, accounts = {}, {}
+    """From (partition, offset, taken_at, bytes): their fates, the accounts, and what was met."""
+    fates, accounts, seen = {}, {}, Counter()
     for partition, offset, taken_at, data in events:
         try:
-            event = json.loads(data)
+            event = {key: value for key, value in json.loads(data).items() if value is not None}
             event |= {"time": datetime.fromisoformat(event["time"]), "offset": offset}
-        except (ValueError, TypeError):
-            fates[partition, offset] = "rejected"
+        except (ValueError, AttributeError):
+            fates[partition, offset] = "invalid"
             continue
-        if event["time"].timestamp() > taken_at + 86_400 or event.get("currency", "EUR") != "EUR":
-            fates[partition, offset] = "rejected"
+        if event["time"].timestamp() > taken_at + 86_400:
+            fates[partition, offset] = "future"
         else:
-            fates[partition, offset] = accounts.setdefault(event["account_id"], Account()).take(
-                event
-            )
-    return fates, accounts
+            account = accounts.setdefault(event["account_id"], Account(seen))
+            fates[partition, offset] = account.take(event, datetime.fromtimestamp(taken_at, UTC))
+    return fates, accounts, seen

@@ -2,20 +2,23 @@
 
 import json
 import os
-import random
 from collections import Counter
 from unittest import mock
 
 import pytest
 
 from paynopay_contracts.errors import PaynopayError
+from paynopay_engine.bundle import Shelf
+from paynopay_engine.core import rounds
 from paynopay_engine.core.book import Book
 from paynopay_engine.core.engine import Engine
+from paynopay_engine.core.steps import read_entry
 from paynopay_engine.stream.memory import MemoryLog, MemoryMember, MemoryStore
 from paynopay_engine.stream.partition import Partition
 from paynopay_engine.stream.recovery import Published
-from tests.bank import by_account, chance, run, told_the_chance, untidy_events
+from tests.bank import by_account, told_the_chance
 from tests.simulation import auditor
+from tests.simulation.feed import Feed
 from tests.simulation.world import World
 
 FIRST = int(os.environ.get("PAYNOPAY_FIRST_SEED", 0))
@@ -27,45 +30,38 @@ def bundle(tmp_path_factory):
     return told_the_chance(tmp_path_factory.mktemp("bundle"), auditor.POLICY)
 
 
-def events_for(seed):
-    rng = random.Random(seed)
-    events = untidy_events(seed, 150, accounts=6, days=70 if seed % 2 else 6)
-    for event in [e for e in events if isinstance(e, dict) and e["type"] == "debit_request"]:
-        event["attributes"] = chance(rng.choice([0.3, 0.7, 0.85, 0.85, 0.95, 0.99]))
-        if rng.random() < 0.3:
-            answer = {key: event[key] for key in ("account_id", "time", "item_id")}
-            answer["presentment"] = event.get("presentment", 1)
-            answer |= {"type": "override", "revision": 1, "action": rng.choice(["pay", "return"])}
-            events.insert(events.index(event) + rng.randint(0, 6), answer)
-    return events
+def undisturbed(events, bundle):
+    book = Book()
+    entries = [read_entry(number, *message[2:]) for number, message in enumerate(events)]
+    return book, Engine(book, bundle, Shelf(None)).process(entries)
 
 
 def simulate(seed, bundle):
-    sent = events_for(seed)
-    world = World(seed, bundle, sent).run()
+    feed = Feed(seed, days=70 if seed % 2 else 6, punctual=seed % 3 == 0)
+    world = World(seed, bundle, feed.sent).run()
     events = world.committed("events")
     decisions = [json.loads(data) for *_, data in world.committed("decisions")]
     rejects = [json.loads(data) for *_, data in world.committed("rejects")]
 
-    def places(outputs):
-        return sorted((output["source_partition"], output["source_offset"]) for output in outputs)
-
-    fates, accounts = auditor.audit(events)
-    assert len(fates) >= len(sent)
+    fates, accounts, seen = auditor.audit(events)
+    assert len(fates) >= len(feed.sent)
     assert len({decision["decision_id"] for decision in decisions}) == len(decisions)
-    assert places(decisions) == sorted(at for at, fate in fates.items() if fate == "decided")
-    assert places(rejects) == sorted(at for at, fate in fates.items() if fate == "rejected")
+    assert len(decisions) == sum(len(account.decisions) for account in accounts.values())
+    assert [((r["source_partition"], r["source_offset"]), r["cause"]) for r in rejects] == [
+        (at, fate) for at, fate in fates.items() if fate not in ("decided", "applied", "repeat")
+    ]
     for name, account in accounts.items():
         made = [decision for decision in decisions if decision["account_id"] == name]
         for decision, wanted in zip(made, account.decisions, strict=True):
-            assert wanted.items() <= decision.items()
-        assert all(decision["action"] != "review" for decision in account.standing().values())
+            features = wanted.pop("features", {})
+            assert wanted == {key: decision[key] for key in wanted}
+            assert features == {name: decision["features"][name] for name in features}
+        assert not account.ledger.holding("review")
     for decision in decisions:
         if (decision["action"], decision["decided_by"]) == ("pay", "model"):
             assert decision["amount_minor"] - decision["balance_used_minor"] <= auditor.LIMIT
 
-    book = Book()
-    calm = run([data for *_, data in events], bundle, book=book)
+    book, calm = undisturbed(events, bundle)
     assert by_account(decisions) == by_account(calm.decisions)
     tally = Counter(fates.values())
     assert (calm.applied, calm.repeats) == (tally["applied"], tally["repeat"])
@@ -75,8 +71,12 @@ def simulate(seed, bundle):
         for account_id, data in partition.accounts.items()
     }
     assert stored == book.stored(book.accounts)
-    waivers = Counter(fee["waiver"] for decision in decisions for fee in decision["fees"])
-    return world.faults + waivers + Counter(decision["decided_by"] for decision in decisions)
+    if feed.punctual:  # the longest outage there can be: no clock comes until all else has
+        _, held_up = undisturbed(sorted(events, key=lambda one: b'"clock"' in one[3]), bundle)
+        assert by_account(decisions) == by_account(held_up.decisions)
+    seen.update(fee["waiver"] for decision in decisions for fee in decision["fees"])
+    seen.update(decision["decided_by"] for decision in decisions)
+    return world.faults + seen + tally
 
 
 def test_each_item_gets_one_decision_and_the_same_one_whatever_breaks(bundle):
@@ -98,11 +98,17 @@ def test_each_item_gets_one_decision_and_the_same_one_whatever_breaks(bundle):
         "leave",
         "late write refused",
         "slow marker",
+        "outage",
     }
     wanted |= {"settled", "funds", "limit", "model", "small-cheque", "no-transfers"}
-    wanted |= {"override", "deadline"}
+    wanted |= {"override", "deadline", "blocked", "suspect", "well-scored", "fallback"}
+    wanted |= {"id_reused", "amount_changed", "too_late", "no_open_review", "id used again"}
+    wanted |= {"counter restarted", "taken as posted", "in doubt", "lapsed", "reversed"}
+    wanted |= {"settled by its amount", "a later presentment posted", "ended by a later event"}
+    wanted |= {"a deadline chose to pay", "a deadline chose to return"}
+    wanted |= {"It would rest on earlier items that may be counted twice."}
     wanted |= {f"The cap {per} is reached for the {per}." for per in ("day", "month")}
-    assert len(SEEDS) < 100 or wanted <= set(seen)
+    assert len(SEEDS) < 100 or not wanted - set(seen)
 
 
 def _any_checkpoint(store, partition, _expected, matching=MemoryStore._matching):
@@ -131,6 +137,7 @@ SABOTAGE = {
     "folding the log": (Engine, "fold", lambda *_: None),
     "published decisions": (Engine, "fold", _fold_without_decisions),
     "clock events": (Partition, "clocks", lambda *_: []),
+    "ending overdue reviews first": (rounds, "untimely", lambda *_: True),
     "compare-and-set": (MemoryStore, "_matching", _any_checkpoint),
     "waiting for pending offsets": (MemoryLog, "committed", lambda log, p: log.offsets.get(p)),
     "reading past an open transaction": (Published, "take", _stop_at_an_open_transaction),

@@ -16,7 +16,7 @@ from paynopay_engine.stream.metrics import Metrics
 from paynopay_engine.stream.publishing import publish_lines
 from paynopay_engine.stream.store import StoreError
 from paynopay_engine.stream.worker import Tuning, Worker
-from tests.bank import NOW, line
+from tests.bank import START, line
 
 PARTITIONS = 3
 _LOCAL = {"join", "close", "progress"}  # these involve no round trip that could fail
@@ -68,10 +68,11 @@ class Process:
 class World:
     metrics = Metrics()
 
-    def __init__(self, seed, bundle, events):
-        self.rng, self.bundle, self.now = random.Random(seed), bundle, NOW
+    def __init__(self, seed, bundle, sent):
+        """Each event comes with the day on which it reaches the broker."""
+        self.rng, self.bundle, self.now = random.Random(seed), bundle, START.timestamp()
         self.log, self.store = MemoryLog(PARTITIONS, lambda: self.now), MemoryStore()
-        self.unsent = [line(event) for event in reversed(events)]
+        self.unsent = [(self.now + day * 86_400, line(event)) for day, event in reversed(sent)]
         self.fault_rate = self.rng.choice([0.01, 0.03, 0.08])
         self.faults = Counter()
         self.processes, self._snapshots, self._late_writes = [], [{}], []
@@ -90,8 +91,7 @@ class World:
         roll, rng = self.rng.random(), self.rng
         idle = [process for process in self.processes if not process.busy]
         if roll < 0.12:
-            count = min(len(self.unsent), rng.randint(1, 4))
-            publish_lines([self.unsent.pop() for _ in range(count)], self.log)
+            self._publish(rng.randint(1, 4))
         elif roll < 0.12 + self.fault_rate:
             self._disturb(idle)
         elif idle:
@@ -119,6 +119,12 @@ class World:
             function(*arguments)
         raise Crash if kind.startswith("crash") else error(kind)
 
+    def _publish(self, count):
+        for _ in range(min(len(self.unsent), count)):
+            time, data = self.unsent.pop()
+            self.now = max(self.now, time)
+            publish_lines([data], self.log)
+
     def _commit_slowly(self, member):
         """The group shows the offsets before the outputs have their markers, as Kafka's may."""
         self.faults["slow marker"] += 1
@@ -145,9 +151,18 @@ class World:
             self.tick()
 
     def _disturb(self, idle):
-        kind = self.rng.choice(
-            ["join", "join", "leave", "expel", "timeout", "snapshot", "rollback", "flush", "land"]
-        )
+        kinds = [
+            "join",
+            "join",
+            "leave",
+            "expel",
+            "timeout",
+            "snapshot",
+            "rollback",
+            "flush",
+            "land",
+        ]
+        kind = self.rng.choice([*kinds * 3, "outage"])
         self.faults[kind] += 1
         if kind == "join" and len(self.processes) < 3:
             self.processes.append(Process(self))
@@ -161,6 +176,9 @@ class World:
             for member in self.log.members:
                 if member._transaction in self.log.open:
                     self.log.end(member._transaction, "aborted")
+        elif kind == "outage":  # the bank goes on for hours or days, and no worker does
+            self.processes = [process for process in self.processes if process.busy]
+            self._publish(self.rng.randint(5, 25))
         elif kind == "snapshot":
             self._snapshots.append(copy.deepcopy(self.store.partitions))
         elif kind in ("rollback", "flush"):
@@ -181,7 +199,7 @@ class World:
 
     def _settle(self):
         """Stop breaking things, let the workers finish, then save all that one of them knows."""
-        self.fault_rate = 0
+        self.fault_rate, self.now = 0, self.now + 40 * 86_400  # past every deadline
         for _ in range(3):
             quiet = 0
             for _ in range(20_000):

@@ -38,6 +38,24 @@ def test_a_cure_is_a_close_of_zero_or_more_by_the_22nd_business_day(labels, day,
     assert labels(ASKED, PAID, posting("in", 200 + balance, balance, day)) == [label]
 
 
+@pytest.mark.parametrize("names", [{"item_id": "i"}, {}])
+def test_a_debit_that_bounces_has_no_label_if_its_reversal_names_it(labels, names):
+    back = posting("back", 300, 100, 2, category="reversal", item_id="i")
+    assert labels(ASKED, posting("paid", -300, -200, **names), back) == ["unobserved"]
+
+
+@pytest.mark.parametrize("names", [{"item_id": "i"}, {}])
+def test_a_posting_that_names_no_presentment_or_no_item_is_still_the_item_s(labels, names):
+    events = ASKED, closed("i"), ASKED | {"presentment": 2}, posting("paid", -300, -200, **names)
+    assert labels(*events, posting("in", 200, 0, 2)) == ["unobserved", "cured"]
+
+
+def test_a_cure_is_seen_across_a_restart_of_the_counter(labels):
+    assert labels(
+        ASKED, PAID | {"balance_seq": 9_000}, posting("in", 200, 0, 2, balance_seq=1)
+    ) == ["cured"]
+
+
 def test_a_cure_stands_when_the_account_is_overdrawn_again(labels):
     assert labels(ASKED, PAID, posting("in", 200, 0, 2), posting("out", -9, -9, 3)) == ["cured"]
 

@@ -9,7 +9,8 @@ from functools import cache
 
 from paynopay_contracts.events import ItemClosed, Posting
 from paynopay_contracts.manifest import HORIZON
-from paynopay_engine.core.account import NO_SEQ, REPEAT_WINDOW_DAYS, item_key, supersedes
+from paynopay_engine.core.account import REPEAT_WINDOW_DAYS, item_key
+from paynopay_engine.core.balances import Balance
 from paynopay_engine.core.calendar import BusinessCalendar, date_of, day_number
 from paynopay_engine.core.cases import Case
 
@@ -21,7 +22,7 @@ class Label(StrEnum):
     CURED = "cured"
     NOT_CURED = "not_cured"
     IMMATURE = "immature"  # the window passes the end of the data
-    UNOBSERVED = "unobserved"  # the bank never posted the item
+    UNOBSERVED = "unobserved"  # the bank never posted the item, or reversed it
 
 
 @dataclass(slots=True)
@@ -51,14 +52,12 @@ class _Entry:
     """A posting's balance, and its place in the log."""
 
     place: int
-    available_minor: int
-    time: float
-    seq: int
+    balance: Balance
 
     def follows(self, other: "_Entry") -> bool:
         if self.place > other.place:
-            return supersedes(self.time, self.seq, other.time, other.seq)
-        return not supersedes(other.time, other.seq, self.time, self.seq)
+            return self.balance.is_newer_than(other.balance)
+        return not other.balance.is_newer_than(self.balance)
 
 
 @dataclass(slots=True)
@@ -84,7 +83,7 @@ class _Account:
                 for _, entry, amount_minor in self.write_offs
                 if entry.follows(own) and not entry.follows(newest)
             )
-            if day >= posted_day and newest.available_minor >= written_off:
+            if day >= posted_day and newest.balance.available_minor >= written_off:
                 return True
         return False
 
@@ -101,7 +100,7 @@ class _Account:
 
 
 class Labeller:
-    """Takes the uncovered requests and the postings that the core accepted, in the log's order.
+    """Takes the uncovered requests and the postings as `observe` gives them, in the log's order.
 
     With `on_judged`, each window is handed over once it is judged, and is not kept in `windows`.
     It is handed over again if the bank posts or closes its item later still.
@@ -135,15 +134,16 @@ class Labeller:
     def posting(self, posting: Posting, day: int) -> None:
         account = self._accounts[posting.account_id]
         self._postings += 1
-        seq = NO_SEQ if posting.balance_seq is None else posting.balance_seq
-        entry = _Entry(self._postings, posting.available_minor, posting.time.timestamp(), seq)
+        entry = _Entry(self._postings, Balance.after(posting))
         if day not in account.closes or entry.follows(account.closes[day]):
             account.closes[day] = entry
         if posting.category == "write_off":
             account.write_offs.append((day, entry, posting.amount_minor))
-        if item_id := posting.settled_item_id:
-            key = posting.account_id, item_key(item_id, posting.presentment)
-            if window := self._unposted.pop(key, None):
+        if posting.item_id:
+            key = posting.account_id, item_key(posting.item_id, posting.presentment or 1)
+            if posting.outcome == "returned":
+                self._reverse(account, key)
+            elif window := self._unposted.pop(key, None):
                 window.posted, window.first_day = (day, entry), min(window.first_day, day)
                 self._hand_over(window)
         self._tidy(account, day)
@@ -165,6 +165,12 @@ class Labeller:
         """One for each request, once the log has ended."""
         self.finish()
         return [window.label(last_day_of_data) for window in self.windows]
+
+    def _reverse(self, account: _Account, item: tuple[str, str]) -> None:
+        """The item was returned after all, so nobody saw whether it would have been repaid."""
+        if window := next((w for w in reversed(account.windows) if w.item == item), None):
+            window.posted, window.closed = None, "returned"
+            self._unposted.pop(item, None)
 
     def _tidy(self, account: _Account, day: int) -> None:
         if day > account.tidied_day + _FINAL_AFTER_DAYS:

@@ -2,7 +2,7 @@
 
 import sys
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import Any
@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from paynopay_contracts.errors import PaynopayError
 from paynopay_contracts.events import AccountUpdate, Posting
 from paynopay_contracts.manifest import HORIZON
+from paynopay_engine.core.attributes import Attributes
 from paynopay_engine.core.book import Book
 from paynopay_engine.core.calendar import BusinessCalendar
 from paynopay_engine.core.cases import Case, Cases
@@ -104,6 +105,7 @@ def read_history(
     horizon: int = HORIZON,
     *,
     other_horizons: Iterable[int] = (),
+    attribute_max_age_days: Mapping[str, int] | None = None,
     on_row: Callable[[Case], None] | None = None,
 ) -> History:
     """One pass through the engine's intake. Memory follows accounts and rows, not events."""
@@ -124,7 +126,7 @@ def read_history(
             elif isinstance(seen, Case) and seen.uncovered:
                 for labeller in labellers.values():
                     labeller.request(seen)
-                table.add(seen)
+                table.add(seen, seen.fresh_attributes(attribute_max_age_days or {}))
                 if on_row:
                     on_row(seen)
     _check_one_origin(log, table, rejects)
@@ -158,16 +160,14 @@ class _Table:
         self._features: list[Matrix] = []
         self._waiting: list[Case] = []
 
-    def add(self, case: Case) -> None:
+    def add(self, case: Case, attributes: Attributes) -> None:
         request = case.request
         self.currencies[request.currency] += 1
         self.floors.add(request.floor_minor)
         self.synthetic |= request.synthetic
         account = self._accounts.setdefault(request.account_id, len(self._accounts))
         money = request.amount_minor, case.balance_minor - case.open_today_minor
-        self._facts.append(
-            (case.offset, account, case.day, *money, request.item_type, case.attributes)
-        )
+        self._facts.append((case.offset, account, case.day, *money, request.item_type, attributes))
         self._waiting.append(case)
         if len(self._waiting) == BATCH_SIZE:
             self._features.append(compute_features(Cases.of(self._waiting)))

@@ -61,7 +61,13 @@ def train_bundle(
     calendar = tariff.calendar if tariff else BusinessCalendar(Calendar())
 
     with whole_folder(output, marker=CHECKSUMS_FILE) as folder:
-        history = read_history(log, calendar, tariff.currencies if tariff else EXPONENTS, horizon)
+        history = read_history(
+            log,
+            calendar,
+            tariff.currencies if tariff else EXPONENTS,
+            horizon,
+            attribute_max_age_days=tariff.policy.attribute_max_age_days if tariff else None,
+        )
         if history.rejects.causes:
             note(f"{log}: {history.rejects}")
         split = split_by_time(history, test_from)

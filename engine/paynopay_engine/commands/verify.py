@@ -1,3 +1,4 @@
+from collections import Counter
 from datetime import date, datetime
 from pathlib import Path
 from typing import Annotated
@@ -43,19 +44,25 @@ def verify(
     def wanted(decision: Decision) -> bool:
         return days[0] <= decision.time.astimezone(zone).date() <= days[1]
 
-    reproduced = different = 0
+    reproduced, differences = 0, Counter[str | None]()  # by the earlier version, if any
     with progress("Verifying", log.partitions) as report:
         for number in range(log.partitions):
             partition = partition_at_start(log, number, any_bundle, name, backup)
             end = settled_offset(log, number) or 0
             for finding in verify_partition(log, partition, end, shelf, wanted):
-                reproduced += finding.difference is None
-                different += finding.difference is not None
-                if finding.difference and different <= _DIFFERENCES_SHOWN:
-                    print(f"partition {number}, offset {finding.offset}: {finding.difference}")
                 report(number + finding.offset / max(end, 1))
-    if not reproduced + different:
+                if finding.difference is None:
+                    reproduced += 1
+                    continue
+                differences[finding.earlier_version] += 1
+                if differences[finding.earlier_version] <= _DIFFERENCES_SHOWN:
+                    by = f" (by {finding.earlier_version})" if finding.earlier_version else ""
+                    print(f"partition {number}, offset {finding.offset}{by}: {finding.difference}")
+    if not (reproduced or differences):
         raise PaynopayError("no decision falls in that range, so nothing was verified")
+    different = differences.pop(None, 0)
     print(f"{reproduced:,} decisions reproduced, {different:,} differences")
+    for version, count in differences.items():
+        print(f"Apart from those, {count:,} decisions of the earlier version {version} differ")
     if different:
         raise typer.Exit(1)

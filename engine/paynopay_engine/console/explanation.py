@@ -63,9 +63,9 @@ def explanation_of(story: Story, zone: ZoneInfo) -> Explanation:
         status=wording.status(standing, story.waiting, story.ended),
         summary=summary_of(story, zone),
         figures=[
-            ("Balance used", format_money(first.balance_used_minor, currency)),
-            ("Overdraft it adds", format_money(first.added_overdraft_minor, currency)),
-            ("Chance of cure", wording.chance(first.probability)),
+            ("Balance used", format_money(standing.balance_used_minor, currency)),
+            ("Overdraft it adds", format_money(standing.added_overdraft_minor, currency)),
+            ("Chance of cure", wording.chance(standing.probability)),
         ],
         reasons=standing.reasons,
         choices=[_choice("pay", first, standing), _choice("return", first, standing)],
@@ -92,10 +92,10 @@ def summary_of(story: Story, zone: ZoneInfo) -> str:
 
 def _choice(action: Literal["pay", "return"], first: Decision, standing: Decision) -> Choice:
     currency, paying = first.currency, action == "pay"
-    value = first.expected_pay_minor if paying else first.expected_return_minor
+    value = standing.expected_pay_minor if paying else standing.expected_return_minor
     worth = "not scored" if value is None else format_money(value, currency)
     if standing.action == action:
-        fees = standing.fees  # a cap may have lowered them since the quote
+        fees = standing.fees  # they may have changed since the quote
     elif first.review:
         fees = first.review.fees_if_paid if paying else first.review.fees_if_returned
     else:
@@ -129,7 +129,8 @@ def _step(happening: Happening, zone: ZoneInfo) -> Step:
         return Step(at, f"The bank {happening.outcome} the item", "", "bank")
     if isinstance(happening, Posting):
         left = format_money(happening.available_minor, happening.currency)
-        return Step(at, "The bank posted the item", f"That left {left}.", "bank")
+        did = "posted" if happening.outcome == "posted" else "booked a reversal on"
+        return Step(at, f"The bank {did} the item", f"That left {left}.", "bank")
     by = wording.decider(happening.decided_by, happening.officer)
     what = f"Revision {happening.revision}: {_DONE[happening.action]} by {by}"
     return Step(at, what, "".join(happening.reasons[:1]), happening.action)

@@ -4,7 +4,7 @@ An event is taken only once a worker has judged it: until then it may yet be rej
 """
 
 import logging
-from collections import deque
+from collections import defaultdict, deque
 from typing import Any, Generic, NamedTuple, TypeVar
 
 import msgspec
@@ -42,7 +42,9 @@ class _Backlog(Generic[Content]):
         return self.waiting[0].offset if self.waiting else self._position
 
     def read(self) -> list[Message]:
-        if self._position >= self.end or len(self.waiting) >= _CHUNK:
+        # One event may have ended any number of reviews, and is taken with all of them.
+        enough = len(self.waiting) >= _CHUNK and self.waiting[0].source_offset < self.seen - 1
+        if self._position >= self.end or enough:
             return []
         self._reader = self._reader or self._log.reader(self.topic, self._partition, self._position)
         messages = self._reader.read(_CHUNK)
@@ -51,17 +53,16 @@ class _Backlog(Generic[Content]):
 
     def complete_before(self, judged: int) -> int:
         """Nothing about the events before this offset is still to be read."""
-        return judged if self._position >= self.end else min(judged, self.seen)
+        return judged if self._position >= self.end else min(judged, self.seen - 1)
 
     @property
     def seen(self) -> int:
         return self.waiting[-1].source_offset + 1 if self.waiting else 0
 
-    def take(self, before: int) -> dict[int, _Read[Content]]:
-        taken = {}
+    def take(self, before: int) -> list[_Read[Content]]:
+        taken = []
         while self.waiting and self.waiting[0].source_offset < before:
-            read = self.waiting.popleft()
-            taken[read.source_offset] = read
+            taken.append(self.waiting.popleft())
         return taken
 
     def close(self) -> None:
@@ -113,22 +114,33 @@ class PartitionReading:
         upto = min(b.complete_before(self._judged) for b in self._backlogs)
         if upto <= self._reached:
             return busy
-        events = self._events.take(upto)
-        outputs = {at: read for output in self._outputs for at, read in output.take(upto).items()}
+        events = {read.offset: read for read in self._events.take(upto)}
+        outputs = defaultdict[int, list[_Read[Decision | Reject]]](list)
+        for read in (read for output in self._outputs for read in output.take(upto)):
+            outputs[read.source_offset].append(read)
         with self._index.advancing(self._number, self.offsets):
             for offset in sorted(events.keys() | outputs.keys()):
-                event = events[offset].content if offset in events else None
-                output = outputs[offset].content if offset in outputs else None
-                subject = output if isinstance(output, Decision) else event
-                if self._account_id in (None, getattr(subject, "account_id", None)):
-                    taken_at = (outputs.get(offset) or events[offset]).taken_at
-                    record(self._index, taken_at, event, output)
+                self._record(events.get(offset), outputs[offset])
         self._reached = upto
         return True
 
     def close(self) -> None:
         for backlog in self._backlogs:
             backlog.close()
+
+    def _record(
+        self, read: _Read[Event | None] | None, outputs: list[_Read[Decision | Reject]]
+    ) -> None:
+        """The reviews that an event ended come first, and then its own answer, if it has one."""
+        event = read.content if read else None
+        steps: list[tuple[float, Decision | Reject | None]]
+        steps = [(output.taken_at, output.content) for output in outputs]
+        if read and not any(isinstance(output, Reject) for _, output in steps):
+            steps.append((read.taken_at, None))
+        for taken_at, output in steps:
+            subject = output if isinstance(output, Decision) else event
+            if self._account_id in (None, getattr(subject, "account_id", None)):
+                record(self._index, taken_at, event, output)
 
     def _look_ahead(self) -> None:
         """In this order: the outputs of every event judged lie before the ends that follow."""

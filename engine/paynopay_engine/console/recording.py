@@ -2,9 +2,10 @@
 
 import time
 
-from paynopay_contracts.decisions import Decision, Reject, encode_output
+from paynopay_contracts.decisions import Decision, Reject, encode_output, parse_decision
 from paynopay_contracts.events import DebitRequest, Event, ItemClosed, Override, Posting
 from paynopay_engine.console.index import REMEMBERED_DAYS, Index
+from paynopay_engine.core.balances import NO_SEQ, Balance
 
 ItemKey = tuple[str, str, int]  # account, item, presentment
 
@@ -14,13 +15,6 @@ INSERT INTO totals VALUES (?, ?, ?, ?, 1, ?, ?, ?, ?) ON CONFLICT DO UPDATE SET
     count = count + 1, amount_minor = amount_minor + excluded.amount_minor,
     overdraft_minor = overdraft_minor + excluded.overdraft_minor,
     fees_minor = fees_minor + excluded.fees_minor, taken_at = max(taken_at, excluded.taken_at)
-"""
-# The engine's rule for the newer balance: by sequence where both have one, else by time.
-_CLOSE = """
-INSERT INTO closes VALUES (?, ?, ?, ?, ?, ?) ON CONFLICT DO UPDATE SET
-    available_minor = excluded.available_minor, time = excluded.time, seq = excluded.seq,
-    taken_at = excluded.taken_at
-WHERE coalesce(excluded.seq >= seq, excluded.time >= time)
 """
 
 
@@ -58,33 +52,58 @@ def _rejected(index: Index, taken_at: float, event: Event | None, reject: Reject
     if not isinstance(event, (DebitRequest, Posting, ItemClosed, Override)):
         return
     if event.item_id and reject.cause != "wrong_partition":  # that has no place in the item's order
-        key = event.account_id, event.item_id, event.presentment
+        key = event.account_id, event.item_id, event.presentment or 1
         officer = event.officer if isinstance(event, Override) else None
         _append(index, key, "rejected", taken_at, reject, officer)
 
 
 def _posted(index: Index, taken_at: float, posting: Posting) -> None:
     db, account_id = index.db, posting.account_id
+    day, seconds = index.day(posting.time), posting.time.timestamp()
     repeat = db.execute(
         """SELECT 1 FROM postings JOIN accounts USING (account_id)
-        WHERE account_id = ? AND posting_id = ? AND seen_day + ? >= newest_day""",
-        (account_id, posting.posting_id, REMEMBERED_DAYS),
+        WHERE account_id = ? AND posting_id = ? AND seen_day + ? >= max(newest_day, ?)""",
+        (account_id, posting.posting_id, REMEMBERED_DAYS, day),
     ).fetchone()
     if repeat:
         return
-    day, seconds = index.day(posting.time), posting.time.timestamp()
     seen_day = _move_clock(index, account_id, day)
     money = posting.amount_minor, posting.available_minor
     db.execute(
         "INSERT INTO postings VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?)",
         (account_id, posting.posting_id, seen_day, seconds, *money, posting.category, taken_at),
     )
-    balance = posting.available_minor, seconds, posting.balance_seq
-    db.execute(_CLOSE, (account_id, day, *balance, taken_at))
-    if item_id := posting.settled_item_id:
-        key = account_id, item_id, posting.presentment
+    if _closes_its_day(index, posting, day):
+        balance = posting.available_minor, seconds, posting.balance_seq
+        db.execute(
+            "REPLACE INTO closes VALUES (?, ?, ?, ?, ?, ?)", (account_id, day, *balance, taken_at)
+        )
+    if posting.item_id and posting.outcome:
+        key = account_id, posting.item_id, posting.presentment or _presentment(index, posting)
         _append(index, key, "posted", taken_at, posting)
-        _end_review(index, key, "posted")
+        _end_review(index, key, posting.outcome)
+
+
+def _closes_its_day(index: Index, posting: Posting, day: int) -> bool:
+    close = index.db.execute(
+        """SELECT available_minor, time, coalesce(seq, ?) FROM closes
+        WHERE account_id = ? AND day = ?""",
+        (NO_SEQ, posting.account_id, day),
+    ).fetchone()
+    return not close or Balance.after(posting).is_newer_than(Balance(*close))
+
+
+def _presentment(index: Index, posting: Posting) -> int:
+    """For a posting that names none: the item's last of that amount."""
+    rows = index.db.execute(
+        """SELECT message FROM items i JOIN history h ON h.id = i.standing
+        WHERE i.account_id = ? AND i.item_id = ? AND i.presentment > 1""",
+        (posting.account_id, posting.item_id),
+    )
+    decisions = [parse_decision(message) for (message,) in rows]
+    return max(
+        (d.presentment for d in decisions if d.amount_minor == abs(posting.amount_minor)), default=1
+    )
 
 
 def _closed(index: Index, taken_at: float, closure: ItemClosed) -> None:

@@ -1,7 +1,7 @@
 """All that the engine holds about one account, in the bytes that memory and Redis both keep.
 
 They are a HEAD, then the tables that it counts, in its order. Changing any of these layouts needs a
-new state format.
+new state format, and a step in `migration`.
 """
 
 import struct
@@ -9,58 +9,87 @@ from dataclasses import dataclass, replace
 from hashlib import blake2s
 from types import SimpleNamespace
 from typing import Self
+from zlib import crc32
 
 import numpy as np
+from msgspec import Struct
 
-from paynopay_contracts.decisions import Decision, Fee, decision_digest
+from paynopay_contracts.decisions import Decision, Fee, item_digest
 from paynopay_contracts.errors import PaynopayError
 from paynopay_engine.compiled import Record, Table, routine
+from paynopay_engine.core.attributes import Timeline, Value
 from paynopay_engine.core.history import EMPTY_HISTORY, HISTORY
 
+STATE_FORMAT = 2
 REPEAT_WINDOW_DAYS = 35
 
-NO_SEQ = -1
-# What became of an item, or is to become of it.
+# What became of an item, or is to become of it. It is EXPIRED if the bank never said.
 ACTIONS = (None, "pay", "return", "review")
-OPEN, PAY, RETURN, REVIEW = range(4)
+OPEN, PAY, RETURN, REVIEW, EXPIRED = range(5)
+# An item's reservation. From HELD on, we paid the item and have not seen its posting: the bank's
+# balance may include it when it is IN_DOUBT, and does when it is TAKEN_AS_POSTED.
+RELEASED, IN_REVIEW, HELD, IN_DOUBT, TAKEN_AS_POSTED = range(5)
 
 HEAD = np.dtype(
     [
+        ("format", "<u4"),
         ("histories", "<u4"),  # 0 until there is something to record, then 1
         ("postings", "<u4"),
         ("items", "<u4"),
         ("tallies", "<u4"),
-        ("name_bytes", "<u4"),  # the open items' ids, one after another
+        ("name_bytes", "<u4"),  # the ids of the items that are open or reserved, one after another
         # What the bank said.
         ("currency", "<u4"),
         ("newest_day", "<i4"),
         ("newest_time", "<f8"),
-        ("available_minor", "<i8"),
+        ("available_minor", "<i8"),  # the newest posting's
         ("balance_time", "<f8"),  # 0 until the first posting
         ("balance_seq", "<i8"),
         ("recent_ids", "<i4"),
         ("open_items", "<i4"),
         ("open_minor", "<i8"),
+        # The newest balance of all, and how much of its movement no posting has yet explained.
+        ("latest_minor", "<i8"),
+        ("latest_time", "<f8"),  # 0 until there is one
+        ("latest_seq", "<i8"),
+        ("unexplained_minor", "<i8"),
         # What we promised.
         ("reserved_minor", "<i8"),
+        ("in_doubt_minor", "<i8"),
+        ("reservations", "<i4"),  # of every kind
         ("reviews", "<i4"),
+        ("taken_as_posted", "<i4"),
+        ("decided_by_0_1", "?"),  # its last item was, and that version took more for repeats
     ]
 )
 # An id is known by 96 bits of a cryptographic hash. `seen_day` is the account's newest day when we
 # last heard of it.
 _KNOWN = [("key", "<i8"), ("check", "<u4"), ("seen_day", "<i4")]
-POSTING = np.dtype(_KNOWN)
+POSTING = np.dtype(
+    [
+        *_KNOWN,
+        ("amount_minor", "<i8"),
+        ("days_late", "u1"),  # its own day, counted back from `seen_day`
+        ("kind", "u1"),
+        ("overdrew", "?"),
+    ]
+)
+NEVER = 2**31 - 1  # the day on which a review's reservation lapses
+NOT_RECORDED = -(2**63)  # an amount that format 1 did not keep
 ITEM = np.dtype(
     [
         *_KNOWN,
-        ("request_day", "<i4"),
+        ("request_day", "<i4"),  # 0 until it is requested
         ("presentment", "<i4"),
-        ("amount_minor", "<i8"),  # 0 until it is requested
+        ("amount_minor", "<i8"),  # as requested, or else as posted, or else 0
         ("name_bytes", "<u2"),
+        ("name_check", "<u4"),  # the same for each presentment
         ("outcome", "u1"),
+        ("outcome_day", "<i4"),
         ("closed", "?"),
+        ("reservation", "u1"),
         ("reserved_minor", "<i8"),
-        ("in_review", "?"),
+        ("reserved_until", "<i4"),  # the last day
     ]
 )
 # The number and sum of one day's open requests, or of one fee charged on that day's requests.
@@ -68,15 +97,32 @@ ITEM = np.dtype(
 TALLY = np.dtype([("day", "<i4"), ("name", "<i8"), ("count", "<i4"), ("total_minor", "<i8")])
 OPEN_REQUESTS = 0
 
+
+class Waiting(Struct, array_like=True, gc=False):
+    """An open review."""
+
+    decision: bytes  # as published, less its features
+    attributes: dict[str, Value | None]  # the request's own
+    fees: int  # the most lines that it was quoted
+    deadline: float
+
+
+# An account that has attributes or open reviews is stored with them after its tables.
+Notes = tuple[Timeline, dict[str, Waiting]]
+
 DAMAGED = "a stored account is damaged: run `paynopay state restore` or `paynopay state rebuild`"
-NEW_ACCOUNT = bytes(HEAD.itemsize)
+NEW_ACCOUNT = STATE_FORMAT.to_bytes(HEAD.itemsize, "little")
 _TABLES = (HISTORY, POSTING, ITEM, TALLY, np.dtype(np.uint8))
-_read_counts = struct.Struct("<5I").unpack_from
+_read_counts = struct.Struct("<4x5I").unpack_from
 
 
 def fee_name(fee_id: str) -> int:
     """A fee's name among the tallies. It holds from one tariff to the next."""
     return int.from_bytes(blake2s(fee_id.encode()).digest()[:7], "little") + 1
+
+
+def name_check(item_id: str) -> int:
+    return crc32(item_id.encode())
 
 
 def currency_number(code: str) -> int:
@@ -97,22 +143,8 @@ def split_item_key(key: str) -> tuple[str, int]:
 
 
 @routine
-def supersedes(time: float, seq: int, earlier_time: float, earlier_seq: int) -> bool:
-    """Whether a balance that comes later in the log is the newer one."""
-    if seq != NO_SEQ and earlier_seq != NO_SEQ:
-        return seq >= earlier_seq
-    return time >= earlier_time
-
-
-@routine
-def is_recent(head: Record, seen_day: int) -> bool:
-    recent: bool = seen_day >= head.newest_day - REPEAT_WINDOW_DAYS - 1
-    return recent
-
-
-@routine
-def is_remembered(head: Record, item: Record) -> bool:
-    return item.outcome == OPEN or is_recent(head, item.seen_day)
+def is_recent(today: int, seen_day: int) -> bool:
+    return seen_day >= today - REPEAT_WINDOW_DAYS - 1
 
 
 def account_size(stored: bytes) -> int:
@@ -121,7 +153,7 @@ def account_size(stored: bytes) -> int:
         histories, postings, items, tallies, name_bytes = _read_counts(stored)
         size = HEAD.itemsize + histories * HISTORY.itemsize + name_bytes
         size += postings * POSTING.itemsize + items * ITEM.itemsize + tallies * TALLY.itemsize
-        if histories <= 1 and size <= len(stored):
+        if stored[0] == STATE_FORMAT and histories <= 1 and size <= len(stored):
             return int(size)
     raise PaynopayError(DAMAGED)
 
@@ -158,16 +190,16 @@ class Account:
         return int(self.head.available_minor) if self.head.balance_time else None
 
     def open_items(self) -> list[tuple[str, Record]]:
-        """Each with its id."""
+        """Those that are open or reserved, each with its id."""
         ends = self.items["name_bytes"].cumsum(dtype=np.int64)
         return [
             (self.names[end - item["name_bytes"] : end].decode(), item)
             for item, end in zip(self.items, ends, strict=True)
-            if item["outcome"] == OPEN
+            if item["name_bytes"]
         ]
 
     def request_day(self, decision: Decision) -> int | None:
-        digest = decision_digest(decision.account_id, decision.item_id, decision.presentment, 1)
+        digest = item_digest(decision.account_id, decision.item_id, decision.presentment)
         key, check = struct.unpack_from("<qI", digest)
         found = self.items[(self.items["key"] == key) & (self.items["check"] == check)]
         return int(found["request_day"][0]) if len(found) else None
@@ -183,5 +215,5 @@ class Account:
     def tallies_alone(self) -> bytes:
         """Stored again, as an account that holds nothing else."""
         head = np.zeros(1, HEAD)
-        head["tallies"] = len(self.tallies)
+        head["format"], head["tallies"] = STATE_FORMAT, len(self.tallies)
         return head.tobytes() + self.tallies.tobytes()

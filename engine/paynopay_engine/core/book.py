@@ -2,16 +2,17 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from typing import Any
 
-from msgspec import DecodeError, Struct, msgpack
+from msgspec import DecodeError, msgpack
 from msgspec.structs import replace
 
 from paynopay_contracts.decisions import NO_FEATURES, Decision, encode_output
 from paynopay_contracts.errors import PaynopayError
 from paynopay_contracts.events import Activate, Clock, Override
-from paynopay_engine.core.account import DAMAGED, account_size, item_key
-from paynopay_engine.core.attributes import Attributes, Timeline, Value
-from paynopay_engine.core.terms import SELECTING_ATTRIBUTES
+from paynopay_engine.core.account import DAMAGED, Notes, Waiting, account_size, item_key
+from paynopay_engine.core.attributes import Changes, Timeline
+from paynopay_engine.core.migration import migrated
 
 # The number and sum of open reservations, by currency and by the day of their request.
 Exposure = dict[str, dict[int, tuple[int, int]]]
@@ -19,18 +20,6 @@ Exposure = dict[str, dict[int, tuple[int, int]]]
 Deadlines = dict[str, dict[str, float]]
 
 _ACTIVATIONS_KEPT = 20
-
-
-class Waiting(Struct, array_like=True, gc=False):
-    """An open review."""
-
-    decision: bytes  # as published, less its features
-    attributes: dict[str, Value]  # those that chose its terms
-    fees: int  # the most that it may yet be charged
-
-
-# An account that has attributes or open reviews is stored with them after its tables.
-Notes = tuple[Timeline, dict[str, Waiting]]
 _decode_notes = msgpack.Decoder(Notes).decode
 
 
@@ -52,12 +41,15 @@ class Book:
     exposure: Exposure = field(default_factory=dict)
     deadlines: Deadlines = field(default_factory=dict)
     activations: list[Activate] = field(default_factory=list)  # the last stands
+    # What the run in hand found, on the accounts whose attributes or reviews it has changed.
+    before_run: dict[str, Notes] = field(default_factory=dict)
 
     def load(self, stored: Iterable[tuple[str, bytes | None]]) -> None:
         """None is an account that has never been stored."""
         for account_id, data in stored:
             if data is None:
                 continue
+            data = migrated(data)
             size = account_size(data)
             self.accounts[account_id] = data[:size]
             if size < len(data):
@@ -85,26 +77,46 @@ class Book:
     def activate(self, event: Activate) -> None:
         self.activations = [*self.activations[1 - _ACTIVATIONS_KEPT :], event]
 
-    def open_review(self, decision: Decision, attributes: Attributes) -> None:
+    def set_attributes(self, account_id: str, timeline: Timeline) -> None:
+        self._before_changing(account_id)
+        _put(self.attributes, account_id, timeline)
+
+    def open_review(self, decision: Decision, own_attributes: Changes) -> None:
         review = decision.review
         assert review
         account_id, key = decision.account_id, item_key(decision.item_id, decision.presentment)
         brief = replace(decision, features=NO_FEATURES, source_partition=0, source_offset=0)
-        selecting = {name: attributes[name] for name in SELECTING_ATTRIBUTES if name in attributes}
         fees = max(len(review.fees_if_paid), len(review.fees_if_returned))
-        waiting = Waiting(encode_output(brief), selecting, fees)
+        waiting = Waiting(
+            encode_output(brief), {**own_attributes}, fees, review.deadline.timestamp()
+        )
+        self._before_changing(account_id)
         self.reviews.setdefault(account_id, {})[key] = waiting
-        self.deadlines.setdefault(account_id, {})[key] = review.deadline.timestamp()
+        self.deadlines.setdefault(account_id, {})[key] = waiting.deadline
 
     def waiting(self, answer: Override | Clock) -> Waiting | None:
         reviews = self.reviews.get(answer.account_id, {})
         return reviews.get(item_key(answer.item_id, answer.presentment))
 
     def end_review(self, account_id: str, key: str) -> None:
+        self._before_changing(account_id)
         for by_account in (self.reviews, self.deadlines):
             by_account.get(account_id, {}).pop(key, None)
             if not by_account.get(account_id):
                 by_account.pop(account_id, None)
+
+    def undo_run(self) -> None:
+        """For a run that failed. All else in the book changes only when a run closes."""
+        while self.before_run:
+            account_id, (timeline, reviews) = self.before_run.popitem()
+            _put(self.attributes, account_id, timeline)
+            _put(self.reviews, account_id, reviews)
+            _put(self.deadlines, account_id, {key: one.deadline for key, one in reviews.items()})
+
+    def _before_changing(self, account_id: str) -> None:
+        if account_id not in self.before_run:
+            reviews = self.reviews.get(account_id, {}).copy()
+            self.before_run[account_id] = self.attributes.get(account_id, {}), reviews
 
     def expose(self, currency: str, day: int, count: int, total_minor: int) -> None:
         """Add to a day's reservations, or take from them."""
@@ -112,3 +124,10 @@ class Book:
         count_before, total_before = days.pop(day, (0, 0))
         if count_before + count:
             days[day] = (count_before + count, total_before + total_minor)
+
+
+def _put(by_account: dict[str, Any], account_id: str, notes: dict[str, Any]) -> None:
+    if notes:
+        by_account[account_id] = notes
+    else:
+        by_account.pop(account_id, None)

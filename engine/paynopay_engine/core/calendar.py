@@ -37,15 +37,23 @@ class CalendarError(PaynopayError):
 
 
 def _holidays_of(name: str) -> holidays.HolidayBase:
+    """The days on which payments are not cleared, which need not be the public's holidays."""
     if name == "TARGET":
         return holidays.financial_holidays("XECB")
-    country, _, region = name.partition("-")
+    code, _, region = name.partition("-")
     try:
-        return holidays.country_holidays(country, subdiv=region or None)
+        country = holidays.country_holidays(code, subdiv=region or None)
     except NotImplementedError:
         raise CalendarError(
             "holidays", f"{name!r} is not a calendar: use TARGET, or a code such as PT or GB-SCT"
         ) from None
+    if country.country == "US":
+        return holidays.financial_holidays("XFED")
+    if country.country == "GB" and not region:  # Bacs and cheque clearing keep England's
+        region = "ENG"
+    # Sweden's bank days include afternoons, and its whole ones are the de facto holidays.
+    more = {"de_facto" if country.country == "SE" else "bank"} & {*country.supported_categories}
+    return holidays.country_holidays(code, region or None, categories=[*country.categories, *more])
 
 
 class BusinessCalendar:

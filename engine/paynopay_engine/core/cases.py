@@ -3,18 +3,18 @@
 None of it depends on a decision.
 """
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import Literal, Self
 
 import numpy as np
 from msgspec import Struct
 
-from paynopay_contracts.decisions import decision_digest
+from paynopay_contracts.decisions import item_digest
 from paynopay_contracts.events import DebitRequest
 from paynopay_engine.compiled import Bytes, Table, joined
 from paynopay_engine.core.account import ACTIONS, currency_number
-from paynopay_engine.core.attributes import Attributes
+from paynopay_engine.core.attributes import Attributes, Since, fresh
 from paynopay_engine.core.history import HISTORY
 
 CASE = np.dtype(
@@ -30,8 +30,13 @@ CASE = np.dtype(
         ("presentment", "<i4"),
         ("currency", "<u4"),
         ("force_pay", "?"),
+        # For an item that is decided again, because its review ends.
+        ("ending", "u1"),
+        ("choice", "u1"),  # the officer's, or the default
+        ("mandatory", "?"),  # a mandatory rule asked for the review
     ]
 )
+BY_OFFICER, BY_DEADLINE = 1, 2
 
 
 class Case(Struct, gc=False):
@@ -42,11 +47,16 @@ class Case(Struct, gc=False):
     balance_minor: int  # the newest among the request and the postings; no reservations
     open_items_today: int
     open_today_minor: int
-    others_open: bool  # whether any other item is open, and so may hold a reservation
+    others_open: bool  # whether any other item may hold a reservation
     settled: Literal["pay", "return"] | None  # the bank had already posted or closed the item
     request: DebitRequest
     attributes: Attributes
+    attributes_since: Since
     history: bytes
+
+    def fresh_attributes(self, max_age_days: Mapping[str, int]) -> Attributes:
+        time = self.request.time.timestamp()
+        return fresh(self.attributes, self.attributes_since, time, max_age_days)
 
     @property
     def uncovered(self) -> bool:
@@ -62,8 +72,9 @@ class Cases:
     table: Table
     requests: Sequence[DebitRequest]
     attributes: Sequence[Attributes]
+    attributes_since: Sequence[Since]
     histories: Bytes
-    decision_digests: bytes
+    item_digests: Sequence[bytes]
 
     @classmethod
     def of(cls, cases: Sequence[Case]) -> Self:
@@ -72,18 +83,25 @@ class Cases:
             np.array([_row(case) for case in cases], CASE),
             requests,
             [case.attributes for case in cases],
+            [case.attributes_since for case in cases],
             joined(case.history for case in cases),
-            b"".join(decision_digest(r.account_id, r.item_id, r.presentment, 1) for r in requests),
+            [item_digest(r.account_id, r.item_id, r.presentment) for r in requests],
         )
+
+    def with_fresh_attributes(self, max_age_days: Mapping[str, int]) -> Self:
+        if not max_age_days:
+            return self
+        held = zip(self.attributes, self.attributes_since, self.requests, strict=True)
+        kept = [fresh(all_, since, r.time.timestamp(), max_age_days) for all_, since, r in held]
+        return replace(self, attributes=kept)
 
     def __len__(self) -> int:
         return len(self.requests)
 
     def __iter__(self) -> Iterator[Case]:
         histories = map(bytes, self.histories.reshape(-1, HISTORY.itemsize))
-        for row, *rest in zip(
-            self.table.tolist(), self.requests, self.attributes, histories, strict=True
-        ):
+        columns = self.requests, self.attributes, self.attributes_since, histories
+        for row, *rest in zip(self.table.tolist(), *columns, strict=True):
             yield Case(*row[:6], ACTIONS[row[6]], *rest)  # type: ignore[call-arg]
 
 
@@ -101,4 +119,5 @@ def _row(case: Case) -> tuple[int, ...]:
         request.presentment,
         currency_number(request.currency),
         request.force_pay,
+        *(0, 0, False),
     )

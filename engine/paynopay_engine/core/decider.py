@@ -1,4 +1,4 @@
-"""The second pass: each item's first decision, given what is reserved and charged on its account.
+"""The second pass: each item's decision, given what is reserved and charged on its account.
 
 An item that needs an answer from Python holds up its own account, and no other. So the pass is a
 few sweeps over the run, with each question answered for all who asked it in between.
@@ -12,10 +12,11 @@ import numpy as np
 from paynopay_engine.compiled import Record, Table, kernel, routine
 from paynopay_engine.core import fees, pricing
 from paynopay_engine.core import steps as st
-from paynopay_engine.core.account import PAY, RETURN, REVIEW
+from paynopay_engine.core.account import HELD, IN_REVIEW, PAY, RELEASED, RETURN, REVIEW
+from paynopay_engine.core.cases import BY_OFFICER
 from paynopay_engine.core.evidence import RULE_FAULT, SCORED
-from paynopay_engine.core.promises import promise
 from paynopay_engine.core.questions import ASKED, FAILED, YES, ask
+from paynopay_engine.core.reservations import follow, reserve
 from paynopay_engine.core.schedule import (
     AS_MODEL,
     BENEFIT_MATRIX,
@@ -27,8 +28,8 @@ from paynopay_engine.core.schedule import (
 )
 from paynopay_engine.core.sheet import Sheet, own_tallies
 
-DECIDERS = ("settled", "funds", "force_pay", "rule", "limit", "fallback", "model")
-SETTLED, FUNDS, FORCE_PAY, RULE, LIMIT, FALLBACK, MODEL = range(len(DECIDERS))
+DECIDERS = ("settled", "funds", "force_pay", "rule", "limit", "fallback", "model", "choice")
+SETTLED, FUNDS, FORCE_PAY, RULE, LIMIT, FALLBACK, MODEL, CHOICE = range(len(DECIDERS))
 IN_BAND, TOO_CLOSE = 1, 2  # why the model asks for a review
 # Whose reservations and fees an item meets. In a look back at history it meets the day's open
 # requests, and the fees of reviews that end in their default, or those of paying every item.
@@ -41,6 +42,7 @@ VERDICT = np.dtype(
         ("check", "i4"),  # the rule that decided, among the terms' checks
         *((name, "u1") for name in ("action", "decider", "cause", "doubt", "default")),
         *((name, "?") for name in ("overdraws", "reserving", "scored", "noted")),
+        *((name, "?") for name in ("in_doubt", "rule_fault", "ends_review", "mandatory_review")),
         *((name, "?") for name in ("waiting", "behind")),  # neither, once it is reached
     ]
 )
@@ -48,6 +50,7 @@ FIGURES = (
     *("source_partition", "source_offset", "amount_minor", "presentment", "reserved_minor"),
     *("balance_used_minor", "added_overdraft_minor", "overdraft_after_minor", "limit_minor"),
     *("chance_hundredths", "expected_pay_minor", "expected_return_minor", "value_minor"),
+    "in_doubt_minor",
 )
 
 
@@ -62,6 +65,7 @@ class Work(NamedTuple):
     figures: Table
     lines: Table  # of its fees, in the order of its terms
     values: Table  # of paying and of returning, unrounded
+    reservation_days: int
 
 
 @kernel
@@ -69,21 +73,18 @@ def sweep(sheet: Sheet, steps: Table, tables: Tables, work: Work, held: Table, m
     """Go as far as the answers allow, and say whether any account is still `held` up."""
     unfinished = False
     for step in steps:
-        if step.done or step.fate not in (st.CASE, st.RELEASE):
+        if step.done or step.fate not in (st.CASE, st.APPLIED):
             continue
         if step.fate == st.CASE:
             work.verdicts[step.case].behind = held[step.slot]
             work.figures[step.case].source_partition = step.partition
         if held[step.slot]:
             continue
-        if step.fate == st.RELEASE:
-            promise(sheet, step, 0, False)
-        else:
-            reserved_minor = sheet.heads[step.slot].reserved_minor
-            if mode != LIVE:
-                reserved_minor = work.cases[step.case].open_today_minor
-            tallies = sheet.tallies[own_tallies(sheet, step.slot)]
-            _decide(tables, work, step.case, reserved_minor, tallies)
+        if mode == LIVE:
+            follow(sheet, step)
+        if step.fate == st.CASE:
+            _find_balance(sheet, step, work, mode)
+            _decide(tables, work, step.case, sheet.tallies[own_tallies(sheet, step.slot)])
             if work.verdicts[step.case].waiting:
                 held[step.slot] = unfinished = True
                 continue
@@ -93,19 +94,32 @@ def sweep(sheet: Sheet, steps: Table, tables: Tables, work: Work, held: Table, m
 
 
 @routine
-def _decide(tables: Tables, work: Work, row: int, reserved_minor: int, tallies: Table) -> None:
+def _find_balance(sheet: Sheet, step: Record, work: Work, mode: int) -> None:
+    head, case, f = sheet.heads[step.slot], work.cases[step.case], work.figures[step.case]
+    balance_minor, f.reserved_minor = case.balance_minor, case.open_today_minor
+    if mode == LIVE:
+        f.reserved_minor = head.reserved_minor - sheet.items[step.item].reserved_minor
+        f.in_doubt_minor = head.in_doubt_minor
+        if step.stale and head.taken_as_posted:  # only the newer balance is known to have them
+            balance_minor = head.latest_minor
+    f.balance_used_minor = balance_minor - f.reserved_minor
+
+
+@routine
+def _decide(tables: Tables, work: Work, row: int, tallies: Table) -> None:
     """This changes no account."""
     case, verdict, f = work.cases[row], work.verdicts[row], work.figures[row]
     terms, answers = tables.terms[verdict.terms], work.answers[row]
     f.source_offset, f.presentment = case.offset, case.presentment
-    f.amount_minor, f.reserved_minor = case.amount_minor, reserved_minor
-    f.balance_used_minor = case.balance_minor - reserved_minor
+    f.amount_minor = case.amount_minor
     overdraft = pricing.added_overdraft_minor(case.amount_minor, f.balance_used_minor)
     f.added_overdraft_minor = 0 if case.settled else overdraft
-    verdict.overdraws, verdict.reserving = f.added_overdraft_minor > 0, reserved_minor > 0
+    verdict.overdraws, verdict.reserving = f.added_overdraft_minor > 0, f.reserved_minor > 0
+    verdict.in_doubt = verdict.overdraws and f.in_doubt_minor > 0
     f.overdraft_after_minor = case.amount_minor - f.balance_used_minor if verdict.overdraws else 0
     verdict.scored = verdict.overdraws and work.causes[row] == SCORED
-    verdict.waiting = verdict.noted = False
+    verdict.ends_review, verdict.mandatory_review = case.ending > 0, case.mandatory
+    verdict.waiting = verdict.noted = verdict.rule_fault = False
     verdict.check = verdict.cause = verdict.doubt = verdict.default = 0
 
     # Waivers see the values without waivers; all other rules see them with.
@@ -119,7 +133,8 @@ def _decide(tables: Tables, work: Work, row: int, reserved_minor: int, tallies: 
         return
     if waived:
         _price(tables, work, row, tallies, waived)
-    verdict.action, verdict.decider = _rank(tables, work, row)
+    ranked = _rank_at_end(tables, work, row) if case.ending else _rank(tables, work, row)
+    verdict.action, verdict.decider = ranked
     if verdict.action == REVIEW:
         own = tables.checks[terms.waivers + verdict.check].default if verdict.decider == RULE else 0
         verdict.default = own or terms.review_default
@@ -162,6 +177,30 @@ def _rank(tables: Tables, work: Work, row: int) -> tuple[int, int]:
 
 
 @routine
+def _rank_at_end(tables: Tables, work: Work, row: int) -> tuple[int, int]:
+    """The same for a review that ends. CHOICE is its officer's, or its default."""
+    case, verdict, f = work.cases[row], work.verdicts[row], work.figures[row]
+    terms, answers = tables.terms[verdict.terms], work.answers[row]
+    choice = int(case.choice)
+    if case.ending == BY_OFFICER:
+        return choice, CHOICE
+    outranked = False  # by a rule that asks for the review, below which a rule can only return
+    for rule in range(terms.mandatory_rules, terms.other_rules):
+        action = tables.checks[rule].action
+        if ask(answers, tables.checks[rule].question, verdict) != YES:
+            continue
+        if action == REVIEW:
+            outranked = verdict.mandatory_review = True
+        elif action == RETURN or not outranked:
+            verdict.check = rule - terms.waivers
+            return action, RULE
+    if not verdict.overdraws:
+        return (choice, CHOICE) if verdict.mandatory_review else (PAY, FUNDS)
+    f.limit_minor = _limit(terms, answers, verdict)
+    return (RETURN, LIMIT) if f.overdraft_after_minor > f.limit_minor else (choice, CHOICE)
+
+
+@routine
 def _first_match(
     tables: Tables, first: int, end: int, answers: Table, verdict: Record
 ) -> tuple[int, bool]:
@@ -180,7 +219,8 @@ def _limit(terms: Record, answers: Table, verdict: Record) -> int:
     fixed: int = terms.limit_minor
     if terms.limit_question == UNSET:
         return fixed
-    answer = ask(answers, terms.limit_question, verdict)
+    rule_fault, answer = verdict.rule_fault, ask(answers, terms.limit_question, verdict)
+    verdict.rule_fault = rule_fault  # the policy provides for a limit that has no value
     return NO_LIMIT if answer == ASKED else fixed if answer == FAILED else answer
 
 
@@ -230,13 +270,15 @@ def _price(tables: Tables, work: Work, row: int, tallies: Table, waived: bool) -
 
 @routine
 def _exemption(tables: Tables, work: Work, row: int, fee: Record, waived: bool) -> tuple[int, int]:
-    verdict, answers = work.verdicts[row], work.answers[row]
+    verdict, answers, f = work.verdicts[row], work.answers[row], work.figures[row]
     if fee.opt_in_question != UNSET and ask(answers, fee.opt_in_question, verdict) != YES:
         return fees.NOT_OPTED_IN, 0
     if fee.first_presentment_only and work.cases[row].presentment > 1:
         return fees.PRESENTED_BEFORE, 0
-    if work.figures[row].overdraft_after_minor <= fee.de_minimis_minor:
+    if f.overdraft_after_minor <= fee.de_minimis_minor:
         return fees.TOO_SMALL, 0
+    if f.overdraft_after_minor - f.in_doubt_minor <= fee.de_minimis_minor:
+        return fees.RESTS_ON_DOUBT, 0
     terms = tables.terms[verdict.terms]
     for check in range(terms.waivers, terms.mandatory_rules):
         waiver = tables.checks[check]
@@ -267,7 +309,7 @@ def _keep(sheet: Sheet, step: Record, tables: Tables, work: Work, mode: int) -> 
         first = 0
     elif verdict.overdraws and charged_on == RETURN:
         end = terms.end_of_fees - terms.paying_fees
-    if mode == LIVE and verdict.decider != SETTLED and verdict.action != RETURN:
+    if mode == LIVE and verdict.decider != SETTLED:
         reserved_minor = case.amount_minor
         for number in range(first, end):
             minor, rate = (
@@ -275,5 +317,8 @@ def _keep(sheet: Sheet, step: Record, tables: Tables, work: Work, mode: int) -> 
                 tables.fees[terms.paying_fees + number].tax_rate,
             )
             reserved_minor += minor + fees.tax_minor(minor, rate)
-        promise(sheet, step, reserved_minor, verdict.action == REVIEW)
+        kind = (
+            HELD if verdict.action == PAY else IN_REVIEW if verdict.action == REVIEW else RELEASED
+        )
+        reserve(sheet, step, kind, reserved_minor, work.reservation_days)
     fees.charge(sheet, step.slot, case.day, lines[first:end])

@@ -1,22 +1,27 @@
 """Drives both passes over one partition's batches. How the log is cut never shows in the result."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from itertools import islice
 from operator import attrgetter
+from traceback import extract_tb
 from typing import get_args
 
 from paynopay_contracts.decisions import Decision, Reject
 from paynopay_contracts.errors import PaynopayError
 from paynopay_contracts.events import Activate, BankEvent, Clock, Override
+from paynopay_engine import VERSION
 from paynopay_engine.core import steps as st
 from paynopay_engine.core.book import Book
 from paynopay_engine.core.bundle import Bundle, FindBundle
 from paynopay_engine.core.finish import finish
 from paynopay_engine.core.outcome import Outcome
 from paynopay_engine.core.promises import restore
+from paynopay_engine.core.rounds import next_round
 from paynopay_engine.core.run import LONGEST_RUN, Intake, Part, in_runs, kinds_of
 from paynopay_engine.core.steps import Entry, Refusal
 
-Published = Mapping[int, Decision | Reject]  # by the offset of the event that caused each
+# By the offset of the event that caused them: the reviews that it ended, then its own answer.
+Published = Mapping[int, Sequence[Decision | Reject]]
 _BANK_EVENTS = set(get_args(BankEvent))
 
 
@@ -28,7 +33,7 @@ class Engine:
         self._use(bundle)
 
     def process(self, entries: Sequence[Entry], *, trusting: bool = False) -> Outcome:
-        """`trusting` is for events that were accepted once, and must not be screened again."""
+        """`trusting` is for events that were accepted once, perhaps under another policy."""
         outcome, valid = Outcome(events=len(entries)), entries
         if Refusal in kinds_of(entries):
             valid = [entry for entry in entries if not isinstance(entry.event, Refusal)]
@@ -38,10 +43,11 @@ class Engine:
         for some in in_runs(valid):
             if isinstance(some[0].event, Activate):
                 self._activate(some[0], some[0].event, outcome)
-            else:
-                run = self.intake.take(some, self._most_fees(some), trusting=trusting)
-                finish(self.bundle, run, outcome)
-        outcome.rejects.sort(key=attrgetter("source_offset"))
+                continue
+            while some:
+                now, later = next_round(some, self.book, self.bundle.tariff)
+                some = _without(self._take(now, outcome, trusting), later)
+        outcome.sort()
         return outcome
 
     def fold(self, entries: Sequence[Entry], published: Published) -> None:
@@ -51,23 +57,32 @@ class Engine:
 
     def retrace(self, entries: Sequence[Entry], published: Published) -> list[Entry]:
         """The same, but a request that has no decision is returned, and holds no reservation."""
-        accepted = [e for e in entries if not isinstance(published.get(e.offset), Reject)]
-        for entry in accepted:
+        accepted, decisions = list[Entry](), list[Decision | None]()
+        for entry in entries:
+            own: Decision | Reject | None = None
+            for output in published.get(entry.offset, ()):
+                if isinstance(output, Decision) and output.revision > 1:
+                    accepted.append(entry.implying(clock_of(output)))
+                    decisions.append(output)
+                else:
+                    own = output
+            if isinstance(own, Reject) or isinstance(entry.event, (Override, Clock)):
+                continue
             if isinstance(entry.event, Refusal):
                 raise self._unpublished(entry.offset, "reject")
-        undecided = []
+            accepted.append(entry)
+            decisions.append(own)
+        undecided, remaining = [], iter(decisions)
         for some in in_runs(accepted):
+            made = list(islice(remaining, len(some)))
             if isinstance(some[0].event, Activate):
                 self.book.activate(some[0].event)
                 continue
-            outputs = enumerate(published.get(entry.offset) for entry in some)
-            found = {row: one for row, one in outputs if isinstance(one, Decision)}
-            fees = max((len(decision.fees) for decision in found.values()), default=0)
-            run = self.intake.take(some, fees, trusting=True)
-            cases, answers = run.rows(st.CASE), run.rows(st.ANSWERED)
-            undecided += [some[row] for row in cases if row not in found]
-            made = {row: found[row] for row in (*cases, *answers) if row in found}
-            restore(run, range(len(some)), made)
+            fees = max(len(decision.fees) if decision else 0 for decision in made)
+            run = self.intake.take(some, fees, list(map(_as_published, made)))
+            rows = [*run.rows(st.CASE), *run.rows(st.ANSWERED)]
+            undecided += [some[row] for row in rows if not made[row]]
+            restore(run, {row: decision for row in rows if (decision := made[row])})
             run.close()
         return undecided
 
@@ -81,6 +96,36 @@ class Engine:
             except PaynopayError as error:
                 faults.append(str(error))
         return faults
+
+    def _take(self, entries: Sequence[Entry], outcome: Outcome, trusting: bool) -> set[int]:
+        """Make one run of them. Should it fail, find the events at fault by halving, reject them,
+        and return their offsets."""
+        if not entries:
+            return set()
+        done = self.try_run([Part(self.book, entries)], self._most_fees(entries), trusting)
+        if isinstance(done, Outcome):
+            outcome.add(done)
+            return set()
+        if len(entries) == 1:
+            self._reject(entries[0], done, outcome)
+            return {entries[0].offset}
+        half = len(entries) // 2
+        failed = self._take(entries[:half], outcome, trusting)
+        return failed | self._take(_without(failed, entries[half:]), outcome, trusting)
+
+    def try_run(self, parts: Sequence[Part], fees: int, trusting: bool) -> Outcome | Refusal:
+        """A run that fails changes nothing."""
+        try:
+            return finish(self.bundle, self.intake.take_parts(parts, fees, (), trusting))
+        except (MemoryError, OSError):  # no event is to blame for these
+            raise
+        except Exception as error:
+            for book, _ in parts:
+                book.undo_run()
+            # Its message is left out, since it may hold a balance.
+            place = extract_tb(error.__traceback__)[-1]
+            fault = f"{type(error).__name__} in {place.name}, line {place.lineno}"
+            return Refusal("internal_error", f"paynopay {VERSION} failed on it: {fault}")
 
     def _most_fees(self, entries: Sequence[Entry]) -> int:
         """A review may have been quoted under a tariff with more."""
@@ -109,13 +154,35 @@ class Engine:
                 f" and the accounts' state in {zone}"
             )
         self.bundle = bundle
-        self.intake = Intake(self.book, tariff.calendar, tariff.currencies)
+        self.intake = Intake(
+            self.book, tariff.calendar, tariff.currencies, tariff.policy.reservation_days
+        )
 
     def _unpublished(self, offset: int, kind: str) -> PaynopayError:
         return PaynopayError(
             f"partition {self.book.partition}: offset {offset} was processed, but its {kind}"
             " is not on its topic. Was the topic emptied, or the group's offset moved forward?"
         )
+
+
+def clock_of(revision: Decision) -> Clock:
+    """An event that stands for whatever ended a review."""
+    return Clock(
+        account_id=revision.account_id,
+        time=revision.time,
+        item_id=revision.item_id,
+        presentment=revision.presentment,
+    )
+
+
+def _as_published(decision: Decision | None) -> int:
+    if decision is None:
+        return st.NO_DECISION
+    return st.DECIDED if decision.engine_version else st.DECIDED_BY_0_1
+
+
+def _without(offsets: set[int], entries: Sequence[Entry]) -> Sequence[Entry]:
+    return [entry for entry in entries if entry.offset not in offsets] if offsets else entries
 
 
 def process_all(batches: Mapping[Engine, Sequence[Entry]]) -> Iterator[Outcome]:
@@ -127,13 +194,17 @@ def process_all(batches: Mapping[Engine, Sequence[Entry]]) -> Iterator[Outcome]:
     room = LONGEST_RUN
     for engine, entries in batches.items():
         alike = engine.bundle is next(iter(sharing), engine).bundle
-        if alike and 0 < len(entries) <= room and kinds_of(entries) <= _BANK_EVENTS:
+        fits = alike and 0 < len(entries) <= room and kinds_of(entries) <= _BANK_EVENTS
+        if fits and not next_round(entries, engine.book, engine.bundle.tariff)[1]:
             sharing[engine], room = Part(engine.book, entries), room - len(entries)
             continue
         for at in range(0, len(entries), LONGEST_RUN):
             yield engine.process(entries[at : at + LONGEST_RUN])
     if sharing:
-        host, outcome = next(iter(sharing)), Outcome(events=LONGEST_RUN - room)
-        run = host.intake.take_parts([*sharing.values()], len(host.bundle.tariff.policy.fee))
-        finish(host.bundle, run, outcome)
-        yield outcome
+        host = next(iter(sharing))
+        done = host.try_run([*sharing.values()], len(host.bundle.tariff.policy.fee), False)
+        if isinstance(done, Outcome):
+            done.events = LONGEST_RUN - room
+            yield done
+        else:
+            yield from (engine.process(part.entries) for engine, part in sharing.items())

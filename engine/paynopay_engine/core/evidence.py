@@ -7,6 +7,7 @@ from typing import get_args
 import numpy as np
 
 from paynopay_contracts.decisions import FallbackCause
+from paynopay_contracts.policy import Policy
 from paynopay_engine.core.account import currency_number
 from paynopay_engine.core.cases import Cases
 from paynopay_engine.core.features import COLUMN, Matrix, compute_features
@@ -26,9 +27,8 @@ def features_with(cases: Cases, known: Sequence[Mapping[str, float | None]]) -> 
 
 
 class Evidence:
-    def __init__(
-        self, cases: Cases, features: Matrix, model: Model | None, min_history_days: int
-    ) -> None:
+    def __init__(self, cases: Cases, features: Matrix, model: Model | None, policy: Policy) -> None:
+        self.cases = cases = cases.with_fresh_attributes(policy.attribute_max_age_days)
         self.features = features
         # For each case, its chance of cure or why it has none.
         self.chances = np.full(len(cases), np.nan)
@@ -36,11 +36,12 @@ class Evidence:
         if model:
             item_types = list(map(attrgetter("item_type"), cases.requests))
             self.features = model.columns.extend(features, item_types, cases.attributes)
-            self._score(cases, model, min_history_days)
+            self._score(cases, model, policy.min_history_days)
 
-    def suppose(self, chance: float) -> None:
-        """As if a model had said this of every case."""
-        self.chances[:], self.causes[:] = chance, SCORED
+    def suppose(self, chances: float | Sequence[float | None] | None) -> None:
+        """As if a model had said this of every case, or these of each. None is no score."""
+        self.chances[:] = np.array(chances, np.float64)
+        self.causes[:] = np.where(np.isnan(self.chances), NO_MODEL, SCORED)
 
     def _score(self, cases: Cases, model: Model, min_history_days: int) -> None:
         table = cases.table

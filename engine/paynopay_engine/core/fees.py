@@ -5,7 +5,7 @@ from collections.abc import Iterable
 import numpy as np
 
 from paynopay_contracts.decisions import Fee
-from paynopay_engine.compiled import Record, Table, kernel, routine
+from paynopay_engine.compiled import Record, Table, routine
 from paynopay_engine.core.account import OPEN_REQUESTS
 from paynopay_engine.core.history import MONTH_OF
 from paynopay_engine.core.schedule import UNSET, Tables, covers, rate_digits
@@ -15,6 +15,7 @@ from paynopay_engine.core.terms import Terms
 # One fee on one item. `by` is the rule or cap that waived it, among those of the item's terms.
 LINE = np.dtype([("name", "i8"), ("amount_minor", "i4"), ("waiver", "i4"), ("by", "i4")])
 IN_FULL, NOT_OPTED_IN, PRESENTED_BEFORE, TOO_SMALL, BY_RULE, ONCE_A_MONTH, BY_CAP = range(7)
+RESTS_ON_DOUBT = 7
 
 _DAYS_KEPT = 70  # the month of the latest request that can still come
 _BILLION = 10**9
@@ -40,6 +41,7 @@ def _why(terms: Terms, fee_id: str, waiver: int, by: int) -> str | None:
     return {
         PRESENTED_BEFORE: "The item was presented before.",
         TOO_SMALL: "The overdraft is too small to charge for.",
+        RESTS_ON_DOUBT: "It would rest on earlier items that may be counted twice.",
         ONCE_A_MONTH: "It is charged once a month, and already has been.",
     }.get(waiver)
 
@@ -88,15 +90,6 @@ def _used(tables: Tables, cap: Record, tallies: Table, day: int, lines: Table) -
         if lines[earlier].amount_minor and covers(tables, cap, lines[earlier].name):
             count, total = count + 1, total + lines[earlier].amount_minor
     return count, total
-
-
-@kernel
-def cap_again(
-    tables: Tables, terms: int, tallies: Table, day: int, lines: Table, monthly: Table
-) -> None:
-    """A review's quoted fees, less what the caps no longer have room for."""
-    for number in range(len(lines)):
-        apply_caps(tables, tables.terms[terms], tallies, day, lines[: number + 1], monthly[number])
 
 
 @routine

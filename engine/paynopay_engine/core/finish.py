@@ -1,6 +1,5 @@
 """Takes a run from its first pass to its outcome."""
 
-from bisect import bisect
 from operator import attrgetter
 
 import numpy as np
@@ -11,35 +10,36 @@ from paynopay_engine.core.evidence import Evidence
 from paynopay_engine.core.features import compute_features
 from paynopay_engine.core.outcome import Outcome
 from paynopay_engine.core.promises import restore
-from paynopay_engine.core.reviews import settle
+from paynopay_engine.core.reviews import end_reviews, take_answers
 from paynopay_engine.core.rulings import decide
 from paynopay_engine.core.run import Run
-from paynopay_engine.core.steps import Refusal
 
 
-def finish(bundle: Bundle, run: Run, outcome: Outcome) -> None:
+def finish(bundle: Bundle, run: Run) -> Outcome:
     """A run that holds an override or a clock is of one partition."""
     fates = np.bincount(run.steps["fate"], minlength=st.FUTURE).tolist()
-    outcome.repeats += fates[st.REPEAT]
+    outcome = Outcome(repeats=fates[st.REPEAT])
     refusals = list(run.refusals()) if len(fates) > st.FUTURE else []
     if fates[st.CASE]:
         _decide(bundle, run, outcome)
-    elif fates[st.RELEASE]:
-        restore(run, range(len(run.steps)), {})
-    for row in run.rows(st.ANSWERED) if fates[st.ANSWERED] else ():
-        result = settle(bundle, run, row)
-        if isinstance(result, Refusal):
-            refusals.append((row, result))
-        elif result:
-            outcome.insert(bisect(outcome.offsets, result.source_offset), result)
+    elif fates[st.APPLIED]:
+        restore(run, {})
+    if fates[st.ANSWERED]:
+        endings, refused = take_answers(run)
+        refusals += refused
+        outcome.overdue = sum(run.entries[ending.row].implied for ending in endings)
+        for decision, kind in end_reviews(bundle, run, endings) if endings else ():
+            outcome.append(decision, kind)
     for row, refusal in refusals:
         outcome.rejects.append(run.entries[row].reject(refusal, run.book_of(row).partition))
+    outcome.lapsed = int(run.sheet.places["lapsed"].sum())
     run.close()
+    return outcome
 
 
 def _decide(bundle: Bundle, run: Run, outcome: Outcome) -> None:
-    cases, model, policy = run.cases, bundle.model, bundle.tariff.policy
-    evidence = Evidence(cases, compute_features(cases), model, policy.min_history_days)
+    cases, model = run.cases, bundle.model
+    evidence = Evidence(cases, compute_features(cases), model, bundle.tariff.policy)
     rulings = decide(bundle, run, evidence)
     outcome.partitions += rulings.figures["source_partition"].tolist()
     outcome.offsets += rulings.figures["source_offset"].tolist()

@@ -1,4 +1,4 @@
-"""A first decision with blanks for its figures. It is worded once for all who share its verdict."""
+"""A decision with blanks for its figures. It is worded once for all who share its verdict."""
 
 from functools import lru_cache
 from typing import Any, NamedTuple
@@ -18,6 +18,7 @@ from paynopay_contracts.decisions import (
 from paynopay_contracts.manifest import HORIZON
 from paynopay_contracts.money import EXPONENTS
 from paynopay_contracts.policy import Rule
+from paynopay_engine import VERSION
 from paynopay_engine.compiled import Record
 from paynopay_engine.core import decider, printing, reasons
 from paynopay_engine.core.account import ACTIONS
@@ -29,7 +30,7 @@ from paynopay_engine.core.fees import LINE, itemised, total_minor
 from paynopay_engine.core.printing import Template, blank
 from paynopay_engine.core.terms import Terms
 
-# The texts that a form may have blanks for. All but the first come as JSON.
+# The texts that a form may have blanks for. They come as JSON.
 TEXTS = (
     *("decision_id", "account_id", "item_id", "time", "item_type"),
     *("probability", "deadline", "notes"),
@@ -45,11 +46,8 @@ class Kind(Struct, frozen=True, cache_hash=True, gc=False):
     currency: str
     fees_minor: int
     overdraws: bool
-
-    @classmethod
-    def of(cls, decision: Decision, overdraws: bool) -> "Kind":
-        verdict = decision.action, decision.decided_by, decision.fallback_cause
-        return cls(*verdict, decision.currency, decision.total_fees_minor, overdraws)
+    in_doubt: bool
+    rule_fault: bool
 
 
 class Form(NamedTuple):
@@ -69,7 +67,16 @@ def form_of(bundle: Bundle, shape: bytes) -> Form:
     for fee, line in zip(terms.fees if verdict.overdraws else (), lines, strict=False):
         quotes[fee.on].append(itemised(terms, fee.id, fee.amount_minor, fee.tax_rate, line))
     decision = _decision(bundle, terms, verdict, quotes)
-    kind = Kind.of(decision, bool(verdict.overdraws))
+    kind = Kind(
+        decision.action,
+        decision.decided_by,
+        decision.fallback_cause,
+        decision.currency,
+        decision.total_fees_minor,
+        bool(verdict.overdraws),
+        bool(verdict.in_doubt),
+        bool(verdict.rule_fault),
+    )
     return Form(terms, decision, kind, printing.template(encode_output(decision)))
 
 
@@ -79,11 +86,11 @@ def _decision(
     action: Any = ACTIONS[verdict.action]
     default: Any = ACTIONS[verdict.default]
     rule = terms.checks[verdict.check].rule if verdict.decider == decider.RULE else None
-    code, fees = _return_code(terms, rule), quotes[action]
-    return_code = code if action == "return" and verdict.decider != decider.SETTLED else None
+    (code, for_funds), fees = _return_code(terms, verdict, rule), quotes[action]
+    ours, days = verdict.decider != decider.SETTLED, bundle.tariff.policy.reservation_days
     review = OpenReview(_text("deadline"), default, quotes["pay"], quotes["return"], code)
     return Decision(
-        decision_id=blank(printing.TEXT, TEXTS.index("decision_id")),
+        decision_id=_text("decision_id"),
         account_id=_text("account_id"),
         item_id=_text("item_id"),
         presentment=_figure("presentment"),
@@ -101,29 +108,32 @@ def _decision(
         expected_return_minor=_figure("expected_return_minor") if verdict.scored else None,
         fees=fees,
         total_fees_minor=total_minor(fees),
-        return_code=return_code,
+        return_code=code if ours and action == "return" else None,
+        reservation_days=days if ours and action == "pay" else None,
         review=review if action == "review" else None,
         reasons=_reasons(bundle, terms, verdict, rule),
         customer_message=reasons.for_customer(
             terms,
             action,
-            return_code,
             total_minor(fees),
+            for_funds=for_funds,
             overdraws=verdict.overdraws,
             amount=_money(terms, "amount_minor"),
             deposit=_money(terms, "overdraft_after_minor"),
         ),
         deposit_to_cover_minor=_figure("overdraft_after_minor"),
         bundle_id=bundle.id,
+        engine_version=VERSION,
         source_partition=_figure("source_partition"),
         source_offset=_figure("source_offset"),
-        features=_features(bundle) if shows_features(verdict.decider) else NO_FEATURES,
+        features=_features(bundle) if shows_features(verdict) else NO_FEATURES,
     )
 
 
-def shows_features(deciders: Any) -> Any:
-    """Of one decider, or of each of many."""
-    return (deciders != decider.SETTLED) & (deciders != decider.FUNDS)
+def shows_features(verdicts: Any) -> Any:
+    """Of one verdict, or of each of many."""
+    deciders = verdicts["decider"]
+    return (deciders != decider.SETTLED) & (deciders != decider.FUNDS) & ~verdicts["ends_review"]
 
 
 def _reasons(bundle: Bundle, terms: Terms, verdict: Record, rule: Rule | None) -> list[str]:
@@ -143,6 +153,8 @@ def _reasons(bundle: Bundle, terms: Terms, verdict: Record, rule: Rule | None) -
     reserved = _money(terms, "reserved_minor") if verdict.reserving else None
     short = _money(terms, "overdraft_after_minor") if verdict.overdraws else None
     because.append(reasons.funds(_money(terms, "balance_used_minor"), reserved, short))
+    if verdict.in_doubt:
+        because.append(reasons.in_doubt(_money(terms, "in_doubt_minor")))
     return [*because, _text("notes")] if verdict.noted else because
 
 
@@ -161,11 +173,14 @@ def _by_model(bundle: Bundle, terms: Terms, verdict: Record) -> list[str]:
     return [why]
 
 
-def _return_code(terms: Terms, rule: Rule | None) -> str:
-    if rule and rule.return_code:
-        return rule.return_code
+def _return_code(terms: Terms, verdict: Record, rule: Rule | None) -> tuple[str, bool]:
+    """And whether it is for want of funds, since a scheme may have one code for both kinds."""
     codes = terms.return_codes
-    return codes.other if rule and rule.mandatory else codes.insufficient_funds
+    if rule and rule.return_code:
+        return rule.return_code, rule.return_code == codes.insufficient_funds
+    mandatory = rule.mandatory if rule else verdict.mandatory_review
+    for_funds = verdict.decider == decider.LIMIT or bool(verdict.overdraws and not mandatory)
+    return codes.insufficient_funds if for_funds else codes.other, for_funds
 
 
 def _features(bundle: Bundle) -> Raw:

@@ -23,8 +23,9 @@ CREDITS, DEBITS, FEES, TOP_CREDIT, TOP_DEBIT, CLOSE_SUM, LOW, HIGH = range(8)
 CREDIT_COUNT, DEBIT_COUNT, OVERDRAWING_DEBITS, RETURNS, TOP_CREDIT_DAY = range(5)
 DAYS, DAYS_OVERDRAWN, EPISODES, QUICK_EPISODES, EPISODE_DAYS, LONGEST_EPISODE = range(5, 11)
 
-ORDINARY, FEE, WRITE_OFF = range(3)
-KIND_OF_CATEGORY: dict[str | None, int] = {"fee": FEE, "write_off": WRITE_OFF}
+# Kinds of posting. One that a reversal has undone becomes a REVERSAL too.
+ORDINARY, FEE, WRITE_OFF, REVERSAL = range(4)
+KIND_OF_CATEGORY: dict[str | None, int] = {"fee": FEE, "write_off": WRITE_OFF, "reversal": REVERSAL}
 
 # Days count from 1970-01-01, and 0 stands for "never".
 HISTORY = np.dtype(
@@ -60,7 +61,12 @@ EMPTY_HISTORY = _empty()
 
 @routine
 def _count(h: Record, row: int, month: int, by: int) -> None:
-    h.counts[row, month] = min(h.counts[row, month] + by, 65535)
+    h.counts[row, month] = max(0, min(h.counts[row, month] + by, 65535))
+
+
+@routine
+def _add(table: Table, row: int, column: int, amount: int) -> None:
+    table[row, column] = max(0.0, table[row, column] + amount)
 
 
 @routine
@@ -125,7 +131,7 @@ def add_posting(
 ) -> None:
     """`newest` says that the posting's balance is now the account's."""
     _advance(h, day)
-    age, month = h.day - day, MONTH_OF[h.day] - MONTH_OF[day]
+    age = h.day - day
     if h.first_day == 0 or day < h.first_day:
         h.first_day = day
     second = np.float32(time - day * 86400.0)
@@ -135,23 +141,37 @@ def add_posting(
         h.days[DAY_CLOSE_SECOND, age] = second
     if kind == WRITE_OFF:
         h.last_write_off_day = max(h.last_write_off_day, day)
-    elif amount > 0:
-        h.days[DAY_CREDITS, age] += amount
-        h.amounts[CREDITS, month] += amount
-        _count(h, CREDIT_COUNT, month, 1)
-        if amount > h.amounts[TOP_CREDIT, month]:
-            h.amounts[TOP_CREDIT, month] = amount
-            h.counts[TOP_CREDIT_DAY, month] = DAY_OF_MONTH[day]
+    elif kind != REVERSAL:
+        count_flow(h, day, amount, kind, balance < 0, 1)
+        note_largest(h, day, amount, kind)
+
+
+@routine
+def count_flow(h: Record, day: int, amount: int, kind: int, overdrew: bool, times: int) -> None:
+    """Add a posting to its day's and its month's flows; or, -1 times, take it out again."""
+    age, month = h.day - day, MONTH_OF[h.day] - MONTH_OF[day]
+    if amount > 0:
+        _add(h.days, DAY_CREDITS, age, times * amount)
+        _add(h.amounts, CREDITS, month, times * amount)
+        _count(h, CREDIT_COUNT, month, times)
     elif amount < 0:
-        h.days[DAY_DEBITS, age] -= amount
-        h.amounts[DEBITS, month] -= amount
+        _add(h.days, DAY_DEBITS, age, times * -amount)
+        _add(h.amounts, DEBITS, month, times * -amount)
         if kind == FEE:
-            h.amounts[FEES, month] -= amount
+            _add(h.amounts, FEES, month, times * -amount)
         else:
-            h.amounts[TOP_DEBIT, month] = max(h.amounts[TOP_DEBIT, month], -amount)
-            _count(h, DEBIT_COUNT, month, 1)
-            if balance < 0:
-                _count(h, OVERDRAWING_DEBITS, month, 1)
+            _count(h, DEBIT_COUNT, month, times)
+            _count(h, OVERDRAWING_DEBITS, month, times * overdrew)
+
+
+@routine
+def note_largest(h: Record, day: int, amount: int, kind: int) -> None:
+    month = MONTH_OF[h.day] - MONTH_OF[day]
+    if amount > h.amounts[TOP_CREDIT, month]:
+        h.amounts[TOP_CREDIT, month] = amount
+        h.counts[TOP_CREDIT_DAY, month] = DAY_OF_MONTH[day]
+    elif kind != FEE and -amount > h.amounts[TOP_DEBIT, month]:
+        h.amounts[TOP_DEBIT, month] = -amount
 
 
 @routine

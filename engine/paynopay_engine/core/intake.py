@@ -1,64 +1,21 @@
-"""The first pass: check what the bank says, and apply it to its account."""
+"""The first pass: apply what the bank says to its account. None of it depends on a decision."""
 
-from typing import NamedTuple
-
-from paynopay_contracts.events import MAX_ATTRIBUTES
-from paynopay_contracts.money import MAX_MINOR
 from paynopay_engine.compiled import Bytes, Record, Table, kernel, put, routine
 from paynopay_engine.core import history
 from paynopay_engine.core import steps as st
-from paynopay_engine.core.account import (
-    OPEN,
-    OPEN_REQUESTS,
-    PAY,
-    REPEAT_WINDOW_DAYS,
-    RETURN,
-    currency_code,
-    is_recent,
-    is_remembered,
-    supersedes,
+from paynopay_engine.core.account import EXPIRED, OPEN, OPEN_REQUESTS, PAY, RETURN, is_recent
+from paynopay_engine.core.balances import supersedes
+from paynopay_engine.core.reversals import reverse
+from paynopay_engine.core.screening import Screen, fate_of
+from paynopay_engine.core.sheet import (
+    NOWHERE,
+    Sheet,
+    item_place,
+    own_items,
+    own_postings,
+    posting_place,
+    tally,
 )
-from paynopay_engine.core.sheet import NOWHERE, Sheet, find, tally
-from paynopay_engine.core.steps import Refusal
-
-MAX_OPEN_ITEMS = 100_000
-MAX_OPEN_MINOR = 5 * MAX_MINOR  # keeps every sum exact as a double
-MAX_RECENT_IDS = 1_000_000
-_DAY_SECONDS = 86_400
-_EARLIEST_TIME = 2 * 365 * _DAY_SECONDS  # 1972, so that a year's windows stay after day 0
-
-
-class Screen(NamedTuple):
-    currencies: Table
-    most_open_items: int
-    most_recent_ids: int
-    trusting: bool  # the events were accepted once, perhaps under another policy
-
-
-def refusal(fate: int, known: int, currency: str) -> Refusal:
-    match fate:
-        case st.FUTURE:
-            return Refusal("future", "its time is more than a day after it reached the log")
-        case st.ANCIENT:
-            return Refusal("invalid", "its time is before 1972")
-        case st.NO_TERMS:
-            return Refusal("currency", f"the policy has no terms for {currency}")
-        case st.OTHER_CURRENCY:
-            detail = f"it is in {currency}, and the account is in {currency_code(known)}"
-            return Refusal("currency", detail)
-        case st.AMOUNT_CHANGED:
-            detail = f"the item was first requested with the amount {known}"
-            return Refusal("amount_changed", detail)
-        case st.TOO_LATE:
-            detail = f"its time is over {REPEAT_WINDOW_DAYS} days before the account's newest"
-            return Refusal("too_late", detail)
-    most = {
-        st.TOO_MUCH_OPEN: f"{MAX_OPEN_ITEMS:,} open items, of {MAX_OPEN_MINOR:,} minor units in"
-        " all: post or close some first",
-        st.TOO_MANY_IDS: f"{MAX_RECENT_IDS:,} postings and items in the repeat window",
-        st.TOO_MANY_ATTRIBUTES: f"{MAX_ATTRIBUTES:,} attributes",
-    }
-    return Refusal("account_full", f"an account holds up to {most[fate]}")
 
 
 @kernel
@@ -68,8 +25,8 @@ def take_in(
     """Set each step's fate, and return the number of cases. The requests' ids follow `name_at`."""
     count = 0
     for step in steps:
-        step.item = _known_item(sheet, step)
-        step.fate = _screen(sheet, step, screen)
+        _look_up(sheet, step)
+        step.fate = fate_of(sheet, step, screen)
         if step.fate == st.APPLIED:
             sheet.places[step.slot].changed = True
             # An update leaves the clock alone, so today's attributes may precede old postings.
@@ -83,107 +40,41 @@ def take_in(
             elif step.kind == st.POSTING:
                 _post(sheet, step)
             elif step.kind == st.CLOSURE:
-                _close(sheet, step)
+                _settle(sheet, step, step.mark)
         name_at += step.name_bytes
     return count
 
 
 @routine
-def untimely(time: float, taken_at: float) -> int:
-    """The fate of an event that no account could take, or APPLIED."""
-    if time > taken_at + _DAY_SECONDS:
-        return st.FUTURE
-    return st.ANCIENT if time < _EARLIEST_TIME else st.APPLIED
+def is_newer(step: Record, balance_minor: int, time: float, seq: int) -> bool:
+    """Whether a request's or a posting's balance supersedes this one. A time of 0 is none."""
+    posts = step.kind == st.POSTING
+    follows_on = posts and step.available_minor - step.amount_minor == balance_minor
+    return not time or supersedes(step.time - time, step.balance_seq, seq, follows_on)
 
 
 @routine
-def _screen(sheet: Sheet, step: Record, screen: Screen) -> int:
-    """Say why the event must not be applied, if it must not. This changes no account."""
-    head = sheet.heads[step.slot]
-    fate = st.APPLIED if screen.trusting else untimely(step.time, step.taken_at)
-    if fate:
-        return fate
-    if step.kind == st.ANSWER:
-        return st.ANSWERED
-    if screen.trusting:
-        return st.REPEAT if _is_repeat(sheet, step) else st.APPLIED
-    if step.kind in (st.REQUEST, st.POSTING):
-        has_terms = False
-        for currency in screen.currencies:
-            has_terms |= currency == step.currency
-        step.known = head.currency
-        if not has_terms:
-            return st.NO_TERMS
-        if head.currency and head.currency != step.currency:
-            return st.OTHER_CURRENCY
-    if _is_repeat(sheet, step):
-        if step.kind != st.REQUEST:
-            return st.REPEAT
-        step.known = sheet.items[step.item].amount_minor
-        return st.REPEAT if step.known == step.amount_minor else st.AMOUNT_CHANGED
-    if step.time < head.newest_time - REPEAT_WINDOW_DAYS * _DAY_SECONDS:
-        return st.TOO_LATE
-    return st.APPLIED if step.kind == st.UPDATE else _over_capacity(head, step, screen)
-
-
-@routine
-def _over_capacity(head: Record, step: Record, screen: Screen) -> int:
-    if step.kind == st.REQUEST and (
-        head.open_items >= screen.most_open_items
-        or head.open_minor + step.amount_minor > MAX_OPEN_MINOR
-    ):
-        return st.TOO_MUCH_OPEN
-    # An event from a later day is let in, because that is what makes old ids expire.
-    if head.recent_ids >= screen.most_recent_ids and step.time < head.newest_time + _DAY_SECONDS:
-        return st.TOO_MANY_IDS
-    return st.APPLIED
-
-
-@routine
-def _is_repeat(sheet: Sheet, step: Record) -> bool:
-    if step.kind == st.POSTING:
-        row = sheet.posting_index[_posting_place(sheet, step)]
-        return row != NOWHERE and is_recent(sheet.heads[step.slot], sheet.postings[row].seen_day)
-    if step.item == NOWHERE:
-        return False
-    item = sheet.items[step.item]
-    return bool(item.closed if step.kind == st.CLOSURE else item.amount_minor > 0)
-
-
-@routine
-def _posting_place(sheet: Sheet, step: Record) -> int:
-    place, key, check = sheet.places[step.slot], step.posting_key, step.posting_check
-    return find(
-        sheet.postings, sheet.posting_index, place.first_posting, place.posting_room, key, check
-    )
-
-
-@routine
-def _item_place(sheet: Sheet, step: Record) -> int:
-    place, key, check = sheet.places[step.slot], step.item_key, step.item_check
-    return find(sheet.items, sheet.item_index, place.first_item, place.item_room, key, check)
-
-
-@routine
-def _known_item(sheet: Sheet, step: Record) -> int:
-    row: int = sheet.item_index[_item_place(sheet, step)] if step.presentment else NOWHERE
-    if row != NOWHERE and is_remembered(sheet.heads[step.slot], sheet.items[row]):
-        return row
-    return NOWHERE
+def _look_up(sheet: Sheet, step: Record) -> None:
+    step.today = max(sheet.heads[step.slot].newest_day, step.day)
+    row = sheet.item_index[item_place(sheet, step)] if step.presentment else NOWHERE
+    remembered = row != NOWHERE and is_recent(step.today, sheet.items[row].seen_day)
+    step.last_item, step.item = row, row if remembered or step.kind == st.ANSWER else NOWHERE
 
 
 @routine
 def _note_time(sheet: Sheet, step: Record) -> None:
     """Move the account's own clock. Ids that leave the repeat window go when the sheet closes."""
-    head, place = sheet.heads[step.slot], sheet.places[step.slot]
+    head = sheet.heads[step.slot]
     head.newest_time = max(head.newest_time, step.time)
     if step.day > head.newest_day:
-        head.newest_day, head.recent_ids = step.day, 0
-        for row in range(place.first_posting, place.first_posting + head.postings):
-            head.recent_ids += is_recent(head, sheet.postings[row].seen_day)
-        for row in range(place.first_item, place.first_item + head.items):
-            head.recent_ids += is_remembered(head, sheet.items[row])
-        step.item = _known_item(sheet, step)
+        head.newest_day, head.recent_ids, step.new_day = step.day, 0, True
+        for row in own_postings(sheet, step.slot):
+            head.recent_ids += is_recent(step.day, sheet.postings[row].seen_day)
+        for row in own_items(sheet, step.slot):
+            if is_recent(step.day, sheet.items[row].seen_day):
+                head.recent_ids += 1
+            else:
+                _end(sheet, step, sheet.items[row], EXPIRED)
 
 
 @routine
@@ -192,22 +83,17 @@ def _touch_item(sheet: Sheet, step: Record) -> Record:
     if step.item == NOWHERE:
         # A forgotten item's row is left as it is: the second pass may have yet to release it.
         step.item = sheet.places[step.slot].first_item + head.items
-        sheet.item_index[_item_place(sheet, step)] = step.item
+        sheet.item_index[item_place(sheet, step)] = step.item
+        sheet.places[step.slot].presented_again |= step.presentment > 1
         head.items, head.recent_ids = head.items + 1, head.recent_ids + 1
         new = sheet.items[step.item]
         new.key, new.check, new.presentment = step.item_key, step.item_check, step.presentment
-        new.request_day = new.amount_minor = new.name_bytes = new.reserved_minor = 0
-        new.outcome, new.closed, new.in_review = OPEN, False, False
+        new.request_day = new.amount_minor = new.name_bytes = new.name_check = 0
+        new.outcome, new.outcome_day, new.closed = OPEN, 0, False
+        new.reservation = new.reserved_minor = new.reserved_until = 0
     item = sheet.items[step.item]
     item.seen_day = head.newest_day
     return item
-
-
-@routine
-def _is_newest(head: Record, step: Record) -> bool:
-    return not head.balance_time or supersedes(
-        step.time, step.balance_seq, head.balance_time, head.balance_seq
-    )
 
 
 @routine
@@ -220,18 +106,35 @@ def _count_open(sheet: Sheet, slot: int, item: Record, change: int) -> None:
 
 
 @routine
+def _end(sheet: Sheet, step: Record, item: Record, outcome: int) -> None:
+    """If it is still open."""
+    if item.outcome == OPEN:
+        if item.request_day:
+            _count_open(sheet, step.slot, item, -1)
+        item.outcome, item.outcome_day = outcome, step.day
+
+
+@routine
 def _request(sheet: Sheet, step: Record, case: Record) -> None:
-    head, item = sheet.heads[step.slot], _touch_item(sheet, step)
+    head, place = sheet.heads[step.slot], sheet.places[step.slot]
+    if step.item != NOWHERE and sheet.items[step.item].request_day:
+        # Its published decision says that it is new, as it may be by another time zone's days.
+        _end(sheet, step, sheet.items[step.item], EXPIRED)
+        step.item = NOWHERE
+    item = _touch_item(sheet, step)
     head.currency, step.fate = step.currency, st.CASE
+    head.decided_by_0_1 = step.published == st.DECIDED_BY_0_1
     item.request_day, item.amount_minor = step.day, step.amount_minor
+    item.name_bytes, item.name_check = step.name_bytes, step.name_check
     today = tally(sheet, step.slot, step.day, OPEN_REQUESTS)
+    newest = is_newer(step, head.available_minor, head.balance_time, head.balance_seq)
     case.offset, case.day, case.currency = step.offset, step.day, step.currency
     case.amount_minor, case.presentment = step.amount_minor, step.presentment
-    case.balance_minor = step.available_minor if _is_newest(head, step) else head.available_minor
+    case.balance_minor = step.available_minor if newest else head.available_minor
     case.open_items_today, case.open_today_minor = today.count, today.total_minor
-    case.others_open, case.settled, case.force_pay = head.open_items > 0, item.outcome, step.mark
+    case.others_open = head.open_items > 0 or head.reservations > 0 or place.asked
+    case.settled, case.force_pay, place.asked = item.outcome, step.mark, True
     if item.outcome == OPEN:
-        item.name_bytes = step.name_bytes
         _count_open(sheet, step.slot, item, 1)
 
 
@@ -239,15 +142,11 @@ def _request(sheet: Sheet, step: Record, case: Record) -> None:
 def _post(sheet: Sheet, step: Record) -> None:
     head = sheet.heads[step.slot]
     head.currency = step.currency
-    row = sheet.places[step.slot].first_posting + head.postings
-    sheet.posting_index[_posting_place(sheet, step)] = row
-    head.postings, head.recent_ids = head.postings + 1, head.recent_ids + 1
-    seen = sheet.postings[row]
-    seen.key, seen.check, seen.seen_day = step.posting_key, step.posting_check, head.newest_day
-    newest = _is_newest(head, step)
+    _remember_posting(sheet, step)
+    newest = is_newer(step, head.available_minor, head.balance_time, head.balance_seq)
     if newest:
-        head.available_minor = step.available_minor
-        head.balance_time, head.balance_seq = step.time, step.balance_seq
+        head.available_minor, head.balance_seq = step.available_minor, step.balance_seq
+        head.balance_time = max(head.balance_time, step.time)
     history.add_posting(
         sheet.histories[step.slot],
         step.day,
@@ -257,22 +156,59 @@ def _post(sheet: Sheet, step: Record) -> None:
         step.mark,
         newest,
     )
-    if step.presentment:
-        _settle(sheet, step, PAY)
+    if step.outcome == PAY and not step.presentment:
+        step.item = _oldest_open(sheet, step)
+    elif step.presentment and step.any_presentment and sheet.places[step.slot].presented_again:
+        _choose_presentment(sheet, step)
+    if step.mark == history.REVERSAL:
+        posted_on = 0 if step.item == NOWHERE else sheet.items[step.item].outcome_day
+        if reverse(sheet, step, posted_on) == history.FEE:  # a refund leaves the fee's item alone
+            step.outcome, step.presentment, step.item = OPEN, 0, NOWHERE
+    if step.presentment or step.item != NOWHERE:
+        _settle(sheet, step, step.outcome == RETURN)
 
 
 @routine
-def _close(sheet: Sheet, step: Record) -> None:
-    if step.mark:
-        history.add_return(sheet.histories[step.slot], step.day)
-    _settle(sheet, step, RETURN)
-    sheet.items[step.item].closed = True
+def _remember_posting(sheet: Sheet, step: Record) -> None:
+    head = sheet.heads[step.slot]
+    row = sheet.places[step.slot].first_posting + head.postings
+    sheet.posting_index[posting_place(sheet, step)] = row
+    head.postings, head.recent_ids = head.postings + 1, head.recent_ids + 1
+    seen = sheet.postings[row]
+    seen.key, seen.check, seen.seen_day = step.posting_key, step.posting_check, step.today
+    seen.amount_minor, seen.days_late = step.amount_minor, step.today - step.day
+    seen.kind, seen.overdrew = step.mark, step.available_minor < 0
 
 
 @routine
-def _settle(sheet: Sheet, step: Record, outcome: int) -> None:
+def _oldest_open(sheet: Sheet, step: Record) -> int:
+    """Of the posting's amount, whatever we decided: only its reservation is the second pass's."""
+    for row in own_items(sheet, step.slot) if sheet.heads[step.slot].open_items else range(0):
+        item = sheet.items[row]
+        fits = item.amount_minor == -step.amount_minor and item.request_day <= step.day
+        if fits and item.outcome == OPEN:
+            return row
+    return NOWHERE
+
+
+@routine
+def _choose_presentment(sheet: Sheet, step: Record) -> None:
+    """The last that the posting fits, since those before it were returned."""
+    for row in own_items(sheet, step.slot):
+        item = sheet.items[row]
+        fits = item.name_check == step.name_check and item.amount_minor == abs(step.amount_minor)
+        unsettled = item.outcome == OPEN or (item.outcome == PAY and step.outcome == RETURN)
+        if fits and unsettled and is_recent(step.today, item.seen_day):
+            step.item = step.last_item = row
+
+
+@routine
+def _settle(sheet: Sheet, step: Record, returns: bool) -> None:
     item = _touch_item(sheet, step)
-    if item.outcome == OPEN and item.amount_minor:
-        _count_open(sheet, step.slot, item, -1)
-        step.fate = st.RELEASE
-    item.outcome, item.name_bytes = outcome, 0
+    if returns and not item.closed:
+        history.add_return(sheet.histories[step.slot], step.day)
+    if not item.request_day and step.kind == st.POSTING:
+        item.amount_minor = abs(step.amount_minor)
+    _end(sheet, step, item, step.outcome)
+    item.outcome = step.outcome
+    item.closed |= step.outcome == RETURN

@@ -1,12 +1,15 @@
 """What became of a batch."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
+from operator import attrgetter
 
 from paynopay_contracts.decisions import Decision, Reject, encode_output, parse_decision
 from paynopay_engine.compiled import Table
 from paynopay_engine.core.features import Matrix
 from paynopay_engine.core.forms import Kind
 from paynopay_engine.scoring import Model
+
+_COLUMNS = ("partitions", "offsets", "account_ids", "messages", "kinds", "values_minor")
 
 
 @dataclass(slots=True)
@@ -24,22 +27,42 @@ class Outcome:
     rejects: list[Reject] = field(default_factory=list)
     events: int = 0
     repeats: int = 0
+    overdue: int = 0  # decisions on reviews that some other event found past their deadline
+    lapsed: int = 0  # reservations
     # The model that scored, and the features and chances of the items that it was asked about.
     scored: list[tuple[Model, Matrix, Table]] = field(default_factory=list)
 
     @property
+    def decided(self) -> int:
+        return len(self.offsets) - self.overdue
+
+    @property
     def applied(self) -> int:
-        return self.events - len(self.offsets) - len(self.rejects) - self.repeats
+        return self.events - self.decided - len(self.rejects) - self.repeats
 
     @property
     def decisions(self) -> list[Decision]:
         return list(map(parse_decision, self.messages))
 
-    def insert(self, place: int, decision: Decision) -> None:
+    def append(self, decision: Decision, kind: Kind) -> None:
         values = {"pay": decision.expected_pay_minor, "return": decision.expected_return_minor}
-        self.partitions.insert(place, decision.source_partition)
-        self.offsets.insert(place, decision.source_offset)
-        self.account_ids.insert(place, decision.account_id)
-        self.messages.insert(place, encode_output(decision))
-        self.kinds.insert(place, Kind.of(decision, decision.added_overdraft_minor > 0))
-        self.values_minor.insert(place, values.get(decision.action) or 0)
+        self.partitions.append(decision.source_partition)
+        self.offsets.append(decision.source_offset)
+        self.account_ids.append(decision.account_id)
+        self.messages.append(encode_output(decision))
+        self.kinds.append(kind)
+        self.values_minor.append(values.get(decision.action) or 0)
+
+    def add(self, later: "Outcome") -> None:
+        for part in fields(self):
+            total = getattr(self, part.name)
+            total += getattr(later, part.name)  # a list grows in place
+            setattr(self, part.name, total)
+
+    def sort(self) -> None:
+        """Put one partition's outputs in the order of its log. Those of one event keep theirs."""
+        self.rejects.sort(key=attrgetter("source_offset"))
+        if self.offsets != sorted(self.offsets):
+            order = sorted(range(len(self.offsets)), key=self.offsets.__getitem__)
+            for name in _COLUMNS:
+                setattr(self, name, list(map(getattr(self, name).__getitem__, order)))

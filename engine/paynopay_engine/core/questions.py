@@ -6,6 +6,7 @@ import numpy as np
 
 from paynopay_engine.compiled import Record, Table, routine
 from paynopay_engine.core import reasons
+from paynopay_engine.core.attributes import as_flag
 from paynopay_engine.core.facts import Facts
 from paynopay_engine.core.rules import Expression, Fault
 from paynopay_engine.core.schedule import NO_LIMIT, Question, Schedule
@@ -25,7 +26,7 @@ def ask(answers: Table, question: int, verdict: Record) -> int:
         return ASKED
     if answer in (FAILED, NOTED):
         if not verdict.waiting:
-            answers[question], verdict.noted = NOTED, True
+            answers[question], verdict.noted, verdict.rule_fault = NOTED, True, True
         return FAILED
     return answer
 
@@ -54,12 +55,14 @@ class Answers:
 
     def notes(self, row: int, terms: Terms) -> list[str]:
         """What failed for one item, in the order that it was applied."""
-        notes = []
+        opt_ins = dict.fromkeys(fee.needs_opt_in for fee in terms.fees if fee.needs_opt_in)
+        unread = [name for name in opt_ins if self._is_noted(row, name)]
+        notes = list(map(reasons.unreadable_opt_in, unread))
         for step in [*terms.waivers, *terms.mandatory_rules, None, *terms.other_rules]:
             question = step.when if step else terms.limit
             if not isinstance(question, Expression):
                 continue
-            if self.table[row, self._schedule.questions[question]] == NOTED:
+            if self._is_noted(row, question):
                 cause, instead = self._causes[row, question], terms.limit_if_unknown_minor
                 notes.append(
                     reasons.failed_rule(step.rule, cause)
@@ -68,10 +71,14 @@ class Answers:
                 )
         return notes
 
+    def _is_noted(self, row: int, question: Question) -> bool:
+        return bool(self.table[row, self._schedule.questions[question]] == NOTED)
+
     def _answers(self, question: Question, rows: Table) -> list[int]:
         if isinstance(question, str):
             attributes = self._facts.cases.attributes
-            return [attributes[row].get(question) is True for row in rows.tolist()]
+            flags = (as_flag(attributes[row].get(question, False)) for row in rows.tolist())
+            return [FAILED if flag is None else flag for flag in flags]
         results = question.evaluate(self._facts, rows)
         if question.is_condition:
             answers = [YES if r is True else NO if r is False else FAILED for r in results]

@@ -33,6 +33,17 @@ def funds(balance: str, reserved: str | None, short: str | None) -> str:
     return f"{subject} is {short} short of the item." if short else f"{subject} covers the item."
 
 
+def in_doubt(reserved: str) -> str:
+    return (
+        f"The balance moved with no posting to explain it, so {reserved} of what is reserved may"
+        " already be in it. No fee that rests on this is charged."
+    )
+
+
+def unreadable_opt_in(attribute: str) -> str:
+    return f"The attribute {attribute} is neither true nor false, so it counts as no opt-in."
+
+
 def limit(most: str) -> str:
     return f"Paying would pass the overdraft limit of {most}."
 
@@ -87,27 +98,33 @@ def override(answer: Override) -> str:
     return f"{choice}: {answer.reason}" if answer.reason else f"{choice}."
 
 
-def deadline(at: datetime, action: str) -> str:
-    return f"Nobody had decided by {at:%Y-%m-%d %H:%M %Z}, so the default is used: {action}."
+def deadline(at: datetime, default: str | None) -> str:
+    """With no default, a mandatory rule, the funds or the limit spoke before it."""
+    then = f"the default is used: {default}" if default else "the account as it then was decides"
+    return f"Nobody had decided by {at:%Y-%m-%d %H:%M %Z}, so {then}."
+
+
+def at_request(reason: str) -> str:
+    return f"At the request: {reason}"
 
 
 def for_customer(
     terms: Terms,
     action: Action,
-    return_code: str | None,
     fees_minor: int,
     *,
+    for_funds: bool,
     overdraws: bool,
     amount: str,
     deposit: str,
 ) -> str:
-    """It gives away no score, rule or limit."""
+    """It gives away no score, rule or limit. `for_funds` says that a return is for want of them."""
     wording = terms.wording
     if action == "pay":
         template = wording.paid_overdrawn if overdraws else wording.paid
     elif action == "review":
         template = wording.in_review
-    elif overdraws and return_code == terms.return_codes.insufficient_funds:
+    elif overdraws and for_funds:
         template = wording.returned
     else:
         template = wording.refused

@@ -1,8 +1,8 @@
 """Rules and limits in CEL: checked for names and types when loaded, and safe when they fail."""
 
 import re
-from collections.abc import Sequence
-from functools import lru_cache
+from collections.abc import Mapping, Sequence
+from functools import lru_cache, partial
 from typing import Any
 
 from cel_expr_python import cel
@@ -13,6 +13,7 @@ from paynopay_contracts.errors import PaynopayError, did_you_mean
 from paynopay_contracts.policy import Rule
 from paynopay_engine.compiled import Table
 from paynopay_engine.core import facts
+from paynopay_engine.core.attribute_types import STRINGS_AND_COMMENTS, AttributeTypes
 from paynopay_engine.core.facts import Facts
 from paynopay_engine.core.features import COLUMN
 
@@ -23,13 +24,11 @@ VARIABLES: dict[str, cel.Type] = {
     "scored": cel.Type.BOOL,
     "probability": cel.Type.DOUBLE,
 }
-_ENVIRONMENT = cel.NewEnv(
-    variables=VARIABLES
-    | {"features": cel.Type.Map(_TEXT, cel.Type.DOUBLE)}
-    | {"attributes": cel.Type.Map(_TEXT, cel.Type.DYN)},
-    extensions=[ExtMath()],
-)
-_NOT_CODE = re.compile(r'"(?:[^"\\]|\\.)*"|\'(?:[^\'\\]|\\.)*\'|//.*')
+_MAPS = {
+    "features": cel.Type.Map(_TEXT, cel.Type.DOUBLE),
+    "attributes": cel.Type.Map(_TEXT, cel.Type.DYN),
+}
+_NOT_CODE = re.compile(STRINGS_AND_COMMENTS)
 _MEMBER = r"(?<![.\w]){}\b(?:\s*\.\s*(\w++)(?!\s*\())?"  # and not a call, like .size()
 _MIXED_SUM = re.compile(
     r"attributes\.\w+\s*[-+*/]\s*(\d+|\w+_minor)(?![.\w])"
@@ -42,17 +41,34 @@ class Fault(Struct, gc=False):
     cause: str
 
 
+def _compile(source: str, more: Mapping[str, cel.Type]) -> cel.Expression:
+    return cel.NewEnv(variables={**VARIABLES, **_MAPS, **more}, extensions=[ExtMath()]).compile(
+        source
+    )
+
+
+def _checks(gives: Sequence[cel.Type], source: str, more: Mapping[str, cel.Type]) -> bool:
+    try:
+        return _compile(source, more).return_type() in (*gives, cel.Type.DYN)
+    except RuntimeError:
+        return False
+
+
 class Expression:
     def __init__(self, source: str, gives: Sequence[cel.Type], meaning: str) -> None:
         try:
-            self._program = _ENVIRONMENT.compile(source)
+            given = _compile(source, {}).return_type()
         except RuntimeError as error:
             raise PaynopayError(_explain(str(error), source)) from None
-        if self._program.return_type() not in (*gives, cel.Type.DYN):
+        if given not in (*gives, cel.Type.DYN):
             raise PaynopayError(f"it must give {meaning}")
         code = _NOT_CODE.sub('""', source)
         if _MIXED_SUM.search(code):
             raise PaynopayError(f"an attribute's number is a decimal.{_DECIMALS}")
+        self._types = types = AttributeTypes(source, partial(_checks, gives))
+        self._program = _compile(
+            types.source, dict.fromkeys(types.variables.values(), cel.Type.DYN)
+        )
         # Each input has its map, if it is in one, its name and its reader.
         words = set(re.findall(r"\w+", code))
         inputs = [("", name, facts.variable(name, source)) for name in VARIABLES if name in words]
@@ -79,9 +95,7 @@ class Expression:
 
     def is_false_for(self, item_type: str, currency: str) -> bool:
         """Whatever else is known: CEL's `false && x` is false even when x fails."""
-        return (
-            self._program.eval(data={"item_type": item_type, "currency": currency}).value() is False
-        )
+        return self._evaluate({"item_type": item_type, "currency": currency}) is False
 
     def _run(self, *values: Any) -> object:
         """What is unknown is left out, so it is never read as zero."""
@@ -95,13 +109,24 @@ class Expression:
                         members[key] = float(one) if type(one) is int else one
             elif value is not None:
                 data[name] = value
-        result = self._program.eval(data=data)
-        value = result.value()
-        # The library returns an error as a value, and a truthy one.
-        if isinstance(value, str) and result.type() == cel.Type.ERROR:
-            missing = re.search(r'(?:No value with name|not found in map :) "(.*?)"', value)
-            return Fault(f"{missing[1]} is not known" if missing else value.partition(": ")[2])
-        return value
+        return self._evaluate(data)
+
+    def _evaluate(self, data: dict[str, Any]) -> object:
+        held = data.get("attributes", {})
+        try:
+            result = self._program.eval(data=data | self._types.bind(held) if held else data)
+            value = result.value()
+        except MemoryError:
+            raise
+        except Exception as error:  # the library raises some errors, of no one class
+            value = str(error)
+        else:
+            # It returns the others as values, and truthy ones.
+            if not isinstance(value, str) or result.type() != cel.Type.ERROR:
+                return value
+        if missing := re.search(r'(?:No value with name|not found in map :) "(.*?)"', value):
+            return Fault(self._types.why_unbound(missing[1], held) or f"{missing[1]} is not known")
+        return Fault(re.sub(r"^[A-Z_]+: | \[[A-Z_]+\]$", "", value))
 
 
 def _explain(error: str, source: str) -> str:

@@ -1,22 +1,21 @@
 """Takes a run's cases through the second pass, and writes out their decisions."""
 
 from collections.abc import Sequence
-from datetime import UTC, datetime, timedelta
+from datetime import datetime
 from functools import cached_property
+from itertools import repeat
 from operator import attrgetter
 
 import msgspec
 import numpy as np
 
-from paynopay_contracts.decisions import Decision, parse_decision
-from paynopay_contracts.events import DebitRequest
+from paynopay_contracts.decisions import Decision, decision_id, parse_decision
 from paynopay_engine.compiled import Table
 from paynopay_engine.core import printing
 from paynopay_engine.core import steps as st
-from paynopay_engine.core.account import NEW_ACCOUNT, REPEAT_WINDOW_DAYS, REVIEW
+from paynopay_engine.core.account import NEW_ACCOUNT, REVIEW
 from paynopay_engine.core.book import Book
 from paynopay_engine.core.bundle import Bundle
-from paynopay_engine.core.cases import Cases
 from paynopay_engine.core.decider import FIGURES, LIVE, LOOKING_BACK, VERDICT, Work, sweep
 from paynopay_engine.core.evidence import Evidence
 from paynopay_engine.core.facts import Facts
@@ -28,17 +27,18 @@ from paynopay_engine.core.run import Run, slots_of
 from paynopay_engine.core.sheet import Sheet, close_sheet, open_sheet
 
 _FIGURES = np.dtype([(name, "i8") for name in FIGURES])
-_LATEST_DEADLINE = timedelta(days=REPEAT_WINDOW_DAYS)
 _encode = msgspec.json.Encoder()
 
 
 class Rulings:
     """Its tables have a row for each case. `decide` and `look_back` fill them."""
 
-    def __init__(self, bundle: Bundle, cases: Cases, evidence: Evidence) -> None:
+    def __init__(self, bundle: Bundle, evidence: Evidence, terms: Sequence[int] = ()) -> None:
+        """Each case is under the terms that select it, unless it is given others."""
+        cases = evidence.cases
         self._bundle, self._cases, self._evidence = bundle, cases, evidence
         self.verdicts, self.figures = np.zeros(len(cases), VERDICT), np.zeros(len(cases), _FIGURES)
-        self.verdicts["terms"] = bundle.tariff.numbers(cases)
+        self.verdicts["terms"] = terms or bundle.tariff.numbers(cases)
         self.values = np.zeros((len(cases), 2))  # of paying and of returning, if it was scored
         self._lines = np.zeros((len(cases), bundle.tariff.schedule.most_fees), LINE)
         facts = Facts(
@@ -57,6 +57,7 @@ class Rulings:
             self.figures,
             self._lines,
             self.values,
+            self._bundle.tariff.policy.reservation_days,
         )
         while sweep(sheet, steps, tables, work, np.zeros(len(sheet.heads), np.bool_), mode):
             self._answers.give(self.verdicts)
@@ -78,15 +79,16 @@ class Rulings:
     @cached_property
     def messages(self) -> list[bytes]:
         """Each decision as it is published."""
-        requests, digests = self._cases.requests, self._cases.decision_digests
+        requests = self._cases.requests
+        times = map(datetime.timestamp, map(attrgetter("time"), requests))
         columns = {name: map(attrgetter(name), requests) for name in TEXTS[1:5]} | {
+            "decision_id": map(decision_id, self._cases.item_digests, times, repeat(1)),
             "probability": self._evidence.chances.tolist(),
             "deadline": self._deadlines(),
             "notes": self._notes(),
         }
-        texts = [f"{digests.hex(chr(10), 16)}\n".encode()]
-        texts += [_encode.encode_lines(columns[name]) for name in TEXTS[1:]]
-        (showing,) = shows_features(self.verdicts["decider"]).nonzero()
+        texts = [_encode.encode_lines(columns[name]) for name in TEXTS]
+        (showing,) = shows_features(self.verdicts).nonzero()
         forms, chosen = self._distinct_forms
         return printing.fill(
             [form.template for form in forms],
@@ -107,15 +109,9 @@ class Rulings:
     def _deadlines(self) -> list[datetime | None]:
         deadlines: list[datetime | None] = [None] * len(self._cases)
         for row in self.in_review:
-            deadlines[row] = self._deadline(self._cases.requests[row], self.forms[row])
+            review = self.forms[row].terms.review
+            deadlines[row] = self._bundle.tariff.deadline(self._cases.requests[row], review)
         return deadlines
-
-    def _deadline(self, request: DebitRequest, form: Form) -> datetime:
-        review = form.terms.review
-        deadline = request.decide_by or self._bundle.tariff.calendar.next_cut_off(
-            request.time, review.cut_off, review.extra_business_days
-        )
-        return min(max(deadline, request.time), request.time + _LATEST_DEADLINE).astimezone(UTC)
 
     def _notes(self) -> list[msgspec.Raw | None]:
         """They go at the end of the list of reasons, so they have no brackets of their own."""
@@ -127,32 +123,27 @@ class Rulings:
 
 
 def decide(bundle: Bundle, run: Run, evidence: Evidence) -> Rulings:
-    """The second pass over a run that has cases. Its answers are left for `reviews.settle`."""
-    rulings = Rulings(bundle, run.cases, evidence)
+    """The second pass over a run that has cases. Its answers are left for `reviews`."""
+    rulings = Rulings(bundle, evidence)
     rulings.settle(run.sheet, run.steps, LIVE)
     in_review = rulings.in_review
     rows = run.rows(st.CASE) if in_review else []
     opened = {rows[case]: parse_decision(rulings.messages[case]) for case in in_review}
-    note_reviews(run, range(len(run.steps)), opened)
+    note_reviews(run, opened)
     return rulings
 
 
 def look_back(
-    bundle: Bundle,
-    cases: Cases,
-    evidence: Evidence,
-    charged: Book,
-    keys: Sequence[str],
-    mode: int = LOOKING_BACK,
+    bundle: Bundle, evidence: Evidence, charged: Book, keys: Sequence[str], mode: int = LOOKING_BACK
 ) -> Rulings:
     """Decide past cases on history's own balances. All that is carried from one to the next is the
     fees, on the account in `charged` that each case's key names, so that caps hold."""
     account_ids, slots = slots_of(keys)
-    steps = np.zeros(len(cases), st.STEP)
-    steps["slot"], steps["case"], steps["fate"] = slots, range(len(cases)), st.CASE
+    steps = np.zeros(len(keys), st.STEP)
+    steps["slot"], steps["case"], steps["fate"] = slots, range(len(keys)), st.CASE
     stored = [charged.accounts.get(account_id, NEW_ACCOUNT) for account_id in account_ids]
     sheet = open_sheet(stored, steps["slot"], len(bundle.tariff.policy.fee))
-    rulings = Rulings(bundle, cases, evidence)
+    rulings = Rulings(bundle, evidence)
     rulings.settle(sheet, steps, mode)
     changes = zip(account_ids, close_sheet(sheet), strict=True)
     charged.accounts.update((account_id, data) for account_id, data in changes if data)

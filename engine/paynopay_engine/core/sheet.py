@@ -6,15 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from paynopay_engine.compiled import Bytes, Record, Table, cut, get, joined, kernel, put, routine
-from paynopay_engine.core.account import (
-    HEAD,
-    ITEM,
-    OPEN,
-    POSTING,
-    TALLY,
-    is_recent,
-    is_remembered,
-)
+from paynopay_engine.core.account import HEAD, ITEM, OPEN, POSTING, TALLY, is_recent
 from paynopay_engine.core.history import EMPTY_HISTORY, HISTORY
 
 NOWHERE = -1
@@ -25,6 +17,10 @@ _PLACE = np.dtype(
         *((f"first_{row}", "i8") for row in ("posting", "item", "tally")),
         *((f"{row}_room", "i8") for row in ("posting", "item", "tally")),
         ("changed", "?"),
+        ("asked", "?"),  # the run holds a request of its
+        ("presented_again", "?"),  # it may have an item of a later presentment
+        ("none_lapse_until", "i8"),  # none of its reservations ends before this day does
+        ("lapsed", "i8"),
     ]
 )
 # How the number and sum of reservations changed. The rows in use have a currency.
@@ -65,10 +61,10 @@ def open_sheet(stored: Sequence[bytes], slots: Table, fees: int, new_names: byte
         tallies=np.empty(len(data) // TALLY.itemsize + events * (1 + fees), TALLY),
         names_at=np.empty(items, np.int64),
         data=data,
-        exposure=np.zeros(events + 1, _EXPOSURE),
+        exposure=np.empty(0, _EXPOSURE),
     )
-    _open(sheet, np.bincount(slots), fees)
-    return sheet
+    reservations = _open(sheet, np.bincount(slots), fees)
+    return sheet._replace(exposure=np.zeros(events + reservations + 1, _EXPOSURE))
 
 
 def close_sheet(sheet: Sheet) -> Iterator[bytes]:
@@ -82,7 +78,7 @@ def close_sheet(sheet: Sheet) -> Iterator[bytes]:
 
 
 @routine
-def find(table: Table, index: Table, first: int, room: int, key: int, check: int) -> int:
+def _find(table: Table, index: Table, first: int, room: int, key: int, check: int) -> int:
     """The place in the index that holds this id's row, or else the free one that would."""
     at = check * 2 * room >> 32
     while True:
@@ -93,11 +89,38 @@ def find(table: Table, index: Table, first: int, room: int, key: int, check: int
 
 
 @routine
+def posting_place(sheet: Sheet, step: Record) -> int:
+    place, key, check = sheet.places[step.slot], step.posting_key, step.posting_check
+    return _find(
+        sheet.postings, sheet.posting_index, place.first_posting, place.posting_room, key, check
+    )
+
+
+@routine
+def item_place(sheet: Sheet, step: Record) -> int:
+    place, key, check = sheet.places[step.slot], step.item_key, step.item_check
+    return _find(sheet.items, sheet.item_index, place.first_item, place.item_room, key, check)
+
+
+@routine
 def _index(table: Table, index: Table, first: int, count: int, room: int) -> None:
     for at in range(2 * first, 2 * (first + room)):
         index[at] = NOWHERE
     for row in range(first, first + count):
-        index[find(table, index, first, room, table[row].key, table[row].check)] = row
+        index[_find(table, index, first, room, table[row].key, table[row].check)] = row
+
+
+@routine
+def own_postings(sheet: Sheet, slot: int) -> range:
+    first = sheet.places[slot].first_posting
+    return range(first, first + sheet.heads[slot].postings)
+
+
+@routine
+def own_items(sheet: Sheet, slot: int) -> range:
+    """Oldest first."""
+    first = sheet.places[slot].first_item
+    return range(first, first + sheet.heads[slot].items)
 
 
 @routine
@@ -129,8 +152,10 @@ def tally(sheet: Sheet, slot: int, day: int, name: int) -> Record:
 
 
 @kernel
-def _open(sheet: Sheet, events: Table, fees: int) -> None:
+def _open(sheet: Sheet, events: Table, fees: int) -> int:
+    """Return the number of reservations that the accounts hold."""
     data, at, posting, item, tally = sheet.data, sheet.histories.itemsize, 0, 0, 0
+    reservations = 0
     for slot in range(len(sheet.heads)):
         at = get(sheet.heads, slot, 1, data, at)
         head, place = sheet.heads[slot], sheet.places[slot]
@@ -145,6 +170,8 @@ def _open(sheet: Sheet, events: Table, fees: int) -> None:
         for row in range(item, item + head.items):
             sheet.names_at[row] = name_at
             name_at += sheet.items[row].name_bytes
+            place.presented_again |= sheet.items[row].presentment > 1
+        reservations += head.reservations
 
         place.first_posting, place.posting_room = posting, head.postings + events[slot]
         place.first_item, place.item_room = item, head.items + events[slot]
@@ -154,6 +181,7 @@ def _open(sheet: Sheet, events: Table, fees: int) -> None:
         posting += place.posting_room
         item += place.item_room
         tally += place.tally_room
+    return reservations
 
 
 @kernel
@@ -174,13 +202,16 @@ def _write_tables(sheet: Sheet, slot: int, out: Bytes, at: int) -> int:
     at = put(out, at, sheet.histories, slot, head.histories)
 
     oldest = place.first_posting
-    while head.postings and not is_recent(head, sheet.postings[oldest].seen_day):
+    while head.postings and not is_recent(head.newest_day, sheet.postings[oldest].seen_day):
         oldest, head.postings = oldest + 1, head.postings - 1
     at = put(out, at, sheet.postings, oldest, head.postings)
 
-    items = range(place.first_item, place.first_item + head.items)
+    items = own_items(sheet, slot)
     for row in items:
-        if is_remembered(head, sheet.items[row]):
+        item = sheet.items[row]
+        if item.outcome != OPEN and not item.reservation:
+            item.name_bytes = 0
+        if item.reservation or is_recent(head.newest_day, item.seen_day):
             at = put(out, at, sheet.items, row, 1)
         else:
             head.items -= 1
@@ -192,7 +223,7 @@ def _write_tables(sheet: Sheet, slot: int, out: Bytes, at: int) -> int:
 
     names_start = at
     for row in items:
-        if sheet.items[row].outcome == OPEN:
+        if sheet.items[row].name_bytes:
             at = put(out, at, sheet.data, sheet.names_at[row], sheet.items[row].name_bytes)
     head.name_bytes = at - names_start
     return at

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from msgspec import Struct
 
-from paynopay_contracts.decisions import Reject, RejectCause, decision_digest
+from paynopay_contracts.decisions import Reject, RejectCause, item_digest
 from paynopay_contracts.events import (
     MAX_EVENT_BYTES,
     AccountUpdate,
@@ -23,7 +23,8 @@ from paynopay_contracts.events import (
     parse_plain_events,
 )
 from paynopay_engine.compiled import Table, joined
-from paynopay_engine.core.account import NO_SEQ
+from paynopay_engine.core.account import OPEN, PAY, RETURN, name_check
+from paynopay_engine.core.balances import NO_SEQ
 from paynopay_engine.core.history import KIND_OF_CATEGORY, ORDINARY
 
 
@@ -39,6 +40,10 @@ class Entry(Struct, gc=False):
     taken_at: float  # when the broker took it; for a file, when the run began
     data: bytes
     event: Event | Refusal
+    implied: bool = False  # a clock that the message stands for, by coming after a deadline
+
+    def implying(self, clock: Clock) -> "Entry":
+        return Entry(self.offset, self.taken_at, self.data, clock, implied=True)
 
     def reject(self, refusal: Refusal, partition: int) -> Reject:
         reject = Reject(
@@ -73,9 +78,12 @@ def read_messages(messages: Sequence[tuple[int, float, bytes]]) -> list[Entry]:
 
 REQUEST, POSTING, CLOSURE, UPDATE, ANSWER = range(5)
 # What the first pass makes of an event. From FUTURE on it is refused.
-APPLIED, CASE, RELEASE, ANSWERED, REPEAT = range(5)
-FUTURE, ANCIENT, NO_TERMS, OTHER_CURRENCY, AMOUNT_CHANGED, TOO_LATE = range(5, 11)
-TOO_MUCH_OPEN, TOO_MANY_IDS, TOO_MANY_ATTRIBUTES = range(11, 14)
+APPLIED, CASE, ANSWERED, REPEAT = range(4)
+FUTURE, ANCIENT, NO_TERMS, OTHER_CURRENCY, AMOUNT_CHANGED, TOO_LATE = range(4, 10)
+TOO_MUCH_OPEN, TOO_MANY_IDS, TOO_MANY_ATTRIBUTES = range(10, 13)
+OTHER_AMOUNT_POSTED, POSTING_CHANGED, ID_SETTLED, ID_LAPSED = range(13, 17)
+# What was published for an event that is being replayed.
+NOT_REPLAYED, NO_DECISION, DECIDED, DECIDED_BY_0_1 = range(4)
 
 STEP = np.dtype(
     [
@@ -84,33 +92,42 @@ STEP = np.dtype(
         ("taken_at", "<f8"),
         ("time", "<f8"),
         ("kind", "u1"),
-        ("item_key", "<i8"),  # these three are the id of the item's first decision
+        ("item_key", "<i8"),  # these two are the item's digest
         ("item_check", "<u4"),
-        ("item_rest", "<u4"),
-        ("presentment", "<i4"),  # 0 if the event settles or asks about no item
+        ("presentment", "<i4"),  # 0 if the event names no item that it settles or asks about
         ("mark", "u1"),  # a request is forced; a posting's kind; a closure is a return
+        ("outcome", "u1"),  # that it gives an item, if any
         ("amount_minor", "<i8"),
         ("available_minor", "<i8"),
         ("balance_seq", "<i8"),
         ("currency", "<u4"),
+        ("name_check", "<u4"),
         ("name_bytes", "<u2"),
         ("posting_key", "<i8"),
         ("posting_check", "<u4"),
+        ("any_presentment", "?"),
         # From the run.
         ("partition", "<i8"),
         ("slot", "<i8"),
         ("day", "<i8"),
+        ("published", "u1"),
         # From the first pass.
         ("fate", "u1"),
+        ("today", "<i8"),  # the account's newest day, with this event
+        ("new_day", "?"),
         ("item", "<i8"),
+        ("last_item", "<i8"),  # under its id: one that is forgotten may still be reserved
         ("case", "<i8"),
-        ("known", "<i8"),  # the currency or amount that a refused event contradicts
+        ("known", "<i8"),  # the currency, amount or day that a refused event contradicts
         # From the second.
+        ("followed", "?"),
+        ("stale", "?"),  # its balance is not the newest
         ("done", "?"),
-        ("ended_review", "?"),
+        ("ended_review", "<i4"),  # the presentment
     ]
 )
 _DIGEST_AT = struct.calcsize("<qddB")
+_OUTCOMES = {None: OPEN, "posted": PAY, "returned": RETURN}
 
 
 def _packer(fields: str) -> Callable[..., bytes]:
@@ -118,8 +135,8 @@ def _packer(fields: str) -> Callable[..., bytes]:
     return struct.Struct(f"{fields}{STEP.itemsize - struct.calcsize(fields)}x").pack
 
 
-_pack_plain, _pack_item = _packer("<qddB"), _packer("<qddB16siB")
-_pack_request, _pack_posting = _packer("<qddB16siBqqq4sH"), _packer("<qddB16siBqqq4s2x12s")
+_pack_plain, _pack_item = _packer("<qddB"), _packer("<qddB12siBB")
+_pack_request, _pack_posting = _packer("<qddB12siBxqqq4sIH"), _packer("<qddB12siBBqqq4sI2x12s?")
 
 
 def _request(entry: Entry, event: DebitRequest) -> bytes:
@@ -128,44 +145,51 @@ def _request(entry: Entry, event: DebitRequest) -> bytes:
         entry.taken_at,
         event.time.timestamp(),
         REQUEST,
-        decision_digest(event.account_id, event.item_id, event.presentment, 1),
+        item_digest(event.account_id, event.item_id, event.presentment),
         event.presentment,
         event.force_pay,
         event.amount_minor,
         event.available_minor,
         NO_SEQ if event.balance_seq is None else event.balance_seq,
         event.currency.encode(),
+        name_check(event.item_id),
         len(event.item_id.encode()),
     )
 
 
 def _posting(entry: Entry, event: Posting) -> bytes:
-    item_id = event.item_id and event.settled_item_id
+    outcome, presentment = event.outcome, event.presentment or 1
+    item_id = outcome and event.item_id
     return _pack_posting(
         entry.offset,
         entry.taken_at,
         event.time.timestamp(),
         POSTING,
-        decision_digest(event.account_id, item_id, event.presentment, 1) if item_id else b"",
-        event.presentment if item_id else 0,
+        item_digest(event.account_id, item_id, presentment) if item_id else b"",
+        presentment if item_id else 0,
         KIND_OF_CATEGORY.get(event.category, ORDINARY),
+        _OUTCOMES[outcome],
         event.amount_minor,
         event.available_minor,
         NO_SEQ if event.balance_seq is None else event.balance_seq,
         event.currency.encode(),
+        name_check(item_id) if item_id else 0,
         blake2s(event.posting_id.encode()).digest(),
+        event.presentment is None,
     )
 
 
 def _about_item(entry: Entry, event: ItemClosed | Override | Clock) -> bytes:
+    closes = isinstance(event, ItemClosed)
     return _pack_item(
         entry.offset,
         entry.taken_at,
         event.time.timestamp(),
-        CLOSURE if isinstance(event, ItemClosed) else ANSWER,
-        decision_digest(event.account_id, event.item_id, event.presentment, 1),
+        CLOSURE if closes else ANSWER,
+        item_digest(event.account_id, event.item_id, event.presentment),
         event.presentment,
         isinstance(event, ItemClosed) and event.outcome == "returned",
+        RETURN if closes else OPEN,
     )
 
 
@@ -186,6 +210,7 @@ def steps_of(entries: Sequence[Entry]) -> Table:
     return joined([_ROW_OF[type(entry.event)](entry, entry.event) for entry in entries], STEP)
 
 
-def decision_digests(steps: Table, chosen: Table) -> bytes:
+def item_digests(steps: Table, chosen: Table) -> list[bytes]:
     rows = steps.view(np.uint8).reshape(len(steps), -1)
-    return rows[chosen, _DIGEST_AT : _DIGEST_AT + 16].tobytes()
+    digests: list[bytes] = rows[chosen, _DIGEST_AT : _DIGEST_AT + 12].view("V12")[:, 0].tolist()
+    return digests

@@ -1,18 +1,25 @@
 """A policy made ready to apply."""
 
 from collections.abc import Callable
+from dataclasses import replace
+from datetime import UTC, datetime, timedelta
 from functools import lru_cache
 from operator import attrgetter
 
+from paynopay_contracts.decisions import OpenReview
 from paynopay_contracts.errors import PaynopayError
-from paynopay_contracts.policy import Policy
+from paynopay_contracts.events import DebitRequest
+from paynopay_contracts.policy import Policy, Review
 from paynopay_engine.core import rules
+from paynopay_engine.core.account import REPEAT_WINDOW_DAYS
 from paynopay_engine.core.attributes import Attributes
-from paynopay_engine.core.calendar import BusinessCalendar, CalendarError, date_of
-from paynopay_engine.core.cases import Cases
+from paynopay_engine.core.calendar import LAST_TIME, BusinessCalendar, CalendarError, date_of
+from paynopay_engine.core.cases import Case, Cases
 from paynopay_engine.core.coherence import Mistake, Place, contradictions, settings_of
 from paynopay_engine.core.schedule import Schedule
-from paynopay_engine.core.terms import Selection, Terms, match, terms_of
+from paynopay_engine.core.terms import Selection, Terms, match, quoted_fees, terms_of
+
+_LATEST_DEADLINE = timedelta(days=REPEAT_WINDOW_DAYS)
 
 
 class BrokenPolicyError(PaynopayError):
@@ -53,6 +60,12 @@ class Tariff:
         self.schedule = Schedule()
         self._numbers: dict[object, int] = {}
         self._number = lru_cache(maxsize=4096)(self._select)
+        reviews = [settings.review for _, settings in settings_of(policy)]
+        self.may_review = any(rule.action == "review" for rule in policy.rule) or any(
+            review.probability_below or review.values_within_minor is not None for review in reviews
+        )
+        self._cut_offs = {review.cut_off for review in reviews}
+        self._cut_off_after = lru_cache(maxsize=4096)(self._first_cut_off)
 
     def number(self, currency: str, item_type: str, attributes: Attributes, day: int) -> int:
         """Of an item's terms, in the schedule."""
@@ -68,6 +81,36 @@ class Tariff:
 
     def terms(self, currency: str, item_type: str, attributes: Attributes, day: int) -> Terms:
         return self.schedule.terms[self.number(currency, item_type, attributes, day)]
+
+    def terms_of_case(self, case: Case) -> Terms:
+        attributes = case.fresh_attributes(self.policy.attribute_max_age_days)
+        return self.terms(case.request.currency, case.request.item_type, attributes, case.day)
+
+    def number_as_quoted(self, number: int, review: OpenReview) -> int:
+        """Of these terms, with the fees that another policy quoted in place of their own."""
+        key = number, tuple(review.fees_if_paid), tuple(review.fees_if_returned)
+        if key not in self._numbers:
+            terms = self.schedule.terms[number]
+            self._numbers[key] = self.schedule.add(replace(terms, fees=quoted_fees(terms, review)))
+        return self._numbers[key]
+
+    def deadline(self, request: DebitRequest, review: Review) -> datetime:
+        deadline = request.decide_by or self.calendar.next_cut_off(
+            request.time, review.cut_off, review.extra_business_days
+        )
+        return min(max(deadline, request.time), request.time + _LATEST_DEADLINE).astimezone(UTC)
+
+    def earliest_deadline(self, request: DebitRequest) -> float:
+        """Under any terms, its review is due no sooner. The request need not be valid."""
+        time = min(max(request.time.timestamp(), 0), LAST_TIME)
+        due = (
+            request.decide_by.timestamp() if request.decide_by else self._cut_off_after(time // 60)
+        )
+        return min(due, time + _LATEST_DEADLINE.total_seconds())
+
+    def _first_cut_off(self, minute: float) -> float:
+        after = datetime.fromtimestamp(minute * 60, UTC)
+        return min(self.calendar.next_cut_off(after, at, 0).timestamp() for at in self._cut_offs)
 
     def _select(
         self,

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from datetime import date
 from typing import Literal, NamedTuple
 
+from paynopay_contracts.decisions import OpenReview
 from paynopay_contracts.policy import (
     Cap,
     Economics,
@@ -19,8 +20,6 @@ from paynopay_contracts.policy import (
     Wording,
 )
 from paynopay_engine.core.rules import Check, Expression
-
-SELECTING_ATTRIBUTES = ("segment", "product")
 
 
 @dataclass(frozen=True, slots=True)
@@ -128,3 +127,15 @@ def terms_of(policy: Policy, matched: Matched, limits: Mapping[str, Expression])
         other_rules=[check for check in deciding if not check.rule.mandatory],
         waivers=[check for check in matched.checks if check.rule.action == "waive"],
     )
+
+
+def quoted_fees(terms: Terms, review: OpenReview) -> list[Fee]:
+    """Each at the price that the review quoted, on any conditions that the terms now give it."""
+    live: dict[tuple[str, str], Fee] = {(fee.id, fee.on): fee for fee in terms.fees}
+    fees = []
+    for on, lines in (("pay", review.fees_if_paid), ("return", review.fees_if_returned)):
+        for line in lines:
+            price = {"amount_minor": line.amount_minor, "tax_rate": line.tax_rate}
+            fee = live.get((line.id, on)) or Fee.model_validate({"id": line.id, "on": on} | price)
+            fees.append(fee.model_copy(update=price))
+    return fees

@@ -2,17 +2,18 @@
 
 from datetime import UTC, datetime
 
-from paynopay_contracts.events import DebitRequest, Override
+from paynopay_contracts.events import DebitRequest, Override, Posting
 from paynopay_contracts.policy import Policy, Rule
 from paynopay_engine.core.book import Book
 from paynopay_engine.core.bundle import Bundle
 from paynopay_engine.core.engine import Engine
+from paynopay_engine.core.finish import finish
 from paynopay_engine.core.steps import Entry
 from paynopay_engine.core.tariff import Tariff
 
 
 def compile_kernels() -> None:
-    """A review and its override pass through all of them."""
+    """A posting, then a review and its override, pass through all of them."""
     policy = Policy(currency="EUR", rule=[Rule(id="all", when="true", action="review")])
     bundle, time = Bundle("", Tariff(policy), None), datetime(2025, 1, 1, tzinfo=UTC)
     request = DebitRequest(
@@ -25,5 +26,9 @@ def compile_kernels() -> None:
         available_minor=0,
     )
     override = Override(account_id="a", time=time, item_id="i", revision=1, action="pay")
-    entries = [Entry(0, time.timestamp(), b"", event) for event in (request, override)]
-    Engine(Book(), bundle, lambda _: bundle).process(entries)
+    posting = Posting(
+        account_id="a", time=time, posting_id="p", amount_minor=0, currency="EUR", available_minor=0
+    )
+    engine = Engine(Book(), bundle, lambda _: bundle)
+    for event in (posting, request, override):
+        finish(bundle, engine.intake.take([Entry(0, time.timestamp(), b"", event)]))

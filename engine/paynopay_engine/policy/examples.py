@@ -23,7 +23,7 @@ _ANY_MONDAY = date_of(20_458)  # fixed, so that a policy that loads today loads 
 
 def failed_examples(tariff: Tariff) -> Iterator[Mistake]:
     bundle, policy = Bundle("", tariff, None), tariff.policy
-    intake = Intake(Book(), tariff.calendar, tariff.currencies)
+    intake = Intake(Book(), tariff.calendar, tariff.currencies, policy.reservation_days)
     dated = any(t.from_ or t.until for t in (*policy.scope, *policy.fee, *policy.cap, *policy.rule))
     for number, example in enumerate(policy.example):
         place, request = ("example", number), _request(tariff, example, number)
@@ -61,9 +61,10 @@ def _request(tariff: Tariff, example: Example, number: int) -> DebitRequest:
 
 
 def _decide(bundle: Bundle, run: Run, example: Example) -> Decision:
-    evidence = Evidence(run.cases, features_with(run.cases, [example.features]), None, 0)
-    if example.probability is not None:
-        evidence.suppose(example.probability)
+    evidence = Evidence(
+        run.cases, features_with(run.cases, [example.features]), None, bundle.tariff.policy
+    )
+    evidence.suppose(example.probability)
     (decision,) = decide(bundle, run, evidence).decisions()
     run.close()
     return decision

@@ -38,6 +38,7 @@ def _requests(log: Log, partition: int, decisions: list[Decision]) -> dict[int, 
 
 def _case(request: DebitRequest, day: int, decision: Decision, book: Book, history: bytes) -> Case:
     timeline = book.attributes.get(request.account_id, {})
+    held, since = attributes.at(timeline, request.time.timestamp(), request.attributes)
     return Case(
         offset=decision.source_offset,
         request=request,
@@ -47,7 +48,8 @@ def _case(request: DebitRequest, day: int, decision: Decision, book: Book, histo
         open_today_minor=0,
         others_open=False,
         settled=None,
-        attributes=attributes.at(timeline, request.time.timestamp(), request.attributes),
+        attributes=held,
+        attributes_since=since,
         history=history,  # read only for a covered item, which published no features
     )
 
@@ -64,15 +66,16 @@ def _decide_again(
         for fee in decision.fees:
             if fee.amount_minor:
                 account = accounts[decision.account_id] = account.uncharged(day, fee)
-        if (request := requests.get(decision.source_offset)) and decision.decided_by != "settled":
+        request = requests.get(decision.source_offset) if decision.revision == 1 else None
+        if request and decision.decided_by != "settled":
             charged.accounts[str(len(met))] = account.tallies_alone()
             met.append(decision)
             found.append(_case(request, day, decision, book, account.history))
     if met:
-        cases, days = Cases.of(found), bundle.tariff.policy.min_history_days
+        cases = Cases.of(found)
         features = features_with(cases, [decision.feature_values() or {} for decision in met])
-        evidence = Evidence(cases, features, bundle.model, days)
-        rulings = look_back(bundle, cases, evidence, charged, list(charged.accounts))
+        evidence = Evidence(cases, features, bundle.model, bundle.tariff.policy)
+        rulings = look_back(bundle, evidence, charged, list(charged.accounts))
         yield from zip(met, rulings.decisions(), strict=True)
 
 

@@ -18,7 +18,7 @@ from paynopay_engine.stream.redis_store import RedisStore
 from paynopay_engine.stream.store import Checkpoint, StoreError, parse_checkpoint
 from paynopay_engine.terminal import progress
 
-BACKUP_FORMAT = 1
+BACKUP_FORMAT = 2
 _ACCOUNTS_A_LINE = 500
 
 
@@ -73,7 +73,7 @@ def read_backup(path: Path, name: str) -> Iterator[tuple[int, Checkpoint, dict[s
     try:
         with gzip.open(path) as stream:
             header = msgspec.json.decode(stream.readline(), type=_Header)
-            if header.paynopay_backup != BACKUP_FORMAT:
+            if header.paynopay_backup > BACKUP_FORMAT:
                 raise PaynopayError(f"{path} is from a newer release: upgrade paynopay")
             if header.name != name:
                 raise PaynopayError(f"{path} is a backup of {header.name}, not of {name}")

@@ -8,11 +8,11 @@ import orjson
 from paynopay_contracts.errors import PaynopayError
 from paynopay_contracts.events import DebitRequest
 from paynopay_contracts.policy import Calendar
-from paynopay_engine.core.account import Account
+from paynopay_engine.core.account import HELD, IN_DOUBT, IN_REVIEW, TAKEN_AS_POSTED, Account
 from paynopay_engine.core.calendar import LAST_TIME, BusinessCalendar, date_of
 from paynopay_engine.core.features import FEATURE_NAMES, compute_features
 from paynopay_engine.core.run import Intake
-from paynopay_engine.core.steps import Entry
+from paynopay_engine.core.steps import DECIDED, Entry
 from paynopay_engine.stream.log import partition_of
 from paynopay_engine.stream.store import Store, read_accounts
 
@@ -40,10 +40,16 @@ def describe_account(
                 "presentment": int(item["presentment"]),
                 "requested_on": date_of(int(item["request_day"])),
                 "amount_minor": int(item["amount_minor"]),
-                "reserved_minor": int(item["reserved_minor"]),
-                "in_review": bool(item["in_review"]),
+                "reserved_minor": int(item["reserved_minor"]) * (reservation != TAKEN_AS_POSTED),
+                "reserved_until": date_of(int(item["reserved_until"]))
+                if reservation >= HELD
+                else None,
+                "in_review": reservation == IN_REVIEW,
+                "in_doubt": reservation == IN_DOUBT,
+                "taken_as_posted": reservation == TAKEN_AS_POSTED,
             }
             for item_id, item in account.open_items()
+            for reservation in [int(item["reservation"])]
         ],
     }
     trial = DebitRequest(
@@ -59,7 +65,7 @@ def describe_account(
         raise PaynopayError(f"--on cannot be after {datetime.fromtimestamp(LAST_TIME, UTC).date()}")
     if calendar.day(trial.time) < (last_day := account.head.newest_day):
         raise PaynopayError(f"--on cannot be before the account's last day, {date_of(last_day)}")
-    cases = Intake(book, calendar, ()).take([Entry(0, 0, b"", trial)], trusting=True).cases
+    cases = Intake(book, calendar, ()).take([Entry(0, 0, b"", trial)], published=[DECIDED]).cases
     (case,) = cases
     row = orjson.loads(orjson.dumps(compute_features(cases)[0], option=orjson.OPT_SERIALIZE_NUMPY))
     return facts | {

@@ -37,6 +37,9 @@ COUNTERS = {
     "decisions": Kind("Decisions, every revision counted.", ("action", "decided_by")),
     "rejects": Kind("Rejected events.", ("cause",), get_args(RejectCause)),
     "fallbacks": Kind("Decisions left to the fallback.", ("cause",), get_args(FallbackCause)),
+    "rule_faults": Kind("Decisions on which a rule or an opt-in could not be applied."),
+    "balances_in_doubt": Kind("Uncovered items whose reservations may be counted twice."),
+    "lapsed_reservations": Kind("Reservations that ended with no posting or closure."),
     "fees_minor": Kind("Fees decided, with tax, in minor units.", ("currency",)),
     "expected_gain_minor": Kind("Expected values above zero of the actions taken.", ("currency",)),
     "expected_loss_minor": Kind(
@@ -101,15 +104,18 @@ class Metrics:
     def committed(self, outcome: Outcome) -> None:
         counters = self._counters
         events, decisions = counters["events"], counters["decisions"]
-        events["decided",] += len(outcome.kinds)
+        events["decided",] += outcome.decided
         events["applied",] += outcome.applied
         events["repeat",] += outcome.repeats
         events["rejected",] += len(outcome.rejects)
+        counters["lapsed_reservations"][()] += outcome.lapsed
         for reject in outcome.rejects:
             counters["rejects"][reject.cause,] += 1
         counts = Counter(outcome.kinds)
         for kind, count in counts.items():
             decisions[kind.action, kind.decided_by] += count
+            counters["rule_faults"][()] += count * kind.rule_fault
+            counters["balances_in_doubt"][()] += count * kind.in_doubt
             if kind.overdraws and kind.action != "review":
                 counters["fees_minor"][kind.currency,] += count * kind.fees_minor
                 if kind.fallback_cause:

@@ -8,7 +8,7 @@ from paynopay_contracts.events import Activate, Clock, Override
 from paynopay_engine.core.book import Book
 from paynopay_engine.core.bundle import Bundle, FindBundle
 from paynopay_engine.core.engine import Engine
-from paynopay_engine.core.reviews import clocks_due
+from paynopay_engine.core.rounds import clocks_due
 from paynopay_engine.core.steps import Entry, Refusal, read_messages
 from paynopay_engine.stream.log import TOPICS, Message, partition_of
 from paynopay_engine.stream.store import Checkpoint, Expected, Store

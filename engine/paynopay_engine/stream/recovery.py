@@ -5,7 +5,7 @@ partitions and answering the group while one recovers.
 """
 
 import logging
-from collections import deque
+from collections import defaultdict, deque
 from collections.abc import Generator
 from contextlib import ExitStack, closing
 
@@ -45,13 +45,12 @@ class Published:
     def next_source_offset(self) -> int | None:
         return self._waiting[0][1].source_offset if self._waiting else None
 
-    def take(self, before: int) -> Generator[bool, None, dict[int, Output]]:
+    def take(self, before: int) -> Generator[bool, None, list[Output]]:
         """The outputs of the events before an offset. It waits out any open transaction."""
-        taken: dict[int, Output] = {}
+        taken: list[Output] = []
         while True:
             while self._waiting and self._waiting[0][1].source_offset < before:
-                output = self._waiting.popleft()[1]
-                taken[output.source_offset] = output
+                taken.append(self._waiting.popleft()[1])
             if self._waiting or self._reader is None or self._reader.position >= self._end:
                 return taken
             messages = self._reader.read(_CHUNK)
@@ -129,9 +128,10 @@ def _fold(
     while partition.offsets["events"] < target:
         messages = [message for message in events.read(_CHUNK) if message[0] < target]
         reached = min(events.position, target)
-        published: dict[int, Output] = {}
+        published: defaultdict[int, list[Output]] = defaultdict(list)
         for output in outputs:
-            published |= yield from output.take(reached)
+            for one in (yield from output.take(reached)):
+                published[one.source_offset].append(one)
             partition.offsets[output.topic] = output.offset
         partition.engine.fold(prepare(store, {partition: messages})[partition], published)
         partition.offsets["events"] = reached

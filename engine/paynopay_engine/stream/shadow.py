@@ -18,6 +18,7 @@ _MOST_WAITING = 100_000  # for each partition, when the live workers are far beh
 class _Brief(msgspec.Struct, gc=False):
     source_offset: int
     action: Action
+    revision: int = 1
 
 
 _parse_brief = msgspec.json.Decoder(_Brief).decode
@@ -49,9 +50,11 @@ class _Pairing:
     def pairs(self) -> Iterator[tuple[Action, Action]]:
         while self.shadow:
             if not self._live:
-                self._live.extend(_parse_brief(data) for _, _, data in self.reader.read(2_000))
-            if not self._live:
-                return
+                if not (messages := self.reader.read(2_000)):
+                    return
+                briefs = (_parse_brief(data) for _, _, data in messages)
+                self._live.extend(brief for brief in briefs if brief.revision == 1)
+                continue
             ours, theirs = self.shadow[0], self._live[0]
             if ours.source_offset <= theirs.source_offset:
                 self.shadow.popleft()

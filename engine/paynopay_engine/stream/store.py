@@ -8,10 +8,9 @@ import msgspec
 
 from paynopay_contracts.errors import PaynopayError
 from paynopay_contracts.events import Activate
+from paynopay_engine.core.account import STATE_FORMAT
 from paynopay_engine.core.book import Book, Deadlines, Exposure
 from paynopay_engine.stream.log import Topic
-
-STATE_FORMAT = 1
 
 
 class StoreError(PaynopayError):
@@ -48,12 +47,12 @@ class _Versioned(msgspec.Struct):
 def parse_checkpoint(data: bytes) -> Checkpoint:
     try:
         version = msgspec.json.decode(data, type=_Versioned).format_version
-        if version == STATE_FORMAT:
+        if version <= STATE_FORMAT:  # only the accounts have changed, and each names its format
             return msgspec.json.decode(data, type=Checkpoint)
     except msgspec.DecodeError as error:
         raise PaynopayError(f"a stored checkpoint is damaged: {error}") from None
     raise PaynopayError(
-        f"the stored state has format {version}, and this release reads {STATE_FORMAT}:"
+        f"the stored state has format {version}, and this release reads up to {STATE_FORMAT}:"
         " upgrade paynopay"
     )
 

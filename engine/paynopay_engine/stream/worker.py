@@ -128,6 +128,9 @@ class Worker:
         for reject in outcome.rejects:
             if reject.cause == "bundle_unusable":
                 self._keeps_bundle(self.serving[reject.source_partition], reject.detail)
+            elif reject.cause == "internal_error":
+                place = reject.source_partition, reject.source_offset
+                logger.error("partition %d: offset %d is rejected: %s", *place, reject.detail)
 
     def _keeps_bundle(self, partition: Partition, why: str) -> None:
         partition.unusable_after = list(partition.book.activations)

@@ -22,9 +22,11 @@ from paynopay_contracts.decisions import (
     OpenReview,
     decision_id,
     encode_output,
+    item_digest,
 )
 from paynopay_contracts.events import DebitRequest, Posting
 from paynopay_contracts.money import format_money
+from paynopay_engine import VERSION
 from paynopay_engine.bundle import load_bundle
 from paynopay_engine.core import reasons
 from paynopay_engine.core.cases import CASE
@@ -70,7 +72,7 @@ class Single:
         today = [item.amount_minor for item in account.items.values() if item.is_open_on(day)]
         own = request.amount_minor, request.presentment
         self._history[:] = account.history
-        self._case[0] = 0, day, balance, len(today), sum(today), 0, 0, *own, 0, 0
+        self._case[0] = 0, day, balance, len(today), sum(today), 0, 0, *own, 0, 0, 0, 0, 0
         self._fill()
         self._features[0, len(COLUMN) :] = [request.item_type == one for one in self._item_types]
         fit, score = self._manifest.calibration, self._graph.run(self._features).item()
@@ -93,8 +95,9 @@ class Single:
         chance, fee = self._chance(account, request, day, posted), self._fee(account, month)
         values = expected_values(self._policy.economics, chance, overdraft, fee.amount_minor)
         row = self._features[0].tolist()
+        item = item_digest(request.account_id, request.item_id, request.presentment)
         decision = Decision(
-            decision_id=decision_id(request.account_id, request.item_id, request.presentment, 1),
+            decision_id=decision_id(item, request.time.timestamp(), 1),
             account_id=request.account_id,
             item_id=request.item_id,
             presentment=request.presentment,
@@ -110,6 +113,7 @@ class Single:
             customer_message="",
             deposit_to_cover_minor=short,
             bundle_id=self._id,
+            engine_version=VERSION,
             source_partition=0,
             source_offset=0,
             features=NO_FEATURES,
@@ -128,8 +132,8 @@ class Single:
         decision.customer_message = reasons.for_customer(
             self._terms,
             decision.action,
-            decision.return_code,
             decision.total_fees_minor,
+            for_funds=True,
             overdraws=overdraft > 0,
             amount=format_money(amount, currency),
             deposit=deposit,
@@ -171,5 +175,7 @@ class Single:
         elif decision.action == "review":
             deadline = self._calendar.next_cut_off(decision.time, self._policy.review.cut_off, 0)
             decision.review = OpenReview(deadline.astimezone(UTC), "return", [fee], [], code)
-        elif decision.added_overdraft_minor:
-            decision.fees, decision.total_fees_minor = [fee], fee.amount_minor + fee.tax_minor
+        else:
+            decision.reservation_days = self._policy.reservation_days
+            if decision.added_overdraft_minor:
+                decision.fees, decision.total_fees_minor = [fee], fee.amount_minor + fee.tax_minor

@@ -65,8 +65,8 @@ class Account(Struct, array_like=True, gc=False):
             self.available_minor, self.balance_time = posting.available_minor, time
         money = posting.amount_minor, posting.available_minor
         _add_posting(self.history, day, time, *money, kind, newest)
-        item_id = posting.settled_item_id
-        if item := item_id and self.items.get(item_key(item_id, posting.presentment)):
+        item_id = posting.outcome and posting.item_id
+        if item := item_id and self.items.get(item_key(item_id, posting.presentment or 1)):
             self.reserved_minor -= item.reserved_minor
             item.reserved_minor, item.posted = 0, True
 

@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 from paynopay_contracts.errors import PaynopayError
 from paynopay_engine.core.account import Account
 from paynopay_engine.core.book import Book
+from paynopay_engine.core.migration import migrated
 from tests.bank import POLICY, closed, event, posting, request, run, update
 
 # Written by the first release from PAST. It must open for good, so never write it again.
@@ -40,7 +41,7 @@ PAST = [
 def test_an_account_stored_in_format_1_goes_on_as_if_its_events_had_just_been_read():
     future = [
         *PAST[2:],
-        event("override", 1, item_id="waiting", revision=1, action="pay"),
+        event("override", 0.1, item_id="waiting", revision=1, action="pay"),
         posting("q", -20, -30, 1, item_id="ouvert-é", presentment=2),
         request("next", 700, -30, 2),
     ]
@@ -54,10 +55,20 @@ def test_an_account_stored_in_format_1_goes_on_as_if_its_events_had_just_been_re
         ("pay", 5),
         ("review", 0),
     ]
-    assert [name for name, _ in Account.read(FORMAT_1).open_items()] == ["ouvert-é", "waiting"]
+    assert [name for name, _ in Account.read(migrated(FORMAT_1)).open_items()] == [
+        "ouvert-é",
+        "waiting",
+    ]
 
 
-@pytest.mark.parametrize("data", [b"", FORMAT_1[:500], FORMAT_1[:-1], b"\xff" * 4_000])
+@pytest.mark.parametrize(
+    "data",
+    [
+        b"",
+        b"\xff" * 4_000,
+        *(one[:end] for one in (FORMAT_1, migrated(FORMAT_1)) for end in (500, -1)),
+    ],
+)
 def test_a_damaged_account_is_refused_before_compiled_code_sees_it(data):
     with pytest.raises(PaynopayError, match="damaged"):
         Book().load([("A", data)])

@@ -5,7 +5,7 @@ import pytest
 from paynopay_contracts.decisions import encode_output, parse_reject
 from paynopay_contracts.events import MAX_DEPTH, MAX_EVENT_BYTES
 from paynopay_engine.bundle import Shelf
-from paynopay_engine.core import intake
+from paynopay_engine.core import screening
 from paynopay_engine.core.account import Account
 from paynopay_engine.core.book import Book
 from paynopay_engine.stream.embedded import Embedded
@@ -85,11 +85,11 @@ def test_the_largest_amounts_cannot_overflow_an_account():
 
 
 def test_a_full_account_refuses_more_until_items_close_or_ids_expire(monkeypatch):
-    monkeypatch.setattr(intake, "MAX_OPEN_ITEMS", 2)
+    monkeypatch.setattr(screening, "MAX_OPEN_ITEMS", 2)
     outcome = run([*(request(item, 1, 9) for item in "abc"), closed("a"), request("c", 1, 9)])
     assert (len(outcome.decisions), causes(outcome)) == (3, ["account_full"])
 
-    monkeypatch.setattr(intake, "MAX_RECENT_IDS", 2)
+    monkeypatch.setattr(screening, "MAX_RECENT_IDS", 2)
     days = [0, 0, 0, 40, 40]
     outcome = run([posting(str(number), 1, 1, day) for number, day in enumerate(days)])
     assert [reject.source_offset for reject in outcome.rejects] == [2]

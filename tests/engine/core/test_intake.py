@@ -4,16 +4,12 @@ import pytest
 
 from paynopay_engine.core.account import Account
 from paynopay_engine.core.book import Book
-from tests.bank import POLICY, causes, closed, event, posting, request, run, update, verdicts
-
-
-def balances(outcome):
-    return [decision.balance_used_minor for decision in outcome.decisions]
+from tests.bank import balances, causes, closed, event, posting, request, run, verdicts
 
 
 def test_a_repeat_is_known_for_35_days_and_changes_nothing():
     first = [request("a", 10, 0), posting("p", -10, -10, item_id="a")]
-    again = [request("a", 10, 0, day=35), posting("p", -10, -20, day=35, item_id="a")]
+    again = [first[0], posting("p", -10, -20, day=35, item_id="a")]
     outcome = run([*first, posting("q", 5, -5, day=35), *again, request("b", 1, 99, day=34)])
     assert outcome.repeats == 2
     assert balances(outcome) == [0, -5]
@@ -26,27 +22,6 @@ def test_a_copy_of_a_forgotten_request_is_too_late_rather_than_decided_again():
     assert len(outcome.decisions) == 1
     assert causes(outcome) == ["too_late", "too_late"]
     assert len(Account.read(book.accounts["A"]).items) == 0
-
-
-def test_an_open_item_keeps_its_reservation_and_is_a_repeat_however_old():
-    outcome = run([request("a", 60, 100), request("b", 1, 100, 400), request("a", 60, 100, 400)])
-    assert balances(outcome) == [100, 40]
-    assert outcome.repeats == 1
-
-
-@pytest.mark.parametrize(
-    ("other", "balance"),
-    [
-        (posting("p", -60, 40, item_id="a"), 100),
-        (closed("a", outcome="cancelled"), 100),
-        (posting("p", 60, 160, item_id="a"), 40),
-        (posting("p", -5, 95, item_id="a", category="fee"), 40),
-        (posting("p", -60, 40, item_id="a", presentment=2), 40),
-        (closed("a", account="B"), 40),
-    ],
-)
-def test_only_the_item_s_own_debit_or_closure_releases_it(other, balance):
-    assert balances(run([request("a", 60, 100), other, request("b", 1, 100)]))[1] == balance
 
 
 def test_a_late_posting_does_not_replace_a_newer_balance():
@@ -83,26 +58,86 @@ def test_ids_are_compared_exactly():
     assert len({decision.decision_id for decision in outcome.decisions}) == 3
 
 
-FROZEN = POLICY + '[[rule]]\nid = "frozen"\naction = "return"\nwhen = "has(attributes.frozen)"\n'
+@pytest.mark.parametrize("ending", ["named", "unnamed", "closed", "never"])
+def test_rent_under_one_id_is_decided_or_rejected_every_month_and_never_dropped(ending):
+    events = []
+    for day in range(0, 360, 30):
+        events.append(request("RENT", 800, 900, day))
+        if day % 60 == 0 and ending != "never":  # the bank settles those that get a decision
+            named = "RENT" if ending == "named" else None
+            paid = posting(f"p{day}", -800, 100, day, item_id=named)
+            events.append(closed("RENT", day) if ending == "closed" else paid)
+    outcome = run(events)
+    assert (outcome.repeats, causes(outcome)) == (0, ["id_reused"] * 6)
+    assert verdicts(outcome) == [("pay", "funds")] * 6
+    assert len({decision.decision_id for decision in outcome.decisions}) == 6
 
 
 @pytest.mark.parametrize(
-    ("before", "own", "frozen"),
+    ("before", "day", "result"),
     [
-        ([update(-1, frozen=True), update(0, segment="firm")], None, True),
-        ([update(0.5, frozen=True)], None, False),
-        ([update(-2, frozen=True), update(-1, frozen=None)], None, False),
-        ([update(-1, frozen=None), update(-2, frozen=True)], None, False),
-        ([update(-1, frozen=True), update(0.5, frozen=None)], None, True),
-        ([update(day, frozen=True) for day in range(-1, 6)], None, True),
-        ([], {"frozen": True}, True),
-        ([request("z", 1, 0, attributes={"frozen": True})], None, False),
+        ([request("a", 10, 0)], 10, "repeat"),
+        ([request("a", 10, 0)], 11, "id_reused"),
+        ([request("a", 10, 0), closed("a", 3)], 3, "repeat"),
+        ([request("a", 10, 0), closed("a", 3)], 4, "id_reused"),
+        ([request("a", 10, 0, 2), posting("p", -10, 0, 1, item_id="a")], 2, "repeat"),
+        ([request("a", 7, 0), closed("a")], 1, "id_reused"),
+        ([posting("p", -10, 0, item_id="a")], 0, "settled"),
+        ([posting("p", -1, 0, item_id="a")], 0, "amount_changed"),
+        ([posting("p", -10, 0, item_id="a")], 1, "id_reused"),
+        ([closed("a")], 0, "settled"),
+        ([closed("a")], 36, "id_reused"),
+        ([closed("a")], 37, "fallback"),
+        # The next month's posting, ahead of its request, does not make that request a repeat.
+        (
+            [request("a", 10, 0), closed("a"), posting("p", -10, 0, 30, item_id="a")],
+            30,
+            "id_reused",
+        ),
     ],
 )
-def test_attributes_merge_and_hold_from_their_own_time(before, own, frozen):
-    outcome = run([*before, request("a", 10, 0, attributes=own)], FROZEN)
-    assert (verdicts(outcome)[-1] == ("return", "frozen")) == frozen
+def test_what_becomes_of_a_request_whose_id_is_known(before, day, result):
+    outcome = run([*before, request("a", 10, 0, day)])
+    last = [d.decided_by for d in outcome.decisions if d.source_offset == len(before)]
+    assert [*last, *causes(outcome), *["repeat"] * outcome.repeats] == [result]
 
 
-def test_today_s_attributes_may_be_sent_before_a_year_of_history():
-    assert not run([update(segment="firm"), posting("p", 1, 1, day=-365)]).rejects
+def test_a_posting_id_with_another_amount_is_rejected_until_it_leaves_the_window():
+    events = [posting("p", 5, 5), posting("p", 7, 12, 1), posting("p", 7, 12, 37)]
+    outcome = run([*events, request("a", 1, 0, 36)])
+    assert (causes(outcome), outcome.repeats, balances(outcome)) == (["amount_changed"], 0, [12])
+
+
+HOUR = 1 / 24
+
+
+@pytest.mark.parametrize(
+    ("later", "balance"),
+    [
+        ([posting("q", -1, 7, HOUR / 60, balance_seq=0)], 7),  # it wrapped
+        ([posting("q", -493, 7, 0, balance_seq=0)], 7),  # within a day that has no times
+        ([posting("q", -1, 7, 1, balance_seq=8_990)], 7),
+        ([posting("q", -493, 7, HOUR / 60, balance_seq=8_990)], 7),
+        ([posting("q", -1, 7, 5 * HOUR, balance_seq=8_999)], 500),  # two in the wrong order
+        ([posting("q", -1, 7, -3, balance_seq=9_001)], 7),  # backdated
+        ([posting("q", -493, 7, -3, balance_seq=90_000)], 7),
+        (
+            [
+                posting("q", -1, 7, HOUR, balance_seq=1),
+                posting("r", 1, 9, -HOUR, balance_seq=8_999),
+            ],
+            7,
+        ),
+    ],
+)
+def test_a_counter_that_restarts_is_told_from_a_posting_that_is_late(later, balance):
+    events = [posting("p", 500, 500, balance_seq=9_000), *later, request("a", 1, 0, -5)]
+    assert balances(run(events)) == [balance]
+
+
+@pytest.mark.parametrize(
+    ("seq", "day", "balance"), [(1, HOUR, 7), (8_990, 10 * HOUR, 500), (8_990, 2, 7)]
+)
+def test_a_request_shows_a_restart_too_but_may_carry_the_morning_s_balance(seq, day, balance):
+    events = [posting("p", 500, 500, balance_seq=9_000), request("a", 1, 7, day, balance_seq=seq)]
+    assert balances(run(events)) == [balance]

@@ -91,11 +91,9 @@ def test_a_band_sends_close_calls_to_review(tmp_path, band, actions):
             {"decide_by": "2025-03-08T01:00:00+01:00"},
             "2025-03-08T00:00:00Z",
         ),
-        (
-            "2025-03-03T09:00:00Z",
-            {"decide_by": "0001-01-01T00:00:00+05:00"},
-            "2025-03-03T09:00:00Z",
-        ),
+        ("2025-03-03T09:00:00Z", {"decide_by": "0001-01-01T00:00:00+05:00"}, DEADLINE),
+        ("2025-03-03T09:00:00Z", {"decide_by": "0001-01-01T00:00:00"}, DEADLINE),
+        ("2025-03-03T09:00:00Z", {"decide_by": "1999-01-01T00:00:00Z"}, "2025-03-03T09:00:00Z"),
         (
             "2025-03-03T09:00:00Z",
             {"decide_by": "9999-12-31T23:00:00-05:00"},
@@ -154,7 +152,8 @@ def test_the_bank_s_own_posting_or_closure_ends_a_review(end):
 
 
 def test_reviews_paid_one_after_another_still_keep_to_the_cap():
-    events = [request(item, 5, 0) for item in "abc"] + [override(item, day=3) for item in "cba"]
+    events = [request(item, 5, 0, decide_by="2025-03-09T00:00:00Z") for item in "abc"]
+    events += [override(item, day=3) for item in "cba"]
     decisions = run(events, REVIEWED).decisions
     assert [d.review.fees_if_paid[0].amount_minor for d in decisions[:3]] == [10_00] * 3
     assert [decision.total_fees_minor for decision in decisions[3:]] == [10_00, 5_00, 0]

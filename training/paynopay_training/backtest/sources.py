@@ -13,6 +13,7 @@ from paynopay_contracts.errors import PaynopayError
 from paynopay_engine.core.account import Account
 from paynopay_engine.core.book import Book
 from paynopay_engine.core.calendar import date_of, day_number
+from paynopay_engine.core.migration import migrated
 from paynopay_engine.core.steps import Entry, Refusal, read_entry
 from paynopay_engine.logfile import read_lines
 from paynopay_engine.state.backup import read_backup
@@ -149,7 +150,7 @@ def _checkpoints(backup: Path, name: str, first_date: date) -> dict[int, Checkpo
     checkpoints, newest_day = {}, 0
     for partition, checkpoint, accounts in read_backup(backup, name):
         checkpoints[partition] = checkpoint
-        days = (Account.read(stored).head.newest_day for stored in accounts.values())
+        days = (Account.read(migrated(stored)).head.newest_day for stored in accounts.values())
         newest_day = max([newest_day, *days])
     if newest_day >= day_number(first_date):
         raise PaynopayError(

@@ -53,9 +53,9 @@ class Way:
 
     def choose(self, items: Sequence[PastItem], cases: Cases, features: Matrix) -> list[Choice]:
         bundle, account_ids = self.bundle, [request.account_id for request in cases.requests]
-        evidence = Evidence(cases, features, bundle.model, bundle.tariff.policy.min_history_days)
+        evidence = Evidence(cases, features, bundle.model, bundle.tariff.policy)
         charged = self._charged if self._has_caps else Book()
-        rulings = look_back(bundle, cases, evidence, charged, account_ids)
+        rulings = look_back(bundle, evidence, charged, account_ids)
         scored, chances = rulings.verdicts["scored"].tolist(), evidence.chances.tolist()
         return [
             _choice(form, chance if is_scored else None)

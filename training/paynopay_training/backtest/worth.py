@@ -23,10 +23,7 @@ def overdraft_minor(case: Case) -> int:
 
 def _stakes(judge: Tariff, case: Case, choices: Sequence[Choice]) -> list[int]:
     """The overdraft, the loss if not cured, the cost of a wrong return, and each way's interest."""
-    request, overdraft = case.request, overdraft_minor(case)
-    economics = judge.terms(
-        request.currency, request.item_type, case.attributes, case.day
-    ).economics
+    overdraft, economics = overdraft_minor(case), judge.terms_of_case(case).economics
     paid_and_not_cured, _ = expected_values(economics, 0.0, overdraft, 0.0)
     _, returned_and_cured = expected_values(economics, 1.0, overdraft, 0.0)
     interest = {

@@ -29,7 +29,7 @@ class Ruling:
     requested: datetime | None  # unknown when revision 1 is gone
     bundle_id: str  # of the bundle that scored it; another may have been live when its review ended
     probability: float | None
-    overdraft_minor: int
+    overdraft_minor: int = 0
     revision: int = 0
     action: Action = "review"
     fees_minor: int = 0  # before tax, which is not income
@@ -38,6 +38,7 @@ class Ruling:
     def revise(self, decision: Decision) -> None:
         if decision.revision > self.revision:
             self.revision, self.action = decision.revision, decision.action
+            self.overdraft_minor = decision.added_overdraft_minor
             self.fees_minor = sum(fee.amount_minor for fee in decision.fees)
             self.fees_with_tax_minor = decision.total_fees_minor
 
@@ -60,15 +61,16 @@ Rulings = dict[str, dict[str, list[Ruling]]]
 def final_rulings(decisions: Iterable[Decision]) -> Rulings:
     rulings: Rulings = {}
     for decision in decisions:
-        if not decision.added_overdraft_minor:
+        # The balance may move either way while an item waits for review.
+        if not (decision.added_overdraft_minor or decision.review or decision.revision > 1):
             continue
         key = item_key(decision.item_id, decision.presentment)
         uses = rulings.setdefault(decision.account_id, {}).setdefault(key, [])
         requested = decision.time if decision.revision == 1 else None
         if not uses or (requested and all(use.requested != requested for use in uses)):
             bundle_id = sys.intern(decision.bundle_id)
-            uses.append(
-                Ruling(requested, bundle_id, decision.probability, decision.added_overdraft_minor)
-            )
+            uses.append(Ruling(requested, bundle_id, decision.probability))
         uses[-1].revise(decision)
+    for uses in (uses for own in rulings.values() for uses in own.values()):
+        uses[:] = [use for use in uses if use.overdraft_minor]
     return rulings

@@ -15,8 +15,8 @@ from paynopay_engine.core.book import Book
 from paynopay_engine.core.bundle import Bundle, FindBundle
 from paynopay_engine.core.calendar import BusinessCalendar, date_of
 from paynopay_engine.core.cases import Case
-from paynopay_engine.core.intake import untimely
 from paynopay_engine.core.run import Intake
+from paynopay_engine.core.screening import untimely
 from paynopay_engine.core.steps import Entry, Refusal
 from paynopay_engine.replay import observe
 from paynopay_training.labels import Label, Labeller, Window
@@ -180,8 +180,9 @@ class _Reading:
     def _open(self, case: Case, ruling: Ruling, labeller: Labeller) -> None:
         request, tariff = case.request, self.bundles[ruling.bundle_id].tariff
         day = tariff.calendar.day(request.time)
-        labeller.request(replace(case, day=day))
-        terms = tariff.terms(request.currency, request.item_type, case.attributes, day)
+        case = replace(case, day=day)
+        labeller.request(case)
+        terms = tariff.terms_of_case(case)
         window = labeller.windows[-1]
         self.found.append(
             _Found(request.account_id, request.currency, day, ruling, terms.economics, window)

@@ -120,7 +120,7 @@ def _judge(
     bundle, charged = Bundle("", tariff, None), Book()
     for at in range(0, len(cases), LONGEST_RUN):
         some = Cases.of(cases[at : at + LONGEST_RUN])
-        evidence = Evidence(some, features[at : at + LONGEST_RUN], None, 0)
+        evidence = Evidence(some, features[at : at + LONGEST_RUN], None, tariff.policy)
         evidence.suppose(chance)
         account_ids = [request.account_id for request in some.requests]
-        yield look_back(bundle, some, evidence, charged, account_ids, decider.LOOKING_BACK_ALL_PAID)
+        yield look_back(bundle, evidence, charged, account_ids, decider.LOOKING_BACK_ALL_PAID)

@@ -12,6 +12,7 @@ from paynopay_engine.commands.policy import preset_text
 from paynopay_engine.core.tariff import Tariff
 from paynopay_engine.policy import parse_policy, read_policy_text
 from paynopay_engine.policy.examples import failed_examples
+from paynopay_training.starter_policy import own_return_codes
 from paynopay_training.study.variants import Tuned
 
 WINNER_ID = "study-winner"  # of the scope and the rule that a study adds
@@ -41,7 +42,7 @@ def invented_policy(currency: str) -> str:
     return (
         "# The fees and the limit are invented: those of the benefit-matrix preset.\n"
         "# Run the study again with the bank's own --policy before using this bundle.\n"
-    ) + tomlkit.dumps({"currency": currency, **tables})
+    ) + tomlkit.dumps({"currency": currency, **tables, **own_return_codes(currency)})
 
 
 def countable(policy: Policy) -> Tariff:

@@ -61,6 +61,7 @@ def run_study(
             calendar,
             tariff.currencies if tariff else EXPONENTS,
             other_horizons=HORIZONS,
+            attribute_max_age_days=tariff.policy.attribute_max_age_days if tariff else None,
             on_row=lambda case: cases.append(replace(case, history=b"")),
         )
         if history.rejects.causes:

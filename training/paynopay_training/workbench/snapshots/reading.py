@@ -131,6 +131,7 @@ class Snapshots:
         assert account.available_minor is not None
         midnight = datetime.combine(date_of(day), time.min, self._calendar.zone)
         timeline = self.stories[account_id].timeline
+        held, since = attributes.at(timeline, midnight.timestamp() - _INSTANT, None)
         return Case(
             offset=0,
             request=DebitRequest(
@@ -148,7 +149,8 @@ class Snapshots:
             open_today_minor=0,
             others_open=False,
             settled=None,
-            attributes=attributes.at(timeline, midnight.timestamp() - _INSTANT, None),
+            attributes=held,
+            attributes_since=since,
             history=account.history,
         )
 

@@ -1,0 +1,48 @@
+"""Which of two balances is the newer."""
+
+from typing import NamedTuple, Self
+
+from paynopay_contracts.events import Posting
+from paynopay_engine.compiled import routine
+
+NO_SEQ = -1
+
+# A counter that falls while time moves on has restarted if it falls a long way, or after a long
+# time: a request may carry the morning's balance all day.
+_LONG_WAY, _LONG_TIME_SECONDS = 100, 86_400
+
+
+@routine
+def supersedes(seconds_later: float, seq: int, earlier_seq: int, follows_on: bool) -> bool:
+    """Whether a balance that comes later in the log is the newer one.
+
+    `follows_on` says that it is a posting's, and the earlier balance plus that posting's amount.
+    """
+    if seq == NO_SEQ or earlier_seq == NO_SEQ:
+        return seconds_later >= 0
+    far_apart = abs(seq - earlier_seq) >= max(_LONG_WAY, min(seq, earlier_seq))
+    if seq >= earlier_seq:  # unless it is a straggler from before a restart
+        return not far_apart or follows_on or seconds_later >= 0
+    if far_apart and follows_on:
+        return seconds_later >= 0
+    return seconds_later > 0 if far_apart or follows_on else seconds_later >= _LONG_TIME_SECONDS
+
+
+class Balance(NamedTuple):
+    """A posting's, for the tools that follow postings outside the core."""
+
+    available_minor: int
+    time: float
+    seq: int
+    before_minor: int | None = None
+
+    @classmethod
+    def after(cls, posting: Posting) -> Self:
+        seq, left = posting.balance_seq, posting.available_minor
+        time = posting.time.timestamp()
+        return cls(left, time, NO_SEQ if seq is None else seq, left - posting.amount_minor)
+
+    def is_newer_than(self, earlier_in_log: "Balance") -> bool:
+        minor, time, seq, _ = earlier_in_log
+        follows_on = self.before_minor == minor
+        return supersedes(self.time - time, self.seq, seq, follows_on)

@@ -1,0 +1,133 @@
+"""No one event stops a partition, and none reaches beyond its own account."""
+
+import numpy as np
+import pytest
+
+from paynopay_contracts.events import parse_event
+from paynopay_engine.bundle import Shelf
+from paynopay_engine.compiled import kernel
+from paynopay_engine.core import history, rulings
+from paynopay_engine.core.book import Book
+from paynopay_engine.core.engine import Engine
+from paynopay_engine.core.run import Run
+from paynopay_engine.core.steps import read_entry
+from paynopay_engine.stream.embedded import Embedded
+from paynopay_engine.stream.log import messages_of
+from paynopay_engine.stream.publishing import publish_lines
+from tests.bank import (
+    NOW,
+    POLICY,
+    by_account,
+    event,
+    line,
+    posting,
+    request,
+    rules_only,
+    run,
+    update,
+)
+from tests.engine.core.test_reviews import REVIEWED
+
+
+def entries_of(events):
+    return [read_entry(offset, NOW, line(one)) for offset, one in enumerate(events)]
+
+
+@kernel
+def _post_on(histories, day):
+    history.add_posting(histories[0], day, 0.0, 1, 1, history.ORDINARY, True)
+
+
+def test_compiled_code_checks_its_indices():
+    histories = np.zeros(2, history.HISTORY)
+    _post_on(histories, 20_000)
+    with pytest.raises(IndexError):
+        _post_on(histories, 20_000 - 400)
+    assert not histories[1:].view(np.uint8).any()
+
+
+def test_a_replay_with_no_rejects_refuses_again_all_that_needs_no_policy():
+    events = [
+        posting("p", 5, 5),
+        posting("p", 9, 9, account="B"),
+        request("a", 10, 5),
+        *(posting(f"late {days}", 7, 7, -days) for days in (36, 45, 400, 15_000)),
+        posting("future", 7, 7, "2099-01-01T00:00:00Z"),
+        posting("ancient", 7, 7, "1960-01-01T00:00:00Z"),
+        posting("dollars", 7, 7, currency="USD"),
+        posting("p", 6, 6),
+        request("a", 11, 5),
+        request("late", 1, 5, -36),
+        update(**{str(number): 1 for number in range(600)}),
+        update(**{str(-number): 1 for number in range(600)}),
+    ]
+    live, replayed = Book(), Book()
+    outcome = run(events, book=live)
+    assert len(outcome.rejects) == 11
+    published = {decision.source_offset: [decision] for decision in outcome.decisions}
+    Engine(replayed, rules_only(), Shelf(None)).fold(entries_of(events), published)
+    assert replayed == live
+
+
+@pytest.fixture
+def poisoned(monkeypatch):
+    """A run fails at its very end, when most has been changed, if it holds the item `poison`."""
+    close = Run.close
+
+    def failing(run):
+        if "poison" in (getattr(entry.event, "item_id", None) for entry in run.entries):
+            raise ZeroDivisionError("the balance is 123456")
+        close(run)
+
+    monkeypatch.setattr(Run, "close", failing)
+
+
+@pytest.mark.usefixtures("poisoned")
+def test_an_unforeseen_error_rejects_its_event_and_leaves_no_trace_in_the_others():
+    others = [
+        update(-2, score=1),
+        request("a", 5, 0),
+        *(update(day / 100, score=day) for day in range(4)),
+        request("b", 5, 0, 0.1),
+        event("override", 0.1, item_id="a", revision=1, action="pay"),
+        request("c", 5, 0, 2),
+    ]
+    clean = Book()
+    expected = run(others, REVIEWED, book=clean)
+    for at in range(len(others)):
+        book, events = Book(), [*others[:at], request("poison", 5, 0), *others[at:]]
+        outcome = Engine(book, rules_only(REVIEWED), Shelf(None)).process(entries_of(events))
+        (reject,) = outcome.rejects
+        assert (reject.cause, reject.source_offset) == ("internal_error", at)
+        assert "ZeroDivisionError in failing" in reject.detail
+        assert "123456" not in reject.detail
+        assert by_account(outcome.decisions) == by_account(expected.decisions)
+        assert book == clean
+
+
+@pytest.mark.usefixtures("poisoned")
+def test_a_worker_goes_on_past_it_and_counts_it(caplog):
+    embedded = Embedded(rules_only(POLICY))
+    events = [request(item, 5, 0, account=owner) for owner in "ABCDEF" for item in "xy"]
+    publish_lines(map(line, [*events[:3], request("poison", 5, 0), *events[3:]]), embedded.log)
+    embedded.drain()
+    assert len(list(messages_of(embedded.log, "decisions"))) == len(events)
+    sample = embedded.metrics.registry.get_sample_value
+    assert sample("paynopay_rejects_total", {"cause": "internal_error"}) == 1
+    assert "ZeroDivisionError" in caplog.text
+
+
+def test_a_review_that_cannot_be_ended_costs_the_event_that_found_it_overdue(monkeypatch):
+    book = Book()
+    run([request("a", 5, 0)], REVIEWED, book=book)
+    monkeypatch.setattr(rulings.Rulings, "settle", lambda *_: 1 / 0)
+    events = [posting("p", 1, 1, 2), posting("p", 1, 1, 2, account="B")]
+    outcome = Engine(book, rules_only(REVIEWED), Shelf(None)).process(entries_of(events))
+    assert [parse_event(reject.event.encode()).account_id for reject in outcome.rejects] == ["A"]
+    assert (list(book.reviews), outcome.applied) == (["A"], 1)
+
+
+def test_want_of_memory_is_no_event_s_fault(monkeypatch):
+    monkeypatch.setattr(Run, "close", lambda _: np.empty(2**60, np.uint8))
+    with pytest.raises(MemoryError):
+        run([request("a", 5, 0)])

@@ -1,0 +1,110 @@
+"""What each release stored must go on working, on real servers, with no rebuild."""
+
+import base64
+import gzip
+import json
+from pathlib import Path
+
+import pytest
+import redis
+from confluent_kafka import Producer
+
+from paynopay_engine import VERSION
+from paynopay_engine.bundle import load_bundle
+from paynopay_engine.core.account import STATE_FORMAT
+from paynopay_engine.stream.kafka.group import require_no_workers, set_offsets
+from tests.bank import posting, request
+from tests.frozen.freeze import NAME, PARTITIONS, of
+from tests.inline import InlineWorker
+
+FOLDERS = [Path(__file__).with_name(f"format-{n}") for n in range(1, STATE_FORMAT + 1)]
+NEXT = [
+    *of("steady", request("posted", 60_00, 50_00), request("new", 1_00, -10_00, 2)),
+    *of("steady", posting("p", -60_00, -10_00, item_id="posted")),
+    *of("steady", posting("q", -20_00, -30_00, 3, item_id="ouvert-é")),
+    *of("steady", request("newer", 1_00, -30_00, 3), request("much later", 1_00, -30_00, 30)),
+    *of("waiting", request("new", 1_00, 100_00, 3)),
+    *of("unnamed", request("new", 1_00, 100_00, 1)),
+    *of("tenant", request("RENT", 800_00, 2_200_00, 1)),
+]
+EXPECTED = {
+    # Two items are reserved with their fees, one of which is then posted. The rest lapse.
+    ("steady", "new"): (-50_00, 0),
+    ("steady", "newer"): (-41_00, 0),
+    ("steady", "much later"): (-30_00, 10_00),
+    ("waiting", "cheque"): (70_00, 10_00),
+    ("waiting", "new"): (-30_00, 10_00),
+    ("unnamed", "new"): (30_00, 0),
+    ("tenant", "RENT"): (2_200_00, 0),
+}
+
+
+def read(path):
+    return json.loads(gzip.decompress(path.read_bytes()))
+
+
+@pytest.fixture(params=FOLDERS, ids=lambda folder: folder.name)
+def folder(request):
+    return request.param
+
+
+@pytest.fixture
+def thawed(folder, deploy, kafka, redis_server, name):
+    """The topics and the group, with nothing in Redis."""
+    bank = deploy(kafka.address, redis_server.url, name, partitions=PARTITIONS)
+    producer, topics = (
+        Producer({"bootstrap.servers": kafka.address}),
+        read(folder / "topics.json.gz"),
+    )
+    for topic, partitions in topics.items():
+        for number, messages in enumerate(partitions):
+            for message in messages:
+                producer.produce(bank.connection.topic(topic), message, partition=number)
+    assert producer.flush(60) == 0
+    require_no_workers(bank.log)
+    set_offsets(bank.log, dict(enumerate(map(len, topics["events"]))))
+    return bank
+
+
+@pytest.mark.parametrize("source", ["checkpoint", "backup", "topics"])
+def test_a_worker_goes_on_from_what_was_stored(thawed, folder, source, redis_server, name):
+    if source == "checkpoint":
+        client = redis.Redis.from_url(redis_server.url)
+        for key, fields in read(folder / "redis.json.gz").items():
+            stored = {field: base64.b64decode(value) for field, value in fields.items()}
+            client.hset(key.replace(NAME, name), mapping=stored)
+    elif source == "backup":
+        lines = gzip.decompress((folder / "backup.gz").read_bytes())
+        renamed = thawed.folder / "backup.gz"
+        renamed.write_bytes(gzip.compress(lines.replace(NAME.encode(), name.encode(), 1)))
+        thawed.run("state", "restore", renamed)
+    before = {decision["decision_id"] for decision in thawed.read("decisions")}
+    rejects = thawed.read("rejects")
+    thawed.publish(NEXT)
+    with InlineWorker(thawed, load_bundle(folder / "bundle")) as inline:
+        inline.drain()
+    new = [d for d in thawed.read("decisions") if d["decision_id"] not in before]
+    found = {
+        (d["account_id"], d["item_id"]): (d["balance_used_minor"], d["total_fees_minor"])
+        for d in new
+    }
+    expected = dict(EXPECTED)
+    if (
+        folder.name == "format-1"
+    ):  # it charged for the last item, on a reservation that never lapsed
+        expected["unnamed", "new"] = 20_00, 0
+    assert (found, len(new)) == (expected, len(expected))
+    assert {(d["action"], d["engine_version"]) for d in new} == {("pay", VERSION)}
+    assert thawed.read("rejects") == rejects
+    assert b"Bertie" not in redis.Redis.from_url(redis_server.url).hget(
+        f"{name}:state:0", "a:steady"
+    )
+    assert ", 0 differences" in thawed.run("verify", "--bundle", folder / "bundle").stdout
+
+
+@pytest.mark.parametrize("folder", FOLDERS[:1])
+def test_verify_counts_apart_what_an_earlier_version_decided_otherwise(thawed, folder):
+    said = thawed.run("verify", "--bundle", folder / "bundle").stdout
+    assert "8 decisions reproduced, 0 differences" in said
+    assert "5 decisions of the earlier version 0.1.0 differ" in said
+    assert "(by 0.1.0): 'unnamed', item 'last'" in said

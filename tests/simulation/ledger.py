@@ -1,0 +1,208 @@
+"""The auditor's own account of ids, balances and reservations."""
+
+from dataclasses import dataclass
+from datetime import date, timedelta
+
+WINDOW, RESERVED_FOR = timedelta(days=36), timedelta(days=6)
+PAID = ("held", "in doubt", "taken as posted")
+
+
+@dataclass(eq=False)
+class Item:
+    key: tuple
+    seen: date
+    request: dict | None = None
+    amount: int | None = None
+    outcome: str | None = None  # what the bank said
+    ended: date | None = None
+    closed: bool = False
+    state: str | None = None  # what we hold for it
+    reserved: int = 0
+    until: date | None = None
+    review: dict | None = None
+
+
+def key_of(event):
+    return event.get("item_id"), event.get("presentment", 1)
+
+
+def is_newer(event, held):
+    if held is None:
+        return True
+    later, posts = event["time"] - held["time"], event["type"] == "posting"
+    if "balance_seq" not in event or "balance_seq" not in held:
+        return later >= timedelta(0)
+    low, high = sorted([event["balance_seq"], held["balance_seq"]])
+    far = high - low >= 100 and high >= 2 * low
+    follows = posts and held["available_minor"] + event["amount_minor"] == event["available_minor"]
+    if event["balance_seq"] >= held["balance_seq"]:
+        return later >= timedelta(0) or follows or not far
+    if far or follows:
+        return later > timedelta(0) or (far and follows and not later)
+    return later >= timedelta(days=1)
+
+
+def taking_over(event, held):
+    return event | {"time": max(event["time"], (held or event)["time"])}
+
+
+class Ledger:
+    def __init__(self, seen):
+        self.seen = seen  # counts what was met, so that a test can require each kind
+        self.items, self.postings, self.returns = [], [], []
+        self.newest = self.posted = self.latest = None
+        self.unexplained = 0
+
+    def today(self, time):
+        return max(time, self.newest or time).date()
+
+    def last(self, key):
+        return next((item for item in reversed(self.items) if item.key == key), None)
+
+    def known(self, event):
+        item = self.last(key_of(event))
+        return item if item and self.today(event["time"]) - item.seen <= WINDOW else None
+
+    def objection(self, event):
+        """Why the bank's event is not applied, if it is not."""
+        kind, day, item = event["type"], event["time"].date(), self.known(event)
+        if kind == "posting":
+            same = [p for p in self.postings if p["posting_id"] == event["posting_id"]]
+            if same and self.today(event["time"]) - same[-1]["seen"] <= WINDOW:
+                return (
+                    "repeat"
+                    if same[-1]["amount_minor"] == event["amount_minor"]
+                    else "amount_changed"
+                )
+        elif kind == "item_closed" and item and item.closed:
+            return "repeat"
+        elif kind == "debit_request" and item:
+            asked = item.request["time"].date() if item.request else date.min
+            if day > (max(item.ended, asked) if item.outcome else asked + RESERVED_FOR):
+                return "id_reused"
+            if item.amount not in (None, event["amount_minor"]):
+                return "amount_changed"
+            if item.request:
+                return "repeat"
+        if self.newest and event["time"] < self.newest - timedelta(days=35):
+            return "too_late"
+        return None
+
+    def touch(self, event):
+        if not (item := self.known(event)):
+            self.items.append(item := Item(key_of(event), date.min))
+        item.seen = self.newest.date()
+        return item
+
+    def apply(self, event):
+        """For a request, give its item."""
+        self.newest = max(event["time"], self.newest or event["time"])
+        item, before = None, self.last(key_of(event))
+        if event["type"] == "posting":
+            self.post(event)
+        elif event["type"] == "item_closed":
+            self.release(before)
+            self.settle(self.touch(event), event, "return", event["outcome"] == "returned")
+        else:
+            item = self.touch(event)
+            item.request, item.amount = event, event["amount_minor"]
+            self.follow_balance(event, 0)
+            if before and before is not item:
+                self.seen["id used again"] += 1
+                self.release(before)
+        self.lapse(self.newest)
+        return item
+
+    def post(self, event):
+        self.postings.append(event | {"seen": self.newest.date()})
+        if is_newer(event, self.posted):
+            seqs = event.get("balance_seq", 9_999), (self.posted or {}).get("balance_seq", 0)
+            self.seen["counter restarted"] += seqs[0] < seqs[1]
+            self.posted = taking_over(event, self.posted)
+        reverses, named = event.get("category") == "reversal", "item_id" in event
+        if event["amount_minor"] < 0 or (reverses and named):
+            alike = [i for i in self.items if i.request and i.amount == abs(event["amount_minor"])]
+            alike = [i for i in alike if not named or i.key[0] == event["item_id"]]
+            alike = [] if "presentment" in event else alike
+            recent = [item for item in alike if self.newest.date() - item.seen <= WINDOW]
+            earlier = [
+                item for item in alike if item.request["time"].date() <= event["time"].date()
+            ]
+            if named:
+                fit = [i for i in recent if not i.outcome or (reverses and i.outcome == "pay")][-1:]
+            else:
+                fit = [item for item in earlier if item in recent and not item.outcome][:1]
+            could_be = alike if named or is_newer(event, self.latest) else earlier
+            paid = [item for item in could_be if item.state in PAID and not reverses]
+            self.seen["settled by its amount"] += bool(paid) and not named
+            self.seen["a later presentment posted"] += bool(paid) and named and paid[0].key[1] > 1
+            self.release([*paid, *fit, self.last(key_of(event))][0] if paid or named else None)
+            for item in fit or ([self.touch(event)] if named else []):
+                item.seen = self.newest.date()
+                item.amount = item.amount if item.request else abs(event["amount_minor"])
+                self.seen["reversed"] += reverses
+                self.settle(item, event, "return" if reverses else "pay", reverses)
+        self.follow_balance(event, event["amount_minor"])
+
+    def settle(self, item, event, outcome, returned):
+        if returned and not item.closed:
+            self.returns.append(event["time"].date())
+        item.outcome, item.ended = outcome, item.ended or event["time"].date()
+        item.closed |= outcome == "return"
+
+    def release(self, item):
+        if item:
+            item.state, item.reserved = None, 0
+
+    def lapse(self, time):
+        for item in self.holding(*PAID):
+            if self.today(time) > item.until:
+                self.seen["lapsed"] += 1
+                self.release(item)
+
+    def holding(self, *states):
+        return [item for item in self.items if item.state in states]
+
+    def follow_balance(self, event, amount):
+        moved = event["available_minor"] - (self.latest or event)["available_minor"]
+        newer = is_newer(event, self.latest)
+        if amount and not self.unexplained:
+            newer |= moved == amount and "balance_seq" not in event
+            gap = moved - amount if newer and moved else 0
+        else:
+            gap = moved * newer - amount
+        self.latest = taking_over(event, self.latest) if newer else self.latest
+        self.unexplained += gap
+        event["stale"], unposted = not newer, self.holding("held", "in doubt")
+        for count in range(1, len(unposted) + 1):
+            oldest = unposted[:count]
+            if -gap in (sum(item.amount for item in oldest), sum(item.reserved for item in oldest)):
+                break
+        else:
+            oldest = []
+        if gap and amount and not self.unexplained:
+            change = self.holding(*PAID), "held"
+        elif gap and newer and oldest:
+            change = oldest, "taken as posted"
+        elif gap and newer:
+            change = unposted if self.unexplained else self.holding(*PAID), "in doubt"
+        else:
+            change = [], None
+            if amount and newer and not self.holding("in doubt", "taken as posted"):
+                self.unexplained = 0
+        for item in change[0]:
+            item.state = change[1]
+            self.seen[item.state] += 1
+
+    def bank_balance(self, request):
+        if request["stale"] and self.holding("taken as posted"):
+            return self.latest["available_minor"]
+        return (request if is_newer(request, self.posted) else self.posted)["available_minor"]
+
+    def features(self, request):
+        days = [*self.returns, *(event["time"].date() for event in [*self.postings, request])]
+        lately = [p for p in self.postings if (max(days) - p["time"].date()).days < 30]
+        credits = [
+            p["amount_minor"] for p in lately if p["amount_minor"] > 0 and "category" not in p
+        ]
+        return {"credits_30d_minor": sum(credits), "returns_12m": len(self.returns)}
