@@ -76,6 +76,9 @@ class Decision(Struct, kw_only=True, gc=False):
     decided_by: str
     fallback_cause: FallbackCause | None = None
     balance_used_minor: int
+    in_doubt_minor: Annotated[
+        int, Meta(description="Reservations that the bank's balance may already include.")
+    ] = 0
     added_overdraft_minor: int
     probability: float | None = None
     expected_pay_minor: int | None = None

@@ -32,7 +32,7 @@ from paynopay_engine.stream.log import Log, Topic, read_span
 from paynopay_engine.stream.partition import Partition
 
 _PROBABILITY_TOLERANCE = 1.5e-6  # another processor may round the sixth decimal the other way
-_NEW_SINCE_0_1 = {"engine_version", "reservation_days", "decision_id"}
+_NEW_SINCE_0_1 = {"engine_version", "reservation_days", "in_doubt_minor", "decision_id"}
 
 Wanted = Callable[[Decision], bool]
 
@@ -55,8 +55,9 @@ def _numbers(version: str) -> list[int]:
 
 
 def _difference(published: Decision, replayed: Decision | None) -> str | None:
+    item = f"{published.account_id!r}, item {published.item_id!r}"
     if replayed is None:
-        return "a decision was published, and the replay makes none"
+        return f"{item}: a decision was published, and the replay makes none"
     was, now = (msgspec.json.decode(encode_output(one)) for one in (published, replayed))
     if None not in (was["probability"], now["probability"]):
         close = abs(was["probability"] - now["probability"]) <= _PROBABILITY_TOLERANCE
@@ -66,9 +67,7 @@ def _difference(published: Decision, replayed: Decision | None) -> str | None:
     passed_over = {"engine_version"} if published.engine_version else _NEW_SINCE_0_1
     differing = [key for key in was if was[key] != now.get(key) and key not in passed_over]
     said = [f"{key} was {was[key]!r}, and replays as {now.get(key)!r}" for key in differing[:3]]
-    return (
-        f"{published.account_id!r}, item {published.item_id!r}: {'; '.join(said)}" if said else None
-    )
+    return f"{item}: {'; '.join(said)}" if said else None
 
 
 def _subject(output: Decision | Reject) -> object:

@@ -30,7 +30,7 @@ def content(desk):
 def test_on_an_untidy_feed_the_index_agrees_with_the_worker(desk, monkeypatch):
     monkeypatch.setattr(reading, "_CHUNK", 7)
     monkeypatch.setattr(desk.embedded.worker, "_send_clocks", list)
-    events = untidy_events(5, 1_500)
+    events, seen_waiting = untidy_events(5, 1_500), set()
     for start in range(0, len(events), 300):
         desk.happen(*events[start : start + 300])
         books = [partition.book for partition in desk.embedded.worker.serving.values()]
@@ -38,7 +38,8 @@ def test_on_an_untidy_feed_the_index_agrees_with_the_worker(desk, monkeypatch):
         waiting = """SELECT account_id, presentment || ':' || item_id FROM items
             WHERE deadline IS NOT NULL"""
         assert set(desk.index.db.execute(waiting)) == reviews
-    assert reviews
+        seen_waiting |= reviews
+    assert seen_waiting
     accounts = {name: Account.read(data) for b in books for name, data in b.accounts.items()}
     remembered = """SELECT account_id, posting_id FROM postings JOIN accounts
         USING (account_id) WHERE seen_day + 36 >= newest_day"""
@@ -47,6 +48,25 @@ def test_on_an_untidy_feed_the_index_agrees_with_the_worker(desk, monkeypatch):
     assert hashed == {(n, key.tobytes()) for n, a in accounts.items() for key in a.postings["key"]}
     (counted,) = desk.index.db.execute("SELECT sum(count) FROM totals").fetchone()
     assert counted == len(desk.decisions())
+
+
+def test_an_event_that_ends_more_reviews_than_one_read_holds_loses_none(desk, officer, monkeypatch):
+    monkeypatch.setattr(reading, "_CHUNK", 3)
+    monkeypatch.setattr(desk.embedded.worker, "_send_clocks", list)
+    asked = [request(str(n), 9, 0, item_type="cheque") for n in range(10)]
+    desk.happen(*asked)
+    assert len(officer.queue()) == 10
+    desk.happen(posting("salary", 500, 500, 5))
+    assert officer.queue() == []
+    assert len(lookups.latest_postings(desk.index.db, "A")) == 1
+
+
+def test_a_posting_with_no_presentment_ends_the_review_that_the_engine_ends(desk, officer):
+    desk.happen(again := cheque("a") | {"presentment": 2})
+    assert len(officer.queue()) == 1
+    desk.happen(posting("p", -again["amount_minor"], 0, soon(), item_id="a"))
+    assert officer.queue() == []
+    assert not any(one.book.reviews for one in desk.embedded.worker.serving.values())
 
 
 def test_what_the_worker_rejected_or_took_for_a_repeat_does_not_count(desk, officer):
@@ -98,7 +118,7 @@ def test_a_crash_in_a_batch_resumes_to_what_a_rebuild_gives(open_desk, monkeypat
         seen = []
         patch.setattr(reading, "record", lambda *a: (seen.append(a), record(*a)))
         resumed = open_desk(topics=desk.topics)
-    assert 0 < len(seen) < len(desk.published("events")) - 199
+    assert 0 < len({id(event) for _, _, event, _ in seen}) < len(desk.published("events")) - 199
     assert content(resumed) == content(open_desk("fresh"))
 
 

@@ -105,6 +105,6 @@ def test_a_worker_goes_on_from_what_was_stored(thawed, folder, source, redis_ser
 @pytest.mark.parametrize("folder", FOLDERS[:1])
 def test_verify_counts_apart_what_an_earlier_version_decided_otherwise(thawed, folder):
     said = thawed.run("verify", "--bundle", folder / "bundle").stdout
-    assert "8 decisions reproduced, 0 differences" in said
-    assert "5 decisions of the earlier version 0.1.0 differ" in said
+    assert "9 decisions reproduced, 0 differences" in said
+    assert "4 decisions of the earlier version 0.1.0 differ" in said
     assert "(by 0.1.0): 'unnamed', item 'last'" in said

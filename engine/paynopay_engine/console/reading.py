@@ -10,7 +10,7 @@ from typing import Any, Generic, NamedTuple, TypeVar
 import msgspec
 
 from paynopay_contracts.decisions import Decision, Reject, parse_decision, parse_reject
-from paynopay_contracts.events import Event, InvalidEventError, parse_event
+from paynopay_contracts.events import Event, InvalidEventError, ItemClosed, Posting, parse_event
 from paynopay_engine.console.index import Index
 from paynopay_engine.console.recording import record
 from paynopay_engine.stream.log import OUTPUTS, Log, Message, Reader, Topic
@@ -135,7 +135,8 @@ class PartitionReading:
         event = read.content if read else None
         steps: list[tuple[float, Decision | Reject | None]]
         steps = [(output.taken_at, output.content) for output in outputs]
-        if read and not any(isinstance(output, Reject) for _, output in steps):
+        rejected = any(isinstance(output, Reject) for _, output in steps)
+        if read and isinstance(event, (Posting, ItemClosed)) and not rejected:
             steps.append((read.taken_at, None))
         for taken_at, output in steps:
             subject = output if isinstance(output, Decision) else event

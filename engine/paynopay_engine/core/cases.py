@@ -30,6 +30,7 @@ CASE = np.dtype(
         ("presentment", "<i4"),
         ("currency", "<u4"),
         ("force_pay", "?"),
+        ("in_doubt_minor", "<i8"),  # for a look back at a published decision
         # For an item that is decided again, because its review ends.
         ("ending", "u1"),
         ("choice", "u1"),  # the officer's, or the default
@@ -119,5 +120,5 @@ def _row(case: Case) -> tuple[int, ...]:
         request.presentment,
         currency_number(request.currency),
         request.force_pay,
-        *(0, 0, False),
+        *(0, 0, 0, False),
     )

@@ -97,6 +97,7 @@ def sweep(sheet: Sheet, steps: Table, tables: Tables, work: Work, held: Table, m
 def _find_balance(sheet: Sheet, step: Record, work: Work, mode: int) -> None:
     head, case, f = sheet.heads[step.slot], work.cases[step.case], work.figures[step.case]
     balance_minor, f.reserved_minor = case.balance_minor, case.open_today_minor
+    f.in_doubt_minor = case.in_doubt_minor
     if mode == LIVE:
         f.reserved_minor = head.reserved_minor - sheet.items[step.item].reserved_minor
         f.in_doubt_minor = head.in_doubt_minor

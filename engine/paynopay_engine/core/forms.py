@@ -102,6 +102,7 @@ def _decision(
         decided_by=rule.id if rule else DECIDERS[verdict.decider],
         fallback_cause=CAUSES[verdict.cause],
         balance_used_minor=_figure("balance_used_minor"),
+        in_doubt_minor=_figure("in_doubt_minor"),
         added_overdraft_minor=_figure("added_overdraft_minor"),
         probability=_text("probability") if verdict.scored else None,
         expected_pay_minor=_figure("expected_pay_minor") if verdict.scored else None,

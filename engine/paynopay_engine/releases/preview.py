@@ -73,6 +73,7 @@ def _decide_again(
             found.append(_case(request, day, decision, book, account.history))
     if met:
         cases = Cases.of(found)
+        cases.table["in_doubt_minor"] = [decision.in_doubt_minor for decision in met]
         features = features_with(cases, [decision.feature_values() or {} for decision in met])
         evidence = Evidence(cases, features, bundle.model, bundle.tariff.policy)
         rulings = look_back(bundle, evidence, charged, list(charged.accounts))

@@ -72,7 +72,7 @@ class Single:
         today = [item.amount_minor for item in account.items.values() if item.is_open_on(day)]
         own = request.amount_minor, request.presentment
         self._history[:] = account.history
-        self._case[0] = 0, day, balance, len(today), sum(today), 0, 0, *own, 0, 0, 0, 0, 0
+        self._case[0] = 0, day, balance, len(today), sum(today), 0, 0, *own, *[0] * 6
         self._fill()
         self._features[0, len(COLUMN) :] = [request.item_type == one for one in self._item_types]
         fit, score = self._manifest.calibration, self._graph.run(self._features).item()

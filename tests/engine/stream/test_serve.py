@@ -17,6 +17,7 @@ from tests.bank import (
     with_model,
     write_events,
 )
+from tests.inline import InlineWorker
 from tests.streaming import until
 
 
@@ -28,9 +29,10 @@ def policy(tmp_path):
 
 @pytest.mark.parametrize("case", SCENARIOS, ids=lambda case: case.name)
 def test_each_scenario_gives_its_expected_decisions_through_kafka(case, bank):
-    worker = bank.serve("--policy", case / "policy.toml")
-    bank.run("publish", case / "events.jsonl")
-    bank.drain(worker)
+    # Published first: the deadlines are long past, so a worker would send their clocks at once.
+    bank.publish((case / "events.jsonl").read_bytes().splitlines())
+    with InlineWorker(bank, (case / "policy.toml").read_text()) as worker:
+        worker.drain()
     expected = json.loads((case / "expected.json").read_text())
     for wanted, decision in zip(expected["decisions"], bank.read("decisions"), strict=True):
         assert wanted.items() <= decision.items()

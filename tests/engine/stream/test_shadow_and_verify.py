@@ -56,6 +56,7 @@ def test_a_shadow_decides_apart_writes_no_event_and_counts_its_agreement(
     ours, theirs = (run([*EVENTS, cheque], bundle).decisions for bundle in (challenger, live))
     assert by_account(shadow_bank.read("decisions")) == by_account(ours)
     assert by_account(bank.read("decisions")) == by_account(theirs)
+    ours = [decision for decision in ours if decision.revision == 1]
     differing = sum(one.action != other.action for one, other in zip(ours, theirs, strict=True))
 
     def counted(agree):

@@ -189,6 +189,17 @@ def test_a_review_counts_once_as_it_ended(report, after, fate, fees_minor):
     assert (found.fates, found.total["observed"]["fees_cured_minor"]) == ({fate: 1}, fees_minor)
 
 
+@pytest.mark.parametrize(("deposit", "overdraft_minor"), [(40_00, 60_00), (100_00, 0)])
+def test_a_review_counts_with_the_overdraft_that_it_ended_on(report, deposit, overdraft_minor):
+    ended = [
+        posting("in", deposit, deposit, 0.001, account="A"),
+        override("A", "pay"),
+        posted("A", 0.2),
+    ]
+    found = report([*paid("B", 0.9), asked("A", 0.65), *ended, the_log_reaches(90)])
+    assert found.total["observed"]["overdraft_minor"] == 100_00 + overdraft_minor
+
+
 def test_an_item_that_only_a_reservation_left_uncovered_counts(report):
     yesterday = request("first", 80_00, 100_00, -1)
     today = request("i", 50_00, 100_00, attributes=chance(0.99))

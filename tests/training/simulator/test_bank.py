@@ -77,7 +77,7 @@ def test_balances_add_up_and_every_request_is_settled_once(events):
         elif isinstance(event, Posting):
             books[event.account_id] = balance + event.amount_minor, sequence + 1
             assert (event.available_minor, event.balance_seq) == books[event.account_id]
-            if event.settled_item_id:
+            if event.item_id and event.outcome:
                 open_items.remove(key(event))
             elif event.amount_minor < 0 and event.available_minor < 0:
                 assert event.category in ("fee", "interest")
