@@ -77,7 +77,7 @@ class Decision(Struct, kw_only=True, gc=False):
     fallback_cause: FallbackCause | None = None
     balance_used_minor: int
     in_doubt_minor: Annotated[
-        int, Meta(description="Reservations that the bank's balance may already include.")
+        int, Meta(description="Items counted here that the bank's balance may already include.")
     ] = 0
     added_overdraft_minor: int
     probability: float | None = None

@@ -172,10 +172,11 @@ def _decide_again(
 ) -> dict[object, Decision]:
     accepted: list[Entry] = []
     for entry in entries:
-        if Reject in map(type, published.get(entry.offset, ())):  # it may still have ended reviews
-            accepted += (entry.implying(clock_of(d)) for d in _decisions(published, entry.offset))
-        elif isinstance(entry.event, AccountEvent):
+        rejected = Reject in map(type, published.get(entry.offset, ()))
+        if isinstance(entry.event, AccountEvent) and not rejected:
             accepted.append(entry)
+        else:  # it may still have ended reviews
+            accepted += (entry.implying(clock_of(d)) for d in _decisions(published, entry.offset))
     named = {getattr(entry.event, "account_id", "") for entry in accepted}
     copy = Book(book.partition)
     copy.load(book.stored({k: book.accounts[k] for k in named if k in book.accounts}).items())

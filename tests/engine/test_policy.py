@@ -172,6 +172,7 @@ def test_the_us_pack_charges_for_checks_and_for_what_import_gives_no_type(item_t
         ("GB", "2026-04-06", False),
         ("GB", "2026-08-31", False),
         ("GB-SCT", "2026-08-03", False),
+        ("CA", "2026-11-11", False),
         ("JP", "2026-12-31", False),
         ("SE", "2026-06-19", False),
         ("SE", "2026-06-18", True),

@@ -7,6 +7,7 @@ import json
 import math
 from collections import Counter
 from datetime import UTC, datetime, time, timedelta
+from itertools import takewhile
 
 from tests.simulation.ledger import RESERVED_FOR, Ledger, key_of
 
@@ -139,7 +140,11 @@ class Account:
             return "pay", "small-cheque"
         return None
 
+    def may_be_posted(self, item):
+        return item.outcome == "pay" if item.state == "review" else item.request["may be posted"]
+
     def fee(self, item, balance):
+        balance += item.amount * self.may_be_posted(item)
         if item.amount <= balance + sum(
             other.reserved for other in self.ledger.holding("in doubt")
         ):
@@ -150,8 +155,9 @@ class Account:
         return min(FEE, DAY_CAP - today, MONTH_CAP - month)
 
     def less_reserved(self, balance, item):
-        others = self.ledger.holding("review", "held", "in doubt")
-        return balance - sum(other.reserved for other in others if other is not item)
+        reviews = takewhile(lambda other: other is not item, self.ledger.holding("review"))
+        others = [*reviews, *self.ledger.holding("held", "in doubt")]
+        return balance - sum(other.reserved for other in others)
 
     def decide(self, item):
         request, amount = item.request, item.amount
@@ -196,7 +202,8 @@ class Account:
         elif rule == "suspect":
             action = "return"
         elif not rule:
-            action = "pay" if item.amount - balance <= LIMIT else "return"
+            limit = 0 if self.attribute("blocked", at) == "maybe" else LIMIT
+            action = "pay" if item.amount - balance <= limit else "return"
         self.seen[f"a deadline chose to {action}"] += not (choice or rule)
         self.keep(item, event, 2, (action, "override" if choice else "deadline"), balance, at)
 
@@ -205,7 +212,8 @@ class Account:
         fee = self.fee(item, balance) if ours and verdict[0] == "pay" else 0
         self.charges.append((item.request["time"].date(), fee))
         if ours:
-            item.state = {"pay": "held", "review": "review", "return": None}[verdict[0]]
+            held = "in doubt" if self.may_be_posted(item) else "held"
+            item.state = {"pay": held, "review": "review", "return": None}[verdict[0]]
             item.reserved, item.until = item.amount + fee, self.ledger.today(at) + RESERVED_FOR
         self.decisions.append(
             {

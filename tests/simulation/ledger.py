@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from datetime import date, timedelta
+from itertools import accumulate
 
 WINDOW, RESERVED_FOR = timedelta(days=36), timedelta(days=6)
 PAID = ("held", "in doubt", "taken as posted")
@@ -19,7 +20,6 @@ class Item:
     state: str | None = None  # what we hold for it
     reserved: int = 0
     until: date | None = None
-    review: dict | None = None
 
 
 def key_of(event):
@@ -39,7 +39,7 @@ def is_newer(event, held):
         return later >= timedelta(0) or follows or not far
     if far or follows:
         return later > timedelta(0) or (far and follows and not later)
-    return later >= timedelta(days=1)
+    return later >= timedelta(days=1) and not event.get("had before")
 
 
 def taking_over(event, held):
@@ -106,12 +106,27 @@ class Ledger:
         else:
             item = self.touch(event)
             item.request, item.amount = event, event["amount_minor"]
+            self.look_back(event)
             self.follow_balance(event, 0)
             if before and before is not item:
                 self.seen["id used again"] += 1
                 self.release(before)
         self.lapse(self.newest)
         return item
+
+    def look_back(self, request):
+        recent = [p for p in self.postings if self.newest.date() - p["seen"] <= WINDOW]
+        if self.posted and request.get("balance_seq", 9_999) < self.posted.get("balance_seq", 0):
+            undone = accumulate(posting["amount_minor"] for posting in reversed(recent))
+            request["had before"] = (
+                self.posted["available_minor"] - request["available_minor"] in undone
+            )
+        request["may be posted"] = not is_newer(request, self.posted) and any(
+            p.get("unclaimed")
+            and p["amount_minor"] == -request["amount_minor"]
+            and p["time"].date() >= request["time"].date()
+            for p in recent
+        )
 
     def post(self, event):
         self.postings.append(event | {"seen": self.newest.date()})
@@ -121,28 +136,34 @@ class Ledger:
             self.posted = taking_over(event, self.posted)
         reverses, named = event.get("category") == "reversal", "item_id" in event
         if event["amount_minor"] < 0 or (reverses and named):
-            alike = [i for i in self.items if i.request and i.amount == abs(event["amount_minor"])]
-            alike = [i for i in alike if not named or i.key[0] == event["item_id"]]
-            alike = [] if "presentment" in event else alike
-            recent = [item for item in alike if self.newest.date() - item.seen <= WINDOW]
-            earlier = [
-                item for item in alike if item.request["time"].date() <= event["time"].date()
-            ]
-            if named:
-                fit = [i for i in recent if not i.outcome or (reverses and i.outcome == "pay")][-1:]
-            else:
-                fit = [item for item in earlier if item in recent and not item.outcome][:1]
-            could_be = alike if named or is_newer(event, self.latest) else earlier
-            paid = [item for item in could_be if item.state in PAID and not reverses]
-            self.seen["settled by its amount"] += bool(paid) and not named
-            self.seen["a later presentment posted"] += bool(paid) and named and paid[0].key[1] > 1
-            self.release([*paid, *fit, self.last(key_of(event))][0] if paid or named else None)
-            for item in fit or ([self.touch(event)] if named else []):
-                item.seen = self.newest.date()
-                item.amount = item.amount if item.request else abs(event["amount_minor"])
-                self.seen["reversed"] += reverses
-                self.settle(item, event, "return" if reverses else "pay", reverses)
+            self.settle_by(event, reverses, named)
         self.follow_balance(event, event["amount_minor"])
+
+    def settle_by(self, event, reverses, named):
+        alike = [i for i in self.items if i.request and i.amount == abs(event["amount_minor"])]
+        alike = [i for i in alike if not named or i.key[0] == event["item_id"]]
+        alike = [] if "presentment" in event else alike
+        recent = [item for item in alike if self.newest.date() - item.seen <= WINDOW]
+        earlier = [item for item in alike if item.request["time"].date() <= event["time"].date()]
+        if named:
+            fit = [i for i in recent if not i.outcome or (reverses and i.outcome == "pay")][-1:]
+        else:
+            fit = [item for item in earlier if item in recent and not item.outcome][:1]
+        its_item = fit[0] if fit else named and self.known(event)
+        if reverses and its_item and (its_item.amount or 0) > event["amount_minor"]:
+            return
+        found = its_item and not its_item.outcome
+        self.postings[-1]["unclaimed"] = not (reverses or found or "presentment" in event)
+        could_be = alike if named or is_newer(event, self.latest) else earlier
+        paid = [item for item in could_be if item.state in PAID and not reverses]
+        self.seen["settled by its amount"] += bool(paid) and not named
+        self.seen["a later presentment posted"] += bool(paid) and named and paid[0].key[1] > 1
+        self.release([*paid, *fit, self.last(key_of(event))][0] if paid or named else None)
+        for item in fit or ([self.touch(event)] if named else []):
+            item.seen = self.newest.date()
+            item.amount = item.amount if item.request else abs(event["amount_minor"])
+            self.seen["reversed"] += reverses
+            self.settle(item, event, "return" if reverses else "pay", reverses)
 
     def settle(self, item, event, outcome, returned):
         if returned and not item.closed:
@@ -166,11 +187,13 @@ class Ledger:
     def follow_balance(self, event, amount):
         moved = event["available_minor"] - (self.latest or event)["available_minor"]
         newer = is_newer(event, self.latest)
-        if amount and not self.unexplained:
-            newer |= moved == amount and "balance_seq" not in event
-            gap = moved - amount if newer and moved else 0
-        else:
-            gap = moved * newer - amount
+        newer |= bool(amount) and moved == amount and "balance_seq" not in event
+        gap = moved * newer - amount if self.latest else 0
+        if gap and not self.unexplained:
+            tie = event["time"] <= self.latest["time"]
+            if "balance_seq" in event:
+                tie = event["balance_seq"] == self.latest.get("balance_seq")
+            gap *= newer and not (tie and not moved)
         self.latest = taking_over(event, self.latest) if newer else self.latest
         self.unexplained += gap
         event["stale"], unposted = not newer, self.holding("held", "in doubt")

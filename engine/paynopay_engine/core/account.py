@@ -72,6 +72,7 @@ POSTING = np.dtype(
         ("days_late", "u1"),  # its own day, counted back from `seen_day`
         ("kind", "u1"),
         ("overdrew", "?"),
+        ("unclaimed", "?"),  # a debit that found no open item, and may be one that is yet to come
     ]
 )
 NEVER = 2**31 - 1  # the day on which a review's reservation lapses
@@ -145,6 +146,11 @@ def split_item_key(key: str) -> tuple[str, int]:
 @routine
 def is_recent(today: int, seen_day: int) -> bool:
     return seen_day >= today - REPEAT_WINDOW_DAYS - 1
+
+
+@routine
+def posting_day(posting: Record) -> int:
+    return int(posting.seen_day - posting.days_late)
 
 
 def account_size(stored: bytes) -> int:

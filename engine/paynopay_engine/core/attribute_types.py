@@ -15,59 +15,76 @@ _VALUE = re.compile(
 )
 FLAG, NUMBER, TEXT = "true or false", "a number", "text"
 _TYPES = {FLAG: [cel.Type.BOOL], NUMBER: [cel.Type.DOUBLE, cel.Type.INT], TEXT: [cel.Type.STRING]}
-_KINDS = {bool: FLAG, float: NUMBER, int: NUMBER, str: TEXT}
+FLAG_OR_ELSE = "a flag, if it can be read as one"
+_KINDS: dict[type, str] = {bool: FLAG, float: NUMBER, int: NUMBER, str: TEXT}
 
 
 class AttributeTypes:
-    """Each value that the source reads becomes a variable, so that CEL's own checker can say which
-    types fit it. One that fits none of them is left unbound, and fails the expression if needed."""
+    """Each place where the source reads a value becomes a variable, so that CEL's own checker can
+    say which types fit there. A value that does not is left unbound, and fails if it is needed."""
 
     def __init__(self, source: str, checks: Callable[[str, Mapping[str, cel.Type]], bool]) -> None:
-        self.variables: dict[str, str] = {}  # by attribute
+        self.names: dict[str, str] = {}  # each variable's attribute
         self.source, self._checks = _VALUE.sub(self._as_variable, source), checks
-        # Where no one type fits, the author has allowed for several.
-        fitting = {name: self._fitting(name) for name in self.variables}
-        self._kinds = {name: kinds or [*_TYPES] for name, kinds in fitting.items()}
-        self._free = [name for name, kinds in fitting.items() if kinds == [*_TYPES]]
+        alone = {one: [kind for kind in _TYPES if self._fits({one: kind})] for one in self.names}
+        free = [one for one, kinds in alone.items() if kinds == [*_TYPES]]
+        self._kinds = alone | {one: self._kinds_among(one, free) for one in free}
+        self._free = [one for one in free if self._kinds[one] == [*_TYPES]]
         self._agree: dict[tuple[tuple[str, str], ...], bool] = {}
 
     def bind(self, held: Mapping[str, Value]) -> dict[str, Any]:
-        values = {name: self._read(name, held[name]) for name in self.variables if name in held}
-        if not self._free_ones_agree(held):
+        values = {one: self._read(one, held[n]) for one, n in self.names.items() if n in held}
+        if not self._free_ones_agree(values):
             values |= dict.fromkeys(self._free)
-        return {self.variables[name]: one for name, one in values.items() if one is not None}
+        return {one: value for one, value in values.items() if value is not None}
 
-    def why_unbound(self, variable: str, held: Mapping[str, Value]) -> str | None:
-        """None if it is no attribute's variable."""
-        name = next((name for name, own in self.variables.items() if own == variable), None)
-        if name is None or name not in held:
-            return name and f"{name} is not known"
-        if name in self._free:
-            return f"{' and '.join(self._free)} are not of one type"
-        return f"{name} is {_KINDS[type(held[name])]} that cannot be read as {self._kinds[name][0]}"
+    def why_unbound(self, variable: str, held: Mapping[str, Value]) -> str:
+        name = self.names.get(variable, variable)
+        if variable not in self.names or name not in held:
+            return f"{name} is not known"
+        if variable in self._free:
+            return f"{' and '.join(self.names[one] for one in self._free)} are not of one type"
+        found, wanted = _KINDS[type(held[name])], self._kinds[variable][0]
+        return f"{name} is {found} that cannot be read as {wanted}"
 
     def _as_variable(self, found: re.Match[str]) -> str:
         if not (name := found[1] or found[2]):
             return found[0]
-        return self.variables.setdefault(name, f"attribute_{len(self.variables)}_")
+        variable = f"attribute_{len(self.names)}_"
+        self.names[variable] = name
+        return variable
 
-    def _fitting(self, name: str) -> list[str]:
-        fits = {kind: any(self._fits({name: one}) for one in _TYPES[kind]) for kind in _TYPES}
-        return [kind for kind in fits if fits[kind]]
+    def _fits(self, kinds: Mapping[str, str]) -> bool:
+        """A number fits where either a decimal or a whole number would."""
+        unknown = dict.fromkeys(self.names, cel.Type.DYN)
+        typed = ({one: _TYPES[kind][end] for one, kind in kinds.items()} for end in (0, -1))
+        return any(self._checks(self.source, unknown | types) for types in typed)
 
-    def _fits(self, types: Mapping[str, cel.Type]) -> bool:
-        declared = {own: types.get(name, cel.Type.DYN) for name, own in self.variables.items()}
-        return self._checks(self.source, declared)
+    def _kinds_among(self, variable: str, free: list[str]) -> list[str]:
+        """The checker lets anything into a list of mixed types, so lists need a closer look."""
+        if re.search(rf"{variable}\s+in\s*\[[^]]*(?<![\"'])\b(true|false)\b", self.source):
+            return [FLAG_OR_ELSE]
+        others = [one for one in free if one != variable]  # as in `true in [a, b]`
+        return [
+            kind
+            for kind in _TYPES
+            if self._fits(dict.fromkeys(free, kind)) or not self._fits(dict.fromkeys(others, kind))
+        ]
 
-    def _read(self, name: str, value: Value) -> Value | None:
-        kinds = self._kinds[name]
-        if _KINDS[type(value)] in kinds:
+    def _read(self, variable: str, value: Value) -> Value | None:
+        kinds, kind, flag = self._kinds[variable], _KINDS[type(value)], as_flag(value)
+        if kinds in ([FLAG], [FLAG_OR_ELSE]) and flag is not None:
+            return flag
+        if kind in kinds or kinds in ([], [FLAG_OR_ELSE]):
             return value
-        return as_flag(value) if kinds == [FLAG] else None
+        # The author may have allowed for it at another place, as in `x == true || x == "J"`.
+        name = self.names[variable]
+        places = [self._kinds[one] for one, own in self.names.items() if own == name]
+        return value if [kind] in places or (flag is not None and [FLAG] in places) else None
 
-    def _free_ones_agree(self, held: Mapping[str, Value]) -> bool:
+    def _free_ones_agree(self, values: Mapping[str, Value | None]) -> bool:
         """As in `attributes.a == attributes.b`, where each could be anything."""
-        kinds = tuple((name, _KINDS[type(held[name])]) for name in self._free if name in held)
+        kinds = tuple((one, _KINDS[type(values[one])]) for one in self._free if one in values)
         if len(kinds) > 1 and kinds not in self._agree:
-            self._agree[kinds] = self._fits({name: _TYPES[kind][0] for name, kind in kinds})
+            self._agree[kinds] = self._fits(dict(kinds))
         return self._agree.get(kinds, True)

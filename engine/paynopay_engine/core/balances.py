@@ -13,10 +13,13 @@ _LONG_WAY, _LONG_TIME_SECONDS = 100, 86_400
 
 
 @routine
-def supersedes(seconds_later: float, seq: int, earlier_seq: int, follows_on: bool) -> bool:
+def supersedes(
+    seconds_later: float, seq: int, earlier_seq: int, follows_on: bool, known: bool
+) -> bool:
     """Whether a balance that comes later in the log is the newer one.
 
     `follows_on` says that it is a posting's, and the earlier balance plus that posting's amount.
+    `known` says that it is one which the account had before.
     """
     if seq == NO_SEQ or earlier_seq == NO_SEQ:
         return seconds_later >= 0
@@ -25,7 +28,9 @@ def supersedes(seconds_later: float, seq: int, earlier_seq: int, follows_on: boo
         return not far_apart or follows_on or seconds_later >= 0
     if far_apart and follows_on:
         return seconds_later >= 0
-    return seconds_later > 0 if far_apart or follows_on else seconds_later >= _LONG_TIME_SECONDS
+    if far_apart or follows_on:
+        return seconds_later > 0
+    return seconds_later >= _LONG_TIME_SECONDS and not known
 
 
 class Balance(NamedTuple):
@@ -45,4 +50,4 @@ class Balance(NamedTuple):
     def is_newer_than(self, earlier_in_log: "Balance") -> bool:
         minor, time, seq, _ = earlier_in_log
         follows_on = self.before_minor == minor
-        return supersedes(self.time - time, self.seq, seq, follows_on)
+        return supersedes(self.time - time, self.seq, seq, follows_on, known=False)

@@ -13,6 +13,8 @@ from paynopay_contracts.policy import Calendar
 
 _EPOCH_ORDINAL = date(1970, 1, 1).toordinal()
 _TICK_SECONDS = 30  # since 1972, every zone's midnight has fallen on one
+# Where the library has them under another name. Its `bank` days for Sweden include afternoons.
+_BANK_HOLIDAYS = {"CA": "government", "SE": "de_facto"}
 LAST_TIME = 7e9  # the year 2191, short of where the core's calendar ends
 
 
@@ -51,8 +53,7 @@ def _holidays_of(name: str) -> holidays.HolidayBase:
         return holidays.financial_holidays("XFED")
     if country.country == "GB" and not region:  # Bacs and cheque clearing keep England's
         region = "ENG"
-    # Sweden's bank days include afternoons, and its whole ones are the de facto holidays.
-    more = {"de_facto" if country.country == "SE" else "bank"} & {*country.supported_categories}
+    more = {_BANK_HOLIDAYS.get(str(country.country), "bank")} & {*country.supported_categories}
     return holidays.country_holidays(code, region or None, categories=[*country.categories, *more])
 
 

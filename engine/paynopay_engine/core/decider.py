@@ -16,7 +16,7 @@ from paynopay_engine.core.account import HELD, IN_REVIEW, PAY, RELEASED, RETURN,
 from paynopay_engine.core.cases import BY_OFFICER
 from paynopay_engine.core.evidence import RULE_FAULT, SCORED
 from paynopay_engine.core.questions import ASKED, FAILED, YES, ask
-from paynopay_engine.core.reservations import follow, reserve
+from paynopay_engine.core.reservations import follow, reserve, reserved_before
 from paynopay_engine.core.schedule import (
     AS_MODEL,
     BENEFIT_MATRIX,
@@ -99,8 +99,8 @@ def _find_balance(sheet: Sheet, step: Record, work: Work, mode: int) -> None:
     balance_minor, f.reserved_minor = case.balance_minor, case.open_today_minor
     f.in_doubt_minor = case.in_doubt_minor
     if mode == LIVE:
-        f.reserved_minor = head.reserved_minor - sheet.items[step.item].reserved_minor
-        f.in_doubt_minor = head.in_doubt_minor
+        f.reserved_minor = reserved_before(sheet, step)
+        f.in_doubt_minor = head.in_doubt_minor + step.may_be_posted * case.amount_minor
         if step.stale and head.taken_as_posted:  # only the newer balance is known to have them
             balance_minor = head.latest_minor
     f.balance_used_minor = balance_minor - f.reserved_minor
@@ -185,10 +185,15 @@ def _rank_at_end(tables: Tables, work: Work, row: int) -> tuple[int, int]:
     choice = int(case.choice)
     if case.ending == BY_OFFICER:
         return choice, CHOICE
+    failed = False
     outranked = False  # by a rule that asks for the review, below which a rule can only return
     for rule in range(terms.mandatory_rules, terms.other_rules):
-        action = tables.checks[rule].action
-        if ask(answers, tables.checks[rule].question, verdict) != YES:
+        action, answer = (
+            tables.checks[rule].action,
+            ask(answers, tables.checks[rule].question, verdict),
+        )
+        failed |= answer == FAILED
+        if answer != YES:
             continue
         if action == REVIEW:
             outranked = verdict.mandatory_review = True
@@ -198,7 +203,12 @@ def _rank_at_end(tables: Tables, work: Work, row: int) -> tuple[int, int]:
     if not verdict.overdraws:
         return (choice, CHOICE) if verdict.mandatory_review else (PAY, FUNDS)
     f.limit_minor = _limit(terms, answers, verdict)
-    return (RETURN, LIMIT) if f.overdraft_after_minor > f.limit_minor else (choice, CHOICE)
+    if f.overdraft_after_minor > f.limit_minor:
+        return RETURN, LIMIT
+    if failed and choice == PAY:
+        verdict.cause = RULE_FAULT
+        return terms.fallback, FALLBACK
+    return choice, CHOICE
 
 
 @routine

@@ -1,6 +1,7 @@
 """Drives both passes over one partition's batches. How the log is cut never shows in the result."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from itertools import islice
 from operator import attrgetter
 from traceback import extract_tb
@@ -16,7 +17,7 @@ from paynopay_engine.core.bundle import Bundle, FindBundle
 from paynopay_engine.core.finish import finish
 from paynopay_engine.core.outcome import Outcome
 from paynopay_engine.core.promises import restore
-from paynopay_engine.core.rounds import next_round
+from paynopay_engine.core.rounds import next_round, overdue_before
 from paynopay_engine.core.run import LONGEST_RUN, Intake, Part, in_runs, kinds_of
 from paynopay_engine.core.steps import Entry, Refusal
 
@@ -42,6 +43,11 @@ class Engine:
                     self._reject(entry, entry.event, outcome)
         for some in in_runs(valid):
             if isinstance(some[0].event, Activate):
+                # A review that cannot be ended must not hold up a rollback.
+                ended = Outcome()
+                for clocks in in_runs(overdue_before(some[0], self.book)):
+                    self._take(clocks, ended, trusting)
+                outcome.add(replace(ended, rejects=[]))
                 self._activate(some[0], some[0].event, outcome)
                 continue
             while some:

@@ -41,7 +41,7 @@ def _why(terms: Terms, fee_id: str, waiver: int, by: int) -> str | None:
     return {
         PRESENTED_BEFORE: "The item was presented before.",
         TOO_SMALL: "The overdraft is too small to charge for.",
-        RESTS_ON_DOUBT: "It would rest on earlier items that may be counted twice.",
+        RESTS_ON_DOUBT: "It would rest on items that may be counted twice.",
         ONCE_A_MONTH: "It is charged once a month, and already has been.",
     }.get(waiver)
 

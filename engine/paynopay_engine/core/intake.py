@@ -3,8 +3,17 @@
 from paynopay_engine.compiled import Bytes, Record, Table, kernel, put, routine
 from paynopay_engine.core import history
 from paynopay_engine.core import steps as st
-from paynopay_engine.core.account import EXPIRED, OPEN, OPEN_REQUESTS, PAY, RETURN, is_recent
-from paynopay_engine.core.balances import supersedes
+from paynopay_engine.core.account import (
+    EXPIRED,
+    NOT_RECORDED,
+    OPEN,
+    OPEN_REQUESTS,
+    PAY,
+    RETURN,
+    is_recent,
+    posting_day,
+)
+from paynopay_engine.core.balances import NO_SEQ, supersedes
 from paynopay_engine.core.reversals import reverse
 from paynopay_engine.core.screening import Screen, fate_of
 from paynopay_engine.core.sheet import (
@@ -50,7 +59,9 @@ def is_newer(step: Record, balance_minor: int, time: float, seq: int) -> bool:
     """Whether a request's or a posting's balance supersedes this one. A time of 0 is none."""
     posts = step.kind == st.POSTING
     follows_on = posts and step.available_minor - step.amount_minor == balance_minor
-    return not time or supersedes(step.time - time, step.balance_seq, seq, follows_on)
+    return not time or supersedes(
+        step.time - time, step.balance_seq, seq, follows_on, step.known_balance
+    )
 
 
 @routine
@@ -59,6 +70,8 @@ def _look_up(sheet: Sheet, step: Record) -> None:
     row = sheet.item_index[item_place(sheet, step)] if step.presentment else NOWHERE
     remembered = row != NOWHERE and is_recent(step.today, sheet.items[row].seen_day)
     step.last_item, step.item = row, row if remembered or step.kind == st.ANSWER else NOWHERE
+    if step.kind == st.ANSWER and row != NOWHERE:
+        step.may_be_posted = sheet.items[row].outcome == PAY
 
 
 @routine
@@ -127,7 +140,9 @@ def _request(sheet: Sheet, step: Record, case: Record) -> None:
     item.request_day, item.amount_minor = step.day, step.amount_minor
     item.name_bytes, item.name_check = step.name_bytes, step.name_check
     today = tally(sheet, step.slot, step.day, OPEN_REQUESTS)
+    step.known_balance = NO_SEQ < step.balance_seq < head.balance_seq and _had_balance(sheet, step)
     newest = is_newer(step, head.available_minor, head.balance_time, head.balance_seq)
+    step.may_be_posted = not newest and _has_unclaimed_posting(sheet, step)
     case.offset, case.day, case.currency = step.offset, step.day, step.currency
     case.amount_minor, case.presentment = step.amount_minor, step.presentment
     case.balance_minor = step.available_minor if newest else head.available_minor
@@ -139,10 +154,33 @@ def _request(sheet: Sheet, step: Record, case: Record) -> None:
 
 
 @routine
+def _had_balance(sheet: Sheet, step: Record) -> bool:
+    """Found by undoing the remembered postings, the last first."""
+    balance_minor, rows = sheet.heads[step.slot].available_minor, own_postings(sheet, step.slot)
+    for row in range(rows.stop - 1, rows.start - 1, -1):
+        posting = sheet.postings[row]
+        if posting.amount_minor == NOT_RECORDED:  # so it may well have
+            return is_recent(step.today, posting.seen_day)
+        balance_minor -= posting.amount_minor
+        if balance_minor == step.available_minor and is_recent(step.today, posting.seen_day):
+            return True
+    return False
+
+
+@routine
+def _has_unclaimed_posting(sheet: Sheet, step: Record) -> bool:
+    for row in own_postings(sheet, step.slot):
+        posting = sheet.postings[row]
+        fits = posting.amount_minor == -step.amount_minor and posting_day(posting) >= step.day
+        if fits and posting.unclaimed and is_recent(step.today, posting.seen_day):
+            return True
+    return False
+
+
+@routine
 def _post(sheet: Sheet, step: Record) -> None:
     head = sheet.heads[step.slot]
     head.currency = step.currency
-    _remember_posting(sheet, step)
     newest = is_newer(step, head.available_minor, head.balance_time, head.balance_seq)
     if newest:
         head.available_minor, head.balance_seq = step.available_minor, step.balance_seq
@@ -160,9 +198,14 @@ def _post(sheet: Sheet, step: Record) -> None:
         step.item = _oldest_open(sheet, step)
     elif step.presentment and step.any_presentment and sheet.places[step.slot].presented_again:
         _choose_presentment(sheet, step)
+    _remember_posting(sheet, step)
     if step.mark == history.REVERSAL:
-        posted_on = 0 if step.item == NOWHERE else sheet.items[step.item].outcome_day
-        if reverse(sheet, step, posted_on) == history.FEE:  # a refund leaves the fee's item alone
+        known = step.item != NOWHERE
+        undone = reverse(sheet, step, sheet.items[step.item].outcome_day if known else 0)
+        # A refund of an item's fee, or of a part of it, leaves the item paid.
+        if undone == history.FEE or (
+            known and sheet.items[step.item].amount_minor > step.amount_minor
+        ):
             step.outcome, step.presentment, step.item = OPEN, 0, NOWHERE
     if step.presentment or step.item != NOWHERE:
         _settle(sheet, step, step.outcome == RETURN)
@@ -178,6 +221,8 @@ def _remember_posting(sheet: Sheet, step: Record) -> None:
     seen.key, seen.check, seen.seen_day = step.posting_key, step.posting_check, step.today
     seen.amount_minor, seen.days_late = step.amount_minor, step.today - step.day
     seen.kind, seen.overdrew = step.mark, step.available_minor < 0
+    found = step.item != NOWHERE and sheet.items[step.item].outcome == OPEN
+    seen.unclaimed = step.outcome == PAY and step.any_presentment and not found
 
 
 @routine

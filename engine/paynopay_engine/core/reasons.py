@@ -33,10 +33,10 @@ def funds(balance: str, reserved: str | None, short: str | None) -> str:
     return f"{subject} is {short} short of the item." if short else f"{subject} covers the item."
 
 
-def in_doubt(reserved: str) -> str:
+def in_doubt(items: str) -> str:
     return (
-        f"The balance moved with no posting to explain it, so {reserved} of what is reserved may"
-        " already be in it. No fee that rests on this is charged."
+        f"The postings leave the balance in doubt: {items} of the items that are counted against it"
+        " may already be in it. No fee that rests on this is charged."
     )
 
 

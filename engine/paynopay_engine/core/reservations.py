@@ -27,7 +27,20 @@ def reserve(sheet: Sheet, step: Record, reservation: int, minor: int, days: int)
         item.reserved_minor = minor
         item.reserved_until = step.today + days if reservation == HELD else NEVER
         place.none_lapse_until = min(place.none_lapse_until, item.reserved_until)
-        _change(sheet, step, item, reservation)
+        in_doubt = reservation == HELD and step.may_be_posted
+        _change(sheet, step, item, IN_DOUBT if in_doubt else reservation)
+
+
+@routine
+def reserved_before(sheet: Sheet, step: Record) -> int:
+    """What stands between the balance and the step's item: a review yields to earlier ones."""
+    head, own = sheet.heads[step.slot], sheet.items[step.item]
+    minor: int = head.reserved_minor
+    if own.reservation == IN_REVIEW:
+        end = own_items(sheet, step.slot).stop if head.reviews > 1 else step.item + 1
+        for row in range(step.item, end):
+            minor -= sheet.items[row].reserved_minor * (sheet.items[row].reservation == IN_REVIEW)
+    return minor
 
 
 @routine
@@ -85,14 +98,15 @@ def _settled(sheet: Sheet, step: Record) -> int:
 def _follow_balance(sheet: Sheet, step: Record) -> None:
     """A balance that moves with no posting to explain it may have moved by items that we paid."""
     head, posts = sheet.heads[step.slot], step.kind == st.POSTING
-    moved = step.available_minor - head.latest_minor if head.latest_time else 0
+    moved = step.available_minor - head.latest_minor
     step.stale = not is_newer(step, head.latest_minor, head.latest_time, head.latest_seq)
-    if posts and not head.unexplained_minor:
-        # Postings that are dated by the day alone look older than the day's requests.
-        step.stale &= step.balance_seq != NO_SEQ or moved != step.amount_minor
-        gap = 0 if step.stale or not moved else moved - step.amount_minor
-    else:
-        gap = (0 if step.stale else moved) - (step.amount_minor if posts else 0)
+    counted = step.balance_seq != NO_SEQ
+    if posts and not counted and moved == step.amount_minor:
+        step.stale = False  # one that is dated by the day alone looks older than the day's requests
+    gap = (0 if step.stale else moved) - (step.amount_minor if posts else 0)
+    tie = step.balance_seq == head.latest_seq if counted else step.time <= head.latest_time
+    if not head.latest_time or (not head.unexplained_minor and (step.stale or (tie and not moved))):
+        gap = 0  # it was already in the first balance that we saw
     if not step.stale:
         head.latest_minor, head.latest_seq = step.available_minor, step.balance_seq
         head.latest_time = max(head.latest_time, step.time)

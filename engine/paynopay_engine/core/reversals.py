@@ -4,7 +4,7 @@ import numpy as np
 
 from paynopay_engine.compiled import Record, routine
 from paynopay_engine.core import history as hs
-from paynopay_engine.core.account import is_recent
+from paynopay_engine.core.account import is_recent, posting_day
 from paynopay_engine.core.sheet import NOWHERE, Sheet, own_postings
 
 
@@ -16,7 +16,7 @@ def reverse(sheet: Sheet, step: Record, likely_day: int) -> int:
         _take_from_newest_flows(h, step.day, step.amount_minor)
         return hs.ORDINARY
     undone = sheet.postings[row]
-    day, kind = _day_of(undone), int(undone.kind)
+    day, kind = posting_day(undone), int(undone.kind)
     undone.kind = hs.REVERSAL
     hs.count_flow(h, day, undone.amount_minor, kind, undone.overdrew, -1)
     _find_largest_again(sheet, step, day, undone.amount_minor)
@@ -27,13 +27,8 @@ def reverse(sheet: Sheet, step: Record, likely_day: int) -> int:
 
 
 @routine
-def _day_of(posting: Record) -> int:
-    return int(posting.seen_day - posting.days_late)
-
-
-@routine
 def _is_flow(step: Record, posting: Record) -> bool:
-    return posting.kind in (hs.ORDINARY, hs.FEE) and is_recent(step.today, _day_of(posting))
+    return posting.kind in (hs.ORDINARY, hs.FEE) and is_recent(step.today, posting_day(posting))
 
 
 @routine
@@ -43,7 +38,7 @@ def _undone(sheet: Sheet, step: Record, likely_day: int) -> int:
     for row in own_postings(sheet, step.slot):
         posting = sheet.postings[row]
         if posting.amount_minor == -step.amount_minor and _is_flow(step, posting):
-            if _day_of(posting) == likely_day:
+            if posting_day(posting) == likely_day:
                 return row
             found = row
     return found
@@ -61,8 +56,8 @@ def _find_largest_again(sheet: Sheet, step: Record, day: int, undone_minor: int)
         h.counts[hs.TOP_CREDIT_DAY, month] = 0
     for row in own_postings(sheet, step.slot):
         posting = sheet.postings[row]
-        if _is_flow(step, posting) and hs.MONTH_OF[_day_of(posting)] == hs.MONTH_OF[day]:
-            hs.note_largest(h, _day_of(posting), posting.amount_minor, posting.kind)
+        if _is_flow(step, posting) and hs.MONTH_OF[posting_day(posting)] == hs.MONTH_OF[day]:
+            hs.note_largest(h, posting_day(posting), posting.amount_minor, posting.kind)
 
 
 @routine

@@ -8,7 +8,7 @@ from collections import Counter, deque
 from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime
 from math import inf
-from operator import attrgetter
+from operator import attrgetter, itemgetter
 from typing import Any
 
 from paynopay_contracts.events import Clock, DebitRequest, Override
@@ -55,10 +55,9 @@ class _Turn:
     def take(self, entry: Entry, now: list[Entry]) -> bool:
         """Add the entry to the round, after the clocks that it implies. False if it must wait."""
         event: Any = entry.event
-        time = event.time.timestamp()
-        moment = -inf if untimely(time, entry.taken_at) else min(time, entry.taken_at)
+        time, moment = event.time.timestamp(), _moment(entry)
         own = item_key(event.item_id, event.presentment) if isinstance(event, Clock) else None
-        if own and moment < time and moment > -inf:
+        if own and -inf < moment < time:
             # A worker's clock may be ahead of the broker's, and its own review is still due.
             if self._begun:
                 return False
@@ -81,6 +80,25 @@ class _Turn:
         if isinstance(event, DebitRequest) and self._tariff.may_review:
             self._new_deadline = min(self._new_deadline, self._tariff.earliest_deadline(event))
         return True
+
+
+def overdue_before(activation: Entry, book: Book) -> list[Entry]:
+    """Clocks for the reviews that were due under the bundle that an `activate` retires."""
+    moment = _moment(activation)
+    due = [
+        (waiting.deadline, account_id, key)
+        for account_id, reviews in book.reviews.items()
+        for key, waiting in reviews.items()
+        if waiting.deadline <= moment
+    ]
+    due.sort(key=itemgetter(0, 1))
+    return [activation.implying(_clock(account_id, key, at)) for at, account_id, key in due]
+
+
+def _moment(entry: Entry) -> float:
+    """What both the event's time and the broker's have reached."""
+    time: float = attrgetter("event.time")(entry).timestamp()
+    return -inf if untimely(time, entry.taken_at) else min(time, entry.taken_at)
 
 
 def _clock(account_id: str, key: str, deadline: float) -> Clock:

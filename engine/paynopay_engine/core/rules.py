@@ -66,9 +66,7 @@ class Expression:
         if _MIXED_SUM.search(code):
             raise PaynopayError(f"an attribute's number is a decimal.{_DECIMALS}")
         self._types = types = AttributeTypes(source, partial(_checks, gives))
-        self._program = _compile(
-            types.source, dict.fromkeys(types.variables.values(), cel.Type.DYN)
-        )
+        self._program = _compile(types.source, dict.fromkeys(types.names, cel.Type.DYN))
         # Each input has its map, if it is in one, its name and its reader.
         words = set(re.findall(r"\w+", code))
         inputs = [("", name, facts.variable(name, source)) for name in VARIABLES if name in words]
@@ -125,7 +123,7 @@ class Expression:
             if not isinstance(value, str) or result.type() != cel.Type.ERROR:
                 return value
         if missing := re.search(r'(?:No value with name|not found in map :) "(.*?)"', value):
-            return Fault(self._types.why_unbound(missing[1], held) or f"{missing[1]} is not known")
+            return Fault(self._types.why_unbound(missing[1], held))
         return Fault(re.sub(r"^[A-Z_]+: | \[[A-Z_]+\]$", "", value))
 
 

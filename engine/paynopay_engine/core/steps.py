@@ -115,6 +115,8 @@ STEP = np.dtype(
         ("fate", "u1"),
         ("today", "<i8"),  # the account's newest day, with this event
         ("new_day", "?"),
+        ("known_balance", "?"),  # a request's is one that the postings have since left behind
+        ("may_be_posted", "?"),  # its item, by a posting that did not name it
         ("item", "<i8"),
         ("last_item", "<i8"),  # under its id: one that is forgotten may still be reserved
         ("case", "<i8"),

@@ -9,6 +9,7 @@ from paynopay_engine.core.book import Book
 from paynopay_engine.core.bundle import Bundle, FindBundle
 from paynopay_engine.core.engine import Engine
 from paynopay_engine.core.rounds import clocks_due
+from paynopay_engine.core.run import kinds_of
 from paynopay_engine.core.steps import Entry, Refusal, read_messages
 from paynopay_engine.stream.log import TOPICS, Message, partition_of
 from paynopay_engine.stream.store import Checkpoint, Expected, Store
@@ -67,6 +68,8 @@ class Partition:
                     f"the account belongs in partition {home}: use account_id as the key, and the"
                     " partitioner of Kafka's Java client (in librdkafka, murmur2_random)",
                 )
+        if Activate in kinds_of(entries):  # it ends the overdue reviews of every account
+            missing = list({*missing, *(self.book.deadlines.keys() - self.book.accounts.keys())})
         return entries, missing
 
     def clocks(self, now: float) -> list[Clock]:

@@ -52,6 +52,9 @@ def test_today_s_attributes_may_be_sent_before_a_year_of_history():
         'attributes["x"] == true',
         "attributes.x ? amount_minor > 0 : false",
         'attributes.x in [true] && "attributes.x" != ""',
+        "attributes.x != null && attributes.x == true",
+        "true in [attributes.x, attributes.x]",
+        "[attributes.x].exists(one, one == true)",
     ],
 )
 def test_a_flag_is_read_as_banks_write_it(when):
@@ -74,11 +77,21 @@ def test_a_flag_is_read_as_banks_write_it(when):
         ('attributes.x in ["Y", "N"]', {"x": 1}, "x is a number that cannot be read as text."),
         ("attributes.x == attributes.y", {"x": 1, "y": 1.0}, True),
         ("attributes.x == attributes.y", {"x": 1, "y": "1"}, "x and y are not of one type."),
+        (
+            "attributes.x == 5 || attributes.x == 7.5",
+            {"x": "5"},
+            "x is text that cannot be read as a number.",
+        ),
         ("attributes.x == true", {}, "x is not known."),
         # The mismatch is not needed, or the author has allowed for it.
         ("amount_minor > 99 && attributes.x == 5", {"x": "5"}, False),
         ('attributes.x == true || attributes.x == "J"', {"x": "J"}, True),
         ('attributes.x == true || attributes.x == "J"', {"x": False}, False),
+        ('attributes.x == true || attributes.x == "J"', {"x": "Y"}, True),
+        ('attributes.x == true || attributes.x == "J"', {"x": 0}, False),
+        ('attributes.x in [true, "J"]', {"x": 1}, True),
+        ('attributes.x in [true, "J"]', {"x": "J"}, True),
+        ('attributes.x in ["true", 1]', {"x": "true"}, True),
         ("double(attributes.x) > 4.0", {"x": "5"}, True),
     ],
 )

@@ -141,3 +141,11 @@ def test_a_counter_that_restarts_is_told_from_a_posting_that_is_late(later, bala
 def test_a_request_shows_a_restart_too_but_may_carry_the_morning_s_balance(seq, day, balance):
     events = [posting("p", 500, 500, balance_seq=9_000), request("a", 1, 7, day, balance_seq=seq)]
     assert balances(run(events)) == [balance]
+
+
+def test_friday_s_balance_on_monday_is_no_restart():
+    events = [
+        posting("salary", 2_000, 2_010, -2, balance_seq=11),
+        request("a", 500, 10, balance_seq=10),
+    ]
+    assert balances(run(events)) == [2_010]

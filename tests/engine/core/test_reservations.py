@@ -170,3 +170,15 @@ def test_a_balance_from_before_an_item_was_posted_does_not_free_its_money(late):
 def test_postings_in_the_wrong_order_count_no_item_twice():
     events = [request("a", 200, 300), request("b", 50, 300), posting("q", -50, 50, item_id="b")]
     assert balances(run([*events, request("c", 1, 50)]))[-1] == 50
+
+
+def test_a_deposit_of_just_the_rent_does_not_hide_that_the_rent_has_gone():
+    events = [request("a", 500, 600), posting("p", 500, 600, MINUTE), request("b", 1, 600, MINUTE)]
+    assert balances(run(events)) == [600, 600]
+
+
+@pytest.mark.parametrize("names", [{}, {"item_id": "a"}])
+def test_a_posting_that_overtakes_its_request_without_naming_it_costs_no_fee(names):
+    events = [posting("p", -80, 20, MINUTE, **names), request("a", 80, 100, presentment=2)]
+    decisions = run([*events, request("b", 10, 20, 3)], CHARGING).decisions
+    assert [(d.in_doubt_minor, d.total_fees_minor) for d in decisions] == [(80, 0), (80, 0)]

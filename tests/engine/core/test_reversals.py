@@ -56,3 +56,8 @@ def test_a_reversal_of_a_part_or_of_a_forgotten_debit_comes_off_spending(day, de
     found = features([out, posting("back", 300_00, -592_00, -10, category="reversal")])
     assert (found["debits_30d_minor"], found["monthly_spending_minor"]) == (debits_30d, 200_00)
     assert (found["credits_30d_minor"], found["monthly_income_minor"]) == (0, 0)
+
+
+def test_a_refund_of_less_than_the_item_does_not_return_it():
+    back = posting("back", 5_00, -887_00, -8, category="reversal", item_id="rent")
+    assert features([bounced(-9, 0, "rent")[0], back])["returns_3m"] == 0

@@ -5,10 +5,18 @@ from datetime import datetime
 
 import pytest
 
+from paynopay_contracts.decisions import parse_decision
 from paynopay_engine.bundle import Shelf
 from paynopay_engine.core.book import Book
 from paynopay_engine.core.engine import Engine
 from paynopay_engine.core.steps import read_entry
+from paynopay_engine.stream.log import messages_of
+from paynopay_engine.stream.memory import MemoryLog, MemoryMember, MemoryStore
+from paynopay_engine.stream.metrics import Metrics
+from paynopay_engine.stream.partition import Partition
+from paynopay_engine.stream.publishing import publish_lines
+from paynopay_engine.stream.worker import Tuning, Worker
+from paynopay_engine.verification import verify_partition
 from tests.bank import (
     by_account,
     causes,
@@ -137,12 +145,57 @@ def test_reviews_that_are_overdue_together_end_in_the_order_of_their_deadlines()
     policy = POLICY.format(default="pay")
     for last in (update(LATER, x=1), event("clock", DEADLINE, item_id="c")):
         ended = run([*asked, last], policy).decisions[3:]
-        # The first one's fee takes the second past the limit.
+        # The fees of the first two take the third past the limit.
         assert [(d.item_id, d.action) for d in ended] == [
             ("b", "pay"),
-            ("a", "return"),
-            ("c", "pay"),
+            ("a", "pay"),
+            ("c", "return"),
         ]
+
+
+def test_an_earlier_review_has_first_call_on_a_deposit():
+    events = [cheque("a"), cheque("b", 200), posting("p", 250, 350, 0.1), update(LATER, x=1)]
+    ended = run(events, POLICY.format(default="return")).decisions[2:]
+    assert [(d.action, d.balance_used_minor) for d in ended] == [("pay", 350), ("return", 50)]
+
+
+def test_a_review_whose_item_may_have_been_posted_unnamed_costs_no_fee():
+    events = [cheque(), posting("in", 250, 350, 0.1), posting("out", -300, 50, 0.1), CLOCK]
+    last = run(events, POLICY.format(default="return")).decisions[-1]
+    assert (last.in_doubt_minor, last.total_fees_minor) == (300, 0)
+
+
+def test_a_default_does_not_pay_what_a_mandatory_rule_could_not_judge():
+    policy = POLICY.format(default="pay").replace(
+        '"has(attributes.blocked)"', '"has(attributes.blocked) && attributes.blocked"'
+    )
+    last = run([cheque(), update(0.1, blocked="FROZEN"), CLOCK], policy).decisions[-1]
+    assert (last.action, last.decided_by, last.fallback_cause) == (
+        "return",
+        "deadline",
+        "rule_fault",
+    )
+
+
+def test_a_release_in_an_outage_leaves_overdue_reviews_to_the_bundle_before():
+    old = rules_only(POLICY.format(default="pay"))
+    new = replace(rules_only('currency = "EUR"\nlimits.max_overdraft_minor = 0'), id="f" * 16)
+    log, store = MemoryLog(1), MemoryStore()
+    for events in ([cheque()], [event("activate", LATER, bundle_id=new.id)], None):
+        if events is None:  # a recovery from the topics must come to the same state
+            stored, store = store, MemoryStore()
+        publish_lines(map(line, events or ()), log)
+        parts = log, MemoryMember(log), store, old, Shelf(None, new), Metrics()
+        worker = Worker(*parts, Tuning(), lambda: 1.0)  # it sends no clock
+        while worker.step() or not worker.ready:
+            pass
+        worker.close()
+    last = [parse_decision(data) for _, (_, _, data) in messages_of(log, "decisions")][-1]
+    assert (last.action, last.decided_by, last.bundle_id) == ("pay", "deadline", old.id)
+    assert store.partitions[0].accounts == stored.partitions[0].accounts
+    start = Partition(0, 1, None, old, Shelf(None, new))
+    findings = verify_partition(log, start, log.offsets[0], Shelf(None, old), lambda _: True)
+    assert [finding.difference for finding in findings] == [None, None]
 
 
 @pytest.mark.parametrize(
@@ -170,6 +223,11 @@ def test_a_new_policy_does_not_change_the_price_that_was_quoted(change, meanwhil
     events = [cheque(), event("activate", bundle_id=new.id), *meanwhile, CLOCK]
     last = run(events, policy, shelf=Shelf(None, new)).decisions[-1]
     assert (last.bundle_id, last.total_fees_minor) == (new.id, fees)
+
+
+def test_a_salary_that_is_dated_by_the_day_counts_though_a_hold_is_unexplained():
+    events = [posting("p", 1, 200, -2), cheque(), posting("q", 900, 1_000, -0.3), CLOCK]
+    assert run(events, POLICY.format(default="return")).decisions[-1].action == "pay"
 
 
 def test_a_reservation_s_days_count_from_the_end_of_a_long_review():
