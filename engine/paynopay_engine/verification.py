@@ -25,7 +25,8 @@ from paynopay_contracts.events import AccountEvent, DebitRequest
 from paynopay_engine import VERSION
 from paynopay_engine.core.book import Book
 from paynopay_engine.core.bundle import Bundle, FindBundle
-from paynopay_engine.core.engine import Engine, Published, clock_of
+from paynopay_engine.core.engine import Engine
+from paynopay_engine.core.published import Published, clock_of
 from paynopay_engine.core.steps import Entry
 from paynopay_engine.replay import in_batches
 from paynopay_engine.stream.log import Log, Topic, read_span

@@ -5,67 +5,31 @@ few sweeps over the run, with each question answered for all who asked it in bet
 """
 
 from math import frexp
-from typing import NamedTuple
-
-import numpy as np
 
 from paynopay_engine.compiled import Record, Table, kernel, routine
 from paynopay_engine.core import fees, pricing
 from paynopay_engine.core import steps as st
 from paynopay_engine.core.account import HELD, IN_REVIEW, PAY, RELEASED, RETURN, REVIEW
-from paynopay_engine.core.cases import BY_OFFICER
-from paynopay_engine.core.evidence import RULE_FAULT, SCORED
-from paynopay_engine.core.questions import ASKED, FAILED, YES, ask
+from paynopay_engine.core.evidence import SCORED
+from paynopay_engine.core.questions import YES, ask
+from paynopay_engine.core.ranking import lean, rank, rank_at_end
 from paynopay_engine.core.reservations import follow, reserve, reserved_before
 from paynopay_engine.core.schedule import (
     AS_MODEL,
     BENEFIT_MATRIX,
-    CUTOFF,
-    NO_LIMIT,
     UNSET,
     Tables,
     covers,
 )
 from paynopay_engine.core.sheet import Sheet, own_tallies
-
-DECIDERS = ("settled", "funds", "force_pay", "rule", "limit", "fallback", "model", "choice")
-SETTLED, FUNDS, FORCE_PAY, RULE, LIMIT, FALLBACK, MODEL, CHOICE = range(len(DECIDERS))
-IN_BAND, TOO_CLOSE = 1, 2  # why the model asks for a review
-# Whose reservations and fees an item meets. In a look back at history it meets the day's open
-# requests, and the fees of reviews that end in their default, or those of paying every item.
-LIVE, LOOKING_BACK, LOOKING_BACK_ALL_PAID = range(3)
-
-# What a decision says, with its figures left out: many decisions share one.
-VERDICT = np.dtype(
-    [
-        ("terms", "i4"),
-        ("check", "i4"),  # the rule that decided, among the terms' checks
-        *((name, "u1") for name in ("action", "decider", "cause", "doubt", "default")),
-        *((name, "?") for name in ("overdraws", "reserving", "scored", "noted")),
-        *((name, "?") for name in ("in_doubt", "rule_fault", "ends_review", "mandatory_review")),
-        *((name, "?") for name in ("waiting", "behind")),  # neither, once it is reached
-    ]
+from paynopay_engine.core.verdicts import (
+    LIVE,
+    LOOKING_BACK,
+    LOOKING_BACK_ALL_PAID,
+    RULE,
+    SETTLED,
+    Work,
 )
-FIGURES = (
-    *("source_partition", "source_offset", "amount_minor", "presentment", "reserved_minor"),
-    *("balance_used_minor", "added_overdraft_minor", "overdraft_after_minor", "limit_minor"),
-    *("chance_hundredths", "expected_pay_minor", "expected_return_minor", "value_minor"),
-    "in_doubt_minor",
-)
-
-
-class Work(NamedTuple):
-    """A row for each case."""
-
-    cases: Table
-    chances: Table
-    causes: Table
-    answers: Table
-    verdicts: Table
-    figures: Table
-    lines: Table  # of its fees, in the order of its terms
-    values: Table  # of paying and of returning, unrounded
-    reservation_days: int
 
 
 @kernel
@@ -134,115 +98,15 @@ def _decide(tables: Tables, work: Work, row: int, tallies: Table) -> None:
         return
     if waived:
         _price(tables, work, row, tallies, waived)
-    ranked = _rank_at_end(tables, work, row) if case.ending else _rank(tables, work, row)
+    ranked = rank_at_end(tables, work, row) if case.ending else rank(tables, work, row)
     verdict.action, verdict.decider = ranked
     if verdict.action == REVIEW:
         own = tables.checks[terms.waivers + verdict.check].default if verdict.decider == RULE else 0
         verdict.default = own or terms.review_default
         if verdict.default == AS_MODEL:
-            verdict.default = _lean(terms, work, row) if verdict.overdraws else PAY
+            verdict.default = lean(terms, work, row) if verdict.overdraws else PAY
     elif verdict.scored:
         f.value_minor = f.expected_pay_minor if verdict.action == PAY else f.expected_return_minor
-
-
-@routine
-def _rank(tables: Tables, work: Work, row: int) -> tuple[int, int]:
-    """The action, and what decided it: the first to speak."""
-    case, verdict, f = work.cases[row], work.verdicts[row], work.figures[row]
-    terms, answers = tables.terms[verdict.terms], work.answers[row]
-    if case.settled:
-        return PAY if case.settled == PAY else RETURN, SETTLED
-    if case.force_pay:
-        return PAY, FORCE_PAY
-    rule, failed = _first_match(tables, terms.mandatory_rules, terms.other_rules, answers, verdict)
-    if rule == UNSET:
-        if not verdict.overdraws:
-            return PAY, FUNDS
-        f.limit_minor = _limit(terms, answers, verdict)
-        if f.overdraft_after_minor > f.limit_minor:
-            return RETURN, LIMIT
-        if not failed:
-            others = terms.other_rules, terms.end_of_checks
-            rule, failed = _first_match(tables, *others, answers, verdict)
-        if failed or (rule == UNSET and not verdict.scored):
-            verdict.cause = RULE_FAULT if failed else work.causes[row]
-            return terms.fallback, FALLBACK
-    if rule != UNSET:
-        verdict.check = rule - terms.waivers
-        return tables.checks[rule].action, RULE
-    if terms.review_from <= work.chances[row] < terms.review_below:
-        verdict.doubt = IN_BAND
-    elif abs(work.values[row, 0] - work.values[row, 1]) <= terms.review_within_minor:
-        verdict.doubt = TOO_CLOSE
-    return REVIEW if verdict.doubt else _lean(terms, work, row), MODEL
-
-
-@routine
-def _rank_at_end(tables: Tables, work: Work, row: int) -> tuple[int, int]:
-    """The same for a review that ends. CHOICE is its officer's, or its default."""
-    case, verdict, f = work.cases[row], work.verdicts[row], work.figures[row]
-    terms, answers = tables.terms[verdict.terms], work.answers[row]
-    choice = int(case.choice)
-    if case.ending == BY_OFFICER:
-        return choice, CHOICE
-    failed = False
-    outranked = False  # by a rule that asks for the review, below which a rule can only return
-    for rule in range(terms.mandatory_rules, terms.other_rules):
-        action, answer = (
-            tables.checks[rule].action,
-            ask(answers, tables.checks[rule].question, verdict),
-        )
-        failed |= answer == FAILED
-        if answer != YES:
-            continue
-        if action == REVIEW:
-            outranked = verdict.mandatory_review = True
-        elif action == RETURN or not outranked:
-            verdict.check = rule - terms.waivers
-            return action, RULE
-    if not verdict.overdraws:
-        return (choice, CHOICE) if verdict.mandatory_review else (PAY, FUNDS)
-    f.limit_minor = _limit(terms, answers, verdict)
-    if f.overdraft_after_minor > f.limit_minor:
-        return RETURN, LIMIT
-    if failed and choice == PAY:
-        verdict.cause = RULE_FAULT
-        return terms.fallback, FALLBACK
-    return choice, CHOICE
-
-
-@routine
-def _first_match(
-    tables: Tables, first: int, end: int, answers: Table, verdict: Record
-) -> tuple[int, bool]:
-    """The rule, and whether one before it failed. A rule that fails is no match."""
-    failed = False
-    for check in range(first, end):
-        answer = ask(answers, tables.checks[check].question, verdict)
-        if answer == YES:
-            return check, failed
-        failed |= answer == FAILED
-    return UNSET, failed
-
-
-@routine
-def _limit(terms: Record, answers: Table, verdict: Record) -> int:
-    fixed: int = terms.limit_minor
-    if terms.limit_question == UNSET:
-        return fixed
-    rule_fault, answer = verdict.rule_fault, ask(answers, terms.limit_question, verdict)
-    verdict.rule_fault = rule_fault  # the policy provides for a limit that has no value
-    return NO_LIMIT if answer == ASKED else fixed if answer == FAILED else answer
-
-
-@routine
-def _lean(terms: Record, work: Work, row: int) -> int:
-    """The model's own choice. Equal values pay."""
-    if not work.verdicts[row].scored:
-        return int(terms.fallback)
-    if terms.method == CUTOFF:
-        return PAY if work.chances[row] >= terms.cutoff else RETURN
-    return PAY if work.values[row, 0] >= work.values[row, 1] else RETURN
 
 
 @routine

@@ -7,7 +7,6 @@ from operator import attrgetter
 from traceback import extract_tb
 from typing import get_args
 
-from paynopay_contracts.decisions import Decision, Reject
 from paynopay_contracts.errors import PaynopayError
 from paynopay_contracts.events import Activate, BankEvent, Clock, Override
 from paynopay_engine import VERSION
@@ -17,12 +16,11 @@ from paynopay_engine.core.bundle import Bundle, FindBundle
 from paynopay_engine.core.finish import finish
 from paynopay_engine.core.outcome import Outcome
 from paynopay_engine.core.promises import restore
+from paynopay_engine.core.published import Published, as_published, with_decisions
 from paynopay_engine.core.rounds import next_round, overdue_before
 from paynopay_engine.core.run import LONGEST_RUN, Intake, Part, in_runs, kinds_of
 from paynopay_engine.core.steps import Entry, Refusal
 
-# By the offset of the event that caused them: the reviews that it ended, then its own answer.
-Published = Mapping[int, Sequence[Decision | Reject]]
 _BANK_EVENTS = set(get_args(BankEvent))
 
 
@@ -43,11 +41,6 @@ class Engine:
                     self._reject(entry, entry.event, outcome)
         for some in in_runs(valid):
             if isinstance(some[0].event, Activate):
-                # A review that cannot be ended must not hold up a rollback.
-                ended = Outcome()
-                for clocks in in_runs(overdue_before(some[0], self.book)):
-                    self._take(clocks, ended, trusting)
-                outcome.add(replace(ended, rejects=[]))
                 self._activate(some[0], some[0].event, outcome)
                 continue
             while some:
@@ -63,29 +56,18 @@ class Engine:
 
     def retrace(self, entries: Sequence[Entry], published: Published) -> list[Entry]:
         """The same, but a request that has no decision is returned, and holds no reservation."""
-        accepted, decisions = list[Entry](), list[Decision | None]()
-        for entry in entries:
-            own: Decision | Reject | None = None
-            for output in published.get(entry.offset, ()):
-                if isinstance(output, Decision) and output.revision > 1:
-                    accepted.append(entry.implying(clock_of(output)))
-                    decisions.append(output)
-                else:
-                    own = output
-            if isinstance(own, Reject) or isinstance(entry.event, (Override, Clock)):
-                continue
+        accepted = list(with_decisions(entries, published))
+        for entry, _ in accepted:
             if isinstance(entry.event, Refusal):
                 raise self._unpublished(entry.offset, "reject")
-            accepted.append(entry)
-            decisions.append(own)
-        undecided, remaining = [], iter(decisions)
-        for some in in_runs(accepted):
+        undecided, remaining = [], (decision for _, decision in accepted)
+        for some in in_runs([entry for entry, _ in accepted]):
             made = list(islice(remaining, len(some)))
             if isinstance(some[0].event, Activate):
                 self.book.activate(some[0].event)
                 continue
             fees = max(len(decision.fees) if decision else 0 for decision in made)
-            run = self.intake.take(some, fees, list(map(_as_published, made)))
+            run = self.intake.take(some, fees, list(map(as_published, made)))
             rows = [*run.rows(st.CASE), *run.rows(st.ANSWERED)]
             undecided += [some[row] for row in rows if not made[row]]
             restore(run, {row: decision for row in rows if (decision := made[row])})
@@ -142,6 +124,11 @@ class Engine:
         return most
 
     def _activate(self, entry: Entry, event: Activate, outcome: Outcome) -> None:
+        ended = Outcome()
+        for clocks in in_runs(overdue_before(entry, self.book)):
+            self._take(clocks, ended, trusting=False)
+        # A review that cannot be ended must not stop a rollback. Its own clock reports the fault.
+        outcome.add(replace(ended, rejects=[]))
         try:
             self._use(self._find_bundle(event.bundle_id))
         except PaynopayError as error:
@@ -169,22 +156,6 @@ class Engine:
             f"partition {self.book.partition}: offset {offset} was processed, but its {kind}"
             " is not on its topic. Was the topic emptied, or the group's offset moved forward?"
         )
-
-
-def clock_of(revision: Decision) -> Clock:
-    """An event that stands for whatever ended a review."""
-    return Clock(
-        account_id=revision.account_id,
-        time=revision.time,
-        item_id=revision.item_id,
-        presentment=revision.presentment,
-    )
-
-
-def _as_published(decision: Decision | None) -> int:
-    if decision is None:
-        return st.NO_DECISION
-    return st.DECIDED if decision.engine_version else st.DECIDED_BY_0_1
 
 
 def _without(offsets: set[int], entries: Sequence[Entry]) -> Sequence[Entry]:

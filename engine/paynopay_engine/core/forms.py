@@ -20,15 +20,27 @@ from paynopay_contracts.money import EXPONENTS
 from paynopay_contracts.policy import Rule
 from paynopay_engine import VERSION
 from paynopay_engine.compiled import Record
-from paynopay_engine.core import decider, printing, reasons
+from paynopay_engine.core import printing, reasons
 from paynopay_engine.core.account import ACTIONS
 from paynopay_engine.core.bundle import Bundle
-from paynopay_engine.core.decider import DECIDERS, FIGURES, VERDICT
 from paynopay_engine.core.evidence import CAUSES
 from paynopay_engine.core.features import FEATURE_NAMES
 from paynopay_engine.core.fees import LINE, itemised, total_minor
 from paynopay_engine.core.printing import Template, blank
 from paynopay_engine.core.terms import Terms
+from paynopay_engine.core.verdicts import (
+    DECIDERS,
+    FIGURES,
+    FORCE_PAY,
+    FUNDS,
+    IN_BAND,
+    LIMIT,
+    MODEL,
+    RULE,
+    SETTLED,
+    TOO_CLOSE,
+    VERDICT,
+)
 
 # The texts that a form may have blanks for. They come as JSON.
 TEXTS = (
@@ -85,9 +97,9 @@ def _decision(
 ) -> Decision:
     action: Any = ACTIONS[verdict.action]
     default: Any = ACTIONS[verdict.default]
-    rule = terms.checks[verdict.check].rule if verdict.decider == decider.RULE else None
+    rule = terms.checks[verdict.check].rule if verdict.decider == RULE else None
     (code, for_funds), fees = _return_code(terms, verdict, rule), quotes[action]
-    ours, days = verdict.decider != decider.SETTLED, bundle.tariff.policy.reservation_days
+    ours, days = verdict.decider != SETTLED, bundle.tariff.policy.reservation_days
     review = OpenReview(_text("deadline"), default, quotes["pay"], quotes["return"], code)
     return Decision(
         decision_id=_text("decision_id"),
@@ -134,22 +146,22 @@ def _decision(
 def shows_features(verdicts: Any) -> Any:
     """Of one verdict, or of each of many."""
     deciders = verdicts["decider"]
-    return (deciders != decider.SETTLED) & (deciders != decider.FUNDS) & ~verdicts["ends_review"]
+    return (deciders != SETTLED) & (deciders != FUNDS) & ~verdicts["ends_review"]
 
 
 def _reasons(bundle: Bundle, terms: Terms, verdict: Record, rule: Rule | None) -> list[str]:
-    if verdict.decider == decider.SETTLED:
+    if verdict.decider == SETTLED:
         return [reasons.SETTLED[str(ACTIONS[verdict.action])]]
     because = []
     if rule:
         because = [reasons.rule(rule)]
-    elif verdict.decider == decider.FORCE_PAY:
+    elif verdict.decider == FORCE_PAY:
         because = [reasons.FORCE_PAY]
-    elif verdict.decider == decider.LIMIT:
+    elif verdict.decider == LIMIT:
         because = [reasons.limit(_money(terms, "limit_minor"))]
     elif cause := CAUSES[verdict.cause]:
         because = [reasons.fallback(cause, terms.fallback)]
-    elif verdict.decider == decider.MODEL:
+    elif verdict.decider == MODEL:
         because = _by_model(bundle, terms, verdict)
     reserved = _money(terms, "reserved_minor") if verdict.reserving else None
     short = _money(terms, "overdraft_after_minor") if verdict.overdraws else None
@@ -167,9 +179,9 @@ def _by_model(bundle: Bundle, terms: Terms, verdict: Record) -> list[str]:
     else:
         values = _money(terms, "expected_pay_minor"), _money(terms, "expected_return_minor")
         why = reasons.model(chance, horizon, *values)
-    if verdict.doubt == decider.IN_BAND:
+    if verdict.doubt == IN_BAND:
         return [why, reasons.in_band(terms.review)]
-    if verdict.doubt == decider.TOO_CLOSE:
+    if verdict.doubt == TOO_CLOSE:
         return [why, reasons.too_close(terms.review.values_within_minor or 0, terms.currency)]
     return [why]
 
@@ -180,7 +192,7 @@ def _return_code(terms: Terms, verdict: Record, rule: Rule | None) -> tuple[str,
     if rule and rule.return_code:
         return rule.return_code, rule.return_code == codes.insufficient_funds
     mandatory = rule.mandatory if rule else verdict.mandatory_review
-    for_funds = verdict.decider == decider.LIMIT or bool(verdict.overdraws and not mandatory)
+    for_funds = verdict.decider == LIMIT or bool(verdict.overdraws and not mandatory)
     return codes.insufficient_funds if for_funds else codes.other, for_funds
 
 

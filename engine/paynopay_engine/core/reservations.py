@@ -85,11 +85,8 @@ def _settled(sheet: Sheet, step: Record) -> int:
             if item.reservation < HELD or item.amount_minor != -step.amount_minor:
                 continue
             # A late posting from before the item's day is in the balance that the item met.
-            if (
-                item.name_check == step.name_check
-                if named
-                else newest or item.request_day <= step.day
-            ):
+            in_time = newest or item.request_day <= step.day
+            if item.name_check == step.name_check if named else in_time:
                 return row
     return int(step.last_item)
 

@@ -13,7 +13,6 @@ from paynopay_engine.core import steps as st
 from paynopay_engine.core.account import ACTIONS, OPEN, OPEN_REQUESTS, item_key
 from paynopay_engine.core.bundle import Bundle
 from paynopay_engine.core.cases import BY_DEADLINE, BY_OFFICER, Case, Cases
-from paynopay_engine.core.decider import LIVE
 from paynopay_engine.core.evidence import Evidence
 from paynopay_engine.core.features import compute_features
 from paynopay_engine.core.forms import Kind
@@ -21,6 +20,7 @@ from paynopay_engine.core.rulings import Rulings
 from paynopay_engine.core.run import Run
 from paynopay_engine.core.sheet import own_tallies
 from paynopay_engine.core.steps import Refusal
+from paynopay_engine.core.verdicts import LIVE
 
 
 class Ending(NamedTuple):

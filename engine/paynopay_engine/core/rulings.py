@@ -16,7 +16,7 @@ from paynopay_engine.core import steps as st
 from paynopay_engine.core.account import NEW_ACCOUNT, REVIEW
 from paynopay_engine.core.book import Book
 from paynopay_engine.core.bundle import Bundle
-from paynopay_engine.core.decider import FIGURES, LIVE, LOOKING_BACK, VERDICT, Work, sweep
+from paynopay_engine.core.decider import sweep
 from paynopay_engine.core.evidence import Evidence
 from paynopay_engine.core.facts import Facts
 from paynopay_engine.core.fees import LINE
@@ -25,6 +25,7 @@ from paynopay_engine.core.promises import note_reviews
 from paynopay_engine.core.questions import Answers
 from paynopay_engine.core.run import Run, slots_of
 from paynopay_engine.core.sheet import Sheet, close_sheet, open_sheet
+from paynopay_engine.core.verdicts import FIGURES, LIVE, LOOKING_BACK, VERDICT, Work
 
 _FIGURES = np.dtype([(name, "i8") for name in FIGURES])
 _encode = msgspec.json.Encoder()

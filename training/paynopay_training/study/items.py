@@ -8,7 +8,6 @@ from typing import Literal, get_args
 import numpy as np
 from numpy.typing import NDArray
 
-from paynopay_engine.core import decider
 from paynopay_engine.core.account import PAY, REVIEW
 from paynopay_engine.core.book import Book
 from paynopay_engine.core.bundle import Bundle
@@ -19,6 +18,10 @@ from paynopay_engine.core.rulings import Rulings, look_back
 from paynopay_engine.core.run import LONGEST_RUN
 from paynopay_engine.core.tariff import Tariff
 from paynopay_engine.core.terms import Terms
+from paynopay_engine.core.verdicts import (
+    LOOKING_BACK_ALL_PAID,
+    MODEL,
+)
 from paynopay_engine.scoring import Columns
 from paynopay_training.models.arrays import Flags, Matrix, Vector, Wholes
 from paynopay_training.rows import Rows
@@ -102,7 +105,7 @@ def price_items(rows: Rows, cases: Sequence[Case], columns: Columns, tariff: Tar
         shortfall_minor=rows.shortfall_minor,
         overdraft_minor=np.concatenate([one.figures["added_overdraft_minor"] for one in judged]),
         payoffs=payoffs,
-        ruled=(verdicts["decider"] != decider.MODEL) & (verdicts["action"] != REVIEW),
+        ruled=(verdicts["decider"] != MODEL) & (verdicts["action"] != REVIEW),
         ruled_paid=verdicts["action"] == PAY,
         scored=rows.engine_features[:, COLUMN["history_days"]] >= tariff.policy.min_history_days,
         fallback_paid=falls_to_pay[verdicts["terms"]],
@@ -123,4 +126,4 @@ def _judge(
         evidence = Evidence(some, features[at : at + LONGEST_RUN], None, tariff.policy)
         evidence.suppose(chance)
         account_ids = [request.account_id for request in some.requests]
-        yield look_back(bundle, evidence, charged, account_ids, decider.LOOKING_BACK_ALL_PAID)
+        yield look_back(bundle, evidence, charged, account_ids, LOOKING_BACK_ALL_PAID)
