@@ -13,7 +13,7 @@ from paynopay_engine.stream.kafka.group import set_offsets
 from paynopay_engine.stream.kafka.member import KafkaMember
 from paynopay_engine.stream.log import TOPICS
 from paynopay_engine.stream.redis_store import RedisStore
-from tests.bank import POLICY, request
+from tests.bank import POLICY, posting, request
 from tests.inline import InlineWorker
 from tests.streaming import until
 
@@ -82,6 +82,22 @@ def test_state_is_not_rebuilt_without_the_decisions_that_were_published(served, 
     expire(admin, served, "decisions", before=1)
     empty_redis(served)
     assert "decisions topic now starts at offset 1" in refusal(served)
+
+
+def test_a_posting_whose_reject_is_lost_is_refused_again_in_recovery(bank, admin):
+    owners, store = ["A", "B", "C"], RedisStore(bank.connection)
+    bank.publish([posting("p", 5, 5, account=owner) for owner in owners])
+    bank.publish([posting(f"late {days}", 7, 7, -days) for days in (45, 400, 15_000)])
+    with InlineWorker(bank, POLICY) as inline:
+        inline.drain()
+    assert [reject["cause"] for reject in bank.read("rejects")] == ["too_late"] * 3
+    before, topic = dict(store.accounts(0)), bank.connection.topic("rejects")
+    admin.delete_topics([topic])[topic].result()
+    until(lambda: not admin.create_topics([NewTopic(topic, 1)])[topic].exception())
+    empty_redis(bank)
+    with InlineWorker(bank, POLICY) as inline:
+        inline.drain()
+    assert (dict(store.accounts(0)), sorted(before)) == (before, owners)
 
 
 def test_a_missing_group_offset_never_has_items_decided_again(served, admin):

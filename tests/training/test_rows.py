@@ -94,3 +94,12 @@ def test_rejected_lines_are_counted_and_the_first_are_named(read):
 def test_a_log_that_cannot_give_one_model_is_refused(read, events, message):
     with pytest.raises(PaynopayError, match=message):
         read(events, ("EUR", "USD"))
+
+
+def test_rows_leave_out_the_attributes_that_the_policy_would_find_too_old(tmp_path):
+    log = write_events(
+        tmp_path / "log", [update(-91, old=1), update(-90, new=1), request("a", 5, 0)]
+    )
+    ages = {"old": 90, "new": 90}
+    history = read_history(log, BusinessCalendar(Calendar()), {"EUR"}, attribute_max_age_days=ages)
+    assert history.rows.attributes.tolist() == [{"new": 1}]

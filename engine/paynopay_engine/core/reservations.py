@@ -131,6 +131,8 @@ def _take_as_posted(sheet: Sheet, step: Record, fall_minor: int) -> bool:
                     if sheet.items[row].reservation in (HELD, IN_DOUBT):
                         _change(sheet, step, sheet.items[row], TAKEN_AS_POSTED)
                 return True
+            if amounts_minor > fall_minor:
+                break
     return False
 
 
