@@ -42,13 +42,49 @@ Wanted = Callable[[Decision], bool]
 class Finding:
     offset: int
     difference: str | None  # None when the decision was reproduced
-    earlier_version: str | None = None  # that made the decision, perhaps by other rules
+    apart: str | None = None  # why the difference is no failure, if it is none
 
 
-def _finding(published: Decision, replayed: Decision | None) -> Finding:
-    version = published.engine_version or "0.1.0"
-    earlier = version if _numbers(version) < _numbers(VERSION) else None
-    return Finding(published.source_offset, _difference(published, replayed), earlier)
+class _Upgrade:
+    """What a replay has seen of an earlier version. That left the accounts by its own rules, and a
+    replay rebuilds them by ours, so the first decisions after it may have met other accounts."""
+
+    def __init__(self) -> None:
+        self._version: str | None = None
+        self._accounts: set[str] = set()  # that it may have written
+        self._over = False
+
+    def note(self, entries: Sequence[Entry], published: Published) -> None:
+        for entry in entries:
+            for decision in _decisions(published, entry.offset):
+                earlier = _earlier_version(decision)
+                self._version, self._over = earlier or self._version, not earlier
+            if not self._over:
+                self._accounts.add(getattr(entry.event, "account_id", ""))
+
+    def finding(self, published: Decision, replayed: Decision | None) -> Finding:
+        apart, difference = None, _difference(published, replayed)
+        if earlier := _earlier_version(published):
+            apart = f"of the earlier version {earlier}"
+        elif difference and self._version and published.account_id in self._accounts:
+            same_account = replayed and _met_the_same_account(published, replayed)
+            apart = None if same_account else f"on accounts as {self._version} left them"
+        return Finding(published.source_offset, difference, apart)
+
+
+def _met_the_same_account(published: Decision, replayed: Decision) -> bool:
+    was, now = published.feature_values() or {}, replayed.feature_values() or {}
+    return (
+        published.balance_used_minor == replayed.balance_used_minor
+        and published.in_doubt_minor == replayed.in_doubt_minor
+        and (published.decided_by == "settled") == (replayed.decided_by == "settled")
+        and all(was[name] == now[name] for name in was.keys() & now.keys())
+    )
+
+
+def _earlier_version(decision: Decision) -> str | None:
+    version = decision.engine_version or "0.1.0"
+    return version if version != VERSION and _numbers(version) < _numbers(VERSION) else None
 
 
 def _numbers(version: str) -> list[int]:
@@ -100,7 +136,7 @@ def verify_partition(
     """From the partition's offsets to `end`. Reads the topics, and writes nothing."""
     events = read_span(log, "events", partition.number, range(partition.offsets["events"], end))
     outputs = _outputs(log, partition)
-    ahead = next(outputs, None)
+    ahead, upgrade = next(outputs, None), _Upgrade()
     for messages in in_batches(events):
         published, answered = defaultdict[int, list[Decision | Reject]](list), set()
         while ahead and ahead.source_offset <= messages[-1][0]:
@@ -112,13 +148,16 @@ def verify_partition(
             ahead = next(outputs, None)
         entries, checked = partition.read(messages)[0], set()
         partition.offsets["events"] = messages[-1][0] + 1
+        upgrade.note(entries, published)
         for bundle_id, some in _by_bundle(entries, published, wanted):
             bundle = None if bundle_id is None else find_bundle(bundle_id)
-            for finding in _replay(partition.engine, some, published, bundle, wanted):
+            for finding in _replay(partition.engine, some, published, bundle, wanted, upgrade):
                 checked.add(finding.offset)
                 yield finding
         for offset in sorted(published.keys() - checked):
-            yield from (_finding(one, None) for one in _decisions(published, offset) if wanted(one))
+            yield from (
+                upgrade.finding(one, None) for one in _decisions(published, offset) if wanted(one)
+            )
     # A second run over the same events would have left its outputs after the first run's.
     for output in chain([ahead] if ahead else [], outputs):
         if output.source_offset < end:
@@ -149,17 +188,18 @@ def _replay(
     published: Published,
     bundle: Bundle | None,
     wanted: Wanted,
+    upgrade: _Upgrade,
 ) -> Iterator[Finding]:
     """Decide the entries on a copy of their accounts, then move on as was published."""
     decisions = [one for entry in entries for one in _decisions(published, entry.offset)]
     if bundle and decisions:
         again = _decide_again(engine.book, entries, published, bundle)
-        findings = [_finding(one, again.get(_subject(one))) for one in decisions]
+        findings = [upgrade.finding(one, again.get(_subject(one))) for one in decisions]
         # After a difference the copy is astray, so each half is taken on its own.
         astray = len(again) != len(decisions) or any(one.difference for one in findings)
         if astray and len(entries) > 1:
             for half in (entries[: len(entries) // 2], entries[len(entries) // 2 :]):
-                yield from _replay(engine, half, published, bundle, wanted)
+                yield from _replay(engine, half, published, bundle, wanted, upgrade)
             return
         yield from compress(findings, map(wanted, decisions))
     for entry in engine.retrace(entries, published):

@@ -97,7 +97,7 @@ def test_a_form_sent_twice_is_one_decision_and_no_alarm(desk, officer):
     [
         (posting("p", -300_00, -200_00, soon(), item_id="a"), "The bank posted the item"),
         (closed("a", soon(), "cancelled"), "The bank cancelled the item"),
-        (event("clock", soon(31 * 12), item_id="a"), "Returned by the deadline's default"),
+        (event("clock", soon(31 * 12), item_id="a"), "Returned by the deadline"),
     ],
 )
 def test_a_review_that_ends_first_leaves_the_queue_and_the_officer_is_told(

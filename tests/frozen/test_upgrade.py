@@ -11,9 +11,10 @@ from confluent_kafka import Producer
 
 from paynopay_engine import VERSION
 from paynopay_engine.bundle import load_bundle
-from paynopay_engine.core.account import STATE_FORMAT
+from paynopay_engine.core.account import STATE_FORMAT, Account
+from paynopay_engine.core.book import Book
 from paynopay_engine.stream.kafka.group import require_no_workers, set_offsets
-from tests.bank import posting, request
+from tests.bank import posting, request, run
 from tests.frozen.freeze import NAME, PARTITIONS, of
 from tests.inline import InlineWorker
 
@@ -43,6 +44,12 @@ def read(path):
     return json.loads(gzip.decompress(path.read_bytes()))
 
 
+def fill_redis(folder, url, name):
+    for key, fields in read(folder / "redis.json.gz").items():
+        stored = {field: base64.b64decode(value) for field, value in fields.items()}
+        redis.Redis.from_url(url).hset(key.replace(NAME, name), mapping=stored)
+
+
 @pytest.fixture(params=FOLDERS, ids=lambda folder: folder.name)
 def folder(request):
     return request.param
@@ -69,10 +76,7 @@ def thawed(folder, deploy, kafka, redis_server, name):
 @pytest.mark.parametrize("source", ["checkpoint", "backup", "topics"])
 def test_a_worker_goes_on_from_what_was_stored(thawed, folder, source, redis_server, name):
     if source == "checkpoint":
-        client = redis.Redis.from_url(redis_server.url)
-        for key, fields in read(folder / "redis.json.gz").items():
-            stored = {field: base64.b64decode(value) for field, value in fields.items()}
-            client.hset(key.replace(NAME, name), mapping=stored)
+        fill_redis(folder, redis_server.url, name)
     elif source == "backup":
         lines = gzip.decompress((folder / "backup.gz").read_bytes())
         renamed = thawed.folder / "backup.gz"
@@ -107,4 +111,33 @@ def test_verify_counts_apart_what_an_earlier_version_decided_otherwise(thawed, f
     said = thawed.run("verify", "--bundle", folder / "bundle").stdout
     assert "9 decisions reproduced, 0 differences" in said
     assert "4 decisions of the earlier version 0.1.0 differ" in said
-    assert "(by 0.1.0): 'unnamed', item 'last'" in said
+    assert "(of the earlier version 0.1.0): 'unnamed', item 'last'" in said
+
+
+@pytest.mark.parametrize("folder", FOLDERS[:1])
+def test_verify_passes_after_an_upgrade_and_is_strict_from_a_backup(
+    thawed, folder, redis_server, name
+):
+    """0.1.0 dropped a posting of the tenant's, which a replay from the start applies."""
+    fill_redis(folder, redis_server.url, name)
+    bundle, backup = load_bundle(folder / "bundle"), thawed.folder / "upgrade.gz"
+    with InlineWorker(thawed, bundle) as inline:
+        inline.drain()
+    thawed.run("state", "backup", "-o", backup)
+    thawed.publish(of("tenant", request("large", 9_000_00, 2_200_00, 1)))
+    with InlineWorker(thawed, bundle) as inline:
+        inline.drain()
+    said = thawed.run("verify", "--bundle", folder / "bundle").stdout
+    assert "1 decisions on accounts as 0.1.0 left them differ" in said
+    said = thawed.run("verify", "--bundle", folder / "bundle", "--backup", backup).stdout
+    assert said.endswith(" decisions reproduced, 0 differences\n")
+
+
+def test_an_item_that_format_1_kept_open_past_the_window_is_forgotten():
+    fields = read(FOLDERS[0] / "redis.json.gz")[f"{NAME}:state:1"]
+    book = Book(exposure={"EUR": {19_950: (1, 80_00)}})
+    book.load([("A", base64.b64decode(fields["a:unnamed"]))])
+    outcome = run([request("new", 1, 100_00, -100)], book=book)
+    account = Account.read(book.accounts["A"])
+    assert (outcome.lapsed, [item_id for item_id, _ in account.open_items()]) == (1, ["new"])
+    assert (account.head.open_minor, account.tallies["total_minor"].tolist()) == (1, [1])

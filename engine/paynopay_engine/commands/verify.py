@@ -44,7 +44,7 @@ def verify(
     def wanted(decision: Decision) -> bool:
         return days[0] <= decision.time.astimezone(zone).date() <= days[1]
 
-    reproduced, differences = 0, Counter[str | None]()  # by the earlier version, if any
+    reproduced, differences = 0, Counter[str | None]()  # by why they are apart, if they are
     with progress("Verifying", log.partitions) as report:
         for number in range(log.partitions):
             partition = partition_at_start(log, number, any_bundle, name, backup)
@@ -54,15 +54,15 @@ def verify(
                 if finding.difference is None:
                     reproduced += 1
                     continue
-                differences[finding.earlier_version] += 1
-                if differences[finding.earlier_version] <= _DIFFERENCES_SHOWN:
-                    by = f" (by {finding.earlier_version})" if finding.earlier_version else ""
+                differences[finding.apart] += 1
+                if differences[finding.apart] <= _DIFFERENCES_SHOWN:
+                    by = f" ({finding.apart})" if finding.apart else ""
                     print(f"partition {number}, offset {finding.offset}{by}: {finding.difference}")
     if not (reproduced or differences):
         raise PaynopayError("no decision falls in that range, so nothing was verified")
     different = differences.pop(None, 0)
     print(f"{reproduced:,} decisions reproduced, {different:,} differences")
-    for version, count in differences.items():
-        print(f"Apart from those, {count:,} decisions of the earlier version {version} differ")
+    for apart, count in differences.items():
+        print(f"Apart from those, {count:,} decisions {apart} differ")
     if different:
         raise typer.Exit(1)

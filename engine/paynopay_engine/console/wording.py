@@ -17,7 +17,7 @@ _DECIDERS = {
     "model": "the model",
     "fallback": "the policy's fallback",
     "override": "an officer",
-    "deadline": "the deadline's default",
+    "deadline": "the deadline",
 }
 _STATUSES = {"pay": "Paid", "return": "Returned", "review": "Review ended"}
 _MAIN_FEATURES = {

@@ -8,7 +8,7 @@ from msgspec import DecodeError, msgpack
 from paynopay_contracts.decisions import parse_decision
 from paynopay_contracts.errors import PaynopayError
 from paynopay_contracts.policy import RESERVATION_DAYS
-from paynopay_engine.compiled import Table
+from paynopay_engine.compiled import Record, Table
 from paynopay_engine.core import account as ac
 from paynopay_engine.core.attributes import Timeline, Value, without_removed
 from paynopay_engine.core.history import HISTORY, REVERSAL
@@ -56,7 +56,8 @@ def _from_format_1(stored: bytes) -> bytes:
     postings = _widened(old_postings.view(_TABLES_1[1]), ac.POSTING)
     postings["amount_minor"], postings["kind"] = ac.NOT_RECORDED, REVERSAL
     head = _widened(old_head, ac.HEAD)
-    items, item_ids = _items(old_items.view(_ITEM_1), names.tobytes(), head["newest_day"][0])
+    items, item_ids = _items(old_items.view(_ITEM_1), names.tobytes())
+    tallies = _expire(head[0], items, tallies.view(ac.TALLY).copy())
     head["format"], head["decided_by_0_1"] = ac.STATE_FORMAT, True
     head["reservations"] = np.count_nonzero(items["reservation"])
     head["latest_minor"], head["latest_seq"] = head["available_minor"], head["balance_seq"]
@@ -83,19 +84,30 @@ def _from_format_1(stored: bytes) -> bytes:
     )
 
 
-def _items(old: Table, names: bytes, today: int) -> tuple[Table, list[str]]:
+def _items(old: Table, names: bytes) -> tuple[Table, list[str]]:
     """With their ids, which only the open ones have."""
     items, ends = _widened(old, ac.ITEM), old["name_bytes"].cumsum(dtype=np.int64).tolist()
     item_ids = [names[start:end].decode() for start, end in zip([0, *ends], ends, strict=False)]
     items["name_check"] = list(map(ac.name_check, item_ids))
     is_open, paid = old["outcome"] == ac.OPEN, (old["reserved_minor"] > 0) & ~old["in_review"]
-    # An open item was remembered however old it was. Its repeat window begins now.
-    items["seen_day"][is_open] = today
     items["outcome_day"][~is_open] = old["seen_day"][~is_open]
     items["reservation"][paid], items["reservation"][old["in_review"]] = ac.HELD, ac.IN_REVIEW
     items["reserved_until"][paid] = old["request_day"][paid] + RESERVATION_DAYS
     items["reserved_until"][old["in_review"]] = ac.NEVER
     return items, item_ids
+
+
+def _expire(head: Record, items: Table, tallies: Table) -> Table:
+    """An item stayed open however old it was. Return the tallies without those past the window."""
+    for item in items:
+        if item["outcome"] == ac.OPEN and not ac.is_recent(head["newest_day"], item["seen_day"]):
+            item["outcome"], item["outcome_day"] = ac.EXPIRED, head["newest_day"]
+            head["open_items"] -= 1
+            head["open_minor"] -= item["amount_minor"]
+            own = (tallies["day"] == item["request_day"]) & (tallies["name"] == ac.OPEN_REQUESTS)
+            tallies["count"] -= own
+            tallies["total_minor"] -= own * item["amount_minor"]
+    return tallies
 
 
 def _widened(old: Table, kind: np.dtype[np.void]) -> Table:
