@@ -6,7 +6,7 @@ import numpy as np
 
 from paynopay_engine.compiled import Table
 
-DECIDERS = ("settled", "funds", "force_pay", "rule", "limit", "fallback", "model", "choice")
+DECIDERS = ("settled", "funds", "force_pay", "rule", "limit", "fallback", "model", "deadline")
 SETTLED, FUNDS, FORCE_PAY, RULE, LIMIT, FALLBACK, MODEL, CHOICE = range(len(DECIDERS))
 IN_BAND, TOO_CLOSE = 1, 2  # why the model asks for a review
 # Whose reservations and fees an item meets. In a look back at history it meets the day's open

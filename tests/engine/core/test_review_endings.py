@@ -153,6 +153,15 @@ def test_reviews_that_are_overdue_together_end_in_the_order_of_their_deadlines()
         ]
 
 
+@pytest.mark.parametrize(
+    ("meanwhile", "then"),
+    [([], "the default is used: return"), ([SALARY], "the account as it then was decides")],
+)
+def test_the_reasons_say_whether_the_default_was_used(meanwhile, then):
+    last = run([cheque(), *meanwhile, CLOCK], POLICY.format(default="return")).decisions[-1]
+    assert last.reasons[0] == f"Nobody had decided by 2025-03-03 16:00 UTC, so {then}."
+
+
 def test_an_earlier_review_has_first_call_on_a_deposit():
     events = [cheque("a"), cheque("b", 200), posting("p", 250, 350, 0.1), update(LATER, x=1)]
     ended = run(events, POLICY.format(default="return")).decisions[2:]
