@@ -197,7 +197,7 @@ def parse_plain_events(messages: Sequence[bytes]) -> list[Event] | None:
 
 
 def _decode_as_meant(data: bytes) -> Event:
-    """A null is an absent field, and a time is cut to microseconds, never rounded up."""
+    """A null is an absent field, and a time is never rounded into the next second."""
     event: Event
     if not _may_have_odd_times(data):
         with suppress(msgspec.ValidationError):

@@ -11,7 +11,7 @@ from math import inf
 from operator import attrgetter, itemgetter
 from typing import Any
 
-from paynopay_contracts.events import Clock, DebitRequest, Override
+from paynopay_contracts.events import Activate, Clock, DebitRequest, Override
 from paynopay_engine.core.account import Waiting, item_key, split_item_key
 from paynopay_engine.core.book import Book, Deadlines
 from paynopay_engine.core.screening import untimely
@@ -55,7 +55,8 @@ class _Turn:
     def take(self, entry: Entry, now: list[Entry]) -> bool:
         """Add the entry to the round, after the clocks that it implies. False if it must wait."""
         event: Any = entry.event
-        time, moment = event.time.timestamp(), _moment(entry)
+        time = event.time.timestamp()
+        moment = _moment(time, entry.taken_at)
         own = item_key(event.item_id, event.presentment) if isinstance(event, Clock) else None
         if own and -inf < moment < time:
             # A worker's clock may be ahead of the broker's, and its own review is still due.
@@ -68,8 +69,7 @@ class _Turn:
         self._begun, taken = True, False
         while self._waiting and (due := self._reviews[self._waiting[0]].deadline) <= moment:
             key = self._waiting.popleft()
-            clock = _clock(event.account_id, key, due)
-            now.append(entry if key == own else entry.implying(clock))
+            now.append(entry if key == own else entry.implying(_clock(event.account_id, key, due)))
             self._answered, taken = True, taken or key == own
         answers = isinstance(event, (Override, Clock))
         if self._answered and not answers:
@@ -84,7 +84,8 @@ class _Turn:
 
 def overdue_before(activation: Entry, book: Book) -> list[Entry]:
     """Clocks for the reviews that were due under the bundle that an `activate` retires."""
-    moment = _moment(activation)
+    assert isinstance(activation.event, Activate)
+    moment = _moment(activation.event.time.timestamp(), activation.taken_at)
     due = [
         (waiting.deadline, account_id, key)
         for account_id, reviews in book.reviews.items()
@@ -95,10 +96,9 @@ def overdue_before(activation: Entry, book: Book) -> list[Entry]:
     return [activation.implying(_clock(account_id, key, at)) for at, account_id, key in due]
 
 
-def _moment(entry: Entry) -> float:
+def _moment(time: float, taken_at: float) -> float:
     """What both the event's time and the broker's have reached."""
-    time: float = attrgetter("event.time")(entry).timestamp()
-    return -inf if untimely(time, entry.taken_at) else min(time, entry.taken_at)
+    return -inf if untimely(time, taken_at) else min(time, taken_at)
 
 
 def _clock(account_id: str, key: str, deadline: float) -> Clock:

@@ -8,6 +8,7 @@ import orjson
 from paynopay_contracts.errors import PaynopayError
 from paynopay_contracts.events import DebitRequest
 from paynopay_contracts.policy import Calendar
+from paynopay_engine.compiled import Record
 from paynopay_engine.core.account import HELD, IN_DOUBT, IN_REVIEW, TAKEN_AS_POSTED, Account
 from paynopay_engine.core.calendar import LAST_TIME, BusinessCalendar, date_of
 from paynopay_engine.core.features import FEATURE_NAMES, compute_features
@@ -15,6 +16,21 @@ from paynopay_engine.core.run import Intake
 from paynopay_engine.core.steps import DECIDED, Entry
 from paynopay_engine.stream.log import partition_of
 from paynopay_engine.stream.store import Store, read_accounts
+
+
+def _describe_item(item_id: str, item: Record) -> dict[str, Any]:
+    reservation = int(item["reservation"])
+    return {
+        "item_id": item_id,
+        "presentment": int(item["presentment"]),
+        "requested_on": date_of(int(item["request_day"])),
+        "amount_minor": int(item["amount_minor"]),
+        "reserved_minor": 0 if reservation == TAKEN_AS_POSTED else int(item["reserved_minor"]),
+        "reserved_until": date_of(int(item["reserved_until"])) if reservation >= HELD else None,
+        "in_review": reservation == IN_REVIEW,
+        "in_doubt": reservation == IN_DOUBT,
+        "taken_as_posted": reservation == TAKEN_AS_POSTED,
+    }
 
 
 def describe_account(
@@ -34,23 +50,7 @@ def describe_account(
         "newest_event": newest if account.currency else None,
         "available_minor": account.available_minor,
         "reserved_minor": account.head.reserved_minor,
-        "open_items": [
-            {
-                "item_id": item_id,
-                "presentment": int(item["presentment"]),
-                "requested_on": date_of(int(item["request_day"])),
-                "amount_minor": int(item["amount_minor"]),
-                "reserved_minor": int(item["reserved_minor"]) * (reservation != TAKEN_AS_POSTED),
-                "reserved_until": date_of(int(item["reserved_until"]))
-                if reservation >= HELD
-                else None,
-                "in_review": reservation == IN_REVIEW,
-                "in_doubt": reservation == IN_DOUBT,
-                "taken_as_posted": reservation == TAKEN_AS_POSTED,
-            }
-            for item_id, item in account.open_items()
-            for reservation in [int(item["reservation"])]
-        ],
+        "open_items": [_describe_item(item_id, item) for item_id, item in account.open_items()],
     }
     trial = DebitRequest(
         account_id=account_id,
