@@ -12,15 +12,11 @@ import numpy as np
 from onnx import TensorProto, helper, numpy_helper
 
 from paynopay_contracts.manifest import Calibration, Feature, Manifest, ReferenceRow, TrainingData
-from paynopay_engine.bundle import Shelf, write_bundle
-from paynopay_engine.core.book import Book
-from paynopay_engine.core.bundle import Bundle
-from paynopay_engine.core.engine import Engine
-from paynopay_engine.core.outcome import Outcome
-from paynopay_engine.core.steps import read_entry
-from paynopay_engine.policy import parse_policy
+from paynopay_engine.bundle.files import BundleRegistry, write_bundle
+from paynopay_engine.bundle.policy_file import parse_policy
+from paynopay_engine.core import BatchResult, Bundle, Engine, PartitionState, read_record
+from paynopay_engine.model.scoring import Graph
 from paynopay_engine.replay import in_batches
-from paynopay_engine.scoring import Graph
 
 START = datetime(2025, 3, 3, 9, tzinfo=UTC)  # a Monday
 NOW = datetime(2026, 9, 1, tzinfo=UTC).timestamp()
@@ -126,20 +122,20 @@ def chance(probability, **attributes):
     return {"odds": float(np.log(probability / (1 - probability))), **attributes}
 
 
-def run(events, bundle=POLICY, batch_size=1_000, book=None, shelf=None):
+def run(events, bundle=POLICY, batch_size=1_000, state=None, registry=None):
     bundle = rules_only(bundle) if isinstance(bundle, str) else bundle
-    engine = Engine(book or Book(), bundle, shelf or Shelf(None, bundle))
-    whole = Outcome()
-    entries = (read_entry(offset, NOW, line(item)) for offset, item in enumerate(events))
-    for batch in in_batches(entries, batch_size):
+    engine = Engine(state or PartitionState(), bundle, registry or BundleRegistry(None, bundle))
+    whole = BatchResult()
+    records = (read_record(offset, NOW, line(item)) for offset, item in enumerate(events))
+    for batch in in_batches(records, batch_size):
         whole.add(engine.process(batch))
     assert "internal_error" not in causes(whole), whole.rejects
     return whole
 
 
-def stored_and_loaded(book):
-    loaded = Book(exposure=book.exposure, deadlines=book.deadlines)
-    loaded.load(book.stored(book.accounts).items())
+def stored_and_loaded(state):
+    loaded = PartitionState(exposure=state.exposure, deadlines=state.deadlines)
+    loaded.load(state.stored(state.accounts).items())
     return loaded
 
 

@@ -7,7 +7,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from ops.stack import Kafka, Prometheus, Redis, Unavailable
-from paynopay_engine.core.warm_up import compile_kernels
+from paynopay_engine.core import compile_kernels
 from tests.streaming import Deployment
 
 settings.register_profile(

@@ -9,9 +9,9 @@ import time
 import urllib.error
 import urllib.request
 
+from paynopay_engine.stream.adapters.kafka.log import KafkaLog
+from paynopay_engine.stream.adapters.kafka.publisher import KafkaPublisher
 from paynopay_engine.stream.connection import Connection
-from paynopay_engine.stream.kafka.log import KafkaLog
-from paynopay_engine.stream.kafka.publisher import KafkaPublisher
 from paynopay_engine.stream.log import LogError, messages_of
 from paynopay_engine.stream.publishing import publish_lines
 from tests.bank import PAYNOPAY, line, paynopay

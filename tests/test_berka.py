@@ -5,8 +5,8 @@ import json
 import numpy as np
 import pytest
 
-from paynopay_engine.bundle import load_bundle
-from paynopay_training.rows import read_history
+from paynopay_engine.bundle.files import load_bundle
+from paynopay_training.dataset.rows import read_history
 from tests.bank import by_account, paynopay
 
 
@@ -41,7 +41,7 @@ def test_kafka_gives_the_decisions_of_a_file_run_on_the_features_of_the_training
     assert not bank.read("rejects")
 
     bundle = load_bundle(folder)
-    rows = read_history(log, bundle.tariff.calendar, {"CZK"}).rows
+    rows = read_history(log, bundle.policy.calendar, {"CZK"}).rows
     served = {decision["decision_id"]: decision["features"] for decision in live}
     by_line = {decision["source_offset"]: served[decision["decision_id"]] for decision in offline}
     names = [feature.name for feature in bundle.model.manifest.features]

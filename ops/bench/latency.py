@@ -7,7 +7,7 @@ import numpy as np
 from confluent_kafka import Consumer, Producer, TopicPartition
 
 from ops.bench.trial import Keyed, Trial
-from paynopay_engine.stream.kafka.clients import CONSUMER, PRODUCER
+from paynopay_engine.stream.adapters.kafka.clients import CONSUMER, PRODUCER
 
 RATE = 3_000
 WARM_UP_SECONDS = 3

@@ -9,22 +9,20 @@ import numpy as np
 
 from ops.bench.rig import ACCOUNTS, Figures
 from ops.bench.workload import Workload
-from paynopay_engine.bundle import Shelf, load_bundle
-from paynopay_engine.core.book import Book
-from paynopay_engine.core.engine import Engine
-from paynopay_engine.core.steps import read_entry
-from paynopay_engine.scoring import Graph
+from paynopay_engine.bundle.files import BundleRegistry, load_bundle
+from paynopay_engine.core import Engine, PartitionState, read_record
+from paynopay_engine.model.scoring import Graph
 from paynopay_engine.stream.embedded import Embedded
 
 
 def onnxruntime_alone(folder: Path, workload: Workload) -> Figures:
     """The bare call, on a full batch of the workload's own rows."""
     bundle = load_bundle(folder)
-    book = Book(accounts=dict(workload.accounts(ACCOUNTS // 50)))
-    entries = [
-        read_entry(0, time.time(), event) for _, event in workload.events(2_000, ACCOUNTS // 50)
+    state = PartitionState(accounts=dict(workload.accounts(ACCOUNTS // 50)))
+    records = [
+        read_record(0, time.time(), event) for _, event in workload.events(2_000, ACCOUNTS // 50)
     ]
-    scored = Engine(book, bundle, Shelf(None)).process(entries).scored
+    scored = Engine(state, bundle, BundleRegistry(None)).process(records).scored
     model, features = scored[0][0], np.concatenate([features for _, features, _ in scored])
     graph, rows = Graph(model.onnx), model.columns.select(features)
     graph.run(rows)

@@ -22,11 +22,11 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from ops.stack import Kafka, Redis
 from paynopay_engine.replay import in_batches
+from paynopay_engine.stream.adapters.kafka.clients import PRODUCER, Settings
+from paynopay_engine.stream.adapters.kafka.log import KafkaLog
+from paynopay_engine.stream.adapters.redis import RedisStore
 from paynopay_engine.stream.connection import Connection
-from paynopay_engine.stream.kafka.clients import PRODUCER, Settings
-from paynopay_engine.stream.kafka.log import KafkaLog
 from paynopay_engine.stream.log import TOPICS, messages_of, partition_of
-from paynopay_engine.stream.redis_store import RedisStore
 from paynopay_engine.stream.store import Checkpoint
 
 Keyed = Iterable[tuple[str, bytes]]

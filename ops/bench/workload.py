@@ -13,10 +13,8 @@ from sklearn.ensemble import RandomForestClassifier
 from ops.bench.contenders import single_account
 from paynopay_contracts.events import DebitRequest, Posting, encode_event
 from paynopay_contracts.policy import Calendar
-from paynopay_engine.core.book import Book
-from paynopay_engine.core.calendar import BusinessCalendar
-from paynopay_engine.core.run import Intake
-from paynopay_engine.core.steps import Entry
+from paynopay_engine.core import Intake, LogRecord, PartitionState
+from paynopay_engine.policy.calendar import BusinessCalendar
 from paynopay_training.models.families import FAMILIES
 from paynopay_training.simulator.bank import SyntheticBank
 from paynopay_training.train import train_bundle
@@ -57,18 +55,18 @@ class Workload:
 
     @classmethod
     def make(cls, histories: int = 500) -> "Workload":
-        rng, book, singles = random.Random(0), Book(), []
+        rng, state, singles = random.Random(0), PartitionState(), []
         calendar = BusinessCalendar(Calendar())
-        intake = Intake(book, calendar, ["EUR"])
+        intake = Intake(state, calendar, ["EUR"])
         for number in range(histories):
             postings = list(_year_of_postings(account_id(number), rng))
-            intake.take([Entry(0, NOW.timestamp(), b"", one) for one in postings]).close()
+            intake.take([LogRecord(0, NOW.timestamp(), b"", one) for one in postings]).close()
             singles.append(account := single_account.Account())
             for posting in postings:
                 if account.admits(posting, day := calendar.day(posting.time)):
                     account.post(posting, day)
         stored = list(map(single_account.store_account, singles))
-        return cls(list(book.accounts.values()), stored, [one.available_minor for one in singles])
+        return cls(list(state.accounts.values()), stored, [one.available_minor for one in singles])
 
     def accounts(self, count: int) -> Iterator[tuple[str, bytes]]:
         return zip(map(account_id, range(count)), cycle(self.states))

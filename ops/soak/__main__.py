@@ -21,7 +21,7 @@ from ops.soak.rig import Rig, SoakFailed
 from ops.soak.traffic import traffic
 from ops.stack import Redis
 from paynopay_contracts.errors import PaynopayError
-from paynopay_engine.bundle import load_bundle
+from paynopay_engine.bundle.files import load_bundle
 from paynopay_engine.terminal import note
 
 _ACCOUNTS = 3_000

@@ -14,8 +14,8 @@ from paynopay_contracts.decisions import (
     parse_reject,
 )
 from paynopay_contracts.events import Clock
-from paynopay_engine.bundle import Shelf
-from paynopay_engine.core.bundle import Bundle
+from paynopay_engine.bundle.files import BundleRegistry
+from paynopay_engine.core import Bundle
 from paynopay_engine.stream.log import Log, read_span, settled_offset
 from paynopay_engine.stream.partition import Partition
 from paynopay_engine.stream.store import Store
@@ -72,7 +72,7 @@ def audit(log: Log, store: Store, bundle: Bundle) -> Audit:
     result = Audit()
     for number in range(log.partitions):
         spans, end = log.spans(number), settled_offset(log, number) or 0
-        reference = Partition(number, log.partitions, None, bundle, Shelf(None, bundle))
+        reference = Partition(number, log.partitions, None, bundle, BundleRegistry(None, bundle))
         decisions: list[Print] = []
         rejects: list[Print] = []
         events = read_span(log, "events", number, spans["events"])
@@ -100,14 +100,14 @@ def _print(output: Decision | Reject, data: bytes) -> Print:
 
 
 def _compare_accounts(reference: Partition, store: Store, tally: Tally) -> None:
-    number, book = reference.number, reference.book
-    tally.expected += len(book.accounts)
+    number, state = reference.number, reference.state
+    tally.expected += len(state.accounts)
     checkpoint = store.checkpoint(number)
     if checkpoint is None:
-        tally.lost += len(book.accounts)
+        tally.lost += len(state.accounts)
         return
-    stored = store.read({number: (checkpoint.offsets["events"], list(book.accounts))})[number]
-    for account, data in zip(book.stored(book.accounts).values(), stored, strict=True):
+    stored = store.read({number: (checkpoint.offsets["events"], list(state.accounts))})[number]
+    for account, data in zip(state.stored(state.accounts).values(), stored, strict=True):
         tally.lost += data is None
         tally.different += data is not None and data != account
-    tally.different += checkpoint.exposure != book.exposure
+    tally.different += checkpoint.exposure != state.exposure

@@ -9,7 +9,7 @@ from confluent_kafka import Producer
 
 from ops.soak.process import WorkerProcess
 from ops.soak.rig import Rig, SoakFailed
-from paynopay_engine.stream.kafka.clients import client_settings
+from paynopay_engine.stream.adapters.kafka.clients import client_settings
 
 Fault = Callable[[Rig, random.Random], str]
 

@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from itertools import islice
 
-from paynopay_engine.stream.kafka.log import KafkaLog
-from paynopay_engine.stream.kafka.publisher import KafkaPublisher
+from paynopay_engine.stream.adapters.kafka.log import KafkaLog
+from paynopay_engine.stream.adapters.kafka.publisher import KafkaPublisher
 from paynopay_engine.stream.log import LogError
 from paynopay_engine.stream.publishing import publish_lines
 

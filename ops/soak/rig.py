@@ -14,11 +14,11 @@ from ops.soak.load import Load
 from ops.soak.process import WorkerProcess
 from ops.stack import Kafka, Redis
 from paynopay_contracts.errors import PaynopayError
+from paynopay_engine.stream.adapters.kafka.clients import attempting
+from paynopay_engine.stream.adapters.kafka.log import KafkaLog, outsider
+from paynopay_engine.stream.adapters.redis import RedisStore
 from paynopay_engine.stream.connection import Connection
-from paynopay_engine.stream.kafka.clients import attempting
-from paynopay_engine.stream.kafka.log import KafkaLog, outsider
 from paynopay_engine.stream.log import LogError
-from paynopay_engine.stream.redis_store import RedisStore
 
 SESSION_SECONDS = 2
 _PATIENCE_SECONDS = 300  # only so that a failure does not hang

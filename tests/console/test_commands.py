@@ -7,12 +7,12 @@ import typer
 from typer.testing import CliRunner
 
 from paynopay_contracts.errors import PaynopayError
-from paynopay_engine.commands.console import console
-from paynopay_engine.commands.explain import explain
+from paynopay_engine.cli.console import console
+from paynopay_engine.cli.explain import explain
 from paynopay_engine.console.explanation import as_text, explanation_of
 from paynopay_engine.console.staff.users import Users
 from paynopay_engine.console.story import story_in_log
-from paynopay_training.commands.demo import demo
+from paynopay_training.cli.demo import demo
 from tests.bank import chance, posting
 from tests.console.desk import PASSWORD, cheque, soon, words
 

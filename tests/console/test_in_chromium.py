@@ -8,7 +8,7 @@ from playwright.sync_api import expect
 
 from paynopay_engine.console.staff.users import Users
 from paynopay_engine.console.topics import KafkaTopics
-from paynopay_engine.stream.kafka.log import KafkaLog
+from paynopay_engine.stream.adapters.kafka.log import KafkaLog
 from tests.bank import PAYNOPAY, chance, posting
 from tests.console.desk import PASSWORD, QUICK_HASH, STAFF, cheque, soon
 from tests.inline import InlineWorker

@@ -7,10 +7,10 @@ import pytest
 from paynopay_engine.console import lookups, reading
 from paynopay_engine.console.follower import DAY_SECONDS
 from paynopay_engine.console.index import remove_index
-from paynopay_engine.core.account import Account
+from paynopay_engine.core import Account
+from paynopay_engine.stream.adapters.memory import MemoryMember
 from paynopay_engine.stream.embedded import Embedded
 from paynopay_engine.stream.log import LogError, partition_of
-from paynopay_engine.stream.memory import MemoryMember
 from tests.bank import closed, line, posting, request, untidy_events
 from tests.console.desk import cheque, soon, words
 
@@ -33,7 +33,7 @@ def test_on_an_untidy_feed_the_index_agrees_with_the_worker(desk, monkeypatch):
     events, seen_waiting = untidy_events(5, 1_500), set()
     for start in range(0, len(events), 300):
         desk.happen(*events[start : start + 300])
-        books = [partition.book for partition in desk.embedded.worker.serving.values()]
+        books = [partition.state for partition in desk.embedded.worker.serving.values()]
         reviews = {(a, key) for b in books for a, keys in b.deadlines.items() for key in keys}
         waiting = """SELECT account_id, presentment || ':' || item_id FROM items
             WHERE deadline IS NOT NULL"""
@@ -66,7 +66,7 @@ def test_a_posting_with_no_presentment_ends_the_review_that_the_engine_ends(desk
     assert len(officer.queue()) == 1
     desk.happen(posting("p", -again["amount_minor"], 0, soon(), item_id="a"))
     assert officer.queue() == []
-    assert not any(one.book.reviews for one in desk.embedded.worker.serving.values())
+    assert not any(one.state.reviews for one in desk.embedded.worker.serving.values())
 
 
 def test_what_the_worker_rejected_or_took_for_a_repeat_does_not_count(desk, officer):

@@ -9,7 +9,7 @@ import httpx2
 
 from paynopay_engine.stream.embedded import Embedded
 from paynopay_engine.stream.log import messages_of
-from paynopay_training.live_bank import LiveBank
+from paynopay_training.demo.live_bank import LiveBank
 from paynopay_training.simulator.bank import SyntheticBank
 from tests.bank import PAYNOPAY, rules_only
 from tests.console.desk import POLICY, form_token, listed, words
@@ -61,8 +61,8 @@ def test_the_live_bank_keeps_reviews_coming_and_leaves_them_to_the_officer():
     for second in range(600):
         bank.step(now + second)
         embedded.drain()
-        books = [partition.book for partition in embedded.worker.serving.values()]
-        open_reviews.append(sum(len(keys) for book in books for keys in book.deadlines.values()))
+        books = [partition.state for partition in embedded.worker.serving.values()]
+        open_reviews.append(sum(len(keys) for state in books for keys in state.deadlines.values()))
     assert open_reviews == sorted(open_reviews)
     assert open_reviews[-1] > open_reviews[300] > 0
     assert any(

@@ -7,8 +7,8 @@ import socket
 
 import pytest
 
-from paynopay_engine.stream.kafka import log, member
-from paynopay_engine.stream.redis_store import RedisStore
+from paynopay_engine.stream.adapters.kafka import log, member
+from paynopay_engine.stream.adapters.redis import RedisStore
 from tests.bank import POLICY, by_account, request, run
 from tests.inline import InlineWorker
 

@@ -8,12 +8,12 @@ from confluent_kafka import KafkaError, KafkaException, Producer
 
 from ops.stack import Redis
 from paynopay_contracts.decisions import encode_output
-from paynopay_engine.bundle import Shelf
-from paynopay_engine.stream.kafka import member
-from paynopay_engine.stream.memory import MemoryLog, MemoryStore, Transaction
+from paynopay_engine.bundle.files import BundleRegistry
+from paynopay_engine.stream.adapters.kafka import member
+from paynopay_engine.stream.adapters.memory import MemoryLog, MemoryStore, Transaction
+from paynopay_engine.stream.adapters.redis import RedisStore
 from paynopay_engine.stream.partition import Partition
 from paynopay_engine.stream.recovery import recover
-from paynopay_engine.stream.redis_store import RedisStore
 from tests.bank import POLICY, by_account, line, request, rules_only, run
 from tests.inline import InlineWorker
 
@@ -108,11 +108,11 @@ def test_a_new_owner_waits_for_the_last_owners_commit_marker_before_it_writes():
     log.send("A", line(EVENTS[0]))
     log.append("decisions", 0, encode_output(run(EVENTS).decisions[0]), unmarked)
     log.offsets[0] = 1
-    last_owner = Partition(0, 1, None, bundle, Shelf(None, bundle))
+    last_owner = Partition(0, 1, None, bundle, BundleRegistry(None, bundle))
     last_owner.offsets |= {"events": 1, "decisions": 2}
     last_owner.save(store, 0)
 
-    recovery = recover(log, store, 0, bundle, Shelf(None, bundle), 10)
+    recovery = recover(log, store, 0, bundle, BundleRegistry(None, bundle), 10)
     assert [next(recovery, "recovered") for _ in range(5)] == [False] * 5
     log.end(unmarked, "committed")
     assert list(recovery) == [True]

@@ -13,15 +13,15 @@ from pathlib import Path
 import redis
 
 from ops.stack import Redis
-from paynopay_engine.bundle import Shelf
-from paynopay_engine.core.account import STATE_FORMAT
-from paynopay_engine.state.backup import back_up
+from paynopay_engine.admin.backup import back_up
+from paynopay_engine.bundle.files import BundleRegistry
+from paynopay_engine.core import STATE_FORMAT
+from paynopay_engine.stream.adapters.memory import MemoryLog, MemoryMember
+from paynopay_engine.stream.adapters.redis import RedisStore
 from paynopay_engine.stream.connection import Connection
 from paynopay_engine.stream.log import TOPICS
-from paynopay_engine.stream.memory import MemoryLog, MemoryMember
 from paynopay_engine.stream.metrics import Metrics
 from paynopay_engine.stream.publishing import publish_lines
-from paynopay_engine.stream.redis_store import RedisStore
 from paynopay_engine.stream.worker import Tuning, Worker
 from tests.bank import NOW, START, closed, event, line, posting, request, update, with_model
 
@@ -120,7 +120,7 @@ class Unmarked(MemoryLog):
 
 def serve(log, store, bundle, events):
     publish_lines(map(line, events), log)
-    parts = log, MemoryMember(log), store, bundle, Shelf(None), Metrics()
+    parts = log, MemoryMember(log), store, bundle, BundleRegistry(None), Metrics()
     worker = Worker(*parts, Tuning(), lambda: 1.0)  # no deadline has passed
     while worker.step() or not worker.ready:
         pass

@@ -10,10 +10,9 @@ import redis
 from confluent_kafka import Producer
 
 from paynopay_engine import VERSION
-from paynopay_engine.bundle import load_bundle
-from paynopay_engine.core.account import STATE_FORMAT, Account
-from paynopay_engine.core.book import Book
-from paynopay_engine.stream.kafka.group import require_no_workers, set_offsets
+from paynopay_engine.bundle.files import load_bundle
+from paynopay_engine.core import STATE_FORMAT, Account, PartitionState
+from paynopay_engine.stream.adapters.kafka.group import require_no_workers, set_offsets
 from tests.bank import posting, request, run
 from tests.frozen.freeze import NAME, PARTITIONS, of
 from tests.inline import InlineWorker
@@ -135,9 +134,9 @@ def test_verify_passes_after_an_upgrade_and_is_strict_from_a_backup(
 
 def test_an_item_that_format_1_kept_open_past_the_window_is_forgotten():
     fields = read(FOLDERS[0] / "redis.json.gz")[f"{NAME}:state:1"]
-    book = Book(exposure={"EUR": {19_950: (1, 80_00)}})
-    book.load([("A", base64.b64decode(fields["a:unnamed"]))])
-    outcome = run([request("new", 1, 100_00, -100)], book=book)
-    account = Account.read(book.accounts["A"])
+    state = PartitionState(exposure={"EUR": {19_950: (1, 80_00)}})
+    state.load([("A", base64.b64decode(fields["a:unnamed"]))])
+    outcome = run([request("new", 1, 100_00, -100)], state=state)
+    account = Account.read(state.accounts["A"])
     assert (outcome.lapsed, [item_id for item_id, _ in account.open_items()]) == (1, ["new"])
     assert (account.head.open_minor, account.tallies["total_minor"].tolist()) == (1, [1])

@@ -5,8 +5,7 @@ import numpy as np
 from ops.bench.contenders.single import Single
 from ops.bench.workload import POLICY, Workload
 from paynopay_contracts.events import parse_event
-from paynopay_engine.core.book import Book
-from paynopay_engine.core.features import FEATURE_NAMES
+from paynopay_engine.core import FEATURE_NAMES, PartitionState
 from tests.bank import run, with_model
 
 
@@ -19,8 +18,8 @@ def comparable(message):
 def test_the_benchmark_s_contenders_make_the_same_decisions_as_the_engine(tmp_path):
     weights = dict.fromkeys(FEATURE_NAMES, 0.0) | {"shortfall_to_income": -3.0}
     bundle = with_model(tmp_path, POLICY.read_text(), weights, 3.5)
-    workload, single, book = Workload.make(histories=40), Single(tmp_path), Book()
-    book.load(workload.accounts(40))
+    workload, single, state = Workload.make(histories=40), Single(tmp_path), PartitionState()
+    state.load(workload.accounts(40))
     states, theirs = dict(workload.single_accounts(40)), []
     events = list(workload.events(3_000, 40, postings_each=1))
     events += events[:50]
@@ -28,7 +27,7 @@ def test_the_benchmark_s_contenders_make_the_same_decisions_as_the_engine(tmp_pa
         states[account_id], decision = single.take(parse_event(event), states[account_id])
         theirs += [decision] if decision else []
 
-    ours = run([event for _, event in events], bundle, book=book)
+    ours = run([event for _, event in events], bundle, state=state)
     assert list(map(comparable, theirs)) == list(map(comparable, ours.messages))
     assert {(kind.action, kind.decided_by) for kind in ours.kinds} >= {
         *((action, "model") for action in ("pay", "return", "review")),

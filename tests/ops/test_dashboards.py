@@ -13,8 +13,8 @@ import numpy as np
 
 from ops.stack import Prometheus
 from paynopay_contracts.manifest import Feature
-from paynopay_engine.bundle import write_bundle
-from paynopay_engine.stream.drift import distribution_of
+from paynopay_engine.bundle.files import write_bundle
+from paynopay_engine.model.drift import distribution_of
 from tests.bank import chance, logistic_model, request
 from tests.streaming import until
 

@@ -10,8 +10,8 @@ import pytest
 
 from ops.stack import Redis
 from ops.stack.ports import HOST
+from paynopay_engine.stream.adapters.redis import RedisStore
 from paynopay_engine.stream.connection import Connection
-from paynopay_engine.stream.redis_store import RedisStore
 from paynopay_engine.stream.store import Checkpoint, StoreError
 from tests.bank import (
     PAYNOPAY,

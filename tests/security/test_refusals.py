@@ -6,8 +6,8 @@ import pytest
 
 from ops.stack.ports import HOST
 from paynopay_contracts.errors import PaynopayError
+from paynopay_engine.stream.adapters.redis import RedisStore
 from paynopay_engine.stream.log import LogError
-from paynopay_engine.stream.redis_store import RedisStore
 from paynopay_engine.stream.store import StoreError
 from tests.security.deployment import command, connection
 from tests.security.servers import PASSWORDS, Authority

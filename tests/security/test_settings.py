@@ -7,9 +7,9 @@ import pytest
 from prometheus_client import CollectorRegistry
 
 from paynopay_contracts.errors import PaynopayError
+from paynopay_engine.stream.adapters.kafka.clients import client_settings
+from paynopay_engine.stream.adapters.redis import RedisStore
 from paynopay_engine.stream.endpoint import Endpoint
-from paynopay_engine.stream.kafka.clients import client_settings
-from paynopay_engine.stream.redis_store import RedisStore
 from tests.bank import POLICY, write_events
 from tests.security.deployment import command, connection, environment
 

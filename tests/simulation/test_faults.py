@@ -8,12 +8,9 @@ from unittest import mock
 import pytest
 
 from paynopay_contracts.errors import PaynopayError
-from paynopay_engine.bundle import Shelf
-from paynopay_engine.core import rounds
-from paynopay_engine.core.book import Book
-from paynopay_engine.core.engine import Engine
-from paynopay_engine.core.steps import read_entry
-from paynopay_engine.stream.memory import MemoryLog, MemoryMember, MemoryStore
+from paynopay_engine.bundle.files import BundleRegistry
+from paynopay_engine.core import Engine, PartitionState, read_record, rounds
+from paynopay_engine.stream.adapters.memory import MemoryLog, MemoryMember, MemoryStore
 from paynopay_engine.stream.partition import Partition
 from paynopay_engine.stream.recovery import Published
 from tests.bank import by_account, told_the_chance
@@ -31,9 +28,9 @@ def bundle(tmp_path_factory):
 
 
 def undisturbed(events, bundle):
-    book = Book()
-    entries = [read_entry(number, *message[2:]) for number, message in enumerate(events)]
-    return book, Engine(book, bundle, Shelf(None)).process(entries)
+    state = PartitionState()
+    records = [read_record(number, *message[2:]) for number, message in enumerate(events)]
+    return state, Engine(state, bundle, BundleRegistry(None)).process(records)
 
 
 def simulate(seed, bundle):
@@ -61,7 +58,7 @@ def simulate(seed, bundle):
         if (decision["action"], decision["decided_by"]) == ("pay", "model"):
             assert decision["amount_minor"] - decision["balance_used_minor"] <= auditor.LIMIT
 
-    book, calm = undisturbed(events, bundle)
+    state, calm = undisturbed(events, bundle)
     assert by_account(decisions) == by_account(calm.decisions)
     tally = Counter(fates.values())
     assert (calm.applied, calm.repeats) == (tally["applied"], tally["repeat"])
@@ -70,7 +67,7 @@ def simulate(seed, bundle):
         for partition in world.store.partitions.values()
         for account_id, data in partition.accounts.items()
     }
-    assert stored == book.stored(book.accounts)
+    assert stored == state.stored(state.accounts)
     if feed.punctual:  # the longest outage there can be: no clock comes until all else has
         _, held_up = undisturbed(sorted(events, key=lambda one: b'"clock"' in one[3]), bundle)
         assert by_account(decisions) == by_account(held_up.decisions)
@@ -116,9 +113,9 @@ def _any_checkpoint(store, partition, _expected, matching=MemoryStore._matching)
     return matching(store, partition, held.offset if held else None)
 
 
-def _fold_without_decisions(engine, entries, published, fold=Engine.fold):
+def _fold_without_decisions(engine, records, published, fold=Engine.fold):
     with mock.patch("paynopay_engine.core.engine.restore"):
-        fold(engine, entries, published)
+        fold(engine, records, published)
 
 
 def _stop_at_an_open_transaction(published, before, take=Published.take):

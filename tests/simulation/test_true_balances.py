@@ -2,7 +2,7 @@
 
 import random
 
-from paynopay_engine.core.book import Book
+from paynopay_engine.core import PartitionState
 from tests.bank import POLICY, posting, request, rules_only, run
 
 CHARGING = (
@@ -15,7 +15,7 @@ class Bank:
     """It books paid items in any order and after any delay, and its postings lag the booking."""
 
     def __init__(self, rng):
-        self.rng, self.book, self.bundle = rng, Book(), rules_only(CHARGING)
+        self.rng, self.state, self.bundle = rng, PartitionState(), rules_only(CHARGING)
         self.balance, self.seq, self.minute = 200_00, 9_000, 0
         self.unbooked, self.lagging = [], []
         self.counts, self.names = rng.random() < 0.5, rng.random() < 0.5
@@ -39,7 +39,7 @@ class Bank:
         roll = self.rng.random()
         if roll < 0.3:
             asked = request(f"i{self.minute}", next(self.amounts), self.balance, **self.stamp())
-            (decision,) = run([asked], self.bundle, book=self.book).decisions
+            (decision,) = run([asked], self.bundle, state=self.state).decisions
             left = self.balance - sum(paid.amount_minor for paid in self.unbooked)
             self.unbooked += [decision] * (decision.action == "pay")
             return decision, left
@@ -50,7 +50,7 @@ class Bank:
             self.post(next(self.amounts) * self.rng.choice([-1, 2, 3]))
         elif self.lagging:
             sent = [self.lagging.pop(0) for _ in range(self.rng.randint(1, len(self.lagging)))]
-            run(sent, self.bundle, book=self.book)
+            run(sent, self.bundle, state=self.state)
         return None
 
 

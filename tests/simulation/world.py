@@ -9,9 +9,9 @@ import copy
 import random
 from collections import Counter
 
-from paynopay_engine.bundle import Shelf
+from paynopay_engine.bundle.files import BundleRegistry
+from paynopay_engine.stream.adapters.memory import MemoryLog, MemoryMember, MemoryStore
 from paynopay_engine.stream.log import LogError, messages_of
-from paynopay_engine.stream.memory import MemoryLog, MemoryMember, MemoryStore
 from paynopay_engine.stream.metrics import Metrics
 from paynopay_engine.stream.publishing import publish_lines
 from paynopay_engine.stream.store import StoreError
@@ -58,7 +58,7 @@ class Process:
             Wire(world, self.member, LogError),
             Wire(world, world.store, StoreError),
             world.bundle,
-            Shelf(None, world.bundle),
+            BundleRegistry(None, world.bundle),
             world.metrics,
             tuning,
             lambda: world.now,

@@ -4,8 +4,8 @@ import random
 from datetime import timedelta
 
 from paynopay_contracts.policy import Calendar
-from paynopay_engine.core.calendar import BusinessCalendar
-from paynopay_training.rows import read_history
+from paynopay_engine.policy.calendar import BusinessCalendar
+from paynopay_training.dataset.rows import read_history
 from tests.bank import START, closed, posting, request, update, write_events
 
 TEST_FROM = (START + timedelta(300)).date()

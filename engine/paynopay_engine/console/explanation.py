@@ -10,7 +10,7 @@ from paynopay_contracts.events import DebitRequest, ItemClosed, Override, Postin
 from paynopay_contracts.money import format_money
 from paynopay_engine.console import wording
 from paynopay_engine.console.story import Happening, Rejected, Story
-from paynopay_engine.core.fees import total_minor
+from paynopay_engine.core import total_minor
 
 Fact = tuple[str, str]
 

@@ -9,7 +9,7 @@ from pathlib import Path
 from zoneinfo import ZoneInfo
 
 from paynopay_engine.console.database import connect, make_private, transaction
-from paynopay_engine.core.account import REPEAT_WINDOW_DAYS
+from paynopay_engine.core import REPEAT_WINDOW_DAYS
 from paynopay_engine.stream.log import Topic
 
 logger = logging.getLogger(__name__)

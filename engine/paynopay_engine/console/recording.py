@@ -5,7 +5,7 @@ import time
 from paynopay_contracts.decisions import Decision, Reject, encode_output, parse_decision
 from paynopay_contracts.events import DebitRequest, Event, ItemClosed, Override, Posting
 from paynopay_engine.console.index import REMEMBERED_DAYS, Index
-from paynopay_engine.core.balances import NO_SEQ, Balance
+from paynopay_engine.core import NO_SEQ, Balance
 
 ItemKey = tuple[str, str, int]  # account, item, presentment
 

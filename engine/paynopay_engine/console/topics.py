@@ -7,12 +7,16 @@ from uuid import uuid4
 from confluent_kafka import TopicCollection
 from confluent_kafka.admin import AdminClient
 
+from paynopay_engine.stream.adapters.kafka.clients import (
+    TIMEOUT_SECONDS,
+    attempting,
+    client_settings,
+)
+from paynopay_engine.stream.adapters.kafka.log import KafkaLog
+from paynopay_engine.stream.adapters.kafka.publisher import KafkaPublisher
+from paynopay_engine.stream.adapters.memory import MemoryLog
 from paynopay_engine.stream.connection import Connection
-from paynopay_engine.stream.kafka.clients import TIMEOUT_SECONDS, attempting, client_settings
-from paynopay_engine.stream.kafka.log import KafkaLog
-from paynopay_engine.stream.kafka.publisher import KafkaPublisher
 from paynopay_engine.stream.log import TOPICS, Log
-from paynopay_engine.stream.memory import MemoryLog
 
 
 class Topics(Protocol):

@@ -16,9 +16,9 @@ from prometheus_client import CollectorRegistry, Metric, ProcessCollector
 from prometheus_client.core import HistogramMetricFamily
 
 from paynopay_contracts.decisions import FallbackCause, RejectCause
-from paynopay_engine.core.outcome import Outcome
-from paynopay_engine.scoring import Model
-from paynopay_engine.stream.drift import Drift
+from paynopay_engine.core import BatchResult
+from paynopay_engine.model.drift import Drift
+from paynopay_engine.model.scoring import Model
 from paynopay_engine.stream.partition import Partition
 from paynopay_engine.stream.store import StoreError
 
@@ -101,17 +101,17 @@ class Metrics:
         yield
         self._stages[stage,] = self._stages.get((stage,), 0) + time.perf_counter() - started
 
-    def committed(self, outcome: Outcome) -> None:
+    def committed(self, result: BatchResult) -> None:
         counters = self._counters
         events, decisions = counters["events"], counters["decisions"]
-        events["decided",] += outcome.decided
-        events["applied",] += outcome.applied
-        events["repeat",] += outcome.repeats
-        events["rejected",] += len(outcome.rejects)
-        counters["lapsed_reservations"][()] += outcome.lapsed
-        for reject in outcome.rejects:
+        events["decided",] += result.decided
+        events["applied",] += result.applied
+        events["repeat",] += result.repeats
+        events["rejected",] += len(result.rejects)
+        counters["lapsed_reservations"][()] += result.lapsed
+        for reject in result.rejects:
             counters["rejects"][reject.cause,] += 1
-        counts = Counter(outcome.kinds)
+        counts = Counter(result.kinds)
         for kind, count in counts.items():
             decisions[kind.action, kind.decided_by] += count
             counters["rule_faults"][()] += count * kind.rule_fault
@@ -122,13 +122,13 @@ class Metrics:
                     counters["fallbacks"][kind.fallback_cause,] += count
         currencies = {kind.currency for kind in counts}
         for currency in currencies:
-            own = outcome.values_minor
+            own = result.values_minor
             if len(currencies) > 1:
-                own = list(compress(own, (kind.currency == currency for kind in outcome.kinds)))
+                own = list(compress(own, (kind.currency == currency for kind in result.kinds)))
             net, gross = sum(own), sum(map(abs, own))
             counters["expected_gain_minor"][currency,] += (gross + net) // 2
             counters["expected_loss_minor"][currency,] += (gross - net) // 2
-        for model, features, chances in outcome.scored:
+        for model, features, chances in result.scored:
             if model not in self._drifts:
                 self._drifts[model] = Drift(model)
             self._drifts[model].add(features, chances)
@@ -150,17 +150,19 @@ class Metrics:
         gauges, drift, old_day = _zeroed(GAUGES), None, now / 86_400 - self._old_days - 1
         gauges["lag_events"].update({(str(number),): lag for number, lag in lags.items()})
         for partition in partitions:
-            book, bundle = partition.book, partition.engine.bundle
+            state, bundle = partition.state, partition.engine.bundle
             waited = round(now - (partition.unsaved_since or now))
             gauges["checkpoint_age_seconds"][str(partition.number),] = waited
             gauges["bundle_partitions"][bundle.id,] += 1
-            gauges["bundle_unusable_partitions"][()] += partition.unusable_after == book.activations
-            for currency, days in book.exposure.items():
+            gauges["bundle_unusable_partitions"][()] += (
+                partition.unusable_after == state.activations
+            )
+            for currency, days in state.exposure.items():
                 gauges["reserved_minor"][currency,] += sum(minor for _, minor in days.values())
                 for day, (count, _) in days.items():
                     gauges["reservations"][()] += count
                     gauges["old_reservations"][()] += count * (day <= old_day)
-            deadlines = [at for reviews in book.deadlines.values() for at in reviews.values()]
+            deadlines = [at for reviews in state.deadlines.values() for at in reviews.values()]
             gauges["open_reviews"][()] += len(deadlines)
             gauges["overdue_reviews"][()] += sum(at <= now for at in deadlines)
             drift = drift or (self._drifts.get(bundle.model) if bundle.model else None)

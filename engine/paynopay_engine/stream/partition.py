@@ -5,12 +5,17 @@ from itertools import filterfalse, islice, repeat
 from operator import attrgetter
 
 from paynopay_contracts.events import Activate, Clock, Override
-from paynopay_engine.core.book import Book
-from paynopay_engine.core.bundle import Bundle, FindBundle
-from paynopay_engine.core.engine import Engine
-from paynopay_engine.core.rounds import clocks_due
-from paynopay_engine.core.run import kinds_of
-from paynopay_engine.core.steps import Entry, Refusal, read_messages
+from paynopay_engine.core import (
+    Bundle,
+    Engine,
+    FindBundle,
+    LogRecord,
+    PartitionState,
+    Rejection,
+    clocks_due,
+    kinds_of,
+    read_records,
+)
 from paynopay_engine.stream.log import TOPICS, Message, partition_of
 from paynopay_engine.stream.store import Checkpoint, Expected, Store
 
@@ -30,8 +35,8 @@ class Partition:
         self._shadow = shadow
         self.number = number
         self.partitions = partitions
-        self.book = Book(number)
-        self.engine = Engine(self.book, bundle, find_bundle)
+        self.state = PartitionState(number)
+        self.engine = Engine(self.state, bundle, find_bundle)
         self.offsets = dict.fromkeys(TOPICS, 0)
         self.saved: Expected = None
         self.saved_at = 0.0
@@ -42,41 +47,41 @@ class Partition:
         if checkpoint:
             self.offsets = dict(checkpoint.offsets)
             self.saved = checkpoint.offsets["events"]
-            self.book.exposure = checkpoint.exposure
-            self.book.deadlines = checkpoint.deadlines
-            self.book.activations = checkpoint.activations
+            self.state.exposure = checkpoint.exposure
+            self.state.deadlines = checkpoint.deadlines
+            self.state.activations = checkpoint.activations
 
     @property
     def unsaved(self) -> bool:
         return self.offsets["events"] != (self.saved or 0)
 
-    def read(self, messages: Sequence[Message]) -> tuple[list[Entry], list[str]]:
+    def read(self, messages: Sequence[Message]) -> tuple[list[LogRecord], list[str]]:
         """The messages as entries, and the accounts among them that are not in memory."""
-        entries = read_messages(messages)
+        records = read_records(messages)
         if self._shadow:  # these are about the live bundle and the live reviews
-            entries = [e for e in entries if not isinstance(e.event, (Activate, Override))]
+            records = [e for e in records if not isinstance(e.event, (Activate, Override))]
         ids = list(
-            map(getattr, map(attrgetter("event"), entries), repeat("account_id"), repeat(""))
+            map(getattr, map(attrgetter("event"), records), repeat("account_id"), repeat(""))
         )
-        unknown = filterfalse(self.book.accounts.__contains__, filter(None, ids))
+        unknown = filterfalse(self.state.accounts.__contains__, filter(None, ids))
         homes = {key: partition_of(key, self.partitions) for key in unknown}
         missing = [key for key, home in homes.items() if home == self.number]
-        for entry, key in zip(entries, ids, strict=True) if len(missing) < len(homes) else ():
+        for record, key in zip(records, ids, strict=True) if len(missing) < len(homes) else ():
             if (home := homes.get(key, self.number)) != self.number:
-                entry.event = Refusal(
+                record.event = Rejection(
                     "wrong_partition",
                     f"the account belongs in partition {home}: use account_id as the key, and the"
                     " partitioner of Kafka's Java client (in librdkafka, murmur2_random)",
                 )
-        if Activate in kinds_of(entries):  # it ends the overdue reviews of every account
-            missing = list({*missing, *(self.book.deadlines.keys() - self.book.accounts.keys())})
-        return entries, missing
+        if Activate in kinds_of(records):  # it ends the overdue reviews of every account
+            missing = list({*missing, *(self.state.deadlines.keys() - self.state.accounts.keys())})
+        return records, missing
 
     def clocks(self, now: float) -> list[Clock]:
         """For the reviews that are overdue and have had none. After a recovery, one may repeat."""
         due = {
             (c.account_id, c.item_id, c.presentment): c
-            for c in clocks_due(self.book.deadlines, now)
+            for c in clocks_due(self.state.deadlines, now)
         }
         fresh = list(islice((key for key in due if key not in self._clocked), _CLOCKS_AT_ONCE))
         self._clocked = self._clocked.intersection(due).union(fresh)
@@ -84,33 +89,35 @@ class Partition:
 
     def save(self, store: Store, keep_accounts: int) -> None:
         """Write a checkpoint, then forget the accounts that have been idle longest."""
-        book = self.book
+        state = self.state
         checkpoint = Checkpoint(
             partitions=self.partitions,
-            time_zone=self.engine.bundle.tariff.calendar.zone.key,
+            time_zone=self.engine.bundle.policy.calendar.zone.key,
             offsets=self.offsets,
             saved_at=self.saved_at,
             bundle_id=self.engine.bundle.id,
-            activations=book.activations,
-            exposure=book.exposure,
-            deadlines=book.deadlines,
+            activations=state.activations,
+            exposure=state.exposure,
+            deadlines=state.deadlines,
         )
-        store.write(self.number, self.saved, checkpoint, book.stored(book.changed))
+        store.write(self.number, self.saved, checkpoint, state.stored(state.changed))
         self.saved = self.offsets["events"]
         self.unsaved_since = None
-        if (excess := len(book.accounts) - keep_accounts) > 0:
-            for account_id in book.changed:  # putting it back moves it to the end
-                book.accounts[account_id] = book.accounts.pop(account_id)
-            book.forget(list(islice(book.accounts, excess)))
-        book.changed.clear()
+        if (excess := len(state.accounts) - keep_accounts) > 0:
+            for account_id in state.changed:  # putting it back moves it to the end
+                state.accounts[account_id] = state.accounts.pop(account_id)
+            state.forget(list(islice(state.accounts, excess)))
+        state.changed.clear()
 
 
-def prepare(store: Store, batch: Mapping[Partition, list[Message]]) -> dict[Partition, list[Entry]]:
+def prepare(
+    store: Store, batch: Mapping[Partition, list[Message]]
+) -> dict[Partition, list[LogRecord]]:
     """Parse a batch, and bring the accounts that it needs into memory in one round trip."""
     parsed = {partition: partition.read(messages) for partition, messages in batch.items()}
     missing = {partition: ids for partition, (_, ids) in parsed.items() if ids}
     if missing:
         found = store.read({part.number: (part.saved, ids) for part, ids in missing.items()})
         for partition, ids in missing.items():
-            partition.book.load(zip(ids, found[partition.number], strict=True))
-    return {partition: entries for partition, (entries, _) in parsed.items()}
+            partition.state.load(zip(ids, found[partition.number], strict=True))
+    return {partition: records for partition, (records, _) in parsed.items()}

@@ -13,7 +13,7 @@ import msgspec
 
 from paynopay_contracts.decisions import Decision, Reject, parse_decision, parse_reject
 from paynopay_contracts.errors import PaynopayError
-from paynopay_engine.core.bundle import Bundle, FindBundle
+from paynopay_engine.core import Bundle, FindBundle
 from paynopay_engine.stream.log import OUTPUTS, Log, LogError, Reader, Topic
 from paynopay_engine.stream.partition import Partition, prepare
 from paynopay_engine.stream.store import Checkpoint, Store
@@ -84,7 +84,7 @@ def recover(
     spans = log.spans(number)
 
     if checkpoint:
-        check_fits(checkpoint, log.partitions, bundle.tariff.calendar.zone.key)
+        check_fits(checkpoint, log.partitions, bundle.policy.calendar.zone.key)
     partition = Partition(number, log.partitions, checkpoint, bundle, find_bundle, log.shadow)
     target = _check_reach(partition, committed, spans)
     with ExitStack() as readers:
@@ -133,11 +133,11 @@ def _fold(
             for one in (yield from output.take(reached)):
                 published[one.source_offset].append(one)
             partition.offsets[output.topic] = output.offset
-        partition.engine.fold(prepare(store, {partition: messages})[partition], published)
+        partition.engine.replay(prepare(store, {partition: messages})[partition], published)
         partition.offsets["events"] = reached
         # A long recovery saves as it goes: that bounds its memory, and survives a rebalance.
         overdue = reached - (partition.saved or 0) >= 50 * _CHUNK
-        if overdue or len(partition.book.changed) > keep_accounts:
+        if overdue or len(partition.state.changed) > keep_accounts:
             partition.save(store, keep_accounts)
         yield bool(messages)
 

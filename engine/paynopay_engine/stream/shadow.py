@@ -8,7 +8,7 @@ import msgspec
 from prometheus_client import CollectorRegistry, Counter
 
 from paynopay_contracts.decisions import Action
-from paynopay_engine.core.outcome import Outcome
+from paynopay_engine.core import BatchResult
 from paynopay_engine.stream.log import Log, Reader, read_span
 from paynopay_engine.stream.worker import Worker
 
@@ -77,9 +77,9 @@ class Agreement:
             registry=registry,
         )
 
-    def add(self, outcome: Outcome) -> None:
+    def add(self, result: BatchResult) -> None:
         for partition, offset, kind in zip(
-            outcome.partitions, outcome.offsets, outcome.kinds, strict=True
+            result.partitions, result.offsets, result.kinds, strict=True
         ):
             if partition not in self._pairings:
                 start = first_decision_from(self._live, partition, offset)
@@ -102,9 +102,9 @@ class Agreement:
 class ShadowWorker(Worker):
     agreement: Agreement
 
-    def _committed(self, outcome: Outcome) -> None:
-        super()._committed(outcome)
-        self.agreement.add(outcome)
+    def _committed(self, result: BatchResult) -> None:
+        super()._committed(result)
+        self.agreement.add(result)
 
     def _observe(self) -> None:
         super()._observe()

@@ -8,8 +8,7 @@ import msgspec
 
 from paynopay_contracts.errors import PaynopayError
 from paynopay_contracts.events import Activate
-from paynopay_engine.core.account import STATE_FORMAT
-from paynopay_engine.core.book import Book, Deadlines, Exposure
+from paynopay_engine.core import STATE_FORMAT, Deadlines, Exposure, PartitionState
 from paynopay_engine.stream.log import Topic
 
 
@@ -81,12 +80,12 @@ class Store(Protocol):
 
 def read_accounts(
     store: Store, partition: int, ids: Sequence[str]
-) -> tuple[Checkpoint, Book] | None:
+) -> tuple[Checkpoint, PartitionState] | None:
     """For a reader beside the workers: a checkpoint, and those of these accounts that it holds."""
     while checkpoint := store.checkpoint(partition):
         with suppress(UnexpectedCheckpointError):  # a worker saved between the two reads
             found = store.read({partition: (checkpoint.offsets["events"], ids)})[partition]
-            book = Book(partition)
-            book.load(zip(ids, found, strict=True))
-            return checkpoint, book
+            state = PartitionState(partition)
+            state.load(zip(ids, found, strict=True))
+            return checkpoint, state
     return None

@@ -10,9 +10,7 @@ from operator import itemgetter
 
 from paynopay_contracts.decisions import encode_output
 from paynopay_contracts.events import encode_event
-from paynopay_engine.core.bundle import Bundle, FindBundle
-from paynopay_engine.core.engine import process_all
-from paynopay_engine.core.outcome import Outcome
+from paynopay_engine.core import BatchResult, Bundle, FindBundle, process_batches
 from paynopay_engine.stream.log import Log, LogError, Member, Message
 from paynopay_engine.stream.metrics import Metrics
 from paynopay_engine.stream.partition import Partition, prepare
@@ -101,31 +99,31 @@ class Worker:
         size, self._batch_size = self._batch_size, max(1, self._batch_size // 4)
         timing = self._metrics.timing
         with timing("read"):
-            entries = prepare(self._store, batch)
+            records = prepare(self._store, batch)
         # The offsets are known already, so the broker can take them while we decide.
         offsets = {partition.number: batch[partition][-1][0] + 1 for partition in batch}
         self._member.send_offsets(offsets)
-        done, outcomes = [], process_all({part.engine: own for part, own in entries.items()})
+        done, results = [], process_batches({part.engine: own for part, own in records.items()})
         while True:
             with timing("decide"):
-                if (outcome := next(outcomes, None)) is None:
+                if (result := next(results, None)) is None:
                     break
             with timing("send"):
-                self._send(outcome)
-            done.append(outcome)
+                self._send(result)
+            done.append(result)
         self._send_clocks()
         with timing("commit"):
             self._commit(offsets)
         self._batch_size = min(2 * size, self._tuning.batch_size)
         with timing("metrics"):
-            for outcome in done:
-                self._committed(outcome)
+            for result in done:
+                self._committed(result)
             taken_at = map(itemgetter(1), chain.from_iterable(batch.values()))
             self._metrics.took(list(taken_at), self._clock())
 
-    def _committed(self, outcome: Outcome) -> None:
-        self._metrics.committed(outcome)
-        for reject in outcome.rejects:
+    def _committed(self, result: BatchResult) -> None:
+        self._metrics.committed(result)
+        for reject in result.rejects:
             if reject.cause == "bundle_unusable":
                 self._keeps_bundle(self.serving[reject.source_partition], reject.detail)
             elif reject.cause == "internal_error":
@@ -133,17 +131,17 @@ class Worker:
                 logger.error("partition %d: offset %d is rejected: %s", *place, reject.detail)
 
     def _keeps_bundle(self, partition: Partition, why: str) -> None:
-        partition.unusable_after = list(partition.book.activations)
+        partition.unusable_after = list(partition.state.activations)
         logger.error(
             "partition %d keeps bundle %s: %s", partition.number, partition.engine.bundle.id, why
         )
 
-    def _send(self, outcome: Outcome) -> None:
-        decisions = zip(outcome.account_ids, outcome.messages, strict=True)
-        for number, count in Counter(outcome.partitions).items():
+    def _send(self, result: BatchResult) -> None:
+        decisions = zip(result.account_ids, result.messages, strict=True)
+        for number, count in Counter(result.partitions).items():
             self._member.send("decisions", number, list(islice(decisions, count)))
-        outcome.messages.clear()  # the next run can then use memory that is still in the cache
-        for reject in outcome.rejects:
+        result.messages.clear()  # the next run can then use memory that is still in the cache
+        for reject in result.rejects:
             self._member.send("rejects", reject.source_partition, [(None, encode_output(reject))])
 
     def _commit_at(self, offsets: dict[int, int]) -> None:
@@ -199,7 +197,7 @@ class Worker:
             partition
             for partition in self.serving.values()
             if partition.unsaved
-            and (now - partition.saved_at >= seconds or len(partition.book.changed) > share)
+            and (now - partition.saved_at >= seconds or len(partition.state.changed) > share)
         ]
         for turn, partition in enumerate(sorted(due, key=lambda partition: partition.saved_at)):
             if not turn or now - (partition.unsaved_since or now) >= 1.5 * seconds:

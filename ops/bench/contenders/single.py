@@ -27,13 +27,20 @@ from paynopay_contracts.decisions import (
 from paynopay_contracts.events import DebitRequest, Posting
 from paynopay_contracts.money import format_money
 from paynopay_engine import VERSION
-from paynopay_engine.bundle import load_bundle
-from paynopay_engine.core import reasons
-from paynopay_engine.core.cases import CASE
-from paynopay_engine.core.features import COLUMN, ROW, fill_features
-from paynopay_engine.core.history import EMPTY_HISTORY, HISTORY, MONTH_OF
-from paynopay_engine.core.pricing import added_overdraft_minor, expected_values
-from paynopay_engine.scoring import Graph
+from paynopay_engine.bundle.files import load_bundle
+from paynopay_engine.core import (
+    CASE,
+    COLUMN,
+    EMPTY_HISTORY,
+    HISTORY,
+    MONTH_OF,
+    ROW,
+    added_overdraft_minor,
+    expected_values,
+    fill_features,
+    reasons,
+)
+from paynopay_engine.model.scoring import Graph
 
 
 class Single:
@@ -41,8 +48,8 @@ class Single:
         bundle = load_bundle(folder)
         assert bundle.model
         self._id, self._manifest = bundle.id, bundle.model.manifest
-        self._policy, self._calendar = bundle.tariff.policy, bundle.tariff.calendar
-        self._terms = bundle.tariff.terms(self._policy.currency, "cheque", {}, 0)
+        self._policy, self._calendar = bundle.policy.definition, bundle.policy.calendar
+        self._terms = bundle.policy.terms(self._policy.currency, "cheque", {}, 0)
         self._graph, self._names = Graph(bundle.model.onnx), bundle.model.columns.names
         self._item_types = [feature.equals for feature in self._manifest.features[len(COLUMN) :]]
         # Buffers for the compiled features, made once.

@@ -5,13 +5,14 @@ from msgspec import Struct, field, msgpack
 from numba import njit
 
 from paynopay_contracts.events import DebitRequest, Posting
-from paynopay_engine.core.account import REPEAT_WINDOW_DAYS, item_key
-from paynopay_engine.core.history import (
+from paynopay_engine.core import (
     EMPTY_HISTORY,
     HISTORY,
     KIND_OF_CATEGORY,
     ORDINARY,
+    REPEAT_WINDOW_DAYS,
     add_posting,
+    item_key,
 )
 
 

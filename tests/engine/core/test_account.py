@@ -5,9 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from paynopay_contracts.errors import PaynopayError
-from paynopay_engine.core.account import Account
-from paynopay_engine.core.book import Book
-from paynopay_engine.core.migration import migrated
+from paynopay_engine.core import Account, PartitionState, migrated
 from tests.bank import POLICY, closed, event, posting, request, run, update
 
 # Written by the first release from PAST. It must open for good, so never write it again.
@@ -45,11 +43,11 @@ def test_an_account_stored_in_format_1_goes_on_as_if_its_events_had_just_been_re
         posting("q", -20, -30, 1, item_id="ouvert-é", presentment=2),
         request("next", 700, -30, 2),
     ]
-    stored, fresh = Book(), Book()
+    stored, fresh = PartitionState(), PartitionState()
     stored.load([("A", FORMAT_1)])
-    run(PAST, TARIFF, book=fresh)
-    outcome = run(future, TARIFF, book=stored)
-    assert outcome.messages == run(future, TARIFF, book=fresh).messages
+    run(PAST, TARIFF, state=fresh)
+    outcome = run(future, TARIFF, state=stored)
+    assert outcome.messages == run(future, TARIFF, state=fresh).messages
     assert outcome.repeats == len(PAST[2:])
     assert [(d.action, d.total_fees_minor) for d in outcome.decisions] == [
         ("pay", 5),
@@ -71,7 +69,7 @@ def test_an_account_stored_in_format_1_goes_on_as_if_its_events_had_just_been_re
 )
 def test_a_damaged_account_is_refused_before_compiled_code_sees_it(data):
     with pytest.raises(PaynopayError, match="damaged"):
-        Book().load([("A", data)])
+        PartitionState().load([("A", data)])
 
 
 @given(

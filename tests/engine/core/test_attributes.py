@@ -1,7 +1,7 @@
 import pytest
 
 from paynopay_contracts.manifest import Feature
-from paynopay_engine.core.book import Book
+from paynopay_engine.core import PartitionState
 from tests.bank import POLICY, causes, posting, request, run, update, verdicts, with_model
 
 
@@ -128,18 +128,18 @@ def test_opt_ins_and_waivers_read_flags_alike(opted, student, fees, faults):
 
 
 def test_removed_attributes_make_room_and_leave_the_stored_account():
-    book, events = Book(), []
+    state, events = PartitionState(), []
     for turn in range(4):
         names = [f"{turn}-{number}" for number in range(900)]
         events += [
             update(turn, **dict.fromkeys(names, "secret")),
             update(turn, **dict.fromkeys(names)),
         ]
-    assert causes(run([*events, update(2.5, **{"3-0": "late secret"})], book=book)) == []
-    assert b"secret" not in book.stored(book.accounts)["A"]
-    assert len(book.attributes["A"]) == 1_000
-    run([posting("p", 1, 1, 39)], book=book)
-    assert book.attributes == {}
+    assert causes(run([*events, update(2.5, **{"3-0": "late secret"})], state=state)) == []
+    assert b"secret" not in state.stored(state.accounts)["A"]
+    assert len(state.attributes["A"]) == 1_000
+    run([posting("p", 1, 1, 39)], state=state)
+    assert state.attributes == {}
 
 
 def test_a_removal_that_is_dated_ahead_takes_nothing_away_before_its_time():

@@ -1,7 +1,7 @@
 import pytest
 
 from paynopay_contracts.manifest import Feature
-from paynopay_engine.bundle import Shelf
+from paynopay_engine.bundle.files import BundleRegistry
 from tests.bank import (
     POLICY,
     by_account,
@@ -131,7 +131,7 @@ def test_an_activate_event_switches_the_bundle_in_the_middle_of_a_batch(tmp_path
     (tmp_path / "second").rename(tmp_path / second.id)
     ask = [request(item, 5, 0, attributes=chance(0.99)) for item in "ab"]
     events = [ask[0], event("activate", bundle_id=second.id), ask[1]]
-    decisions = run(events, first, shelf=Shelf(tmp_path)).decisions
+    decisions = run(events, first, registry=BundleRegistry(tmp_path)).decisions
     assert [(d.bundle_id, d.decided_by) for d in decisions] == [
         (first.id, "model"),
         (second.id, "never"),

@@ -4,13 +4,9 @@ import numpy as np
 import pytest
 
 from paynopay_contracts.events import parse_event
-from paynopay_engine.bundle import Shelf
+from paynopay_engine.bundle.files import BundleRegistry
 from paynopay_engine.compiled import kernel
-from paynopay_engine.core import history, rulings
-from paynopay_engine.core.book import Book
-from paynopay_engine.core.engine import Engine
-from paynopay_engine.core.run import Run
-from paynopay_engine.core.steps import read_entry
+from paynopay_engine.core import Engine, PartitionState, Run, history, read_record, rulings
 from paynopay_engine.stream.embedded import Embedded
 from paynopay_engine.stream.log import messages_of
 from paynopay_engine.stream.publishing import publish_lines
@@ -30,7 +26,7 @@ from tests.engine.core.test_reviews import REVIEWED
 
 
 def entries_of(events):
-    return [read_entry(offset, NOW, line(one)) for offset, one in enumerate(events)]
+    return [read_record(offset, NOW, line(one)) for offset, one in enumerate(events)]
 
 
 @kernel
@@ -61,11 +57,11 @@ def test_a_replay_with_no_rejects_refuses_again_all_that_needs_no_policy():
         update(**{str(number): 1 for number in range(600)}),
         update(**{str(-number): 1 for number in range(600)}),
     ]
-    live, replayed = Book(), Book()
-    outcome = run(events, book=live)
+    live, replayed = PartitionState(), PartitionState()
+    outcome = run(events, state=live)
     assert len(outcome.rejects) == 11
     published = {decision.source_offset: [decision] for decision in outcome.decisions}
-    Engine(replayed, rules_only(), Shelf(None)).fold(entries_of(events), published)
+    Engine(replayed, rules_only(), BundleRegistry(None)).replay(entries_of(events), published)
     assert replayed == live
 
 
@@ -75,7 +71,7 @@ def poisoned(monkeypatch):
     close = Run.close
 
     def failing(run):
-        if "poison" in (getattr(entry.event, "item_id", None) for entry in run.entries):
+        if "poison" in (getattr(record.event, "item_id", None) for record in run.records):
             raise ZeroDivisionError("the balance is 123456")
         close(run)
 
@@ -92,17 +88,19 @@ def test_an_unforeseen_error_rejects_its_event_and_leaves_no_trace_in_the_others
         event("override", 0.1, item_id="a", revision=1, action="pay"),
         request("c", 5, 0, 2),
     ]
-    clean = Book()
-    expected = run(others, REVIEWED, book=clean)
+    clean = PartitionState()
+    expected = run(others, REVIEWED, state=clean)
     for at in range(len(others)):
-        book, events = Book(), [*others[:at], request("poison", 5, 0), *others[at:]]
-        outcome = Engine(book, rules_only(REVIEWED), Shelf(None)).process(entries_of(events))
+        state, events = PartitionState(), [*others[:at], request("poison", 5, 0), *others[at:]]
+        outcome = Engine(state, rules_only(REVIEWED), BundleRegistry(None)).process(
+            entries_of(events)
+        )
         (reject,) = outcome.rejects
         assert (reject.cause, reject.source_offset) == ("internal_error", at)
         assert "ZeroDivisionError in failing" in reject.detail
         assert "123456" not in reject.detail
         assert by_account(outcome.decisions) == by_account(expected.decisions)
-        assert book == clean
+        assert state == clean
 
 
 @pytest.mark.usefixtures("poisoned")
@@ -118,13 +116,13 @@ def test_a_worker_goes_on_past_it_and_counts_it(caplog):
 
 
 def test_a_review_that_cannot_be_ended_costs_the_event_that_found_it_overdue(monkeypatch):
-    book = Book()
-    run([request("a", 5, 0)], REVIEWED, book=book)
+    state = PartitionState()
+    run([request("a", 5, 0)], REVIEWED, state=state)
     monkeypatch.setattr(rulings.Rulings, "settle", lambda *_: 1 / 0)
     events = [posting("p", 1, 1, 2), posting("p", 1, 1, 2, account="B")]
-    outcome = Engine(book, rules_only(REVIEWED), Shelf(None)).process(entries_of(events))
+    outcome = Engine(state, rules_only(REVIEWED), BundleRegistry(None)).process(entries_of(events))
     assert [parse_event(reject.event.encode()).account_id for reject in outcome.rejects] == ["A"]
-    assert (list(book.reviews), outcome.applied) == (["A"], 1)
+    assert (list(state.reviews), outcome.applied) == (["A"], 1)
 
 
 def test_want_of_memory_is_no_event_s_fault(monkeypatch):

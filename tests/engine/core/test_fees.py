@@ -3,7 +3,7 @@
 import pytest
 
 from paynopay_contracts.decisions import Fee
-from paynopay_engine.core.book import Book
+from paynopay_engine.core import PartitionState
 from tests.bank import POLICY, chance, request, run, stored_and_loaded, told_the_chance, update
 
 
@@ -69,10 +69,10 @@ def test_a_cap_counts_only_its_own_fees_and_those_on_one_item_together():
 
 
 def test_a_cap_holds_through_storage_and_a_new_tariff():
-    book, cap = Book(), table("cap", "month", per="month", max_minor=25_00)
-    run(items(0, 1), POLICY + fee() + cap, book=book)
-    book = stored_and_loaded(book)
-    assert charged([request("z", 1, 0, 2)], POLICY + fee("new", 20_00) + cap, book=book) == [5_00]
+    state, cap = PartitionState(), table("cap", "month", per="month", max_minor=25_00)
+    run(items(0, 1), POLICY + fee() + cap, state=state)
+    state = stored_and_loaded(state)
+    assert charged([request("z", 1, 0, 2)], POLICY + fee("new", 20_00) + cap, state=state) == [5_00]
 
 
 @pytest.mark.parametrize(

@@ -4,13 +4,11 @@ import pytest
 
 from paynopay_contracts.decisions import encode_output, parse_reject
 from paynopay_contracts.events import MAX_DEPTH, MAX_EVENT_BYTES
-from paynopay_engine.bundle import Shelf
-from paynopay_engine.core import screening
-from paynopay_engine.core.account import Account
-from paynopay_engine.core.book import Book
+from paynopay_engine.bundle.files import BundleRegistry
+from paynopay_engine.core import Account, PartitionState, screening
+from paynopay_engine.stream.adapters.memory import MemoryLog, MemoryMember, MemoryStore
 from paynopay_engine.stream.embedded import Embedded
 from paynopay_engine.stream.log import LogError, messages_of
-from paynopay_engine.stream.memory import MemoryLog, MemoryMember, MemoryStore
 from paynopay_engine.stream.metrics import Metrics
 from paynopay_engine.stream.publishing import publish_lines
 from paynopay_engine.stream.worker import Tuning, Worker
@@ -77,11 +75,11 @@ def test_a_message_at_the_limits_is_decided(message):
 
 
 def test_the_largest_amounts_cannot_overflow_an_account():
-    book = Book()
-    outcome = run([request(str(n), 10**15, -(10**15)) for n in range(7)], book=book)
+    state = PartitionState()
+    outcome = run([request(str(n), 10**15, -(10**15)) for n in range(7)], state=state)
     assert causes(outcome) == ["account_full"] * 2
     assert outcome.decisions[-1].balance_used_minor == -5 * 10**15
-    assert Account.read(book.accounts["A"]).head.reserved_minor == 5 * 10**15
+    assert Account.read(state.accounts["A"]).head.reserved_minor == 5 * 10**15
 
 
 def test_a_full_account_refuses_more_until_items_close_or_ids_expire(monkeypatch):
@@ -134,9 +132,11 @@ def test_a_backlog_over_many_accounts_stays_within_the_cache_in_service_and_in_r
 
     for limit in (250 + 2 * 100, 250 + 2_000):  # its share of the cache, and a batch or a chunk
         tuning, member = Tuning(batch_size=200, cache_accounts=500), MemoryMember(log)
-        worker = Worker(log, member, store, bundle, Shelf(None), Metrics(), tuning)
+        worker = Worker(log, member, store, bundle, BundleRegistry(None), Metrics(), tuning)
         with pytest.MonkeyPatch.context() as patch:
-            patch.setattr("paynopay_engine.stream.partition.Book", lambda n: Book(n, Watched()))
+            patch.setattr(
+                "paynopay_engine.stream.partition.Book", lambda n: PartitionState(n, Watched())
+            )
             while worker.step() or not worker.ready:
                 pass
         worker.close()
@@ -154,7 +154,9 @@ def test_a_batch_that_outlasts_its_transaction_is_taken_in_smaller_ones():
 
     log, bundle, tuning = MemoryLog(1), rules_only(), Tuning(retry_seconds=0)
     publish_lines((line(request(str(number), 1, 0)) for number in range(500)), log)
-    worker = Worker(log, Impatient(log), MemoryStore(), bundle, Shelf(None), Metrics(), tuning)
+    worker = Worker(
+        log, Impatient(log), MemoryStore(), bundle, BundleRegistry(None), Metrics(), tuning
+    )
     for _ in range(200):
         worker.step()
     assert len(list(messages_of(log, "decisions"))) == 500

@@ -7,8 +7,7 @@ from hypothesis import strategies as st
 
 from paynopay_contracts.decisions import encode_output, parse_decision
 from paynopay_contracts.events import encode_event, parse_event
-from paynopay_engine.core.account import Account
-from paynopay_engine.core.book import Book
+from paynopay_engine.core import Account, PartitionState
 from tests.bank import POLICY, closed, line, posting, request, run, stored_and_loaded, update
 
 LIMITED = POLICY + "[limits]\nmax_overdraft_minor = 300\n"
@@ -57,8 +56,8 @@ def test_an_event_survives_being_written_and_read(event):
 @settings(max_examples=150)
 @given(logs)
 def test_every_message_is_accounted_for_and_every_output_can_be_read_back(log):
-    book = Book()
-    outcome = run(log, LIMITED, book=book)
+    state = PartitionState()
+    outcome = run(log, LIMITED, state=state)
     assert len(outcome.decisions) + len(outcome.rejects) + outcome.repeats + outcome.applied == len(
         log
     )
@@ -70,21 +69,21 @@ def test_every_message_is_accounted_for_and_every_output_can_be_read_back(log):
         )
         if decision.action == "pay" and decision.decided_by != "settled":
             assert decision.amount_minor - decision.balance_used_minor <= 300
-    stored = [Account.read(data) for data in book.accounts.values()]
+    stored = [Account.read(data) for data in state.accounts.values()]
     for account in stored:
         assert account.head.reserved_minor == account.items["reserved_minor"].sum()
         assert account.head.recent_ids == len(account.items) + len(account.postings)
         assert account.head.open_items == len(account.open_items())
-    exposure = sum(total for days in book.exposure.values() for _, total in days.values())
+    exposure = sum(total for days in state.exposure.values() for _, total in days.values())
     assert exposure == sum(account.head.reserved_minor for account in stored)
 
 
 @given(logs)
 def test_storing_the_accounts_after_every_event_changes_nothing(log):
-    book, stepwise = Book(), []
+    state, stepwise = PartitionState(), []
     for event in log:
-        stepwise += run([event], LIMITED, book=book).decisions
-        book = stored_and_loaded(book)
+        stepwise += run([event], LIMITED, state=state).decisions
+        state = stored_and_loaded(state)
     assert _plain(stepwise) == _plain(run(log, LIMITED).decisions)
 
 

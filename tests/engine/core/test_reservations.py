@@ -1,6 +1,6 @@
 import pytest
 
-from paynopay_engine.core.book import Book
+from paynopay_engine.core import PartitionState
 from tests.bank import POLICY, balances, closed, posting, request, run
 
 CHARGING = POLICY + '[[fee]]\nid = "paid-item"\non = "pay"\namount_minor = 10\n'
@@ -17,9 +17,9 @@ MINUTE = 1 / 1_440
 
 
 def reserved(events, policy=POLICY):
-    book = Book()
-    run(events, policy, book=book)
-    return sum(minor for days in book.exposure.values() for _, minor in days.values())
+    state = PartitionState()
+    run(events, policy, state=state)
+    return sum(minor for days in state.exposure.values() for _, minor in days.values())
 
 
 @pytest.mark.parametrize(

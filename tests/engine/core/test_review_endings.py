@@ -6,17 +6,15 @@ from datetime import datetime
 import pytest
 
 from paynopay_contracts.decisions import parse_decision
-from paynopay_engine.bundle import Shelf
-from paynopay_engine.core.book import Book
-from paynopay_engine.core.engine import Engine
-from paynopay_engine.core.steps import read_entry
+from paynopay_engine.admin.verify import verify_partition
+from paynopay_engine.bundle.files import BundleRegistry
+from paynopay_engine.core import Engine, PartitionState, read_record
+from paynopay_engine.stream.adapters.memory import MemoryLog, MemoryMember, MemoryStore
 from paynopay_engine.stream.log import messages_of
-from paynopay_engine.stream.memory import MemoryLog, MemoryMember, MemoryStore
 from paynopay_engine.stream.metrics import Metrics
 from paynopay_engine.stream.partition import Partition
 from paynopay_engine.stream.publishing import publish_lines
 from paynopay_engine.stream.worker import Tuning, Worker
-from paynopay_engine.verification import verify_partition
 from tests.bank import (
     by_account,
     causes,
@@ -194,7 +192,7 @@ def test_a_release_in_an_outage_leaves_overdue_reviews_to_the_bundle_before():
         if events is None:  # a recovery from the topics must come to the same state
             stored, store = store, MemoryStore()
         publish_lines(map(line, events or ()), log)
-        parts = log, MemoryMember(log), store, old, Shelf(None, new), Metrics()
+        parts = log, MemoryMember(log), store, old, BundleRegistry(None, new), Metrics()
         worker = Worker(*parts, Tuning(), lambda: 1.0)  # it sends no clock
         while worker.step() or not worker.ready:
             pass
@@ -202,8 +200,10 @@ def test_a_release_in_an_outage_leaves_overdue_reviews_to_the_bundle_before():
     last = [parse_decision(data) for _, (_, _, data) in messages_of(log, "decisions")][-1]
     assert (last.action, last.decided_by, last.bundle_id) == ("pay", "deadline", old.id)
     assert store.partitions[0].accounts == stored.partitions[0].accounts
-    start = Partition(0, 1, None, old, Shelf(None, new))
-    findings = verify_partition(log, start, log.offsets[0], Shelf(None, old), lambda _: True)
+    start = Partition(0, 1, None, old, BundleRegistry(None, new))
+    findings = verify_partition(
+        log, start, log.offsets[0], BundleRegistry(None, old), lambda _: True
+    )
     assert [finding.difference for finding in findings] == [None, None]
 
 
@@ -218,8 +218,10 @@ def test_a_release_in_an_outage_leaves_overdue_reviews_to_the_bundle_before():
 def test_it_takes_both_the_event_s_time_and_the_broker_s_to_end_a_review(time, taken_at):
     bundle, at = rules_only(POLICY.format(default="return")), datetime.fromisoformat(taken_at)
     events = [cheque(), update(time, x=1)]
-    entries = [read_entry(n, at.timestamp(), line(one)) for n, one in enumerate(events)]
-    assert verdicts(Engine(Book(), bundle, Shelf(None)).process(entries)) == [("review", "look")]
+    records = [read_record(n, at.timestamp(), line(one)) for n, one in enumerate(events)]
+    assert verdicts(Engine(PartitionState(), bundle, BundleRegistry(None)).process(records)) == [
+        ("review", "look")
+    ]
 
 
 @pytest.mark.parametrize(("meanwhile", "fees"), [([], 10), ([SALARY], 0)])
@@ -230,7 +232,7 @@ def test_a_new_policy_does_not_change_the_price_that_was_quoted(change, meanwhil
     policy = POLICY.format(default="pay")
     new = replace(rules_only(policy.replace(*change)), id="f" * 16)
     events = [cheque(), event("activate", bundle_id=new.id), *meanwhile, CLOCK]
-    last = run(events, policy, shelf=Shelf(None, new)).decisions[-1]
+    last = run(events, policy, registry=BundleRegistry(None, new)).decisions[-1]
     assert (last.bundle_id, last.total_fees_minor) == (new.id, fees)
 
 

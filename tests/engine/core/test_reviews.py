@@ -3,11 +3,10 @@ from datetime import datetime
 
 import pytest
 
-from paynopay_engine.bundle import Shelf
-from paynopay_engine.core.account import Account
-from paynopay_engine.core.book import Book
+from paynopay_engine.bundle.files import BundleRegistry
+from paynopay_engine.core import Account, PartitionState
+from paynopay_engine.stream.adapters.memory import MemoryLog, MemoryMember, MemoryStore
 from paynopay_engine.stream.log import messages_of
-from paynopay_engine.stream.memory import MemoryLog, MemoryMember, MemoryStore
 from paynopay_engine.stream.metrics import Metrics
 from paynopay_engine.stream.publishing import publish_lines
 from paynopay_engine.stream.worker import Tuning, Worker
@@ -145,10 +144,10 @@ def test_an_early_clock_or_a_stale_override_leaves_the_review_open(early):
 
 @pytest.mark.parametrize("end", [posting("p", -5, -5, item_id="a"), closed("a")])
 def test_the_bank_s_own_posting_or_closure_ends_a_review(end):
-    book = Book()
-    outcome = run([request("a", 5, 0), end, clock(), override()], REVIEWED, book=book)
+    state = PartitionState()
+    outcome = run([request("a", 5, 0), end, clock(), override()], REVIEWED, state=state)
     assert (len(outcome.decisions), causes(outcome)) == (1, ["no_open_review"])
-    assert (book.deadlines, Account.read(book.accounts["A"]).head.reserved_minor) == ({}, 0)
+    assert (state.deadlines, Account.read(state.accounts["A"]).head.reserved_minor) == ({}, 0)
 
 
 def test_reviews_paid_one_after_another_still_keep_to_the_cap():
@@ -166,7 +165,7 @@ def test_a_restarted_worker_sends_an_idle_account_s_clock_once_and_a_replay_agre
     for seconds, revisions in ((0, 1), (5 * 3600 - 60, 1), (60, 2), (60, 2)):
         now += seconds
         parts = log, MemoryMember(log), store
-        worker = Worker(*parts, bundle, Shelf(None), Metrics(), Tuning(), lambda: now)  # noqa: B023
+        worker = Worker(*parts, bundle, BundleRegistry(None), Metrics(), Tuning(), lambda: now)  # noqa: B023
         for _ in range(30):
             now += 0.5
             worker.step()

@@ -4,13 +4,13 @@ from contextlib import closing
 
 import pytest
 
+from paynopay_engine.stream.adapters.kafka.log import KafkaLog
+from paynopay_engine.stream.adapters.kafka.member import KafkaMember
+from paynopay_engine.stream.adapters.kafka.publisher import KafkaPublisher
+from paynopay_engine.stream.adapters.memory import MemoryLog, MemoryMember, MemoryStore
+from paynopay_engine.stream.adapters.redis import RedisStore
 from paynopay_engine.stream.connection import Connection
-from paynopay_engine.stream.kafka.log import KafkaLog
-from paynopay_engine.stream.kafka.member import KafkaMember
-from paynopay_engine.stream.kafka.publisher import KafkaPublisher
 from paynopay_engine.stream.log import LogError, partition_of, read_span
-from paynopay_engine.stream.memory import MemoryLog, MemoryMember, MemoryStore
-from paynopay_engine.stream.redis_store import RedisStore
 from paynopay_engine.stream.store import Checkpoint, UnexpectedCheckpointError
 from tests.streaming import until
 

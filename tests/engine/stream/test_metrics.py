@@ -6,9 +6,9 @@ import pytest
 from prometheus_client import generate_latest
 
 from paynopay_contracts.manifest import Distribution, Feature
-from paynopay_engine.bundle import Shelf, write_bundle
-from paynopay_engine.stream.drift import distribution_of, stability_index
-from paynopay_engine.stream.memory import MemoryLog, MemoryMember, MemoryStore
+from paynopay_engine.bundle.files import BundleRegistry, write_bundle
+from paynopay_engine.model.drift import distribution_of, stability_index
+from paynopay_engine.stream.adapters.memory import MemoryLog, MemoryMember, MemoryStore
 from paynopay_engine.stream.metrics import Metrics
 from paynopay_engine.stream.publishing import publish_lines
 from paynopay_engine.stream.worker import Tuning, Worker
@@ -42,7 +42,7 @@ class Watched:
         self.log, self.metrics = MemoryLog(2, lambda: self.now), Metrics()
         parts = self.log, MemoryMember(self.log), MemoryStore(), self.bundle
         self.worker = Worker(
-            *parts, Shelf(None, self.bundle), self.metrics, Tuning(), lambda: self.now
+            *parts, BundleRegistry(None, self.bundle), self.metrics, Tuning(), lambda: self.now
         )
 
     def take(self, events, after_seconds=0.0):

@@ -5,7 +5,7 @@ import urllib.request
 import pytest
 
 from ops.stack import Prometheus
-from paynopay_engine.stream.redis_store import RedisStore
+from paynopay_engine.stream.adapters.redis import RedisStore
 from tests.bank import (
     POLICY,
     SCENARIOS,

@@ -7,12 +7,12 @@ import typer
 from confluent_kafka import Producer
 from typer.testing import CliRunner
 
-from paynopay_engine.commands.verify import verify
-from paynopay_engine.stream.kafka.group import set_offsets
+from paynopay_engine.cli.verify import verify
+from paynopay_engine.stream.adapters.kafka.group import set_offsets
+from paynopay_engine.stream.adapters.memory import MemoryLog
 from paynopay_engine.stream.log import messages_of
-from paynopay_engine.stream.memory import MemoryLog
 from paynopay_engine.stream.shadow import first_decision_from
-from paynopay_training.commands.shadow import shadow
+from paynopay_training.cli.shadow import shadow
 from tests.bank import POLICY, by_account, event, request, run, untidy_events, with_model
 from tests.inline import InlineWorker
 from tests.streaming import until

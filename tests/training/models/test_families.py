@@ -9,10 +9,10 @@ import pytest
 
 from paynopay_contracts.errors import PaynopayError
 from paynopay_contracts.manifest import MODEL_INPUT, MODEL_OUTPUT
-from paynopay_engine.scoring import Graph
+from paynopay_engine.model.scoring import Graph
 from paynopay_training.models.families import FAMILIES, family_named
 from paynopay_training.models.gate import TOLERANCE, check_export
-from paynopay_training.models.measures import auc
+from paynopay_training.models.metrics import auc
 
 pytestmark = pytest.mark.filterwarnings("error")
 

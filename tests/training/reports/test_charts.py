@@ -3,7 +3,7 @@ import re
 import numpy as np
 import pytest
 
-from paynopay_training.models.measures import Band
+from paynopay_training.models.metrics import Band
 from paynopay_training.reports.charts import calibration_chart, chart, roc_chart
 
 pytestmark = pytest.mark.filterwarnings("error")

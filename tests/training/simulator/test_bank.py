@@ -17,7 +17,7 @@ from paynopay_contracts.events import (
     encode_event,
     parse_event,
 )
-from paynopay_training.commands.simulate import simulate
+from paynopay_training.cli.simulate import simulate
 from paynopay_training.simulator.accounts import Account
 from paynopay_training.simulator.bank import SyntheticBank
 from paynopay_training.simulator.truth import read_truth, truth_path

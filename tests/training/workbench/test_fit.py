@@ -7,7 +7,7 @@ import polars as pl
 import pytest
 
 from paynopay_contracts.errors import PaynopayError
-from paynopay_training.commands.fit import _table_and_dropped
+from paynopay_training.cli.fit import _table_and_dropped
 from paynopay_training.models.gate import ExportError
 from paynopay_training.workbench.candidates import labelled_sample, settle_roles
 from paynopay_training.workbench.export import export

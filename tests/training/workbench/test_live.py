@@ -3,9 +3,9 @@
 import random
 import re
 
-from paynopay_training.commands.fit import fit
-from paynopay_training.commands.score import score
-from paynopay_training.commands.snapshot import snapshot
+from paynopay_training.cli.fit import fit
+from paynopay_training.cli.score import score
+from paynopay_training.cli.snapshot import snapshot
 from paynopay_training.workbench.recipe import load_recipe
 from paynopay_training.workbench.snapshots.table import ACCOUNT_FEATURES
 from tests.bank import POLICY, request, write_events

@@ -6,7 +6,7 @@ import polars as pl
 import pytest
 
 from paynopay_contracts.errors import PaynopayError
-from paynopay_training.commands.score import score
+from paynopay_training.cli.score import score
 from paynopay_training.workbench.account_model import AccountModel
 from paynopay_training.workbench.fit import fit_table
 from paynopay_training.workbench.samples import Roles

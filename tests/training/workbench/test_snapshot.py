@@ -4,7 +4,7 @@ import polars as pl
 import pytest
 
 from paynopay_contracts.errors import PaynopayError
-from paynopay_training.commands.snapshot import calendar_of
+from paynopay_training.cli.snapshot import calendar_of
 from paynopay_training.workbench.snapshots.table import ACCOUNT_FEATURES, snapshot_table
 from tests.bank import posting, request, run, untidy_events, update, write_events
 from tests.training.workbench.customers import ledger

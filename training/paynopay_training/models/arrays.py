@@ -7,6 +7,6 @@ from numpy.typing import NDArray
 
 Matrix = NDArray[np.float32]  # [rows, features], NaN for unknown
 Vector = NDArray[np.float64]  # one number to a row
-Flags = NDArray[np.bool_]  # one yes or no to a row: an outcome, or a selection
-Wholes = NDArray[np.int64]  # one whole number to a row: money, a day, an account's index
+BoolArray = NDArray[np.bool_]  # one yes or no to a row: an outcome, or a selection
+IntArray = NDArray[np.int64]  # one whole number to a row: money, a day, an account's index
 Scorer = Callable[[Matrix], Vector]

@@ -5,15 +5,15 @@ from scipy.optimize import minimize
 from scipy.special import expit
 
 from paynopay_contracts.manifest import Calibration
-from paynopay_engine.scoring import logit
-from paynopay_training.models.arrays import Flags, Vector
+from paynopay_engine.model.scoring import logit
+from paynopay_training.models.arrays import BoolArray, Vector
 
 _UNCHANGED = np.array([1.0, 0.0])
 _PRIOR_WEIGHT = 4.0  # a few dozen rows cannot move the curve far; a few thousand decide it
 _LEAST_SLOPE = 0.05  # the model's order of rows is never reversed
 
 
-def fit_calibration(scores: Vector, outcomes: Flags) -> Calibration:
+def fit_calibration(scores: Vector, outcomes: BoolArray) -> Calibration:
     """Platt's method, on scores of rows that the model was not fitted on."""
     terms = np.column_stack([logit(scores, Calibration().score_margin), np.ones(len(scores))])
     # Platt's targets: having seen n cases of a kind and no exception is not certainty.

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from paynopay_training.models.arrays import Flags, Vector
-from paynopay_training.models.measures import roc
+from paynopay_training.models.arrays import BoolArray, Vector
+from paynopay_training.models.metrics import roc
 
 
 @dataclass(frozen=True)
@@ -22,7 +22,7 @@ class Confusion:
     error: float
 
 
-def confusion(outcomes: Flags, scores: Vector, threshold: float) -> Confusion:
+def confusion(outcomes: BoolArray, scores: Vector, threshold: float) -> Confusion:
     flagged = scores >= threshold
     return Confusion(
         threshold=threshold,
@@ -36,7 +36,7 @@ def confusion(outcomes: Flags, scores: Vector, threshold: float) -> Confusion:
     )
 
 
-def gain(outcomes: Flags, scores: Vector, shares: Vector) -> Vector:
+def gain(outcomes: BoolArray, scores: Vector, shares: Vector) -> Vector:
     """The share of positive rows within each top share of rows. Tied rows count in proportion."""
     negatives, positives = roc(outcomes, scores)
     rate = outcomes.mean()

@@ -16,7 +16,7 @@ from sklearn.tree import DecisionTreeClassifier
 from threadpoolctl import threadpool_limits
 
 from paynopay_contracts.errors import PaynopayError
-from paynopay_training.models.arrays import Flags, Matrix
+from paynopay_training.models.arrays import BoolArray, Matrix
 from paynopay_training.models.layers import network_graph, regression_graph
 from paynopay_training.models.squash import Squash
 from paynopay_training.models.trees import boosting_graph, voting_graph
@@ -31,7 +31,7 @@ class Family:
     estimator: Callable[[int], Any]  # unfitted, with settings that suit this many rows
     export: Callable[[Any], bytes]
 
-    def fit(self, rows: Matrix, outcomes: Flags) -> Any:
+    def fit(self, rows: Matrix, outcomes: BoolArray) -> Any:
         """The same rows give the same estimator, on any number of cores."""
         # Boosting cannot bin a column that is never known; a constant says just as little.
         rows = np.where(np.isnan(rows).all(axis=0), np.float32(0), rows)

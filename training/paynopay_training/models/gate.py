@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from paynopay_contracts.errors import PaynopayError
-from paynopay_engine.scoring import Graph
+from paynopay_engine.model.scoring import Graph
 from paynopay_training.models.arrays import Matrix, Vector
 from paynopay_training.models.trees import Tree, trees_of
 

@@ -9,8 +9,8 @@ from sklearn.neural_network import MLPClassifier
 from sklearn.pipeline import Pipeline, make_pipeline
 from threadpoolctl import threadpool_limits
 
-from paynopay_training.models.arrays import Flags, Matrix, Vector
-from paynopay_training.models.measures import log_loss
+from paynopay_training.models.arrays import BoolArray, Matrix, Vector
+from paynopay_training.models.metrics import log_loss
 from paynopay_training.models.squash import Squash
 
 BATCH_ROWS = 128
@@ -51,8 +51,8 @@ class Network:
 
 
 def fit_network(
-    training: tuple[Matrix, Flags],
-    validation: tuple[Matrix, Flags] | None,
+    training: tuple[Matrix, BoolArray],
+    validation: tuple[Matrix, BoolArray] | None,
     *,
     layers: tuple[int, ...],
     squash: bool,

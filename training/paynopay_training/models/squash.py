@@ -5,7 +5,7 @@ from typing import Self
 import numpy as np
 from sklearn.base import BaseEstimator, TransformerMixin
 
-from paynopay_training.models.arrays import Flags, Matrix, Vector
+from paynopay_training.models.arrays import BoolArray, Matrix, Vector
 from paynopay_training.models.graph import GraphBuilder
 
 _LIMIT_DEVIATIONS = 5.0
@@ -14,7 +14,7 @@ _LIMIT_DEVIATIONS = 5.0
 class Squash(TransformerMixin, BaseEstimator):  # type: ignore[misc]
     """Take a signed logarithm, standardise and clip; unknown becomes the mean and a flag."""
 
-    def fit(self, rows: Matrix, _outcomes: Flags | None = None) -> Self:
+    def fit(self, rows: Matrix, _outcomes: BoolArray | None = None) -> Self:
         self.n_features_in_ = rows.shape[1]
         self.unit_ = np.array([_typical_size(column) for column in rows.T])
         logs = np.ma.masked_invalid(self._logs(rows))

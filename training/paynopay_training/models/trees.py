@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from paynopay_contracts.manifest import MODEL_INPUT
-from paynopay_training.models.arrays import Flags, Vector, Wholes
+from paynopay_training.models.arrays import BoolArray, IntArray, Vector
 from paynopay_training.models.graph import ML_DOMAIN, GraphBuilder
 
 
@@ -16,12 +16,12 @@ from paynopay_training.models.graph import ML_DOMAIN, GraphBuilder
 class Tree:
     """One entry to a node. A row goes left when its feature is at most the threshold."""
 
-    is_leaf: Flags
-    feature: Wholes
+    is_leaf: BoolArray
+    feature: IntArray
     threshold: Vector
-    unknown_goes_left: Flags
-    left: Wholes
-    right: Wholes
+    unknown_goes_left: BoolArray
+    left: IntArray
+    right: IntArray
     value: Vector
 
 

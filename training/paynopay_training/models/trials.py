@@ -3,13 +3,13 @@
 from dataclasses import dataclass
 
 from paynopay_contracts.manifest import Calibration
-from paynopay_engine.scoring import Graph, calibrate
-from paynopay_training.models.arrays import Flags, Matrix, Vector
+from paynopay_engine.model.scoring import Graph, calibrate
+from paynopay_training.models.arrays import BoolArray, Matrix, Vector
 from paynopay_training.models.calibration import fit_calibration
 from paynopay_training.models.families import Family
-from paynopay_training.models.measures import auc, brier, log_loss
+from paynopay_training.models.metrics import auc, brier, log_loss
 
-Sample = tuple[Matrix, Flags]
+Sample = tuple[Matrix, BoolArray]
 
 
 @dataclass(frozen=True)
@@ -29,8 +29,8 @@ def try_family(family: Family, training: Sample, validation: Sample) -> Trial:
     scores = Graph(family.export(family.fit(*training))).run(rows)
     calibration = fit_calibration(scores, outcomes)
     chances = calibrate(calibration, scores)
-    measures = auc(outcomes, chances), brier(outcomes, chances), log_loss(outcomes, chances)
-    return Trial(family, calibration, *measures, chances)
+    metrics = auc(outcomes, chances), brier(outcomes, chances), log_loss(outcomes, chances)
+    return Trial(family, calibration, *metrics, chances)
 
 
 def best_of(trials: list[Trial]) -> Trial:

@@ -14,7 +14,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
 from paynopay_training.models.arrays import Vector
-from paynopay_training.models.measures import Band
+from paynopay_training.models.metrics import Band
 
 ACCENT, SECOND, MUTED = "#0b6e75", "#b45309", "#7b8794"
 

@@ -12,8 +12,8 @@ import numpy as np
 import orjson
 import polars as pl
 
-from paynopay_engine.core.calendar import date_of, days_of_month
 from paynopay_engine.outputs import whole_folder
+from paynopay_engine.policy.calendar import date_of, days_of_month
 from paynopay_engine.terminal import escaped, note
 from paynopay_training.reports.page import REPORT_FILE, render_page
 from paynopay_training.reports.spreadsheet import write_csv

@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from paynopay_contracts.errors import PaynopayError
-from paynopay_engine.scoring import Graph
+from paynopay_engine.model.scoring import Graph
 from paynopay_training.models.arrays import Vector
 from paynopay_training.workbench.encoder import Encoder
 from paynopay_training.workbench.findings import Finding

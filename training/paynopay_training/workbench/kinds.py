@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 import polars as pl
 from pydantic import BaseModel, ConfigDict
 
-from paynopay_training.models.arrays import Flags, Matrix
+from paynopay_training.models.arrays import BoolArray, Matrix
 from paynopay_training.workbench.encoder import Encoder
 from paynopay_training.workbench.findings import Finding
 from paynopay_training.workbench.samples import Parts, Roles, Sample
@@ -67,7 +67,7 @@ class Encoded:
     encoder: Encoder
 
     @property
-    def outcomes(self) -> Flags:
+    def outcomes(self) -> BoolArray:
         return self.sample.outcomes
 
 

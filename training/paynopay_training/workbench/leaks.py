@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from paynopay_training.models.arrays import Wholes
-from paynopay_training.models.measures import auc
+from paynopay_training.models.arrays import IntArray
+from paynopay_training.models.metrics import auc
 from paynopay_training.workbench.samples import Sample
 
 _BINS = 20
@@ -49,7 +49,7 @@ def find_leaks(aucs: dict[str, float]) -> list[Leak]:
     return leaks
 
 
-def _bins(known: pl.Series, column: pl.Series) -> Wholes:
+def _bins(known: pl.Series, column: pl.Series) -> IntArray:
     """A gap is a bin too, since being missing can be the leak."""
     if column.dtype == pl.String or known.n_unique() <= _BINS:
         return column.rank("dense").cast(pl.Int64).fill_null(0).to_numpy()

@@ -5,9 +5,9 @@ from datetime import date
 
 import numpy as np
 
-from paynopay_engine.core.calendar import date_of
+from paynopay_engine.policy.calendar import date_of
 from paynopay_training.models.cutoffs import gain
-from paynopay_training.models.measures import auc, auc_interval, brier, importance
+from paynopay_training.models.metrics import auc, auc_interval, brier, importance
 from paynopay_training.workbench.candidates import LeftOut
 from paynopay_training.workbench.findings import Finding, Table
 from paynopay_training.workbench.fitting import Run, Trained

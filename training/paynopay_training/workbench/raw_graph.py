@@ -8,7 +8,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from paynopay_contracts.errors import PaynopayError
-from paynopay_engine.scoring import Graph
+from paynopay_engine.model.scoring import Graph
 from paynopay_training.models.arrays import Vector
 from paynopay_training.workbench.manifest import Input
 

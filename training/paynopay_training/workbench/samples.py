@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 import polars as pl
 
-from paynopay_training.models.arrays import Flags, Wholes
+from paynopay_training.models.arrays import BoolArray, IntArray
 
 
 @dataclass(frozen=True)
@@ -28,15 +28,15 @@ class Sample:
     """Rows whose outcome is known."""
 
     features: pl.DataFrame  # what a model may use: Float64 or String, null for a gap
-    outcomes: Flags
-    positions: Wholes  # in the table, from 0
-    groups: Wholes  # a number for each id, or for each row where there are no ids
-    days: Wholes | None  # since 1970-01-01, where there is a time column
+    outcomes: BoolArray
+    positions: IntArray  # in the table, from 0
+    groups: IntArray  # a number for each id, or for each row where there are no ids
+    days: IntArray | None  # since 1970-01-01, where there is a time column
 
     def __len__(self) -> int:
         return len(self.outcomes)
 
-    def __getitem__(self, kept: Flags | Wholes) -> "Sample":
+    def __getitem__(self, kept: BoolArray | IntArray) -> "Sample":
         rows = np.arange(len(self))[kept]
         days = None if self.days is None else self.days[rows]
         return Sample(

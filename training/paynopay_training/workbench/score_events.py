@@ -14,9 +14,9 @@ import polars as pl
 
 from paynopay_contracts.errors import PaynopayError
 from paynopay_contracts.events import AccountUpdate, Activate, Event, InvalidEventError, parse_event
-from paynopay_engine.core.calendar import date_of, day_number
 from paynopay_engine.logfile import read_lines
-from paynopay_training.models.arrays import Vector, Wholes
+from paynopay_engine.policy.calendar import date_of, day_number
+from paynopay_training.models.arrays import IntArray, Vector
 from paynopay_training.reports.spreadsheet import from_text
 from paynopay_training.workbench.account_model import Keys
 from paynopay_training.workbench.manifest import ATTRIBUTE_NAME
@@ -91,7 +91,7 @@ def merged(events: list[AccountUpdate], log: Path) -> Iterator[Event]:
     yield from sorted((event for own in waiting.values() for event in own), key=attrgetter("time"))
 
 
-def _days(table: pl.DataFrame, column: str | None, on: date | None, today: date) -> Wholes:
+def _days(table: pl.DataFrame, column: str | None, on: date | None, today: date) -> IntArray:
     if column and on:
         raise PaynopayError(f"the rows have their own dates in {column!r}: leave out --on")
     days = days_of(table[column]) if column else np.full(len(table), day_number(on or today))
@@ -103,7 +103,7 @@ def _days(table: pl.DataFrame, column: str | None, on: date | None, today: date)
     return days
 
 
-def _accounts(table: pl.DataFrame, column: str | None, days: Wholes) -> list[str]:
+def _accounts(table: pl.DataFrame, column: str | None, days: IntArray) -> list[str]:
     if column is None:
         raise PaynopayError("an event needs an account: name the column of account ids with --id")
     accounts = [from_text(cell or "") for cell in as_words(table[column])]

@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from paynopay_contracts.errors import PaynopayError, did_you_mean
-from paynopay_training.models.arrays import Wholes
+from paynopay_training.models.arrays import IntArray
 from paynopay_training.workbench.kinds import Labels
 from paynopay_training.workbench.samples import Roles
 
@@ -58,7 +58,7 @@ def read_target(table: pl.DataFrame, roles: Roles) -> Labels:
     return Labels(words == positive, f"{roles.target} is {positive}", horizon_days, [roles.target])
 
 
-def days_of(column: pl.Series) -> Wholes:
+def days_of(column: pl.Series) -> IntArray:
     """Days since 1970-01-01. A month or a year stands for its last day."""
     dates = column.cast(pl.Date) if column.dtype.is_temporal() else _dates_in(as_words(column))
     if dates.has_nulls():

@@ -3,7 +3,7 @@ import polars as pl
 import pytest
 
 from paynopay_contracts.errors import PaynopayError
-from paynopay_training.models.measures import auc
+from paynopay_training.models.metrics import auc
 from paynopay_training.workbench.cross_sell.machines import Costs, Kernel, fit_svm
 from paynopay_training.workbench.cross_sell.svm import SupportVectors, balanced
 from paynopay_training.workbench.export import export

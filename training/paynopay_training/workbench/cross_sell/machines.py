@@ -11,7 +11,7 @@ from sklearn.metrics.pairwise import pairwise_kernels
 from sklearn.svm import SVC
 
 from paynopay_contracts.manifest import MODEL_INPUT, Calibration
-from paynopay_training.models.arrays import Flags, Matrix, Vector
+from paynopay_training.models.arrays import BoolArray, Matrix, Vector
 from paynopay_training.models.graph import GraphBuilder
 
 
@@ -58,7 +58,11 @@ class Costs:
 
 
 def fit_svm(
-    inputs: Matrix | Vector, outcomes: Flags, costs: Costs, iterations: int, kernel: Kernel | None
+    inputs: Matrix | Vector,
+    outcomes: BoolArray,
+    costs: Costs,
+    iterations: int,
+    kernel: Kernel | None,
 ) -> SVC:
     """Without a kernel, `inputs` are a kernel's values between the rows."""
     svm = SVC(class_weight={1: costs.positive, 0: costs.negative}, max_iter=iterations)

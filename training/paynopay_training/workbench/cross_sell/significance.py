@@ -9,7 +9,7 @@ from pydantic import Field
 from scipy.stats import chi2_contingency, ttest_ind
 
 from paynopay_contracts.errors import PaynopayError, did_you_mean
-from paynopay_training.models.arrays import Flags
+from paynopay_training.models.arrays import BoolArray
 from paynopay_training.workbench.encoder import LARGEST
 from paynopay_training.workbench.findings import Block, Finding, Table
 from paynopay_training.workbench.kinds import Selected, Selection
@@ -65,7 +65,7 @@ class Significance(Selection):
         return Selected(kept, [Finding("significance", "Which columns matter", blocks, metrics)])
 
 
-def difference(column: pl.Series, outcomes: Flags) -> Difference:
+def difference(column: pl.Series, outcomes: BoolArray) -> Difference:
     if column.dtype == pl.String:
         return Difference(column.name, "chi-square", _chi_square(column, outcomes))
     values = column.to_numpy().clip(-LARGEST, LARGEST)
@@ -76,7 +76,7 @@ def difference(column: pl.Series, outcomes: Flags) -> Difference:
     return Difference(column.name, "t-test", float(np.nan_to_num(p, nan=1)))
 
 
-def _chi_square(column: pl.Series, outcomes: Flags) -> float:
+def _chi_square(column: pl.Series, outcomes: BoolArray) -> float:
     """A gap is a value, and rare values count as one."""
     places = column.fill_null("").rank("dense").to_numpy().astype(np.int64) - 1
     counts = np.column_stack([np.bincount(places, kind) for kind in (outcomes, ~outcomes)])

@@ -9,7 +9,7 @@ from pydantic import Field, PositiveFloat, model_validator
 from scipy.special import expit
 
 from paynopay_contracts.errors import PaynopayError
-from paynopay_training.models.arrays import Flags, Matrix, Vector, Wholes
+from paynopay_training.models.arrays import BoolArray, IntArray, Matrix, Vector
 from paynopay_training.models.calibration import fit_calibration
 from paynopay_training.workbench.cross_sell.machines import Costs, Kernel, Machine, fit_svm
 from paynopay_training.workbench.findings import Block, Finding, Table
@@ -70,7 +70,9 @@ class SupportVectors(Model):
         finding = _finding(trials, best, len(small), svm.shape_fit_[0])
         return Fitted(machine, machine.graph(), f"An SVM ({best.kernel})", [finding])
 
-    def _grid(self, matrix: Matrix, outcomes: Flags, checks: Matrix, answers: Flags) -> list[Trial]:
+    def _grid(
+        self, matrix: Matrix, outcomes: BoolArray, checks: Matrix, answers: BoolArray
+    ) -> list[Trial]:
         trials = []
         for kernel in self._kernels(matrix):
             within, across = kernel.between(matrix, matrix), kernel.between(checks, matrix)
@@ -96,18 +98,18 @@ class SupportVectors(Model):
         return self.iterations_per_row * max(rows, self.grid_rows)
 
 
-def balanced(outcomes: Flags, most: int) -> Wholes:
+def balanced(outcomes: BoolArray, most: int) -> IntArray:
     """The same number of rows of each outcome, none twice."""
     return _of_each(outcomes, min(most // 2, int(outcomes.sum()), int((~outcomes).sum())))
 
 
-def _of_each(outcomes: Flags, most: int) -> Wholes:
+def _of_each(outcomes: BoolArray, most: int) -> IntArray:
     random = np.random.default_rng(0)
     kinds = [random.permutation(np.flatnonzero(kind))[:most] for kind in (outcomes, ~outcomes)]
     return np.sort(np.concatenate(kinds))
 
 
-def _right(margins: Vector, outcomes: Flags) -> float:
+def _right(margins: Vector, outcomes: BoolArray) -> float:
     return float((margins[outcomes] > 0).mean() + (margins[~outcomes] <= 0).mean()) / 2
 
 

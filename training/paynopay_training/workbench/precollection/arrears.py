@@ -7,7 +7,7 @@ import polars as pl
 from pydantic import Field
 
 from paynopay_contracts.errors import PaynopayError, did_you_mean
-from paynopay_training.models.arrays import Flags
+from paynopay_training.models.arrays import BoolArray
 from paynopay_training.workbench.findings import Finding, Table
 from paynopay_training.workbench.kinds import Label, Labels
 from paynopay_training.workbench.samples import Roles
@@ -63,12 +63,12 @@ class ArrearsLabel(Label):
 class Arrears:
     """One entry to a snapshot. Only those that are neither late nor unfinished have a label."""
 
-    falls_behind: Flags
-    already_late: Flags
-    unfinished: Flags
+    falls_behind: BoolArray
+    already_late: BoolArray
+    unfinished: BoolArray
 
     @property
-    def labelled(self) -> Flags:
+    def labelled(self) -> BoolArray:
         return ~(self.already_late | self.unfinished)
 
 

@@ -7,7 +7,7 @@ import numpy as np
 from onnx import TensorProto
 from optbinning import OptimalBinning
 
-from paynopay_training.models.arrays import Flags, Matrix, Vector, Wholes
+from paynopay_training.models.arrays import BoolArray, IntArray, Matrix, Vector
 from paynopay_training.models.graph import GraphBuilder
 from paynopay_training.workbench.encoder import Category, Number
 from paynopay_training.workbench.precollection.rows import Rows
@@ -26,7 +26,7 @@ class Bins:
     column: Number | Category
     place: int
     cuts: Vector = field(init=False)
-    rows: Wholes = field(init=False)
+    rows: IntArray = field(init=False)
     positives: Vector = field(init=False)
     woe: Vector = field(init=False)  # a bin's log-odds of arrears, less those of all rows
 
@@ -41,12 +41,12 @@ class Bins:
         self.woe = np.log(rates / (1 - rates)) - np.log(average / (1 - average))
         return self
 
-    def is_gap(self, matrix: Matrix) -> Flags:
+    def is_gap(self, matrix: Matrix) -> BoolArray:
         values = matrix[:, self.place]
-        gaps: Flags = np.isnan(values) | (values == self._gap_code())
+        gaps: BoolArray = np.isnan(values) | (values == self._gap_code())
         return gaps
 
-    def numbers(self, matrix: Matrix) -> Wholes:
+    def numbers(self, matrix: Matrix) -> IntArray:
         known = np.digitize(matrix[:, self.place].astype(np.float64), self.cuts)
         return np.where(self.is_gap(matrix), len(self.cuts) + 1, known)
 
@@ -89,7 +89,7 @@ class Bins:
         return np.nan if code in codes[list(places.values())] else code
 
 
-def _cuts(values: Vector, outcomes: Flags) -> Vector:
+def _cuts(values: Vector, outcomes: BoolArray) -> Vector:
     if outcomes.all() or not outcomes.any() or values.min() == values.max():
         return np.zeros(0)
     # optbinning's own guess at the shape can flatten a useful column, so each shape is tried.

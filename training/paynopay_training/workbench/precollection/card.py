@@ -8,7 +8,7 @@ from scipy.special import expit, logit
 from sklearn.linear_model import LogisticRegression
 
 from paynopay_contracts.manifest import MODEL_INPUT
-from paynopay_training.models.arrays import Flags, Matrix, Vector
+from paynopay_training.models.arrays import BoolArray, Matrix, Vector
 from paynopay_training.models.graph import GraphBuilder
 from paynopay_training.workbench.precollection.bins import Bins
 from paynopay_training.workbench.precollection.rows import Rows
@@ -23,7 +23,7 @@ class Module:
     coefficients: Vector
     weight: float = 1.0
 
-    def has_data(self, matrix: Matrix) -> Flags:
+    def has_data(self, matrix: Matrix) -> BoolArray:
         return _has_data(self.columns, matrix)
 
     def score(self, matrix: Matrix) -> Vector:
@@ -78,11 +78,11 @@ def fit_card(domains: Mapping[str, Sequence[Bins]], train: Rows, check: Rows) ->
     return Card([replace(each, weight=weight) for each, weight in weighted], stack.intercept_[0])
 
 
-def _regression(inputs: Vector, outcomes: Flags) -> LogisticRegression:
+def _regression(inputs: Vector, outcomes: BoolArray) -> LogisticRegression:
     return LogisticRegression(max_iter=500).fit(inputs, outcomes)
 
 
-def _has_data(columns: Sequence[Bins], matrix: Matrix) -> Flags:
+def _has_data(columns: Sequence[Bins], matrix: Matrix) -> BoolArray:
     return np.asarray(~np.all([bins.is_gap(matrix) for bins in columns], axis=0))
 
 

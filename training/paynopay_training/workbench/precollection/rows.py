@@ -5,17 +5,17 @@ from typing import Self
 
 import numpy as np
 
-from paynopay_engine.stream.drift import distribution_of
-from paynopay_training.models.arrays import Flags, Matrix, Vector, Wholes
-from paynopay_training.models.measures import auc
+from paynopay_engine.model.drift import distribution_of
+from paynopay_training.models.arrays import BoolArray, IntArray, Matrix, Vector
+from paynopay_training.models.metrics import auc
 
 
 @dataclass(frozen=True)
 class Rows:
     matrix: Matrix
-    outcomes: Flags
+    outcomes: BoolArray
 
-    def where(self, rows: Flags | Wholes) -> Self:
+    def where(self, rows: BoolArray | IntArray) -> Self:
         return type(self)(self.matrix[rows], self.outcomes[rows])
 
     def of(self, columns: list[int]) -> Self:
@@ -30,11 +30,11 @@ class Rows:
         return self.where(np.sort(np.concatenate([rare, common])))
 
 
-def gini(outcomes: Flags, scores: Vector) -> float:
+def gini(outcomes: BoolArray, scores: Vector) -> float:
     return 2 * auc(outcomes, scores) - 1
 
 
-def own_gini(values: Matrix, outcomes: Flags) -> float:
+def own_gini(values: Matrix, outcomes: BoolArray) -> float:
     """Of one column in tenths, with gaps as a bin, so that a U shape counts too."""
     edges = distribution_of(values).edges
     bins = np.where(np.isnan(values), len(edges) + 1, np.searchsorted(edges, values))

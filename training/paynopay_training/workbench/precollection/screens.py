@@ -3,8 +3,8 @@
 import numpy as np
 from scipy.stats import rankdata
 
-from paynopay_engine.stream.drift import distribution_of, stability_index
-from paynopay_training.models.arrays import Flags, Matrix, Vector, Wholes
+from paynopay_engine.model.drift import distribution_of, stability_index
+from paynopay_training.models.arrays import BoolArray, IntArray, Matrix, Vector
 from paynopay_training.workbench.precollection.boosting import (
     boost,
     gini_of,
@@ -22,12 +22,12 @@ def quick_gini(train: Rows, check: Rows) -> float:
     return gini_of(boost(train, _QUICK, _QUICK_TREES), check)
 
 
-def large_periods(periods: Wholes) -> list[Flags]:
+def large_periods(periods: IntArray) -> list[BoolArray]:
     distinct, rows = np.unique(periods, return_counts=True)
     return [periods == period for period in distinct[rows >= FEWEST_PERIOD_ROWS]]
 
 
-def worst_psi(values: Matrix, periods: list[Flags]) -> float:
+def worst_psi(values: Matrix, periods: list[BoolArray]) -> float:
     """Each period against all of them together."""
     usual = distribution_of(values)
     return max(stability_index(usual, values[period]) for period in periods)

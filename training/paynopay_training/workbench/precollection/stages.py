@@ -7,7 +7,7 @@ from typing import Literal
 import numpy as np
 
 from paynopay_contracts.errors import PaynopayError
-from paynopay_training.models.arrays import Vector, Wholes
+from paynopay_training.models.arrays import IntArray, Vector
 from paynopay_training.workbench.precollection import screens
 from paynopay_training.workbench.precollection.rows import Rows, own_gini
 
@@ -42,7 +42,7 @@ class Funnel:
                 dropped[column] = "never varies"
         self._close("Gaps", f"at most {most:.1%} of rows, and not constant", dropped)
 
-    def drop_unstable(self, periods: Wholes | None, most: float) -> None:
+    def drop_unstable(self, periods: IntArray | None, most: float) -> None:
         large = [] if periods is None else screens.large_periods(periods)
         if len(large) < 2:
             needs = f"a time column, and two months of {screens.FEWEST_PERIOD_ROWS} rows"

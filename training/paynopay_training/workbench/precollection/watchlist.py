@@ -8,7 +8,7 @@ import polars as pl
 from pydantic import Field, model_validator
 
 from paynopay_contracts.errors import PaynopayError
-from paynopay_training.models.arrays import Flags, Vector
+from paynopay_training.models.arrays import BoolArray, Vector
 from paynopay_training.workbench.findings import Block, Finding, Table
 from paynopay_training.workbench.fitting import Run
 from paynopay_training.workbench.kinds import Section, Step
@@ -37,7 +37,7 @@ class Signal(Step):
             return f"{self.column} below {self.below:,.6g}"
         return f"{self.column} is {self.equals}"
 
-    def is_on(self, table: pl.DataFrame) -> Flags:
+    def is_on(self, table: pl.DataFrame) -> BoolArray:
         require_columns(table, [self.column], "which a signal in the recipe names")
         values = table[self.column]
         if self.equals is not None:
@@ -89,7 +89,7 @@ _STAND_IN = (
 )
 
 
-def worst(scores: Vector, share: float) -> Flags:
+def worst(scores: Vector, share: float) -> BoolArray:
     """Ties fall at random, so that a table sorted by outcome gains nothing."""
     order = np.lexsort((np.random.default_rng(0).random(len(scores)), -scores))
     listed = np.zeros(len(scores), bool)
@@ -109,7 +109,7 @@ def _best_single_rule(training: Sample, share: float) -> list[Signal]:
     return rules[:1]
 
 
-def _figures(listed: Flags, outcomes: Flags) -> dict[str, float | None]:
+def _figures(listed: BoolArray, outcomes: BoolArray) -> dict[str, float | None]:
     return {
         "share": float(listed.mean()),
         "recall": float(listed[outcomes].mean()),

@@ -4,8 +4,8 @@ from datetime import UTC, datetime
 
 import numpy as np
 
-from paynopay_engine.core.attributes import Value
-from paynopay_engine.core.calendar import BusinessCalendar, date_of
+from paynopay_engine.features.attributes import Value
+from paynopay_engine.policy.calendar import BusinessCalendar, date_of
 from paynopay_training.workbench.snapshots.reading import Story
 
 ARREARS_OVER_DAYS = 5

@@ -11,18 +11,24 @@ from pathlib import Path
 import numpy as np
 
 from paynopay_contracts.events import AccountUpdate, BankEvent, DebitRequest, Posting
-from paynopay_engine.core import attributes, history
-from paynopay_engine.core.account import NEW_ACCOUNT, Account
-from paynopay_engine.core.attributes import Attributes, Timeline
-from paynopay_engine.core.book import Book
-from paynopay_engine.core.calendar import BusinessCalendar, date_of, days_of_month
-from paynopay_engine.core.cases import Case, Cases
-from paynopay_engine.core.features import compute_features
-from paynopay_engine.core.run import Intake
-from paynopay_engine.core.steps import Entry, Refusal
-from paynopay_engine.replay import BATCH_SIZE, observe, read_entries
-from paynopay_training.models.arrays import Flags, Matrix
-from paynopay_training.rows import Rejects
+from paynopay_engine.core import (
+    NEW_ACCOUNT,
+    Account,
+    Intake,
+    LogRecord,
+    PartitionState,
+    Rejection,
+    Request,
+    RequestBatch,
+    attributes,
+    compute_features,
+    history,
+)
+from paynopay_engine.features.attributes import Attributes, Timeline
+from paynopay_engine.policy.calendar import BusinessCalendar, date_of, days_of_month
+from paynopay_engine.replay import BATCH_SIZE, observe, read_log
+from paynopay_training.dataset.rows import Rejects
+from paynopay_training.models.arrays import BoolArray, Matrix
 
 _INSTANT = 1e-6
 
@@ -33,7 +39,7 @@ class Story:
 
     next_month: int | None = None  # the day on whose first moment its next snapshot falls
     first_day: int = 0  # of the month of its first snapshot
-    overdrawn: list[Flags] = field(default_factory=list)  # each month's closes, day by day
+    overdrawn: list[BoolArray] = field(default_factory=list)  # each month's closes, day by day
     first_postings: dict[str, int] = field(default_factory=dict)  # the day, by category
     write_offs: list[int] = field(default_factory=list)
     # Every value: the engine keeps three, which an idle account's later ones would push out.
@@ -55,35 +61,35 @@ class Snapshots:
         self.rows: list[MonthEnd] = []
         self.stories: defaultdict[str, Story] = defaultdict(Story)
         self.rejects = Rejects()
-        self._calendar, self._book, self._last_day = calendar, Book(), 0
-        self._waiting: list[Case] = []
+        self._calendar, self._book, self._last_day = calendar, PartitionState(), 0
+        self._waiting: list[Request] = []
         self._batches: list[Matrix] = []
         self._stored: dict[str, bytes] = {}  # the accounts before the stretch in hand
         intake = Intake(self._book, calendar, currencies)
-        for entries in self._stretches(read_entries(log, "Reading the log")):
-            named = (getattr(entry.event, "account_id", "") for entry in entries)
+        for records in self._stretches(read_log(log, "Reading the log")):
+            named = (getattr(record.event, "account_id", "") for record in records)
             self._stored = {key: self._book.accounts.get(key, NEW_ACCOUNT) for key in named}
-            for line, seen in observe(entries, intake):
-                if isinstance(seen, Refusal):
+            for line, seen in observe(records, intake):
+                if isinstance(seen, Rejection):
                     self.rejects.add(line, seen)
                 else:
-                    self._before(seen.request if isinstance(seen, Case) else seen)
+                    self._before(seen.debit if isinstance(seen, Request) else seen)
         self._stored = self._book.accounts
         for account_id in self.stories:
             self._close_months(account_id, self._last_day + 1)
         self._compute()
         self.features = np.concatenate(self._batches)
 
-    def _stretches(self, entries: Iterable[Entry]) -> Iterator[list[Entry]]:
+    def _stretches(self, records: Iterable[LogRecord]) -> Iterator[list[LogRecord]]:
         """An event that may begin or end one of its account's months is its first in a stretch."""
-        stretch, named = list[Entry](), set[str]()
-        for entry in entries:
-            if isinstance(event := entry.event, BankEvent):
+        stretch, named = list[LogRecord](), set[str]()
+        for record in records:
+            if isinstance(event := record.event, BankEvent):
                 if len(stretch) >= BATCH_SIZE or (event.account_id in named and self._turns(event)):
                     yield stretch
                     stretch, named = [], set()
                 named.add(event.account_id)
-            stretch.append(entry)
+            stretch.append(record)
         yield stretch
 
     def _turns(self, event: BankEvent) -> bool:
@@ -116,25 +122,25 @@ class Snapshots:
     def _close_months(self, account_id: str, today: int) -> None:
         story = self.stories[account_id]
         while story.next_month is not None and story.next_month <= today:
-            case = self._trial(account_id, story.next_month)
+            request = self._trial(account_id, story.next_month)
             self.rows.append(
-                MonthEnd(account_id, case.day - 1, case.request.currency, case.attributes)
+                MonthEnd(account_id, request.day - 1, request.debit.currency, request.attributes)
             )
-            self._waiting.append(case)
+            self._waiting.append(request)
             if len(self._waiting) == BATCH_SIZE:
                 self._compute()
-            story.next_month = days_of_month(date_of(case.day)).stop
+            story.next_month = days_of_month(date_of(request.day)).stop
 
-    def _trial(self, account_id: str, day: int) -> Case:
+    def _trial(self, account_id: str, day: int) -> Request:
         """A request that is never applied, so that it leaves no trace in the account."""
         account = Account.read(self._stored[account_id])
         assert account.available_minor is not None
         midnight = datetime.combine(date_of(day), time.min, self._calendar.zone)
         timeline = self.stories[account_id].timeline
         held, since = attributes.at(timeline, midnight.timestamp() - _INSTANT, None)
-        return Case(
+        return Request(
             offset=0,
-            request=DebitRequest(
+            debit=DebitRequest(
                 account_id=account_id,
                 time=midnight,
                 item_id="",
@@ -155,11 +161,11 @@ class Snapshots:
         )
 
     def _compute(self) -> None:
-        cases, self._waiting = self._waiting, []
-        together = Cases.of(cases)
+        requests, self._waiting = self._waiting, []
+        together = RequestBatch.of(requests)
         self._batches.append(compute_features(together))
         copies = together.histories.view(history.HISTORY)
         history.sum_up_all(copies, together.table["day"].copy())
-        for case, closes in zip(cases, copies["days"][:, history.DAY_CLOSE], strict=True):
-            month = closes[date_of(case.day - 1).day : 0 : -1]
-            self.stories[case.request.account_id].overdrawn.append(month < 0)
+        for request, closes in zip(requests, copies["days"][:, history.DAY_CLOSE], strict=True):
+            month = closes[date_of(request.day - 1).day : 0 : -1]
+            self.stories[request.debit.account_id].overdrawn.append(month < 0)

@@ -6,10 +6,10 @@ from pathlib import Path
 import polars as pl
 
 from paynopay_contracts.errors import PaynopayError
-from paynopay_engine.core.attributes import Value
-from paynopay_engine.core.calendar import BusinessCalendar
-from paynopay_engine.core.features import COLUMN, FEATURES
-from paynopay_training.rows import Rejects
+from paynopay_engine.core import COLUMN, FEATURES
+from paynopay_engine.features.attributes import Value
+from paynopay_engine.policy.calendar import BusinessCalendar
+from paynopay_training.dataset.rows import Rejects
 from paynopay_training.workbench.candidates import SNAPSHOT_ID, SNAPSHOT_TIME
 from paynopay_training.workbench.snapshots.outcomes import Future
 from paynopay_training.workbench.snapshots.reading import Snapshots

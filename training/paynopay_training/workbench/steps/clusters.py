@@ -12,7 +12,7 @@ from sklearn.decomposition import PCA
 from sklearn.exceptions import ConvergenceWarning
 from threadpoolctl import threadpool_limits
 
-from paynopay_training.models.arrays import Flags, Vector, Wholes
+from paynopay_training.models.arrays import BoolArray, IntArray, Vector
 from paynopay_training.reports.charts import ACCENT, SECOND, chart
 from paynopay_training.workbench.findings import Finding, Table
 from paynopay_training.workbench.fitting import Run
@@ -61,7 +61,7 @@ class Clusters(Section):
         return [Finding("clusters", "Clusters in the hidden layer", blocks, figures)]
 
 
-def cluster(points: Vector, count: int) -> Wholes:
+def cluster(points: Vector, count: int) -> IntArray:
     """Each point's cluster. There are fewer than `count` where points coincide."""
     sample = np.random.default_rng(0).permutation(points)[:_FITTED_ROWS]
     with threadpool_limits(1), warnings.catch_warnings():
@@ -70,7 +70,7 @@ def cluster(points: Vector, count: int) -> Wholes:
         return np.asarray(means.predict(points), np.int64)
 
 
-def _picture(hidden: Vector, outcomes: Flags, members: list[Flags]) -> Markup:
+def _picture(hidden: Vector, outcomes: BoolArray, members: list[BoolArray]) -> Markup:
     padded = np.pad(hidden, ((0, 0), (0, 1)))  # a single unit has no second direction
     flat = PCA(2, random_state=0).fit_transform(padded)
 

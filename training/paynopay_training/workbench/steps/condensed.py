@@ -6,8 +6,8 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 from pydantic import Field, PositiveInt
 
-from paynopay_training.models.arrays import Matrix, Vector, Wholes
-from paynopay_training.models.measures import auc
+from paynopay_training.models.arrays import IntArray, Matrix, Vector
+from paynopay_training.models.metrics import auc
 from paynopay_training.workbench.findings import Finding, Sheet, Table
 from paynopay_training.workbench.fitting import Run
 from paynopay_training.workbench.kinds import Section
@@ -66,7 +66,7 @@ class Condensed(Section):
         blocks = (about, Table(("Training set", "Rows", "Validation AUC", "Test AUC"), lines))
         return [Finding("condensed", "A condensed training set", blocks, metrics, {_FILE: sheet})]
 
-    def groups(self, hidden: Vector) -> Iterator[Wholes]:
+    def groups(self, hidden: Vector) -> Iterator[IntArray]:
         """The rows of each tight cluster together, and every other row alone."""
         found = cluster(hidden, min(_MOST_CLUSTERS, math.ceil(len(hidden) / self.cluster_rows)))
         clusters = [np.flatnonzero(found == one) for one in np.unique(found)]

@@ -7,7 +7,7 @@ from pydantic import Field
 
 from paynopay_contracts.errors import PaynopayError
 from paynopay_engine.terminal import note
-from paynopay_training.models.measures import auc
+from paynopay_training.models.metrics import auc
 from paynopay_training.workbench.findings import Finding, Table
 from paynopay_training.workbench.fitting import Run, train_baselines, train_recipe
 from paynopay_training.workbench.kinds import Section

@@ -7,7 +7,7 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import PercentFormatter
 
 from paynopay_training.models.cutoffs import gain
-from paynopay_training.models.measures import roc
+from paynopay_training.models.metrics import roc
 from paynopay_training.reports.charts import MUTED, chart, plot_curves, share_chart
 from paynopay_training.workbench.findings import Finding, Pair, Table
 from paynopay_training.workbench.fitting import Run

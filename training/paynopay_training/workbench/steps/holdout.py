@@ -6,7 +6,7 @@ import numpy as np
 from pydantic import Field, model_validator
 
 from paynopay_contracts.errors import PaynopayError
-from paynopay_training.models.arrays import Flags, Vector, Wholes
+from paynopay_training.models.arrays import BoolArray, IntArray, Vector
 from paynopay_training.workbench.kinds import Split
 from paynopay_training.workbench.samples import Parts, Sample
 
@@ -33,7 +33,7 @@ class Holdout(Split):
             training, validation, test = self._by_time(sample.days, horizon_days)
         return checked(Parts(sample[training], sample[validation], sample[test]))
 
-    def _by_time(self, days: Wholes, gap: int) -> tuple[Flags, Flags, Flags]:
+    def _by_time(self, days: IntArray, gap: int) -> tuple[BoolArray, BoolArray, BoolArray]:
         """A row is dropped unless its outcome was known by the first day of the next part."""
         dates = np.unique(days)
         ordered = np.sort(days)

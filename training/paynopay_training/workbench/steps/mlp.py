@@ -8,9 +8,9 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 from pydantic import Field, PositiveInt
 
-from paynopay_training.models.arrays import Flags, Matrix, Vector
+from paynopay_training.models.arrays import BoolArray, Matrix, Vector
 from paynopay_training.models.layers import network_graph
-from paynopay_training.models.measures import auc
+from paynopay_training.models.metrics import auc
 from paynopay_training.models.network import Network, fit_network
 from paynopay_training.reports.charts import ACCENT, SECOND, chart
 from paynopay_training.workbench.findings import Finding, Pair, Table
@@ -45,7 +45,7 @@ class Mlp(Model):
     def network(
         self,
         units: int,
-        training: tuple[Matrix, Flags],
+        training: tuple[Matrix, BoolArray],
         validation: Encoded,
         weights: Vector | None = None,
     ) -> Network:

@@ -8,7 +8,7 @@ from typing import Annotated
 import numpy as np
 from pydantic import Field, PositiveInt
 
-from paynopay_training.models.measures import auc
+from paynopay_training.models.metrics import auc
 from paynopay_training.models.network import BATCH_ROWS, fit_network
 from paynopay_training.workbench.findings import Finding, Table
 from paynopay_training.workbench.fitting import Run

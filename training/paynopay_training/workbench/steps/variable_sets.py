@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from pydantic import Field, PositiveInt
 
 from paynopay_training.models.cutoffs import confusion
-from paynopay_training.models.measures import auc
+from paynopay_training.models.metrics import auc
 from paynopay_training.workbench.findings import Finding, Table
 from paynopay_training.workbench.fitting import Run, Trained, train
 from paynopay_training.workbench.kinds import Section

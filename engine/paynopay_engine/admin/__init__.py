@@ -1,0 +1,1 @@
+"""An operator's work on a deployment: backups, repairs, releases and verification."""

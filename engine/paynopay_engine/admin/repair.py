@@ -1,0 +1,79 @@
+"""Work out the group's offsets again, and the checkpoints, from what the topics hold."""
+
+import msgspec
+
+from paynopay_contracts.errors import PaynopayError
+from paynopay_engine.admin.backup import check_reachable
+from paynopay_engine.core import Bundle
+from paynopay_engine.stream.adapters.redis import RedisStore
+from paynopay_engine.stream.log import OUTPUTS, TOPICS, Log, read_span, settled_offset
+from paynopay_engine.stream.recovery import recover
+from paynopay_engine.stream.store import Checkpoint, Store
+from paynopay_engine.terminal import progress
+
+_KEEP_ACCOUNTS = 50_000
+
+
+class _Output(msgspec.Struct):
+    source_offset: int
+
+
+def safe_offset(log: Log, store: Store, partition: int) -> int:
+    """Where to go on without deciding twice or skipping: after the checkpoint and every output.
+
+    Events between there and the lost offset gave no output, so taking them again is harmless.
+    """
+    checkpoint = store.checkpoint(partition) or Checkpoint(
+        partitions=log.partitions, time_zone="", offsets=dict.fromkeys(TOPICS, 0)
+    )
+    check_reachable(log, partition, checkpoint)
+    offset, spans = checkpoint.offsets["events"], log.spans(partition)
+    for topic in OUTPUTS:
+        since = range(checkpoint.offsets[topic], spans[topic].stop)
+        for at, _, data in read_span(log, topic, partition, since):
+            try:
+                offset = max(offset, msgspec.json.decode(data, type=_Output).source_offset + 1)
+            except msgspec.DecodeError:
+                raise PaynopayError(f"offset {at} of the {topic} topic is not ours") from None
+    return offset
+
+
+def rebuild(log: Log, live: RedisStore, spare: RedisStore, bundle: Bundle) -> None:
+    """Fold each partition from its start. The old state stays until all of the new is whole."""
+    partitions = range(log.partitions)
+    try:
+        with progress("Rebuilding", log.partitions) as report:
+            for number in partitions:
+                settled_offset(log, number)
+                recovery = recover(log, spare, number, bundle, lambda _: bundle, _KEEP_ACCOUNTS)
+                try:
+                    while True:
+                        next(recovery)
+                        report(number)
+                except StopIteration as finished:
+                    finished.value.save(spare, 0)
+        for number in partitions:
+            spare.move_to(live, number)
+    finally:
+        for number in partitions:
+            spare.delete(number)
+
+
+def seed_shadow(
+    log: Log, live: RedisStore, shadow: RedisStore, spare: RedisStore
+) -> dict[int, int]:
+    """Give a new shadow a copy of the live accounts, and return the offsets to go on from."""
+    offsets = {}
+    for partition in range(log.partitions):
+        try:
+            live.copy_to(spare, partition)
+            if checkpoint := spare.checkpoint(partition):
+                offsets[partition] = offset = checkpoint.offsets["events"]
+                spans = log.spans(partition)
+                checkpoint.offsets |= {topic: spans[topic].stop for topic in OUTPUTS}
+                checkpoint.activations = []
+                spare.write(partition, offset, checkpoint, {})
+                spare.move_to(shadow, partition)
+        finally:
+            spare.delete(partition)
+    return offsets

@@ -1,0 +1,229 @@
+"""Confirm that published decisions are what their own bundles give on the log.
+
+Each is decided again on the state that the published decisions before it left, so one difference
+does not spread to the rest of its account.
+"""
+
+import re
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from heapq import merge
+from itertools import chain, compress
+from operator import attrgetter
+
+import msgspec
+
+from paynopay_contracts.decisions import (
+    Decision,
+    Reject,
+    encode_output,
+    parse_decision,
+    parse_reject,
+)
+from paynopay_contracts.events import AccountEvent, DebitRequest
+from paynopay_engine import VERSION
+from paynopay_engine.core import (
+    Bundle,
+    Engine,
+    FindBundle,
+    LogRecord,
+    PartitionState,
+    Published,
+    clock_of,
+)
+from paynopay_engine.replay import in_batches
+from paynopay_engine.stream.log import Log, Topic, read_span
+from paynopay_engine.stream.partition import Partition
+
+_PROBABILITY_TOLERANCE = 1.5e-6  # another processor may round the sixth decimal the other way
+_NEW_SINCE_0_1 = {"engine_version", "reservation_days", "in_doubt_minor", "decision_id"}
+
+Wanted = Callable[[Decision], bool]
+
+
+@dataclass(frozen=True)
+class Finding:
+    offset: int
+    difference: str | None  # None when the decision was reproduced
+    apart: str | None = None  # why the difference is no failure, if it is none
+
+
+class _Upgrade:
+    """What a replay has seen of an earlier version. That left the accounts by its own rules, and a
+    replay rebuilds them by ours, so the first decisions after it may have met other accounts."""
+
+    def __init__(self) -> None:
+        self._version: str | None = None
+        self._accounts: set[str] = set()  # that it may have written
+        self._over = False
+
+    def note(self, records: Sequence[LogRecord], published: Published) -> None:
+        for record in records:
+            for decision in _decisions(published, record.offset):
+                earlier = _earlier_version(decision)
+                self._version, self._over = earlier or self._version, not earlier
+            if not self._over:
+                self._accounts.add(getattr(record.event, "account_id", ""))
+
+    def finding(self, published: Decision, replayed: Decision | None) -> Finding:
+        apart, difference = None, _difference(published, replayed)
+        if earlier := _earlier_version(published):
+            apart = f"of the earlier version {earlier}"
+        elif difference and self._version and published.account_id in self._accounts:
+            same_account = replayed and _met_the_same_account(published, replayed)
+            apart = None if same_account else f"on accounts as {self._version} left them"
+        return Finding(published.source_offset, difference, apart)
+
+
+def _met_the_same_account(published: Decision, replayed: Decision) -> bool:
+    was, now = published.feature_values() or {}, replayed.feature_values() or {}
+    return (
+        published.balance_used_minor == replayed.balance_used_minor
+        and published.in_doubt_minor == replayed.in_doubt_minor
+        and (published.decided_by == "settled") == (replayed.decided_by == "settled")
+        and all(was[name] == now[name] for name in was.keys() & now.keys())
+    )
+
+
+def _earlier_version(decision: Decision) -> str | None:
+    version = decision.engine_version or "0.1.0"
+    return version if version != VERSION and _numbers(version) < _numbers(VERSION) else None
+
+
+def _numbers(version: str) -> list[int]:
+    return [int(number) for number in re.findall(r"\d+", version)]
+
+
+def _difference(published: Decision, replayed: Decision | None) -> str | None:
+    item = f"{published.account_id!r}, item {published.item_id!r}"
+    if replayed is None:
+        return f"{item}: a decision was published, and the replay makes none"
+    was, now = (msgspec.json.decode(encode_output(one)) for one in (published, replayed))
+    if None not in (was["probability"], now["probability"]):
+        close = abs(was["probability"] - now["probability"]) <= _PROBABILITY_TOLERANCE
+        now["probability"] = was["probability"] if close else now["probability"]
+    for fields in (was, now):
+        fields |= {f"features.{k}": v for k, v in (fields.pop("features") or {}).items()}
+    passed_over = {"engine_version"} if published.engine_version else _NEW_SINCE_0_1
+    differing = [key for key in was if was[key] != now.get(key) and key not in passed_over]
+    said = [f"{key} was {was[key]!r}, and replays as {now.get(key)!r}" for key in differing[:3]]
+    return f"{item}: {'; '.join(said)}" if said else None
+
+
+def _subject(output: Decision | Reject) -> object:
+    """An event has one answer of its own, and may also end reviews."""
+    if isinstance(output, Reject) or output.revision == 1:
+        return output.source_offset
+    return output.source_offset, output.item_id, output.presentment
+
+
+def _outputs(log: Log, partition: Partition) -> Iterator[Decision | Reject]:
+    spans, number = log.spans(partition.number), partition.number
+
+    def values(topic: Topic) -> Iterator[bytes]:
+        span = range(partition.offsets[topic], spans[topic].stop)
+        return (data for _, _, data in read_span(log, topic, number, span))
+
+    decisions: Iterator[Decision | Reject] = map(parse_decision, values("decisions"))
+    rejects: Iterator[Decision | Reject] = map(parse_reject, values("rejects"))
+    return iter(merge(decisions, rejects, key=attrgetter("source_offset")))
+
+
+def verify_partition(
+    log: Log,
+    partition: Partition,
+    end: int,
+    find_bundle: FindBundle,
+    wanted: Wanted,
+) -> Iterator[Finding]:
+    """From the partition's offsets to `end`. Reads the topics, and writes nothing."""
+    events = read_span(log, "events", partition.number, range(partition.offsets["events"], end))
+    outputs = _outputs(log, partition)
+    ahead, upgrade = next(outputs, None), _Upgrade()
+    for messages in in_batches(events):
+        published, answered = defaultdict[int, list[Decision | Reject]](list), set()
+        while ahead and ahead.source_offset <= messages[-1][0]:
+            if _subject(ahead) in answered or ahead.source_offset < partition.offsets["events"]:
+                yield Finding(ahead.source_offset, "it was answered more than once")
+            else:
+                answered.add(_subject(ahead))
+                published[ahead.source_offset].append(ahead)
+            ahead = next(outputs, None)
+        records, checked = partition.read(messages)[0], set()
+        partition.offsets["events"] = messages[-1][0] + 1
+        upgrade.note(records, published)
+        for bundle_id, some in _by_bundle(records, published, wanted):
+            bundle = None if bundle_id is None else find_bundle(bundle_id)
+            for finding in _replay(partition.engine, some, published, bundle, wanted, upgrade):
+                checked.add(finding.offset)
+                yield finding
+        for offset in sorted(published.keys() - checked):
+            yield from (
+                upgrade.finding(one, None) for one in _decisions(published, offset) if wanted(one)
+            )
+    # A second run over the same events would have left its outputs after the first run's.
+    for output in chain([ahead] if ahead else [], outputs):
+        if output.source_offset < end:
+            yield Finding(output.source_offset, "it was answered more than once")
+
+
+def _decisions(published: Published, offset: int) -> list[Decision]:
+    return [one for one in published.get(offset, ()) if isinstance(one, Decision)]
+
+
+def _by_bundle(
+    records: list[LogRecord], published: Published, wanted: Wanted
+) -> Iterator[tuple[str | None, list[LogRecord]]]:
+    """Stretches whose decisions all name one bundle, or are all unwanted."""
+    start, named = 0, None
+    for at, record in enumerate(records):
+        if decisions := _decisions(published, record.offset):
+            bundle_id = decisions[0].bundle_id if any(map(wanted, decisions)) else None
+            if bundle_id != named:
+                yield named, records[start:at]
+                start, named = at, bundle_id
+    yield named, records[start:]
+
+
+def _replay(
+    engine: Engine,
+    records: Sequence[LogRecord],
+    published: Published,
+    bundle: Bundle | None,
+    wanted: Wanted,
+    upgrade: _Upgrade,
+) -> Iterator[Finding]:
+    """Decide the entries on a copy of their accounts, then move on as was published."""
+    decisions = [one for record in records for one in _decisions(published, record.offset)]
+    if bundle and decisions:
+        again = _decide_again(engine.state, records, published, bundle)
+        findings = [upgrade.finding(one, again.get(_subject(one))) for one in decisions]
+        # After a difference the copy is astray, so each half is taken on its own.
+        astray = len(again) != len(decisions) or any(one.difference for one in findings)
+        if astray and len(records) > 1:
+            for half in (records[: len(records) // 2], records[len(records) // 2 :]):
+                yield from _replay(engine, half, published, bundle, wanted, upgrade)
+            return
+        yield from compress(findings, map(wanted, decisions))
+    for record in engine.replay_loosely(records, published):
+        assert isinstance(record.event, DebitRequest)
+        item = f"{record.event.account_id!r}, item {record.event.item_id!r}"
+        yield Finding(record.offset, f"{item}: it has no decision")
+
+
+def _decide_again(
+    state: PartitionState, records: Sequence[LogRecord], published: Published, bundle: Bundle
+) -> dict[object, Decision]:
+    accepted: list[LogRecord] = []
+    for record in records:
+        rejected = Reject in map(type, published.get(record.offset, ()))
+        if isinstance(record.event, AccountEvent) and not rejected:
+            accepted.append(record)
+        else:  # it may still have ended reviews
+            accepted += (record.implying(clock_of(d)) for d in _decisions(published, record.offset))
+    named = {getattr(record.event, "account_id", "") for record in accepted}
+    copy = PartitionState(state.partition)
+    copy.load(state.stored({k: state.accounts[k] for k in named if k in state.accounts}).items())
+    outcome = Engine(copy, bundle, lambda _: bundle).process(accepted, replaying=True)
+    return {_subject(decision): decision for decision in outcome.decisions}

@@ -1,0 +1,120 @@
+"""A bundle on disk: a policy and, unless it is rules only, a model. Its id is a hash of both."""
+
+from collections.abc import Mapping
+from hashlib import sha256
+from pathlib import Path
+
+from pydantic import ValidationError
+
+from paynopay_contracts.errors import PaynopayError
+from paynopay_contracts.manifest import MANIFEST_FILE, MODEL_FILE, POLICY_FILE, Manifest
+from paynopay_engine.bundle.policy_file import parse_policy, read_policy_text
+from paynopay_engine.core import Bundle
+from paynopay_engine.model.scoring import Model
+from paynopay_engine.outputs import whole_folder
+
+CHECKSUMS_FILE = "SHA256SUMS"
+_CONTENT = (MANIFEST_FILE, MODEL_FILE, POLICY_FILE)
+
+
+def _checksums(files: Mapping[str, bytes]) -> bytes:
+    lines = (f"{sha256(files[name]).hexdigest()}  {name}\n" for name in sorted(files))
+    return "".join(lines).encode()
+
+
+def _id(checksums: bytes) -> str:
+    return sha256(checksums).hexdigest()[:16]
+
+
+def _assemble(files: Mapping[str, bytes], source: Path) -> Bundle:
+    bundle_id = _id(_checksums(files))
+    compiled = parse_policy(files[POLICY_FILE].decode(), source)
+    if MODEL_FILE not in files:
+        return Bundle(bundle_id, compiled, None, files)
+    try:
+        manifest = Manifest.model_validate_json(files[MANIFEST_FILE])
+        model = Model(manifest, files[MODEL_FILE])
+    except ValidationError as error:
+        place = ".".join(map(str, error.errors()[0]["loc"]))
+        raise PaynopayError(
+            f"{source}: this release cannot read `{place}` in {MANIFEST_FILE}: upgrade paynopay"
+        ) from None
+    except PaynopayError as error:
+        raise PaynopayError(f"{source}: {error}") from None
+    if manifest.currency not in compiled.currencies:
+        raise PaynopayError(
+            f"{source}: the model is for {manifest.currency}, which the policy lacks"
+        )
+    if manifest.time_zone != compiled.calendar.zone.key:
+        raise PaynopayError(
+            f"{source}: the model counts days in {manifest.time_zone} and the policy in"
+            f" {compiled.calendar.zone.key}: set calendar.time_zone to match, or train again"
+        )
+    return Bundle(bundle_id, compiled, model, files)
+
+
+def write_bundle(folder: Path, policy_text: str, model: tuple[Manifest, bytes] | None) -> Bundle:
+    """Write a bundle's files into an existing folder, having checked that they will load."""
+    files = {POLICY_FILE: policy_text.encode()}
+    if model:
+        files[MANIFEST_FILE] = model[0].model_dump_json(indent=1).encode()
+        files[MODEL_FILE] = model[1]
+    bundle = _assemble(files, Path(POLICY_FILE))
+    _write(folder, bundle)
+    return bundle
+
+
+def _write(folder: Path, bundle: Bundle) -> None:
+    for name, content in {**bundle.files, CHECKSUMS_FILE: _checksums(bundle.files)}.items():
+        (folder / name).write_bytes(content)
+
+
+def load_bundle(folder: Path) -> Bundle:
+    if not (folder / CHECKSUMS_FILE).is_file():
+        raise PaynopayError(f"{folder} is not a bundle: name a folder that `paynopay train` wrote")
+    files = {name: (folder / name).read_bytes() for name in _CONTENT if (folder / name).exists()}
+    recorded = (folder / CHECKSUMS_FILE).read_bytes().splitlines()
+    differing = set(recorded) ^ set(_checksums(files).splitlines())
+    if differing or POLICY_FILE not in files:
+        names = [name for name in _CONTENT if any(name.encode() in line for line in differing)]
+        raise PaynopayError(
+            f"{folder} was altered after it was made ({', '.join(names) or CHECKSUMS_FILE}):"
+            " restore it. To change its policy, make a new bundle with `paynopay policy apply`."
+        )
+    return _assemble(files, folder)
+
+
+def load_rules_only(policy: Path) -> Bundle:
+    return _assemble({POLICY_FILE: read_policy_text(policy).encode()}, policy)
+
+
+def without_model(bundle: Bundle) -> Bundle:
+    return _assemble({POLICY_FILE: bundle.files[POLICY_FILE]}, Path(POLICY_FILE))
+
+
+class BundleRegistry:
+    """The folder that workers share: each bundle that `activate` names sits under its id."""
+
+    def __init__(self, folder: Path | None, *at_hand: Bundle) -> None:
+        self._folder = folder
+        self._loaded = {bundle.id: bundle for bundle in at_hand}
+
+    def __call__(self, bundle_id: str) -> Bundle:
+        if bundle_id not in self._loaded:
+            if self._folder is None:
+                raise PaynopayError(f"bundle {bundle_id} is needed: give its folder with --bundles")
+            try:
+                bundle = load_bundle(self._folder / bundle_id)
+            except OSError as error:
+                raise PaynopayError(f"bundle {bundle_id} cannot be read: {error}") from None
+            if bundle.id != bundle_id:
+                raise PaynopayError(f"{self._folder / bundle_id} holds bundle {bundle.id} instead")
+            self._loaded[bundle_id] = bundle
+        return self._loaded[bundle_id]
+
+    def put(self, bundle: Bundle) -> None:
+        if self._folder is None:
+            raise PaynopayError("name the workers' shared folder: --bundles, or PAYNOPAY_BUNDLES")
+        if not (self._folder / bundle.id / CHECKSUMS_FILE).exists():
+            with whole_folder(self._folder / bundle.id, marker=CHECKSUMS_FILE) as folder:
+                _write(folder, bundle)

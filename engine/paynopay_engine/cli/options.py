@@ -1,0 +1,50 @@
+"""Options that several commands share."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from paynopay_contracts.errors import PaynopayError
+
+if TYPE_CHECKING:
+    from paynopay_engine.core import Bundle
+
+LogArgument = Annotated[
+    Path, typer.Argument(metavar="LOG", help="Events as JSON Lines, plain or .gz.")
+]
+BundleOption = Annotated[Path | None, typer.Option(help="A bundle: a model with its policy.")]
+PolicyOption = Annotated[Path | None, typer.Option(help="A policy file, to run with no model.")]
+BundlesOption = Annotated[
+    Path | None,
+    typer.Option(
+        envvar="PAYNOPAY_BUNDLES", help="The shared folder of bundles that `activate` events name."
+    ),
+]
+KafkaOption = Annotated[
+    str | None, typer.Option(envvar="PAYNOPAY_KAFKA", help="The brokers, as HOST:PORT.")
+]
+RedisOption = Annotated[
+    str | None, typer.Option(envvar="PAYNOPAY_REDIS", help="As redis://HOST:PORT, or rediss://.")
+]
+NameOption = Annotated[
+    str, typer.Option(envvar="PAYNOPAY_NAME", help="Prefixes the topics, the group and the keys.")
+]
+PartitionsOption = Annotated[
+    int | None,
+    typer.Option(
+        envvar="PAYNOPAY_PARTITIONS",
+        min=1,
+        help="For new topics; 8 if not given. It caps the number of workers for good.",
+    ),
+]
+
+
+def chosen_bundle(bundle: Path | None, policy: Path | None) -> "Bundle":
+    from paynopay_engine.bundle.files import load_bundle, load_rules_only
+
+    if bundle and not policy:
+        return load_bundle(bundle)
+    if policy and not bundle:
+        return load_rules_only(policy)
+    raise PaynopayError("give either --bundle (a model with its policy) or --policy (rules only)")

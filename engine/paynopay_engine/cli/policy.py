@@ -1,0 +1,71 @@
+from importlib.resources import files
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+
+from paynopay_contracts.errors import PaynopayError
+from paynopay_contracts.manifest import POLICY_FILE
+from paynopay_engine.outputs import whole_file, whole_folder
+
+policy = typer.Typer(no_args_is_help=True, help="Start a policy, check it, and put it on a model.")
+
+Preset = Literal["starter", "portugal", "uk", "us", "benefit-matrix"]
+
+
+def preset_text(name: Preset) -> str:
+    return (files("paynopay_engine.policy") / "presets" / f"{name}.toml").read_text("utf-8")
+
+
+@policy.command()
+def init(
+    output: Annotated[Path, typer.Option("--output", "-o", metavar="FILE")] = Path(POLICY_FILE),
+    preset: Annotated[Preset, typer.Option("--from", help="The example to copy.")] = "starter",
+) -> None:
+    """Write a commented policy to start from."""
+    if output.is_file():
+        raise PaynopayError(f"{output} exists, and is left as it is: name another file with -o")
+    with whole_file(output) as file:
+        file.write(preset_text(preset).encode())
+    print(f"Wrote {output}. Edit it, then run: paynopay policy check {output}")
+
+
+@policy.command()
+def check(file: Annotated[Path, typer.Argument(help="A policy file, or a bundle.")]) -> None:
+    """Report every mistake with its line, and run the policy's examples."""
+    from paynopay_engine.bundle.policy_file import parse_policy, read_policy_text
+
+    path = file / POLICY_FILE if file.is_dir() else file
+    checked = parse_policy(read_policy_text(path), path).policy
+    for example in checked.example:
+        print(f"ok  {example.name}")
+    kinds = ("scope", "fee", "cap", "rule", "example")
+    counts = {kind: len(getattr(checked, kind)) for kind in kinds}
+    listed = ", ".join(f"{n} {kind}{'s' * (n != 1)}" for kind, n in counts.items())
+    print(f"{path} is sound: {listed}.")
+    if checked.limits.max_overdraft_minor is None:
+        print("It sets no overdraft limit at the top, so items outside its scopes have none.")
+
+
+@policy.command()
+def apply(
+    file: Annotated[Path, typer.Argument(help="The new policy.")],
+    output: Annotated[
+        Path, typer.Option("--output", "-o", metavar="BUNDLE", help="The new bundle.")
+    ],
+    bundle: Annotated[
+        Path | None, typer.Option(help="Take this bundle's model.", show_default="rules only")
+    ] = None,
+) -> None:
+    """Make a new bundle from a policy and an existing model, with no retraining."""
+    from paynopay_engine.bundle.files import CHECKSUMS_FILE, load_bundle, write_bundle
+    from paynopay_engine.bundle.policy_file import parse_policy, read_policy_text
+
+    text = read_policy_text(file)
+    parse_policy(text, file)
+    model = load_bundle(bundle).model if bundle else None
+    if (output / CHECKSUMS_FILE).exists():
+        raise PaynopayError(f"{output} is a bundle that decisions may name: choose a new folder")
+    with whole_folder(output, marker=CHECKSUMS_FILE) as folder:
+        made = write_bundle(folder, text, (model.manifest, model.onnx) if model else None)
+    print(f"Bundle {made.id}{'' if model else ' (rules only)'}: {output}")

@@ -1,0 +1,35 @@
+from typing import Annotated
+
+import typer
+
+from paynopay_engine.cli.options import KafkaOption, LogArgument, NameOption, PartitionsOption
+from paynopay_engine.terminal import note
+
+
+def publish(
+    log: LogArgument,
+    history: Annotated[
+        bool, typer.Option("--history", help="Leave out requests, to warm up accounts.")
+    ] = False,
+    kafka: KafkaOption = None,
+    name: NameOption = "paynopay",
+    partitions: PartitionsOption = None,
+) -> None:
+    """Send a log's events to Kafka."""
+    from paynopay_engine.logfile import read_lines
+    from paynopay_engine.stream.adapters.kafka.clients import attempting
+    from paynopay_engine.stream.adapters.kafka.log import KafkaLog
+    from paynopay_engine.stream.adapters.kafka.publisher import KafkaPublisher
+    from paynopay_engine.stream.connection import Connection
+    from paynopay_engine.stream.publishing import publish_lines
+
+    log.stat()  # a mistyped path should not leave topics behind
+    connection = Connection.of(kafka=kafka, name=name)
+    topics = KafkaLog(connection).open(create=True, partitions=partitions)
+    lines = (line for _, line in read_lines(log, "Publishing"))
+    with attempting("publishing"):
+        counts = publish_lines(lines, KafkaPublisher(topics), history=history)
+    left_out = f", leaving out {counts['left_out']:,}" if history else ""
+    print(f"Published {counts['sent']:,} events to {connection.topic('events')}{left_out}")
+    if counts["unreadable"]:
+        note(f"{counts['unreadable']:,} name no account: see {connection.topic('rejects')} for why")

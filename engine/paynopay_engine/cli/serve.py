@@ -1,0 +1,115 @@
+import logging
+import signal
+import threading
+from typing import Annotated
+
+import typer
+
+from paynopay_contracts.errors import PaynopayError
+from paynopay_engine.cli.options import (
+    BundleOption,
+    BundlesOption,
+    KafkaOption,
+    NameOption,
+    PartitionsOption,
+    PolicyOption,
+    RedisOption,
+    chosen_bundle,
+)
+
+logger = logging.getLogger(__name__)
+
+
+def serve(
+    bundle: BundleOption = None,
+    policy: PolicyOption = None,
+    bundles: BundlesOption = None,
+    shadow: Annotated[
+        bool, typer.Option("--shadow", help="Run as a challenger, with its own state and topics.")
+    ] = False,
+    kafka: KafkaOption = None,
+    redis: RedisOption = None,
+    name: NameOption = "paynopay",
+    partitions: PartitionsOption = None,
+    metrics_port: Annotated[
+        int | None,
+        typer.Option(
+            envvar="PAYNOPAY_METRICS_PORT",
+            min=0,
+            max=65535,
+            help="If not given, 9464, or any free port when that is taken.",
+        ),
+    ] = None,
+    metrics_host: Annotated[
+        str, typer.Option(envvar="PAYNOPAY_METRICS_HOST", help="The address to listen on.")
+    ] = "127.0.0.1",
+    batch_size: Annotated[
+        int, typer.Option(min=1, max=50_000, help="The most events in one transaction.")
+    ] = 2_000,
+    cache_accounts: Annotated[
+        int, typer.Option(min=0, help="Accounts kept in memory; the rest are read from Redis.")
+    ] = 100_000,
+    old_reservation_days: Annotated[
+        int, typer.Option(min=1, help="A reservation counts as old after this many days.")
+    ] = 5,
+    session_seconds: Annotated[
+        float, typer.Option(min=1, help="How long a silent worker keeps its partitions.")
+    ] = 10,
+) -> None:
+    """Run a worker: events from Kafka in, decisions out. Start more for more throughput."""
+    stop = threading.Event()
+    for number in (signal.SIGTERM, signal.SIGINT):
+        signal.signal(number, lambda *_: stop.set())
+    logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(message)s")
+
+    from paynopay_engine.bundle.files import BundleRegistry
+    from paynopay_engine.core import compile_kernels
+    from paynopay_engine.stream.adapters.kafka.log import KafkaLog
+    from paynopay_engine.stream.adapters.kafka.member import KafkaMember
+    from paynopay_engine.stream.adapters.redis import RedisStore
+    from paynopay_engine.stream.connection import Connection
+    from paynopay_engine.stream.endpoint import Endpoint
+    from paynopay_engine.stream.heap import keep_memory_warm
+    from paynopay_engine.stream.metrics import Metrics
+    from paynopay_engine.stream.shadow import Agreement, ShadowWorker
+    from paynopay_engine.stream.worker import Tuning, Worker
+
+    first = chosen_bundle(bundle, policy)
+    registry = BundleRegistry(bundles, first)
+    if bundles and not shadow:
+        try:
+            registry.put(first)  # so that a rollback can name it, whatever later workers start with
+        except (OSError, PaynopayError) as error:
+            logger.warning("bundle %s was not copied to %s: %s", first.id, bundles, error)
+    connection = Connection.of(kafka=kafka, redis=redis, name=name)
+    if shadow:
+        live_log = KafkaLog(connection.live).open(create=False)
+        connection = connection.shadow
+    elif connection.live != connection:
+        raise PaynopayError(f"{name} is a shadow's name: add --shadow, or choose another")
+    store, metrics = RedisStore(connection), Metrics(old_reservation_days)
+    endpoint = Endpoint(metrics_host, metrics_port, metrics.registry)
+    log = KafkaLog(connection).open(create=True, partitions=partitions)
+    log.refuse_compaction()
+    compile_kernels()
+    keep_memory_warm()
+
+    member = KafkaMember(log, session_seconds)
+    tuning = Tuning(batch_size=batch_size, cache_accounts=cache_accounts)
+    kind = ShadowWorker if shadow else Worker
+    worker = kind(log, member, store, first, registry, metrics, tuning)
+    if isinstance(worker, ShadowWorker):
+        worker.agreement = Agreement(live_log, metrics.registry)
+    endpoint.worker = worker
+    logger.info(
+        "serving %s with bundle %s; metrics at %s/metrics", connection.name, first.id, endpoint.url
+    )
+    try:
+        while not stop.is_set():
+            worker.step()
+    except BaseException:
+        worker.lost()  # memory may be ahead of what was committed, so it must not be saved
+        raise
+    finally:
+        worker.close()
+    logger.info("stopped")

@@ -1,0 +1,134 @@
+import secrets
+from datetime import datetime
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import msgspec
+import typer
+
+from paynopay_engine.cli.options import (
+    BundleOption,
+    KafkaOption,
+    NameOption,
+    PolicyOption,
+    RedisOption,
+    chosen_bundle,
+)
+
+if TYPE_CHECKING:
+    from paynopay_engine.stream.adapters.kafka.log import KafkaLog
+    from paynopay_engine.stream.adapters.redis import RedisStore
+
+state = typer.Typer(no_args_is_help=True, help="Look at, back up and repair the stored state.")
+
+_PATIENT_SECONDS = 120  # copying a partition is one long command
+
+
+def _open(
+    kafka: str | None, redis: str | None, name: str
+) -> tuple["KafkaLog", "RedisStore", "RedisStore"]:
+    """The topics, the workers' store, and a spare area of it for this command alone."""
+    from paynopay_engine.stream.adapters.kafka.log import KafkaLog
+    from paynopay_engine.stream.adapters.redis import RedisStore
+    from paynopay_engine.stream.connection import Connection
+
+    connection = Connection.of(kafka=kafka, redis=redis, name=name)
+    live = RedisStore(connection, _PATIENT_SECONDS)
+    spare = RedisStore(connection, _PATIENT_SECONDS, f"spare:{secrets.token_hex(4)}")
+    return KafkaLog(connection).open(create=False), live, spare
+
+
+@state.command()
+def show(
+    account: str,
+    on: Annotated[
+        datetime | None,
+        typer.Option(formats=["%Y-%m-%d"], help="The day of the features.", show_default="today"),
+    ] = None,
+    amount_minor: Annotated[int, typer.Option(min=1, help="The item that they are for.")] = 1,
+    kafka: KafkaOption = None,
+    redis: RedisOption = None,
+    name: NameOption = "paynopay",
+) -> None:
+    """Print an account's balance, open items, attributes and features, as JSON."""
+    from paynopay_engine.admin.inspection import describe_account
+
+    log, live, _ = _open(kafka, redis, name)
+    day = on.date() if on else None
+    description = describe_account(live, log.partitions, account, day, amount_minor)
+    print(msgspec.json.format(msgspec.json.encode(description)).decode())
+
+
+@state.command()
+def backup(
+    output: Annotated[Path, typer.Option("--output", "-o", metavar="FILE")],
+    kafka: KafkaOption = None,
+    redis: RedisOption = None,
+    name: NameOption = "paynopay",
+) -> None:
+    """Write every partition's checkpoint to a file. Workers may be running."""
+    from paynopay_engine.admin.backup import back_up
+
+    log, live, spare = _open(kafka, redis, name)
+    print(f"Backed up {back_up(name, log.partitions, live, spare, output):,} accounts to {output}")
+
+
+@state.command()
+def restore(
+    file: Path,
+    replace: Annotated[
+        bool, typer.Option("--replace", help="Also where Redis holds a newer checkpoint.")
+    ] = False,
+    kafka: KafkaOption = None,
+    redis: RedisOption = None,
+    name: NameOption = "paynopay",
+) -> None:
+    """Put a backup into Redis. Workers then catch up from the topics."""
+    from paynopay_engine.admin.backup import restore
+    from paynopay_engine.stream.adapters.kafka.group import require_no_workers
+
+    log, live, spare = _open(kafka, redis, name)
+    require_no_workers(log)
+    for partition, restored in restore(name, log, live, spare, file, replace=replace).items():
+        print(f"partition {partition}: {'restored' if restored else 'kept, as Redis is no older'}")
+
+
+@state.command()
+def repair(
+    kafka: KafkaOption = None, redis: RedisOption = None, name: NameOption = "paynopay"
+) -> None:
+    """Move a lost or rewound group offset to just after what was already published."""
+    from paynopay_engine.admin.repair import safe_offset
+    from paynopay_engine.stream.adapters.kafka.group import require_no_workers, set_offsets
+    from paynopay_engine.stream.log import settled_offset
+
+    log, live, _ = _open(kafka, redis, name)
+    require_no_workers(log)
+    found = {partition: settled_offset(log, partition) for partition in range(log.partitions)}
+    safe = {partition: safe_offset(log, live, partition) for partition in found}
+    moves = {n: offset for n, offset in safe.items() if offset > (found[n] or 0)}
+    if moves:
+        set_offsets(log, moves)
+    for partition, offset in moves.items():
+        before = "missing" if found[partition] is None else found[partition]
+        print(f"partition {partition}: {before} -> {offset}")
+    print(f"Repaired {len(moves)} of {log.partitions} offsets")
+
+
+@state.command()
+def rebuild(
+    bundle: BundleOption = None,
+    policy: PolicyOption = None,
+    kafka: KafkaOption = None,
+    redis: RedisOption = None,
+    name: NameOption = "paynopay",
+) -> None:
+    """Make the checkpoints anew from the start of the topics, in the policy's time zone."""
+    from paynopay_engine.admin.repair import rebuild
+    from paynopay_engine.stream.adapters.kafka.group import require_no_workers
+
+    chosen = chosen_bundle(bundle, policy)
+    log, live, spare = _open(kafka, redis, name)
+    require_no_workers(log)
+    rebuild(log, live, spare, chosen)
+    print(f"Rebuilt {log.partitions} partitions. Nothing was decided again.")

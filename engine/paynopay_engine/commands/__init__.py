@@ -1,1 +1,0 @@
-"""The engine's commands, one to a module."""

@@ -1,0 +1,1 @@
+"""A bundle's model: its input columns, ONNX scoring, calibration and drift."""

@@ -1,0 +1,151 @@
+"""A policy made ready to apply."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from datetime import UTC, datetime, timedelta
+from functools import lru_cache
+from operator import attrgetter
+
+from paynopay_contracts.decisions import OpenReview
+from paynopay_contracts.errors import PaynopayError
+from paynopay_contracts.events import DebitRequest
+from paynopay_contracts.policy import Policy, Review
+from paynopay_engine.core import REPEAT_WINDOW_DAYS, Request, RequestBatch, Schedule, rules
+from paynopay_engine.features.attributes import Attributes
+from paynopay_engine.policy.calendar import LAST_TIME, BusinessCalendar, CalendarError, date_of
+from paynopay_engine.policy.effective import (
+    EffectivePolicy,
+    Selection,
+    match,
+    quoted_fees,
+    terms_of,
+)
+from paynopay_engine.policy.validation import Mistake, Place, contradictions, settings_of
+
+_LATEST_DEADLINE = timedelta(days=REPEAT_WINDOW_DAYS)
+
+
+class BrokenPolicyError(PaynopayError):
+    def __init__(self, mistakes: list[Mistake]) -> None:
+        super().__init__("; ".join(text for _, text in mistakes))
+        self.mistakes = mistakes
+
+
+class CompiledPolicy:
+    def __init__(
+        self, policy: Policy, alter: Callable[[EffectivePolicy], EffectivePolicy] | None = None
+    ) -> None:
+        """`alter` changes the terms in every scope, for asking what else might have been."""
+        self.policy, self._alter = policy, alter
+        self.currencies = frozenset(
+            {policy.currency, *(s.currency for s in policy.scope if s.currency)}
+        )
+        self._mistakes = list(contradictions(policy))
+        try:
+            self.calendar = BusinessCalendar(policy.calendar)
+        except CalendarError as error:
+            self._mistakes.append((("calendar", error.setting), str(error)))
+        self._checks = [
+            rules.Check(rule, when)
+            for number, rule in enumerate(policy.rule)
+            if (when := self._compile(rules.condition, rule.when, ("rule", number, "when")))
+        ]
+        self._limits = {
+            source: limit
+            for place, settings in settings_of(policy)
+            if isinstance(source := settings.limits.max_overdraft_minor, str)
+            and (
+                limit := self._compile(
+                    rules.amount, source, (*place, "limits", "max_overdraft_minor")
+                )
+            )
+        }
+        if self._mistakes:
+            raise BrokenPolicyError(self._mistakes)
+        self.schedule = Schedule()
+        self._numbers: dict[object, int] = {}
+        self._number = lru_cache(maxsize=4096)(self._select)
+        reviews = [settings.review for _, settings in settings_of(policy)]
+        self.may_review = any(rule.action == "review" for rule in policy.rule) or any(
+            review.probability_below or review.values_within_minor is not None for review in reviews
+        )
+        self._cut_offs = {review.cut_off for review in reviews}
+        self._cut_off_after = lru_cache(maxsize=4096)(self._first_cut_off)
+
+    def number(self, currency: str, item_type: str, attributes: Attributes, day: int) -> int:
+        """Of an item's terms, in the schedule."""
+        segment, product = _text(attributes.get("segment")), _text(attributes.get("product"))
+        return self._number(currency, item_type, day, segment, product)
+
+    def numbers(self, requests: RequestBatch) -> list[int]:
+        currencies = map(attrgetter("currency"), requests.debits)
+        item_types, days = (
+            map(attrgetter("item_type"), requests.debits),
+            requests.table["day"].tolist(),
+        )
+        if any(requests.attributes):
+            return list(map(self.number, currencies, item_types, requests.attributes, days))
+        return list(map(self._number, currencies, item_types, days))
+
+    def terms(
+        self, currency: str, item_type: str, attributes: Attributes, day: int
+    ) -> EffectivePolicy:
+        return self.schedule.terms[self.number(currency, item_type, attributes, day)]
+
+    def effective_for(self, request: Request) -> EffectivePolicy:
+        attributes = request.fresh_attributes(self.policy.attribute_max_age_days)
+        return self.terms(request.debit.currency, request.debit.item_type, attributes, request.day)
+
+    def number_as_quoted(self, number: int, review: OpenReview) -> int:
+        """Of these terms, with the fees that another policy quoted in place of their own."""
+        key = number, tuple(review.fees_if_paid), tuple(review.fees_if_returned)
+        if key not in self._numbers:
+            terms = self.schedule.terms[number]
+            self._numbers[key] = self.schedule.add(replace(terms, fees=quoted_fees(terms, review)))
+        return self._numbers[key]
+
+    def deadline(self, debit: DebitRequest, review: Review) -> datetime:
+        deadline = debit.decide_by or self.calendar.next_cut_off(
+            debit.time, review.cut_off, review.extra_business_days
+        )
+        return min(max(deadline, debit.time), debit.time + _LATEST_DEADLINE).astimezone(UTC)
+
+    def earliest_deadline(self, debit: DebitRequest) -> float:
+        """Under any terms, its review is due no sooner. The request need not be valid."""
+        time = min(max(debit.time.timestamp(), 0), LAST_TIME)
+        due = debit.decide_by.timestamp() if debit.decide_by else self._cut_off_after(time // 60)
+        return min(due, time + _LATEST_DEADLINE.total_seconds())
+
+    def _first_cut_off(self, minute: float) -> float:
+        after = datetime.fromtimestamp(minute * 60, UTC)
+        return min(self.calendar.next_cut_off(after, at, 0).timestamp() for at in self._cut_offs)
+
+    def _select(
+        self,
+        currency: str,
+        item_type: str,
+        day: int,
+        segment: str | None = None,
+        product: str | None = None,
+    ) -> int:
+        selection = Selection(currency, item_type, segment, product, date_of(day))
+        matched = match(self.policy, selection, self._checks)
+        if matched.key not in self._numbers:
+            terms = terms_of(self.policy, matched, self._limits)
+            altered = self._alter(terms) if self._alter else terms
+            self._numbers[matched.key] = self.schedule.add(altered)
+        return self._numbers[matched.key]
+
+    def _compile(
+        self, make: Callable[[str], rules.Expression], source: str, place: Place
+    ) -> rules.Expression | None:
+        try:
+            return make(source)
+        except PaynopayError as error:
+            self._mistakes.append((place, str(error)))
+            return None
+
+
+def _text(value: object) -> str | None:
+    """A code that the bank sends as the number 12, or 12.0, is the segment "12"."""
+    return value if value is None or isinstance(value, str) else str(value).removesuffix(".0")

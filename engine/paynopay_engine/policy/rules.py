@@ -1,0 +1,161 @@
+"""Rules and limits in CEL: checked for names and types when loaded, and safe when they fail."""
+
+import re
+from collections.abc import Mapping, Sequence
+from functools import lru_cache, partial
+from typing import Any
+
+from cel_expr_python import cel
+from cel_expr_python.ext.ext_math import ExtMath
+from msgspec import Struct
+
+from paynopay_contracts.errors import PaynopayError, did_you_mean
+from paynopay_contracts.policy import Rule
+from paynopay_engine.compiled import Table
+from paynopay_engine.core import COLUMN, Facts, facts
+from paynopay_engine.policy.attribute_types import STRINGS_AND_COMMENTS, AttributeTypes
+
+_TEXT, _WHOLE = cel.Type.STRING, cel.Type.INT
+VARIABLES: dict[str, cel.Type] = {
+    **dict.fromkeys(facts.TEXTS, _TEXT),
+    **dict.fromkeys((*facts.REQUESTED, *facts.BALANCES, *facts.VALUES), _WHOLE),
+    "scored": cel.Type.BOOL,
+    "probability": cel.Type.DOUBLE,
+}
+_MAPS = {
+    "features": cel.Type.Map(_TEXT, cel.Type.DOUBLE),
+    "attributes": cel.Type.Map(_TEXT, cel.Type.DYN),
+}
+_NOT_CODE = re.compile(STRINGS_AND_COMMENTS)
+_MEMBER = r"(?<![.\w]){}\b(?:\s*\.\s*(\w++)(?!\s*\())?"  # and not a call, like .size()
+_MIXED_SUM = re.compile(
+    r"attributes\.\w+\s*[-+*/]\s*(\d+|\w+_minor)(?![.\w])"
+    r"|(?<![.\w])(\d+|\w+_minor)\s*[-+*/]\s*attributes\."
+)
+_DECIMALS = " Whole numbers and decimals do not mix: write 1.0 for 1, or double(amount_minor)."
+
+
+class Fault(Struct, gc=False):
+    cause: str
+
+
+def _compile(source: str, more: Mapping[str, cel.Type]) -> cel.Expression:
+    return cel.NewEnv(variables={**VARIABLES, **_MAPS, **more}, extensions=[ExtMath()]).compile(
+        source
+    )
+
+
+def _checks(gives: Sequence[cel.Type], source: str, more: Mapping[str, cel.Type]) -> bool:
+    try:
+        return _compile(source, more).return_type() in (*gives, cel.Type.DYN)
+    except RuntimeError:
+        return False
+
+
+class Expression:
+    def __init__(self, source: str, gives: Sequence[cel.Type], meaning: str) -> None:
+        try:
+            given = _compile(source, {}).return_type()
+        except RuntimeError as error:
+            raise PaynopayError(_explain(str(error), source)) from None
+        if given not in (*gives, cel.Type.DYN):
+            raise PaynopayError(f"it must give {meaning}")
+        code = _NOT_CODE.sub('""', source)
+        if _MIXED_SUM.search(code):
+            raise PaynopayError(f"an attribute's number is a decimal.{_DECIMALS}")
+        self._types = types = AttributeTypes(source, partial(_checks, gives))
+        self._program = _compile(types.source, dict.fromkeys(types.names, cel.Type.DYN))
+        # Each input has its map, if it is in one, its name and its reader.
+        words = set(re.findall(r"\w+", code))
+        inputs = [("", name, facts.variable(name, source)) for name in VARIABLES if name in words]
+        self.needs_turn = not facts.IN_TURN.isdisjoint(words)
+        self.is_condition = cel.Type.BOOL in gives
+        for name in sorted(set(re.findall(_MEMBER.format("features"), code))):
+            if name not in COLUMN:
+                hint = did_you_mean(name, COLUMN)
+                raise PaynopayError(f"`features.{name}` is not a feature.{hint}")
+            inputs.append(("features", name, facts.feature(name, source)))
+        attributes = sorted(set(re.findall(_MEMBER.format("attributes"), code)))
+        if "" in attributes:  # as in attributes["a b"]: any of them may be needed
+            inputs.append(("attributes", "", facts.all_attributes))
+        else:
+            inputs += [("attributes", name, facts.attribute(name)) for name in attributes]
+        self._inputs = inputs
+        # Most rules see few distinct inputs, and looking one up is far quicker than CEL.
+        self._result = lru_cache(0 if "" in attributes else 4096, typed=True)(self._run)
+
+    def evaluate(self, known: Facts, rows: Table) -> list[object]:
+        """For each of these rows, the value or a Fault."""
+        columns = [read(known, rows) for _, _, read in self._inputs]
+        return list(map(self._result, *columns)) if columns else [self._result()] * len(rows)
+
+    def is_false_for(self, item_type: str, currency: str) -> bool:
+        """Whatever else is known: CEL's `false && x` is false even when x fails."""
+        return self._evaluate({"item_type": item_type, "currency": currency}) is False
+
+    def _run(self, *values: Any) -> object:
+        """What is unknown is left out, so it is never read as zero."""
+        data: dict[str, Any] = {}
+        for (within, name, _), value in zip(self._inputs, values, strict=True):
+            if within:
+                members = data.setdefault(within, {})
+                for key, one in [(name, value)] if name else value:
+                    if one is not None:
+                        # CEL will not multiply 5 by 0.5, and producers write 5 and 5.0 at will.
+                        members[key] = float(one) if type(one) is int else one
+            elif value is not None:
+                data[name] = value
+        return self._evaluate(data)
+
+    def _evaluate(self, data: dict[str, Any]) -> object:
+        held = data.get("attributes", {})
+        try:
+            result = self._program.eval(data=data | self._types.bind(held) if held else data)
+            value = result.value()
+        except MemoryError:
+            raise
+        except Exception as error:  # the library raises some errors, of no one class
+            value = str(error)
+        else:
+            # It returns the others as values, and truthy ones.
+            if not isinstance(value, str) or result.type() != cel.Type.ERROR:
+                return value
+        if missing := re.search(r'(?:No value with name|not found in map :) "(.*?)"', value):
+            return Fault(self._types.why_unbound(missing[1], held))
+        return Fault(re.sub(r"^[A-Z_]+: | \[[A-Z_]+\]$", "", value))
+
+
+def _explain(error: str, source: str) -> str:
+    if unknown := re.search(r"undeclared reference to '([\w.]+)'", error):
+        word = unknown[1]
+        if word in COLUMN:
+            return f"`{word}` is not a name. Did you mean `features.{word}`?"
+        hint = did_you_mean(word, [*VARIABLES, "features", "attributes"])
+        return f"`{word}` is not a name.{hint} An attribute is written `attributes.{word}`."
+    message = re.sub(r"^.*?<input>:-?\d+:-?\d+: ", "", error).removesuffix(" [INVALID_ARGUMENT]")
+    hint = ""
+    if re.search(r"\((double, int|int, double)\)", message):
+        hint = _DECIMALS
+    elif not _NOT_CODE.sub("", source).isascii():
+        hint = " Outside its quotes it holds a no-break space, a curly quote or the like."
+    elif re.search(r"\b(and|or|not)\b|[^=!<>]=[^=]", _NOT_CODE.sub('""', source), re.IGNORECASE):
+        hint = " Write == for equals, && for and, || for or, and ! for not."
+    first, newline, picture = message.partition("\n")
+    return f"{first}.{hint}{newline}{picture}"
+
+
+def condition(source: str) -> Expression:
+    return Expression(source, [cel.Type.BOOL], "true or false, like `presentment > 1`")
+
+
+def amount(source: str) -> Expression:
+    if not re.search(r"[A-Za-z(*/+]", source):  # "500.00" would be taken for 500 minor units
+        raise PaynopayError("write a plain limit in minor units and without quotes, like 500_00")
+    return Expression(source, [_WHOLE, cel.Type.DOUBLE], "an amount in minor units")
+
+
+class Check(Struct, frozen=True):
+    """A rule, ready to apply."""
+
+    rule: Rule
+    when: Expression

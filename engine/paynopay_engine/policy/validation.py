@@ -1,0 +1,110 @@
+"""Mistakes that no one setting shows: a policy's parts must make sense together."""
+
+import re
+from collections.abc import Iterator
+from string import Formatter
+
+from paynopay_contracts.decisions import BUILT_IN_DECIDERS
+from paynopay_contracts.errors import did_you_mean
+from paynopay_contracts.policy import Cap, Fee, Policy, Rule, Scope, Selected, Settings
+from paynopay_engine.policy.effective import overlay
+
+Place = tuple[str | int, ...]
+Mistake = tuple[Place, str]
+
+_PLACEHOLDERS = ("amount", "deposit", "fees")
+_ONLY_FOR = {"return_code": "return", "default": "review", "fees": "waive"}
+_METHOD_OF = {"cutoff": "cutoff", "uncollected_fee_cost": "benefit_matrix"}
+
+
+def settings_of(policy: Policy) -> Iterator[tuple[Place, Settings]]:
+    yield (), policy
+    yield from ((("scope", number), scope) for number, scope in enumerate(policy.scope))
+
+
+def contradictions(policy: Policy) -> Iterator[Mistake]:
+    currencies = {policy.currency, *(scope.currency for scope in policy.scope)} - {None}
+    for kind in ("scope", "fee", "cap", "rule"):
+        tables: list[Scope | Fee | Cap | Rule] = getattr(policy, kind)
+        seen = set()
+        for number, table in enumerate(tables):
+            if table.id in seen:
+                yield (kind, number, "id"), f"an earlier {kind} has the id {table.id!r}: rename one"
+            seen.add(table.id)
+            if table.from_ and table.until and table.until < table.from_:
+                yield (kind, number, "until"), "it is before `from`, so this would never apply"
+            if table.currency and table.currency not in currencies:
+                yield (kind, number, "currency"), f"add a [[scope]] for {table.currency} first"
+            if isinstance(table, (Cap, Rule)):
+                ids = [fee.id for fee in policy.fee]
+                for name in sorted(set(table.fees or ()) - set(ids)):
+                    yield (
+                        (kind, number, "fees"),
+                        f"no fee has the id {name!r}.{did_you_mean(name, ids)}",
+                    )
+    for number, cap in enumerate(policy.cap):
+        if cap.max_minor is None and cap.max_count is None:
+            yield ("cap", number), "it caps nothing: give `max_minor`, `max_count` or both"
+    for number, rule in enumerate(policy.rule):
+        yield from _in_rule(("rule", number), rule, several_currencies=len(currencies) > 1)
+    for place, settings in settings_of(policy):
+        yield from _in_settings(place, settings, overlay(policy, settings))
+    yield from _in_other_currencies(policy)
+
+
+def _in_rule(place: Place, rule: Rule, *, several_currencies: bool) -> Iterator[Mistake]:
+    if rule.id in BUILT_IN_DECIDERS:
+        yield (*place, "id"), f"{rule.id!r} is one of the engine's own names: rename the rule"
+    for key, action in _ONLY_FOR.items():
+        if getattr(rule, key) is not None and rule.action != action:
+            yield (*place, key), f'it has a meaning only with action = "{action}"'
+    names_currency = rule.currency or re.search(r"\bcurrency\b", rule.when)
+    if several_currencies and "_minor" in rule.when and not names_currency:
+        yield (
+            (*place, "when"),
+            "it uses amounts, and the policy has several currencies: give `currency`",
+        )
+
+
+def _in_settings(place: Place, own: Settings, merged: Settings) -> Iterator[Mistake]:
+    for key, method in _METHOD_OF.items():
+        if key in own.economics.model_fields_set and merged.economics.method != method:
+            yield (*place, "economics", key), f'it has a meaning only with method = "{method}"'
+    low, high = merged.review.probability_from, merged.review.probability_below
+    if own.review.model_fields_set and (
+        (low is None) != (high is None) or (low or 0) > (high or 0)
+    ):
+        yield (*place, "review"), "give both `probability_from` and a higher `probability_below`"
+    for key in sorted(own.wording.model_fields_set):
+        try:
+            parts = list(Formatter().parse(getattr(own.wording, key)))
+        except ValueError:
+            parts = [("", "", None, None)]
+        if any(name not in (None, *_PLACEHOLDERS) or spec or how for _, name, spec, how in parts):
+            yield (*place, "wording", key), "braces may hold only {amount}, {deposit} or {fees}"
+
+
+def _in_other_currencies(policy: Policy) -> Iterator[Mistake]:
+    """The first scope of each other currency covers all its items, and restates every amount."""
+    amounts = {("economics", "wrong_return_cost_minor")} | {
+        (table, key)
+        for table in ("limits", "review")
+        for key in getattr(policy, table).model_fields_set
+        if key.endswith("_minor")
+    }
+    known = {None, policy.currency}
+    for number, scope in enumerate(policy.scope):
+        if scope.currency in known:
+            continue
+        known.add(scope.currency)
+        if scope.model_fields_set & Selected.model_fields.keys() != {"currency"}:
+            yield (
+                ("scope", number),
+                f"the first scope for {scope.currency} must have no other selector",
+            )
+        for table, key in sorted(amounts):
+            if key not in getattr(scope, table).model_fields_set:
+                yield (
+                    ("scope", number),
+                    f"give {table}.{key} in {scope.currency}: amounts do not carry over",
+                )

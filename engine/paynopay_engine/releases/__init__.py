@@ -1,1 +1,0 @@
-"""Changing the live bundle: see what would change, switch, and switch back."""

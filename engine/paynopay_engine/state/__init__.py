@@ -1,1 +1,0 @@
-"""Looking after the stored state: the work behind `paynopay state`."""

@@ -1,0 +1,1 @@
+"""The log and the store on Kafka and Redis, and both in memory."""

@@ -1,0 +1,125 @@
+import itertools
+import threading
+import time
+from datetime import UTC, datetime
+
+import pytest
+
+from paynopay_contracts.errors import PaynopayError
+from paynopay_contracts.events import Activate
+from paynopay_engine.admin.preview import preview
+from paynopay_engine.admin.releases import rollback_target
+from paynopay_engine.bundle.files import without_model
+from paynopay_engine.stream.adapters.kafka.publisher import KafkaPublisher
+from paynopay_engine.stream.embedded import Embedded
+from paynopay_engine.stream.publishing import publish_lines
+from tests.bank import POLICY, event, line, request, run, untidy_events, with_model
+from tests.inline import InlineWorker
+
+WEIGHTS = {"shortfall_minor": -1e-4, "returns_3m": -0.1}
+CAPPED = POLICY + '[[fee]]\nid = "paid"\non = "pay"\namount_minor = 10_00\n'
+CAPPED += '[[cap]]\nid = "cap"\nper = "month"\nmax_count = 2\n'
+
+
+def test_the_preview_finds_no_change_in_the_live_bundle_and_just_those_of_a_new_rule(tmp_path):
+    live, events = with_model(tmp_path / "live", CAPPED, WEIGHTS, 4), untidy_events(5, 600, days=50)
+    rule = (
+        "[[rule]]\nid = 'no'\nwhen = 'item_type == \"cheque\"'\naction = 'return'\nmandatory = true"
+    )
+    embedded = Embedded(live)
+    publish_lines(map(line, events), embedded.log)
+    embedded.drain()
+    embedded.worker.close()
+
+    same = preview(embedded.log, embedded.store, live, 10_000)
+    assert len(same) == sum(d.decided_by != "settled" for d in run(events, live).decisions)
+    assert any(fee.waiver for was, _ in same for fee in was.fees)
+    for was, now in same:
+        assert (was.action, was.probability, was.fees) == (now.action, now.probability, now.fees)
+    stricter = with_model(tmp_path / "new", CAPPED + rule, WEIGHTS, 4)
+    for was, now in preview(embedded.log, embedded.store, stricter, 100):
+        hit = was.item_type == "cheque" and was.decided_by != "force_pay"
+        assert now.action == ("return" if hit else was.action)
+
+
+def test_each_rollback_undoes_one_more_promotion():
+    def step(old, new, rollback=False):
+        return Activate(
+            time=datetime.now(UTC), previous_bundle_id=old, bundle_id=new, rollback=rollback
+        )
+
+    steps = [
+        step("a", "b"),
+        step("b", "c"),
+        step("c", "c"),
+        step("c", "b", True),
+        step("b", "a", True),
+    ]
+    assert [rollback_target(steps[:count]) for count in (1, 3, 4)] == ["a", "b", "a"]
+    with pytest.raises(PaynopayError, match="no earlier bundle"):
+        rollback_target(steps)
+
+
+def test_a_promotion_rules_only_and_a_rollback_under_load_lose_nothing_and_replay_exactly(
+    bank, tmp_path
+):
+    old, new = (
+        with_model(tmp_path / name, CAPPED, WEIGHTS, odds)
+        for name, odds in (("old", 4), ("new", 0))
+    )
+    bank.environment["PAYNOPAY_BUNDLES"] = str(tmp_path / "shelf")
+    bank.publish(untidy_events(5, 600, days=50))
+    workers = [bank.serve("--bundle", tmp_path / "old") for _ in range(2)]
+    bank.drain(*(worker.ready() for worker in workers))
+    sent, stop = [], threading.Event()
+
+    def load():
+        publisher = KafkaPublisher(bank.log)
+        for number in itertools.takewhile(lambda _: not stop.is_set(), itertools.count()):
+            sent.append(f"load-{number}")
+            publisher.send(
+                f"A{number % 5}", line(request(sent[-1], 900_00, 0, 51, account=f"A{number % 5}"))
+            )
+            time.sleep(0.005)
+        publisher.flush()
+
+    asked = bank.run("promote", tmp_path / "new", check=False)
+    assert "pay -> return" in asked.stdout
+    assert "nothing was switched" in asked.stderr
+    (thread := threading.Thread(target=load)).start()
+    try:
+        for command in (["promote", tmp_path / "new"], ["promote", "--rules-only"], ["rollback"]):
+            done = bank.run(*command, "--yes", "--by", "release-manager", "--reason", "A test.")
+            assert "is live on 3 of 3 partitions" in done.stdout
+    finally:
+        stop.set()
+        thread.join()
+    bank.drain(*workers)
+
+    decisions = [d for d in bank.read("decisions") if d["item_id"].startswith("load-")]
+    assert sorted(decision["item_id"] for decision in decisions) == sorted(sent)
+    used = itertools.groupby(d["bundle_id"] for d in decisions if d["account_id"] == "A0")
+    assert [bundle_id for bundle_id, _ in used] == [old.id, new.id, without_model(new).id, new.id]
+    assert "reproduced, 0 differences" in bank.run("verify").stdout
+    assert bank.run("releases").stdout.count("by release-manager  A test.") == 3
+
+
+def test_a_worker_that_cannot_load_the_live_bundle_keeps_the_one_before_and_says_so(bank, tmp_path):
+    old, new = (with_model(tmp_path / str(odds), POLICY, WEIGHTS, odds) for odds in (4, 0))
+    (tmp_path / "0").rename(tmp_path / new.id)
+    bank.publish([event("activate", bundle_id=new.id), request("a", 5, 0)])
+
+    def serve(item, registry, live):
+        bank.publish([request(item, 5, 0)])
+        with InlineWorker(bank, old, registry) as worker:
+            worker.drain()
+            value = worker.metrics.registry.get_sample_value
+            worker.until(lambda: value("paynopay_bundle_partitions", {"bundle_id": live.id}) == 3)
+            return value("paynopay_bundle_unusable_partitions")
+
+    assert (serve("b", tmp_path, new), serve("c", None, old)) == (0, 3)
+    assert [decision["bundle_id"] for decision in bank.read("decisions")] == [
+        new.id,
+        new.id,
+        old.id,
+    ]

@@ -1,0 +1,120 @@
+"""On a synthetic bank, where what a returned item would have done is known."""
+
+import csv
+from datetime import date
+
+import pytest
+
+from paynopay_contracts.policy import Calendar
+from paynopay_engine.policy.calendar import BusinessCalendar, day_number
+from paynopay_training.dataset.labels import Labeller
+from paynopay_training.dataset.rows import read_history
+from paynopay_training.evaluation.backtest import spool
+from paynopay_training.evaluation.backtest.plan import Plan
+from paynopay_training.evaluation.backtest.run import run_backtest
+from paynopay_training.evaluation.backtest.sources import LogFile
+from paynopay_training.simulator.bank import SyntheticBank
+from paynopay_training.simulator.truth import read_truth, truth_path
+from paynopay_training.train.profit import Stakes
+from tests.bank import line, rules_only, untidy_events, with_model
+from tests.training.evaluation.backtest.past import FEE, PAYING, RETURNING
+
+BANK = SyntheticBank(accounts=120, days=330, seed=3)
+FIRST = date(2024, 6, 1)
+
+
+@pytest.fixture(scope="module")
+def log(tmp_path_factory):
+    path = tmp_path_factory.mktemp("bank") / "bank.jsonl"
+    BANK.write(path)
+    return path
+
+
+@pytest.fixture(scope="module")
+def extremes(log):
+    """Paying all against returning all, so that the file of disagreements lists every item."""
+    limited = PAYING + FEE + "[limits]\nmax_overdraft_minor = 700_00"
+    texts = {"pay": PAYING + FEE, "return": RETURNING + FEE, "limit": limited}
+    for name, text in texts.items():
+        log.with_name(name).write_text(text)
+    plan = Plan(FIRST, BANK.last_day, policies=tuple(map(log.with_name, texts)))
+    summary = run_backtest(LogFile(log), plan, log.with_name("out"))
+    with (log.with_name("out") / "disagreements.csv").open() as file:
+        return summary, list(csv.DictReader(file))
+
+
+def test_the_truth_lies_inside_the_bounds(log, extremes):
+    (summary, items), truth = extremes, read_truth(truth_path(log))
+    assert summary.items["unobserved"] > 20
+
+    def true_value_minor(way):
+        total = 0
+        for item in items:
+            key = item["account_id"], item["item_id"], int(item["presentment"])
+            returned = item["outcome"] == "unobserved"
+            cured = truth[key] if returned else item["outcome"] == "cured"
+            assert cured is not None
+            overdraft = int(item["added_overdraft_minor"])
+            if not returned if way == "bank" else item[f"{way}_action"] == "pay":
+                total += 10_00 + overdraft / 100 if cured else -overdraft / 2
+            else:
+                total -= 5_00 * cured
+        return total
+
+    for way in ("policy_1", "policy_2", "policy_3", "bank"):
+        low, high = summary.results[way].bounds_minor
+        assert low < true_value_minor(way) < high
+    low, high = summary.results["policy_3"].against["bank"].bounds_minor
+    assert low < true_value_minor("policy_3") - true_value_minor("bank") < high
+
+
+def test_labels_limit_and_values_agree_with_those_of_training(log, extremes):
+    summary, policy = extremes[0], rules_only(PAYING + FEE).policy.definition
+    rows = read_history(log, BusinessCalendar(Calendar()), {"EUR"}).rows
+    period = rows[rows.day >= day_number(FIRST)]
+    for label in ("cured", "not_cured", "unobserved", "immature"):
+        assert summary.items[label] == (period.label == label).sum() > 0
+    earlier = rows[rows.has_outcome & (rows.window_end < day_number(FIRST))]
+    assert summary.limits.fixed_minor == Stakes(earlier, policy).best_limit_minor()
+    known = period[period.has_outcome]
+    result = Stakes(known, policy).result(known.shortfall_minor <= summary.limits.fixed_minor)
+    rounding = len(known) / 2
+    assert abs(summary.net_value_minor["fixed_limit"] - result.net_value_minor) <= rounding
+
+
+def test_the_same_input_gives_the_same_bytes_with_any_processes_and_batches(
+    log, tmp_path, monkeypatch
+):
+    untidy = tmp_path / "untidy.jsonl"
+    rubbish = b"".join(line(event) + b"\n" for event in untidy_events(1, 1_500))
+    untidy.write_bytes(log.read_bytes() + rubbish)
+    capped = RETURNING + FEE + '[[cap]]\nid = "few"\nper = "month"\nmax_count = 2'
+    with_model(tmp_path / "bundle", capped, {"shortfall_minor": -1e-4}, 5.0)
+    plan = Plan(FIRST, date(2025, 5, 1), (tmp_path / "bundle",))
+
+    def files(name, processes):
+        summary = run_backtest(LogFile(untidy), plan, tmp_path / name, processes=processes)
+        assert summary.rejects
+        assert summary.disagreements
+        return {path.name: path.read_bytes() for path in (tmp_path / name).iterdir()}
+
+    sharded = files("two", 2)
+    monkeypatch.setattr(spool, "BATCH_SIZE", 37)
+    assert sorted(sharded) == ["disagreements.csv", "report.html", "summary.json"]
+    assert files("one", 1) == sharded
+
+
+@pytest.mark.usefixtures("no_report")
+def test_items_are_let_go_as_their_windows_end(log, extremes, tmp_path, monkeypatch):
+    held, finish = [], Labeller.finish
+
+    def count_then_finish(labeller):
+        waiting = [w for account in labeller._accounts.values() for w in account.windows]
+        held.extend([*labeller.windows, *labeller._unposted.values(), *waiting])
+        finish(labeller)
+
+    monkeypatch.setattr(Labeller, "finish", count_then_finish)
+    plan = Plan(BANK.start, date(2024, 7, 1), policies=(log.with_name("pay"),))
+    summary = run_backtest(LogFile(log), plan, tmp_path / "out")
+    assert summary.items["unobserved"] > 10
+    assert held == []

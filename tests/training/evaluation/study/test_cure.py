@@ -1,0 +1,34 @@
+import numpy as np
+
+from paynopay_contracts.policy import Calendar
+from paynopay_engine.policy.calendar import BusinessCalendar
+from paynopay_training.dataset.rows import read_history
+from paynopay_training.evaluation.study.cure import HORIZONS, cure_by_horizon
+from tests.bank import posting, request, write_events
+
+
+def test_cure_is_counted_at_each_horizon_and_apart_for_forced_payments(tmp_path):
+    # The windows are 30, 62 and 92 calendar days. The last account's longer ones are not over.
+    accounts = [("A", 0, 10), ("B", 0, 50), ("C", 0, 80), ("D", 0, 110), ("E", 70, 75)]
+    events = []
+    for account, day, repaid in accounts:
+        events += [
+            request("i", 100, 0, day, account=account),
+            posting("out", -100, -100, day, account=account, item_id="i"),
+            posting("in", 100, 0, repaid, account=account),
+        ]
+    log = write_events(tmp_path / "log.jsonl", events)
+    history = read_history(log, BusinessCalendar(Calendar()), {"EUR"}, other_horizons=HORIZONS)
+    cure = cure_by_horizon(history, np.array([False, True, False, True, False]))
+
+    assert [(c.business_days, c.finished.items, c.finished.cure_rate) for c in cure] == [
+        (22, 5, 0.4),
+        (44, 4, 0.5),
+        (66, 4, 0.75),
+    ]
+    assert [c.same_items.cure_rate for c in cure] == [0.25, 0.5, 0.75]
+    assert [(c.force_pay.items, c.force_pay.cure_rate) for c in cure] == [
+        (2, 0),
+        (2, 0.5),
+        (2, 0.5),
+    ]

@@ -1,0 +1,167 @@
+import json
+import re
+import tomllib
+from html import unescape
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+from sklearn.metrics import brier_score_loss, roc_auc_score
+
+from paynopay_contracts.errors import PaynopayError
+from paynopay_engine.bundle.files import load_bundle
+from paynopay_training.dataset.split import split_by_time
+from paynopay_training.models import trees
+from paynopay_training.models.families import FAMILIES
+from paynopay_training.train import train_bundle
+from tests.bank import paynopay, run, update, write_events
+from tests.training.overdrafts import MARKUP, TEST_FROM, history_of, overdrafts
+
+POLICY = """# The bank's own.
+currency = "EUR"
+min_history_days = 0
+limits.max_overdraft_minor = 250_00
+fee = [{id = "paid", on = "pay", amount_minor = 10_00}]
+"""
+
+
+def files(folder):
+    return {path.name: path.read_bytes() for path in folder.iterdir()}
+
+
+def train(folder, events, policy=POLICY, **options):
+    (folder / "policy.toml").write_text(policy)
+    log = write_events(folder / "log.jsonl", events)
+    options = {"test_from": TEST_FROM, "policy": folder / "policy.toml"} | options
+    return train_bundle(log, folder / "bundle", **options)
+
+
+@pytest.fixture(scope="module")
+def trained(tmp_path_factory):
+    folder, events = tmp_path_factory.mktemp("trained"), overdrafts()
+    train(folder, events)
+    written = files(folder / "bundle")
+    return SimpleNamespace(
+        events=events,
+        files=written,
+        bundle=load_bundle(folder / "bundle"),
+        metrics=json.loads(written["metrics.json"]),
+        report=written["report.html"].decode(),
+        split=split_by_time(history_of(folder, events), TEST_FROM),
+    )
+
+
+def test_a_few_hundred_rows_give_a_bundle_of_the_best_family(trained):
+    metrics = trained.metrics
+    assert sum(metrics["labels"].values()) == 480
+    assert set(metrics["validation"]) == set(FAMILIES)
+    losses = {name: trial["log_loss"] for name, trial in metrics["validation"].items()}
+    assert metrics["family"] == trained.bundle.model.manifest.family == min(losses, key=losses.get)
+    low, high = metrics["test"]["auc_interval"]
+    assert 0.6 < low < metrics["test"]["auc"] < high
+    assert metrics["bundle_id"] == trained.bundle.id
+    assert trained.files["policy.toml"].decode() == POLICY
+
+
+def test_the_figures_are_those_of_the_engines_own_decisions(trained):
+    decided = {d.source_offset + 1: d for d in run(trained.events, trained.bundle).decisions}
+    rows, figures = trained.split.test, trained.metrics["test"]
+    decisions = [decided[line] for line in rows.line.tolist()]
+    chances = [decision.probability for decision in decisions]
+    assert (figures["rows"], figures["cure_rate"]) == (len(rows), round(rows.cured.mean(), 6))
+    assert figures["auc"] == pytest.approx(roc_auc_score(rows.cured, chances), abs=1e-6)
+    assert figures["brier"] == pytest.approx(brier_score_loss(rows.cured, chances), abs=1e-6)
+    paid = np.mean([decision.action == "pay" for decision in decisions])
+    assert 0 < trained.metrics["profit"]["model"]["paid_share"] == pytest.approx(paid)
+
+
+def test_the_banks_attributes_and_item_types_are_features_but_names_are_not(trained):
+    names = {feature.name for feature in trained.bundle.model.manifest.features}
+    assert {"attributes.risk", "attributes.segment=firm", "item_type=cheque"} <= names
+    assert not any(b"Customer" in content for content in trained.files.values())
+
+
+def test_the_same_inputs_give_the_same_bytes(trained, tmp_path):
+    train(tmp_path, trained.events)
+    assert files(tmp_path / "bundle") == trained.files
+
+
+def test_nothing_from_the_test_period_reaches_the_bundle(trained, tmp_path):
+    def is_early(event):
+        return event["time"] < str(TEST_FROM)
+
+    others = [event for event in overdrafts(accounts=45) if not is_early(event)]
+    news = [update(f"{TEST_FROM}T00:00:00Z", f"A{n}", new=n) for n in range(60)]
+    metrics = train(tmp_path, [*filter(is_early, trained.events), *news, *others])
+    assert metrics.test.rows != trained.metrics["test"]["rows"]
+    assert metrics.bundle_id == trained.bundle.id
+    assert trained.bundle.model.manifest.training.last_day < TEST_FROM
+
+
+def test_the_report_is_one_page_with_every_chart_and_the_banks_text_escaped(trained):
+    report = trained.report
+    charts = re.findall(r'<svg [^>]*aria-label="([^"]+)"', report)
+    assert charts == ["Profit curve", "ROC curve", "Calibration"]
+    assert re.search(r"Importance.*?<code>([^<]+)", report, re.DOTALL)[1] == "attributes.risk"
+    assert f"{trained.metrics['test']['auc']:.3f}" in report
+    assert not re.search(r'<script|//|src=|href="(?!#|data:)', report)
+    assert MARKUP in unescape(report)
+    assert "Few rows" in report
+    assert not re.search("synthetic|floor|starter", report, re.IGNORECASE)
+
+
+def test_the_command_says_what_the_data_and_the_policy_are(tmp_path):
+    events = [b"{oops", *overdrafts(synthetic=True, floor_minor=150_00)]
+    log, bundle = write_events(tmp_path / "log.jsonl", events), tmp_path / "bundle"
+    done = paynopay("train", log, "--test-from", TEST_FROM, "--model", "tree", "-o", bundle)
+    assert "(tree, synthetic data, floor EUR 150.00)" in done.stdout
+    assert "1 invalid\n  line 1:" in done.stderr
+    assert "starter policy" in done.stderr
+    report = " ".join((bundle / "report.html").read_text(encoding="utf-8").split())
+    for notice in ("Synthetic data", "A floor of EUR 150.00", "Starter policy", "Rejected lines"):
+        assert notice in report
+    training = load_bundle(bundle).model.manifest.training
+    assert (training.synthetic, training.floor_minor) == (True, 150_00)
+    policy = tomllib.loads((bundle / "policy.toml").read_text())
+    assert (policy["currency"], policy["fallback"], policy.get("fee")) == ("EUR", "return", None)
+    assert 200_00 < policy["limits"]["max_overdraft_minor"] < 290_00
+
+
+def test_an_attribute_that_gives_the_outcome_away_draws_a_caution(tmp_path, capsys):
+    events = overdrafts(accounts=19)
+    rows = history_of(tmp_path, events).rows
+    for line, cured in zip(rows.line, rows.cured.tolist(), strict=True):
+        events[line - 1]["attributes"] = {"repaid": cured}
+    train(tmp_path, events, family="tree")
+    notes = capsys.readouterr().err
+    assert "Almost perfect. Check that no attribute" in notes
+    assert "Few accounts. The test covers only 19" in notes
+
+
+def test_the_help_names_every_family():
+    text = paynopay("train", "--help").stdout
+    assert all(name in text for name in FAMILIES)
+
+
+def test_a_refused_graph_leaves_no_bundle(monkeypatch, trained, tmp_path):
+    monkeypatch.setattr(trees, "round_down", np.float32)
+    with pytest.raises(PaynopayError, match="graph was refused"):
+        train(tmp_path, trained.events, family="boosting")
+    assert set(files(tmp_path)) == {"log.jsonl", "policy.toml"}
+
+
+def test_a_failed_run_leaves_the_earlier_bundle_as_it_was(trained, tmp_path):
+    (tmp_path / "bundle").mkdir()
+    for name, content in trained.files.items():
+        (tmp_path / "bundle" / name).write_bytes(content)
+    with pytest.raises(PaynopayError, match="the policy has no terms for EUR"):
+        train(tmp_path, trained.events, policy='currency = "USD"')
+    assert files(tmp_path / "bundle") == trained.files
+
+
+def test_a_bundle_carries_what_drift_is_measured_against(trained):
+    expected = json.loads(trained.files["manifest.json"])["distributions"]
+    assert len(expected) == 11
+    assert "probability" in expected
+    assert "month" not in expected
+    assert all(sum(one["shares"]) == pytest.approx(1, abs=1e-4) for one in expected.values())

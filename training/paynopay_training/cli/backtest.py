@@ -1,0 +1,78 @@
+from datetime import datetime
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from paynopay_contracts.errors import PaynopayError
+from paynopay_engine.cli.options import KafkaOption
+
+
+def _day(name: str, meaning: str) -> Any:
+    return typer.Option(name, formats=["%Y-%m-%d"], metavar="YYYY-MM-DD", help=meaning)
+
+
+def backtest(
+    first: Annotated[datetime, _day("--from", "The first day of requests to judge.")],
+    last: Annotated[datetime, _day("--to", "The last. Later events still give outcomes.")],
+    output: Annotated[
+        Path, typer.Option("--output", "-o", metavar="DIR", help="The folder to write.")
+    ],
+    paths: Annotated[
+        list[Path] | None,
+        typer.Argument(metavar="[LOG]", help="Events as JSON Lines, plain or .gz."),
+    ] = None,
+    bundle: Annotated[
+        list[Path] | None,
+        typer.Option(help="One or more bundles. The first one's assumptions judge them all."),
+    ] = None,
+    policy: Annotated[
+        list[Path] | None, typer.Option(help="One or more policy files, to run with no model.")
+    ] = None,
+    topic: Annotated[
+        str | None,
+        typer.Option(metavar="NAME", help="In place of LOG: a deployment, or its events topic."),
+    ] = None,
+    backup: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="A state backup, for a topic whose start is gone."),
+    ] = None,
+    kafka: KafkaOption = None,
+    processes: Annotated[
+        int | None,
+        typer.Option(min=1, help="How many to use.", show_default="one a core, for a large log"),
+    ] = None,
+) -> None:
+    """What would bundles or policies have earned on past items, and whom would they have paid?"""
+    from paynopay_engine.stream.connection import Connection
+    from paynopay_training.evaluation.backtest.plan import Plan
+    from paynopay_training.evaluation.backtest.run import run_backtest
+    from paynopay_training.evaluation.backtest.sources import EventsTopic, LogFile, Source
+    from paynopay_training.evaluation.backtest.verdict import in_brief
+    from paynopay_training.reports.page import REPORT_FILE
+
+    # An option takes one value, so in `--bundle A B` the B arrives among the arguments.
+    bundles, policies, logs = list(bundle or []), list(policy or []), list[Path]()
+    for path in paths or []:
+        if bundle and path.is_dir():
+            bundles.append(path)
+        elif policy and path.suffix.lower() == ".toml":
+            policies.append(path)
+        else:
+            logs.append(path)
+    if len(logs) + (topic is not None) != 1:
+        found = " and ".join([*map(str, logs), *([f"--topic {topic}"] if topic else [])])
+        raise PaynopayError(f"give one LOG or one --topic: found {found or 'neither'}")
+    if backup and logs:
+        raise PaynopayError("--backup goes with --topic: a LOG is always read from its start")
+
+    plan = Plan(first.date(), last.date(), tuple(bundles), tuple(policies))
+    source: Source
+    if topic is None:
+        source = LogFile(logs[0])
+    else:
+        connection = Connection.of(kafka=kafka, name=topic.removesuffix(".events"))
+        time_zone = plan.load().first.policy.calendar.zone.key
+        source = EventsTopic.open(connection, backup, time_zone, plan.first_date)
+    summary = run_backtest(source, plan, output, processes=processes)
+    print(f"{in_brief(summary)}\n\nReport: {output / REPORT_FILE}")

@@ -1,0 +1,71 @@
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from paynopay_contracts.errors import PaynopayError
+from paynopay_contracts.money import format_money
+from paynopay_engine.cli.options import BundlesOption, KafkaOption, NameOption
+
+
+def monitor(
+    output: Annotated[
+        Path, typer.Option("--output", "-o", metavar="DIR", help="The folder to write.")
+    ] = Path("outcomes"),
+    events: Annotated[
+        Path | None, typer.Option(metavar="LOG", help="Read this log in place of the topics.")
+    ] = None,
+    decisions: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="The decisions made on that log.")
+    ] = None,
+    bundle: Annotated[list[Path] | None, typer.Option(help="A bundle that decisions name.")] = None,
+    policy: Annotated[list[Path] | None, typer.Option(help="A policy that ran alone.")] = None,
+    bundles: BundlesOption = None,
+    repeat_days: Annotated[
+        int, typer.Option(min=1, help="List customers who were short on this many days in a year.")
+    ] = 6,
+    kafka: KafkaOption = None,
+    name: NameOption = "paynopay",
+) -> None:
+    """Report what became of past decisions: cure and profit, realised against predicted."""
+    if bool(events) != bool(decisions):
+        raise PaynopayError("give both --events and --decisions, or neither to read the topics")
+
+    from paynopay_engine.bundle.files import BundleRegistry, load_bundle, load_rules_only
+    from paynopay_engine.stream.adapters.kafka.log import KafkaLog
+    from paynopay_engine.stream.connection import Connection
+    from paynopay_training.evaluation.outcomes.report import CUSTOMERS_FILE, write_outcomes
+    from paynopay_training.evaluation.outcomes.sources import Files, Source, Topics
+    from paynopay_training.reports.page import REPORT_FILE
+
+    registry = BundleRegistry(
+        bundles, *map(load_bundle, bundle or ()), *map(load_rules_only, policy or ())
+    )
+    source: Source
+    if events and decisions:
+        source = Files(events, decisions)
+    else:
+        connection = Connection.of(kafka=kafka, name=name)
+        source = Topics(connection.topic("decisions"), KafkaLog(connection).open(create=False))
+    summary = write_outcomes(source, registry, output, repeat_days)
+
+    if summary.synthetic:
+        print("The accounts are synthetic, so these figures say nothing about real customers.")
+    for currency, floor_minor in summary.floors_minor:
+        print(f"Overdrawn here means below a floor of {format_money(floor_minor, currency)}.")
+    for currency, found in summary.currencies.items():
+        fates = (f"{n:,} {fate.replace('_', ' ')}" for fate, n in found.total.fates.items() if n)
+        print(f"{found.total.items:,} uncovered items in {currency}: {', '.join(fates)}.")
+        if scored := found.total.scored:
+            print(
+                f"Of {scored.items:,} scored items with an outcome, {scored.realised_cure:.1%} were"
+                f" cured, against {scored.predicted_cure:.1%} predicted. They made"
+                f" {format_money(scored.realised_profit_minor, currency)}, against"
+                f" {format_money(scored.predicted_profit_minor, currency)}."
+            )
+    if summary.in_training:
+        print(f"Items from the training period, which flatter the model: {summary.in_training:,}")
+    if summary.without_request:
+        print(f"Left out, with no request among the events: {summary.without_request:,}")
+    print(f"Repeat customers: {summary.repeat_customers:,}, in {output / CUSTOMERS_FILE}")
+    print(f"Report: {output / REPORT_FILE}")

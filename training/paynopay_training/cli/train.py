@@ -1,0 +1,56 @@
+from datetime import datetime
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from paynopay_contracts.money import format_money
+from paynopay_engine.cli.options import LogArgument
+
+
+def train(
+    log: LogArgument,
+    test_from: Annotated[
+        datetime,
+        typer.Option(
+            formats=["%Y-%m-%d"],
+            metavar="YYYY-MM-DD",
+            help="Requests from this day on are kept for the test.",
+        ),
+    ],
+    output: Annotated[
+        Path, typer.Option("--output", "-o", metavar="BUNDLE", help="The folder to write.")
+    ],
+    model: Annotated[
+        str | None,
+        typer.Option(
+            metavar="FAMILY",
+            help="boosting, forest, mlp, logistic or tree.",
+            show_default="the best on validation data",
+        ),
+    ] = None,
+    policy: Annotated[
+        Path | None,
+        typer.Option(help="The policy to put in the bundle.", show_default="a starter policy"),
+    ] = None,
+    horizon: Annotated[
+        int, typer.Option(min=1, max=260, help="The business days in which to be back in credit.")
+    ] = 22,
+) -> None:
+    """Train a model on a log, test it on later items, and write a bundle with its report."""
+    from paynopay_training.reports.page import REPORT_FILE
+    from paynopay_training.train import train_bundle
+
+    metrics = train_bundle(
+        log, output, test_from=test_from.date(), family=model, policy=policy, horizon=horizon
+    )
+    test, (low, high) = metrics.test, metrics.test.auc_interval
+    origin = ", synthetic data" if metrics.synthetic else ""
+    if metrics.floor_minor:
+        origin += f", floor {format_money(metrics.floor_minor, metrics.currency)}"
+    print(f"Bundle {metrics.bundle_id} ({metrics.family}{origin}): {output}")
+    print(
+        f"Test: AUC {test.auc:.3f} ({low:.3f} to {high:.3f}), Brier {test.brier:.3f},"
+        f" {test.rows:,} rows, {test.cure_rate:.1%} cured"
+    )
+    print(f"Report: {output / REPORT_FILE}")

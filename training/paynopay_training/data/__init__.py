@@ -1,0 +1,1 @@
+"""Reading a bank's files: tables as people save them, and their import as events."""

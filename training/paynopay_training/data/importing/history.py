@@ -1,0 +1,117 @@
+"""A bank's files as one log of events, in time order across accounts."""
+
+from collections.abc import Iterator, Sequence
+from decimal import Decimal
+from itertools import groupby
+from operator import attrgetter
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from zoneinfo import ZoneInfo
+
+import polars as pl
+
+from paynopay_contracts.errors import PaynopayError
+from paynopay_contracts.money import to_minor
+from paynopay_engine.logfile import write_log
+from paynopay_training.data.importing.account import Account, Bookkeeping
+from paynopay_training.data.importing.camt import read_statements
+from paynopay_training.data.importing.entry import Entry
+from paynopay_training.data.importing.events import as_events
+from paynopay_training.data.importing.ledger import read_ledger
+from paynopay_training.data.importing.mapping import ExtractMapping
+from paynopay_training.data.importing.second_tables import read_accounts, read_decisions
+from paynopay_training.data.importing.sorting import Sorter, batched
+from paynopay_training.data.importing.tally import ImportSummary, Tally
+
+
+def import_history(
+    files: Sequence[Path],
+    mapping: ExtractMapping | None,
+    log: Path,
+    rejects: Path,
+    *,
+    floor: Decimal = Decimal(0),
+    max_rejected_percent: float = 1,
+) -> ImportSummary:
+    """Write the whole log or nothing. Files without a mapping are camt.053 statements."""
+    books = _bookkeeping(mapping)
+    with (
+        TemporaryDirectory(prefix="paynopay-import-") as scratch,
+        Path(scratch, "rejects").open("w+", encoding="utf-8", newline="") as draft,
+    ):
+        tally = Tally(draft, ImportSummary(currency=mapping.currency if mapping else ""))
+        summary = tally.summary
+        by_account = Sorter(Path(scratch, "accounts"), "account_id", "time_us")
+        by_account.add(_extracts(files, mapping, tally))
+        if not summary.rows:
+            raise PaynopayError(f"{files[0]} has no rows: there is nothing to import")
+        if not books.running:
+            tally.enforce(0, rejects, why="and without a running balance none can be spared")
+        if mapping:
+            by_account.add(_second_tables(mapping, tally))
+        tally.enforce(max_rejected_percent, rejects)
+        floor_minor = to_minor(floor, summary.currency)
+
+        by_time = Sorter(Path(scratch, "times"), "time_us")
+        by_time.add(batched(_histories(by_account, books, tally)))
+        tally.enforce(max_rejected_percent, rejects)
+        tally.save(rejects)
+        _refuse_misreadings(tally, rejects)
+        assert summary.rows == summary.imported_rows + summary.rejected_rows
+        entries = by_time.entries(f"Writing {log.name}")
+        write_log(log, as_events(entries, books.zone, floor_minor, tally))
+    return summary
+
+
+def _bookkeeping(mapping: ExtractMapping | None) -> Bookkeeping:
+    if mapping is None:
+        return Bookkeeping(ZoneInfo("UTC"))
+    return Bookkeeping(
+        ZoneInfo(mapping.time_zone),
+        running=mapping.columns.balance is not None,
+        opening_minor=mapping.opening_balance_minor,
+        tolerance_minor=mapping.balance_tolerance_minor,
+    )
+
+
+def _extracts(
+    files: Sequence[Path], mapping: ExtractMapping | None, tally: Tally
+) -> Iterator[pl.DataFrame]:
+    for source in map(tally.source, files):
+        if mapping:
+            yield from read_ledger(source, mapping, tally)
+        else:
+            yield from batched(read_statements(source, tally))
+
+
+def _second_tables(mapping: ExtractMapping, tally: Tally) -> Iterator[pl.DataFrame]:
+    for accounts in mapping.accounts:
+        yield from read_accounts(tally.source(Path(accounts.file)), accounts, mapping, tally)
+    for decisions in mapping.decisions:
+        yield from read_decisions(tally.source(Path(decisions.file)), decisions, mapping, tally)
+
+
+def _histories(by_account: Sorter, books: Bookkeeping, tally: Tally) -> Iterator[Entry]:
+    for _, rows in groupby(by_account.entries("Chaining balances"), attrgetter("account_id")):
+        yield from Account(list(rows), books, tally).history()
+
+
+def _refuse_misreadings(tally: Tally, rejects: Path) -> None:
+    """Faults that no single row shows."""
+    summary = tally.summary
+    if not summary.accounts:
+        raise PaynopayError(f"no posting is left to import: the causes are in {rejects}")
+    for source in tally.sources:
+        if source.rows and source.unknown_accounts == source.rows:
+            raise PaynopayError(
+                f"{source.path}: none of its accounts is in the extract. Check account_id in the"
+                f" mapping, and the leading zeros of the ids in {rejects}"
+            )
+    reversed_rows = summary.rows_that_chain_reversed
+    if summary.first_unchained and reversed_rows > max(2, summary.imported_rows / 10):
+        path, line = summary.first_unchained
+        raise PaynopayError(
+            f"{path}, from line {line}: on {reversed_rows:,} rows the balance moves against the"
+            " amount. Credits, and balances in credit, must be positive. If the amounts have no"
+            " sign, add [direction] to the mapping"
+        )

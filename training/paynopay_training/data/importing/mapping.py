@@ -1,0 +1,231 @@
+"""What an extract's columns and codes mean: a TOML file, or a preset's name."""
+
+import tomllib
+from importlib.resources import files
+from pathlib import Path
+from typing import Annotated, Literal, Self
+from zoneinfo import available_timezones
+
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    Field,
+    ValidationError,
+    ValidationInfo,
+    field_validator,
+    model_validator,
+)
+
+from paynopay_contracts.errors import PaynopayError
+from paynopay_contracts.events import MAX_ATTRIBUTES
+from paynopay_contracts.money import EXPONENTS, MAX_MINOR
+from paynopay_training.data.tables.cells import MAX_TEXT, plain_codes
+from paynopay_training.data.tables.layout import TableLayout
+
+Name = Annotated[str, Field(min_length=1, max_length=MAX_TEXT)]
+Codes = Annotated[list[str], Field(min_length=1)]
+
+
+class _Section(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, strict=True)
+
+
+class Columns(_Section):
+    account_id: Name
+    date: Name
+    amount: Name | None = None
+    debit: Name | None = None
+    credit: Name | None = None
+    balance: Name | None = None
+    opening_balance: Name | None = None
+    limit: Name | None = None
+    posting_id: Name | None = None
+    currency: Name | None = None
+    category: Name | None = None
+    item_type: Name | None = None
+
+    @model_validator(mode="after")
+    def _has_one_amount(self) -> Self:
+        if not bool(self.debit) == bool(self.credit) != bool(self.amount):
+            raise ValueError("name either amount, or both debit and credit")
+        return self
+
+    @property
+    def money(self) -> list[str]:
+        amounts = (self.amount, self.debit, self.credit)
+        return list(filter(None, (*amounts, self.balance, self.opening_balance, self.limit)))
+
+
+class Direction(_Section):
+    """For amounts without a sign: the column whose code says which way the money went."""
+
+    column: Name
+    credit: Codes
+    debit: Codes
+
+    @model_validator(mode="after")
+    def _goes_one_way(self) -> Self:
+        if both := set(plain_codes(self.credit)) & set(plain_codes(self.debit)):
+            raise ValueError(f"{min(both)!r} is both a credit and a debit: keep one")
+        return self
+
+
+class Naming(_Section):
+    """Gives `name` to the rows in which every column of `when` holds one of its codes."""
+
+    name: Name
+    when: dict[Name, Codes] = Field(min_length=1)
+
+
+class Outcome(_Section):
+    """The column whose code says what the bank did with an item."""
+
+    column: Name
+    paid: list[str] = []
+    returned: list[str] = []
+    cancelled: list[str] = []
+
+    @model_validator(mode="after")
+    def _ends_one_way(self) -> Self:
+        codes = plain_codes(self.paid + self.returned + self.cancelled)
+        if twice := [code for code in codes if codes.count(code) > 1]:
+            raise ValueError(f"{twice[0]!r} is listed twice: keep one")
+        return self
+
+
+class _SecondTable(_Section):
+    file: Annotated[str, Field(min_length=1)]
+    table: TableLayout = TableLayout()
+    account_id: Name
+
+    @field_validator("file")
+    @classmethod
+    def _beside_the_mapping(cls, file: str, info: ValidationInfo) -> str:
+        return str(Path(info.context or "", file))
+
+
+class AccountsTable(_SecondTable):
+    as_of: Name | None = None
+    constant: bool = False
+    attributes: dict[Name, Name] = Field(default={}, max_length=MAX_ATTRIBUTES)
+    limit: Name | None = None
+    opening_balance: Name | None = None
+
+    @model_validator(mode="after")
+    def _keeps_the_future_out(self) -> Self:
+        if not (self.attributes or self.limit or self.opening_balance):
+            raise ValueError("name attributes, limit or opening_balance")
+        if self.as_of and (self.constant or self.opening_balance):
+            raise ValueError("as_of goes with neither constant nor opening_balance")
+        if (self.attributes or self.limit) and not (self.as_of or self.constant):
+            raise ValueError(
+                "name the as_of column, or set constant = true if these values have never changed."
+                " Today's values on last year's items would leak the future into training"
+            )
+        return self
+
+
+class DecisionsTable(_SecondTable):
+    """Items that the bank decided. Without `outcome`, it returned them all."""
+
+    date: Name
+    amount: Name
+    item_id: Name | None = None
+    item_type: Name | None = None
+    balance: Name | None = None
+    outcome: Outcome | None = None
+
+
+class ExtractMapping(_Section):
+    format_version: Literal[1] = 1
+    currency: str
+    time_zone: str = "UTC"
+    balance_tolerance_minor: int = Field(default=0, ge=0)
+    default_item_type: Name = "debit"
+    newest_first: bool | None = None
+    negative_debits: bool = False
+    opening_balance_minor: int | None = Field(default=None, ge=-MAX_MINOR, le=MAX_MINOR)
+    table: TableLayout = TableLayout()
+    columns: Columns
+    direction: Direction | None = None
+    outcome: Outcome | None = None
+    accounts: list[AccountsTable] = []
+    decisions: list[DecisionsTable] = []
+    category: list[Naming] = []
+    item_type: list[Naming] = []
+
+    @field_validator("currency")
+    @classmethod
+    def _names_a_currency(cls, currency: str) -> str:
+        if currency not in EXPONENTS:
+            raise ValueError("use an ISO 4217 currency code, such as EUR or USD")
+        return currency
+
+    @field_validator("time_zone")
+    @classmethod
+    def _names_a_zone(cls, time_zone: str) -> str:
+        if time_zone not in available_timezones():
+            raise ValueError("use an IANA time zone, such as UTC or Europe/Lisbon")
+        return time_zone
+
+    @model_validator(mode="after")
+    def _says_each_thing_once(self) -> Self:
+        balances = [self.columns.balance, self.columns.opening_balance, self.opening_balance_minor]
+        balances += [any(table.opening_balance for table in self.accounts) or None]
+        if len(balances) - balances.count(None) != 1:
+            raise ValueError(
+                "give just one of columns.balance, columns.opening_balance, opening_balance_minor"
+                " and accounts.opening_balance"
+            )
+        if self.direction and not self.columns.amount:
+            raise ValueError("debit and credit columns need no [direction]: remove it")
+        if self.columns.limit and any(table.limit for table in self.accounts):
+            raise ValueError("give columns.limit or accounts.limit, and not both")
+        return self
+
+    @property
+    def second_tables(self) -> list[Path]:
+        return [Path(table.file) for table in (*self.accounts, *self.decisions)]
+
+    @property
+    def columns_used(self) -> list[str]:
+        return [
+            *self.columns.model_dump(exclude_none=True).values(),
+            *(coded.column for coded in (self.direction, self.outcome) if coded),
+            *(column for naming in self.category + self.item_type for column in naming.when),
+        ]
+
+
+def load_mapping(name: str) -> ExtractMapping:
+    """Read the preset of this name, or else the file."""
+    folder = files(__package__) / "presets"
+    presets = {entry.name.removesuffix(".toml"): entry for entry in folder.iterdir()}
+    if name not in presets and not Path(name).exists():
+        raise PaynopayError(
+            f"the mapping {name!r} is neither a file nor a preset ({', '.join(sorted(presets))})"
+        )
+    try:
+        source = presets.get(name, Path(name)).read_text(encoding="utf-8-sig")
+        return ExtractMapping.model_validate(tomllib.loads(source), context=Path(name).parent)
+    except UnicodeDecodeError:
+        raise PaynopayError(f"{name} is not UTF-8 text: save it as UTF-8") from None
+    except tomllib.TOMLDecodeError as error:
+        raise PaynopayError(f"{name} is not valid TOML: {error}") from None
+    except ValidationError as error:
+        raise PaynopayError(f"{name}: {'; '.join(_faults(error))}") from None
+
+
+def _faults(error: ValidationError) -> list[str]:
+    faults = []
+    for fault in error.errors():
+        steps = (f"[{step + 1}]" if isinstance(step, int) else f".{step}" for step in fault["loc"])
+        place, cause = "".join(steps).removeprefix("."), fault["msg"].removeprefix("Value error, ")
+        if fault["type"] == "extra_forbidden":
+            faults.append(f"{place} is not a setting: correct its spelling or remove it")
+        elif fault["type"] == "missing":
+            faults.append(f"{place} is missing: add it")
+        elif isinstance(fault["input"], dict):
+            faults.append(f"{place}: {cause}" if place else cause)
+        else:
+            faults.append(f"{place} is {fault['input']!r}: {cause}")
+    return faults

@@ -1,0 +1,110 @@
+"""Workbooks and Parquet as records. Their typed cells become text that reads only one way."""
+
+import re
+import warnings
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing
+from decimal import Decimal
+from itertools import islice
+from pathlib import Path
+from typing import Any, BinaryIO
+from zipfile import BadZipFile
+
+import polars as pl
+
+from paynopay_contracts.errors import PaynopayError
+from paynopay_engine.terminal import progress
+from paynopay_training.data.tables.header import SAMPLE_ROWS, Record, filled, names_found
+from paynopay_training.data.tables.layout import TableLayout
+
+# What sums of floats leave behind, as in 1000.10 − 1000 = 0.100000000000023.
+_DRIFT = 1e-8
+_COULD_BE_THOUSANDS = re.compile(r"-?[1-9]\d{0,2}\.\d{3}")
+
+
+def workbook_records(
+    path: Path, stream: BinaryIO, layout: TableLayout, wanted: Sequence[str]
+) -> Iterator[Record]:
+    import openpyxl
+
+    try:
+        with warnings.catch_warnings(action="ignore"):  # about styles, which are not read
+            book = openpyxl.load_workbook(stream, read_only=True, data_only=True)
+        with closing(book):
+            for line, row in enumerate(_sheet(path, book, layout.sheet, wanted).iter_rows(), 1):
+                cells = [_shown(cell, layout.point or ".") for cell in row]
+                if line >= (layout.header_line or 1) and "".join(cells).strip():
+                    yield line, cells
+    except (BadZipFile, KeyError, SyntaxError, ValueError) as error:
+        raise PaynopayError(f"{path} is not a whole workbook ({error}). Save it again") from None
+
+
+def _sheet(path: Path, book: Any, name: str | None, wanted: Sequence[str]) -> Any:
+    for sheet in book.worksheets:
+        sheet.reset_dimensions()  # some writers state too small a size, which would drop rows
+    used = [sheet for sheet in book.worksheets if any(map(any, sheet.values))]
+    chosen = [s for s in used if s.title == name or (not name and s.sheet_state == "visible")]
+    if len(chosen) > 1:
+        chosen = [sheet for sheet in chosen if _may_be_the_table(sheet, wanted)]
+    if len(chosen) != 1:
+        titles = ", ".join(repr(sheet.title) for sheet in used) or "none"
+        raise PaynopayError(f"{path}: the sheets with data are {titles}. Set table.sheet to one")
+    return chosen[0]
+
+
+def _may_be_the_table(sheet: Any, wanted: Sequence[str]) -> bool:
+    """A sheet of notes has one column, or lacks most of the wanted names."""
+    rows = ([_as_text(value, ".") for value in row] for row in islice(sheet.values, SAMPLE_ROWS))
+    if wanted:
+        return any(2 * names_found(row, wanted) > len(set(wanted)) for row in rows)
+    return any(filled(row) > 1 for row in rows)
+
+
+def _shown(cell: Any, point: str) -> str:
+    value = cell.value
+    if type(value) is int:
+        if abs(value) >= 10**15:  # a spreadsheet has lost the digits past the fifteenth
+            return _as_text(float(value), point)
+        if re.fullmatch("0+", cell.number_format or ""):
+            return str(value).zfill(len(cell.number_format))
+    return _as_text(value, point)
+
+
+def parquet_records(path: Path, layout: TableLayout) -> Iterator[Record]:
+    """The names, as line 0, and then each row under its number."""
+    point, line = layout.point or ".", 0
+    try:
+        table = pl.scan_parquet(path.resolve(), glob=False)
+        yield line, table.collect_schema().names()
+        table = table.with_columns(pl.col(pl.Float32).cast(pl.String).cast(pl.Float64))
+        rows = table.select(pl.len()).collect().item()
+        with progress(f"Reading {path.name}", rows) as report:
+            while line < rows:
+                for row in table.slice(line, 100_000).collect().iter_rows():
+                    line += 1
+                    if any(cells := [_as_text(value, point) for value in row]):
+                        yield line, cells
+                report(line)
+    except pl.exceptions.PolarsError as error:
+        raise PaynopayError(f"{path} is not a whole, unpacked Parquet file: {error}") from None
+
+
+def narrow_floats(path: Path) -> list[str]:
+    """The Parquet columns whose seven digits cannot be trusted with money."""
+    schema = pl.scan_parquet(path.resolve(), glob=False).collect_schema()
+    return [name for name, kind in schema.items() if kind.is_float() and kind != pl.Float64]
+
+
+# Fifteen digits are what a double holds for certain, and what a spreadsheet shows.
+_DIGITS: dict[type, Callable[[Any], str]] = {float: "{:.15g}".format, Decimal: "{:f}".format}
+
+
+def _as_text(value: object, point: str) -> str:
+    if type(value) not in _DIGITS:
+        return "" if value is None else str(value)
+    if isinstance(value, float) and abs(value - round(value, 4)) < _DRIFT:
+        value = round(value, 4) + 0.0
+    digits = _DIGITS[type(value)](value)
+    if digits == "nan":
+        return ""
+    return (digits + "0" if _COULD_BE_THOUSANDS.fullmatch(digits) else digits).replace(".", point)

@@ -1,0 +1,1 @@
+"""What a model learns from: rows, their labels, and their split in time."""

@@ -1,0 +1,1 @@
+"""`paynopay demo`, on a synthetic bank."""

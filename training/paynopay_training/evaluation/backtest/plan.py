@@ -1,0 +1,105 @@
+"""What a backtest is asked: which candidates, on which days, judged by what."""
+
+from dataclasses import dataclass
+from datetime import date
+from pathlib import Path
+
+from paynopay_contracts.errors import PaynopayError
+from paynopay_contracts.manifest import HORIZON
+from paynopay_engine.bundle.files import load_bundle, load_rules_only
+from paynopay_engine.core import Bundle
+from paynopay_engine.policy.calendar import day_number
+
+
+@dataclass(frozen=True)
+class Candidate:
+    key: str  # in summary.json
+    name: str  # of its folder or file
+    bundle: Bundle
+
+
+@dataclass(frozen=True)
+class Panel:
+    """The candidates. The first sets the currency, the window and the assumptions for all."""
+
+    candidates: list[Candidate]
+
+    @property
+    def first(self) -> Bundle:
+        return self.candidates[0].bundle
+
+    @property
+    def currency(self) -> str:
+        model = self.first.model
+        return model.manifest.currency if model else self.first.policy.definition.currency
+
+    @property
+    def horizon(self) -> int:
+        return self.first.model.manifest.horizon_business_days if self.first.model else HORIZON
+
+    @property
+    def may_return_covered_items(self) -> bool:
+        """Only a mandatory rule ranks above funds."""
+        return any(
+            rule.mandatory and rule.action in ("return", "review")
+            for candidate in self.candidates
+            for rule in candidate.bundle.policy.definition.rule
+        )
+
+
+@dataclass(frozen=True)
+class Plan:
+    """Small enough to send to other processes, each of which loads the candidates for itself."""
+
+    first_date: date
+    last_date: date
+    bundles: tuple[Path, ...] = ()
+    policies: tuple[Path, ...] = ()
+
+    def __post_init__(self) -> None:
+        if self.last_date < self.first_date:
+            raise PaynopayError(
+                f"--to {self.last_date} is before --from {self.first_date}: swap the dates"
+            )
+        if not (self.bundles or self.policies):
+            raise PaynopayError("there is nothing to test: give a --bundle or a --policy")
+
+    @property
+    def days(self) -> range:
+        return range(day_number(self.first_date), day_number(self.last_date) + 1)
+
+    def load(self) -> Panel:
+        kinds = ("bundle", self.bundles, load_bundle), ("policy", self.policies, load_rules_only)
+        panel = Panel(
+            [
+                Candidate(
+                    kind if len(paths) == 1 else f"{kind}_{number}", _name(path, paths), load(path)
+                )
+                for kind, paths, load in kinds
+                for number, path in enumerate(paths, 1)
+            ]
+        )
+        for candidate in panel.candidates:
+            _check_comparable(candidate, panel)
+        return panel
+
+
+def _name(path: Path, among: tuple[Path, ...]) -> str:
+    """Its last part, unless that would not tell it from another."""
+    name = path.absolute().name
+    return name if sum(other.absolute().name == name for other in among) == 1 else str(path)
+
+
+def _check_comparable(candidate: Candidate, panel: Panel) -> None:
+    compiled, first = candidate.bundle.policy, panel.candidates[0]
+    zone, first_zone = compiled.calendar.zone.key, first.bundle.policy.calendar.zone.key
+    if zone != first_zone:
+        raise PaynopayError(
+            f"{candidate.name} counts days in {zone} and {first.name} in {first_zone}:"
+            " give them one calendar.time_zone, or test them apart"
+        )
+    if panel.currency not in compiled.currencies:
+        raise PaynopayError(
+            f"{candidate.name} has no terms for {panel.currency}, the currency of {first.name}:"
+            " test them apart"
+        )

@@ -1,0 +1,71 @@
+"""A backtest's `report.html`."""
+
+from collections.abc import Callable
+from datetime import date
+
+import numpy as np
+from markupsafe import Markup
+from matplotlib.axes import Axes
+
+from paynopay_contracts.money import exponent
+from paynopay_training.evaluation.backtest.disagreements import DISAGREEMENTS_FILE, compared
+from paynopay_training.evaluation.backtest.plan import Panel
+from paynopay_training.evaluation.backtest.summary import Summary
+from paynopay_training.evaluation.backtest.verdict import Verdict, labels, standing, verdict_of
+from paynopay_training.reports import charts
+from paynopay_training.reports.page import render_page
+
+_MOST_MONTH_LABELS = 12
+_COLOURS = {"ahead": charts.ACCENT, "behind": charts.SECOND, "unclear": "#b8c2cc"}
+
+
+def render_report(summary: Summary, panel: Panel, source: str) -> str:
+    verdict, unit = verdict_of(summary), 10 ** exponent(summary.currency)
+    return render_page(
+        "backtest.html",
+        summary=summary,
+        source=source,
+        verdict=verdict,
+        labels=labels(summary),
+        standing=standing,
+        month_name=_month_name,
+        major=lambda minor, sign="": f"{minor / unit:{sign}z,.0f}".replace("-", "−"),
+        place=_scale(summary),
+        compared=compared(panel),
+        disagreements_file=DISAGREEMENTS_FILE,
+        has_scopes=bool(panel.first.policy.definition.scope),
+        months_chart=_months_chart(summary, verdict),
+    )
+
+
+def _month_name(month: str) -> str:
+    return f"{date.fromisoformat(f'{month}-01'):%b %Y}"
+
+
+def _scale(summary: Summary) -> Callable[[int], float]:
+    """From money to a share of the width of the net values' bars."""
+    ends = [0, *summary.net_value_minor.values()]
+    low, width = min(ends), max(ends) - min(ends) or 1
+    return lambda minor: (minor - low) / width
+
+
+def _months_chart(summary: Summary, verdict: Verdict) -> Markup:
+    unit = 10 ** exponent(summary.currency)
+    gains = [ways[verdict.leader].against[verdict.rival] for ways in summary.by_month.values()]
+    places = np.arange(len(gains))
+    step = -(-len(gains) // _MOST_MONTH_LABELS)
+
+    def draw(axes: Axes) -> None:
+        colours = [_COLOURS[standing(gain.interval_minor)] for gain in gains]
+        axes.bar(places, [gain.gain_minor / unit for gain in gains], 0.62, color=colours)
+        lows, highs = np.array([gain.interval_minor for gain in gains]).T / unit
+        axes.vlines(places, lows, highs, color="#1f2933", linewidth=min(1.2, 30 / len(gains)))
+        axes.axhline(0, color=charts.MUTED, linewidth=1)
+        names = [_month_name(month).replace(" ", "\n") for month in summary.by_month]
+        axes.set_xticks(places[::step], names[::step])
+        margin = max(0.6, (7 - len(gains)) / 2)
+        axes.set(xlim=(-margin, len(gains) - 1 + margin), ylabel=f"Difference, {summary.currency}")
+        axes.xaxis.grid(visible=False)
+        axes.yaxis.set_major_formatter(lambda value, _: f"{value:,.12g}".replace("-", "−"))
+
+    return charts.chart("The difference in net value, by month", draw, wide=True)

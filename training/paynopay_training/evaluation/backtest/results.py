@@ -1,0 +1,160 @@
+"""One way's figures on one slice of the items, as `summary.json` gives them."""
+
+from typing import Any, TypeVar
+
+import numpy as np
+from msgspec import Struct
+from numpy.typing import NDArray
+
+from paynopay_training.evaluation.backtest.judging import Judgement
+from paynopay_training.evaluation.backtest.slices import WHOLE, Slice
+from paynopay_training.evaluation.backtest.tally import CONFUSION
+from paynopay_training.models.arrays import IntArray
+
+Span = tuple[int, int]
+Part = TypeVar("Part", bound=Struct)
+_MIDDLE_95 = (0.025, 0.975)
+
+
+class Observed(Struct):
+    """On items that the bank paid: what follows from the log and the tariff alone."""
+
+    paid_cured: int
+    paid_not_cured: int
+    returned_cured: int  # the good items returned
+    returned_not_cured: int
+    covered_returned: int
+    exposure_minor: int  # the overdraft that the paid items add
+    exposure_not_cured_minor: int
+    paying_fees_minor: int
+    return_fees_minor: int  # not in net value
+
+
+class Assumed(Struct):
+    """On the same items: the money that rests on the first candidate's assumptions."""
+
+    interest_minor: int
+    losses_minor: int
+    wrong_returns_minor: int
+
+
+class Unobserved(Struct):
+    """On items that the bank returned, whose outcome nobody knows."""
+
+    paid_unobserved: int
+    returned_unobserved: int
+    exposure_unobserved_minor: int
+    return_fees_unobserved_minor: int  # charged, and perhaps not collected
+
+
+class Comparison(Struct):
+    gain_minor: int
+    interval_minor: Span
+    bounds_minor: Span
+    pays_instead: int
+    returns_instead: int
+
+
+class Result(Struct, omit_defaults=True):
+    net_value_minor: int
+    interval_minor: Span  # 95%, by bootstrap over accounts
+    bounds_minor: Span  # with the items that the bank returned, at worst and at best
+    items: int
+    reviews: int
+    covered_reviews: int
+    fallbacks: int
+    automatic_share: float | None
+    observed: Observed
+    assumed: Assumed
+    unobserved: Unobserved
+    rates: dict[str, float | None]  # null where there is nothing to divide by
+    against: dict[str, Comparison]
+    rate_intervals: dict[str, tuple[float, float] | None] | None = None  # for the whole period
+
+
+def results_of(judgement: Judgement, part: Slice) -> dict[str, Result]:
+    return {way: _Column(judgement, part, way).result() for way in judgement.ways}
+
+
+class _Column:
+    def __init__(self, judgement: Judgement, part: Slice, way: str) -> None:
+        self._judgement, self._part, self._way = judgement, part, way
+        self._column = judgement.ways.index(way)
+
+    def result(self) -> Result:
+        confusion = [self._total(name) for name in CONFUSION]
+        items = sum(confusion) + self._total("paid_unobserved") + self._total("returned_unobserved")
+        reviews = self._total("reviews")
+        is_candidate = self._column < self._judgement.ways.index(self._judgement.rivals[0])
+        return Result(
+            net_value_minor=self._total("net_value_minor"),
+            interval_minor=_interval(self._resampled("net_value_minor")),
+            bounds_minor=(self._total("low_minor"), self._total("high_minor")),
+            items=items,
+            reviews=reviews,
+            covered_reviews=self._total("covered_reviews"),
+            fallbacks=self._total("fallbacks") if is_candidate else 0,
+            automatic_share=_share(items - reviews, items),
+            observed=self._fill(Observed),
+            assumed=self._fill(Assumed),
+            unobserved=self._fill(Unobserved),
+            rates={name: _share(*terms) for name, terms in _rates(*confusion).items()},
+            against={r: self._against(r) for r in self._judgement.rivals if r != self._way},
+            rate_intervals=self._rate_intervals() if self._part == WHOLE else None,
+        )
+
+    def _against(self, rival: str) -> Comparison:
+        other, net = _Column(self._judgement, self._part, rival), "net_value_minor"
+        return Comparison(
+            gain_minor=self._total(net) - other._total(net),
+            interval_minor=_interval(self._resampled(net) - other._resampled(net)),
+            bounds_minor=(self._total("low_minor", rival), self._total("high_minor", rival)),
+            pays_instead=self._total("pays_instead", rival),
+            returns_instead=self._total("returns_instead", rival),
+        )
+
+    def _rate_intervals(self) -> dict[str, tuple[float, float] | None]:
+        rates = _rates(*map(self._resampled, CONFUSION))
+        return {name: _share_interval(*terms) for name, terms in rates.items()}
+
+    def _fill(self, kind: type[Part]) -> Part:
+        return kind(*map(self._total, kind.__struct_fields__))
+
+    def _total(self, measure: str, rival: str | None = None) -> int:
+        return int(self._judgement.tally.totals[self._part, measure, rival][self._column])
+
+    def _resampled(self, measure: str) -> IntArray:
+        return np.asarray(self._judgement.tally.resampled[self._part, measure, None][self._column])
+
+
+Count = TypeVar("Count", int, NDArray[Any])
+
+
+def _rates(
+    paid_good: Count, paid_bad: Count, returned_good: Count, returned_bad: Count
+) -> dict[str, tuple[Count, Count]]:
+    """Each as a part and its whole."""
+    paid, returned = paid_good + paid_bad, returned_good + returned_bad
+    return {
+        "error": (paid_bad + returned_good, paid + returned),
+        "pay_precision": (paid_good, paid),
+        "pay_recall": (paid_good, paid_good + returned_good),
+        "return_precision": (returned_bad, returned),
+        "return_recall": (returned_bad, returned_bad + paid_bad),
+    }
+
+
+def _share(part: int, whole: int) -> float | None:
+    return round(part / whole, 6) if whole else None
+
+
+def _share_interval(parts: IntArray, wholes: IntArray) -> tuple[float, float] | None:
+    if not wholes.any():
+        return None
+    low, high = np.quantile(parts[wholes > 0] / wholes[wholes > 0], _MIDDLE_95).tolist()
+    return round(low, 6), round(high, 6)
+
+
+def _interval(sums_minor: IntArray) -> Span:
+    low, high = np.quantile(sums_minor, _MIDDLE_95).tolist()
+    return round(low), round(high)

@@ -1,0 +1,88 @@
+"""A backtest from end to end. It writes the whole folder or nothing."""
+
+from functools import partial
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from paynopay_contracts.errors import PaynopayError
+from paynopay_engine.outputs import whole_folder
+from paynopay_engine.policy.calendar import date_of
+from paynopay_engine.terminal import note
+from paynopay_training.evaluation.backtest.cautions import cautions, counted_rejects
+from paynopay_training.evaluation.backtest.disagreements import (
+    DISAGREEMENTS_FILE,
+    write_disagreements,
+)
+from paynopay_training.evaluation.backtest.judging import Judgement, judge_shard
+from paynopay_training.evaluation.backtest.limits import best_limits, weigh_earlier_items
+from paynopay_training.evaluation.backtest.plan import Panel, Plan
+from paynopay_training.evaluation.backtest.reading import Reading, read_shard
+from paynopay_training.evaluation.backtest.report import render_report
+from paynopay_training.evaluation.backtest.shards import crew_of, usable_cores
+from paynopay_training.evaluation.backtest.slices import Slicer
+from paynopay_training.evaluation.backtest.sources import Source
+from paynopay_training.evaluation.backtest.summary import SUMMARY_FILE, Summary, summarise
+from paynopay_training.reports.page import REPORT_FILE
+
+
+def run_backtest(
+    source: Source, plan: Plan, output: Path, *, processes: int | None = None
+) -> Summary:
+    """The number of processes never shows in the result."""
+    panel = plan.load()
+    shards = source.shards(processes or usable_cores(), insist=processes is not None)
+    with (
+        whole_folder(output, marker=DISAGREEMENTS_FILE) as folder,
+        TemporaryDirectory(dir=folder) as scratch,  # the system's own may be held in memory
+        crew_of(shards, Path(scratch)) as crew,
+    ):
+        note(f"Reading {source.name}" + (f" in {shards} processes" if shards > 1 else ""))
+        reading = Reading.merged(crew.each(partial(read_shard, source, plan)))
+        _check_reading(source, plan, panel, reading)
+
+        note(f"Judging {reading.requests['uncovered']:,} items that their balance did not cover")
+        crew.each(partial(weigh_earlier_items, plan, reading.last_day))
+        limits = best_limits(crew.shards)
+        slicer = Slicer.naming_the_commonest(reading.segments, reading.item_types)
+        judge = partial(judge_shard, plan, limits, slicer, reading.last_day)
+        judgement = Judgement.merged(crew.each(judge))
+        _check_judgement(source, panel, reading, judgement)
+
+        summary = summarise(plan, panel, reading, limits, judgement)
+        summary.cautions = list(cautions(summary, panel))
+        write_disagreements(folder / DISAGREEMENTS_FILE, panel, crew.shards)
+        (folder / SUMMARY_FILE).write_bytes(summary.as_json())
+        (folder / REPORT_FILE).write_bytes(render_report(summary, panel, source.name).encode())
+    for caution in summary.cautions:
+        note(f"warning: {caution.heading}. {caution.text}")
+    return summary
+
+
+def _check_reading(source: Source, plan: Plan, panel: Panel, reading: Reading) -> None:
+    if not reading.requests["uncovered"]:
+        advice = "It has no events that the engine accepts"
+        if reading.days:
+            first, last = date_of(min(reading.days)), date_of(reading.last_day)
+            advice = f"Its events run from {first} to {last}: check --from and --to"
+        if reading.rejects:
+            advice += f". Rejected were {counted_rejects(reading.rejects)}"
+        raise PaynopayError(
+            f"{source.name} has no request in {panel.currency} from {plan.first_date} to"
+            f" {plan.last_date} that its balance does not cover. {advice}."
+        )
+    if len(reading.floors_minor) > 1:
+        floors = " and ".join(map(str, sorted(reading.floors_minor)))
+        raise PaynopayError(
+            f"{source.name} mixes imports with different floors (`floor_minor` is {floors}):"
+            " import them with one --floor"
+        )
+
+
+def _check_judgement(source: Source, panel: Panel, reading: Reading, judgement: Judgement) -> None:
+    if not judgement.days:
+        outcomes = judgement.outcomes
+        raise PaynopayError(
+            f"none of the period's items can be judged ({outcomes['immature']:,} unfinished,"
+            f" {outcomes['cancelled']:,} cancelled). An outcome takes {panel.horizon} business"
+            f" days, and {source.name} ends on {date_of(reading.last_day)}: use an earlier --from"
+        )

@@ -1,0 +1,179 @@
+"""Where the events come from: a file or a topic, cut into shards that share no account."""
+
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from datetime import date
+from pathlib import Path
+from typing import Protocol, Self
+
+import msgspec
+
+from paynopay_contracts.errors import PaynopayError
+from paynopay_engine.admin.backup import read_backup
+from paynopay_engine.core import (
+    Account,
+    LogRecord,
+    PartitionState,
+    Rejection,
+    migrated,
+    read_record,
+)
+from paynopay_engine.logfile import read_lines
+from paynopay_engine.policy.calendar import date_of, day_number
+from paynopay_engine.stream.adapters.kafka.log import KafkaLog
+from paynopay_engine.stream.connection import Connection
+from paynopay_engine.stream.log import partition_of, read_span
+from paynopay_engine.stream.store import Checkpoint
+from paynopay_engine.terminal import progress
+from paynopay_training.evaluation.backtest.shards import Shard
+
+# With less than this to read, a process costs more to start than it saves.
+_BYTES_A_SHARD = 8_000_000
+_EVENTS_A_SHARD = 300_000
+
+
+class Source(Protocol):
+    @property
+    def name(self) -> str: ...
+
+    def shards(self, cores: int, *, insist: bool) -> int:
+        """How many to cut it into. Unless told to insist, no more than its size is worth."""
+
+    def state(self, shard: Shard) -> PartitionState:
+        """The shard's accounts before its first entry."""
+
+    def records(self, shard: Shard) -> Iterator[LogRecord]: ...
+
+
+class _Address(msgspec.Struct, gc=False):
+    account_id: str = ""
+
+
+_read_address = msgspec.json.Decoder(_Address).decode
+
+
+@dataclass(frozen=True)
+class LogFile:
+    path: Path
+    started: float = field(default_factory=time.time)
+
+    @property
+    def name(self) -> str:
+        return self.path.name
+
+    def shards(self, cores: int, *, insist: bool) -> int:
+        worth = 1 + self.path.stat().st_size // _BYTES_A_SHARD
+        if not self.path.is_file() or self.path.is_relative_to("/dev"):
+            return 1  # a pipe or our standard input has one reader
+        return cores if insist else min(cores, worth)
+
+    def state(self, shard: Shard) -> PartitionState:
+        return PartitionState()
+
+    def records(self, shard: Shard) -> Iterator[LogRecord]:
+        for number, line in read_lines(self.path, "Reading the log"):
+            if shard.of == 1 or _home(line, shard.of) == shard.number:
+                yield read_record(number, self.started, line)
+
+
+def _home(line: bytes, shards: int) -> int:
+    try:
+        return partition_of(_read_address(line).account_id, shards)
+    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
+        return 0
+
+
+@dataclass(frozen=True)
+class EventsTopic:
+    """The offsets that the topic held when it was opened. They are read outside any group."""
+
+    connection: Connection
+    spans: list[range]  # by partition
+    backup: Path | None
+
+    @classmethod
+    def open(
+        cls, connection: Connection, backup: Path | None, time_zone: str, first_date: date
+    ) -> Self:
+        log = KafkaLog(connection).open(create=False)
+        saved = _checkpoints(backup, connection.name, first_date) if backup else {}
+        spans = []
+        for partition in range(log.partitions):
+            held, start = log.spans(partition)["events"], 0
+            if checkpoint := saved.get(partition):
+                _check_fits(checkpoint, log.partitions, time_zone)
+                start = checkpoint.offsets["events"]
+            place = f"partition {partition} of {connection.topic('events')}"
+            if backup and not held.start <= start <= held.stop:
+                raise PaynopayError(
+                    f"{backup} goes on from offset {start}, and {place} holds {held.start} to"
+                    f" {held.stop}: give a backup made within those offsets"
+                )
+            if start < held.start:
+                raise PaynopayError(
+                    f"{place} starts at offset {held.start}, so its accounts' earlier history is"
+                    " gone: give --backup a file from `paynopay state backup`, made before --from"
+                )
+            spans.append(range(start, held.stop))
+        return cls(connection, spans, backup)
+
+    @property
+    def name(self) -> str:
+        return self.connection.topic("events")
+
+    def shards(self, cores: int, *, insist: bool) -> int:
+        worth = 1 + sum(map(len, self.spans)) // _EVENTS_A_SHARD
+        return min(cores, len(self.spans), cores if insist else worth)
+
+    def state(self, shard: Shard) -> PartitionState:
+        state = PartitionState()
+        if self.backup:
+            for partition, _, accounts in read_backup(self.backup, self.connection.name):
+                if partition % shard.of == shard.number:
+                    state.load(accounts.items())
+        return state
+
+    def records(self, shard: Shard) -> Iterator[LogRecord]:
+        log, partitions, done = KafkaLog(self.connection), len(self.spans), 0
+        own = list(enumerate(self.spans))[shard.number :: shard.of]
+        with progress(f"Reading {self.name}", sum(len(span) for _, span in own)) as report:
+            for partition, span in own:
+                for message in read_span(log, "events", partition, span):
+                    record = read_record(*message)
+                    account_id = getattr(record.event, "account_id", None)
+                    if account_id and partition_of(account_id, partitions) != partition:
+                        record.event = Rejection(
+                            "wrong_partition", "the account belongs in another"
+                        )
+                    yield record
+                    done += 1
+                    if done % 10_000 == 0:
+                        report(done)
+
+
+def _checkpoints(backup: Path, name: str, first_date: date) -> dict[int, Checkpoint]:
+    checkpoints, newest_day = {}, 0
+    for partition, checkpoint, accounts in read_backup(backup, name):
+        checkpoints[partition] = checkpoint
+        days = (Account.read(migrated(stored)).head.newest_day for stored in accounts.values())
+        newest_day = max([newest_day, *days])
+    if newest_day >= day_number(first_date):
+        raise PaynopayError(
+            f"{backup} holds events up to {date_of(newest_day)}, which cannot be judged again:"
+            f" use --from {date_of(newest_day + 1)} or later, or an older backup"
+        )
+    return checkpoints
+
+
+def _check_fits(checkpoint: Checkpoint, partitions: int, time_zone: str) -> None:
+    if checkpoint.partitions != partitions:
+        raise PaynopayError(
+            f"the backup is of {checkpoint.partitions} partitions and the topic has {partitions}:"
+            " give a backup of this topic"
+        )
+    if checkpoint.time_zone != time_zone:
+        raise PaynopayError(
+            f"the backup counts days in {checkpoint.time_zone} and the candidates in {time_zone}:"
+            " set calendar.time_zone to match"
+        )

@@ -1,0 +1,76 @@
+"""The items that met an overdraft, each as its last revision left it."""
+
+import sys
+from collections.abc import Iterable
+from dataclasses import dataclass
+from datetime import date, datetime
+from enum import StrEnum
+
+from paynopay_contracts.decisions import Action, Decision
+from paynopay_contracts.policy import Economics
+from paynopay_engine.core import item_key
+
+
+class Fate(StrEnum):
+    """Only the first two are outcomes."""
+
+    CURED = "cured"
+    NOT_CURED = "not_cured"
+    IMMATURE = "immature"  # paid, and its window has not ended
+    RETURNED = "returned"
+    NEVER_POSTED = "never_posted"  # paid, and the bank did not post it
+    IN_REVIEW = "in_review"
+
+
+@dataclass(slots=True)
+class Ruling:
+    """What is kept of an item's decisions until its request is found."""
+
+    requested: datetime | None  # unknown when revision 1 is gone
+    bundle_id: str  # of the bundle that scored it; another may have been live when its review ended
+    probability: float | None
+    overdraft_minor: int = 0
+    revision: int = 0
+    action: Action = "review"
+    fees_minor: int = 0  # before tax, which is not income
+    fees_with_tax_minor: int = 0
+
+    def revise(self, decision: Decision) -> None:
+        if decision.revision > self.revision:
+            self.revision, self.action = decision.revision, decision.action
+            self.overdraft_minor = decision.added_overdraft_minor
+            self.fees_minor = sum(fee.amount_minor for fee in decision.fees)
+            self.fees_with_tax_minor = decision.total_fees_minor
+
+
+@dataclass(frozen=True, slots=True)
+class Item:
+    account_id: str
+    currency: str
+    day: date  # of the request
+    ruling: Ruling
+    economics: Economics
+    fate: Fate
+    posted: bool
+
+
+# By account and item. An id may be used again once the repeat window has passed, hence a list.
+Rulings = dict[str, dict[str, list[Ruling]]]
+
+
+def final_rulings(decisions: Iterable[Decision]) -> Rulings:
+    rulings: Rulings = {}
+    for decision in decisions:
+        # The balance may move either way while an item waits for review.
+        if not (decision.added_overdraft_minor or decision.review or decision.revision > 1):
+            continue
+        key = item_key(decision.item_id, decision.presentment)
+        uses = rulings.setdefault(decision.account_id, {}).setdefault(key, [])
+        requested = decision.time if decision.revision == 1 else None
+        if not uses or (requested and all(use.requested != requested for use in uses)):
+            bundle_id = sys.intern(decision.bundle_id)
+            uses.append(Ruling(requested, bundle_id, decision.probability))
+        uses[-1].revise(decision)
+    for uses in (uses for own in rulings.values() for uses in own.values()):
+        uses[:] = [use for use in uses if use.overdraft_minor]
+    return rulings

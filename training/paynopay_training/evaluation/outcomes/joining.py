@@ -1,0 +1,197 @@
+"""Find each decided item's request in the events, and follow its account from there."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from datetime import UTC, date, datetime
+
+from msgspec.structs import replace
+
+from paynopay_contracts.errors import PaynopayError
+from paynopay_contracts.events import AccountUpdate, BankEvent, DebitRequest, ItemClosed, Posting
+from paynopay_contracts.manifest import HORIZON
+from paynopay_contracts.policy import Economics
+from paynopay_engine.core import (
+    Bundle,
+    FindBundle,
+    Intake,
+    LogRecord,
+    PartitionState,
+    Rejection,
+    Request,
+    item_key,
+    untimely,
+)
+from paynopay_engine.policy.calendar import BusinessCalendar, date_of
+from paynopay_engine.replay import observe
+from paynopay_training.dataset.labels import Label, Labeller, Window
+from paynopay_training.evaluation.outcomes.items import Fate, Item, Ruling, Rulings, final_rulings
+from paynopay_training.evaluation.outcomes.sources import Source
+
+_FATE_IF_PAID = {
+    Label.CURED: Fate.CURED,
+    Label.NOT_CURED: Fate.NOT_CURED,
+    Label.IMMATURE: Fate.IMMATURE,
+    Label.UNOBSERVED: Fate.NEVER_POSTED,
+}
+
+
+@dataclass(frozen=True)
+class Joined:
+    items: list[Item]
+    without_request: int  # decided items whose request is not among the events
+    in_training: int  # scored items with an outcome, from days that their model had learnt from
+    last_day: date  # of the newest event
+    horizons: dict[str, int]  # by bundle
+    synthetic: bool
+    floors_minor: list[tuple[str, int]]  # each with its currency
+
+
+def join_outcomes(source: Source, find_bundle: FindBundle) -> Joined:
+    rulings = final_rulings(source.decisions())
+    used = [use.bundle_id for own in rulings.values() for uses in own.values() for use in uses]
+    if not used:
+        raise PaynopayError(
+            f"{source.name} holds no decision on an item that its balance did not cover, so there"
+            " is no outcome to report: check that it is the right one"
+        )
+    reading = _Reading(rulings, {name: find_bundle(name) for name in sorted(set(used))})
+    for records in source.partitions():
+        reading.take(records)
+    if not reading.found:
+        raise PaynopayError(
+            f"none of the {len(used):,} uncovered items in {source.name} has its request among the"
+            " events: give the events that these decisions were made on"
+        )
+    items = list(reading.items())
+    return Joined(
+        items=items,
+        without_request=len(used) - len(reading.found),
+        in_training=sum(_was_seen(item, reading.bundles[item.ruling.bundle_id]) for item in items),
+        last_day=date_of(reading.calendar.day(reading.newest)),
+        horizons={name: _horizon(bundle) for name, bundle in reading.bundles.items()},
+        synthetic=reading.synthetic,
+        floors_minor=sorted(floor for floor in reading.floors if floor[1]),
+    )
+
+
+def _horizon(bundle: Bundle) -> int:
+    return bundle.model.manifest.horizon_business_days if bundle.model else HORIZON
+
+
+def _was_seen(item: Item, bundle: Bundle) -> bool:
+    if bundle.model is None or item.ruling.probability is None:
+        return False
+    has_outcome = item.fate in (Fate.CURED, Fate.NOT_CURED)
+    return has_outcome and item.day <= bundle.model.manifest.training.last_day
+
+
+def _labellers(
+    bundles: Iterable[Bundle],
+) -> tuple[dict[str, Labeller], list[tuple[Labeller, BusinessCalendar]]]:
+    """Each bundle's labeller, and the distinct ones: bundles that count days alike share one."""
+    own, shared = {}, dict[tuple[str, int], tuple[Labeller, BusinessCalendar]]()
+    for bundle in bundles:
+        calendar, horizon = bundle.policy.calendar, _horizon(bundle)
+        key = bundle.policy.definition.calendar.model_dump_json(), horizon
+        own[bundle.id], _ = shared.setdefault(key, (Labeller(calendar, horizon), calendar))
+    return own, list(shared.values())
+
+
+@dataclass(slots=True)
+class _Found:
+    account_id: str
+    currency: str
+    day: int
+    ruling: Ruling
+    economics: Economics
+    window: Window
+
+    def fate(self, last_whole_day: int) -> Fate:
+        action, window = self.ruling.action, self.window
+        # A review that the bank ended itself has no further decision.
+        if action == "review" and not window.posted:
+            return Fate.RETURNED if window.closed else Fate.IN_REVIEW
+        return Fate.RETURNED if action == "return" else _FATE_IF_PAID[window.label(last_whole_day)]
+
+
+@dataclass
+class _Reading:
+    rulings: Rulings  # those still without a request
+    bundles: dict[str, Bundle]
+    found: list[_Found] = field(default_factory=list)
+    newest: datetime = datetime(1970, 1, 1, tzinfo=UTC)
+    synthetic: bool = False
+    floors: set[tuple[str, int]] = field(default_factory=set)
+
+    @property
+    def calendar(self) -> BusinessCalendar:
+        return next(iter(self.bundles.values())).policy.calendar
+
+    def take(self, records: Iterable[LogRecord]) -> None:
+        """One partition. Only the accounts that have a ruling are held in memory."""
+        currencies = {code for bundle in self.bundles.values() for code in bundle.policy.currencies}
+        intake = Intake(PartitionState(), self.calendar, currencies)
+        labeller_of, labellers = _labellers(self.bundles.values())
+        for _, event in observe(self._with_rulings(records, currencies), intake):
+            if isinstance(event, Request):
+                self._note_time(event.debit)
+                if ruling := self._claim(event.debit):
+                    self._open(event, ruling, labeller_of[ruling.bundle_id])
+            elif not isinstance(event, Rejection):
+                self._note_time(event)
+            for labeller, calendar in labellers:
+                if isinstance(event, Posting):
+                    labeller.posting(event, calendar.day(event.time))
+                elif isinstance(event, ItemClosed):
+                    labeller.closure(event, calendar.day(event.time))
+        for labeller, _ in labellers:
+            labeller.finish()
+
+    def _with_rulings(
+        self, records: Iterable[LogRecord], currencies: set[str]
+    ) -> Iterator[LogRecord]:
+        """Of the other accounts' events, only the time is noted."""
+        for record in records:
+            event = record.event
+            if not isinstance(event, BankEvent):
+                continue
+            if event.account_id in self.rulings:
+                yield record
+            elif not untimely(event.time.timestamp(), record.taken_at) and (
+                not isinstance(event, (DebitRequest, Posting)) or event.currency in currencies
+            ):
+                self._note_time(event)
+
+    def _note_time(self, event: BankEvent) -> None:
+        # Attributes often come from another system, and say nothing of how far the ledger runs.
+        if not isinstance(event, AccountUpdate):
+            self.newest = max(self.newest, event.time)
+
+    def items(self) -> Iterator[Item]:
+        # The newest event's day may be unfinished, and could yet bring a cure.
+        whole = {name: b.policy.calendar.day(self.newest) - 1 for name, b in self.bundles.items()}
+        for one in self.found:
+            fate, posted = one.fate(whole[one.ruling.bundle_id]), one.window.posted is not None
+            day = date_of(one.day)
+            yield Item(one.account_id, one.currency, day, one.ruling, one.economics, fate, posted)
+
+    def _claim(self, debit: DebitRequest) -> Ruling | None:
+        key = item_key(debit.item_id, debit.presentment)
+        uses = self.rulings[debit.account_id].get(key, [])
+        for place, use in enumerate(uses):
+            if use.requested in (debit.time, None):
+                return uses.pop(place)
+        return None
+
+    def _open(self, request: Request, ruling: Ruling, labeller: Labeller) -> None:
+        debit, compiled = request.debit, self.bundles[ruling.bundle_id].policy
+        day = compiled.calendar.day(debit.time)
+        request = replace(request, day=day)
+        labeller.request(request)
+        terms = compiled.effective_for(request)
+        window = labeller.windows[-1]
+        self.found.append(
+            _Found(debit.account_id, debit.currency, day, ruling, terms.economics, window)
+        )
+        self.synthetic |= debit.synthetic
+        self.floors.add((debit.currency, debit.floor_minor))

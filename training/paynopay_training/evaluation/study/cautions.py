@@ -1,0 +1,49 @@
+"""Reasons not to take a study's figures, or its bundle, at face value."""
+
+from paynopay_contracts.policy import Policy
+from paynopay_training.dataset.split import Split
+from paynopay_training.evaluation.study.items import Items
+from paynopay_training.evaluation.study.policies import not_counted
+
+_FEW_ROWS = 50  # of the rarer outcome
+
+
+def cautions(
+    split: Split, test: Items, policy: Policy, winning: Policy, *, invented: bool
+) -> dict[str, str]:
+    """By heading."""
+    found = {}
+    if invented:
+        found["Invented tariff"] = (
+            "No policy was given, so the figures and the bundle rest on the invented fees and limit"
+            " of the benefit-matrix preset. Run the study again with the bank's own --policy."
+        )
+    if not any(fee.on == "pay" and fee.amount_minor for fee in policy.fee):
+        found["No paying fees"] = (
+            "The benefit matrix earns nothing but fees, and the policy has none for paying. So V2"
+            " to V4 have no reason to pay an item."
+        )
+    periods = (split.training, split.validation, split.test)
+    rarest = min(min(rows.cured.sum(), (~rows.cured).sum()) for rows in periods)
+    if rarest < _FEW_ROWS:
+        found["Few items"] = (
+            f"One period has only {rarest} of the rarer outcome, so the figures are rough and the"
+            " winner may owe its place to luck."
+        )
+    if (left := test.left_to_model.mean()) < 0.5:
+        found["Little left to the model"] = (
+            f"Forced payments and the policy's rules, limits and fallback decide {1 - left:.0%} of"
+            " the test items, alike for every variant."
+        )
+    if parts := not_counted(policy):
+        found["Not counted"] = (
+            f"The bundle keeps {', '.join(parts)}, which these figures leave out. A backtest of"
+            " the bundle counts the whole policy."
+        )
+    kept = {example.name for example in winning.example}
+    if dropped := [f"“{example.name}”" for example in policy.example if example.name not in kept]:
+        found["Examples left out"] = (
+            f"The winner does not decide as {len(dropped)} of the policy's examples expect, so the"
+            f" bundle's policy goes without them: {', '.join(dropped)}."
+        )
+    return found

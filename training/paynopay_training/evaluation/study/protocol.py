@@ -1,0 +1,119 @@
+"""The rounds of a study. Each fits every model on some items, and tries every variant on others."""
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+from sklearn.model_selection import StratifiedShuffleSplit
+
+from paynopay_contracts.manifest import Calibration
+from paynopay_training.evaluation.study.grid import Fitted, Grid, fit_models
+from paynopay_training.evaluation.study.items import Items
+from paynopay_training.evaluation.study.measures import Score
+from paynopay_training.evaluation.study.review_band import Band, review_bands
+from paynopay_training.evaluation.study.variants import VARIANTS, Tuned, tune
+from paynopay_training.models.arrays import BoolArray
+from paynopay_training.models.calibration import fit_calibration
+
+HOLDOUTS = 10
+ROUNDS = HOLDOUTS + 2  # with validation, and the test out of time
+
+_SEED = 0
+
+
+class Candidate(NamedTuple):
+    model: str
+    variant: str
+
+
+@dataclass
+class Round:
+    test: Items
+    scores: dict[Candidate, Score] = field(default_factory=dict)
+    tuned: dict[Candidate, Tuned] = field(default_factory=dict)
+    bands: list[Band] = field(default_factory=list)  # of the winner's model
+
+    def add(self, model: Fitted, training: Items, calibration: Calibration) -> None:
+        for variant in VARIANTS.values():
+            candidate = Candidate(model.name, variant.name)
+            tuned = self.tuned[candidate] = tune(
+                variant, training, model.training_scores, calibration
+            )
+            self.scores[candidate] = Score.of(self.test, tuned.paid(self.test, model.test_scores))
+
+    def add_bands(self, model: Fitted, training: Items, winner: Candidate) -> None:
+        chances = self.tuned[winner].chances
+        self.bands = review_bands(
+            (chances(model.training_scores), training.cured),
+            (chances(model.test_scores), self.test.cured),
+        )
+
+
+@dataclass(frozen=True)
+class Findings:
+    winner: Candidate
+    model: Fitted  # the winner's, on all the items before the test
+    validation: Round
+    out_of_time: Round
+    holdouts: list[Round]
+
+    @property
+    def tuned(self) -> Tuned:
+        return self.out_of_time.tuned[self.winner]
+
+    @property
+    def paid(self) -> BoolArray:
+        """The winner's choices out of time."""
+        return self.tuned.paid(self.out_of_time.test, self.model.test_scores)
+
+
+class Rounds:
+    def __init__(self, grid: Grid, report_models_done: Callable[[float], None]) -> None:
+        self._grid, self._report, self._done = grid, report_models_done, 0
+
+    def validate(self, training: Items, validation: Items) -> tuple[Round, dict[str, Calibration]]:
+        """Calibration comes from later items than the fit, as in `train`."""
+        result, calibrations = Round(validation), {}
+        for model in self._fit(training, validation, _SEED):
+            calibrations[model.name] = fit_calibration(model.test_scores, validation.cured)
+            result.add(model, training, calibrations[model.name])
+        return result, calibrations
+
+    def out_of_time(
+        self, final: Items, test: Items, winner: Candidate, calibrations: Mapping[str, Calibration]
+    ) -> tuple[Round, Fitted]:
+        result = Round(test)
+        for model in self._fit(final, test, _SEED):
+            result.add(model, final, calibrations[model.name])
+            if model.name == winner.model:
+                result.add_bands(model, final, winner)
+                kept = model
+        return result, kept
+
+    def holdouts(self, items: Items, winner: Candidate) -> Iterator[Round]:
+        for number, held_out in enumerate(random_thirds(items.cured), start=1):
+            training, result = items[~held_out], Round(items[held_out])
+            for model in self._fit(training, result.test, _SEED + number):
+                result.add(model, training, fit_calibration(model.training_scores, training.cured))
+                if model.name == winner.model:
+                    result.add_bands(model, training, winner)
+            yield result
+
+    def _fit(self, training: Items, test: Items, seed: int) -> Iterator[Fitted]:
+        for model in fit_models(self._grid, training.inputs, training.cured, test.inputs, seed):
+            yield model
+            self._done += 1
+            self._report(self._done)
+
+
+def random_thirds(cured: BoolArray) -> Iterator[BoolArray]:
+    """Each has the cure rate of the whole, so that a small log's have both outcomes."""
+    draws = StratifiedShuffleSplit(HOLDOUTS, test_size=1 / 3, random_state=_SEED)
+    for _, third in draws.split(cured, cured):
+        yield np.isin(np.arange(len(cured)), third)
+
+
+def choose_winner(validation: Round) -> Candidate:
+    """By net value. Of equals the first: a tree before a forest, and V2 before V3."""
+    return max(validation.scores, key=lambda one: validation.scores[one].net_value_minor)

@@ -1,0 +1,34 @@
+"""A study's `report.html`."""
+
+from paynopay_training.evaluation.study.charts import box_plot, review_chart
+from paynopay_training.evaluation.study.measures import MEASURES, PROFITS, SHARES
+from paynopay_training.evaluation.study.protocol import HOLDOUTS
+from paynopay_training.evaluation.study.pruning import FOLDS
+from paynopay_training.evaluation.study.summary import Summary
+from paynopay_training.evaluation.study.variants import VARIANTS
+from paynopay_training.reports.page import render_page
+
+
+def render_report(summary: Summary) -> str:
+    variants = summary.results[summary.winner.model]
+    models = {name: results[summary.winner.variant] for name, results in summary.results.items()}
+    return render_page(
+        "study.html",
+        summary=summary,
+        variants=variants,
+        models=models,
+        definitions=VARIANTS,
+        measures=MEASURES,
+        profits=PROFITS,
+        shares=SHARES,
+        holdouts=HOLDOUTS,
+        folds=FOLDS,
+        box_plots={
+            measure: box_plot(
+                f"{label} by variant", variants, measure, summary, wide=measure in SHARES
+            )
+            for measure, label in MEASURES.items()
+        },
+        models_plot=box_plot("Net value by model", models, "net_value_minor", summary, wide=True),
+        review_chart=review_chart(summary.review),
+    )

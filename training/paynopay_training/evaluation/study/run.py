@@ -1,0 +1,154 @@
+"""From a log to a study's summary, its report, and the winner's bundle."""
+
+from contextlib import suppress
+from datetime import date
+from pathlib import Path
+
+import numpy as np
+from msgspec.structs import replace
+
+from paynopay_contracts.errors import PaynopayError
+from paynopay_contracts.manifest import Feature
+from paynopay_contracts.money import EXPONENTS
+from paynopay_contracts.policy import Calendar
+from paynopay_engine.bundle.files import write_bundle
+from paynopay_engine.bundle.policy_file import parse_policy
+from paynopay_engine.core import FEATURE_NAMES, Request
+from paynopay_engine.model.scoring import Columns
+from paynopay_engine.outputs import whole_folder
+from paynopay_engine.policy.calendar import BusinessCalendar, date_of
+from paynopay_engine.terminal import note, progress
+from paynopay_training.dataset.bank_features import choose_bank_features
+from paynopay_training.dataset.rows import History, read_history
+from paynopay_training.dataset.split import Split, split_by_time
+from paynopay_training.evaluation.study import policies
+from paynopay_training.evaluation.study.cautions import cautions
+from paynopay_training.evaluation.study.cure import HORIZONS, cure_by_horizon
+from paynopay_training.evaluation.study.grid import QUICK, Grid
+from paynopay_training.evaluation.study.items import Items, price_items
+from paynopay_training.evaluation.study.protocol import (
+    HOLDOUTS,
+    ROUNDS,
+    Findings,
+    Rounds,
+    choose_winner,
+)
+from paynopay_training.evaluation.study.report import render_report
+from paynopay_training.evaluation.study.summary import SUMMARY_FILE, Summary, summarise
+from paynopay_training.evaluation.study.variants import VARIANTS
+from paynopay_training.models.families import FAMILIES
+from paynopay_training.reports.page import REPORT_FILE
+from paynopay_training.train import export_model
+
+BUNDLE_FOLDER = "bundle"
+
+_SHARES_BEFORE_TEST = (0.75, 0.8, 0.9, 0.6)  # the first that leaves enough on each side
+
+
+def run_study(
+    log: Path,
+    output: Path,
+    *,
+    policy: Path | None = None,
+    test_from: date | None = None,
+    grid: Grid = QUICK,
+) -> Summary:
+    """Write the whole folder or nothing."""
+    text = policies.given_policy(policy) if policy else None
+    compiled = None if text is None else parse_policy(text, str(policy))
+    calendar = compiled.calendar if compiled else BusinessCalendar(Calendar())
+    _refuse_another_commands_folder(output)
+
+    with whole_folder(output, marker=SUMMARY_FILE) as folder:
+        requests: list[Request] = []
+        history = read_history(
+            log,
+            calendar,
+            compiled.currencies if compiled else EXPONENTS,
+            other_horizons=HORIZONS,
+            attribute_max_age_days=compiled.definition.attribute_max_age_days if compiled else None,
+            on_row=lambda request: requests.append(replace(request, history=b"")),
+        )
+        if history.rejects.causes:
+            note(f"{log}: {history.rejects}")
+        text = text or policies.invented_policy(history.currency)
+        terms = (compiled or parse_policy(text, "the invented policy")).policy
+        test_from = test_from or _last_quarter(log, history)
+        split = split_by_time(history, test_from)
+        features = [Feature(key=name) for name in FEATURE_NAMES]
+        features += choose_bank_features(split.training)
+        items = price_items(history.rows, requests, Columns(features), policies.countable(terms))
+
+        findings = _compare(items, split, test_from, grid)
+        note("Checking the winner's graph, and writing its bundle")
+        family, estimator = FAMILIES[findings.model.family], findings.model.estimator
+        manifest, graph, probes = export_model(
+            family, estimator, findings.tuned.calibration, features, history, split, calendar
+        )
+        (folder / BUNDLE_FOLDER).mkdir()
+        winning_text = policies.winning_policy(text, findings.tuned, history.currency)
+        bundle = write_bundle(folder / BUNDLE_FOLDER, winning_text, (manifest, graph))
+
+        test = findings.out_of_time.test
+        summary = summarise(
+            history=history,
+            split=split,
+            test_from=test_from,
+            grid=grid,
+            final=items.among(split.final),
+            findings=findings,
+            cure=cure_by_horizon(
+                history, np.array([request.debit.force_pay for request in requests])
+            ),
+            bundle_id=bundle.id,
+            probes=probes,
+            cautions=cautions(split, test, terms, bundle.policy.definition, invented=not policy),
+        )
+        (folder / SUMMARY_FILE).write_bytes(summary.model_dump_json(indent=1).encode() + b"\n")
+        (folder / REPORT_FILE).write_bytes(render_report(summary).encode())
+
+    for heading, caution in summary.cautions.items():
+        note(f"{heading}. {caution}")
+    return summary
+
+
+def _compare(items: Items, split: Split, test_from: date, grid: Grid) -> Findings:
+    """The winner is settled before any round that touches the test items."""
+    note(
+        f"Comparing {grid.models} models under {len(VARIANTS)} variants on {len(items):,} items:"
+        f" validation, a test from {test_from}, and {HOLDOUTS} random holdouts"
+    )
+    with progress("Fitting models", ROUNDS * grid.models) as report:
+        rounds = Rounds(grid, report)
+        validation, calibrations = rounds.validate(
+            items.among(split.training), items.among(split.validation)
+        )
+        winner = choose_winner(validation)
+        out_of_time, model = rounds.out_of_time(
+            items.among(split.final), items.among(split.test), winner, calibrations
+        )
+        holdouts = list(rounds.holdouts(items, winner))
+    return Findings(winner, model, validation, out_of_time, holdouts)
+
+
+def _last_quarter(log: Path, history: History) -> date:
+    """The day from which about a quarter of the items with an outcome are left."""
+    rows = history.rows[history.rows.has_outcome]
+    for share in _SHARES_BEFORE_TEST if len(rows) else ():
+        day = date_of(int(np.quantile(rows.day, share)))
+        with suppress(PaynopayError):
+            split_by_time(history, day)
+            return day
+    raise PaynopayError(
+        f"{log} has too few items for a study: {rows.cured.sum():,} cured and"
+        f" {(~rows.cured).sum():,} not cured, from {date_of(history.first_day)} to"
+        f" {date_of(history.last_day)}. Training, validation and the test each need several of"
+        f" both, with {history.horizon} business days between them and after them: use a log with"
+        " more accounts or a longer history"
+    )
+
+
+def _refuse_another_commands_folder(output: Path) -> None:
+    """A backtest writes a summary of the same name."""
+    if (output / SUMMARY_FILE).exists() and not (output / BUNDLE_FOLDER).is_dir():
+        raise PaynopayError(f"{output} holds other results: choose a new or empty folder")

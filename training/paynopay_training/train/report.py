@@ -1,0 +1,111 @@
+"""A trained bundle's `report.html`."""
+
+from markupsafe import Markup
+from matplotlib.axes import Axes
+from matplotlib.ticker import PercentFormatter
+
+from paynopay_contracts.manifest import Manifest
+from paynopay_contracts.money import exponent
+from paynopay_contracts.policy import Policy
+from paynopay_engine.core import FEATURES
+from paynopay_training.dataset.rows import Rows
+from paynopay_training.models import measures
+from paynopay_training.models.families import FAMILIES
+from paynopay_training.models.gate import TOLERANCE
+from paynopay_training.reports import charts
+from paynopay_training.reports.page import render_page
+from paynopay_training.train.metrics import Metrics
+from paynopay_training.train.profit import plain_fees_minor, plain_limit_minor
+from paynopay_training.train.testing import Evaluation
+
+_FEW_ROWS = 50  # of the rarer outcome
+_FEW_ACCOUNTS = 20
+_SUSPECT_AUC = 0.99
+
+
+def cautions(metrics: Metrics) -> list[tuple[str, str]]:
+    """Reasons not to take the figures at face value, each with a heading."""
+    found = []
+    test, split = metrics.test, metrics.split
+    rarest = min(
+        round(period.rows * min(period.cure_rate, 1 - period.cure_rate))
+        for period in (split.training, split.validation, test)
+    )
+    if rarest < _FEW_ROWS:
+        text = f"One period has only {rarest} of the rarer outcome, so the figures are rough."
+        found.append(("Few rows", text))
+    if test.accounts < _FEW_ACCOUNTS:
+        text = f"The test covers only {test.accounts}, so its interval may be too narrow."
+        found.append(("Few accounts", text))
+    if test.auc_interval[0] <= 0.5:
+        found.append(
+            ("No proven skill", "On the test rows, the model may be no better than chance.")
+        )
+    if test.auc >= _SUSPECT_AUC:
+        text = "Check that no attribute in the log was written after the outcome was known."
+        found.append(("Almost perfect", text))
+    return found
+
+
+def render_report(
+    metrics: Metrics,
+    evaluation: Evaluation,
+    test: Rows,
+    manifest: Manifest,
+    policy: Policy,
+    is_starter_policy: bool,
+) -> str:
+    bands = measures.calibration_bands(test.cured, evaluation.chances)
+    return render_page(
+        "train.html",
+        metrics=metrics,
+        evaluation=evaluation,
+        manifest=manifest,
+        policy=policy,
+        is_starter_policy=is_starter_policy,
+        pay_fees_minor=plain_fees_minor(policy),
+        limit=plain_limit_minor(policy),
+        cautions=cautions(metrics),
+        families=FAMILIES,
+        descriptions={name: text for group in FEATURES.values() for name, text in group.items()},
+        tolerance=TOLERANCE,
+        roc_chart=charts.roc_chart(
+            measures.roc(test.cured, evaluation.chances),
+            negatives="Items not cured that would be paid",
+            positives="Cured items that would be paid",
+        ),
+        calibration_chart=charts.calibration_chart(
+            bands, predicted="Chance of cure given", observed="Share that were cured"
+        ),
+        profit_chart=_profit_chart(evaluation, metrics.currency),
+    )
+
+
+def _profit_chart(evaluation: Evaluation, currency: str) -> Markup:
+    unit = 10 ** exponent(currency)
+    lines = (
+        ("fixed_limit", evaluation.limit_curve, charts.SECOND, "Smallest overdrafts first"),
+        ("model", evaluation.model_curve, charts.ACCENT, "The model's best items first"),
+    )
+
+    def draw(axes: Axes) -> None:
+        axes.axhline(0, color=charts.MUTED, linewidth=1)
+        for name, (shares, values), colour, label in lines:
+            result = evaluation.results[name]
+            axes.plot(*charts.thinned(shares, values / unit), color=colour, label=label)
+            point = result.paid_share, result.net_value_minor / unit
+            axes.plot(*point, "o", color=colour, markersize=9, mec="white", zorder=3, clip_on=False)
+        # Paying everything can lose so much that it would flatten the part that matters.
+        values = evaluation.model_curve[1] / unit
+        marked = [evaluation.results[name].net_value_minor / unit for name, *_ in lines]
+        low, high = min(values[0], *marked), max(0, values.max(), *marked)
+        bottom, top = axes.get_ylim()
+        if high > low and bottom < (cut := 2 * low - high):
+            highest = max(high, evaluation.limit_curve[1].max() / unit)
+            axes.set_ylim(cut, min(top, highest + (highest - cut) / 12))
+        axes.set(xlim=(0, 1), xlabel="Share of items paid", ylabel=f"Net value, {currency}")
+        axes.xaxis.set_major_formatter(PercentFormatter(1))
+        axes.yaxis.set_major_formatter(lambda value, _: f"{value:,.12g}".replace("-", "−"))
+        axes.legend(loc="lower left", bbox_to_anchor=(0, 1), ncols=2, reverse=True)
+
+    return charts.chart("Profit curve", draw, wide=True)
