@@ -12,11 +12,12 @@ import numpy as np
 from onnx import TensorProto, helper, numpy_helper
 
 from paynopay_contracts.manifest import Calibration, Feature, Manifest, ReferenceRow, TrainingData
-from paynopay_engine.bundle.files import BundleRegistry, write_bundle
+from paynopay_engine.batching import in_batches
+from paynopay_engine.bundle.files import write_bundle
 from paynopay_engine.bundle.policy_file import parse_policy
+from paynopay_engine.bundle.registry import BundleRegistry
 from paynopay_engine.core import BatchResult, Bundle, Engine, PartitionState, read_record
 from paynopay_engine.model.scoring import Graph
-from paynopay_engine.replay import in_batches
 
 START = datetime(2025, 3, 3, 9, tzinfo=UTC)  # a Monday
 NOW = datetime(2026, 9, 1, tzinfo=UTC).timestamp()

@@ -1,6 +1,6 @@
 """The real worker on real servers, stepped by the test itself: quicker to start than a process."""
 
-from paynopay_engine.bundle.files import BundleRegistry
+from paynopay_engine.bundle.registry import BundleRegistry
 from paynopay_engine.stream.adapters.kafka.member import KafkaMember
 from paynopay_engine.stream.adapters.redis import RedisStore
 from paynopay_engine.stream.metrics import Metrics

@@ -1,5 +1,6 @@
 """What the engine publishes: a decision for each item, and a reject for each event it refuses."""
 
+from collections.abc import Iterable
 from datetime import datetime
 from hashlib import sha256
 from typing import Annotated, Literal
@@ -89,6 +90,10 @@ class Decision(Struct, kw_only=True, gc=False):
     reservation_days: Annotated[
         int | None, Meta(description="How long a payment stays reserved, if nothing settles it.")
     ] = None
+    fee_history_days: Annotated[
+        int | msgspec.UnsetType,
+        Meta(description="Under a policy with a yearly cap: how long these fees are remembered."),
+    ] = msgspec.UNSET
     review: OpenReview | None = None
     officer: str | None = None
     reasons: list[str]
@@ -119,15 +124,24 @@ class Reject(Struct, kw_only=True, gc=False):
     truncated: Annotated[bool, Meta(description="Only the first 64 KiB are given.")] = False
 
 
+def total_minor(fees: Iterable[Fee]) -> int:
+    return sum(fee.amount_minor + fee.tax_minor for fee in fees)
+
+
+def item_key(item_id: str, presentment: int) -> str:
+    """Name an item within its account. Stored reviews are kept under this."""
+    return f"{presentment}:{item_id}"
+
+
 def item_digest(account_id: str, item_id: str, presentment: int) -> bytes:
-    """What stored accounts know an item by, so changing it needs a new state format."""
+    """Hash an item's ids. Stored accounts know it by this, so a change needs a new state format."""
     # The lengths keep ("ab", "c") apart from ("a", "bc").
     text = f"{len(account_id)}:{account_id}:{len(item_id)}:{item_id}:{presentment}:1"
     return sha256(text.encode()).digest()[:12]
 
 
 def decision_id(item: bytes, requested_at: float, revision: int) -> str:
-    """`item` is its digest. The time keeps apart the items that a bank sends under one id."""
+    """Make an id from an item's digest. The time keeps apart items that are sent under one id."""
     return sha256(b"%b%d:%d" % (item, requested_at, revision)).hexdigest()[:32]
 
 

@@ -15,6 +15,7 @@ from paynopay_contracts.money import MAX_MINOR
 MAX_EVENT_BYTES = 64 * 1024
 MAX_DEPTH = 128
 MAX_ATTRIBUTES = 1_000
+REPEAT_WINDOW_DAYS = 35
 
 Id = Annotated[str, Meta(min_length=1, max_length=256)]
 Time = Annotated[datetime, Meta(tz=True)]

@@ -1,70 +1,30 @@
 """A bank's policy, as written in `policy.toml`."""
 
-from datetime import date, time
+from datetime import time
 from typing import Annotated, Literal
 
-from pydantic import AfterValidator, AwareDatetime, BaseModel, BeforeValidator, ConfigDict, Field
+from pydantic import AwareDatetime, Field
 
 from paynopay_contracts.decisions import Action
-from paynopay_contracts.money import EXPONENTS, MAX_MINOR
-
-
-def _known_currency(code: str) -> str:
-    if code not in EXPONENTS:
-        raise ValueError(f"{code!r} is not an ISO 4217 currency code, such as EUR or USD")
-    return code
-
-
-def _from_iso_text(kind: type[date] | type[time], example: str) -> BeforeValidator:
-    def read(value: object) -> object:
-        try:
-            return kind.fromisoformat(value) if isinstance(value, str) else value
-        except ValueError:
-            raise ValueError(f"{value!r} is not written like {example}") from None
-
-    return BeforeValidator(read)
-
-
-def _without_zone(value: time) -> time:
-    if value.tzinfo:
-        raise ValueError("give the local time alone: its zone is calendar.time_zone")
-    return value
-
+from paynopay_contracts.fees import Cap, Fee
+from paynopay_contracts.money import MAX_MINOR
+from paynopay_contracts.policy_types import (
+    Currency,
+    Day,
+    Minor,
+    Name,
+    Names,
+    Selected,
+    Sentence,
+    Share,
+    Source,
+    Table,
+    TimeOfDay,
+)
 
 RESERVATION_DAYS = 10
 
-Currency = Annotated[str, AfterValidator(_known_currency)]
-Minor = Annotated[int, Field(ge=0, le=MAX_MINOR)]
-Share = Annotated[float, Field(ge=0, le=1)]
-Name = Annotated[str, Field(min_length=1, max_length=64)]
-Sentence = Annotated[str, Field(min_length=1, max_length=1_000)]
-Source = Annotated[str, Field(min_length=1, max_length=10_000)]
-Day = Annotated[date, _from_iso_text(date, "2026-01-31")]
-TimeOfDay = Annotated[time, _from_iso_text(time, "15:30"), AfterValidator(_without_zone)]
-Names = Annotated[
-    list[str],
-    Field(min_length=1),
-    BeforeValidator(
-        lambda value: [value] if isinstance(value, str) else value,
-        json_schema_input_type=str | list[str],
-    ),
-]
 ReviewDefault = Literal["pay", "return", "model"]
-
-
-class Table(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True, strict=True, allow_inf_nan=False)
-
-
-class Selected(Table):
-    """Applies to the items that match every selector given."""
-
-    segment: Names | None = Field(None, description="The account's attribute `segment`.")
-    product: Names | None = Field(None, description="The account's attribute `product`.")
-    item_type: Names | None = None
-    currency: Currency | None = None
-    from_: Day | None = Field(None, alias="from", description="The first day of requests.")
-    until: Day | None = Field(None, description="The last day of requests.")
 
 
 class Limits(Table):
@@ -137,29 +97,6 @@ class Scope(Settings, Selected):
     """Changes the settings that it names. Where scopes overlap, the later in the file wins."""
 
     id: Name
-
-
-class Fee(Selected):
-    """Charged only on an item that the balance does not cover."""
-
-    id: Name
-    on: Literal["pay", "return"]
-    amount_minor: int = Field(ge=0, le=10**9)
-    per: Literal["item", "month"] = "item"
-    tax_rate: Share = 0.0
-    de_minimis_minor: Minor = Field(0, description="No fee on an overdraft up to this.")
-    first_presentment_only: bool = False
-    needs_opt_in: Name | None = Field(None, description="An attribute that must be true.")
-
-
-class Cap(Selected):
-    """The most that an account is charged in a calendar day or month, before tax."""
-
-    id: Name
-    per: Literal["day", "month"]
-    max_minor: Minor | None = None
-    max_count: int | None = Field(None, ge=0, le=10**9)
-    fees: Names | None = Field(None, description="The ids of the fees that count. All by default.")
 
 
 class Rule(Selected):

@@ -7,9 +7,11 @@ from collections.abc import Iterable, Iterator
 from contextlib import nullcontext
 from itertools import count
 from pathlib import Path
+from time import time
 
 from paynopay_contracts.errors import PaynopayError
 from paynopay_contracts.events import MAX_EVENT_BYTES, Event, encode_event
+from paynopay_engine.core import LogRecord, read_record
 from paynopay_engine.outputs import whole_file
 from paynopay_engine.terminal import progress
 
@@ -55,3 +57,9 @@ def write_log(path: Path, events: Iterable[Event]) -> None:
                 stream.write(lines)
                 lines.clear()
         stream.write(lines)
+
+
+def read_log(log: Path, task: str) -> Iterator[LogRecord]:
+    """Parse each line. A record's offset is its line number."""
+    started = time()
+    return (read_record(number, started, line) for number, line in read_lines(log, task))

@@ -9,7 +9,8 @@ import numpy as np
 
 from ops.bench.rig import ACCOUNTS, Figures
 from ops.bench.workload import Workload
-from paynopay_engine.bundle.files import BundleRegistry, load_bundle
+from paynopay_engine.bundle.files import load_bundle
+from paynopay_engine.bundle.registry import BundleRegistry
 from paynopay_engine.core import Engine, PartitionState, read_record
 from paynopay_engine.model.scoring import Graph
 from paynopay_engine.stream.embedded import Embedded

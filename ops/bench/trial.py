@@ -21,7 +21,7 @@ from confluent_kafka.admin import AdminClient
 from prometheus_client.parser import text_string_to_metric_families
 
 from ops.stack import Kafka, Redis
-from paynopay_engine.replay import in_batches
+from paynopay_engine.batching import in_batches
 from paynopay_engine.stream.adapters.kafka.clients import PRODUCER, Settings
 from paynopay_engine.stream.adapters.kafka.log import KafkaLog
 from paynopay_engine.stream.adapters.redis import RedisStore

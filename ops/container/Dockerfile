@@ -21,6 +21,6 @@ ENV PATH=/opt/paynopay/bin:$PATH \
 USER 10001:10001
 WORKDIR /var/lib/paynopay
 # The cache must stay writable: on another kind of processor, numba compiles again.
-RUN python -c "from paynopay_engine.core.warm_up import compile_kernels; compile_kernels()"
+RUN python -c "from paynopay_engine.core import compile_kernels; compile_kernels()"
 ENTRYPOINT ["paynopay"]
 CMD ["--help"]

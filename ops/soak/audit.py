@@ -14,7 +14,7 @@ from paynopay_contracts.decisions import (
     parse_reject,
 )
 from paynopay_contracts.events import Clock
-from paynopay_engine.bundle.files import BundleRegistry
+from paynopay_engine.bundle.registry import BundleRegistry
 from paynopay_engine.core import Bundle
 from paynopay_engine.stream.log import Log, read_span, settled_offset
 from paynopay_engine.stream.partition import Partition

@@ -8,7 +8,7 @@ from confluent_kafka import KafkaError, KafkaException, Producer
 
 from ops.stack import Redis
 from paynopay_contracts.decisions import encode_output
-from paynopay_engine.bundle.files import BundleRegistry
+from paynopay_engine.bundle.registry import BundleRegistry
 from paynopay_engine.stream.adapters.kafka import member
 from paynopay_engine.stream.adapters.memory import MemoryLog, MemoryStore, Transaction
 from paynopay_engine.stream.adapters.redis import RedisStore

@@ -14,7 +14,7 @@ import redis
 
 from ops.stack import Redis
 from paynopay_engine.admin.backup import back_up
-from paynopay_engine.bundle.files import BundleRegistry
+from paynopay_engine.bundle.registry import BundleRegistry
 from paynopay_engine.core import STATE_FORMAT
 from paynopay_engine.stream.adapters.memory import MemoryLog, MemoryMember
 from paynopay_engine.stream.adapters.redis import RedisStore

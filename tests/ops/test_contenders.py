@@ -5,7 +5,8 @@ import numpy as np
 from ops.bench.contenders.single import Single
 from ops.bench.workload import POLICY, Workload
 from paynopay_contracts.events import parse_event
-from paynopay_engine.core import FEATURE_NAMES, PartitionState
+from paynopay_engine.core import PartitionState
+from paynopay_engine.features.catalogue import FEATURE_NAMES
 from tests.bank import run, with_model
 
 

@@ -8,7 +8,7 @@ from unittest import mock
 import pytest
 
 from paynopay_contracts.errors import PaynopayError
-from paynopay_engine.bundle.files import BundleRegistry
+from paynopay_engine.bundle.registry import BundleRegistry
 from paynopay_engine.core import Engine, PartitionState, read_record, rounds
 from paynopay_engine.stream.adapters.memory import MemoryLog, MemoryMember, MemoryStore
 from paynopay_engine.stream.partition import Partition

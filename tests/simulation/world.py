@@ -9,7 +9,7 @@ import copy
 import random
 from collections import Counter
 
-from paynopay_engine.bundle.files import BundleRegistry
+from paynopay_engine.bundle.registry import BundleRegistry
 from paynopay_engine.stream.adapters.memory import MemoryLog, MemoryMember, MemoryStore
 from paynopay_engine.stream.log import LogError, messages_of
 from paynopay_engine.stream.metrics import Metrics

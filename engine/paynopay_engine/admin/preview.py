@@ -4,20 +4,11 @@ Each item is decided again on the features, reservations and fee counts that it 
 nothing has to be replayed from the start of the log.
 """
 
-from collections.abc import Iterator, Mapping
-
 from paynopay_contracts.decisions import Decision, parse_decision
 from paynopay_contracts.events import DebitRequest, parse_event
 from paynopay_engine.core import (
-    Account,
     Bundle,
-    Evidence,
-    PartitionState,
-    Request,
-    RequestBatch,
-    attributes,
-    features_with,
-    look_back,
+    decide_again,
 )
 from paynopay_engine.stream.log import Log, read_span
 from paynopay_engine.stream.store import Store, read_accounts
@@ -40,55 +31,6 @@ def _requests(log: Log, partition: int, decisions: list[Decision]) -> dict[int, 
     return {offset: event for offset, event in events if isinstance(event, DebitRequest)}
 
 
-def _case(
-    debit: DebitRequest, day: int, decision: Decision, state: PartitionState, history: bytes
-) -> Request:
-    timeline = state.attributes.get(debit.account_id, {})
-    held, since = attributes.at(timeline, debit.time.timestamp(), debit.attributes)
-    return Request(
-        offset=decision.source_offset,
-        debit=debit,
-        day=day,
-        balance_minor=decision.balance_used_minor,
-        open_items_today=0,
-        open_today_minor=0,
-        others_open=False,
-        settled=None,
-        attributes=held,
-        attributes_since=since,
-        history=history,  # read only for a covered item, which published no features
-    )
-
-
-def _decide_again(
-    bundle: Bundle,
-    decisions: list[Decision],
-    requests: Mapping[int, DebitRequest],
-    state: PartitionState,
-) -> Iterator[tuple[Decision, Decision]]:
-    accounts = {key: Account.read(stored) for key, stored in state.accounts.items()}
-    met, found = list[Decision](), list[Request]()
-    charged = PartitionState()  # each item gets an account of its own, as it then was
-    for decision in reversed(decisions):
-        account = accounts[decision.account_id]
-        day = account.request_day(decision) or bundle.policy.calendar.day(decision.time)
-        for fee in decision.fees:
-            if fee.amount_minor:
-                account = accounts[decision.account_id] = account.uncharged(day, fee)
-        debit = requests.get(decision.source_offset) if decision.revision == 1 else None
-        if debit and decision.decided_by != "settled":
-            charged.accounts[str(len(met))] = account.tallies_alone()
-            met.append(decision)
-            found.append(_case(debit, day, decision, state, account.history))
-    if met:
-        requests = RequestBatch.of(found)
-        requests.table["in_doubt_minor"] = [decision.in_doubt_minor for decision in met]
-        features = features_with(requests, [decision.feature_values() or {} for decision in met])
-        evidence = Evidence(requests, features, bundle.model, bundle.policy.definition)
-        rulings = look_back(bundle, evidence, charged, list(charged.accounts))
-        yield from zip(met, rulings.decisions(), strict=True)
-
-
 def preview(log: Log, store: Store, bundle: Bundle, count: int) -> list[tuple[Decision, Decision]]:
     """About `count` recent first decisions, each beside the bundle's own, oldest first."""
     pairs: list[tuple[Decision, Decision]] = []
@@ -105,7 +47,5 @@ def preview(log: Log, store: Store, bundle: Bundle, count: int) -> list[tuple[De
             decisions = [
                 decision for decision in decisions if decision.account_id in found[1].accounts
             ]
-            pairs += _decide_again(
-                bundle, decisions, _requests(log, partition, decisions), found[1]
-            )
+            pairs += decide_again(bundle, decisions, _requests(log, partition, decisions), found[1])
     return sorted(pairs, key=lambda pair: pair[0].time)

@@ -23,6 +23,7 @@ from paynopay_contracts.decisions import (
 )
 from paynopay_contracts.events import AccountEvent, DebitRequest
 from paynopay_engine import VERSION
+from paynopay_engine.batching import in_batches
 from paynopay_engine.core import (
     Bundle,
     Engine,
@@ -30,9 +31,7 @@ from paynopay_engine.core import (
     LogRecord,
     PartitionState,
     Published,
-    clock_of,
 )
-from paynopay_engine.replay import in_batches
 from paynopay_engine.stream.log import Log, Topic, read_span
 from paynopay_engine.stream.partition import Partition
 
@@ -221,7 +220,7 @@ def _decide_again(
         if isinstance(record.event, AccountEvent) and not rejected:
             accepted.append(record)
         else:  # it may still have ended reviews
-            accepted += (record.implying(clock_of(d)) for d in _decisions(published, record.offset))
+            accepted += (record.ending_review(d) for d in _decisions(published, record.offset))
     named = {getattr(record.event, "account_id", "") for record in accepted}
     copy = PartitionState(state.partition)
     copy.load(state.stored({k: state.accounts[k] for k in named if k in state.accounts}).items())

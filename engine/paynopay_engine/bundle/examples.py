@@ -8,17 +8,12 @@ from paynopay_contracts.errors import did_you_mean
 from paynopay_contracts.events import DebitRequest
 from paynopay_contracts.policy import Example
 from paynopay_engine.core import (
-    COLUMN,
     Bundle,
-    Evidence,
-    Intake,
-    LogRecord,
+    Engine,
     PartitionState,
-    Run,
-    decide,
-    features_with,
 )
-from paynopay_engine.policy.calendar import LAST_TIME, date_of
+from paynopay_engine.features.catalogue import COLUMN
+from paynopay_engine.policy.calendar import date_of
 from paynopay_engine.policy.compiled import CompiledPolicy
 from paynopay_engine.policy.validation import Mistake
 
@@ -27,13 +22,10 @@ _ANY_MONDAY = date_of(20_458)  # fixed, so that a policy that loads today loads 
 
 def failed_examples(compiled: CompiledPolicy) -> Iterator[Mistake]:
     bundle, policy = Bundle("", compiled, None), compiled.definition
-    intake = Intake(
-        PartitionState(), compiled.calendar, compiled.currencies, policy.reservation_days
-    )
+    engine = Engine(PartitionState(), bundle, lambda _: bundle)
     dated = any(t.from_ or t.until for t in (*policy.scope, *policy.fee, *policy.cap, *policy.rule))
     for number, example in enumerate(policy.example):
         place, request = ("example", number), _request(compiled, example, number)
-        record = LogRecord(number, LAST_TIME, b"", request)
         if unknown := sorted(example.features.keys() - COLUMN.keys()):
             yield (
                 (*place, "features"),
@@ -41,10 +33,10 @@ def failed_examples(compiled: CompiledPolicy) -> Iterator[Mistake]:
             )
         elif dated and not example.time:
             yield place, "the policy has effective dates, so each example needs a `time`"
-        elif not (run := intake.take([record], len(policy.fee))).cases:
-            yield place, f"{example.name!r} would be rejected: {next(run.refusals())[1].detail}"
+        elif (result := engine.suppose(request, example.features, example.probability)).rejects:
+            yield place, f"{example.name!r} would be rejected: {result.rejects[0].detail}"
         else:
-            decision = _decide(bundle, run, example)
+            (decision,) = result.decisions
             for key, wanted in example.expect:
                 if wanted is not None and (got := _result(decision, key)) != wanted:
                     words = f"{example.name!r} expects {wanted}, and gets {got}"
@@ -64,16 +56,6 @@ def _request(compiled: CompiledPolicy, example: Example, number: int) -> DebitRe
         force_pay=example.force_pay,
         attributes=dict(example.attributes),
     )
-
-
-def _decide(bundle: Bundle, run: Run, example: Example) -> Decision:
-    evidence = Evidence(
-        run.cases, features_with(run.cases, [example.features]), None, bundle.policy.definition
-    )
-    evidence.suppose(example.probability)
-    (decision,) = decide(bundle, run, evidence).decisions()
-    run.close()
-    return decision
 
 
 def _result(decision: Decision, key: str) -> object:

@@ -11,7 +11,6 @@ from paynopay_contracts.manifest import MANIFEST_FILE, MODEL_FILE, POLICY_FILE, 
 from paynopay_engine.bundle.policy_file import parse_policy, read_policy_text
 from paynopay_engine.core import Bundle
 from paynopay_engine.model.scoring import Model
-from paynopay_engine.outputs import whole_folder
 
 CHECKSUMS_FILE = "SHA256SUMS"
 _CONTENT = (MANIFEST_FILE, MODEL_FILE, POLICY_FILE)
@@ -60,11 +59,11 @@ def write_bundle(folder: Path, policy_text: str, model: tuple[Manifest, bytes] |
         files[MANIFEST_FILE] = model[0].model_dump_json(indent=1).encode()
         files[MODEL_FILE] = model[1]
     bundle = _assemble(files, Path(POLICY_FILE))
-    _write(folder, bundle)
+    write_files(folder, bundle)
     return bundle
 
 
-def _write(folder: Path, bundle: Bundle) -> None:
+def write_files(folder: Path, bundle: Bundle) -> None:
     for name, content in {**bundle.files, CHECKSUMS_FILE: _checksums(bundle.files)}.items():
         (folder / name).write_bytes(content)
 
@@ -90,31 +89,3 @@ def load_rules_only(policy: Path) -> Bundle:
 
 def without_model(bundle: Bundle) -> Bundle:
     return _assemble({POLICY_FILE: bundle.files[POLICY_FILE]}, Path(POLICY_FILE))
-
-
-class BundleRegistry:
-    """The folder that workers share: each bundle that `activate` names sits under its id."""
-
-    def __init__(self, folder: Path | None, *at_hand: Bundle) -> None:
-        self._folder = folder
-        self._loaded = {bundle.id: bundle for bundle in at_hand}
-
-    def __call__(self, bundle_id: str) -> Bundle:
-        if bundle_id not in self._loaded:
-            if self._folder is None:
-                raise PaynopayError(f"bundle {bundle_id} is needed: give its folder with --bundles")
-            try:
-                bundle = load_bundle(self._folder / bundle_id)
-            except OSError as error:
-                raise PaynopayError(f"bundle {bundle_id} cannot be read: {error}") from None
-            if bundle.id != bundle_id:
-                raise PaynopayError(f"{self._folder / bundle_id} holds bundle {bundle.id} instead")
-            self._loaded[bundle_id] = bundle
-        return self._loaded[bundle_id]
-
-    def put(self, bundle: Bundle) -> None:
-        if self._folder is None:
-            raise PaynopayError("name the workers' shared folder: --bundles, or PAYNOPAY_BUNDLES")
-        if not (self._folder / bundle.id / CHECKSUMS_FILE).exists():
-            with whole_folder(self._folder / bundle.id, marker=CHECKSUMS_FILE) as folder:
-                _write(folder, bundle)

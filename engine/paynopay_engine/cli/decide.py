@@ -29,9 +29,10 @@ def decide(
     bundles: BundlesOption = None,
 ) -> None:
     """Decide a log with no servers, and print the decisions as JSON Lines."""
-    from paynopay_engine.bundle.files import BundleRegistry
+    from paynopay_engine.batching import in_batches
+    from paynopay_engine.bundle.registry import BundleRegistry
     from paynopay_engine.core import Engine, PartitionState
-    from paynopay_engine.replay import in_batches, read_log
+    from paynopay_engine.logfile import read_log
 
     first = chosen_bundle(bundle, policy)
     engine = Engine(PartitionState(), first, BundleRegistry(bundles, first))
@@ -42,8 +43,8 @@ def decide(
         for batch in in_batches(read_log(log, "Deciding"), batch_size):
             outcome = engine.process(batch)
             sys.stdout.buffer.writelines(message + b"\n" for message in outcome.messages)
-            counts.update(kind.action for kind in outcome.kinds)
-            counts.update(events=len(batch), decisions=len(outcome.kinds))
+            counts.update(kind.action for kind in outcome.labels)
+            counts.update(events=len(batch), decisions=len(outcome.labels))
             counts.update(repeats=outcome.repeats)
             for reject in outcome.rejects:
                 counts["rejects"] += 1

@@ -36,7 +36,7 @@ def check(file: Annotated[Path, typer.Argument(help="A policy file, or a bundle.
     from paynopay_engine.bundle.policy_file import parse_policy, read_policy_text
 
     path = file / POLICY_FILE if file.is_dir() else file
-    checked = parse_policy(read_policy_text(path), path).policy
+    checked = parse_policy(read_policy_text(path), path).definition
     for example in checked.example:
         print(f"ok  {example.name}")
     kinds = ("scope", "fee", "cap", "rule", "example")

@@ -31,8 +31,8 @@ class _Deployment:
     def __init__(
         self, kafka: str | None, redis: str | None, name: str, bundles: Path | None
     ) -> None:
-        from paynopay_engine.bundle.files import BundleRegistry
-        from paynopay_engine.releases import switch
+        from paynopay_engine.admin import releases as switch
+        from paynopay_engine.bundle.registry import BundleRegistry
         from paynopay_engine.stream.adapters.kafka.log import KafkaLog
         from paynopay_engine.stream.adapters.redis import RedisStore
         from paynopay_engine.stream.connection import Connection
@@ -48,8 +48,8 @@ class _Deployment:
     def release(
         self, bundle: "Bundle", activation: Activate, recent: int, yes: bool, wait: float
     ) -> None:
+        from paynopay_engine.admin import releases as switch
         from paynopay_engine.admin.preview import preview
-        from paynopay_engine.releases import switch
 
         switch.check_fits(bundle, self.saved)
         kind = "" if bundle.model else ", rules only"

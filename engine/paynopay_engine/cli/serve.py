@@ -62,7 +62,7 @@ def serve(
         signal.signal(number, lambda *_: stop.set())
     logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(message)s")
 
-    from paynopay_engine.bundle.files import BundleRegistry
+    from paynopay_engine.bundle.registry import BundleRegistry
     from paynopay_engine.core import compile_kernels
     from paynopay_engine.stream.adapters.kafka.log import KafkaLog
     from paynopay_engine.stream.adapters.kafka.member import KafkaMember

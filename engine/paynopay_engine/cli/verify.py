@@ -26,7 +26,8 @@ def verify(
     """Replay the topics, and confirm that each decision is what the bundle that it names gives."""
     from paynopay_engine.admin.backup import partition_at_start
     from paynopay_engine.admin.verify import verify_partition
-    from paynopay_engine.bundle.files import BundleRegistry, load_bundle, load_rules_only
+    from paynopay_engine.bundle.files import load_bundle, load_rules_only
+    from paynopay_engine.bundle.registry import BundleRegistry
     from paynopay_engine.stream.adapters.kafka.log import KafkaLog
     from paynopay_engine.stream.connection import Connection
     from paynopay_engine.stream.log import messages_of, settled_offset

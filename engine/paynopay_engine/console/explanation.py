@@ -4,13 +4,12 @@ from dataclasses import dataclass
 from typing import Literal, NamedTuple
 from zoneinfo import ZoneInfo
 
-from paynopay_contracts.decisions import Decision, Fee
+from paynopay_contracts.decisions import Decision, Fee, total_minor
 from paynopay_contracts.errors import PaynopayError
 from paynopay_contracts.events import DebitRequest, ItemClosed, Override, Posting
 from paynopay_contracts.money import format_money
 from paynopay_engine.console import wording
 from paynopay_engine.console.story import Happening, Rejected, Story
-from paynopay_engine.core import total_minor
 
 Fact = tuple[str, str]
 

@@ -8,8 +8,8 @@ from datetime import UTC, datetime
 from pathlib import Path
 from zoneinfo import ZoneInfo
 
+from paynopay_contracts.events import REPEAT_WINDOW_DAYS
 from paynopay_engine.console.database import connect, make_private, transaction
-from paynopay_engine.core import REPEAT_WINDOW_DAYS
 from paynopay_engine.stream.log import Topic
 
 logger = logging.getLogger(__name__)

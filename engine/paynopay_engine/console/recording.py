@@ -5,7 +5,7 @@ import time
 from paynopay_contracts.decisions import Decision, Reject, encode_output, parse_decision
 from paynopay_contracts.events import DebitRequest, Event, ItemClosed, Override, Posting
 from paynopay_engine.console.index import REMEMBERED_DAYS, Index
-from paynopay_engine.core import NO_SEQ, Balance
+from paynopay_engine.core import Balance
 
 ItemKey = tuple[str, str, int]  # account, item, presentment
 
@@ -86,9 +86,9 @@ def _posted(index: Index, taken_at: float, posting: Posting) -> None:
 
 def _closes_its_day(index: Index, posting: Posting, day: int) -> bool:
     close = index.db.execute(
-        """SELECT available_minor, time, coalesce(seq, ?) FROM closes
+        """SELECT available_minor, time, seq FROM closes
         WHERE account_id = ? AND day = ?""",
-        (NO_SEQ, posting.account_id, day),
+        (posting.account_id, day),
     ).fetchone()
     return not close or Balance.after(posting).is_newer_than(Balance(*close))
 

@@ -1,9 +1,70 @@
 """The one decision path. It does no I/O and reads no clock.
 
-A run of events opens its accounts on a `sheet`, and goes through two passes. `intake` applies what
-the bank says, which never depends on what we decided, so a whole run's features are known before
-its first decision and are scored in one call. `decider` then goes through the run in order, with
-the reservations. Last, `printing` fills each decision's figures into its `form`.
+This module is the core's only door: nothing outside imports the modules behind it.
+docs/internals/architecture.md follows an event through them.
 
-Both passes are compiled, and work on tables. CEL, wording, attributes and reviews stay in Python.
+To decide events:
+    `read_record` or `read_records` parses a message into a `LogRecord`, which holds an event
+    or a `Rejection`. An `Engine` takes them with a `Bundle`, changes its `PartitionState`, and
+    gives a `BatchResult`. `process_batches` does that for several partitions at once.
+    `Engine.replay` catches up with what was `Published`. `compile_kernels` comes first where the
+    first event must not wait.
+
+To look at state:
+    `Account` opens a stored account. `Balance` orders two balances as the core does.
+
+To study past requests:
+    `observe` gives each `Request` of a log as the engine saw it, and `trial_request` one that
+    never came. A `RequestBatch` has their features. `decide_historical` gives a bundle's `Choice`
+    on each, and `decide_again` sets one beside published decisions. `expected_values`,
+    `interest_minor` and `added_overdraft_minor` are the formulas by which the engine values them.
 """
+
+from paynopay_engine.core._kernels.balances import Balance
+from paynopay_engine.core._kernels.pricing import (
+    added_overdraft_minor,
+    expected_values,
+    interest_minor,
+)
+from paynopay_engine.core.bundle import Bundle, FindBundle
+from paynopay_engine.core.decisions.batch import Choice
+from paynopay_engine.core.engine import Engine, process_batches
+from paynopay_engine.core.historical import decide_again, decide_historical, observe, trial_request
+from paynopay_engine.core.records import LogRecord, Rejection, read_record, read_records
+from paynopay_engine.core.replay import Published
+from paynopay_engine.core.requests import Request, RequestBatch
+from paynopay_engine.core.result import BatchResult
+from paynopay_engine.core.state.account import Account
+from paynopay_engine.core.state.layout import STATE_FORMAT
+from paynopay_engine.core.state.partition import Deadlines, Exposure, PartitionState
+from paynopay_engine.core.warm_up import compile_kernels
+
+__all__ = [
+    "STATE_FORMAT",
+    "Account",
+    "Balance",
+    "BatchResult",
+    "Bundle",
+    "Choice",
+    "Deadlines",
+    "Engine",
+    "Exposure",
+    "FindBundle",
+    "LogRecord",
+    "PartitionState",
+    "Published",
+    "Rejection",
+    "Request",
+    "RequestBatch",
+    "added_overdraft_minor",
+    "compile_kernels",
+    "decide_again",
+    "decide_historical",
+    "expected_values",
+    "interest_minor",
+    "observe",
+    "process_batches",
+    "read_record",
+    "read_records",
+    "trial_request",
+]

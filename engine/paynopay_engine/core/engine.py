@@ -1,187 +1,245 @@
-"""Drives both passes over one partition's batches. How the log is cut never shows in the result."""
+"""Drives both passes over one partition's records. How the log is cut never shows in the result."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
-from itertools import islice
+from itertools import groupby, islice
 from operator import attrgetter
 from traceback import extract_tb
 from typing import get_args
 
+import numpy as np
+
+from paynopay_contracts.decisions import parse_decision
 from paynopay_contracts.errors import PaynopayError
-from paynopay_contracts.events import Activate, BankEvent, Clock, Override
+from paynopay_contracts.events import Activate, BankEvent, Clock, DebitRequest, Override
 from paynopay_engine import VERSION
-from paynopay_engine.core import steps as st
-from paynopay_engine.core.book import Book
+from paynopay_engine.batching import in_batches
+from paynopay_engine.core._kernels.events import Status
+from paynopay_engine.core.batch import LARGEST_BATCH, Admission, Batch, Part
 from paynopay_engine.core.bundle import Bundle, FindBundle
-from paynopay_engine.core.finish import finish
-from paynopay_engine.core.outcome import Outcome
-from paynopay_engine.core.promises import restore
-from paynopay_engine.core.published import Published, as_published, with_decisions
-from paynopay_engine.core.rounds import next_round, overdue_before
-from paynopay_engine.core.run import LONGEST_RUN, Intake, Part, in_runs, kinds_of
-from paynopay_engine.core.steps import Entry, Refusal
+from paynopay_engine.core.decisions.batch import DecisionBatch
+from paynopay_engine.core.decisions.reviews import end_reviews, note_reviews, take_answers
+from paynopay_engine.core.decisions.rounds import next_round, overdue_before
+from paynopay_engine.core.records import LogRecord, Rejection, event_types
+from paynopay_engine.core.replay import Published, redo_decisions, replay_batch, with_decisions
+from paynopay_engine.core.result import BatchResult
+from paynopay_engine.core.state.partition import PartitionState
+from paynopay_engine.policy.calendar import LAST_TIME
 
 _BANK_EVENTS = set(get_args(BankEvent))
 
 
 class Engine:
-    def __init__(self, book: Book, bundle: Bundle, find_bundle: FindBundle) -> None:
-        self.book = book
-        self.bundle = bundle
-        self._find_bundle = find_bundle
-        self._use(bundle)
+    """Decides one partition's events, on accounts that the caller has loaded into its state."""
 
-    def process(self, entries: Sequence[Entry], *, trusting: bool = False) -> Outcome:
-        """`trusting` is for events that were accepted once, perhaps under another policy."""
-        outcome, valid = Outcome(events=len(entries)), entries
-        if Refusal in kinds_of(entries):
-            valid = [entry for entry in entries if not isinstance(entry.event, Refusal)]
-            for entry in entries:
-                if isinstance(entry.event, Refusal):
-                    self._reject(entry, entry.event, outcome)
-        for some in in_runs(valid):
+    def __init__(self, state: PartitionState, bundle: Bundle, find_bundle: FindBundle) -> None:
+        self.state, self.bundle, self._find_bundle = state, bundle, find_bundle
+
+    def process(self, records: Sequence[LogRecord], *, replaying: bool = False) -> BatchResult:
+        """Decide, apply or reject each record. An event on which the core fails is rejected.
+
+        `replaying` is for events that were accepted once, perhaps under another policy.
+        """
+        result, valid = BatchResult(events=len(records)), records
+        if Rejection in event_types(records):
+            valid = [record for record in records if not isinstance(record.event, Rejection)]
+            for record in records:
+                if isinstance(record.event, Rejection):
+                    self._reject(record, record.event, result)
+        for some in _in_batches(valid):
             if isinstance(some[0].event, Activate):
-                self._activate(some[0], some[0].event, outcome)
+                self._activate(some[0], some[0].event, result)
                 continue
             while some:
-                now, later = next_round(some, self.book, self.bundle.tariff)
-                some = _without(self._take(now, outcome, trusting), later)
-        outcome.sort()
-        return outcome
+                now, later = next_round(some, self.state, self.bundle.policy)
+                some = _without(self._take(now, result, replaying), later)
+        result.sort()
+        return result
 
-    def fold(self, entries: Sequence[Entry], published: Published) -> None:
-        """Catch up with entries that were processed before. Nothing is judged or decided again."""
-        if undecided := self.retrace(entries, published):
+    def replay(self, records: Sequence[LogRecord], published: Published) -> None:
+        """Catch up with records that were processed before, deciding nothing again.
+
+        Raises PaynopayError if a decision or a reject is missing from what was published.
+        """
+        if undecided := self.replay_loosely(records, published):
             raise self._unpublished(undecided[0].offset, "decision")
 
-    def retrace(self, entries: Sequence[Entry], published: Published) -> list[Entry]:
-        """The same, but a request that has no decision is returned, and holds no reservation."""
-        accepted = list(with_decisions(entries, published))
-        for entry, _ in accepted:
-            if isinstance(entry.event, Refusal):
-                raise self._unpublished(entry.offset, "reject")
+    def replay_loosely(self, records: Sequence[LogRecord], published: Published) -> list[LogRecord]:
+        """Replay, but return the requests that have no decision. They hold no reservation."""
+        accepted = list(with_decisions(records, published))
+        for record, _ in accepted:
+            if isinstance(record.event, Rejection):
+                raise self._unpublished(record.offset, "reject")
         undecided, remaining = [], (decision for _, decision in accepted)
-        for some in in_runs([entry for entry, _ in accepted]):
-            made = list(islice(remaining, len(some)))
+        for some in _in_batches([record for record, _ in accepted]):
+            decisions = list(islice(remaining, len(some)))
             if isinstance(some[0].event, Activate):
-                self.book.activate(some[0].event)
-                continue
-            fees = max(len(decision.fees) if decision else 0 for decision in made)
-            run = self.intake.take(some, fees, list(map(as_published, made)))
-            rows = [*run.rows(st.CASE), *run.rows(st.ANSWERED)]
-            undecided += [some[row] for row in rows if not made[row]]
-            restore(run, {row: decision for row in rows if (decision := made[row])})
-            run.close()
+                self.state.activate(some[0].event)
+            else:
+                undecided += replay_batch(Part(self.state, some), self.bundle.policy, decisions)
         return undecided
 
     def resume(self) -> list[str]:
         """Take up the last activated bundle that loads, and say why any later one does not."""
         faults = []
-        for activation in reversed(self.book.activations):
+        for activation in reversed(self.state.activations):
             try:
-                self._use(self._find_bundle(activation.bundle_id))
+                self._use(activation.bundle_id)
                 break
             except PaynopayError as error:
                 faults.append(str(error))
         return faults
 
-    def _take(self, entries: Sequence[Entry], outcome: Outcome, trusting: bool) -> set[int]:
-        """Make one run of them. Should it fail, find the events at fault by halving, reject them,
-        and return their offsets."""
-        if not entries:
-            return set()
-        done = self.try_run([Part(self.book, entries)], self._most_fees(entries), trusting)
-        if isinstance(done, Outcome):
-            outcome.add(done)
-            return set()
-        if len(entries) == 1:
-            self._reject(entries[0], done, outcome)
-            return {entries[0].offset}
-        half = len(entries) // 2
-        failed = self._take(entries[:half], outcome, trusting)
-        return failed | self._take(_without(failed, entries[half:]), outcome, trusting)
+    def suppose(
+        self, debit: DebitRequest, features: Mapping[str, float], probability: float | None
+    ) -> BatchResult:
+        """Process a request as if it had these features and this score, for a policy's examples."""
+        part, policy = Part(self.state, [LogRecord(0, LAST_TIME, b"", debit)]), self.bundle.policy
+        batch = Batch([part], Admission.under(policy), most_fees=len(policy.definition.fee))
+        batch.requests.assume_features([features] * len(batch.requests))
+        return second_pass(self.bundle, batch, [probability])
 
-    def try_run(self, parts: Sequence[Part], fees: int, trusting: bool) -> Outcome | Refusal:
-        """A run that fails changes nothing."""
-        try:
-            return finish(self.bundle, self.intake.take_parts(parts, fees, (), trusting))
-        except (MemoryError, OSError):  # no event is to blame for these
-            raise
-        except Exception as error:
-            for book, _ in parts:
-                book.undo_run()
-            # Its message is left out, since it may hold a balance.
-            place = extract_tb(error.__traceback__)[-1]
-            fault = f"{type(error).__name__} in {place.name}, line {place.lineno}"
-            return Refusal("internal_error", f"paynopay {VERSION} failed on it: {fault}")
+    def _take(self, records: Sequence[LogRecord], result: BatchResult, replaying: bool) -> set[int]:
+        """Make one batch of them, and return the offsets of the events on which it failed.
 
-    def _most_fees(self, entries: Sequence[Entry]) -> int:
-        """A review may have been quoted under a tariff with more."""
-        most = len(self.bundle.tariff.policy.fee)
-        for event in map(attrgetter("event"), entries):
-            if isinstance(event, (Override, Clock)) and (waiting := self.book.waiting(event)):
-                most = max(most, waiting.fees)
+        Those are found by halving, and rejected.
+        """
+        if not records:
+            return set()
+        parts = [Part(self.state, records)]
+        done = _try_batch(self.bundle, parts, self._most_fees(records), replaying)
+        if isinstance(done, BatchResult):
+            result.add(done)
+            return set()
+        if len(records) == 1:
+            self._reject(records[0], done, result)
+            return {records[0].offset}
+        half = len(records) // 2
+        failed = self._take(records[:half], result, replaying)
+        return failed | self._take(_without(failed, records[half:]), result, replaying)
+
+    def _most_fees(self, records: Sequence[LogRecord]) -> int:
+        """Count the policy's fees, or more if a review was quoted under a policy with more."""
+        most = len(self.bundle.policy.definition.fee)
+        for event in map(attrgetter("event"), records if self.state.reviews else ()):
+            if isinstance(event, (Override, Clock)) and (review := self.state.review_for(event)):
+                most = max(most, review.fees)
         return most
 
-    def _activate(self, entry: Entry, event: Activate, outcome: Outcome) -> None:
-        ended = Outcome()
-        for clocks in in_runs(overdue_before(entry, self.book)):
-            self._take(clocks, ended, trusting=False)
+    def _activate(self, record: LogRecord, event: Activate, result: BatchResult) -> None:
+        ended = BatchResult()
+        for clocks in _in_batches(overdue_before(record, self.state)):
+            self._take(clocks, ended, replaying=False)
         # A review that cannot be ended must not stop a rollback. Its own clock reports the fault.
-        outcome.add(replace(ended, rejects=[]))
+        result.add(replace(ended, rejects=[]))
         try:
-            self._use(self._find_bundle(event.bundle_id))
+            self._use(event.bundle_id)
         except PaynopayError as error:
-            self._reject(entry, Refusal("bundle_unusable", str(error)), outcome)
+            self._reject(record, Rejection("bundle_unusable", str(error)), result)
         else:
-            self.book.activate(event)
+            self.state.activate(event)
 
-    def _reject(self, entry: Entry, refusal: Refusal, outcome: Outcome) -> None:
-        outcome.rejects.append(entry.reject(refusal, self.book.partition))
-
-    def _use(self, bundle: Bundle) -> None:
-        tariff, zone = bundle.tariff, self.bundle.tariff.calendar.zone.key
-        if tariff.calendar.zone.key != zone:
+    def _use(self, bundle_id: str) -> None:
+        bundle = self._find_bundle(bundle_id)
+        own, zone = bundle.policy.calendar.zone.key, self.bundle.policy.calendar.zone.key
+        if own != zone:
             raise PaynopayError(
-                f"bundle {bundle.id} counts days in {tariff.calendar.zone.key},"
-                f" and the accounts' state in {zone}"
+                f"bundle {bundle.id} counts days in {own}, and the accounts' state in {zone}"
             )
         self.bundle = bundle
-        self.intake = Intake(
-            self.book, tariff.calendar, tariff.currencies, tariff.policy.reservation_days
-        )
+
+    def _reject(self, record: LogRecord, rejection: Rejection, result: BatchResult) -> None:
+        result.rejects.append(record.reject(rejection, self.state.partition))
 
     def _unpublished(self, offset: int, kind: str) -> PaynopayError:
         return PaynopayError(
-            f"partition {self.book.partition}: offset {offset} was processed, but its {kind}"
+            f"partition {self.state.partition}: offset {offset} was processed, but its {kind}"
             " is not on its topic. Was the topic emptied, or the group's offset moved forward?"
         )
 
 
-def _without(offsets: set[int], entries: Sequence[Entry]) -> Sequence[Entry]:
-    return [entry for entry in entries if entry.offset not in offsets] if offsets else entries
+def process_batches(batches: Mapping[Engine, Sequence[LogRecord]]) -> Iterator[BatchResult]:
+    """Do what each partition's `process` does, giving the results a batch at a time.
 
-
-def process_all(batches: Mapping[Engine, Sequence[Entry]]) -> Iterator[Outcome]:
-    """The same as each partition's `process`, a run at a time.
-
-    A run has a fixed cost of dozens of events, so small batches of the bank's own events share one.
+    A batch has a fixed cost of dozens of events, so small ones of the bank's own events are joined.
     """
-    sharing: dict[Engine, Part] = {}
-    room = LONGEST_RUN
-    for engine, entries in batches.items():
-        alike = engine.bundle is next(iter(sharing), engine).bundle
-        fits = alike and 0 < len(entries) <= room and kinds_of(entries) <= _BANK_EVENTS
-        if fits and not next_round(entries, engine.book, engine.bundle.tariff)[1]:
-            sharing[engine], room = Part(engine.book, entries), room - len(entries)
-            continue
-        for at in range(0, len(entries), LONGEST_RUN):
-            yield engine.process(entries[at : at + LONGEST_RUN])
-    if sharing:
-        host = next(iter(sharing))
-        done = host.try_run([*sharing.values()], len(host.bundle.tariff.policy.fee), False)
-        if isinstance(done, Outcome):
-            done.events = LONGEST_RUN - room
+    joined: dict[Engine, Part] = {}
+    room = LARGEST_BATCH
+    for engine, records in batches.items():
+        alike = engine.bundle is next(iter(joined), engine).bundle
+        fits = alike and 0 < len(records) <= room and event_types(records) <= _BANK_EVENTS
+        if fits and not next_round(records, engine.state, engine.bundle.policy)[1]:
+            joined[engine], room = Part(engine.state, records), room - len(records)
+        else:
+            yield from map(engine.process, in_batches(records, LARGEST_BATCH))
+    if joined:
+        bundle = next(iter(joined)).bundle
+        done = _try_batch(bundle, [*joined.values()], len(bundle.policy.definition.fee), False)
+        if isinstance(done, BatchResult):
+            done.events = LARGEST_BATCH - room
             yield done
         else:
-            yield from (engine.process(part.entries) for engine, part in sharing.items())
+            yield from (engine.process(part.records) for engine, part in joined.items())
+
+
+def _try_batch(
+    bundle: Bundle, parts: Sequence[Part], most_fees: int, replaying: bool
+) -> BatchResult | Rejection:
+    """Make both passes. A batch that fails changes nothing."""
+    try:
+        admission = Admission.under(bundle.policy)
+        return second_pass(
+            bundle, Batch(parts, admission, most_fees=most_fees, replaying=replaying)
+        )
+    except (MemoryError, OSError):  # no event is to blame for these
+        raise
+    except Exception as error:
+        for state, _ in parts:
+            state.undo_batch()
+        # Its message is left out, since it may hold a balance.
+        place = extract_tb(error.__traceback__)[-1]
+        fault = f"{type(error).__name__} in {place.name}, line {place.lineno}"
+        return Rejection("internal_error", f"paynopay {VERSION} failed on it: {fault}")
+
+
+def second_pass(
+    bundle: Bundle, batch: Batch, probabilities: Sequence[float | None] | None = None
+) -> BatchResult:
+    """Decide a batch's requests, end its reviews, and close it.
+
+    A batch that holds an override or a clock is of one partition.
+    """
+    counts = np.bincount(batch.rows["status"], minlength=Status.FUTURE).tolist()
+    result = BatchResult(repeats=counts[Status.REPEAT])
+    rejections = list(batch.rejections()) if len(counts) > Status.FUTURE else []
+    if counts[Status.TO_DECIDE]:
+        made = DecisionBatch(bundle, batch.requests, batch.accounts, batch.rows, probabilities)
+        rows = batch.rows_with(Status.TO_DECIDE) if made.in_review else []
+        note_reviews(batch, {rows[at]: parse_decision(made.messages[at]) for at in made.in_review})
+        result.add_first_decisions(made)
+    elif counts[Status.APPLIED]:
+        redo_decisions(batch, {})
+    if counts[Status.TO_ANSWER]:
+        endings, refused = take_answers(batch)
+        rejections += refused
+        result.overdue = sum(batch.records[ending.row].implied for ending in endings)
+        for decision, labels in end_reviews(bundle, batch, endings) if endings else ():
+            result.add_revision(decision, labels)
+    for row, rejection in rejections:
+        result.rejects.append(batch.records[row].reject(rejection, batch.state_of(row).partition))
+    result.lapsed = int(batch.accounts.places["lapsed"].sum())
+    batch.close()
+    return result
+
+
+def _in_batches(records: Sequence[LogRecord]) -> Iterator[Sequence[LogRecord]]:
+    """Cut records into batches, with each `activate` alone in its own."""
+    if Activate not in event_types(records):
+        yield from in_batches(records, LARGEST_BATCH)
+        return
+    for activates, group in groupby(records, lambda record: isinstance(record.event, Activate)):
+        yield from in_batches(group, 1 if activates else LARGEST_BATCH)
+
+
+def _without(offsets: set[int], records: Sequence[LogRecord]) -> Sequence[LogRecord]:
+    return [record for record in records if record.offset not in offsets] if offsets else records

@@ -4,18 +4,18 @@ from datetime import UTC, datetime
 
 from paynopay_contracts.events import DebitRequest, Override, Posting
 from paynopay_contracts.policy import Policy, Rule
-from paynopay_engine.core.book import Book
+from paynopay_engine.core.batch import Admission, Batch, Part
 from paynopay_engine.core.bundle import Bundle
-from paynopay_engine.core.engine import Engine
-from paynopay_engine.core.finish import finish
-from paynopay_engine.core.steps import Entry
-from paynopay_engine.core.tariff import Tariff
+from paynopay_engine.core.engine import second_pass
+from paynopay_engine.core.records import LogRecord
+from paynopay_engine.core.state.partition import PartitionState
+from paynopay_engine.policy.compiled import CompiledPolicy
 
 
 def compile_kernels() -> None:
-    """A posting, then a review and its override, pass through all of them."""
+    """Send a posting, a review and its override through every kernel that a worker needs."""
     policy = Policy(currency="EUR", rule=[Rule(id="all", when="true", action="review")])
-    bundle, time = Bundle("", Tariff(policy), None), datetime(2025, 1, 1, tzinfo=UTC)
+    bundle, time = Bundle("", CompiledPolicy(policy), None), datetime(2025, 1, 1, tzinfo=UTC)
     request = DebitRequest(
         account_id="a",
         time=time,
@@ -29,6 +29,7 @@ def compile_kernels() -> None:
     posting = Posting(
         account_id="a", time=time, posting_id="p", amount_minor=0, currency="EUR", available_minor=0
     )
-    engine = Engine(Book(), bundle, lambda _: bundle)
+    state = PartitionState()
     for event in (posting, request, override):
-        finish(bundle, engine.intake.take([Entry(0, time.timestamp(), b"", event)]))
+        part = Part(state, [LogRecord(0, time.timestamp(), b"", event)])
+        second_pass(bundle, Batch([part], Admission.under(bundle.policy)))

@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from paynopay_contracts.manifest import Distribution
-from paynopay_engine.core import Matrix
+from paynopay_engine.features.catalogue import Matrix
 from paynopay_engine.model.scoring import Model
 
 PROBABILITY = "probability"
@@ -44,11 +44,11 @@ class Drift:
         self._window = np.empty((_WINDOW, len(self._names)), np.float32)
         self._seen = 0
 
-    def add(self, features: Matrix, chances: NDArray[np.float64]) -> None:
-        rows = np.arange(self._seen, self._seen + len(chances)) % _WINDOW
-        self._window[rows, 0] = chances
+    def add(self, features: Matrix, probabilities: NDArray[np.float64]) -> None:
+        rows = np.arange(self._seen, self._seen + len(probabilities)) % _WINDOW
+        self._window[rows, 0] = probabilities
         self._window[rows, 1:] = features.take(self._columns, axis=1)
-        self._seen += len(chances)
+        self._seen += len(probabilities)
 
     def indices(self) -> dict[str, float]:
         if self._seen < _FEWEST:

@@ -1,6 +1,6 @@
-"""A policy made ready to apply."""
+"""A policy made ready to apply: its rules compiled, and its effective policies numbered."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 from functools import lru_cache
@@ -8,17 +8,18 @@ from operator import attrgetter
 
 from paynopay_contracts.decisions import OpenReview
 from paynopay_contracts.errors import PaynopayError
-from paynopay_contracts.events import DebitRequest
+from paynopay_contracts.events import REPEAT_WINDOW_DAYS, DebitRequest
+from paynopay_contracts.fees import FEE_HISTORY_DAYS, YEARLY_FEE_HISTORY_DAYS
 from paynopay_contracts.policy import Policy, Review
-from paynopay_engine.core import REPEAT_WINDOW_DAYS, Request, RequestBatch, Schedule, rules
 from paynopay_engine.features.attributes import Attributes
+from paynopay_engine.policy import rules
 from paynopay_engine.policy.calendar import LAST_TIME, BusinessCalendar, CalendarError, date_of
 from paynopay_engine.policy.effective import (
     EffectivePolicy,
     Selection,
+    effective_policy,
     match,
     quoted_fees,
-    terms_of,
 )
 from paynopay_engine.policy.validation import Mistake, Place, contradictions, settings_of
 
@@ -35,8 +36,8 @@ class CompiledPolicy:
     def __init__(
         self, policy: Policy, alter: Callable[[EffectivePolicy], EffectivePolicy] | None = None
     ) -> None:
-        """`alter` changes the terms in every scope, for asking what else might have been."""
-        self.policy, self._alter = policy, alter
+        """Raises BrokenPolicyError. `alter` changes every effective policy, for a what-if."""
+        self.definition, self._alter = policy, alter
         self.currencies = frozenset(
             {policy.currency, *(s.currency for s in policy.scope if s.currency)}
         )
@@ -45,8 +46,8 @@ class CompiledPolicy:
             self.calendar = BusinessCalendar(policy.calendar)
         except CalendarError as error:
             self._mistakes.append((("calendar", error.setting), str(error)))
-        self._checks = [
-            rules.Check(rule, when)
+        self._rules = [
+            rules.CompiledRule(rule, when)
             for number, rule in enumerate(policy.rule)
             if (when := self._compile(rules.condition, rule.when, ("rule", number, "when")))
         ]
@@ -62,7 +63,9 @@ class CompiledPolicy:
         }
         if self._mistakes:
             raise BrokenPolicyError(self._mistakes)
-        self.schedule = Schedule()
+        yearly = any(cap.per == "year" for cap in policy.cap)
+        self.fee_history_days = YEARLY_FEE_HISTORY_DAYS if yearly else FEE_HISTORY_DAYS
+        self.effective: list[EffectivePolicy] = []  # those that items have met so far
         self._numbers: dict[object, int] = {}
         self._number = lru_cache(maxsize=4096)(self._select)
         reviews = [settings.review for _, settings in settings_of(policy)]
@@ -73,35 +76,29 @@ class CompiledPolicy:
         self._cut_off_after = lru_cache(maxsize=4096)(self._first_cut_off)
 
     def number(self, currency: str, item_type: str, attributes: Attributes, day: int) -> int:
-        """Of an item's terms, in the schedule."""
+        """Find an item's effective policy, by its place in `effective`."""
         segment, product = _text(attributes.get("segment")), _text(attributes.get("product"))
         return self._number(currency, item_type, day, segment, product)
 
-    def numbers(self, requests: RequestBatch) -> list[int]:
-        currencies = map(attrgetter("currency"), requests.debits)
-        item_types, days = (
-            map(attrgetter("item_type"), requests.debits),
-            requests.table["day"].tolist(),
-        )
-        if any(requests.attributes):
-            return list(map(self.number, currencies, item_types, requests.attributes, days))
+    def numbers(
+        self, debits: Sequence[DebitRequest], attributes: Sequence[Attributes], days: Sequence[int]
+    ) -> list[int]:
+        currencies, item_types = (map(attrgetter(key), debits) for key in ("currency", "item_type"))
+        if any(attributes):
+            return list(map(self.number, currencies, item_types, attributes, days))
         return list(map(self._number, currencies, item_types, days))
 
-    def terms(
+    def effective_for(
         self, currency: str, item_type: str, attributes: Attributes, day: int
     ) -> EffectivePolicy:
-        return self.schedule.terms[self.number(currency, item_type, attributes, day)]
-
-    def effective_for(self, request: Request) -> EffectivePolicy:
-        attributes = request.fresh_attributes(self.policy.attribute_max_age_days)
-        return self.terms(request.debit.currency, request.debit.item_type, attributes, request.day)
+        return self.effective[self.number(currency, item_type, attributes, day)]
 
     def number_as_quoted(self, number: int, review: OpenReview) -> int:
-        """Of these terms, with the fees that another policy quoted in place of their own."""
+        """Number a copy of an effective policy that has the fees which another one quoted."""
         key = number, tuple(review.fees_if_paid), tuple(review.fees_if_returned)
         if key not in self._numbers:
-            terms = self.schedule.terms[number]
-            self._numbers[key] = self.schedule.add(replace(terms, fees=quoted_fees(terms, review)))
+            live = self.effective[number]
+            self._add(key, replace(live, fees=quoted_fees(live, review)))
         return self._numbers[key]
 
     def deadline(self, debit: DebitRequest, review: Review) -> datetime:
@@ -111,7 +108,7 @@ class CompiledPolicy:
         return min(max(deadline, debit.time), debit.time + _LATEST_DEADLINE).astimezone(UTC)
 
     def earliest_deadline(self, debit: DebitRequest) -> float:
-        """Under any terms, its review is due no sooner. The request need not be valid."""
+        """Give a time before which no scope would end its review. It need not be valid."""
         time = min(max(debit.time.timestamp(), 0), LAST_TIME)
         due = debit.decide_by.timestamp() if debit.decide_by else self._cut_off_after(time // 60)
         return min(due, time + _LATEST_DEADLINE.total_seconds())
@@ -129,12 +126,15 @@ class CompiledPolicy:
         product: str | None = None,
     ) -> int:
         selection = Selection(currency, item_type, segment, product, date_of(day))
-        matched = match(self.policy, selection, self._checks)
+        matched = match(self.definition, selection, self._rules)
         if matched.key not in self._numbers:
-            terms = terms_of(self.policy, matched, self._limits)
-            altered = self._alter(terms) if self._alter else terms
-            self._numbers[matched.key] = self.schedule.add(altered)
+            effective = effective_policy(self.definition, matched, self._limits)
+            self._add(matched.key, self._alter(effective) if self._alter else effective)
         return self._numbers[matched.key]
+
+    def _add(self, key: object, effective: EffectivePolicy) -> None:
+        self._numbers[key] = len(self.effective)
+        self.effective.append(effective)
 
     def _compile(
         self, make: Callable[[str], rules.Expression], source: str, place: Place

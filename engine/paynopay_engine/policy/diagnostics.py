@@ -10,7 +10,8 @@ from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
 from paynopay_contracts.errors import did_you_mean
-from paynopay_contracts.policy import Policy, Table
+from paynopay_contracts.policy import Policy
+from paynopay_contracts.policy_types import Table
 from paynopay_engine.policy.validation import Mistake, Place
 
 _WANTED = {

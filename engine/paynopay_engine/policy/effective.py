@@ -1,4 +1,4 @@
-"""The part of a policy that applies to one item."""
+"""The effective policy: the part of a policy that applies to one item."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -6,20 +6,18 @@ from datetime import date
 from typing import Literal, NamedTuple
 
 from paynopay_contracts.decisions import OpenReview
+from paynopay_contracts.fees import Cap, Fee
 from paynopay_contracts.policy import (
-    Cap,
     Economics,
-    Fee,
     Policy,
     ReturnCodes,
     Review,
     Scope,
-    Selected,
     Settings,
-    Table,
     Wording,
 )
-from paynopay_engine.policy.rules import Check, Expression
+from paynopay_contracts.policy_types import Selected, Table
+from paynopay_engine.policy.rules import CompiledRule, Expression
 
 
 @dataclass(frozen=True, slots=True)
@@ -52,18 +50,18 @@ class EffectivePolicy:
     wording: Wording
     fees: list[Fee]  # those on paying, then those on returning
     caps: list[Cap]
-    mandatory_rules: list[Check]
-    other_rules: list[Check]
-    waivers: list[Check]
+    mandatory_rules: list[CompiledRule]
+    other_rules: list[CompiledRule]
+    waivers: list[CompiledRule]
 
     @property
-    def checks(self) -> list[Check]:
-        """In the order that they are applied."""
+    def rules(self) -> list[CompiledRule]:
+        """All its rules, in the order that they are applied."""
         return [*self.waivers, *self.mandatory_rules, *self.other_rules]
 
 
 def overlay(settings: Settings, scope: Settings) -> Settings:
-    """The settings, with those that the scope names changed."""
+    """Change the settings that the scope names."""
     changes = {}
     for name in scope.model_fields_set & Settings.model_fields.keys():
         value = getattr(scope, name)
@@ -81,15 +79,15 @@ class Matched(NamedTuple):
     scopes: list[Scope]
     fees: list[Fee]
     caps: list[Cap]
-    checks: list[Check]
+    rules: list[CompiledRule]
 
     @property
     def key(self) -> object:
-        tables = self.scopes, self.fees, self.caps, [check.rule for check in self.checks]
+        tables = self.scopes, self.fees, self.caps, [one.rule for one in self.rules]
         return self.currency, *(tuple(table.id for table in kind) for kind in tables)
 
 
-def match(policy: Policy, selection: Selection, checks: Sequence[Check]) -> Matched:
+def match(policy: Policy, selection: Selection, rules: Sequence[CompiledRule]) -> Matched:
     # An amount means nothing in another currency, so what names none is for the policy's own.
     own = policy.currency
     return Matched(
@@ -98,19 +96,21 @@ def match(policy: Policy, selection: Selection, checks: Sequence[Check]) -> Matc
         [fee for fee in policy.fee if selection.matches(fee, own)],
         [cap for cap in policy.cap if selection.matches(cap, own)],
         [
-            check
-            for check in checks
-            if selection.matches(check.rule, None)
-            and not check.when.is_false_for(selection.item_type, selection.currency)
+            one
+            for one in rules
+            if selection.matches(one.rule, None)
+            and not one.when.is_false_for(selection.item_type, selection.currency)
         ],
     )
 
 
-def terms_of(policy: Policy, matched: Matched, limits: Mapping[str, Expression]) -> EffectivePolicy:
+def effective_policy(
+    policy: Policy, matched: Matched, limits: Mapping[str, Expression]
+) -> EffectivePolicy:
     settings: Settings = policy
     for scope in matched.scopes:
         settings = overlay(settings, scope)
-    deciding = [check for check in matched.checks if check.rule.action != "waive"]
+    deciding = [one for one in matched.rules if one.rule.action != "waive"]
     limit = settings.limits.max_overdraft_minor
     return EffectivePolicy(
         currency=matched.currency,
@@ -123,15 +123,18 @@ def terms_of(policy: Policy, matched: Matched, limits: Mapping[str, Expression])
         wording=settings.wording,
         fees=sorted(matched.fees, key=lambda fee: fee.on != "pay"),
         caps=matched.caps,
-        mandatory_rules=[check for check in deciding if check.rule.mandatory],
-        other_rules=[check for check in deciding if not check.rule.mandatory],
-        waivers=[check for check in matched.checks if check.rule.action == "waive"],
+        mandatory_rules=[one for one in deciding if one.rule.mandatory],
+        other_rules=[one for one in deciding if not one.rule.mandatory],
+        waivers=[one for one in matched.rules if one.rule.action == "waive"],
     )
 
 
-def quoted_fees(terms: EffectivePolicy, review: OpenReview) -> list[Fee]:
-    """Each at the price that the review quoted, on any conditions that the terms now give it."""
-    live: dict[tuple[str, str], Fee] = {(fee.id, fee.on): fee for fee in terms.fees}
+def quoted_fees(effective: EffectivePolicy, review: OpenReview) -> list[Fee]:
+    """Give the fees that a review quoted, on any conditions that the policy now gives them.
+
+    One whose price depends on the item keeps it, with the quote as its most.
+    """
+    live: dict[tuple[str, str], Fee] = {(fee.id, fee.on): fee for fee in effective.fees}
     fees = []
     for on, lines in (("pay", review.fees_if_paid), ("return", review.fees_if_returned)):
         for line in lines:

@@ -1,9 +1,9 @@
 """Rules and limits in CEL: checked for names and types when loaded, and safe when they fail."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import lru_cache, partial
-from typing import Any
+from typing import Any, Literal, NamedTuple
 
 from cel_expr_python import cel
 from cel_expr_python.ext.ext_math import ExtMath
@@ -11,14 +11,15 @@ from msgspec import Struct
 
 from paynopay_contracts.errors import PaynopayError, did_you_mean
 from paynopay_contracts.policy import Rule
-from paynopay_engine.compiled import Table
-from paynopay_engine.core import COLUMN, Facts, facts
+from paynopay_engine.features.catalogue import COLUMN
 from paynopay_engine.policy.attribute_types import STRINGS_AND_COMMENTS, AttributeTypes
 
 _TEXT, _WHOLE = cel.Type.STRING, cel.Type.INT
 VARIABLES: dict[str, cel.Type] = {
-    **dict.fromkeys(facts.TEXTS, _TEXT),
-    **dict.fromkeys((*facts.REQUESTED, *facts.BALANCES, *facts.VALUES), _WHOLE),
+    **dict.fromkeys(("account_id", "item_type", "currency"), _TEXT),
+    **dict.fromkeys(("amount_minor", "presentment", "balance_used_minor"), _WHOLE),
+    **dict.fromkeys(("added_overdraft_minor", "overdraft_after_minor"), _WHOLE),
+    **dict.fromkeys(("expected_pay_minor", "expected_return_minor"), _WHOLE),
     "scored": cel.Type.BOOL,
     "probability": cel.Type.DOUBLE,
 }
@@ -33,6 +34,11 @@ _MIXED_SUM = re.compile(
     r"|(?<![.\w])(\d+|\w+_minor)\s*[-+*/]\s*attributes\."
 )
 _DECIMALS = " Whole numbers and decimals do not mix: write 1.0 for 1, or double(amount_minor)."
+
+
+class RuleInput(NamedTuple):
+    within: Literal["", "features", "attributes"]
+    name: str  # empty for all the attributes, which `attributes["a b"]` needs
 
 
 class Fault(Struct, gc=False):
@@ -65,38 +71,25 @@ class Expression:
             raise PaynopayError(f"an attribute's number is a decimal.{_DECIMALS}")
         self._types = types = AttributeTypes(source, partial(_checks, gives))
         self._program = _compile(types.source, dict.fromkeys(types.names, cel.Type.DYN))
-        # Each input has its map, if it is in one, its name and its reader.
-        words = set(re.findall(r"\w+", code))
-        inputs = [("", name, facts.variable(name, source)) for name in VARIABLES if name in words]
-        self.needs_turn = not facts.IN_TURN.isdisjoint(words)
+        self.inputs = _inputs(code)
         self.is_condition = cel.Type.BOOL in gives
-        for name in sorted(set(re.findall(_MEMBER.format("features"), code))):
-            if name not in COLUMN:
-                hint = did_you_mean(name, COLUMN)
-                raise PaynopayError(f"`features.{name}` is not a feature.{hint}")
-            inputs.append(("features", name, facts.feature(name, source)))
-        attributes = sorted(set(re.findall(_MEMBER.format("attributes"), code)))
-        if "" in attributes:  # as in attributes["a b"]: any of them may be needed
-            inputs.append(("attributes", "", facts.all_attributes))
-        else:
-            inputs += [("attributes", name, facts.attribute(name)) for name in attributes]
-        self._inputs = inputs
         # Most rules see few distinct inputs, and looking one up is far quicker than CEL.
-        self._result = lru_cache(0 if "" in attributes else 4096, typed=True)(self._run)
+        self._result = lru_cache(0 if ("attributes", "") in self.inputs else 4096, typed=True)(
+            self._run
+        )
 
-    def evaluate(self, known: Facts, rows: Table) -> list[object]:
-        """For each of these rows, the value or a Fault."""
-        columns = [read(known, rows) for _, _, read in self._inputs]
-        return list(map(self._result, *columns)) if columns else [self._result()] * len(rows)
+    def evaluate(self, columns: Sequence[Iterable[object]], items: int) -> list[object]:
+        """Give each item's value or Fault, from a column for each of the inputs."""
+        return list(map(self._result, *columns)) if columns else [self._result()] * items
 
     def is_false_for(self, item_type: str, currency: str) -> bool:
-        """Whatever else is known: CEL's `false && x` is false even when x fails."""
+        """Say whether these alone make it false: CEL's `false && x` is, even when x fails."""
         return self._evaluate({"item_type": item_type, "currency": currency}) is False
 
     def _run(self, *values: Any) -> object:
-        """What is unknown is left out, so it is never read as zero."""
+        """Evaluate once. What is unknown is left out, so it is never read as zero."""
         data: dict[str, Any] = {}
-        for (within, name, _), value in zip(self._inputs, values, strict=True):
+        for (within, name), value in zip(self.inputs, values, strict=True):
             if within:
                 members = data.setdefault(within, {})
                 for key, one in [(name, value)] if name else value:
@@ -123,6 +116,16 @@ class Expression:
         if missing := re.search(r'(?:No value with name|not found in map :) "(.*?)"', value):
             return Fault(self._types.why_unbound(missing[1], held))
         return Fault(re.sub(r"^[A-Z_]+: | \[[A-Z_]+\]$", "", value))
+
+
+def _inputs(code: str) -> list[RuleInput]:
+    inputs = [RuleInput("", name) for name in VARIABLES if re.search(rf"\b{name}\b", code)]
+    for name in sorted(set(re.findall(_MEMBER.format("features"), code))):
+        if name not in COLUMN:
+            raise PaynopayError(f"`features.{name}` is not a feature.{did_you_mean(name, COLUMN)}")
+        inputs.append(RuleInput("features", name))
+    names = sorted(set(re.findall(_MEMBER.format("attributes"), code)))
+    return inputs + [RuleInput("attributes", name) for name in ([""] if "" in names else names)]
 
 
 def _explain(error: str, source: str) -> str:
@@ -154,8 +157,6 @@ def amount(source: str) -> Expression:
     return Expression(source, [_WHOLE, cel.Type.DOUBLE], "an amount in minor units")
 
 
-class Check(Struct, frozen=True):
-    """A rule, ready to apply."""
-
+class CompiledRule(Struct, frozen=True):
     rule: Rule
     when: Expression

@@ -6,7 +6,9 @@ from string import Formatter
 
 from paynopay_contracts.decisions import BUILT_IN_DECIDERS
 from paynopay_contracts.errors import did_you_mean
-from paynopay_contracts.policy import Cap, Fee, Policy, Rule, Scope, Selected, Settings
+from paynopay_contracts.fees import Cap, Fee
+from paynopay_contracts.policy import Policy, Rule, Scope, Settings
+from paynopay_contracts.policy_types import Selected
 from paynopay_engine.policy.effective import overlay
 
 Place = tuple[str | int, ...]

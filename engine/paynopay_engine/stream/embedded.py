@@ -1,6 +1,6 @@
 """The real worker on a log and a store in memory."""
 
-from paynopay_engine.bundle.files import BundleRegistry
+from paynopay_engine.bundle.registry import BundleRegistry
 from paynopay_engine.core import Bundle
 from paynopay_engine.stream.adapters.memory import MemoryLog, MemoryMember, MemoryStore
 from paynopay_engine.stream.metrics import Metrics

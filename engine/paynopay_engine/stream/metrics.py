@@ -111,7 +111,7 @@ class Metrics:
         counters["lapsed_reservations"][()] += result.lapsed
         for reject in result.rejects:
             counters["rejects"][reject.cause,] += 1
-        counts = Counter(result.kinds)
+        counts = Counter(result.labels)
         for kind, count in counts.items():
             decisions[kind.action, kind.decided_by] += count
             counters["rule_faults"][()] += count * kind.rule_fault
@@ -124,14 +124,14 @@ class Metrics:
         for currency in currencies:
             own = result.values_minor
             if len(currencies) > 1:
-                own = list(compress(own, (kind.currency == currency for kind in result.kinds)))
+                own = list(compress(own, (kind.currency == currency for kind in result.labels)))
             net, gross = sum(own), sum(map(abs, own))
             counters["expected_gain_minor"][currency,] += (gross + net) // 2
             counters["expected_loss_minor"][currency,] += (gross - net) // 2
-        for model, features, chances in result.scored:
+        for model, features, probabilities in result.scored:
             if model not in self._drifts:
                 self._drifts[model] = Drift(model)
-            self._drifts[model].add(features, chances)
+            self._drifts[model].add(features, probabilities)
 
     def took(self, taken_at: list[float], now: float) -> None:
         """Time a committed batch, given when the broker took each of its events."""

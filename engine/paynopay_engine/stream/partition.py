@@ -12,8 +12,6 @@ from paynopay_engine.core import (
     LogRecord,
     PartitionState,
     Rejection,
-    clocks_due,
-    kinds_of,
     read_records,
 )
 from paynopay_engine.stream.log import TOPICS, Message, partition_of
@@ -73,16 +71,15 @@ class Partition:
                     f"the account belongs in partition {home}: use account_id as the key, and the"
                     " partitioner of Kafka's Java client (in librdkafka, murmur2_random)",
                 )
-        if Activate in kinds_of(records):  # it ends the overdue reviews of every account
+        if Activate in map(
+            type, map(attrgetter("event"), records)
+        ):  # it ends the overdue reviews of every account
             missing = list({*missing, *(self.state.deadlines.keys() - self.state.accounts.keys())})
         return records, missing
 
     def clocks(self, now: float) -> list[Clock]:
         """For the reviews that are overdue and have had none. After a recovery, one may repeat."""
-        due = {
-            (c.account_id, c.item_id, c.presentment): c
-            for c in clocks_due(self.state.deadlines, now)
-        }
+        due = {(c.account_id, c.item_id, c.presentment): c for c in self.state.clocks_due(now)}
         fresh = list(islice((key for key in due if key not in self._clocked), _CLOCKS_AT_ONCE))
         self._clocked = self._clocked.intersection(due).union(fresh)
         return [due[key] for key in fresh]

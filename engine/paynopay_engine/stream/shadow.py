@@ -79,7 +79,7 @@ class Agreement:
 
     def add(self, result: BatchResult) -> None:
         for partition, offset, kind in zip(
-            result.partitions, result.offsets, result.kinds, strict=True
+            result.partitions, result.offsets, result.labels, strict=True
         ):
             if partition not in self._pairings:
                 start = first_decision_from(self._live, partition, offset)

@@ -28,19 +28,12 @@ from paynopay_contracts.events import DebitRequest, Posting
 from paynopay_contracts.money import format_money
 from paynopay_engine import VERSION
 from paynopay_engine.bundle.files import load_bundle
-from paynopay_engine.core import (
-    CASE,
-    COLUMN,
-    EMPTY_HISTORY,
-    HISTORY,
-    MONTH_OF,
-    ROW,
-    added_overdraft_minor,
-    expected_values,
-    fill_features,
-    reasons,
-)
+from paynopay_engine.core import CASE, HISTORY, added_overdraft_minor, expected_values, reasons
+from paynopay_engine.core._kernels.features import fill_features
+from paynopay_engine.features.catalogue import COLUMN
+from paynopay_engine.features.history import EMPTY_HISTORY, MONTH_OF
 from paynopay_engine.model.scoring import Graph
+from paynopay_training.data.tables.reader import ROW
 
 
 class Single:

@@ -4,16 +4,11 @@ import numpy as np
 from msgspec import Struct, field, msgpack
 from numba import njit
 
-from paynopay_contracts.events import DebitRequest, Posting
-from paynopay_engine.core import (
-    EMPTY_HISTORY,
-    HISTORY,
-    KIND_OF_CATEGORY,
-    ORDINARY,
-    REPEAT_WINDOW_DAYS,
-    add_posting,
-    item_key,
-)
+from paynopay_contracts.decisions import item_key
+from paynopay_contracts.events import REPEAT_WINDOW_DAYS, DebitRequest, Posting
+from paynopay_engine.core import HISTORY, KIND_OF_CATEGORY, ORDINARY
+from paynopay_engine.core._kernels.history import add_posting
+from paynopay_engine.features.history import EMPTY_HISTORY
 
 
 @njit()

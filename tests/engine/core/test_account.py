@@ -5,7 +5,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from paynopay_contracts.errors import PaynopayError
-from paynopay_engine.core import Account, PartitionState, migrated
+from paynopay_engine.core import Account, PartitionState
+from paynopay_engine.core.state.migration import migrated
 from tests.bank import POLICY, closed, event, posting, request, run, update
 
 # Written by the first release from PAST. It must open for good, so never write it again.

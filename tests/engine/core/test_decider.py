@@ -1,7 +1,7 @@
 import pytest
 
 from paynopay_contracts.manifest import Feature
-from paynopay_engine.bundle.files import BundleRegistry
+from paynopay_engine.bundle.registry import BundleRegistry
 from tests.bank import (
     POLICY,
     by_account,

@@ -4,12 +4,14 @@ import numpy as np
 import pytest
 
 from paynopay_contracts.events import parse_event
-from paynopay_engine.bundle.files import BundleRegistry
-from paynopay_engine.compiled import kernel
-from paynopay_engine.core import Engine, PartitionState, Run, history, read_record, rulings
+from paynopay_engine.admin.releases import history
+from paynopay_engine.bundle.registry import BundleRegistry
+from paynopay_engine.core import Engine, PartitionState, read_record, rulings
+from paynopay_engine.core._kernels.compiler import kernel
 from paynopay_engine.stream.embedded import Embedded
 from paynopay_engine.stream.log import messages_of
 from paynopay_engine.stream.publishing import publish_lines
+from paynopay_training.workbench.fitting import Run
 from tests.bank import (
     NOW,
     POLICY,

@@ -1,7 +1,7 @@
 import re
 from pathlib import Path
 
-from paynopay_engine.core import FEATURES
+from paynopay_engine.features.catalogue import FEATURES
 
 
 def test_the_manual_describes_every_feature_as_the_engine_does():

@@ -4,7 +4,7 @@ import pytest
 
 from paynopay_contracts.decisions import encode_output, parse_reject
 from paynopay_contracts.events import MAX_DEPTH, MAX_EVENT_BYTES
-from paynopay_engine.bundle.files import BundleRegistry
+from paynopay_engine.bundle.registry import BundleRegistry
 from paynopay_engine.core import Account, PartitionState, screening
 from paynopay_engine.stream.adapters.memory import MemoryLog, MemoryMember, MemoryStore
 from paynopay_engine.stream.embedded import Embedded

@@ -7,7 +7,9 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 
 from paynopay_contracts.money import EXPONENTS, format_money
-from paynopay_engine.core import hundredths, printing, rate_digits, tax_minor
+from paynopay_engine.core import printing
+from paynopay_engine.core._kernels.decide import hundredths
+from paynopay_engine.core._kernels.fees import rate_digits, tax_minor
 from tests.bank import POLICY, request, run
 
 NO_FEATURES = np.empty((0, 1), np.float32)

@@ -7,7 +7,7 @@ import pytest
 
 from paynopay_contracts.decisions import parse_decision
 from paynopay_engine.admin.verify import verify_partition
-from paynopay_engine.bundle.files import BundleRegistry
+from paynopay_engine.bundle.registry import BundleRegistry
 from paynopay_engine.core import Engine, PartitionState, read_record
 from paynopay_engine.stream.adapters.memory import MemoryLog, MemoryMember, MemoryStore
 from paynopay_engine.stream.log import messages_of

@@ -3,7 +3,7 @@ from datetime import datetime
 
 import pytest
 
-from paynopay_engine.bundle.files import BundleRegistry
+from paynopay_engine.bundle.registry import BundleRegistry
 from paynopay_engine.core import Account, PartitionState
 from paynopay_engine.stream.adapters.memory import MemoryLog, MemoryMember, MemoryStore
 from paynopay_engine.stream.log import messages_of

@@ -6,7 +6,8 @@ import pytest
 from prometheus_client import generate_latest
 
 from paynopay_contracts.manifest import Distribution, Feature
-from paynopay_engine.bundle.files import BundleRegistry, write_bundle
+from paynopay_engine.bundle.files import write_bundle
+from paynopay_engine.bundle.registry import BundleRegistry
 from paynopay_engine.model.drift import distribution_of, stability_index
 from paynopay_engine.stream.adapters.memory import MemoryLog, MemoryMember, MemoryStore
 from paynopay_engine.stream.metrics import Metrics

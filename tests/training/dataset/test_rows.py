@@ -6,7 +6,7 @@ import pytest
 
 from paynopay_contracts.errors import PaynopayError
 from paynopay_contracts.policy import Calendar
-from paynopay_engine.core import COLUMN, FEATURE_NAMES
+from paynopay_engine.features.catalogue import COLUMN, FEATURE_NAMES
 from paynopay_engine.policy.calendar import BusinessCalendar
 from paynopay_training.dataset.rows import read_history
 from tests.bank import posting, request, run, untidy_events, update, write_events

@@ -2,7 +2,7 @@ import numpy as np
 from scipy.special import expit
 
 from paynopay_contracts.manifest import Calibration
-from paynopay_engine.model.scoring import calibrate
+from paynopay_engine.model.calibration import calibrate
 from paynopay_training.models.calibration import fit_calibration
 from paynopay_training.models.families import FAMILIES
 from paynopay_training.models.trials import Trial, best_of, try_family

@@ -31,7 +31,8 @@ def monitor(
     if bool(events) != bool(decisions):
         raise PaynopayError("give both --events and --decisions, or neither to read the topics")
 
-    from paynopay_engine.bundle.files import BundleRegistry, load_bundle, load_rules_only
+    from paynopay_engine.bundle.files import load_bundle, load_rules_only
+    from paynopay_engine.bundle.registry import BundleRegistry
     from paynopay_engine.stream.adapters.kafka.log import KafkaLog
     from paynopay_engine.stream.connection import Connection
     from paynopay_training.evaluation.outcomes.report import CUSTOMERS_FILE, write_outcomes

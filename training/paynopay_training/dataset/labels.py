@@ -7,9 +7,10 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from functools import cache
 
-from paynopay_contracts.events import ItemClosed, Posting
+from paynopay_contracts.decisions import item_key
+from paynopay_contracts.events import REPEAT_WINDOW_DAYS, ItemClosed, Posting
 from paynopay_contracts.manifest import HORIZON
-from paynopay_engine.core import REPEAT_WINDOW_DAYS, Balance, Request, item_key
+from paynopay_engine.core import Balance, Request
 from paynopay_engine.policy.calendar import BusinessCalendar, date_of, day_number
 
 # The core takes no event this many days before an account's newest, so such a day is final.

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from paynopay_contracts.errors import PaynopayError
 from paynopay_contracts.events import AccountUpdate, Posting
 from paynopay_contracts.manifest import HORIZON
+from paynopay_engine.batching import BATCH_SIZE
 from paynopay_engine.core import (
     Intake,
     PartitionState,
@@ -20,11 +21,12 @@ from paynopay_engine.core import (
     Request,
     RequestBatch,
     compute_features,
+    observe,
 )
 from paynopay_engine.features.attributes import Attributes
-from paynopay_engine.model.scoring import Columns
+from paynopay_engine.logfile import read_log
+from paynopay_engine.model.columns import Columns
 from paynopay_engine.policy.calendar import BusinessCalendar
-from paynopay_engine.replay import BATCH_SIZE, observe, read_log
 from paynopay_training.dataset.labels import Label, Labeller
 from paynopay_training.models.arrays import BoolArray, IntArray, Matrix
 

@@ -5,7 +5,7 @@ from scipy.optimize import minimize
 from scipy.special import expit
 
 from paynopay_contracts.manifest import Calibration
-from paynopay_engine.model.scoring import logit
+from paynopay_engine.model.calibration import logit
 from paynopay_training.models.arrays import BoolArray, Vector
 
 _UNCHANGED = np.array([1.0, 0.0])

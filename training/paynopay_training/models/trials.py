@@ -3,7 +3,8 @@
 from dataclasses import dataclass
 
 from paynopay_contracts.manifest import Calibration
-from paynopay_engine.model.scoring import Graph, calibrate
+from paynopay_engine.model.calibration import calibrate
+from paynopay_engine.model.scoring import Graph
 from paynopay_training.models.arrays import BoolArray, Matrix, Vector
 from paynopay_training.models.calibration import fit_calibration
 from paynopay_training.models.families import Family

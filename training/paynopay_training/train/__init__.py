@@ -21,8 +21,10 @@ from paynopay_contracts.money import EXPONENTS, format_money
 from paynopay_contracts.policy import Calendar
 from paynopay_engine.bundle.files import CHECKSUMS_FILE, write_bundle
 from paynopay_engine.bundle.policy_file import parse_policy, read_policy_text
-from paynopay_engine.core import FEATURE_NAMES
-from paynopay_engine.model.scoring import Columns, Graph, calibrate
+from paynopay_engine.features.catalogue import FEATURE_NAMES
+from paynopay_engine.model.calibration import calibrate
+from paynopay_engine.model.columns import Columns
+from paynopay_engine.model.scoring import Graph
 from paynopay_engine.outputs import whole_folder
 from paynopay_engine.policy.calendar import BusinessCalendar, date_of
 from paynopay_engine.terminal import note

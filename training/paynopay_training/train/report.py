@@ -7,7 +7,7 @@ from matplotlib.ticker import PercentFormatter
 from paynopay_contracts.manifest import Manifest
 from paynopay_contracts.money import exponent
 from paynopay_contracts.policy import Policy
-from paynopay_engine.core import FEATURES
+from paynopay_engine.features.catalogue import FEATURES
 from paynopay_training.dataset.rows import Rows
 from paynopay_training.models import measures
 from paynopay_training.models.families import FAMILIES

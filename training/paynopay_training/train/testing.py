@@ -7,7 +7,7 @@ import numpy as np
 
 from paynopay_contracts.manifest import Feature
 from paynopay_contracts.policy import Policy
-from paynopay_engine.core import FEATURES
+from paynopay_engine.features.catalogue import FEATURES
 from paynopay_training.dataset.split import Split
 from paynopay_training.models import metrics
 from paynopay_training.models.arrays import Matrix, Scorer, Vector

@@ -9,7 +9,8 @@ import polars as pl
 from pydantic import ValidationError
 
 from paynopay_contracts.errors import PaynopayError
-from paynopay_engine.model.scoring import SCORE_TOLERANCE, logit
+from paynopay_engine.model.calibration import logit
+from paynopay_engine.model.scoring import SCORE_TOLERANCE
 from paynopay_engine.terminal import progress
 from paynopay_training.models.arrays import Vector
 from paynopay_training.workbench.candidates import SNAPSHOT_TIME, usual_id

@@ -13,7 +13,8 @@ from typer.testing import CliRunner
 from paynopay_contracts.decisions import encode_output
 from paynopay_contracts.errors import PaynopayError
 from paynopay_contracts.manifest import Feature
-from paynopay_engine.bundle.files import BundleRegistry, write_bundle
+from paynopay_engine.bundle.files import write_bundle
+from paynopay_engine.bundle.registry import BundleRegistry
 from paynopay_training.cli.monitor import monitor
 from tests.bank import (
     START,

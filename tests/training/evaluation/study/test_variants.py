@@ -9,7 +9,8 @@ from paynopay_contracts.manifest import Calibration, Feature
 from paynopay_engine.bundle.files import write_bundle
 from paynopay_engine.bundle.policy_file import parse_policy
 from paynopay_engine.cli.policy import preset_text
-from paynopay_engine.model.scoring import Columns, Graph
+from paynopay_engine.model.columns import Columns
+from paynopay_engine.model.scoring import Graph
 from paynopay_training.dataset.rows import read_history
 from paynopay_training.evaluation.study import policies
 from paynopay_training.evaluation.study.items import price_items

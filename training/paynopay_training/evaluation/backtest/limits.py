@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from paynopay_engine.core import COLUMN, RequestBatch, compute_features
+from paynopay_engine.core import RequestBatch, compute_features
+from paynopay_engine.features.catalogue import COLUMN
 from paynopay_training.evaluation.backtest.plan import Plan
 from paynopay_training.evaluation.backtest.shards import Shard
 from paynopay_training.evaluation.backtest.spool import read_spool

@@ -6,8 +6,7 @@ from contextlib import closing
 from dataclasses import dataclass, field
 
 from paynopay_contracts.events import AccountUpdate, ItemClosed, Posting
-from paynopay_engine.core import Intake, Rejection, Request
-from paynopay_engine.replay import observe
+from paynopay_engine.core import Intake, Rejection, Request, observe
 from paynopay_training.dataset.labels import Labeller
 from paynopay_training.evaluation.backtest.plan import Plan
 from paynopay_training.evaluation.backtest.shards import Shard

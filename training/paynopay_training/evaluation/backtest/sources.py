@@ -11,14 +11,8 @@ import msgspec
 
 from paynopay_contracts.errors import PaynopayError
 from paynopay_engine.admin.backup import read_backup
-from paynopay_engine.core import (
-    Account,
-    LogRecord,
-    PartitionState,
-    Rejection,
-    migrated,
-    read_record,
-)
+from paynopay_engine.core import Account, LogRecord, PartitionState, Rejection, read_record
+from paynopay_engine.core.state.migration import migrated
 from paynopay_engine.logfile import read_lines
 from paynopay_engine.policy.calendar import date_of, day_number
 from paynopay_engine.stream.adapters.kafka.log import KafkaLog

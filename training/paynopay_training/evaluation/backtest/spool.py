@@ -8,8 +8,8 @@ from typing import Literal, get_args
 import msgspec
 from msgspec.structs import replace
 
+from paynopay_engine.batching import BATCH_SIZE
 from paynopay_engine.core import Request
-from paynopay_engine.replay import BATCH_SIZE
 from paynopay_engine.terminal import progress
 from paynopay_training.dataset.labels import Window
 

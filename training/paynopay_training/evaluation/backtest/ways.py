@@ -12,13 +12,13 @@ from paynopay_engine.core import (
     Bundle,
     Evidence,
     Form,
-    Matrix,
     PartitionState,
     RequestBatch,
     compute_features,
     look_back,
     rules,
 )
+from paynopay_engine.features.catalogue import Matrix
 from paynopay_engine.policy.compiled import CompiledPolicy
 from paynopay_training.evaluation.backtest.plan import Panel
 from paynopay_training.evaluation.backtest.spool import PastItem

@@ -6,9 +6,8 @@ from dataclasses import dataclass
 from datetime import date, datetime
 from enum import StrEnum
 
-from paynopay_contracts.decisions import Action, Decision
+from paynopay_contracts.decisions import Action, Decision, item_key
 from paynopay_contracts.policy import Economics
-from paynopay_engine.core import item_key
 
 
 class Fate(StrEnum):

@@ -6,6 +6,7 @@ from datetime import UTC, date, datetime
 
 from msgspec.structs import replace
 
+from paynopay_contracts.decisions import item_key
 from paynopay_contracts.errors import PaynopayError
 from paynopay_contracts.events import AccountUpdate, BankEvent, DebitRequest, ItemClosed, Posting
 from paynopay_contracts.manifest import HORIZON
@@ -18,11 +19,10 @@ from paynopay_engine.core import (
     PartitionState,
     Rejection,
     Request,
-    item_key,
+    observe,
     untimely,
 )
 from paynopay_engine.policy.calendar import BusinessCalendar, date_of
-from paynopay_engine.replay import observe
 from paynopay_training.dataset.labels import Label, Labeller, Window
 from paynopay_training.evaluation.outcomes.items import Fate, Item, Ruling, Rulings, final_rulings
 from paynopay_training.evaluation.outcomes.sources import Source

@@ -10,8 +10,7 @@ import msgspec
 from paynopay_contracts.decisions import Decision, parse_decision, parse_reject
 from paynopay_contracts.errors import PaynopayError
 from paynopay_engine.core import LogRecord, read_record
-from paynopay_engine.logfile import read_lines
-from paynopay_engine.replay import read_log
+from paynopay_engine.logfile import read_lines, read_log
 from paynopay_engine.stream.log import Log, messages_of, read_span
 from paynopay_engine.terminal import progress
 

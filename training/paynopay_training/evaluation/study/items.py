@@ -9,7 +9,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from paynopay_engine.core import (
-    COLUMN,
     LONGEST_RUN,
     LOOKING_BACK_ALL_PAID,
     MODEL,
@@ -20,13 +19,14 @@ from paynopay_engine.core import (
     PartitionState,
     Request,
     RequestBatch,
-    Rulings,
     look_back,
 )
-from paynopay_engine.model.scoring import Columns
+from paynopay_engine.features.catalogue import COLUMN
+from paynopay_engine.model.columns import Columns
 from paynopay_engine.policy.compiled import CompiledPolicy
 from paynopay_engine.policy.effective import EffectivePolicy
 from paynopay_training.dataset.rows import Rows
+from paynopay_training.evaluation.outcomes.items import Rulings
 from paynopay_training.models.arrays import BoolArray, IntArray, Matrix, Vector
 
 Yardstick = Literal["expected_value", "benefit_matrix"]

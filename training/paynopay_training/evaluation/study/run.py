@@ -13,8 +13,9 @@ from paynopay_contracts.money import EXPONENTS
 from paynopay_contracts.policy import Calendar
 from paynopay_engine.bundle.files import write_bundle
 from paynopay_engine.bundle.policy_file import parse_policy
-from paynopay_engine.core import FEATURE_NAMES, Request
-from paynopay_engine.model.scoring import Columns
+from paynopay_engine.core import Request
+from paynopay_engine.features.catalogue import FEATURE_NAMES
+from paynopay_engine.model.columns import Columns
 from paynopay_engine.outputs import whole_folder
 from paynopay_engine.policy.calendar import BusinessCalendar, date_of
 from paynopay_engine.terminal import note, progress

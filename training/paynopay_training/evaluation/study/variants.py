@@ -7,7 +7,7 @@ from typing import Literal, TypeVar
 import numpy as np
 
 from paynopay_contracts.manifest import Calibration
-from paynopay_engine.model.scoring import calibrate
+from paynopay_engine.model.calibration import calibrate
 from paynopay_training.evaluation.study.items import Items, Yardstick
 from paynopay_training.models.arrays import BoolArray, Vector
 

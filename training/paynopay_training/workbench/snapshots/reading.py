@@ -11,8 +11,9 @@ from pathlib import Path
 import numpy as np
 
 from paynopay_contracts.events import AccountUpdate, BankEvent, DebitRequest, Posting
+from paynopay_engine.admin.releases import history
+from paynopay_engine.batching import BATCH_SIZE
 from paynopay_engine.core import (
-    NEW_ACCOUNT,
     Account,
     Intake,
     LogRecord,
@@ -22,11 +23,12 @@ from paynopay_engine.core import (
     RequestBatch,
     attributes,
     compute_features,
-    history,
+    observe,
 )
+from paynopay_engine.core.state.layout import NEW_ACCOUNT
 from paynopay_engine.features.attributes import Attributes, Timeline
+from paynopay_engine.logfile import read_log
 from paynopay_engine.policy.calendar import BusinessCalendar, date_of, days_of_month
-from paynopay_engine.replay import BATCH_SIZE, observe, read_log
 from paynopay_training.dataset.rows import Rejects
 from paynopay_training.models.arrays import BoolArray, Matrix
 

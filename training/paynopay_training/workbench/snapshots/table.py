@@ -6,8 +6,8 @@ from pathlib import Path
 import polars as pl
 
 from paynopay_contracts.errors import PaynopayError
-from paynopay_engine.core import COLUMN, FEATURES
 from paynopay_engine.features.attributes import Value
+from paynopay_engine.features.catalogue import COLUMN, FEATURES
 from paynopay_engine.policy.calendar import BusinessCalendar
 from paynopay_training.dataset.rows import Rejects
 from paynopay_training.workbench.candidates import SNAPSHOT_ID, SNAPSHOT_TIME

@@ -1,0 +1,281 @@
+"""The first pass: apply what the bank says to its account. None of it depends on a decision."""
+
+from paynopay_engine.core._kernels.account_tables import (
+    AccountTables,
+    is_recent,
+    item_place,
+    own_items,
+    own_postings,
+    posting_day,
+    posting_place,
+    tally,
+)
+from paynopay_engine.core._kernels.balances import is_newer
+from paynopay_engine.core._kernels.compiler import kernel, routine
+from paynopay_engine.core._kernels.events import NOWHERE, EventKind, EventRow, Replayed, Status
+from paynopay_engine.core._kernels.history import add_posting, add_return
+from paynopay_engine.core._kernels.memory import put
+from paynopay_engine.core._kernels.reversals import reverse
+from paynopay_engine.core._kernels.validate import Limits, validate
+from paynopay_engine.core._kernels.work import RequestRow
+from paynopay_engine.core.state.layout import (
+    NO_SEQ,
+    NOT_RECORDED,
+    OPEN_REQUESTS,
+    Outcome,
+    PostingKind,
+    Reservation,
+    StoredItem,
+)
+from paynopay_engine.layouts import Bytes, Table
+
+
+@kernel
+def apply_events(
+    accounts: AccountTables,
+    events: Table[EventRow],
+    limits: Limits,
+    requests: Table[RequestRow],
+    histories: Bytes,
+    name_at: int,
+) -> int:
+    """Set each event's status, and return how many are to be decided.
+
+    Each of those gets a row of `requests`, and a copy of its account's history. The requests' item
+    ids are in the tables' data, from `name_at` on.
+    """
+    count = 0
+    for event in events:
+        _look_up(accounts, event)
+        event.status = validate(accounts, event, limits)
+        if event.status == Status.APPLIED:
+            accounts.places[event.slot].changed = True
+            # An update leaves the clock alone, so today's attributes may precede old postings.
+            if event.kind != EventKind.UPDATE:
+                _note_time(accounts, event)
+            if event.kind == EventKind.REQUEST:
+                _request(accounts, event, requests[count])
+                put(
+                    histories,
+                    count * accounts.histories.itemsize,
+                    accounts.histories,
+                    event.slot,
+                    1,
+                )
+                accounts.names_at[event.item_row], event.request_row = name_at, count
+                count += 1
+            elif event.kind == EventKind.POSTING:
+                _post(accounts, event)
+            elif event.kind == EventKind.CLOSURE:
+                _settle(accounts, event)
+        name_at += event.name_bytes
+    return count
+
+
+@routine
+def _look_up(accounts: AccountTables, event: EventRow) -> None:
+    event.today = max(accounts.heads[event.slot].newest_day, event.day)
+    row = accounts.item_index[item_place(accounts, event)] if event.presentment else NOWHERE
+    remembered = row != NOWHERE and is_recent(event.today, accounts.items[row].seen_day)
+    event.last_item_row, event.item_row = (
+        row,
+        row if remembered or event.kind == EventKind.ANSWER else NOWHERE,
+    )
+    if event.kind == EventKind.ANSWER and row != NOWHERE:
+        event.may_be_posted = accounts.items[row].outcome == Outcome.POSTED
+
+
+@routine
+def _note_time(accounts: AccountTables, event: EventRow) -> None:
+    """Move the account's own clock. Ids that leave the repeat window go when the tables close."""
+    head = accounts.heads[event.slot]
+    head.newest_time = max(head.newest_time, event.time)
+    if event.day > head.newest_day:
+        head.newest_day, head.recent_ids, event.new_day = event.day, 0, True
+        for row in own_postings(accounts, event.slot):
+            head.recent_ids += is_recent(event.day, accounts.postings[row].seen_day)
+        for row in own_items(accounts, event.slot):
+            if is_recent(event.day, accounts.items[row].seen_day):
+                head.recent_ids += 1
+            else:
+                _end(accounts, event, accounts.items[row], Outcome.EXPIRED)
+
+
+@routine
+def _touch_item(accounts: AccountTables, event: EventRow) -> StoredItem:
+    head = accounts.heads[event.slot]
+    if event.item_row == NOWHERE:
+        # A forgotten item's row is left as it is: the second pass may have yet to release it.
+        event.item_row = accounts.places[event.slot].first_item + head.items
+        accounts.item_index[item_place(accounts, event)] = event.item_row
+        accounts.places[event.slot].presented_again |= event.presentment > 1
+        head.items, head.recent_ids = head.items + 1, head.recent_ids + 1
+        new = accounts.items[event.item_row]
+        new.digest, new.presentment = event.item_digest, event.presentment
+        new.request_day = new.amount_minor = new.name_bytes = new.name_check = 0
+        new.outcome, new.outcome_day, new.closed = Outcome.OPEN, 0, False
+        new.reservation, new.reserved_minor, new.reserved_until = Reservation.RELEASED, 0, 0
+    item = accounts.items[event.item_row]
+    item.seen_day = head.newest_day
+    return item
+
+
+@routine
+def _count_open(accounts: AccountTables, slot: int, item: StoredItem, change: int) -> None:
+    head, day = accounts.heads[slot], tally(accounts, slot, item.request_day, OPEN_REQUESTS)
+    head.open_items += change
+    head.open_minor += change * item.amount_minor
+    day.count += change
+    day.total_minor += change * item.amount_minor
+
+
+@routine
+def _end(accounts: AccountTables, event: EventRow, item: StoredItem, outcome: Outcome) -> None:
+    """Give an item its outcome, if it is still open."""
+    if item.outcome == Outcome.OPEN:
+        if item.request_day:
+            _count_open(accounts, event.slot, item, -1)
+        item.outcome, item.outcome_day = outcome, event.day
+
+
+@routine
+def _request(accounts: AccountTables, event: EventRow, request: RequestRow) -> None:
+    head, place = accounts.heads[event.slot], accounts.places[event.slot]
+    if event.item_row != NOWHERE and accounts.items[event.item_row].request_day:
+        # Its published decision says that it is new, as it may be by another time zone's days.
+        _end(accounts, event, accounts.items[event.item_row], Outcome.EXPIRED)
+        event.item_row = NOWHERE
+    item = _touch_item(accounts, event)
+    head.currency, event.status = event.currency, Status.TO_DECIDE
+    head.decided_by_0_1 = event.replayed == Replayed.DECIDED_BY_0_1
+    item.request_day, item.amount_minor = event.day, event.amount_minor
+    item.name_bytes, item.name_check = event.name_bytes, event.name_check
+    today = tally(accounts, event.slot, event.day, OPEN_REQUESTS)
+    event.known_balance = NO_SEQ < event.balance_seq < head.balance_seq and _had_balance(
+        accounts, event
+    )
+    newest = is_newer(event, head.available_minor, head.balance_time, head.balance_seq)
+    event.may_be_posted = not newest and _has_unclaimed_posting(accounts, event)
+    request.offset, request.day, request.currency = event.offset, event.day, event.currency
+    request.amount_minor, request.presentment = event.amount_minor, event.presentment
+    request.balance_minor = event.available_minor if newest else head.available_minor
+    request.open_items_today, request.open_today_minor = today.count, today.total_minor
+    request.others_open = head.open_items > 0 or head.reservations > 0 or place.asked
+    request.outcome, request.force_pay, place.asked = item.outcome, event.force_pay, True
+    if item.outcome == Outcome.OPEN:
+        _count_open(accounts, event.slot, item, 1)
+
+
+@routine
+def _had_balance(accounts: AccountTables, event: EventRow) -> bool:
+    """Look for a request's balance by undoing the remembered postings, the last first."""
+    balance_minor, rows = (
+        accounts.heads[event.slot].available_minor,
+        own_postings(accounts, event.slot),
+    )
+    for row in range(rows.stop - 1, rows.start - 1, -1):
+        posting = accounts.postings[row]
+        if posting.amount_minor == NOT_RECORDED:  # so it may well have
+            return is_recent(event.today, posting.seen_day)
+        balance_minor -= posting.amount_minor
+        if balance_minor == event.available_minor and is_recent(event.today, posting.seen_day):
+            return True
+    return False
+
+
+@routine
+def _has_unclaimed_posting(accounts: AccountTables, event: EventRow) -> bool:
+    for row in own_postings(accounts, event.slot):
+        posting = accounts.postings[row]
+        fits = posting.amount_minor == -event.amount_minor and posting_day(posting) >= event.day
+        if fits and posting.unclaimed and is_recent(event.today, posting.seen_day):
+            return True
+    return False
+
+
+@routine
+def _post(accounts: AccountTables, event: EventRow) -> None:
+    head = accounts.heads[event.slot]
+    head.currency = event.currency
+    newest = is_newer(event, head.available_minor, head.balance_time, head.balance_seq)
+    if newest:
+        head.available_minor, head.balance_seq = event.available_minor, event.balance_seq
+        head.balance_time = max(head.balance_time, event.time)
+    add_posting(
+        accounts.histories[event.slot],
+        event.day,
+        event.time,
+        event.amount_minor,
+        event.available_minor,
+        event.posting_kind,
+        newest,
+    )
+    if event.outcome == Outcome.POSTED and not event.presentment:
+        event.item_row = _oldest_open(accounts, event)
+    elif (
+        event.presentment and event.any_presentment and accounts.places[event.slot].presented_again
+    ):
+        _choose_presentment(accounts, event)
+    _remember_posting(accounts, event)
+    if event.posting_kind == PostingKind.REVERSAL:
+        known = event.item_row != NOWHERE
+        was_fee = reverse(
+            accounts, event, accounts.items[event.item_row].outcome_day if known else 0
+        )
+        # A refund of an item's fee, or of a part of it, leaves the item paid.
+        if was_fee or (known and accounts.items[event.item_row].amount_minor > event.amount_minor):
+            event.outcome, event.presentment, event.item_row = Outcome.OPEN, 0, NOWHERE
+    if event.presentment or event.item_row != NOWHERE:
+        _settle(accounts, event)
+
+
+@routine
+def _remember_posting(accounts: AccountTables, event: EventRow) -> None:
+    head = accounts.heads[event.slot]
+    row = accounts.places[event.slot].first_posting + head.postings
+    accounts.posting_index[posting_place(accounts, event)] = row
+    head.postings, head.recent_ids = head.postings + 1, head.recent_ids + 1
+    seen = accounts.postings[row]
+    seen.digest, seen.seen_day = event.posting_digest, event.today
+    seen.amount_minor, seen.days_late = event.amount_minor, event.today - event.day
+    seen.kind, seen.overdrew = event.posting_kind, event.available_minor < 0
+    found = event.item_row != NOWHERE and accounts.items[event.item_row].outcome == Outcome.OPEN
+    seen.unclaimed = event.outcome == Outcome.POSTED and event.any_presentment and not found
+
+
+@routine
+def _oldest_open(accounts: AccountTables, event: EventRow) -> int:
+    """Find the oldest open item of the posting's amount, whatever we decided on it."""
+    for row in (
+        own_items(accounts, event.slot) if accounts.heads[event.slot].open_items else range(0)
+    ):
+        item = accounts.items[row]
+        fits = item.amount_minor == -event.amount_minor and item.request_day <= event.day
+        if fits and item.outcome == Outcome.OPEN:
+            return row
+    return NOWHERE
+
+
+@routine
+def _choose_presentment(accounts: AccountTables, event: EventRow) -> None:
+    """Take the last presentment that the posting fits, since those before it were returned."""
+    for row in own_items(accounts, event.slot):
+        item = accounts.items[row]
+        fits = item.name_check == event.name_check and item.amount_minor == abs(event.amount_minor)
+        unsettled = item.outcome == Outcome.OPEN or (
+            item.outcome == Outcome.POSTED and event.outcome == Outcome.RETURNED
+        )
+        if fits and unsettled and is_recent(event.today, item.seen_day):
+            event.item_row = event.last_item_row = row
+
+
+@routine
+def _settle(accounts: AccountTables, event: EventRow) -> None:
+    item = _touch_item(accounts, event)
+    if event.bounced and not item.closed:
+        add_return(accounts.histories[event.slot], event.day)
+    if not item.request_day and event.kind == EventKind.POSTING:
+        item.amount_minor = abs(event.amount_minor)
+    _end(accounts, event, item, event.outcome)
+    item.outcome = event.outcome
+    item.closed |= event.outcome == Outcome.RETURNED

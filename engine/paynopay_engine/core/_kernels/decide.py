@@ -1,0 +1,244 @@
+"""The second pass: each item's decision, given what is reserved and charged on its account.
+
+An item that needs an answer from Python holds up its own account, and no other. So the pass is a
+few sweeps over the batch, with each question answered for all who asked it in between.
+"""
+
+from math import frexp
+
+import numpy as np
+from numpy.typing import NDArray
+
+from paynopay_engine.core._kernels.account_tables import AccountTables, own_tallies
+from paynopay_engine.core._kernels.compiler import kernel, routine
+from paynopay_engine.core._kernels.events import NOWHERE, EventRow, Status
+from paynopay_engine.core._kernels.fees import charge, quote, tax_minor
+from paynopay_engine.core._kernels.policy import Action, Method, PolicyTables
+from paynopay_engine.core._kernels.pricing import (
+    added_overdraft_minor,
+    benefit_values,
+    expected_values,
+)
+from paynopay_engine.core._kernels.ranking import model_action, rank, rank_at_review_end
+from paynopay_engine.core._kernels.reservations import follow, reserve, reserved_before
+from paynopay_engine.core._kernels.work import (
+    Answer,
+    Cause,
+    Decider,
+    Doubt,
+    Ending,
+    FeeLine,
+    Mode,
+    Waiver,
+    Work,
+    ask,
+    own_lines,
+)
+from paynopay_engine.core.state.layout import Outcome, Reservation, Tally
+from paynopay_engine.layouts import Row, Table
+
+
+@kernel
+def sweep(
+    accounts: AccountTables,
+    events: Table[EventRow],
+    tables: PolicyTables,
+    work: Work,
+    held_up: NDArray[np.bool_],
+    mode: int,
+) -> bool:
+    """Go as far as the answers allow, and say whether any account is still held up."""
+    unfinished = False
+    for event in events:
+        if event.done or event.status not in (Status.TO_DECIDE, Status.APPLIED):
+            continue
+        row, to_decide = event.request_row, event.status == Status.TO_DECIDE
+        if to_decide:
+            work.verdicts[row].behind = held_up[event.slot]
+            work.figures[row].source_partition = event.partition
+        if held_up[event.slot]:
+            continue
+        if mode == Mode.LIVE:
+            follow(accounts, event)
+        if to_decide:
+            _find_balance(accounts, event, work, mode)
+            _decide(tables, work, row, accounts.tallies[own_tallies(accounts, event.slot)])
+            if work.verdicts[row].waiting:
+                held_up[event.slot] = unfinished = True
+                continue
+            _reserve_and_charge(accounts, event, tables, work, mode)
+        event.done = True
+    return unfinished
+
+
+@routine
+def _find_balance(accounts: AccountTables, event: EventRow, work: Work, mode: int) -> None:
+    head = accounts.heads[event.slot]
+    request, figures = work.requests[event.request_row], work.figures[event.request_row]
+    balance_minor, figures.reserved_minor = request.balance_minor, request.open_today_minor
+    figures.in_doubt_minor = request.in_doubt_minor
+    if mode == Mode.LIVE:
+        figures.reserved_minor = reserved_before(accounts, event)
+        figures.in_doubt_minor = head.in_doubt_minor + event.may_be_posted * request.amount_minor
+        if event.stale and head.taken_as_posted:  # only the newer balance is known to have them
+            balance_minor = head.latest_minor
+    figures.balance_used_minor = balance_minor - figures.reserved_minor
+
+
+@routine
+def _decide(tables: PolicyTables, work: Work, row: int, tallies: Table[Tally]) -> None:
+    """Fill the item's verdict, figures and fee lines. This changes no account."""
+    request, verdict, figures = work.requests[row], work.verdicts[row], work.figures[row]
+    policy = tables.policies[verdict.policy]
+    _begin(work, row)
+
+    # Waivers see the values without waivers; all other rules see them with.
+    waivers_match = False
+    if verdict.overdraws:
+        _price(tables, work, row, tallies, waivers_match)
+    if verdict.overdraws and not verdict.waiting:
+        for number in range(policy.waivers, policy.mandatory_rules):
+            waivers_match |= ask(work, row, tables.rules[number].question) == Answer.YES
+    if verdict.waiting:
+        return
+    if waivers_match:
+        _price(tables, work, row, tallies, waivers_match)
+
+    if request.ending == Ending.NONE:
+        verdict.action, verdict.decider = rank(tables, work, row)
+    else:
+        verdict.action, verdict.decider = rank_at_review_end(tables, work, row)
+    if verdict.action == Action.REVIEW:
+        verdict.default = _review_default(tables, work, row)
+    elif verdict.scored:
+        paid = verdict.action == Action.PAY
+        figures.value_minor = figures.expected_pay_minor if paid else figures.expected_return_minor
+
+
+@routine
+def _begin(work: Work, row: int) -> None:
+    """Work out the overdraft, and clear what an earlier sweep left."""
+    request, verdict, figures = work.requests[row], work.verdicts[row], work.figures[row]
+    figures.source_offset, figures.presentment = request.offset, request.presentment
+    figures.amount_minor = amount = request.amount_minor
+    overdraft = added_overdraft_minor(amount, figures.balance_used_minor)
+    figures.added_overdraft_minor = overdraft if request.outcome == Outcome.OPEN else 0
+    verdict.overdraws = figures.added_overdraft_minor > 0
+    figures.overdraft_after_minor = amount - figures.balance_used_minor if verdict.overdraws else 0
+    verdict.reserving = figures.reserved_minor > 0
+    verdict.in_doubt = verdict.overdraws and figures.in_doubt_minor > 0
+    verdict.scored = verdict.overdraws and work.causes[row] == Cause.NONE
+    verdict.ends_review, verdict.mandatory_review = request.ending != Ending.NONE, request.mandatory
+    verdict.waiting = verdict.noted = verdict.rule_fault = False
+    verdict.cause, verdict.doubt, verdict.default = Cause.NONE, Doubt.NONE, Action.NONE
+    verdict.rule = 0
+
+
+@routine
+def _price(
+    tables: PolicyTables, work: Work, row: int, tallies: Table[Tally], waivers_match: bool
+) -> None:
+    """Quote the fees of both choices, and if the item is scored, what each is worth."""
+    quote(tables, work, row, tallies, waivers_match)
+    verdict, figures, lines = (
+        work.verdicts[row],
+        work.figures[row],
+        work.lines[own_lines(work, row)],
+    )
+    if not verdict.scored:
+        return
+    policy = tables.policies[verdict.policy]
+    per_item = monthly = on_return = 0
+    for number in range(policy.paying_fees, policy.end_of_fees):
+        line = lines[number - policy.paying_fees]
+        if number >= policy.returning_fees:
+            on_return += line.amount_minor
+        elif not tables.fees[number].monthly:
+            per_item += line.amount_minor
+        elif line.waiver == Waiver.ONCE_A_MONTH and policy.method == Method.BENEFIT_MATRIX:
+            monthly += line.full_minor  # the matrix counts a monthly fee on every item
+        else:
+            monthly += line.amount_minor
+    probability, overdraft = work.probabilities[row], figures.added_overdraft_minor
+    if policy.method == Method.BENEFIT_MATRIX:
+        values = benefit_values(policy, probability, overdraft, per_item, monthly, on_return)
+    else:
+        values = expected_values(policy, probability, overdraft, per_item + monthly)
+    work.values[row, 0], work.values[row, 1] = values
+    figures.expected_pay_minor, figures.expected_return_minor = round(values[0]), round(values[1])
+    figures.percent_hundredths = hundredths(probability * 100)
+
+
+@routine
+def hundredths(percent: float) -> int:
+    """Round to hundredths from the exact binary value, as Python's own formatting would."""
+    fraction, exponent = frexp(percent)
+    scaled, shift = int(fraction * 2**53) * 100, min(53 - exponent, 62)
+    whole, half = scaled >> shift, 1 << (shift - 1)
+    rest = scaled - (whole << shift)
+    return whole + (rest > half or (rest == half and whole % 2 == 1))
+
+
+@routine
+def _review_default(tables: PolicyTables, work: Work, row: int) -> Action:
+    verdict = work.verdicts[row]
+    policy = tables.policies[verdict.policy]
+    default = Action.NONE
+    if verdict.decider == Decider.RULE:
+        default = tables.rules[policy.waivers + verdict.rule].default
+    if default == Action.NONE:
+        default = policy.review_default
+    if default == Action.MODEL:
+        default = model_action(policy, work, row) if verdict.overdraws else Action.PAY
+    return default
+
+
+@routine
+def _reserve_and_charge(
+    accounts: AccountTables, event: EventRow, tables: PolicyTables, work: Work, mode: int
+) -> None:
+    request, verdict = work.requests[event.request_row], work.verdicts[event.request_row]
+    policy, lines = tables.policies[verdict.policy], work.lines[own_lines(work, event.request_row)]
+    by_default = verdict.action == Action.REVIEW and mode == Mode.HISTORICAL
+    action = verdict.default if by_default else verdict.action
+    first = end = policy.returning_fees - policy.paying_fees
+    if verdict.overdraws and (action == Action.PAY or mode == Mode.HISTORICAL_ALL_PAID):
+        first = 0
+    elif verdict.overdraws and action == Action.RETURN:
+        end = policy.end_of_fees - policy.paying_fees
+    if mode == Mode.LIVE and verdict.decider != Decider.SETTLED:
+        reserved_minor = request.amount_minor
+        for number in range(first, end):
+            fee, minor = tables.fees[policy.paying_fees + number], lines[number].amount_minor
+            reserved_minor += minor + tax_minor(minor, fee.tax_rate)
+        reserve(accounts, event, verdict.action, reserved_minor, work.reservation_days)
+    charge(accounts, event.slot, request.day, lines[first:end], work.fee_history_days)
+
+
+class Effect(Row):
+    """What a published decision did to its account. The action is NONE if it did nothing."""
+
+    action: Action
+    reserved_minor: int
+    reservation_days: int
+    fee_history_days: int
+
+
+@kernel
+def redo(
+    accounts: AccountTables, events: Table[EventRow], effects: Table[Effect], lines: Table[FeeLine]
+) -> None:
+    """Make the second pass with its decisions already made. Each event has as many lines."""
+    each = len(lines) // len(events)
+    for row in range(len(events)):
+        event, effect = events[row], effects[row]
+        decided = effect.action != Action.NONE
+        if decided or event.status in (Status.APPLIED, Status.TO_DECIDE):
+            follow(accounts, event)
+        if decided and event.item_row != NOWHERE:
+            item, own = accounts.items[event.item_row], lines[row * each : (row + 1) * each]
+            if event.status == Status.TO_DECIDE or item.reservation == Reservation.IN_REVIEW:
+                reserve(
+                    accounts, event, effect.action, effect.reserved_minor, effect.reservation_days
+                )
+            charge(accounts, event.slot, item.request_day, own, effect.fee_history_days)

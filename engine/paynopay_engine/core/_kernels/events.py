@@ -1,0 +1,93 @@
+"""An event as a row, with what each pass finds out about it."""
+
+from enum import IntEnum
+from typing import Annotated
+
+from paynopay_engine.core.state.layout import Digest, Outcome, PostingKind
+from paynopay_engine.layouts import Int32, Row, UInt16, UInt32
+
+NOWHERE = -1  # in place of a row's number
+
+
+class EventKind(IntEnum):
+    REQUEST = 0
+    POSTING = 1
+    CLOSURE = 2
+    UPDATE = 3
+    ANSWER = 4  # to a review: an override or a clock
+
+
+class Status(IntEnum):
+    """What the first pass makes of an event. From FUTURE on, it is rejected."""
+
+    APPLIED = 0
+    TO_DECIDE = 1
+    TO_ANSWER = 2
+    REPEAT = 3
+    FUTURE = 4
+    ANCIENT = 5
+    NO_TERMS = 6
+    OTHER_CURRENCY = 7
+    AMOUNT_CHANGED = 8
+    OTHER_AMOUNT_POSTED = 9
+    POSTING_CHANGED = 10
+    ID_SETTLED = 11
+    ID_LAPSED = 12
+    TOO_LATE = 13
+    TOO_MUCH_OPEN = 14
+    TOO_MANY_IDS = 15
+    TOO_MANY_ATTRIBUTES = 16
+
+
+class Replayed(IntEnum):
+    """What the topics hold for an event that is being replayed."""
+
+    NO = 0
+    WITHOUT_DECISION = 1
+    DECIDED = 2
+    DECIDED_BY_0_1 = 3
+
+
+class EventRow(Row):
+    # From the event.
+    offset: int
+    taken_at: float
+    time: float
+    kind: EventKind
+    item_digest: Digest
+    presentment: Int32  # 0 if the event names no item that it settles or asks about
+    amount_minor: int
+    available_minor: int
+    balance_seq: int
+    currency: UInt32
+    name_check: UInt32
+    name_bytes: UInt16
+    force_pay: bool
+    outcome: Outcome  # that it gives an item, if any
+    bounced: bool  # the item was returned, and not just cancelled
+    posting_kind: Annotated[PostingKind, "u1"]
+    posting_digest: Digest
+    any_presentment: bool
+
+    # From the batch.
+    partition: int
+    slot: int  # its account's row in the account tables
+    day: int
+    replayed: Replayed
+
+    # From the first pass.
+    status: Status
+    today: int  # the account's newest day, with this event
+    new_day: bool
+    known_balance: bool  # a request's is one that the postings have since left behind
+    may_be_posted: bool  # its item, by a posting that did not name it
+    item_row: int
+    last_item_row: int  # under its id: one that is forgotten may still be reserved
+    request_row: int
+    contradicted: int  # the currency, amount or day for which it is rejected
+
+    # From the second.
+    followed: bool
+    stale: bool  # its balance is not the newest
+    done: bool
+    ended_review: Int32  # the presentment

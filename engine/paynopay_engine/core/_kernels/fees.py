@@ -1,0 +1,152 @@
+"""Quotes an item's fees line by line, with their waivers and caps, and charges them."""
+
+from decimal import Decimal
+
+from paynopay_engine.core._kernels.account_tables import AccountTables, own_tallies, tally
+from paynopay_engine.core._kernels.compiler import routine
+from paynopay_engine.core._kernels.policy import (
+    UNSET,
+    CapRow,
+    FeeRow,
+    Period,
+    PolicyRow,
+    PolicyTables,
+    covers,
+)
+from paynopay_engine.core._kernels.work import Answer, FeeLine, Waiver, Work, ask, own_lines
+from paynopay_engine.core.state.layout import OPEN_REQUESTS, Tally
+from paynopay_engine.features.history import MONTH_OF
+from paynopay_engine.layouts import Table
+
+_BILLION = 10**9
+
+
+@routine
+def quote(
+    tables: PolicyTables, work: Work, row: int, tallies: Table[Tally], waivers_match: bool
+) -> None:
+    """Fill the item's lines: the fees on paying it, and then those on returning it."""
+    policy, lines = tables.policies[work.verdicts[row].policy], work.lines[own_lines(work, row)]
+    paying = policy.returning_fees - policy.paying_fees
+    for number in range(policy.end_of_fees - policy.paying_fees):
+        fee, line = tables.fees[policy.paying_fees + number], lines[number]
+        line.name, line.full_minor = fee.name, fee.amount_minor
+        if fee.price_question != UNSET:
+            line.full_minor = max(0, min(fee.amount_minor, ask(work, row, fee.price_question)))
+        line.waiver, line.waived_by = _exemption(tables, work, row, fee, waivers_match)
+        line.amount_minor = line.full_minor if line.waiver == Waiver.NONE else 0
+        so_far = lines[0 if number < paying else paying : number + 1]
+        _apply_caps(tables, policy, tallies, work.requests[row].day, so_far, fee.monthly)
+
+
+@routine
+def _exemption(
+    tables: PolicyTables, work: Work, row: int, fee: FeeRow, waivers_match: bool
+) -> tuple[Waiver, int]:
+    figures = work.figures[row]
+    if fee.opt_in_question != UNSET and ask(work, row, fee.opt_in_question) != Answer.YES:
+        return Waiver.NOT_OPTED_IN, 0
+    if fee.first_presentment_only and work.requests[row].presentment > 1:
+        return Waiver.PRESENTED_BEFORE, 0
+    if figures.overdraft_after_minor <= fee.de_minimis_minor:
+        return Waiver.TOO_SMALL, 0
+    if figures.overdraft_after_minor - figures.in_doubt_minor <= fee.de_minimis_minor:
+        return Waiver.RESTS_ON_DOUBT, 0
+    policy = tables.policies[work.verdicts[row].policy]
+    for number in range(policy.waivers, policy.mandatory_rules):
+        rule = tables.rules[number]
+        matches = waivers_match and work.answers[row, rule.question] == Answer.YES
+        if matches and covers(tables, rule, fee.name):
+            return Waiver.BY_RULE, number - policy.waivers
+    return Waiver.NONE, 0
+
+
+@routine
+def _apply_caps(
+    tables: PolicyTables,
+    policy: PolicyRow,
+    tallies: Table[Tally],
+    day: int,
+    lines: Table[FeeLine],
+    monthly: bool,
+) -> None:
+    """Cap the last of these lines. Lines take what room is left in the order of the policy."""
+    line = lines[len(lines) - 1]
+    if monthly and line.amount_minor:
+        for used in tallies:
+            if used.name == line.name and used.count and MONTH_OF[used.day] == MONTH_OF[day]:
+                line.amount_minor, line.waiver = 0, Waiver.ONCE_A_MONTH
+    for number in range(policy.caps, policy.end_of_caps):
+        cap = tables.caps[number]
+        if covers(tables, cap, line.name):
+            count, total = _used(tables, cap, tallies, day, lines)
+            room = line.amount_minor if cap.max_minor == UNSET else max(0, cap.max_minor - total)
+            if cap.max_count != UNSET and count >= cap.max_count:
+                room = 0
+            if room < line.amount_minor:
+                line.amount_minor = room
+                line.waiver, line.waived_by = Waiver.BY_CAP, number - policy.caps
+
+
+@routine
+def _used(
+    tables: PolicyTables, cap: CapRow, tallies: Table[Tally], day: int, lines: Table[FeeLine]
+) -> tuple[int, int]:
+    """Count and add up the cap's fees in its period, and on the item's earlier lines."""
+    count = total = 0
+    for used in tallies:
+        in_period = used.name != OPEN_REQUESTS and _in_one_period(cap.period, used.day, day)
+        if in_period and covers(tables, cap, used.name):
+            count, total = count + used.count, total + used.total_minor
+    for earlier in lines[: len(lines) - 1]:
+        if earlier.amount_minor and covers(tables, cap, earlier.name):
+            count, total = count + 1, total + earlier.amount_minor
+    return count, total
+
+
+@routine
+def _in_one_period(period: Period, day: int, other_day: int) -> bool:
+    if period == Period.DAY:
+        return day == other_day
+    months = 12 if period == Period.YEAR else 1
+    return bool(MONTH_OF[day] // months == MONTH_OF[other_day] // months)
+
+
+def rate_digits(rate: float) -> tuple[int, int, int]:
+    """Give a rate as it was written, to 27 decimals, in groups of nine."""
+    scaled = int(Decimal(repr(rate)).scaleb(27))
+    return scaled // _BILLION**2, scaled // _BILLION % _BILLION, scaled % _BILLION
+
+
+@routine
+def tax_minor(minor: int, rate: tuple[int, int, int]) -> int:
+    """Work out a tax exactly, with halves rounded up. Long multiplication cannot overflow."""
+    carry = (minor * rate[1] + minor * rate[2] // _BILLION) // _BILLION
+    return (minor * rate[0] + carry + _BILLION // 2) // _BILLION
+
+
+@routine
+def charge(
+    accounts: AccountTables, slot: int, day: int, lines: Table[FeeLine], history_days: int
+) -> None:
+    """Add these lines to the account's tallies, from which caps are counted."""
+    for line in lines:
+        if line.amount_minor:
+            _forget_old_charges(accounts, slot, day, history_days)
+            used = tally(accounts, slot, day, line.name)
+            used.count += 1
+            used.total_minor += line.amount_minor
+            accounts.places[slot].changed = True
+
+
+@routine
+def _forget_old_charges(accounts: AccountTables, slot: int, day: int, history_days: int) -> None:
+    """Forget them at a day's first charge, unless an open review may yet be charged on their day."""
+    tallies = accounts.tallies[own_tallies(accounts, slot)]
+    for used in tallies:
+        charged_today = used.day == day and used.name != OPEN_REQUESTS and used.count > 0
+        if charged_today or accounts.heads[slot].reviews:
+            return
+    for used in tallies:
+        if used.name != OPEN_REQUESTS and used.day <= day - history_days:
+            used.count = used.total_minor = 0

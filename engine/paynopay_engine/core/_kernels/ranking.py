@@ -1,0 +1,112 @@
+"""Who decides an item: the order of rules, funds, limits and the model."""
+
+from paynopay_engine.core._kernels.compiler import routine
+from paynopay_engine.core._kernels.policy import (
+    NO_LIMIT,
+    UNSET,
+    Action,
+    Method,
+    PolicyRow,
+    PolicyTables,
+)
+from paynopay_engine.core._kernels.work import Answer, Cause, Decider, Doubt, Ending, Work, ask
+from paynopay_engine.core.state.layout import Outcome
+
+
+@routine
+def rank(tables: PolicyTables, work: Work, row: int) -> tuple[Action, Decider]:
+    """Give the action, and what decided it: the first to speak."""
+    request, verdict = work.requests[row], work.verdicts[row]
+    policy = tables.policies[verdict.policy]
+    if request.outcome != Outcome.OPEN:
+        return Action.PAY if request.outcome == Outcome.POSTED else Action.RETURN, Decider.SETTLED
+    if request.force_pay:
+        return Action.PAY, Decider.FORCE_PAY
+    rule, failed = _first_match(tables, work, row, policy.mandatory_rules, policy.other_rules)
+    if rule == UNSET:
+        if not verdict.overdraws:
+            return Action.PAY, Decider.FUNDS
+        if _passes_limit(policy, work, row):
+            return Action.RETURN, Decider.LIMIT
+        if not failed:
+            rule, failed = _first_match(tables, work, row, policy.other_rules, policy.end_of_rules)
+        if failed or (rule == UNSET and not verdict.scored):
+            verdict.cause = Cause.RULE_FAULT if failed else work.causes[row]
+            return policy.fallback, Decider.FALLBACK
+    if rule != UNSET:
+        verdict.rule = rule - policy.waivers
+        return tables.rules[rule].action, Decider.RULE
+    if policy.review_from <= work.probabilities[row] < policy.review_below:
+        verdict.doubt = Doubt.IN_BAND
+    elif abs(work.values[row, 0] - work.values[row, 1]) <= policy.review_within_minor:
+        verdict.doubt = Doubt.TOO_CLOSE
+    action = model_action(policy, work, row) if verdict.doubt == Doubt.NONE else Action.REVIEW
+    return action, Decider.MODEL
+
+
+@routine
+def rank_at_review_end(tables: PolicyTables, work: Work, row: int) -> tuple[Action, Decider]:
+    """Rank an item whose review ends. An officer's choice stands, and a default may be overruled."""
+    request, verdict = work.requests[row], work.verdicts[row]
+    policy = tables.policies[verdict.policy]
+    if request.ending == Ending.BY_OFFICER:
+        return request.choice, Decider.DEADLINE
+    failed = False
+    outranked = False  # by a rule that asks for the review, below which a rule can only return
+    for number in range(policy.mandatory_rules, policy.other_rules):
+        rule = tables.rules[number]
+        answer = ask(work, row, rule.question)
+        failed |= answer == Answer.FAILED
+        if answer != Answer.YES:
+            continue
+        if rule.action == Action.REVIEW:
+            outranked = verdict.mandatory_review = True
+        elif rule.action == Action.RETURN or not outranked:
+            verdict.rule = number - policy.waivers
+            return rule.action, Decider.RULE
+    if not verdict.overdraws:
+        if verdict.mandatory_review:
+            return request.choice, Decider.DEADLINE
+        return Action.PAY, Decider.FUNDS
+    if _passes_limit(policy, work, row):
+        return Action.RETURN, Decider.LIMIT
+    if failed and request.choice == Action.PAY:
+        verdict.cause = Cause.RULE_FAULT
+        return policy.fallback, Decider.FALLBACK
+    return request.choice, Decider.DEADLINE
+
+
+@routine
+def model_action(policy: PolicyRow, work: Work, row: int) -> Action:
+    """Give the model's own choice. Equal values pay."""
+    if not work.verdicts[row].scored:
+        return policy.fallback
+    if policy.method == Method.CUTOFF:
+        return Action.PAY if work.probabilities[row] >= policy.cutoff else Action.RETURN
+    return Action.PAY if work.values[row, 0] >= work.values[row, 1] else Action.RETURN
+
+
+@routine
+def _first_match(
+    tables: PolicyTables, work: Work, row: int, first: int, end: int
+) -> tuple[int, bool]:
+    """Find the rule, and say whether one before it failed. A rule that fails is no match."""
+    failed = False
+    for number in range(first, end):
+        answer = ask(work, row, tables.rules[number].question)
+        if answer == Answer.YES:
+            return number, failed
+        failed |= answer == Answer.FAILED
+    return UNSET, failed
+
+
+@routine
+def _passes_limit(policy: PolicyRow, work: Work, row: int) -> bool:
+    verdict, figures = work.verdicts[row], work.figures[row]
+    figures.limit_minor = policy.limit_minor
+    if policy.limit_question != UNSET:
+        rule_fault, answer = verdict.rule_fault, ask(work, row, policy.limit_question)
+        verdict.rule_fault = rule_fault  # the policy provides for a limit that has no value
+        if answer != Answer.FAILED:
+            figures.limit_minor = NO_LIMIT if answer == Answer.ASKED else answer
+    return figures.overdraft_after_minor > figures.limit_minor

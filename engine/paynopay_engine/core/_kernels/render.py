@@ -1,0 +1,81 @@
+"""Fills the blanks of many templates at once."""
+
+from enum import IntEnum
+from typing import NamedTuple
+
+from paynopay_engine.core._kernels.compiler import kernel, routine
+from paynopay_engine.core._kernels.memory import put
+from paynopay_engine.layouts import Bytes, Integers, Row, Table
+
+_MINUS, _POINT, _COMMA, _ZERO, _OPEN, _CLOSE = b"-.,0[]"
+
+
+class Blank(IntEnum):
+    FIGURE = 0
+    MONEY = 1  # a figure with thousands marks
+    TEXT = 2
+    FEATURE = 3  # the row's next
+    END = 4
+
+
+class Piece(Row):
+    """Some text of a template, and the blank after it."""
+
+    length: int
+    blank: Blank
+    column: int
+    decimals: int
+
+
+class Sources(NamedTuple):
+    text: Bytes
+    pieces: Table[Piece]
+    starts: Integers  # of each message's text and pieces
+    figures: Integers
+    lines: Bytes
+    breaks: Integers
+    values: Bytes  # like [[1,2],[3,4]]
+
+
+@kernel
+def fill_blanks(sources: Sources, out: Bytes, ends: Integers) -> None:
+    text, pieces, starts, figures, lines, breaks, values = sources
+    at = value = 0
+    for row in range(len(ends)):
+        read = starts[row, 0]
+        for piece in pieces[starts[row, 1] :]:
+            at = put(out, at, text, read, piece.length)
+            read += piece.length
+            if piece.blank == Blank.FEATURE:
+                while values[value] in (_COMMA, _OPEN, _CLOSE):
+                    value += 1
+                while values[value] != _COMMA and values[value] != _CLOSE:
+                    out[at] = values[value]
+                    at, value = at + 1, value + 1
+            elif piece.blank == Blank.TEXT:
+                line = piece.column * len(ends) + row
+                at = put(out, at, lines, breaks[line] + 1, breaks[line + 1] - breaks[line] - 1)
+            elif piece.blank == Blank.END:
+                break
+            else:
+                figure = figures[row, piece.column]
+                at = _number(out, at, figure, piece.decimals, piece.blank == Blank.MONEY)
+        ends[row] = at
+
+
+@routine
+def _number(out: Bytes, at: int, value: int, decimals: int, marked: bool) -> int:
+    if value < 0:
+        out[at], at, value = _MINUS, at + 1, -value
+    digits, rest = 1, value // 10
+    while rest or digits <= decimals:
+        digits, rest = digits + 1, rest // 10
+    end = at = at + digits + (decimals > 0) + ((digits - decimals - 1) // 3 if marked else 0)
+    for place in range(digits):
+        if place and place == decimals:
+            out[at - 1], at = _POINT, at - 1
+        elif marked and place > decimals and (place - decimals) % 3 == 0:
+            out[at - 1], at = _COMMA, at - 1
+        at -= 1
+        out[at], value = _ZERO + value % 10, value // 10
+    return end

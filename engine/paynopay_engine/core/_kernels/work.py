@@ -1,0 +1,181 @@
+"""The tables of the second pass: the requests that it decides, and what it says of each."""
+
+from enum import IntEnum
+from typing import Annotated, NamedTuple
+
+from paynopay_engine.core._kernels.compiler import routine
+from paynopay_engine.core._kernels.policy import Action
+from paynopay_engine.core.state.layout import Outcome
+from paynopay_engine.features.definition import Item
+from paynopay_engine.layouts import Floats, Int32, Integers, Row, Table, UInt32
+
+
+class Ending(IntEnum):
+    NONE = 0
+    BY_OFFICER = 1
+    BY_DEADLINE = 2
+
+
+class RequestRow(Item):
+    """A first request, as the first pass leaves it. None of it depends on a decision."""
+
+    offset: int
+    currency: UInt32
+    force_pay: bool
+    others_open: bool  # whether any other item may hold a reservation
+    outcome: Outcome  # not OPEN if the bank had already settled it
+    in_doubt_minor: int  # for deciding a published item again
+
+    # For an item that is decided again, because its review ends.
+    ending: Ending
+    choice: Action  # the officer's, or the default
+    mandatory: bool  # a mandatory rule asked for the review
+
+
+class Mode(IntEnum):
+    """Whose reservations and fees an item meets."""
+
+    LIVE = 0
+    HISTORICAL = 1  # the day's open requests, and the fees of reviews that end in their default
+    HISTORICAL_ALL_PAID = 2  # the same, but the fees of paying every item
+
+
+class Decider(IntEnum):
+    """What decided an item. But for RULE, its name is the decision's `decided_by`."""
+
+    SETTLED = 0
+    FUNDS = 1
+    FORCE_PAY = 2
+    RULE = 3
+    LIMIT = 4
+    FALLBACK = 5
+    MODEL = 6
+    DEADLINE = 7  # a review's default, or its officer
+
+
+class Cause(IntEnum):
+    """Why an item falls back. Its name is the decision's `fallback_cause`."""
+
+    NONE = 0
+    NO_MODEL = 1
+    OTHER_CURRENCY = 2
+    SHORT_HISTORY = 3
+    SCORING_FAULT = 4
+    RULE_FAULT = 5
+
+
+class Doubt(IntEnum):
+    """Why the model asks for a review."""
+
+    NONE = 0
+    IN_BAND = 1
+    TOO_CLOSE = 2
+
+
+class Waiver(IntEnum):
+    NONE = 0
+    NOT_OPTED_IN = 1
+    PRESENTED_BEFORE = 2
+    TOO_SMALL = 3
+    RESTS_ON_DOUBT = 4
+    BY_RULE = 5
+    ONCE_A_MONTH = 6
+    BY_CAP = 7
+
+
+class Answer(IntEnum):
+    """Python's answer to a question. For a limit or a price, any from 0 up is an amount."""
+
+    NOTED = -4  # a failure that counted, which the reasons will mention
+    FAILED = -3
+    ASKED = -2
+    UNASKED = -1
+    NO = 0
+    YES = 1
+
+
+class Verdict(Row):
+    """What a decision says, with its figures left out. Many decisions share one."""
+
+    policy: Int32  # the number of its effective policy
+    rule: Int32  # that decided, among that policy's
+    action: Annotated[Action, "u1"]
+    default: Annotated[Action, "u1"]
+    decider: Annotated[Decider, "u1"]
+    cause: Annotated[Cause, "u1"]
+    doubt: Annotated[Doubt, "u1"]
+    overdraws: bool
+    reserving: bool
+    scored: bool
+    noted: bool
+    in_doubt: bool
+    rule_fault: bool
+    ends_review: bool
+    mandatory_review: bool
+    waiting: bool  # for an answer
+    behind: bool  # another item of its account, which is waiting
+
+
+class Figures(Row):
+    """The whole numbers that fill a decision's blanks."""
+
+    source_partition: int
+    source_offset: int
+    amount_minor: int
+    presentment: int
+    reserved_minor: int
+    in_doubt_minor: int
+    balance_used_minor: int
+    added_overdraft_minor: int
+    overdraft_after_minor: int
+    limit_minor: int
+    percent_hundredths: int  # of the probability
+    expected_pay_minor: int
+    expected_return_minor: int
+    value_minor: int  # of the action taken
+
+
+class FeeLine(Row):
+    """One fee on one item."""
+
+    name: int
+    amount_minor: Int32
+    full_minor: Int32  # before any waiver
+    waiver: Annotated[Waiver, "<i4"]
+    waived_by: Int32  # the rule or cap, among those of the item's effective policy
+
+
+class Work(NamedTuple):
+    """The second pass's inputs and outputs, with a row for each request."""
+
+    requests: Table[RequestRow]
+    probabilities: Floats
+    causes: Integers  # why it has no probability
+    answers: Integers  # a column for each question
+    verdicts: Table[Verdict]
+    figures: Table[Figures]
+    values: Floats  # of paying and of returning, unrounded
+    lines: Table[FeeLine]  # `most_fees` rows for each, in the order of its effective policy
+    most_fees: int
+    reservation_days: int
+    fee_history_days: int
+
+
+@routine
+def own_lines(work: Work, row: int) -> slice:
+    return slice(row * work.most_fees, (row + 1) * work.most_fees)
+
+
+@routine
+def ask(work: Work, row: int, question: int) -> int:
+    """Get Python's answer. An item that asks something new must wait, but may first ask more."""
+    verdict, answer = work.verdicts[row], int(work.answers[row, question])
+    if answer in (Answer.UNASKED, Answer.ASKED):
+        work.answers[row, question], verdict.waiting = Answer.ASKED, True
+        return Answer.ASKED
+    if answer in (Answer.FAILED, Answer.NOTED):
+        if not verdict.waiting:
+            work.answers[row, question] = Answer.NOTED
+            verdict.noted = verdict.rule_fault = True
+        return Answer.FAILED
+    return answer

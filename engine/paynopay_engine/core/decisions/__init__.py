@@ -1,0 +1,1 @@
+"""The Python side of the second pass: scores, rules, reviews, reasons and rendering."""

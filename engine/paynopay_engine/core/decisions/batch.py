@@ -1,0 +1,169 @@
+"""The one way from requests to decisions: score, make the second pass, and render."""
+
+from collections.abc import Mapping, Sequence
+from datetime import datetime
+from functools import cached_property
+from itertools import repeat
+from operator import attrgetter
+from typing import Literal
+
+import msgspec
+import numpy as np
+from msgspec import Struct
+
+from paynopay_contracts.decisions import Decision, OpenReview, decision_id, parse_decision
+from paynopay_engine.core._kernels.account_tables import AccountTables
+from paynopay_engine.core._kernels.decide import sweep
+from paynopay_engine.core._kernels.events import EventRow
+from paynopay_engine.core._kernels.policy import Action
+from paynopay_engine.core._kernels.work import FeeLine, Figures, Mode, Verdict, Work
+from paynopay_engine.core.batch import slots_of
+from paynopay_engine.core.bundle import Bundle
+from paynopay_engine.core.decisions.policy_tables import layout_of
+from paynopay_engine.core.decisions.render import render
+from paynopay_engine.core.decisions.rule_inputs import RuleInputs
+from paynopay_engine.core.decisions.rule_results import RuleResults
+from paynopay_engine.core.decisions.scores import Scores
+from paynopay_engine.core.decisions.templates import (
+    TEXTS,
+    TEXTS_OF_THE_DEBIT,
+    Template,
+    shows_features,
+    template_of,
+)
+from paynopay_engine.core.requests import RequestBatch
+from paynopay_engine.layouts import Table
+from paynopay_engine.policy.effective import EffectivePolicy
+
+_encode = msgspec.json.Encoder()
+
+
+class Choice(Struct, gc=False):
+    """What a bundle does with one past request. A review ends in its default."""
+
+    action: Literal["pay", "return"]
+    reviewed: bool
+    decided_by: str
+    fees_minor: int  # before tax, which is not income
+    policy: EffectivePolicy
+    added_overdraft_minor: int
+    probability: float | None
+    values_minor: list[float]  # expected of paying and of returning, unrounded, if it was scored
+
+
+class DecisionBatch:
+    """Making one decides its requests. Its tables have a row for each."""
+
+    def __init__(
+        self,
+        bundle: Bundle,
+        requests: RequestBatch,
+        accounts: AccountTables,
+        events: Table[EventRow],
+        probabilities: Sequence[float | None] | None = None,
+        *,
+        mode: Mode = Mode.LIVE,
+        quotes: Mapping[int, OpenReview] | None = None,
+    ) -> None:
+        """`probabilities` stand in for the model. `quotes` hold some rows to a review's prices."""
+        self.bundle, self.requests = bundle, requests
+        self.scores = scores = Scores(bundle, requests, probabilities)
+
+        policy, count = bundle.policy, len(requests)
+        numbers = policy.numbers(requests.debits, scores.attributes, requests.table["day"].tolist())
+        for row, review in (quotes or {}).items():
+            numbers[row] = policy.number_as_quoted(numbers[row], review)
+        layout = layout_of(policy)
+
+        self.verdicts, self.figures = Verdict.zeros(count), Figures.zeros(count)
+        self.verdicts["policy"] = numbers
+        inputs = RuleInputs(requests.debits, scores, self.verdicts, self.figures)
+        self._rules = RuleResults(layout, inputs)
+        self._work = work = Work(
+            requests=requests.table,
+            probabilities=scores.probabilities,
+            causes=scores.causes,
+            answers=self._rules.answers,
+            verdicts=self.verdicts,
+            figures=self.figures,
+            values=np.zeros((count, 2)),
+            lines=FeeLine.zeros(count * layout.most_fees),
+            most_fees=layout.most_fees,
+            reservation_days=policy.definition.reservation_days,
+            fee_history_days=policy.fee_history_days,
+        )
+        slots = len(accounts.heads)
+        while sweep(accounts, events, layout.tables, work, np.zeros(slots, np.bool_), mode.value):
+            self._rules.answer_waiting()
+        self.in_review: list[int] = (self.verdicts["action"] == Action.REVIEW).nonzero()[0].tolist()
+
+        parts = [table.view(np.uint8).reshape(count, -1) for table in (self.verdicts, work.lines)]
+        shapes = np.concatenate(parts, axis=1)
+        distinct, self._chosen = slots_of(shapes.view(f"V{shapes.shape[1]}")[:, 0].tolist())
+        self._distinct = [template_of(bundle, shape) for shape in distinct]
+        self.templates = list(map(self._distinct.__getitem__, self._chosen))
+
+    @cached_property
+    def messages(self) -> list[bytes]:
+        """Each decision as it is published."""
+        debits = self.requests.debits
+        times = map(datetime.timestamp, map(attrgetter("time"), debits))
+        columns = {name: map(attrgetter(name), debits) for name in TEXTS_OF_THE_DEBIT} | {
+            "decision_id": map(decision_id, self.requests.item_digests, times, repeat(1)),
+            "probability": self.scores.probabilities.tolist(),
+            "deadline": self._deadlines(),
+            "notes": self._notes(),
+        }
+        (showing,) = shows_features(
+            self.verdicts["decider"], self.verdicts["ends_review"]
+        ).nonzero()
+        return render(
+            [template.text for template in self._distinct],
+            self._chosen,
+            self.figures.view(np.int64).reshape(len(debits), -1),
+            [_encode.encode_lines(columns[name]) for name in TEXTS],
+            self.scores.features.take(showing, axis=0),
+        )
+
+    def decisions(self) -> list[Decision]:
+        return list(map(parse_decision, self.messages))
+
+    def choices(self) -> list[Choice]:
+        probabilities = np.where(self.verdicts["scored"], self.scores.probabilities, np.array(None))
+        columns = self.figures["added_overdraft_minor"], probabilities, self._work.values
+        return list(map(_choice, self.templates, *(column.tolist() for column in columns)))
+
+    def _deadlines(self) -> list[datetime | None]:
+        deadlines: list[datetime | None] = [None] * len(self.requests)
+        for row in self.in_review:
+            review = self.templates[row].policy.review
+            deadlines[row] = self.bundle.policy.deadline(self.requests.debits[row], review)
+        return deadlines
+
+    def _notes(self) -> list[msgspec.Raw | None]:
+        """Give each decision's last reasons, as JSON with no brackets of its own."""
+        notes: list[msgspec.Raw | None] = [None] * len(self.requests)
+        for row in self.verdicts["noted"].nonzero()[0].tolist():
+            listed = _encode.encode(self._rules.notes(row, self.templates[row].policy))
+            notes[row] = msgspec.Raw(listed[1:-1])
+        return notes
+
+
+def _choice(
+    template: Template, overdraft_minor: int, probability: float | None, values: list[float]
+) -> Choice:
+    decision = template.decision
+    paid, fees = decision.action == "pay", decision.fees
+    if review := decision.review:
+        paid = review.default == "pay"
+        fees = review.fees_if_paid if paid else review.fees_if_returned
+    return Choice(
+        "pay" if paid else "return",
+        review is not None,
+        decision.decided_by,
+        sum([line.amount_minor for line in fees]),
+        template.policy,
+        overdraft_minor,
+        probability,
+        values,
+    )

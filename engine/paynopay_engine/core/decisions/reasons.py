@@ -1,0 +1,154 @@
+"""Why an item was paid or returned, in plain words: for the bank's staff, and for its customer.
+
+A figure that differs from item to item comes as text, so that a template can leave a blank for it.
+"""
+
+from datetime import datetime
+
+from paynopay_contracts.decisions import Action, FallbackCause
+from paynopay_contracts.events import Override
+from paynopay_contracts.fees import Fee
+from paynopay_contracts.money import format_money
+from paynopay_contracts.policy import Review, Rule
+from paynopay_engine.core._kernels.work import FeeLine, Waiver
+from paynopay_engine.policy.effective import EffectivePolicy
+
+SETTLED = {
+    "pay": "The bank had already posted this item.",
+    "return": "The bank had already returned or cancelled this item.",
+}
+FORCE_PAY = "The bank marked this item as one that must be paid."
+
+_NO_SCORE: dict[FallbackCause, str] = {
+    "no_model": "No model is loaded",
+    "other_currency": "The model was trained on another currency",
+    "short_history": "The account has too little history to be scored",
+    "scoring_fault": "The model failed to score this item",
+    "rule_fault": "A rule could not be applied",
+}
+_WAIVERS = {
+    Waiver.PRESENTED_BEFORE: "The item was presented before.",
+    Waiver.TOO_SMALL: "The overdraft is too small to charge for.",
+    Waiver.RESTS_ON_DOUBT: "It would rest on items that may be counted twice.",
+    Waiver.ONCE_A_MONTH: "It is charged once a month, and already has been.",
+}
+
+
+def funds(balance: str, reserved: str | None, short: str | None) -> str:
+    subject = f"The balance of {balance}"
+    if reserved:
+        subject += f", after {reserved} reserved for earlier items,"
+    return f"{subject} is {short} short of the item." if short else f"{subject} covers the item."
+
+
+def in_doubt(items: str) -> str:
+    return (
+        f"The postings leave the balance in doubt: {items} of the items that are counted against it"
+        " may already be in it. No fee that rests on this is charged."
+    )
+
+
+def unreadable_opt_in(attribute: str) -> str:
+    return f"The attribute {attribute} is neither true nor false, so it counts as no opt-in."
+
+
+def waiver(policy: EffectivePolicy, fee: Fee, line: FeeLine) -> str | None:
+    if line.waiver == Waiver.NOT_OPTED_IN:
+        return f"The customer has not opted in ({fee.needs_opt_in})."
+    if line.waiver == Waiver.BY_RULE:
+        waiving = policy.waivers[line.waived_by].rule
+        return f"Waived by rule {waiving.id}: {waiving.reason or waiving.when}"
+    if line.waiver == Waiver.BY_CAP:
+        cap = policy.caps[line.waived_by]
+        return f"The cap {cap.id} is reached for the {cap.per}."
+    return _WAIVERS.get(line.waiver)
+
+
+def limit(most: str) -> str:
+    return f"Paying would pass the overdraft limit of {most}."
+
+
+def failed_rule(failed: Rule, cause: str) -> str:
+    return f"Rule {failed.id} could not be applied: {cause}."
+
+
+def unknown_limit(cause: str, limit_minor: int, currency: str) -> str:
+    instead = format_money(limit_minor, currency)
+    return f"The limit could not be worked out ({cause}), so it is {instead}."
+
+
+def rule(matched: Rule) -> str:
+    kind = "Mandatory rule" if matched.mandatory else "Rule"
+    return (
+        f"{kind} {matched.id} says to {matched.action} this item: {matched.reason or matched.when}"
+    )
+
+
+def model(percent: str, horizon: int, paying: str, returning: str) -> str:
+    return f"{_cure(percent, horizon)}, so paying is worth {paying} and returning {returning}."
+
+
+def cutoff(percent: str, horizon: int, least: float) -> str:
+    return f"{_cure(percent, horizon)}, and the policy pays from {least:.2%}."
+
+
+def _cure(percent: str, horizon: int) -> str:
+    return (
+        f"The chance that the account is back in credit within {horizon} business days is {percent}"
+    )
+
+
+def in_band(review: Review) -> str:
+    return (
+        f"The policy sends a chance from {review.probability_from:.2%} to"
+        f" {review.probability_below:.2%} to review."
+    )
+
+
+def too_close(within_minor: int, currency: str) -> str:
+    return f"The policy sends values within {format_money(within_minor, currency)} to review."
+
+
+def fallback(cause: FallbackCause, action: str) -> str:
+    return f"{_NO_SCORE[cause]}, so the policy's fallback is used: {action}."
+
+
+def override(answer: Override) -> str:
+    choice = f"{answer.officer or 'An officer'} chose to {answer.action} this item"
+    return f"{choice}: {answer.reason}" if answer.reason else f"{choice}."
+
+
+def deadline(at: datetime, default: str | None) -> str:
+    """Explain a deadline. The default is None if a rule, the funds or the limit overruled it."""
+    then = f"the default is used: {default}" if default else "the account as it then was decides"
+    return f"Nobody had decided by {at:%Y-%m-%d %H:%M %Z}, so {then}."
+
+
+def at_request(reason: str) -> str:
+    return f"At the request: {reason}"
+
+
+def for_customer(
+    policy: EffectivePolicy,
+    action: Action,
+    fees_minor: int,
+    *,
+    for_funds: bool,
+    overdraws: bool,
+    amount: str,
+    deposit: str,
+) -> str:
+    """Word a message that gives away no score, rule or limit."""
+    wording = policy.wording
+    if action == "pay":
+        template = wording.paid_overdrawn if overdraws else wording.paid
+    elif action == "review":
+        template = wording.in_review
+    elif overdraws and for_funds:
+        template = wording.returned
+    else:
+        template = wording.refused
+    if fees_minor:
+        template = f"{template} {wording.fees}"
+    fees = format_money(fees_minor, policy.currency)
+    return template.format(amount=amount, deposit=deposit, fees=fees)

@@ -1,0 +1,60 @@
+"""Renders many decisions at once. Formatting each figure in Python would cost more than all the
+rest of a decision."""
+
+import re
+import secrets
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+import orjson
+
+from paynopay_engine.core._kernels.render import Blank, Piece, Sources, fill_blanks
+from paynopay_engine.features.catalogue import Matrix
+from paynopay_engine.layouts import Integers, join_bytes, split_bytes
+
+_MARK = secrets.token_hex(16)  # no policy or event can hold it
+_BLANK = re.compile(rf"{_MARK}(\d)(\d\d)(\d)".encode())
+_LONGEST_NUMBER = 32
+_pack_piece = Piece.packer("length", "blank", "column", "decimals").pack
+
+
+def blank(kind: Blank, column: int = 0, decimals: int = 0) -> str:
+    return f"{_MARK}{kind:d}{column:02}{decimals}"
+
+
+class TextWithBlanks(NamedTuple):
+    text: bytes
+    pieces: bytes
+
+
+def split_at_blanks(marked: bytes) -> TextWithBlanks:
+    parts = [*_BLANK.split(marked), b"%d" % Blank.END, b"0", b"0"]
+    numbers = (map(int, parts[first::4]) for first in (1, 2, 3))
+    pieces = map(_pack_piece, map(len, parts[::4]), *numbers)
+    return TextWithBlanks(b"".join(parts[::4]), b"".join(pieces))
+
+
+def render(
+    templates: Sequence[TextWithBlanks],
+    chosen: Sequence[int],
+    figures: Integers,
+    texts: Sequence[bytes],
+    features: Matrix,
+) -> list[bytes]:
+    """Make a message from each chosen template.
+
+    `figures` has a row for each, and each of `texts` a line. `features` has a row for each that
+    shows them, and each value is written as the shortest text that reads back as the same float32.
+    """
+    text = join_bytes(one.text for one in templates)
+    pieces = Piece.join(one.pieces for one in templates)
+    sizes = np.array([(len(one.text), len(one.pieces) // Piece.size) for one in templates])
+    starts = (sizes.cumsum(axis=0) - sizes).take(chosen, axis=0)
+    lines = join_bytes([b"\n", *texts])
+    values = np.frombuffer(orjson.dumps(features, option=orjson.OPT_SERIALIZE_NUMPY), np.uint8)
+    longest = (sizes @ (1, _LONGEST_NUMBER)).max()
+    out = np.empty(len(chosen) * longest + len(lines) + len(values), np.uint8)
+    ends, breaks = np.empty(len(chosen), np.int64), (lines == ord("\n")).nonzero()[0]
+    fill_blanks(Sources(text, pieces, starts, figures, lines, breaks, values), out, ends)
+    return list(split_bytes(out, ends.tolist()))

@@ -1,0 +1,92 @@
+"""Answers what compiled code asks about items: rules, limits, prices and opt-ins."""
+
+from math import floor, isfinite
+
+import numpy as np
+
+from paynopay_contracts.fees import Price
+from paynopay_engine.core._kernels.policy import NO_LIMIT
+from paynopay_engine.core._kernels.work import Answer
+from paynopay_engine.core.decisions import reasons
+from paynopay_engine.core.decisions.policy_tables import PolicyLayout, Question
+from paynopay_engine.core.decisions.rule_inputs import RuleInputs, depends_on_turn
+from paynopay_engine.features.attributes import as_flag
+from paynopay_engine.layouts import Integers
+from paynopay_engine.policy.effective import EffectivePolicy
+from paynopay_engine.policy.rules import Expression, Fault
+
+
+class RuleResults:
+    def __init__(self, layout: PolicyLayout, inputs: RuleInputs) -> None:
+        self._layout, self._inputs = layout, inputs
+        self.answers = np.full(
+            (len(inputs.debits), len(layout.questions)), Answer.UNASKED, np.int64
+        )
+        self._causes: dict[tuple[int, Expression], str] = {}
+
+    def answer_waiting(self) -> None:
+        """Answer the items that are waiting, each until one of its rules matches."""
+        verdicts = self._inputs.verdicts
+        (waiting,) = verdicts["waiting"].nonzero()
+        asked = self.answers[waiting] == Answer.ASKED
+        for number in asked.any(axis=0).nonzero()[0].tolist():
+            question, answers = self._layout.questions[number], self.answers[:, number]
+            rows = waiting[asked[:, number]]
+            if not len(rows):
+                continue
+            if isinstance(question, str) or (
+                isinstance(question, Expression) and not depends_on_turn(question)
+            ):
+                # The items behind them on their accounts are spared the asking.
+                rows = np.append(rows, (verdicts["behind"] & (answers == Answer.UNASKED)).nonzero())
+            answers[rows] = self._answer(question, rows)
+            asked[answers[waiting] == Answer.YES] = False
+
+    def notes(self, row: int, policy: EffectivePolicy) -> list[str]:
+        """Say what failed for one item, in the order that it was applied."""
+        opt_ins = dict.fromkeys(fee.needs_opt_in for fee in policy.fees if fee.needs_opt_in)
+        notes = [reasons.unreadable_opt_in(name) for name in opt_ins if self._is_noted(row, name)]
+        for rule in [*policy.waivers, *policy.mandatory_rules, None, *policy.other_rules]:
+            question = rule.when if rule else policy.limit
+            if isinstance(question, Expression) and self._is_noted(row, question):
+                cause, instead = self._causes[row, question], policy.limit_if_unknown_minor
+                notes.append(
+                    reasons.failed_rule(rule.rule, cause)
+                    if rule
+                    else reasons.unknown_limit(cause, instead, policy.currency)
+                )
+        return notes
+
+    def _is_noted(self, row: int, question: Question) -> bool:
+        return bool(self.answers[row, self._layout.number(question)] == Answer.NOTED)
+
+    def _answer(self, question: Question, rows: Integers) -> list[int]:
+        if isinstance(question, Price):
+            return list(map(question.minor, self._inputs.priced_items(rows)))
+        if isinstance(question, str):
+            held = self._inputs.scores.attributes
+            flags = (as_flag(held[row].get(question, False)) for row in rows.tolist())
+            return [_FAILED if flag is None else flag for flag in flags]
+        columns = [self._inputs.read(wanted, rows) for wanted in question.inputs]
+        results = question.evaluate(columns, len(rows))
+        if question.is_condition:
+            answers = [result if isinstance(result, bool) else _FAILED for result in results]
+        else:
+            answers = list(map(_limit, results))
+        if _FAILED in answers:
+            other = "neither true nor false" if question.is_condition else "not an amount"
+            for row, result, answer in zip(rows.tolist(), results, answers, strict=True):
+                if answer == _FAILED:
+                    cause = result.cause if isinstance(result, Fault) else f"it is {other}"
+                    self._causes[row, question] = cause
+        return answers
+
+
+_FAILED = Answer.FAILED.value
+
+
+def _limit(value: object) -> int:
+    if isinstance(value, (int, float)) and not isinstance(value, bool) and isfinite(value):
+        # Rounded first, so that 0.29 × 100 is 29 and not 28.
+        return min(max(0, floor(round(value, 6))), NO_LIMIT)
+    return _FAILED

@@ -1,0 +1,223 @@
+"""A decision with blanks for its figures. It is worded once for all who share its verdict."""
+
+from functools import lru_cache
+from typing import Any, Literal, NamedTuple, get_args
+
+import numpy as np
+from msgspec import UNSET, Raw, Struct
+from numpy.typing import NDArray
+
+from paynopay_contracts import decisions as published
+from paynopay_contracts.decisions import (
+    NO_FEATURES,
+    Decision,
+    FallbackCause,
+    Fee,
+    OpenReview,
+    encode_output,
+    total_minor,
+)
+from paynopay_contracts.fees import FEE_HISTORY_DAYS
+from paynopay_contracts.manifest import HORIZON
+from paynopay_contracts.money import EXPONENTS
+from paynopay_contracts.policy import Rule
+from paynopay_engine import VERSION
+from paynopay_engine.core._kernels.fees import rate_digits, tax_minor
+from paynopay_engine.core._kernels.policy import Action
+from paynopay_engine.core._kernels.render import Blank
+from paynopay_engine.core._kernels.work import Cause, Decider, Doubt, FeeLine, Figures, Verdict
+from paynopay_engine.core.bundle import Bundle
+from paynopay_engine.core.decisions import reasons
+from paynopay_engine.core.decisions.render import TextWithBlanks, blank, split_at_blanks
+from paynopay_engine.features.catalogue import FEATURE_NAMES
+from paynopay_engine.layouts import Integers
+from paynopay_engine.policy.effective import EffectivePolicy
+
+# The texts that a template may have blanks for. They come as JSON.
+TEXTS_OF_THE_DEBIT = ("account_id", "item_id", "time", "item_type")
+TEXTS = (*TEXTS_OF_THE_DEBIT, "decision_id", "probability", "deadline", "notes")
+_FIGURES = Figures.dtype.names or ()
+
+_ACTIONS: dict[int, published.Action] = {
+    Action.PAY: "pay",
+    Action.RETURN: "return",
+    Action.REVIEW: "review",
+}
+_CAUSES: dict[int, FallbackCause] = {Cause[name.upper()]: name for name in get_args(FallbackCause)}
+
+
+class Labels(Struct, frozen=True, cache_hash=True, gc=False):
+    """What metrics count a decision by."""
+
+    action: published.Action
+    decided_by: str
+    fallback_cause: FallbackCause | None
+    currency: str
+    fees_minor: int
+    overdraws: bool
+    in_doubt: bool
+    rule_fault: bool
+
+
+class Template(NamedTuple):
+    policy: EffectivePolicy
+    decision: Decision  # with its blanks
+    labels: Labels
+    text: TextWithBlanks
+
+
+@lru_cache(maxsize=4096)
+def template_of(bundle: Bundle, shape: bytes) -> Template:
+    """Word a shape, which is a verdict and then its fee lines."""
+    verdict = Verdict.unpack(shape)
+    policy = bundle.policy.effective[verdict.policy]
+    starts = range(Verdict.size, len(shape), FeeLine.size) if verdict.overdraws else ()
+    quotes: dict[str, list[Fee]] = {"pay": [], "return": [], "review": []}
+    for fee, start in zip(policy.fees, starts, strict=False):
+        line = FeeLine.unpack(shape, start)
+        minor, why = line.amount_minor, reasons.waiver(policy, fee, line)
+        tax = tax_minor(minor, rate_digits(fee.tax_rate))
+        quotes[fee.on].append(Fee(fee.id, minor, fee.tax_rate, tax, line.full_minor - minor, why))
+    decision = _decision(bundle, policy, verdict, quotes)
+    labels = Labels(
+        decision.action,
+        decision.decided_by,
+        decision.fallback_cause,
+        decision.currency,
+        decision.total_fees_minor,
+        verdict.overdraws,
+        verdict.in_doubt,
+        verdict.rule_fault,
+    )
+    return Template(policy, decision, labels, split_at_blanks(encode_output(decision)))
+
+
+def _decision(
+    bundle: Bundle, policy: EffectivePolicy, verdict: Verdict, quotes: dict[str, list[Fee]]
+) -> Decision:
+    action = _ACTIONS[verdict.action]
+    default: Literal["pay", "return"] = "pay" if verdict.default == Action.PAY else "return"
+    rule = policy.rules[verdict.rule].rule if verdict.decider == Decider.RULE else None
+    (code, for_funds), fees = _return_code(policy, verdict, rule), quotes[action]
+    ours, days = verdict.decider != Decider.SETTLED, bundle.policy.definition.reservation_days
+    history = bundle.policy.fee_history_days
+    review = OpenReview(_text("deadline"), default, quotes["pay"], quotes["return"], code)
+    return Decision(
+        decision_id=_text("decision_id"),
+        account_id=_text("account_id"),
+        item_id=_text("item_id"),
+        presentment=_figure("presentment"),
+        time=_text("time"),
+        item_type=_text("item_type"),
+        amount_minor=_figure("amount_minor"),
+        currency=policy.currency,
+        action=action,
+        decided_by=rule.id if rule else Decider(verdict.decider).name.lower(),
+        fallback_cause=_CAUSES.get(verdict.cause),
+        balance_used_minor=_figure("balance_used_minor"),
+        in_doubt_minor=_figure("in_doubt_minor"),
+        added_overdraft_minor=_figure("added_overdraft_minor"),
+        probability=_text("probability") if verdict.scored else None,
+        expected_pay_minor=_figure("expected_pay_minor") if verdict.scored else None,
+        expected_return_minor=_figure("expected_return_minor") if verdict.scored else None,
+        fees=fees,
+        total_fees_minor=total_minor(fees),
+        return_code=code if ours and action == "return" else None,
+        reservation_days=days if ours and action == "pay" else None,
+        fee_history_days=history if history != FEE_HISTORY_DAYS and total_minor(fees) else UNSET,
+        review=review if action == "review" else None,
+        reasons=_reasons(bundle, policy, verdict, rule),
+        customer_message=reasons.for_customer(
+            policy,
+            action,
+            total_minor(fees),
+            for_funds=for_funds,
+            overdraws=verdict.overdraws,
+            amount=_money(policy, "amount_minor"),
+            deposit=_money(policy, "overdraft_after_minor"),
+        ),
+        deposit_to_cover_minor=_figure("overdraft_after_minor"),
+        bundle_id=bundle.id,
+        engine_version=VERSION,
+        source_partition=_figure("source_partition"),
+        source_offset=_figure("source_offset"),
+        features=_features(bundle)
+        if shows_features(verdict.decider, verdict.ends_review)
+        else NO_FEATURES,
+    )
+
+
+def shows_features(
+    decider: int | Integers, ends_review: bool | NDArray[np.bool_]
+) -> NDArray[np.bool_]:
+    """Say whether a verdict is published with its features, or which of many are."""
+    judged = (decider != Decider.SETTLED) & (decider != Decider.FUNDS)
+    return np.asarray(judged & np.logical_not(ends_review))
+
+
+def _reasons(
+    bundle: Bundle, policy: EffectivePolicy, verdict: Verdict, rule: Rule | None
+) -> list[str]:
+    if verdict.decider == Decider.SETTLED:
+        return [reasons.SETTLED[_ACTIONS[verdict.action]]]
+    because = []
+    if rule:
+        because = [reasons.rule(rule)]
+    elif verdict.decider == Decider.FORCE_PAY:
+        because = [reasons.FORCE_PAY]
+    elif verdict.decider == Decider.LIMIT:
+        because = [reasons.limit(_money(policy, "limit_minor"))]
+    elif cause := _CAUSES.get(verdict.cause):
+        because = [reasons.fallback(cause, policy.fallback)]
+    elif verdict.decider == Decider.MODEL:
+        because = _by_model(bundle, policy, verdict)
+    reserved = _money(policy, "reserved_minor") if verdict.reserving else None
+    short = _money(policy, "overdraft_after_minor") if verdict.overdraws else None
+    because.append(reasons.funds(_money(policy, "balance_used_minor"), reserved, short))
+    if verdict.in_doubt:
+        because.append(reasons.in_doubt(_money(policy, "in_doubt_minor")))
+    return [*because, _text("notes")] if verdict.noted else because
+
+
+def _by_model(bundle: Bundle, policy: EffectivePolicy, verdict: Verdict) -> list[str]:
+    horizon = bundle.model.manifest.horizon_business_days if bundle.model else HORIZON
+    percent = blank(Blank.FIGURE, _FIGURES.index("percent_hundredths"), 2) + "%"
+    if policy.economics.method == "cutoff":
+        why = reasons.cutoff(percent, horizon, policy.economics.cutoff)
+    else:
+        values = _money(policy, "expected_pay_minor"), _money(policy, "expected_return_minor")
+        why = reasons.model(percent, horizon, *values)
+    if verdict.doubt == Doubt.IN_BAND:
+        return [why, reasons.in_band(policy.review)]
+    if verdict.doubt == Doubt.TOO_CLOSE:
+        return [why, reasons.too_close(policy.review.values_within_minor or 0, policy.currency)]
+    return [why]
+
+
+def _return_code(policy: EffectivePolicy, verdict: Verdict, rule: Rule | None) -> tuple[str, bool]:
+    """Give the code, and whether it is for want of funds: a scheme may have one for both kinds."""
+    codes = policy.return_codes
+    if rule and rule.return_code:
+        return rule.return_code, rule.return_code == codes.insufficient_funds
+    mandatory = rule.mandatory if rule else verdict.mandatory_review
+    for_funds = verdict.decider == Decider.LIMIT or (verdict.overdraws and not mandatory)
+    return codes.insufficient_funds if for_funds else codes.other, for_funds
+
+
+def _features(bundle: Bundle) -> Raw:
+    names = bundle.model.columns.names if bundle.model else FEATURE_NAMES
+    return Raw(encode_output(dict.fromkeys(names, Raw(blank(Blank.FEATURE)))))
+
+
+def _figure(name: str) -> Any:
+    """Make a blank, which stands in a field of any type."""
+    return Raw(blank(Blank.FIGURE, _FIGURES.index(name)))
+
+
+def _text(name: str) -> Any:
+    return Raw(blank(Blank.TEXT, TEXTS.index(name)))
+
+
+def _money(policy: EffectivePolicy, name: str) -> str:
+    decimals = EXPONENTS[policy.currency]
+    return f"{policy.currency} {blank(Blank.MONEY, _FIGURES.index(name), decimals)}"

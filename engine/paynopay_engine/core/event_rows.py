@@ -1,0 +1,155 @@
+"""Packs each event into a row for compiled code, and words the rejections that come back."""
+
+from collections.abc import Callable, Sequence
+from hashlib import blake2s
+from typing import Any
+
+from paynopay_contracts.decisions import item_digest
+from paynopay_contracts.events import (
+    MAX_ATTRIBUTES,
+    REPEAT_WINDOW_DAYS,
+    AccountUpdate,
+    Clock,
+    DebitRequest,
+    ItemClosed,
+    Override,
+    Posting,
+)
+from paynopay_engine.core._kernels import validate
+from paynopay_engine.core._kernels.events import EventKind, EventRow, Status
+from paynopay_engine.core.records import LogRecord, Rejection
+from paynopay_engine.core.state.layout import (
+    NO_SEQ,
+    Outcome,
+    PostingKind,
+    currency_code,
+    currency_number,
+    name_check,
+)
+from paynopay_engine.layouts import Table
+from paynopay_engine.policy.calendar import date_of
+
+_EVERY = "offset", "taken_at", "time", "kind"
+_ITEM = *_EVERY, "item_digest", "presentment"
+_MONEY = *_ITEM, "amount_minor", "available_minor", "balance_seq", "currency", "name_check"
+_POSTING = "outcome", "bounced", "posting_kind", "posting_digest", "any_presentment"
+
+_pack_update = EventRow.packer(*_EVERY).pack
+_pack_about_item = EventRow.packer(*_ITEM, "outcome", "bounced").pack
+_pack_request = EventRow.packer(*_MONEY, "name_bytes", "force_pay").pack
+_pack_posting = EventRow.packer(*_MONEY, *_POSTING).pack
+
+_OUTCOMES = {None: Outcome.OPEN, "posted": Outcome.POSTED, "returned": Outcome.RETURNED}
+_POSTING_KINDS: dict[str | None, PostingKind] = {kind.name.lower(): kind for kind in PostingKind}
+
+_OWN_ID = "give each item an id of its own, or a higher presentment"
+
+
+def event_rows(records: Sequence[LogRecord]) -> Table[EventRow]:
+    """Pack records that each hold an account's event."""
+    return EventRow.join([_ROW_OF[type(one.event)](one, one.event) for one in records])
+
+
+def _request(record: LogRecord, event: DebitRequest) -> bytes:
+    return _pack_request(
+        record.offset,
+        record.taken_at,
+        event.time.timestamp(),
+        EventKind.REQUEST,
+        item_digest(event.account_id, event.item_id, event.presentment),
+        event.presentment,
+        event.amount_minor,
+        event.available_minor,
+        NO_SEQ if event.balance_seq is None else event.balance_seq,
+        currency_number(event.currency),
+        name_check(event.item_id),
+        len(event.item_id.encode()),
+        event.force_pay,
+    )
+
+
+def _posting(record: LogRecord, event: Posting) -> bytes:
+    outcome, presentment = event.outcome, event.presentment or 1
+    item_id = outcome and event.item_id
+    return _pack_posting(
+        record.offset,
+        record.taken_at,
+        event.time.timestamp(),
+        EventKind.POSTING,
+        item_digest(event.account_id, item_id, presentment) if item_id else b"",
+        presentment if item_id else 0,
+        event.amount_minor,
+        event.available_minor,
+        NO_SEQ if event.balance_seq is None else event.balance_seq,
+        currency_number(event.currency),
+        name_check(item_id) if item_id else 0,
+        _OUTCOMES[outcome],
+        outcome == "returned",
+        _POSTING_KINDS.get(event.category, PostingKind.ORDINARY),
+        blake2s(event.posting_id.encode()).digest(),
+        event.presentment is None,
+    )
+
+
+def _about_item(record: LogRecord, event: ItemClosed | Override | Clock) -> bytes:
+    closes = isinstance(event, ItemClosed)
+    return _pack_about_item(
+        record.offset,
+        record.taken_at,
+        event.time.timestamp(),
+        EventKind.CLOSURE if closes else EventKind.ANSWER,
+        item_digest(event.account_id, event.item_id, event.presentment),
+        event.presentment,
+        Outcome.RETURNED if closes else Outcome.OPEN,
+        isinstance(event, ItemClosed) and event.outcome == "returned",
+    )
+
+
+def _update(record: LogRecord, event: AccountUpdate) -> bytes:
+    return _pack_update(record.offset, record.taken_at, event.time.timestamp(), EventKind.UPDATE)
+
+
+_ROW_OF: dict[type, Callable[[LogRecord, Any], bytes]] = {
+    DebitRequest: _request,
+    Posting: _posting,
+    AccountUpdate: _update,
+    **dict.fromkeys((ItemClosed, Override, Clock), _about_item),
+}
+
+
+def rejection_of(row: EventRow, currency: str) -> Rejection:
+    """Say why the first pass rejected an event in this currency."""
+    known = int(row.contradicted)
+    match status := Status(row.status):
+        case Status.FUTURE:
+            return Rejection("future", "its time is more than a day after it reached the log")
+        case Status.ANCIENT:
+            return Rejection("invalid", "its time is before 1972")
+        case Status.NO_TERMS:
+            return Rejection("currency", f"the policy has no terms for {currency}")
+        case Status.OTHER_CURRENCY:
+            detail = f"it is in {currency}, and the account is in {currency_code(known)}"
+            return Rejection("currency", detail)
+        case Status.AMOUNT_CHANGED:
+            detail = f"the item was first requested with the amount {known}"
+            return Rejection("amount_changed", detail)
+        case Status.OTHER_AMOUNT_POSTED:
+            return Rejection("amount_changed", f"the item was posted with the amount {known}")
+        case Status.POSTING_CHANGED:
+            return Rejection("amount_changed", f"its posting_id first came with the amount {known}")
+        case Status.ID_SETTLED:
+            detail = f"an item with its id was posted or closed on {date_of(known)}: {_OWN_ID}"
+            return Rejection("id_reused", detail)
+        case Status.ID_LAPSED:
+            detail = f"an item with its id was decided on {date_of(known)}: {_OWN_ID}"
+            return Rejection("id_reused", detail)
+        case Status.TOO_LATE:
+            detail = f"its time is over {REPEAT_WINDOW_DAYS} days before the account's newest"
+            return Rejection("too_late", detail)
+    most = {
+        Status.TOO_MUCH_OPEN: f"{validate.MAX_OPEN_ITEMS:,} open items, of"
+        f" {validate.MAX_OPEN_MINOR:,} minor units in all: post or close some first",
+        Status.TOO_MANY_IDS: f"{validate.MAX_RECENT_IDS:,} postings and items in the repeat window",
+        Status.TOO_MANY_ATTRIBUTES: f"{MAX_ATTRIBUTES:,} attributes",
+    }
+    return Rejection("account_full", f"an account holds up to {most[status]}")

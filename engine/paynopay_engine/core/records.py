@@ -1,0 +1,87 @@
+"""What enters the core: the log's messages, parsed."""
+
+from collections.abc import Iterable, Sequence
+from operator import attrgetter
+
+from msgspec import Struct
+
+from paynopay_contracts.decisions import Decision, Reject, RejectCause
+from paynopay_contracts.events import (
+    MAX_EVENT_BYTES,
+    Clock,
+    Event,
+    InvalidEventError,
+    parse_event,
+    parse_plain_events,
+)
+from paynopay_engine.core._kernels.events import Status
+from paynopay_engine.core._kernels.validate import validate_time
+
+
+class Rejection(Struct, gc=False):
+    cause: RejectCause
+    detail: str
+
+
+class LogRecord(Struct, gc=False):
+    """One message of the log."""
+
+    offset: int
+    taken_at: float  # when the broker took it; for a file, when the run began
+    data: bytes
+    event: Event | Rejection
+    implied: bool = False  # a clock that the message stands for, by coming after a deadline
+
+    @property
+    def is_timely(self) -> bool:
+        """Whether it holds an event whose time some account could take."""
+        if isinstance(self.event, Rejection):
+            return False
+        return validate_time(self.event.time.timestamp(), self.taken_at) == Status.APPLIED
+
+    def implying(self, clock: Clock) -> "LogRecord":
+        return LogRecord(self.offset, self.taken_at, self.data, clock, implied=True)
+
+    def ending_review(self, revision: Decision) -> "LogRecord":
+        """Stand in for this record with a clock that ends the review, as it once did."""
+        clock = Clock(
+            account_id=revision.account_id,
+            time=revision.time,
+            item_id=revision.item_id,
+            presentment=revision.presentment,
+        )
+        return self.implying(clock)
+
+    def reject(self, rejection: Rejection, partition: int) -> Reject:
+        reject = Reject(
+            cause=rejection.cause,
+            detail=rejection.detail,
+            source_partition=partition,
+            source_offset=self.offset,
+            truncated=len(self.data) > MAX_EVENT_BYTES,
+        )
+        try:
+            reject.event = self.data[:MAX_EVENT_BYTES].decode()
+        except UnicodeDecodeError:
+            reject.event_base64 = self.data[:MAX_EVENT_BYTES]
+        return reject
+
+
+def read_record(offset: int, taken_at: float, data: bytes) -> LogRecord:
+    try:
+        return LogRecord(offset, taken_at, data, parse_event(data))
+    except InvalidEventError as error:
+        return LogRecord(offset, taken_at, data, Rejection("invalid", str(error)))
+
+
+def read_records(messages: Sequence[tuple[int, float, bytes]]) -> list[LogRecord]:
+    """Do what `read_record` does on each, faster."""
+    if messages:
+        offsets, times, data = zip(*messages, strict=True)
+        if events := parse_plain_events(data):
+            return list(map(LogRecord, offsets, times, data, events))
+    return [read_record(*message) for message in messages]
+
+
+def event_types(records: Iterable[LogRecord]) -> set[type]:
+    return set(map(type, map(attrgetter("event"), records)))

@@ -1,0 +1,155 @@
+"""What the first pass hands to the second: first requests, with what the bank had said up to each.
+
+None of it depends on a decision.
+"""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from copy import copy
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+from msgspec import Struct
+
+from paynopay_contracts.decisions import item_digest
+from paynopay_contracts.events import DebitRequest
+from paynopay_engine.core._kernels.features import FEATURE_ROW, fill_features
+from paynopay_engine.core._kernels.history import sum_up_all
+from paynopay_engine.core._kernels.work import RequestRow
+from paynopay_engine.core.state.layout import Outcome, currency_number
+from paynopay_engine.features.attributes import Attributes, Since, fresh
+from paynopay_engine.features.catalogue import COLUMN, Matrix
+from paynopay_engine.features.history import History
+from paynopay_engine.layouts import Bytes, Table, join_bytes
+from paynopay_engine.policy.compiled import CompiledPolicy
+from paynopay_engine.policy.effective import EffectivePolicy
+
+_SHARED = "offset", "day", "balance_minor", "open_items_today", "open_today_minor", "others_open"
+_pack = RequestRow.packer(
+    *("day", "amount_minor", "presentment", "balance_minor", "open_items_today"),
+    *("open_today_minor", "offset", "currency", "force_pay", "others_open", "outcome"),
+).pack
+
+
+class Request(Struct, gc=False):
+    """One request, for the tools that keep or sort them."""
+
+    debit: DebitRequest
+    attributes: Attributes
+    attributes_since: Since
+    history: bytes
+    offset: int
+    day: int
+    balance_minor: int  # the newest among the request and the postings; no reservations
+    open_items_today: int = 0
+    open_today_minor: int = 0
+    others_open: bool = False  # whether any other item may hold a reservation
+    outcome: Outcome = Outcome.OPEN
+
+    @property
+    def settled(self) -> bool:
+        """Whether the bank had already posted or closed the item."""
+        return self.outcome != Outcome.OPEN
+
+    @property
+    def uncovered(self) -> bool:
+        """Whether the item is more than the balance, less the day's earlier open requests."""
+        short = self.debit.amount_minor > self.balance_minor - self.open_today_minor
+        return short and not self.settled
+
+    def fresh_attributes(self, max_age_days: Mapping[str, int]) -> Attributes:
+        time = self.debit.time.timestamp()
+        return fresh(self.attributes, self.attributes_since, time, max_age_days)
+
+    def effective_policy(self, policy: CompiledPolicy) -> EffectivePolicy:
+        held = self.fresh_attributes(policy.definition.attribute_max_age_days)
+        return policy.effective_for(self.debit.currency, self.debit.item_type, held, self.day)
+
+
+@dataclass
+class RequestBatch:
+    """Many requests, a row each."""
+
+    table: Table[RequestRow]
+    debits: Sequence[DebitRequest]
+    attributes: Sequence[Attributes]
+    attributes_since: Sequence[Since]
+    histories: Bytes
+    item_digests: Sequence[bytes]
+
+    @classmethod
+    def of(cls, requests: Sequence[Request], features: Matrix | None = None) -> Self:
+        """Gather requests. With their features already known, they need no histories."""
+        debits = [request.debit for request in requests]
+        batch = cls(
+            RequestRow.join(map(_row, requests)),
+            debits,
+            [request.attributes for request in requests],
+            [request.attributes_since for request in requests],
+            join_bytes(request.history for request in requests),
+            [item_digest(one.account_id, one.item_id, one.presentment) for one in debits],
+        )
+        if features is not None:
+            batch.features = features
+        return batch
+
+    def __len__(self) -> int:
+        return len(self.debits)
+
+    def __iter__(self) -> Iterator[Request]:
+        histories = map(bytes, self.histories.reshape(-1, History.size))
+        shared = [self.table[name].tolist() for name in _SHARED]
+        outcomes = map(Outcome, self.table["outcome"].tolist())
+        own = self.debits, self.attributes, self.attributes_since, histories
+        return map(Request, *own, *shared, outcomes)
+
+    @cached_property
+    def features(self) -> Matrix:
+        """The catalogue's features, in its order. NaN stands for unknown."""
+        matrix = np.full((len(self), len(COLUMN)), np.nan, np.float32)
+        rows = matrix.reshape(-1).view(FEATURE_ROW)
+        fill_features(rows, self.table, self.histories, History.empty(1))
+        return matrix
+
+    def assume_features(self, known: Iterable[Mapping[str, float | None]]) -> None:
+        """Put these values, request by request, in place of those that the histories give."""
+        for row, values in enumerate(known):
+            for name in values.keys() & COLUMN.keys():
+                self.features[row, COLUMN[name]] = values[name]
+
+    def daily_closes(self) -> Matrix:
+        """Give each account's closing balances, by the number of days before its request."""
+        copies = History.read(bytearray(self.histories.data))
+        sum_up_all(copies, self.table["day"].copy())
+        return copies["daily_close"]
+
+    def forcing(self, force_pay: Sequence[bool]) -> Self:
+        """Copy the batch, as if the bank had marked just these items as ones that must be paid."""
+        forced = copy(self)
+        forced.table, forced.features = self.table.copy(), self.features
+        forced.table["force_pay"] = force_pay
+        return forced
+
+    def fresh_attributes(self, max_age_days: Mapping[str, int]) -> Sequence[Attributes]:
+        if not max_age_days:
+            return self.attributes
+        held = zip(self.attributes, self.attributes_since, self.debits, strict=True)
+        return [fresh(own, since, one.time.timestamp(), max_age_days) for own, since, one in held]
+
+
+def _row(request: Request) -> bytes:
+    debit = request.debit
+    return _pack(
+        request.day,
+        debit.amount_minor,
+        debit.presentment,
+        request.balance_minor,
+        request.open_items_today,
+        request.open_today_minor,
+        request.offset,
+        currency_number(debit.currency),
+        debit.force_pay,
+        request.others_open,
+        request.outcome,
+    )

@@ -1,0 +1,181 @@
+"""The layout of a stored account, in the bytes that memory and Redis both keep.
+
+They are a `Head`, then the tables that it counts, in its order. Any change to these layouts needs
+a new state format, and a step in `migration`.
+"""
+
+from enum import IntEnum
+from functools import lru_cache
+from hashlib import blake2s
+from typing import Annotated
+from zlib import crc32
+
+from msgspec import Struct
+
+from paynopay_contracts.errors import PaynopayError
+from paynopay_contracts.events import REPEAT_WINDOW_DAYS
+from paynopay_engine.features.attributes import Timeline, Value
+from paynopay_engine.features.history import History
+from paynopay_engine.layouts import Int32, Row, UInt8, UInt16, UInt32
+
+STATE_FORMAT = 2
+DAMAGED = "a stored account is damaged: run `paynopay state restore` or `paynopay state rebuild`"
+
+REMEMBERED_DAYS = REPEAT_WINDOW_DAYS + 1  # for which an id is kept after we last heard of it
+NO_SEQ = -1  # a balance that came without a `balance_seq`
+NEVER = 2**31 - 1  # the day on which a review's reservation lapses
+NOT_RECORDED = -(2**63)  # an amount that format 1 did not keep
+OPEN_REQUESTS = 0  # the name of the tally that counts requests and not a fee
+
+
+class Outcome(IntEnum):
+    """What the bank did with an item. Posting or closing an item settles it."""
+
+    OPEN = 0
+    POSTED = 1
+    RETURNED = 2
+    EXPIRED = 4  # it never said
+
+
+class Reservation(IntEnum):
+    """What is held for an item. From HELD on, we paid it and have not seen its posting."""
+
+    RELEASED = 0
+    IN_REVIEW = 1
+    HELD = 2
+    IN_DOUBT = 3  # the bank's balance may include it
+    TAKEN_AS_POSTED = 4  # the bank's balance does
+
+
+class PostingKind(IntEnum):
+    ORDINARY = 0
+    FEE = 1
+    WRITE_OFF = 2
+    REVERSAL = 3  # or a posting that one has undone
+
+
+class Head(Row):
+    format: UInt32
+    histories: UInt32  # 0 until there is something to record, then 1
+    postings: UInt32
+    items: UInt32
+    tallies: UInt32
+    name_bytes: UInt32  # the ids of the items that are open or reserved, one after another
+
+    # What the bank said.
+    currency: UInt32
+    newest_day: Int32
+    newest_time: float
+    available_minor: int  # the newest posting's
+    balance_time: float  # 0 until the first posting
+    balance_seq: int
+    recent_ids: Int32
+    open_items: Int32
+    open_minor: int
+
+    # The newest balance of all, and how much of its movement no posting has yet explained.
+    latest_minor: int
+    latest_time: float  # 0 until there is one
+    latest_seq: int
+    unexplained_minor: int
+
+    # What we reserved.
+    reserved_minor: int
+    in_doubt_minor: int
+    reservations: Int32  # of every kind
+    reviews: Int32
+    taken_as_posted: Int32
+    decided_by_0_1: bool  # its last item was, and that version took more for repeats
+
+
+class Digest(Row):
+    """96 bits of a cryptographic hash, which stand for an id."""
+
+    key: int
+    check: UInt32
+
+
+class Known(Row):
+    """An id that the account remembers, so that it can tell a repeat."""
+
+    digest: Digest
+    seen_day: Int32  # the account's newest day when we last heard of it
+
+
+class StoredPosting(Known):
+    amount_minor: int
+    days_late: UInt8  # its own day, counted back from `seen_day`
+    kind: Annotated[PostingKind, "u1"]
+    overdrew: bool
+    unclaimed: bool  # a debit that found no open item, and may be one that is yet to come
+
+
+class StoredItem(Known):
+    request_day: Int32  # 0 until it is requested
+    presentment: Int32
+    amount_minor: int  # as requested, or else as posted, or else 0
+    name_bytes: UInt16
+    name_check: UInt32  # the same for each presentment
+    outcome: Annotated[Outcome, "u1"]
+    outcome_day: Int32
+    closed: bool
+    reservation: Annotated[Reservation, "u1"]
+    reserved_minor: int
+    reserved_until: Int32  # the last day
+
+
+class Tally(Row):
+    """The number and sum of one day's open requests, or of one fee charged on that day's requests.
+
+    An account's tallies are in order of day and name.
+    """
+
+    day: Int32
+    name: int
+    count: Int32
+    total_minor: int
+
+
+class StoredReview(Struct, array_like=True, gc=False):
+    """An open review."""
+
+    decision: bytes  # as published, less its features
+    attributes: dict[str, Value | None]  # the request's own
+    fees: int  # the most lines that it was quoted
+    deadline: float
+
+
+# An account that has attributes or open reviews is stored with them after its tables.
+Notes = tuple[Timeline, dict[str, StoredReview]]
+
+NEW_ACCOUNT = Head.pack(format=STATE_FORMAT)
+_read_counts = Head.packer("histories", "postings", "items", "tallies", "name_bytes").unpack_from
+
+
+def account_size(stored: bytes) -> int:
+    """Find where an account's tables end. Compiled code trusts the head, so this checks it."""
+    if len(stored) >= Head.size:
+        histories, postings, items, tallies, name_bytes = _read_counts(stored)
+        size = Head.size + histories * History.size + name_bytes + tallies * Tally.size
+        size += postings * StoredPosting.size + items * StoredItem.size
+        if stored[0] == STATE_FORMAT and histories <= 1 and size <= len(stored):
+            return int(size)
+    raise PaynopayError(DAMAGED)
+
+
+def fee_name(fee_id: str) -> int:
+    """Give a fee's name among the tallies, which holds from one policy to the next."""
+    return int.from_bytes(blake2s(fee_id.encode()).digest()[:7], "little") + 1
+
+
+def name_check(item_id: str) -> int:
+    return crc32(item_id.encode())
+
+
+@lru_cache(maxsize=256)
+def currency_number(code: str) -> int:
+    return int.from_bytes(code.encode()[:4], "little")
+
+
+def currency_code(number: int) -> str:
+    return int(number).to_bytes(3, "little").decode()

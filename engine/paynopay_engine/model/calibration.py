@@ -1,0 +1,20 @@
+"""The curve that turns a model's scores into probabilities."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from paynopay_contracts.manifest import Calibration
+
+
+def logit(scores: NDArray[np.float64], margin: float) -> NDArray[np.float64]:
+    kept = np.minimum(np.maximum(scores, margin), 1 - margin)
+    odds: NDArray[np.float64] = np.log(kept / (1 - kept))
+    return odds
+
+
+def calibrate(calibration: Calibration, scores: NDArray[np.float64]) -> NDArray[np.float64]:
+    """Calibrate, rounded as it is published, so that anyone can redo a decision's sums."""
+    odds = calibration.slope * logit(scores, calibration.score_margin) + calibration.intercept
+    probability = 1 / (1 + np.exp(-odds))
+    kept: NDArray[np.float64] = probability.clip(calibration.margin, 1 - calibration.margin)
+    return kept.round(6)

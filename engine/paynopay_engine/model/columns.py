@@ -1,0 +1,62 @@
+"""A model's input: the engine's features, the item's type and the bank's attributes."""
+
+from collections import Counter
+from collections.abc import Sequence
+from itertools import compress
+
+import numpy as np
+
+from paynopay_contracts.errors import PaynopayError
+from paynopay_contracts.manifest import Feature
+from paynopay_engine.features.attributes import Attributes, Value
+from paynopay_engine.features.catalogue import COLUMN, FEATURE_NAMES, Matrix
+
+
+def _bank_value(feature: Feature, value: Value | None) -> float:
+    if feature.equals is not None:
+        return value == feature.equals if isinstance(value, str) else np.nan
+    return np.nan if value is None or isinstance(value, str) else value
+
+
+class Columns:
+    """Lays out a model's input: in training and in service alike."""
+
+    def __init__(self, features: Sequence[Feature]) -> None:
+        unknown = [f.key for f in features if f.source == "engine" and f.key not in COLUMN]
+        if unknown:
+            raise PaynopayError(
+                f"the model needs the unknown feature {unknown[0]}: upgrade paynopay"
+            )
+        self._bank = [feature for feature in features if feature.source != "engine"]
+        self.names = (*FEATURE_NAMES, *(feature.name for feature in self._bank))
+        if twice := [name for name, count in Counter(self.names).items() if count > 1]:
+            raise PaynopayError(f"the model has two features named {twice[0]}: rename an attribute")
+        self._order = np.array([self.names.index(feature.name) for feature in features])
+
+    def extend(
+        self, engine: Matrix, item_types: Sequence[str], attributes: Sequence[Attributes]
+    ) -> Matrix:
+        """Add the bank's features after the engine's, under `names`. What is missing is NaN."""
+        if not self._bank:
+            return engine
+        # Items of one type with no attributes share a row.
+        place_of = {item_type: place for place, item_type in enumerate(set(item_types))}
+        rows = [self._bank_row(item_type, {}) for item_type in place_of]
+        places = list(map(place_of.__getitem__, item_types))
+        for item in compress(range(len(places)), attributes):
+            places[item] = len(rows)
+            rows.append(self._bank_row(item_types[item], attributes[item]))
+        bank = np.array(rows, np.float32).reshape(len(rows), len(self._bank))
+        return np.concatenate([engine, bank.take(np.array(places, np.intp), axis=0)], axis=1)
+
+    def _bank_row(self, item_type: str, held: Attributes) -> list[float]:
+        return [
+            _bank_value(
+                feature, item_type if feature.source == "item_type" else held.get(feature.key)
+            )
+            for feature in self._bank
+        ]
+
+    def select(self, extended: Matrix) -> Matrix:
+        """Take the model's own columns, in its order."""
+        return extended.take(self._order, axis=1)
