@@ -2,6 +2,7 @@ import json
 import re
 import tomllib
 from html import unescape
+from importlib.metadata import version
 from types import SimpleNamespace
 
 import numpy as np
@@ -10,7 +11,7 @@ from sklearn.metrics import brier_score_loss, roc_auc_score
 
 from paynopay_contracts.errors import PaynopayError
 from paynopay_engine.bundle import load_bundle
-from paynopay_training.models import trees
+from paynopay_training.models.export import trees
 from paynopay_training.models.families import FAMILIES
 from paynopay_training.split import split_by_time
 from paynopay_training.train import train_bundle
@@ -61,6 +62,12 @@ def test_a_few_hundred_rows_give_a_bundle_of_the_best_family(trained):
     assert 0.6 < low < metrics["test"]["auc"] < high
     assert metrics["bundle_id"] == trained.bundle.id
     assert trained.files["policy.toml"].decode() == POLICY
+
+
+def test_the_manifest_names_the_converter(trained):
+    assert json.loads(trained.files["manifest.json"])["libraries"]["skl2onnx"] == version(
+        "skl2onnx"
+    )
 
 
 def test_the_figures_are_those_of_the_engines_own_decisions(trained):

@@ -41,7 +41,7 @@ from paynopay_training.split import Split, split_by_time
 from paynopay_training.starter_policy import starter_policy
 from paynopay_training.train_report import cautions, render_report
 
-_LIBRARIES = ("paynopay", "numpy", "onnx", "onnxruntime", "scikit-learn")
+_LIBRARIES = ("paynopay", "numpy", "onnx", "onnxruntime", "scikit-learn", "skl2onnx")
 _REFERENCE_ROWS = 16
 
 

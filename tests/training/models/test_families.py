@@ -1,5 +1,9 @@
 """One suite, run on every family."""
 
+import os
+import subprocess
+import sys
+from hashlib import sha256
 from types import SimpleNamespace
 
 import numpy as np
@@ -69,6 +73,23 @@ def test_a_column_that_was_empty_or_constant_in_training_moves_no_score(model, t
 
 def test_the_same_rows_give_the_same_bytes(model, table):
     assert model.family.export(model.family.fit(table.rows, table.outcomes)) == model.graph
+
+
+def test_another_process_writes_the_same_bytes(table, tmp_path):
+    """The order of a set of names differs only between processes."""
+    np.savez(tmp_path / "table.npz", rows=table.rows, outcomes=table.outcomes)
+    code = (
+        "import hashlib, numpy\n"
+        "from paynopay_training.models.families import FAMILIES\n"
+        "for family in FAMILIES.values():\n"
+        "    graph = family.export(family.fit(**numpy.load('table.npz')))\n"
+        "    print(hashlib.sha256(graph).hexdigest())"
+    )
+    graphs = [one.export(one.fit(table.rows, table.outcomes)) for one in FAMILIES.values()]
+    for seed in ("1", "2"):
+        variables = os.environ | {"PYTHONHASHSEED": seed}
+        printed = subprocess.check_output([sys.executable, "-c", code], cwd=tmp_path, env=variables)
+        assert printed.decode().split() == [sha256(graph).hexdigest() for graph in graphs]
 
 
 @pytest.mark.parametrize("columns", [[0, 1], [4, 5]], ids=["without gaps", "without information"])

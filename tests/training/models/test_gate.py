@@ -9,10 +9,10 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.tree import DecisionTreeClassifier
 
-from paynopay_training.models import squash, trees
+from paynopay_training.models.export import layers, trees
+from paynopay_training.models.export.graph import GraphBuilder
 from paynopay_training.models.families import FAMILIES
 from paynopay_training.models.gate import ExportError, check_export
-from paynopay_training.models.graph import GraphBuilder
 
 
 @pytest.fixture(scope="module")
@@ -30,6 +30,26 @@ def export_with(monkeypatch, name, estimator, module, attribute, wrong):
     with monkeypatch.context() as patch:
         patch.setattr(module, attribute, wrong)
         return FAMILIES[name].export(estimator)
+
+
+@pytest.mark.parametrize(
+    ("name", "correction", "inputs"),
+    [
+        ("tree", "nodes_missing_value_tracks_true", "NaN"),
+        ("forest", "nodes_missing_value_tracks_true", "NaN"),
+        ("boosting", "nodes_values", "on-threshold"),
+    ],
+)
+def test_what_skl2onnx_writes_is_refused_without_each_correction(
+    monkeypatch, fitted, ordinary, name, correction, inputs
+):
+    estimator = fitted[name]
+    assert check_export(estimator, FAMILIES[name].export(estimator), ordinary)
+    others = trees._exact_splits(trees.trees_of(estimator))
+    del others[correction]
+    graph = export_with(monkeypatch, name, estimator, trees, "_exact_splits", lambda _: others)
+    with pytest.raises(ExportError, match=f"on {inputs} inputs"):
+        check_export(estimator, graph, ordinary)
 
 
 @pytest.mark.parametrize("name", ["tree", "forest", "boosting"])
@@ -64,7 +84,7 @@ def test_one_wrong_threshold_deep_in_a_tree_is_refused(monkeypatch, table, ordin
 
 @pytest.mark.parametrize("name", ["mlp", "logistic"])
 def test_a_graph_that_lets_very_large_inputs_through_is_refused(monkeypatch, fitted, table, name):
-    graph = export_with(monkeypatch, name, fitted[name], squash, "_LIMIT_DEVIATIONS", 50.0)
+    graph = export_with(monkeypatch, name, fitted[name], layers, "LIMIT_DEVIATIONS", 50.0)
     with pytest.raises(ExportError, match="on very large inputs"):
         check_export(fitted[name], graph, table.rows[:20])
 
@@ -74,14 +94,14 @@ def test_native_categories_read_as_numbers_are_refused():
     estimator = HistGradientBoostingClassifier(max_iter=5, categorical_features=[0])
     estimator.fit(rows, rows[:, 0] % 2 == 0)
     with pytest.raises(ExportError, match="on held-out inputs"):
-        check_export(estimator, trees.boosting_graph(estimator), rows)
+        check_export(estimator, trees.tree_graph(estimator), rows)
 
 
 def test_a_step_that_the_graph_lacks_is_refused(table):
     pipeline = make_pipeline(StandardScaler(), DecisionTreeClassifier(max_depth=3))
     pipeline.fit(table.rows[:, :2], table.outcomes)
     with pytest.raises(ExportError, match="on held-out inputs"):
-        check_export(pipeline, trees.voting_graph(pipeline[-1]), table.held_out[:, :2])
+        check_export(pipeline, trees.tree_graph(pipeline[-1]), table.held_out[:, :2])
 
 
 class Constant:

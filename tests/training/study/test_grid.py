@@ -3,9 +3,9 @@ import pytest
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.tree import DecisionTreeClassifier
 
+from paynopay_training.models.export.trees import tree_graph
 from paynopay_training.models.gate import check_export
 from paynopay_training.models.measures import auc
-from paynopay_training.models.trees import voting_graph
 from paynopay_training.study.grid import QUICK, Grid, fit_models
 from paynopay_training.study.pruning import cure_shares, prune, pruned_trees, simplest_within
 
@@ -53,7 +53,7 @@ def test_a_tree_pruned_down_to_its_root_still_passes_the_export_gate(sample):
     inputs, cured, test = sample
     root = prune(DecisionTreeClassifier(random_state=0).fit(inputs, cured), 1.0)
     assert root.get_n_leaves() == 1
-    assert check_export(root, voting_graph(root), test)
+    assert check_export(root, tree_graph(root), test)
 
 
 def test_each_rule_takes_the_smallest_tree_within_its_standard_errors():

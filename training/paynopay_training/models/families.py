@@ -17,9 +17,9 @@ from threadpoolctl import threadpool_limits
 
 from paynopay_contracts.errors import PaynopayError
 from paynopay_training.models.arrays import Flags, Matrix
-from paynopay_training.models.layers import network_graph, regression_graph
-from paynopay_training.models.squash import Squash
-from paynopay_training.models.trees import boosting_graph, voting_graph
+from paynopay_training.models.export.layers import layered_graph
+from paynopay_training.models.export.trees import tree_graph
+from paynopay_training.models.signed_log import SignedLogScaler
 
 _SEED = 0
 
@@ -61,7 +61,7 @@ FAMILIES = {
                 early_stopping=False,  # its random holdout would share overdrafts with the rest
                 random_state=_SEED,
             ),
-            boosting_graph,
+            tree_graph,
         ),
         Family(
             "forest",
@@ -75,13 +75,13 @@ FAMILIES = {
                 n_jobs=-1,
                 random_state=_SEED,
             ),
-            voting_graph,
+            tree_graph,
         ),
         Family(
             "mlp",
             "A neural network with one hidden layer",
             lambda rows: make_pipeline(
-                Squash(),
+                SignedLogScaler(),
                 MLPClassifier(
                     hidden_layer_sizes=(40,),
                     alpha=min(2, 100 / math.sqrt(rows)),
@@ -90,13 +90,13 @@ FAMILIES = {
                     random_state=_SEED,
                 ),
             ),
-            network_graph,
+            layered_graph,
         ),
         Family(
             "logistic",
             "Logistic regression",
-            lambda _: make_pipeline(Squash(), LogisticRegression(C=0.03, max_iter=500)),
-            regression_graph,
+            lambda _: make_pipeline(SignedLogScaler(), LogisticRegression(C=0.03, max_iter=500)),
+            layered_graph,
         ),
         Family(
             "tree",
@@ -107,7 +107,7 @@ FAMILIES = {
                 min_samples_leaf=_within(5, rows / 20, 100),
                 random_state=_SEED,
             ),
-            voting_graph,
+            tree_graph,
         ),
     )
 }

@@ -11,7 +11,7 @@ from threadpoolctl import threadpool_limits
 
 from paynopay_training.models.arrays import Flags, Matrix, Vector
 from paynopay_training.models.measures import log_loss
-from paynopay_training.models.squash import Squash
+from paynopay_training.models.signed_log import SignedLogScaler
 
 BATCH_ROWS = 128
 
@@ -40,14 +40,14 @@ class Network:
         squares: Vector = (self.pipeline[-1].coefs_[0] ** 2).sum(axis=1)
         if len(self.pipeline) == 1:
             return squares
-        squash = self.pipeline[0]
-        own, flags = np.split(squares, [squash.n_features_in_])
-        own[squash.flagged_] += flags
+        scaler = self.pipeline[0]
+        own, flags = np.split(squares, [scaler.n_features_in_])
+        own[scaler.flagged_] += flags
         return own
 
     def _inputs(self, rows: Matrix) -> Vector:
-        squashed = self.pipeline[0].transform(rows) if len(self.pipeline) > 1 else rows
-        return np.asarray(squashed, np.float64)
+        scaled = self.pipeline[0].transform(rows) if len(self.pipeline) > 1 else rows
+        return np.asarray(scaled, np.float64)
 
 
 def fit_network(
@@ -55,7 +55,7 @@ def fit_network(
     validation: tuple[Matrix, Flags] | None,
     *,
     layers: tuple[int, ...],
-    squash: bool,
+    signed_log: bool,
     penalty: float,
     learning_rate: float,
     most_rounds: int,
@@ -68,7 +68,7 @@ def fit_network(
     weights is set against the loss of the whole table, so it counts for more on a small one.
     """
     rows, outcomes = training
-    front = [Squash().fit(rows)] if squash else []
+    front = [SignedLogScaler().fit(rows)] if signed_log else []
     layered = MLPClassifier(
         layers,
         activation="tanh",

@@ -8,8 +8,8 @@ import onnx
 import polars as pl
 from onnx import TensorProto, helper
 
+from paynopay_training.models.export.graph import ML_DOMAIN, GraphBuilder
 from paynopay_training.models.gate import Probe, check_export, check_scores
-from paynopay_training.models.graph import ML_DOMAIN, GraphBuilder
 from paynopay_training.workbench.encoder import LARGEST, Category, Number
 from paynopay_training.workbench.fitting import Trained
 from paynopay_training.workbench.manifest import Input

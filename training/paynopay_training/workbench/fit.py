@@ -36,7 +36,7 @@ from paynopay_training.workbench.target import read_target
 
 METRICS_FILE, RECIPE_FILE = "metrics.json", "recipe.toml"
 
-_LIBRARIES = ("paynopay", "numpy", "onnx", "onnxruntime", "scikit-learn")
+_LIBRARIES = ("paynopay", "numpy", "onnx", "onnxruntime", "scikit-learn", "skl2onnx")
 _FEW = 30
 _JSON = orjson.OPT_INDENT_2 | orjson.OPT_SERIALIZE_NUMPY | orjson.OPT_NON_STR_KEYS
 

@@ -76,7 +76,7 @@ class Fitted:
     """Unless the encoder is `bounded`, both forms must agree on NaN and on values up to 1e30."""
 
     predictor: Any  # `predict_proba(matrix)[:, 1]` is the chance of a positive outcome
-    graph: bytes  # the same, from `models.graph.GraphBuilder`
+    graph: bytes  # the same, from `models.export.graph.GraphBuilder`
     description: str  # such as "A network with 40 tanh units"
     findings: Sequence[Finding] = ()
 

@@ -12,7 +12,7 @@ from sklearn.svm import SVC
 
 from paynopay_contracts.manifest import MODEL_INPUT, Calibration
 from paynopay_training.models.arrays import Flags, Matrix, Vector
-from paynopay_training.models.graph import GraphBuilder
+from paynopay_training.models.export.graph import GraphBuilder
 
 
 @dataclass(frozen=True)

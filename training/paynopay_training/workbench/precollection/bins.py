@@ -8,7 +8,7 @@ from onnx import TensorProto
 from optbinning import OptimalBinning
 
 from paynopay_training.models.arrays import Flags, Matrix, Vector, Wholes
-from paynopay_training.models.graph import GraphBuilder
+from paynopay_training.models.export.graph import GraphBuilder
 from paynopay_training.workbench.encoder import Category, Number
 from paynopay_training.workbench.precollection.rows import Rows
 

@@ -9,7 +9,7 @@ from sklearn.linear_model import LogisticRegression
 
 from paynopay_contracts.manifest import MODEL_INPUT
 from paynopay_training.models.arrays import Flags, Matrix, Vector
-from paynopay_training.models.graph import GraphBuilder
+from paynopay_training.models.export.graph import GraphBuilder
 from paynopay_training.workbench.precollection.bins import Bins
 from paynopay_training.workbench.precollection.rows import Rows
 

@@ -6,7 +6,7 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import PercentFormatter
 from pydantic import Field
 
-from paynopay_training.models.trees import additive_graph
+from paynopay_training.models.export.trees import additive_graph
 from paynopay_training.reports.charts import ACCENT, MUTED, SECOND, chart
 from paynopay_training.workbench.findings import Block, Finding, Pair, Table
 from paynopay_training.workbench.kinds import Encoded, Fitted, Model

@@ -9,7 +9,7 @@ from matplotlib.ticker import MaxNLocator
 from pydantic import Field, PositiveInt
 
 from paynopay_training.models.arrays import Flags, Matrix, Vector
-from paynopay_training.models.layers import network_graph
+from paynopay_training.models.export.layers import layered_graph
 from paynopay_training.models.measures import auc
 from paynopay_training.models.network import Network, fit_network
 from paynopay_training.reports.charts import ACCENT, SECOND, chart
@@ -18,7 +18,7 @@ from paynopay_training.workbench.kinds import Encoded, Fitted, Model
 
 
 class Mlp(Model):
-    """Raw numbers are squashed inside the network; scaled ones go in as they are."""
+    """Raw numbers get a signed-log scaler in the network; scaled ones go in as they are."""
 
     hidden: list[PositiveInt] = Field(default=[40], min_length=1)  # the sizes to try
     tolerance: float = Field(default=0.001, ge=0)  # of log loss, within which the smaller wins
@@ -37,7 +37,7 @@ class Mlp(Model):
         chosen = min(units for units, loss in losses.items() if loss <= good_enough)
         return Fitted(
             networks[chosen],
-            network_graph(networks[chosen].pipeline),
+            layered_graph(networks[chosen].pipeline),
             f"A network of {chosen} tanh units",
             [self._finding(networks, chosen, validation)],
         )
@@ -53,7 +53,7 @@ class Mlp(Model):
             training,
             (validation.matrix, validation.outcomes),
             layers=(units,),
-            squash=not validation.encoder.bounded,
+            signed_log=not validation.encoder.bounded,
             penalty=self.penalty,
             learning_rate=self.learning_rate,
             most_rounds=self.most_rounds,

@@ -76,7 +76,7 @@ class Overfitting(Section):
             (training.matrix, training.outcomes),
             None,
             layers=tuple(layers),
-            squash=not training.encoder.bounded,
+            signed_log=not training.encoder.bounded,
             penalty=0,
             learning_rate=_LEARNING_RATE,
             most_rounds=min(self.most_passes, math.ceil(self.updates * BATCH_ROWS / rows)),

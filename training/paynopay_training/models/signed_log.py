@@ -6,12 +6,11 @@ import numpy as np
 from sklearn.base import BaseEstimator, TransformerMixin
 
 from paynopay_training.models.arrays import Flags, Matrix, Vector
-from paynopay_training.models.graph import GraphBuilder
 
-_LIMIT_DEVIATIONS = 5.0
+LIMIT_DEVIATIONS = 5.0
 
 
-class Squash(TransformerMixin, BaseEstimator):  # type: ignore[misc]
+class SignedLogScaler(TransformerMixin, BaseEstimator):  # type: ignore[misc]
     """Take a signed logarithm, standardise and clip; unknown becomes the mean and a flag."""
 
     def fit(self, rows: Matrix, _outcomes: Flags | None = None) -> Self:
@@ -28,25 +27,9 @@ class Squash(TransformerMixin, BaseEstimator):  # type: ignore[misc]
 
     def transform(self, rows: Matrix) -> Vector:
         standard = (self._logs(rows) - self.mean_) * self.gain_
-        clipped = np.clip(standard, -_LIMIT_DEVIATIONS, _LIMIT_DEVIATIONS)
+        clipped = np.clip(standard, -LIMIT_DEVIATIONS, LIMIT_DEVIATIONS)
         unknown = np.isnan(rows)
         return np.hstack([np.where(unknown, 0, clipped), unknown[:, self.flagged_]])
-
-    def write(self, graph: GraphBuilder, rows: str) -> str:
-        """Add `transform` to the graph, in double."""
-        unknown = graph.apply("IsNaN", rows)
-        known = graph.double(graph.apply("Where", unknown, graph.constant(0, np.float32), rows))
-        sizes = graph.apply("Div", graph.apply("Abs", known), graph.constant(self.unit_))
-        logs = graph.apply("Log", graph.apply("Add", sizes, graph.constant(1)))
-        signed = graph.apply("Mul", graph.apply("Sign", known), logs)
-        centred = graph.apply("Sub", signed, graph.constant(self.mean_))
-        standard = graph.apply("Mul", centred, graph.constant(self.gain_))
-        clipped = graph.clip(standard, -_LIMIT_DEVIATIONS, _LIMIT_DEVIATIONS)
-        values = graph.apply("Mul", clipped, graph.double(graph.apply("Not", unknown)))
-        if not len(self.flagged_):
-            return values
-        flags = graph.apply("Gather", unknown, graph.constant(self.flagged_, np.int64), axis=1)
-        return graph.apply("Concat", values, graph.double(flags), axis=1)
 
     def _logs(self, rows: Matrix) -> Vector:
         values = rows.astype(np.float64)

@@ -6,6 +6,8 @@ import numpy as np
 import onnx
 from numpy.typing import ArrayLike, DTypeLike
 from onnx import TensorProto, helper, numpy_helper
+from onnx.shape_inference import infer_shapes
+from onnx.utils import Extractor
 
 from paynopay_contracts.manifest import MODEL_INPUT, MODEL_OUTPUT
 
@@ -13,11 +15,11 @@ ML_DOMAIN = "ai.onnx.ml"
 
 # Pinned, so that a newer onnx package cannot write what a worker's runtime cannot read.
 _IR_VERSION = 8
-_OPSETS = {"": 17, ML_DOMAIN: 3}
+OPSETS = {"": 17, ML_DOMAIN: 3}
 
 
 class GraphBuilder:
-    """Each method returns the name of the value that it adds."""
+    """A graph in the making. A method that adds one value returns its name."""
 
     def __init__(self, width: int, prefix: str = "") -> None:
         self._width, self._prefix = width, prefix
@@ -39,6 +41,13 @@ class GraphBuilder:
 
     def clip(self, value: str, low: float, high: float) -> str:
         return self.apply("Clip", value, self.constant(low), self.constant(high))
+
+    def include(self, model: onnx.ModelProto, value: str) -> None:
+        """Add the part of `model` that makes `value`. Its input must be a value of this graph."""
+        part = Extractor(infer_shapes(model)).extract_model([model.graph.input[0].name], [value])
+        self._nodes += part.graph.node
+        # They come in a set's order, which differs from one process to the next.
+        self._constants += sorted(part.graph.initializer, key=lambda constant: constant.name)
 
     def feed(self, value: str, model: bytes, inputs: list[onnx.ValueInfoProto]) -> bytes:
         """The finished graph `model`, fed with `value`, which this one makes from `inputs`."""
@@ -69,7 +78,7 @@ class GraphBuilder:
             graph,
             producer_name="paynopay",
             ir_version=_IR_VERSION,
-            opset_imports=[helper.make_opsetid(*opset) for opset in _OPSETS.items()],
+            opset_imports=[helper.make_opsetid(*opset) for opset in OPSETS.items()],
         )
         onnx.checker.check_model(model)
         return bytes(model.SerializeToString())

@@ -1,0 +1,89 @@
+"""Trees, forests and boosting as ONNX graphs."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from onnx import helper
+from skl2onnx.common.data_types import FloatTensorType
+from sklearn.base import BaseEstimator
+
+from paynopay_contracts.manifest import MODEL_INPUT
+from paynopay_training.models.arrays import Vector
+from paynopay_training.models.export.conversion import convert
+from paynopay_training.models.export.graph import ML_DOMAIN, GraphBuilder
+from paynopay_training.models.trees import Tree, trees_of
+
+Attributes = dict[str, object]  # of an ONNX tree ensemble
+
+
+def tree_graph(estimator: BaseEstimator) -> bytes:
+    """Export a tree, a forest or histogram boosting with skl2onnx, and correct its splits."""
+    (classifier,) = convert(estimator, MODEL_INPUT, FloatTensorType).graph.node
+    # As a regressor of the positive class, the same trees score faster: there is no label to pick.
+    ensemble = {
+        attribute.name.replace("class_", "target_"): helper.get_attribute_value(attribute)
+        for attribute in classifier.attribute
+        if attribute.name not in ("classlabels_int64s", "nodes_hitrates")
+    }
+    gives_log_odds = ensemble.pop("post_transform") == b"LOGISTIC"
+    graph = GraphBuilder(estimator.n_features_in_)
+    total = _sum_of_leaves(graph, ensemble | _exact_splits(trees_of(estimator)))
+    # In float32, a forest's votes can add up to a little over 1.
+    return graph.finish(
+        graph.apply("Sigmoid", total) if gives_log_odds else graph.clip(total, 0, 1)
+    )
+
+
+def additive_graph(trees: Sequence[Tree], baseline: float, width: int) -> bytes:
+    """Export the sigmoid of a baseline plus the trees' steps.
+
+    This one is built by hand, for CatBoost, which skl2onnx has no converter for.
+    """
+    is_leaf = np.concatenate([tree.is_leaf for tree in trees])
+    tree_ids = np.repeat(np.arange(len(trees)), [len(tree.is_leaf) for tree in trees])
+    node_ids = np.concatenate([np.arange(len(tree.is_leaf)) for tree in trees])
+    ensemble = {
+        "nodes_treeids": tree_ids.tolist(),
+        "nodes_nodeids": node_ids.tolist(),
+        "nodes_modes": np.where(is_leaf, "LEAF", "BRANCH_LEQ").tolist(),
+        "nodes_featureids": _of_branches(trees, [tree.feature for tree in trees]),
+        "nodes_truenodeids": _of_branches(trees, [tree.left for tree in trees]),
+        "nodes_falsenodeids": _of_branches(trees, [tree.right for tree in trees]),
+        "target_treeids": tree_ids[is_leaf].tolist(),
+        "target_nodeids": node_ids[is_leaf].tolist(),
+        "target_ids": [0] * int(is_leaf.sum()),
+        "target_weights": np.concatenate([tree.value for tree in trees])[is_leaf].tolist(),
+    }
+    graph = GraphBuilder(width)
+    total = _sum_of_leaves(graph, ensemble | _exact_splits(trees))
+    return graph.finish(graph.apply("Sigmoid", graph.apply("Add", total, graph.constant(baseline))))
+
+
+def round_down(thresholds: Vector) -> NDArray[np.float32]:
+    """The float32 that sends every float32 input the way that the exact threshold does."""
+    nearest = thresholds.astype(np.float32)
+    return np.where(nearest > thresholds, np.nextafter(nearest, np.float32(-np.inf)), nearest)
+
+
+def _exact_splits(trees: Sequence[Tree]) -> Attributes:
+    """The two attributes that skl2onnx gets wrong, in silence."""
+    return {
+        # It sends every unknown to the right in a tree or a forest.
+        "nodes_missing_value_tracks_true": _of_branches(
+            trees, [tree.unknown_goes_left for tree in trees]
+        ),
+        # It rounds boosting's thresholds to the nearest float32, which may lie above.
+        "nodes_values": _of_branches(trees, [round_down(tree.threshold) for tree in trees]),
+    }
+
+
+def _of_branches(trees: Sequence[Tree], columns: Sequence[ArrayLike]) -> object:
+    is_leaf = np.concatenate([tree.is_leaf for tree in trees])
+    return np.where(is_leaf, 0, np.concatenate(columns)).tolist()
+
+
+def _sum_of_leaves(graph: GraphBuilder, ensemble: Attributes) -> str:
+    return graph.double(
+        graph.apply("TreeEnsembleRegressor", MODEL_INPUT, domain=ML_DOMAIN, n_targets=1, **ensemble)
+    )
