@@ -11,7 +11,7 @@ from onnx import TensorProto, helper
 from paynopay_training.models.export.graph import ML_DOMAIN, GraphBuilder
 from paynopay_training.models.gate import Probe, check_export, check_scores
 from paynopay_training.workbench.encoder import LARGEST, Category, Number
-from paynopay_training.workbench.fitting import Trained
+from paynopay_training.workbench.kinds import Trained
 from paynopay_training.workbench.manifest import Input
 from paynopay_training.workbench.raw_graph import RawGraph, feed_of
 from paynopay_training.workbench.samples import Parts

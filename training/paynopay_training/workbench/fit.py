@@ -25,13 +25,14 @@ from paynopay_training.workbench.candidates import (
 )
 from paynopay_training.workbench.export import Export, export
 from paynopay_training.workbench.findings import Finding
-from paynopay_training.workbench.fitting import Run, train_baselines, train_recipe
+from paynopay_training.workbench.fitting import train_recipe
+from paynopay_training.workbench.kinds import Recipe, Run
 from paynopay_training.workbench.leaks import find_leaks, single_aucs
 from paynopay_training.workbench.manifest import MANIFEST_FILE, MODEL_FILE, AccountManifest
 from paynopay_training.workbench.overview import columns_finding, measure
 from paynopay_training.workbench.raw_graph import RawGraph, typical_feed
-from paynopay_training.workbench.recipe import Recipe
 from paynopay_training.workbench.samples import Parts, Roles
+from paynopay_training.workbench.steps.baselines import train_baselines
 from paynopay_training.workbench.target import read_target
 
 METRICS_FILE, RECIPE_FILE = "metrics.json", "recipe.toml"

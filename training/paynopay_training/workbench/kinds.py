@@ -3,18 +3,20 @@
 from abc import abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, ClassVar
+from functools import cached_property
+from typing import Any, ClassVar
 
+import numpy as np
 import polars as pl
 from pydantic import BaseModel, ConfigDict
 
-from paynopay_training.models.arrays import Flags, Matrix
+from paynopay_engine.scoring import Graph
+from paynopay_training.models.arrays import Flags, Matrix, Vector
 from paynopay_training.workbench.encoder import Encoder
 from paynopay_training.workbench.findings import Finding
 from paynopay_training.workbench.samples import Parts, Roles, Sample
 
-if TYPE_CHECKING:
-    from paynopay_training.workbench.fitting import Run
+_BATCH_ROWS = 2_048
 
 
 class Step(BaseModel):
@@ -86,9 +88,66 @@ class Model(Step):
     def fit(self, training: Encoded, validation: Encoded) -> Fitted: ...
 
 
+@dataclass(frozen=True)
+class Trained:
+    encoder: Encoder
+    fitted: Fitted
+    findings: Sequence[Finding]  # of the selections and the model
+
+    def encode(self, sample: Sample) -> Encoded:
+        return Encoded(self.encoder.encode(sample.features), sample, self.encoder)
+
+    def score(self, features: pl.DataFrame) -> Vector:
+        """In batches: an SVM needs memory for each row times each support vector."""
+        matrix = self.encoder.encode(features)
+        batches = np.split(matrix, range(_BATCH_ROWS, len(matrix), _BATCH_ROWS))
+        return np.concatenate([self.graph.run(batch) for batch in batches])
+
+    @cached_property
+    def graph(self) -> Graph:
+        """Its `run` scores an encoded matrix."""
+        return Graph(self.fitted.graph)
+
+
 class Section(Step):
     explains: ClassVar[type] = Model  # the recipe's model must be one of these
 
     @abstractmethod
     def report(self, run: "Run") -> Sequence[Finding]:
         """Runs once the model is final, so it may look at the test rows."""
+
+
+@dataclass(frozen=True)
+class Recipe:
+    name: str
+    source: str
+    title: str
+    attribute: str  # the score's name in `account` events
+    label: Label | None
+    split: Split
+    selections: list[Selection]
+    encoding: Encoding
+    model: Model
+    sections: list[Section]
+
+
+@dataclass(frozen=True)
+class Run:
+    """A recipe followed to its end, which is what a section reports on."""
+
+    recipe: Recipe
+    table: pl.DataFrame  # every row and column, as read; a sample's `positions` point into it
+    roles: Roles
+    labels: Labels
+    sample: Sample  # every row with an outcome
+    parts: Parts
+    model: Trained
+    baselines: dict[str, Trained]
+
+    @cached_property
+    def scores(self) -> Vector:
+        """The model's, for every row of the table, with or without an outcome."""
+        return self.model.score(self.table)
+
+    def scores_of(self, sample: Sample) -> Vector:
+        return self.scores[sample.positions]

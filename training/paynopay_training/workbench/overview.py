@@ -10,7 +10,7 @@ from paynopay_training.models.cutoffs import gain
 from paynopay_training.models.measures import auc, auc_interval, brier, importance
 from paynopay_training.workbench.candidates import LeftOut
 from paynopay_training.workbench.findings import Finding, Table
-from paynopay_training.workbench.fitting import Run, Trained
+from paynopay_training.workbench.kinds import Run, Trained
 from paynopay_training.workbench.samples import Sample
 
 _COLUMNS_SHOWN = 12

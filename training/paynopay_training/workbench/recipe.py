@@ -3,7 +3,6 @@
 import inspect
 import re
 import tomllib
-from dataclasses import dataclass
 from importlib import import_module
 from importlib.resources import files
 from pathlib import Path
@@ -35,21 +34,7 @@ class _Outline(BaseModel):
     section: list[dict[str, Any]] = []
 
 
-@dataclass(frozen=True)
-class Recipe:
-    name: str
-    source: str
-    title: str
-    attribute: str  # the score's name in `account` events
-    label: kinds.Label | None
-    split: kinds.Split
-    selections: list[kinds.Selection]
-    encoding: kinds.Encoding
-    model: kinds.Model
-    sections: list[kinds.Section]
-
-
-def load_recipe(name: str) -> Recipe:
+def load_recipe(name: str) -> kinds.Recipe:
     """The recipe that ships under this name, or else the file."""
     folder = files(_PACKAGE) / "recipes"
     shipped = {entry.name.removesuffix(".toml"): entry for entry in folder.iterdir()}
@@ -68,9 +53,9 @@ def load_recipe(name: str) -> Recipe:
         raise PaynopayError(f"{name}: {error}") from None
 
 
-def _parse(name: str, source: str) -> Recipe:
+def _parse(name: str, source: str) -> kinds.Recipe:
     outline = _validated(_Outline, tomllib.loads(source), "")
-    recipe = Recipe(
+    recipe = kinds.Recipe(
         name=name,
         source=source,
         title=outline.title,

@@ -5,8 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from paynopay_training.workbench.findings import Block, Finding, Sheet, Table
-from paynopay_training.workbench.fitting import Run
-from paynopay_training.workbench.kinds import Section
+from paynopay_training.workbench.kinds import Run, Section
 from paynopay_training.workbench.target import as_words
 
 _FILE = "prospects.csv"

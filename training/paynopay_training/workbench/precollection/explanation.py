@@ -17,8 +17,7 @@ from paynopay_training.models.arrays import Vector
 from paynopay_training.reports.charts import ACCENT, MUTED, SECOND, chart
 from paynopay_training.workbench.encoder import Category, Number
 from paynopay_training.workbench.findings import Block, Finding, Pair
-from paynopay_training.workbench.fitting import Run, Trained
-from paynopay_training.workbench.kinds import Section
+from paynopay_training.workbench.kinds import Run, Section, Trained
 from paynopay_training.workbench.precollection.boosting import Boosted, shap_values
 
 _SWARM_COLUMNS, _SWARM_ROWS = 12, 200

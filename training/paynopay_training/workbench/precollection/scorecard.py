@@ -9,8 +9,8 @@ from pydantic import Field
 from paynopay_contracts.errors import PaynopayError
 from paynopay_training.workbench.encoder import Number
 from paynopay_training.workbench.findings import Block, Finding, Sheet, Table
-from paynopay_training.workbench.fitting import Run, train
-from paynopay_training.workbench.kinds import Encoded, Fitted, Model, Section, Step
+from paynopay_training.workbench.fitting import train
+from paynopay_training.workbench.kinds import Encoded, Fitted, Model, Run, Section, Step
 from paynopay_training.workbench.precollection.bins import Bins
 from paynopay_training.workbench.precollection.card import Card, Module, fit_card
 from paynopay_training.workbench.precollection.rows import Rows, gini, own_gini

@@ -10,8 +10,7 @@ from pydantic import Field, model_validator
 from paynopay_contracts.errors import PaynopayError
 from paynopay_training.models.arrays import Flags, Vector
 from paynopay_training.workbench.findings import Block, Finding, Table
-from paynopay_training.workbench.fitting import Run
-from paynopay_training.workbench.kinds import Section, Step
+from paynopay_training.workbench.kinds import Run, Section, Step
 from paynopay_training.workbench.samples import Sample
 from paynopay_training.workbench.target import as_words, require_columns
 

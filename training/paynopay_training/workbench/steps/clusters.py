@@ -15,8 +15,7 @@ from threadpoolctl import threadpool_limits
 from paynopay_training.models.arrays import Flags, Vector, Wholes
 from paynopay_training.reports.charts import ACCENT, SECOND, chart
 from paynopay_training.workbench.findings import Finding, Table
-from paynopay_training.workbench.fitting import Run
-from paynopay_training.workbench.kinds import Section
+from paynopay_training.workbench.kinds import Run, Section
 from paynopay_training.workbench.steps.mlp import Mlp
 
 _FITTED_ROWS = 10_000

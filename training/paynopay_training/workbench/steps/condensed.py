@@ -9,8 +9,7 @@ from pydantic import Field, PositiveInt
 from paynopay_training.models.arrays import Matrix, Vector, Wholes
 from paynopay_training.models.measures import auc
 from paynopay_training.workbench.findings import Finding, Sheet, Table
-from paynopay_training.workbench.fitting import Run
-from paynopay_training.workbench.kinds import Section
+from paynopay_training.workbench.kinds import Run, Section
 from paynopay_training.workbench.steps.clusters import cluster
 from paynopay_training.workbench.steps.mlp import Mlp
 

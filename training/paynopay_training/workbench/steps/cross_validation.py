@@ -9,9 +9,10 @@ from paynopay_contracts.errors import PaynopayError
 from paynopay_engine.terminal import note
 from paynopay_training.models.measures import auc
 from paynopay_training.workbench.findings import Finding, Table
-from paynopay_training.workbench.fitting import Run, train_baselines, train_recipe
-from paynopay_training.workbench.kinds import Section
+from paynopay_training.workbench.fitting import train_recipe
+from paynopay_training.workbench.kinds import Run, Section
 from paynopay_training.workbench.samples import Parts, Sample
+from paynopay_training.workbench.steps.baselines import train_baselines
 from paynopay_training.workbench.steps.holdout import checked, random_places
 
 _TITLE = "Cross-validation"

@@ -10,8 +10,7 @@ from paynopay_training.models.cutoffs import gain
 from paynopay_training.models.measures import roc
 from paynopay_training.reports.charts import MUTED, chart, plot_curves, share_chart
 from paynopay_training.workbench.findings import Finding, Pair, Table
-from paynopay_training.workbench.fitting import Run
-from paynopay_training.workbench.kinds import Section
+from paynopay_training.workbench.kinds import Run, Section
 
 _TAKEN = "Rows taken, highest score first"
 _SHARES = np.linspace(0, 1, 101)

@@ -7,8 +7,7 @@ from pydantic import Field
 
 from paynopay_training.models.cutoffs import confusion
 from paynopay_training.workbench.findings import Finding, Table
-from paynopay_training.workbench.fitting import Run
-from paynopay_training.workbench.kinds import Section
+from paynopay_training.workbench.kinds import Run, Section
 
 
 class Errors(Section):

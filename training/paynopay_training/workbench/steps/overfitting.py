@@ -11,8 +11,7 @@ from pydantic import Field, PositiveInt
 from paynopay_training.models.measures import auc
 from paynopay_training.models.network import BATCH_ROWS, fit_network
 from paynopay_training.workbench.findings import Finding, Table
-from paynopay_training.workbench.fitting import Run
-from paynopay_training.workbench.kinds import Encoded, Section
+from paynopay_training.workbench.kinds import Encoded, Run, Section
 from paynopay_training.workbench.steps.holdout import random_places
 
 _LEARNING_RATE = 0.003

@@ -7,8 +7,8 @@ from pydantic import Field, PositiveInt
 from paynopay_training.models.cutoffs import confusion
 from paynopay_training.models.measures import auc
 from paynopay_training.workbench.findings import Finding, Table
-from paynopay_training.workbench.fitting import Run, Trained, train
-from paynopay_training.workbench.kinds import Section
+from paynopay_training.workbench.fitting import train
+from paynopay_training.workbench.kinds import Run, Section, Trained
 from paynopay_training.workbench.steps.correlation import Correlation
 from paynopay_training.workbench.steps.mlp import Mlp
 from paynopay_training.workbench.steps.weights import heaviest

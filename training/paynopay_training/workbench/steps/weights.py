@@ -2,8 +2,8 @@
 
 from pydantic import PositiveInt
 
-from paynopay_training.workbench.fitting import Trained, train
-from paynopay_training.workbench.kinds import Selected, Selection
+from paynopay_training.workbench.fitting import train
+from paynopay_training.workbench.kinds import Selected, Selection, Trained
 from paynopay_training.workbench.samples import Sample
 from paynopay_training.workbench.steps.columns import Columns
 from paynopay_training.workbench.steps.mlp import Mlp
