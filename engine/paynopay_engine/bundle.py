@@ -4,11 +4,10 @@ from collections.abc import Mapping
 from hashlib import sha256
 from pathlib import Path
 
-from pydantic import ValidationError
-
 from paynopay_contracts.errors import PaynopayError
 from paynopay_contracts.manifest import MANIFEST_FILE, MODEL_FILE, POLICY_FILE, Manifest
 from paynopay_engine.core.bundle import Bundle
+from paynopay_engine.diagnostics.mistakes import parse_json
 from paynopay_engine.outputs import whole_folder
 from paynopay_engine.policy import parse_policy, read_policy_text
 from paynopay_engine.scoring import Model
@@ -31,14 +30,10 @@ def _assemble(files: Mapping[str, bytes], source: Path) -> Bundle:
     tariff = parse_policy(files[POLICY_FILE].decode(), source)
     if MODEL_FILE not in files:
         return Bundle(bundle_id, tariff, None, files)
+    advice = "This release cannot read it: upgrade paynopay"
+    manifest = parse_json(Manifest, files[MANIFEST_FILE], f"{source}: {MANIFEST_FILE}", advice)
     try:
-        manifest = Manifest.model_validate_json(files[MANIFEST_FILE])
         model = Model(manifest, files[MODEL_FILE])
-    except ValidationError as error:
-        place = ".".join(map(str, error.errors()[0]["loc"]))
-        raise PaynopayError(
-            f"{source}: this release cannot read `{place}` in {MANIFEST_FILE}: upgrade paynopay"
-        ) from None
     except PaynopayError as error:
         raise PaynopayError(f"{source}: {error}") from None
     if manifest.currency not in tariff.currencies:

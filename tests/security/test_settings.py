@@ -78,6 +78,8 @@ def test_a_malformed_redis_url_is_refused_and_not_quoted(url):
         ({"kafka_username": "me"}, "SASL needs"),
         ({"kafka_username": "me", "kafka_password": SECRET, "kafka_security": "ssl"}, "SASL needs"),
         ({"kafka_password_file": SECRET}, "PAYNOPAY_KAFKA_PASSWORD_FILE"),
+        ({"kafka_security": SECRET}, "PAYNOPAY_KAFKA_SECURITY: it must be 'plaintext', 'ssl'"),
+        ({"kafka_mechanism": SECRET}, "PAYNOPAY_KAFKA_MECHANISM: it must be 'SCRAM-SHA-512'"),
         ({"kafka_key_file": __file__}, "set both"),
     ],
 )

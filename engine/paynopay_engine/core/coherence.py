@@ -8,9 +8,7 @@ from paynopay_contracts.decisions import BUILT_IN_DECIDERS
 from paynopay_contracts.errors import did_you_mean
 from paynopay_contracts.policy import Cap, Fee, Policy, Rule, Scope, Selected, Settings
 from paynopay_engine.core.terms import overlay
-
-Place = tuple[str | int, ...]
-Mistake = tuple[Place, str]
+from paynopay_engine.diagnostics.mistakes import Mistake, Place
 
 _PLACEHOLDERS = ("amount", "deposit", "fees")
 _ONLY_FOR = {"return_code": "return", "default": "review", "fees": "waive"}

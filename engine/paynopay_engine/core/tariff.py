@@ -15,9 +15,10 @@ from paynopay_engine.core.account import REPEAT_WINDOW_DAYS
 from paynopay_engine.core.attributes import Attributes
 from paynopay_engine.core.calendar import LAST_TIME, BusinessCalendar, CalendarError, date_of
 from paynopay_engine.core.cases import Case, Cases
-from paynopay_engine.core.coherence import Mistake, Place, contradictions, settings_of
+from paynopay_engine.core.coherence import contradictions, settings_of
 from paynopay_engine.core.schedule import Schedule
 from paynopay_engine.core.terms import Selection, Terms, match, quoted_fees, terms_of
+from paynopay_engine.diagnostics.mistakes import Mistake, Place
 
 _LATEST_DEADLINE = timedelta(days=REPEAT_WINDOW_DAYS)
 

@@ -10,13 +10,13 @@ from paynopay_contracts.policy import Example
 from paynopay_engine.core.book import Book
 from paynopay_engine.core.bundle import Bundle
 from paynopay_engine.core.calendar import LAST_TIME, date_of
-from paynopay_engine.core.coherence import Mistake
 from paynopay_engine.core.evidence import Evidence, features_with
 from paynopay_engine.core.features import COLUMN
 from paynopay_engine.core.rulings import decide
 from paynopay_engine.core.run import Intake, Run
 from paynopay_engine.core.steps import Entry
 from paynopay_engine.core.tariff import Tariff
+from paynopay_engine.diagnostics.mistakes import Mistake
 
 _ANY_MONDAY = date_of(20_458)  # fixed, so that a policy that loads today loads for good
 

@@ -8,6 +8,7 @@ from pydantic import FilePath, SecretStr, ValidationError
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
 from paynopay_contracts.errors import PaynopayError
+from paynopay_engine.diagnostics.mistakes import in_plain_words
 from paynopay_engine.stream.log import Topic
 
 
@@ -40,10 +41,9 @@ class Connection(BaseSettings):
         try:
             connection = cls(**{k: v for k, v in options.items() if v})  # type: ignore[arg-type]
         except ValidationError as error:
-            first = error.errors()[0]
-            raise PaynopayError(
-                f"PAYNOPAY_{str(first['loc'][0]).upper()}: {first['msg']}"
-            ) from None
+            # Any variable may hold a secret that was meant for another.
+            (field, *_), words = in_plain_words(error, cls, secret=True)[0]
+            raise PaynopayError(f"PAYNOPAY_{str(field).upper()}: {words}") from None
         if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9._-]{0,199}", connection.name):
             raise PaynopayError("--name takes letters, digits, dots, dashes and underscores")
         # Kafka's client would take the user for a host's name, and quote the password in errors.

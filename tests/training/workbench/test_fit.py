@@ -135,9 +135,14 @@ def test_a_mistake_is_explained_and_leaves_no_output(roles, message, tmp_path):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        (LOGISTIC.replace("= 1", "= 2"), "format_version is 2"),
-        ("colour = 1\n" + LOGISTIC, "colour is not a setting"),
-        (LOGISTIC + "famly = 1", "model.famly is not a setting.*`family`"),
+        (LOGISTIC.replace("= 1", "= 2"), "line 1: format_version: .* not 2: upgrade paynopay"),
+        ("colour = 1\n" + LOGISTIC, "line 1: colour: there is no such setting"),
+        (LOGISTIC + "famly = 1", "model.famly: there is no such setting.*`family`"),
+        (LOGISTIC.replace('"logistic"', '"svm"'), 'model.family: choose one of .* not "svm"'),
+        (
+            LOGISTIC + '[[section]]\nstep = "curves"\n[[section]]',
+            "line 8: section.step: it is need",
+        ),
         (LOGISTIC + '[[select]]\nstep = "mlp"', "no selection step"),
         (LOGISTIC + '[[section]]\nstep = "other.thing"', "no section step"),
         (LOGISTIC + '[[section]]\nstep = "clusters"', "does not suit the model family"),

@@ -93,6 +93,8 @@ def test_merged_scores_come_before_the_first_request_that_may_use_them(model, tm
     [
         ("model.onnx", b"paynopay", b"PAYNOPAY", "not the model that its manifest describes"),
         ("account-model.json", b'"format_version": 1', b'"format_version": 2', "upgrade"),
+        ("account-model.json", b'"meaning"', b'"m"', "meaning: it is needed.*fit again"),
+        ("account-model.json", b"{", b"", "Invalid JSON.*fit again"),
     ],
 )
 def test_an_altered_or_newer_model_is_refused(file, old, new, message, model, tmp_path):

@@ -1,24 +1,15 @@
 """What an extract's columns and codes mean: a TOML file, or a preset's name."""
 
-import tomllib
 from importlib.resources import files
 from pathlib import Path
 from typing import Annotated, Literal, Self
 from zoneinfo import available_timezones
 
-from pydantic import (
-    BaseModel,
-    ConfigDict,
-    Field,
-    ValidationError,
-    ValidationInfo,
-    field_validator,
-    model_validator,
-)
+from pydantic import BaseModel, ConfigDict, Field, ValidationInfo, field_validator, model_validator
 
-from paynopay_contracts.errors import PaynopayError
 from paynopay_contracts.events import MAX_ATTRIBUTES
 from paynopay_contracts.money import EXPONENTS, MAX_MINOR
+from paynopay_engine.diagnostics.toml import parsed, read_preset_or_file, validated
 from paynopay_training.tables.cells import MAX_TEXT, plain_codes
 from paynopay_training.tables.layout import TableLayout
 
@@ -198,34 +189,6 @@ class ExtractMapping(_Section):
 
 def load_mapping(name: str) -> ExtractMapping:
     """Read the preset of this name, or else the file."""
-    folder = files(__package__) / "presets"
-    presets = {entry.name.removesuffix(".toml"): entry for entry in folder.iterdir()}
-    if name not in presets and not Path(name).exists():
-        raise PaynopayError(
-            f"the mapping {name!r} is neither a file nor a preset ({', '.join(sorted(presets))})"
-        )
-    try:
-        source = presets.get(name, Path(name)).read_text(encoding="utf-8-sig")
-        return ExtractMapping.model_validate(tomllib.loads(source), context=Path(name).parent)
-    except UnicodeDecodeError:
-        raise PaynopayError(f"{name} is not UTF-8 text: save it as UTF-8") from None
-    except tomllib.TOMLDecodeError as error:
-        raise PaynopayError(f"{name} is not valid TOML: {error}") from None
-    except ValidationError as error:
-        raise PaynopayError(f"{name}: {'; '.join(_faults(error))}") from None
-
-
-def _faults(error: ValidationError) -> list[str]:
-    faults = []
-    for fault in error.errors():
-        steps = (f"[{step + 1}]" if isinstance(step, int) else f".{step}" for step in fault["loc"])
-        place, cause = "".join(steps).removeprefix("."), fault["msg"].removeprefix("Value error, ")
-        if fault["type"] == "extra_forbidden":
-            faults.append(f"{place} is not a setting: correct its spelling or remove it")
-        elif fault["type"] == "missing":
-            faults.append(f"{place} is missing: add it")
-        elif isinstance(fault["input"], dict):
-            faults.append(f"{place}: {cause}" if place else cause)
-        else:
-            faults.append(f"{place} is {fault['input']!r}: {cause}")
-    return faults
+    text = read_preset_or_file("mapping", name, files(__package__) / "presets")
+    with parsed(text, name) as document:
+        return validated(ExtractMapping, document, context=Path(name).parent)

@@ -30,6 +30,7 @@ def table_layout(
     """The layout that a `TableOption` gives, on top of `base`."""
     from pydantic import ValidationError
 
+    from paynopay_engine.diagnostics.mistakes import in_plain_words, stated
     from paynopay_training.tables.layout import TableLayout
 
     fields = base.model_dump() if base else {}
@@ -45,7 +46,4 @@ def table_layout(
     try:
         return TableLayout.model_validate(fields, strict=False)
     except ValidationError as error:
-        fault = error.errors()[0]
-        place = f" {fault['loc'][0]}={fault['input']!r}" if fault["loc"] else ""
-        cause = fault["msg"].removeprefix("Value error, ")
-        raise PaynopayError(f"--table{place}: {cause}") from None
+        raise PaynopayError(f"--table {stated(in_plain_words(error, TableLayout)[0])}") from None

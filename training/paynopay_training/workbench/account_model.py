@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 import polars as pl
-from pydantic import ValidationError
 
 from paynopay_contracts.errors import PaynopayError
+from paynopay_engine.diagnostics.mistakes import parse_json
 from paynopay_engine.scoring import SCORE_TOLERANCE, logit
 from paynopay_engine.terminal import progress
 from paynopay_training.models.arrays import Vector
@@ -88,13 +88,4 @@ def _read_manifest(folder: Path) -> AccountManifest:
     path = folder / MANIFEST_FILE
     if not path.is_file():
         raise PaynopayError(f"{folder} has no {MANIFEST_FILE}: name a folder from `paynopay fit`")
-    try:
-        return AccountManifest.model_validate_json(path.read_bytes())
-    except ValidationError as error:
-        fault = error.errors()[0]
-        if fault["loc"] == ("format_version",):
-            raise PaynopayError(
-                f"{path} has format_version {fault['input']!r}, and this paynopay reads 1: upgrade"
-            ) from None
-        place = ".".join(map(str, fault["loc"])) or "JSON"
-        raise PaynopayError(f"{path} is damaged ({place}: {fault['msg']}): fit again") from None
+    return parse_json(AccountManifest, path.read_bytes(), path, "The file is damaged: fit again")

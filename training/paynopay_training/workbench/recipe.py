@@ -2,22 +2,20 @@
 
 import inspect
 import re
-import tomllib
 from importlib import import_module
 from importlib.resources import files
 from pathlib import Path
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import BaseModel, ConfigDict, Field
 
-from paynopay_contracts.errors import PaynopayError, did_you_mean
+from paynopay_engine.diagnostics.mistakes import Place
+from paynopay_engine.diagnostics.toml import DocumentError, parsed, read_preset_or_file, validated
 from paynopay_training.workbench import kinds
 from paynopay_training.workbench.manifest import ATTRIBUTE_NAME
 
 _PACKAGE = "paynopay_training.workbench"
 _STEP_NAME = re.compile(r"([a-z][a-z0-9_-]*\.)?[a-z][a-z0-9_-]*")
-
-Settings = TypeVar("Settings", bound=BaseModel)
 
 
 class _Outline(BaseModel):
@@ -36,25 +34,12 @@ class _Outline(BaseModel):
 
 def load_recipe(name: str) -> kinds.Recipe:
     """The recipe that ships under this name, or else the file."""
-    folder = files(_PACKAGE) / "recipes"
-    shipped = {entry.name.removesuffix(".toml"): entry for entry in folder.iterdir()}
-    if name not in shipped and not Path(name).is_file():
-        raise PaynopayError(
-            f"the recipe {name!r} is neither a file nor one of {', '.join(sorted(shipped))}"
-        )
-    try:
-        source = shipped.get(name, Path(name)).read_text(encoding="utf-8-sig")
-        return _parse(Path(name).stem, source)
-    except UnicodeDecodeError:
-        raise PaynopayError(f"{name} is not UTF-8 text: save it as UTF-8") from None
-    except tomllib.TOMLDecodeError as error:
-        raise PaynopayError(f"{name} is not valid TOML: {error}") from None
-    except PaynopayError as error:
-        raise PaynopayError(f"{name}: {error}") from None
+    source = read_preset_or_file("recipe", name, files(_PACKAGE) / "recipes")
+    with parsed(source, name) as document:
+        return _recipe(Path(name).stem, source, validated(_Outline, document))
 
 
-def _parse(name: str, source: str) -> kinds.Recipe:
-    outline = _validated(_Outline, tomllib.loads(source), "")
+def _recipe(name: str, source: str, outline: _Outline) -> kinds.Recipe:
     recipe = kinds.Recipe(
         name=name,
         source=source,
@@ -67,61 +52,38 @@ def _parse(name: str, source: str) -> kinds.Recipe:
         model=_step(kinds.Model, outline.model, "model"),
         sections=_steps(kinds.Section, outline.section, "section"),
     )
-    for section, table in zip(recipe.sections, outline.section, strict=True):
+    for number, section in enumerate(recipe.sections):
         if not isinstance(recipe.model, section.explains):
-            raise PaynopayError(
-                f"the section {table['step']} does not suit the model {outline.model['step']}:"
-                " remove the section"
-            )
+            step, model = outline.section[number]["step"], outline.model["step"]
+            words = f"{step} does not suit the model {model}: remove the section"
+            raise DocumentError((("section", number, "step"), words))
     return recipe
 
 
-def _steps(kind: type, tables: list[dict[str, Any]], place: str) -> list[Any]:
-    return [_step(kind, table, f"{place}[{number}]") for number, table in enumerate(tables, 1)]
+def _steps(kind: type, tables: list[dict[str, Any]], key: str) -> list[Any]:
+    return [_step(kind, table, key, number) for number, table in enumerate(tables)]
 
 
-def _step(kind: type, table: dict[str, Any], place: str) -> Any:
-    settings = dict(table)
+def _step(kind: type, table: dict[str, Any], *place: str | int) -> Any:
+    settings, at = dict(table), (*place, "step")
     name = settings.pop("step", None)
     if name is None:
-        raise PaynopayError(f"{place}.step is missing: name the step")
-    found = _find(kind, name) if isinstance(name, str) and _STEP_NAME.fullmatch(name) else None
+        raise DocumentError((at, "it is needed, and missing: name the step"))
+    found = _find(kind, name, at) if isinstance(name, str) and _STEP_NAME.fullmatch(name) else None
     if found is None:
-        raise PaynopayError(
-            f"{place}.step is {name!r}, which is no {kind.__name__.lower()} step: choose one from"
-            " docs/workbench.md"
-        )
-    return _validated(found, settings, f"{place}.")
+        words = f"{name!r} is no {kind.__name__.lower()} step: choose one from docs/workbench.md"
+        raise DocumentError((at, words))
+    return validated(found, settings, within=place)
 
 
-def _find(kind: type, name: str) -> Any:
+def _find(kind: type, name: str, place: Place) -> Any:
     path = f"{_PACKAGE}.{'' if '.' in name else 'steps.'}{name.replace('-', '_')}"
     try:
         module = import_module(path)
     except ModuleNotFoundError as error:
         if f"{path}.".startswith(f"{error.name}."):
             return None
-        raise PaynopayError(
-            f"the step {name} needs {error.name}: pip install 'paynopay[workbench]'"
-        ) from None
+        words = f"{name} needs {error.name}: pip install 'paynopay[workbench]'"
+        raise DocumentError((place, words)) from None
     own = (one for _, one in inspect.getmembers(module, inspect.isclass) if one.__module__ == path)
     return next((one for one in own if issubclass(one, kind)), None)
-
-
-def _validated(shape: type[Settings], values: dict[str, Any], prefix: str) -> Settings:
-    try:
-        return shape.model_validate(values)
-    except ValidationError as error:
-        faults = []
-        for fault in error.errors():
-            key = ".".join(map(str, fault["loc"]))
-            place, cause = (prefix + key).rstrip("."), fault["msg"].removeprefix("Value error, ")
-            if fault["type"] == "extra_forbidden":
-                hint = did_you_mean(key, shape.model_fields)
-                faults.append(f"{place} is not a setting: correct or remove it.{hint}")
-            elif fault["type"] == "missing":
-                faults.append(f"{place} is missing: add it")
-            else:
-                found = f" is {fault['input']!r}" if key else ""
-                faults.append(f"{place}{found}: {cause}")
-        raise PaynopayError("; ".join(faults)) from None
