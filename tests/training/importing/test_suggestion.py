@@ -33,7 +33,7 @@ def test_the_draft_for_a_usual_extract_imports_as_it_stands(drafted, capsys):
 def test_what_the_file_leaves_open_must_be_filled_in(drafted):
     mapping, run = drafted(EXTRACT.replace("13.01", "03.01").replace("EUR", "x"))
     assert "line 2, column 'Booking Date'" in mapping.read_text()
-    with pytest.raises(PaynopayError, match=r"currency is ''.*table.date_format is ''"):
+    with pytest.raises(PaynopayError, match=r'currency: .* not ""\n.*table.date_format: .* not ""'):
         run()
 
 
