@@ -7,20 +7,13 @@ does not spread to the rest of its account.
 import re
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing
 from dataclasses import dataclass
-from heapq import merge
-from itertools import chain, compress
-from operator import attrgetter
+from itertools import compress
 
 import msgspec
 
-from paynopay_contracts.decisions import (
-    Decision,
-    Reject,
-    encode_output,
-    parse_decision,
-    parse_reject,
-)
+from paynopay_contracts.decisions import Decision, Reject, encode_output
 from paynopay_contracts.events import AccountEvent, DebitRequest
 from paynopay_engine import VERSION
 from paynopay_engine.core.book import Book
@@ -29,11 +22,13 @@ from paynopay_engine.core.engine import Engine
 from paynopay_engine.core.published import Published, clock_of
 from paynopay_engine.core.steps import Entry
 from paynopay_engine.replay import in_batches
-from paynopay_engine.stream.log import Log, Topic, read_span
+from paynopay_engine.stream.join import Join, Output
+from paynopay_engine.stream.log import Log
 from paynopay_engine.stream.partition import Partition
 
 _PROBABILITY_TOLERANCE = 1.5e-6  # another processor may round the sixth decimal the other way
 _NEW_SINCE_0_1 = {"engine_version", "reservation_days", "in_doubt_minor", "decision_id"}
+_TWICE = "it was answered more than once"
 
 Wanted = Callable[[Decision], bool]
 
@@ -107,23 +102,11 @@ def _difference(published: Decision, replayed: Decision | None) -> str | None:
     return f"{item}: {'; '.join(said)}" if said else None
 
 
-def _subject(output: Decision | Reject) -> object:
+def _subject(output: Output) -> object:
     """An event has one answer of its own, and may also end reviews."""
     if isinstance(output, Reject) or output.revision == 1:
         return output.source_offset
     return output.source_offset, output.item_id, output.presentment
-
-
-def _outputs(log: Log, partition: Partition) -> Iterator[Decision | Reject]:
-    spans, number = log.spans(partition.number), partition.number
-
-    def values(topic: Topic) -> Iterator[bytes]:
-        span = range(partition.offsets[topic], spans[topic].stop)
-        return (data for _, _, data in read_span(log, topic, number, span))
-
-    decisions: Iterator[Decision | Reject] = map(parse_decision, values("decisions"))
-    rejects: Iterator[Decision | Reject] = map(parse_reject, values("rejects"))
-    return iter(merge(decisions, rejects, key=attrgetter("source_offset")))
 
 
 def verify_partition(
@@ -133,35 +116,32 @@ def verify_partition(
     find_bundle: FindBundle,
     wanted: Wanted,
 ) -> Iterator[Finding]:
-    """From the partition's offsets to `end`. Reads the topics, and writes nothing."""
-    events = read_span(log, "events", partition.number, range(partition.offsets["events"], end))
-    outputs = _outputs(log, partition)
-    ahead, upgrade = next(outputs, None), _Upgrade()
-    for messages in in_batches(events):
-        published, answered = defaultdict[int, list[Decision | Reject]](list), set()
-        while ahead and ahead.source_offset <= messages[-1][0]:
-            if _subject(ahead) in answered or ahead.source_offset < partition.offsets["events"]:
-                yield Finding(ahead.source_offset, "it was answered more than once")
-            else:
-                answered.add(_subject(ahead))
-                published[ahead.source_offset].append(ahead)
-            ahead = next(outputs, None)
-        entries, checked = partition.read(messages)[0], set()
-        partition.offsets["events"] = messages[-1][0] + 1
-        upgrade.note(entries, published)
-        for bundle_id, some in _by_bundle(entries, published, wanted):
-            bundle = None if bundle_id is None else find_bundle(bundle_id)
-            for finding in _replay(partition.engine, some, published, bundle, wanted, upgrade):
-                checked.add(finding.offset)
-                yield finding
-        for offset in sorted(published.keys() - checked):
-            yield from (
-                upgrade.finding(one, None) for one in _decisions(published, offset) if wanted(one)
-            )
-    # A second run over the same events would have left its outputs after the first run's.
-    for output in chain([ahead] if ahead else [], outputs):
-        if output.source_offset < end:
-            yield Finding(output.source_offset, "it was answered more than once")
+    """Check the decisions from the partition's offsets to `end`, writing nothing."""
+    join, upgrade = Join(log, partition.number, partition.offsets), _Upgrade()
+    with closing(join.up_to(end, log.spans(partition.number))):
+        for rows in in_batches(join):
+            messages, start = [row.event for row in rows if row.event], partition.offsets["events"]
+            stop = partition.offsets["events"] = messages[-1][0] + 1 if messages else start
+            published, answered = defaultdict[int, list[Output]](list), set()
+            for output in (output for row in rows for _, output in row.outputs):
+                if _subject(output) in answered or not start <= output.source_offset < stop:
+                    yield Finding(output.source_offset, _TWICE)
+                else:
+                    answered.add(_subject(output))
+                    published[output.source_offset].append(output)
+            entries, checked = partition.read(messages)[0], set()
+            upgrade.note(entries, published)
+            for bundle_id, some in _by_bundle(entries, published, wanted):
+                bundle = None if bundle_id is None else find_bundle(bundle_id)
+                for finding in _replay(partition.engine, some, published, bundle, wanted, upgrade):
+                    checked.add(finding.offset)
+                    yield finding
+            for offset in sorted(published.keys() - checked):
+                unmade = filter(wanted, _decisions(published, offset))
+                yield from (upgrade.finding(one, None) for one in unmade)
+        # A second run over the same events would have left its outputs after the first run's.
+        for row in join.rest():
+            yield from (Finding(row.offset, _TWICE) for _ in row.outputs if row.offset < end)
 
 
 def _decisions(published: Published, offset: int) -> list[Decision]:

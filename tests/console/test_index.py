@@ -8,6 +8,7 @@ from paynopay_engine.console import lookups, reading
 from paynopay_engine.console.follower import DAY_SECONDS
 from paynopay_engine.console.index import remove_index
 from paynopay_engine.core.account import Account
+from paynopay_engine.stream import join
 from paynopay_engine.stream.embedded import Embedded
 from paynopay_engine.stream.log import LogError, partition_of
 from paynopay_engine.stream.memory import MemoryMember
@@ -28,7 +29,7 @@ def content(desk):
 
 
 def test_on_an_untidy_feed_the_index_agrees_with_the_worker(desk, monkeypatch):
-    monkeypatch.setattr(reading, "_CHUNK", 7)
+    monkeypatch.setattr(join, "_CHUNK", 7)
     monkeypatch.setattr(desk.embedded.worker, "_send_clocks", list)
     events, seen_waiting = untidy_events(5, 1_500), set()
     for start in range(0, len(events), 300):
@@ -51,7 +52,7 @@ def test_on_an_untidy_feed_the_index_agrees_with_the_worker(desk, monkeypatch):
 
 
 def test_an_event_that_ends_more_reviews_than_one_read_holds_loses_none(desk, officer, monkeypatch):
-    monkeypatch.setattr(reading, "_CHUNK", 3)
+    monkeypatch.setattr(join, "_CHUNK", 3)
     monkeypatch.setattr(desk.embedded.worker, "_send_clocks", list)
     asked = [request(str(n), 9, 0, item_type="cheque") for n in range(10)]
     desk.happen(*asked)

@@ -13,9 +13,10 @@ from paynopay_engine.core import rounds
 from paynopay_engine.core.book import Book
 from paynopay_engine.core.engine import Engine
 from paynopay_engine.core.steps import read_entry
+from paynopay_engine.stream.join import Join
+from paynopay_engine.stream.log import OUTPUTS
 from paynopay_engine.stream.memory import MemoryLog, MemoryMember, MemoryStore
 from paynopay_engine.stream.partition import Partition
-from paynopay_engine.stream.recovery import Published
 from tests.bank import by_account, told_the_chance
 from tests.simulation import auditor
 from tests.simulation.feed import Feed
@@ -121,15 +122,11 @@ def _fold_without_decisions(engine, entries, published, fold=Engine.fold):
         fold(engine, entries, published)
 
 
-def _stop_at_an_open_transaction(published, before, take=Published.take):
-    taking = take(published, before)
-    try:
-        while True:
-            if not next(taking):
-                published._end = published._reader.position
-            yield True
-    except StopIteration as finished:
-        return finished.value
+def _stop_at_an_open_transaction(join, read=Join.read):
+    if not read(join):
+        for topic in OUTPUTS:
+            join._backlogs[topic].end = join._backlogs[topic].position
+    return True
 
 
 SABOTAGE = {
@@ -140,7 +137,7 @@ SABOTAGE = {
     "ending overdue reviews first": (rounds, "untimely", lambda *_: True),
     "compare-and-set": (MemoryStore, "_matching", _any_checkpoint),
     "waiting for pending offsets": (MemoryLog, "committed", lambda log, p: log.offsets.get(p)),
-    "reading past an open transaction": (Published, "take", _stop_at_an_open_transaction),
+    "reading past an open transaction": (Join, "read", _stop_at_an_open_transaction),
 }
 
 

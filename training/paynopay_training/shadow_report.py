@@ -10,6 +10,7 @@ import msgspec
 from paynopay_contracts.decisions import Decision, parse_decision
 from paynopay_contracts.errors import PaynopayError
 from paynopay_engine.outputs import whole_folder
+from paynopay_engine.stream.join import parse_output
 from paynopay_engine.stream.log import Log, read_span
 from paynopay_engine.stream.shadow import first_decision_from
 from paynopay_engine.terminal import progress
@@ -57,7 +58,8 @@ class Comparison:
 def _first_decisions(log: Log, partition: int, start: int = 0) -> Iterator[Decision]:
     span = log.spans(partition)["decisions"]
     messages = read_span(log, "decisions", partition, range(max(start, span.start), span.stop))
-    return (d for _, _, data in messages if (d := parse_decision(data)).revision == 1)
+    decisions = (parse_output(parse_decision, "decisions", partition, one) for one in messages)
+    return (decision for decision in decisions if decision.revision == 1)
 
 
 def _disagreements(live: Log, shadow: Log, found: Comparison) -> Iterator[list[object]]:

@@ -1,6 +1,5 @@
 """All that happened to one item, in the log's order."""
 
-import time
 from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
@@ -17,9 +16,7 @@ from paynopay_engine.console.index import Index
 from paynopay_engine.console.reading import PartitionReading
 from paynopay_engine.console.recording import ItemKey
 from paynopay_engine.logfile import read_lines
-from paynopay_engine.stream.log import Log, LogError, partition_of
-
-_PATIENCE_SECONDS = 90
+from paynopay_engine.stream.log import Log, Patience, partition_of
 
 # How the bank ended a review over the engine's head.
 Ending = Literal["posted", "returned", "cancelled"]
@@ -65,15 +62,9 @@ def story_in_log(log: Log, key: ItemKey, zone: ZoneInfo) -> Story:
         closing(Index(None, zone)) as index,
         closing(PartitionReading(log, partition, index, account_id)) as reading,
     ):
-        moved_at = time.monotonic()
+        patience = Patience(f"partition {partition}")
         while not reading.caught_up:
-            if reading.step():
-                moved_at = time.monotonic()
-            elif time.monotonic() - moved_at > _PATIENCE_SECONDS:
-                raise LogError(
-                    f"partition {partition} gave nothing for {_PATIENCE_SECONDS} s:"
-                    " a broker is down, or a transaction was left open"
-                )
+            patience.check(reading.step())
         return story_in_index(index.db, key)
 
 

@@ -53,10 +53,7 @@ def rollback_target(activations: Sequence[Activate]) -> str:
 def check_fits(bundle: Bundle, saved: Sequence[Checkpoint]) -> None:
     zone = bundle.tariff.calendar.zone.key
     for checkpoint in saved:
-        if checkpoint.time_zone != zone:
-            raise PaynopayError(
-                f"the bundle counts days in {zone}, and the accounts in {checkpoint.time_zone}"
-            )
+        checkpoint.check_time_zone(zone, "Release a bundle whose calendar.time_zone matches.")
         for currency, days in checkpoint.exposure.items():
             if days and currency not in bundle.tariff.currencies:
                 raise PaynopayError(

@@ -13,7 +13,6 @@ from paynopay_engine.core.bundle import Bundle
 from paynopay_engine.outputs import whole_file
 from paynopay_engine.stream.log import TOPICS, Log
 from paynopay_engine.stream.partition import Partition
-from paynopay_engine.stream.recovery import check_fits
 from paynopay_engine.stream.redis_store import RedisStore
 from paynopay_engine.stream.store import Checkpoint, StoreError, parse_checkpoint
 from paynopay_engine.terminal import progress
@@ -86,11 +85,8 @@ def read_backup(path: Path, name: str) -> Iterator[tuple[int, Checkpoint, dict[s
 
 def check_reachable(log: Log, partition: int, checkpoint: Checkpoint) -> None:
     """A checkpoint is of use only if the topics still hold all that came after it."""
-    if checkpoint.partitions != log.partitions:
-        raise PaynopayError(
-            f"the state is for {checkpoint.partitions} partitions, and the topics have"
-            f" {log.partitions}"
-        )
+    advice = "Use a backup of these topics, or start again under a new --name."
+    checkpoint.check_partitions(log.partitions, advice)
     spans = log.spans(partition)
     for topic in TOPICS:
         offset, span = checkpoint.offsets[topic], spans[topic]
@@ -135,7 +131,8 @@ def partition_at_start(
             checkpoint = saved
             accounts |= some
     if checkpoint:
-        check_fits(checkpoint, log.partitions, bundle.tariff.calendar.zone.key)
+        advice = "Give a --backup made in the policy's zone."
+        checkpoint.check_time_zone(bundle.tariff.calendar.zone.key, advice)
         check_reachable(log, number, checkpoint)
     elif any(span.start for span in log.spans(number).values()):
         raise PaynopayError(f"the start of partition {number} is gone: begin from a --backup")

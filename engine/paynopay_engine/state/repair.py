@@ -2,9 +2,9 @@
 
 import msgspec
 
-from paynopay_contracts.errors import PaynopayError
 from paynopay_engine.core.bundle import Bundle
 from paynopay_engine.state.backup import check_reachable
+from paynopay_engine.stream.join import parse_output
 from paynopay_engine.stream.log import OUTPUTS, TOPICS, Log, read_span, settled_offset
 from paynopay_engine.stream.recovery import recover
 from paynopay_engine.stream.redis_store import RedisStore
@@ -28,13 +28,11 @@ def safe_offset(log: Log, store: Store, partition: int) -> int:
     )
     check_reachable(log, partition, checkpoint)
     offset, spans = checkpoint.offsets["events"], log.spans(partition)
+    parse = msgspec.json.Decoder(_Output).decode
     for topic in OUTPUTS:
         since = range(checkpoint.offsets[topic], spans[topic].stop)
-        for at, _, data in read_span(log, topic, partition, since):
-            try:
-                offset = max(offset, msgspec.json.decode(data, type=_Output).source_offset + 1)
-            except msgspec.DecodeError:
-                raise PaynopayError(f"offset {at} of the {topic} topic is not ours") from None
+        for message in read_span(log, topic, partition, since):
+            offset = max(offset, parse_output(parse, topic, partition, message).source_offset + 1)
     return offset
 
 

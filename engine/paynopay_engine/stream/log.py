@@ -100,6 +100,22 @@ def settled_offset(log: Log, partition: int) -> int | None:
     raise LogError(f"partition {partition}: the group's offset is held by an open transaction")
 
 
+class Patience:
+    """Ends a blocking read that has long stood still."""
+
+    def __init__(self, place: str) -> None:
+        self._place, self._moved_at = place, time.monotonic()
+
+    def check(self, moved: bool) -> None:
+        if moved:
+            self._moved_at = time.monotonic()
+        elif time.monotonic() - self._moved_at > _PATIENCE_SECONDS:
+            raise LogError(
+                f"{self._place} gave nothing for {_PATIENCE_SECONDS} s:"
+                " a broker is down, or a transaction was left open"
+            )
+
+
 def read_span(
     log: Log, topic: Topic, partition: int, span: range
 ) -> Generator[Message, None, None]:
@@ -107,16 +123,10 @@ def read_span(
     if not span:
         return
     with closing(log.reader(topic, partition, span.start)) as reader:
-        moved_at, position = time.monotonic(), reader.position
-        while reader.position < span.stop:
+        patience = Patience(f"partition {partition} of the {topic}")
+        while (position := reader.position) < span.stop:
             yield from (message for message in reader.read(2_000) if message[0] < span.stop)
-            if reader.position > position:
-                moved_at, position = time.monotonic(), reader.position
-            elif time.monotonic() - moved_at > _PATIENCE_SECONDS:
-                raise LogError(
-                    f"partition {partition} of the {topic} gave nothing for {_PATIENCE_SECONDS} s:"
-                    " a broker is down, or a transaction was left open"
-                )
+            patience.check(reader.position > position)
 
 
 def messages_of(log: Log, topic: Topic) -> Iterator[tuple[int, Message]]:

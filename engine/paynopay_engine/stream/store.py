@@ -39,6 +39,20 @@ class Checkpoint(msgspec.Struct, kw_only=True):
     exposure: Exposure = {}
     deadlines: Deadlines = {}
 
+    def check_partitions(self, partitions: int, advice: str) -> None:
+        if self.partitions != partitions:
+            raise PaynopayError(
+                f"the stored state is for {self.partitions} partitions and the topics have"
+                f" {partitions}. {advice}"
+            )
+
+    def check_time_zone(self, zone: str, advice: str) -> None:
+        if self.time_zone != zone:
+            raise PaynopayError(
+                f"the stored state counts days in {self.time_zone} and the policy in {zone}."
+                f" {advice}"
+            )
+
 
 class _Versioned(msgspec.Struct):
     format_version: int

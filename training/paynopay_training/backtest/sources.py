@@ -98,7 +98,8 @@ class EventsTopic:
         for partition in range(log.partitions):
             held, start = log.spans(partition)["events"], 0
             if checkpoint := saved.get(partition):
-                _check_fits(checkpoint, log.partitions, time_zone)
+                checkpoint.check_partitions(log.partitions, "Give a --backup of this topic.")
+                checkpoint.check_time_zone(time_zone, "Set calendar.time_zone to match --backup.")
                 start = checkpoint.offsets["events"]
             place = f"partition {partition} of {connection.topic('events')}"
             if backup and not held.start <= start <= held.stop:
@@ -158,16 +159,3 @@ def _checkpoints(backup: Path, name: str, first_date: date) -> dict[int, Checkpo
             f" use --from {date_of(newest_day + 1)} or later, or an older backup"
         )
     return checkpoints
-
-
-def _check_fits(checkpoint: Checkpoint, partitions: int, time_zone: str) -> None:
-    if checkpoint.partitions != partitions:
-        raise PaynopayError(
-            f"the backup is of {checkpoint.partitions} partitions and the topic has {partitions}:"
-            " give a backup of this topic"
-        )
-    if checkpoint.time_zone != time_zone:
-        raise PaynopayError(
-            f"the backup counts days in {checkpoint.time_zone} and the candidates in {time_zone}:"
-            " set calendar.time_zone to match"
-        )

@@ -1,18 +1,20 @@
 """Where past decisions and the events around them are read from: two files, or the topics."""
 
 from collections.abc import Iterator
+from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol
 
 import msgspec
 
-from paynopay_contracts.decisions import Decision, parse_decision, parse_reject
+from paynopay_contracts.decisions import Decision, parse_decision
 from paynopay_contracts.errors import PaynopayError
 from paynopay_engine.core.steps import Entry, read_entry
 from paynopay_engine.logfile import read_lines
 from paynopay_engine.replay import read_entries
-from paynopay_engine.stream.log import Log, messages_of, read_span
+from paynopay_engine.stream.join import Join, parse_output
+from paynopay_engine.stream.log import Log, Topic, messages_of
 from paynopay_engine.terminal import progress
 
 
@@ -59,15 +61,9 @@ class Topics:
 
     def decisions(self) -> Iterator[Decision]:
         with progress("Reading the decisions", self.log.partitions) as report:
-            for partition, (offset, _, data) in messages_of(self.log, "decisions"):
+            for partition, message in messages_of(self.log, "decisions"):
                 report(partition)
-                try:
-                    yield parse_decision(data)
-                except (msgspec.DecodeError, UnicodeDecodeError) as error:
-                    raise PaynopayError(
-                        f"{self.name}, partition {partition}, offset {offset} is not a decision"
-                        f" ({error}). Only workers may write there; if a newer one did, upgrade."
-                    ) from None
+                yield parse_output(parse_decision, "decisions", partition, message)
 
     def partitions(self) -> Iterator[Iterator[Entry]]:
         with progress("Reading the events", self.log.partitions) as report:
@@ -76,13 +72,8 @@ class Topics:
                 report(partition + 1)
 
     def _accepted(self, partition: int) -> Iterator[Entry]:
-        """Without the start of the log, only the rejects can say what the workers refused."""
+        """Leave out the rejected events: without the log's start, a replay cannot tell them."""
         spans = self.log.spans(partition)
-        rejects = read_span(self.log, "rejects", partition, spans["rejects"])
-        offsets = (parse_reject(data).source_offset for _, _, data in rejects)
-        rejected = next(offsets, None)
-        for message in read_span(self.log, "events", partition, spans["events"]):
-            while rejected is not None and rejected < message[0]:
-                rejected = next(offsets, None)
-            if rejected != message[0]:
-                yield read_entry(*message)
+        starts: dict[Topic, int] = {t: span.start for t, span in spans.items() if t != "decisions"}
+        with closing(Join(self.log, partition, starts).up_to(spans["events"].stop, spans)) as join:
+            yield from (read_entry(*row.event) for row in join if row.event and not row.rejected)
