@@ -1,4 +1,8 @@
-"""What the worker needs of Kafka."""
+"""What the worker needs of Kafka.
+
+A call that blocks gives up within seconds. Any that raises LogError, which may pass, raises a
+plain PaynopayError when a permission is missing.
+"""
 
 import time
 from collections.abc import Generator, Iterator, Mapping, Sequence
@@ -35,61 +39,108 @@ class Reader(Protocol):
     # waits at an open transaction.
     position: int
 
-    def read(self, limit: int) -> list[Message]: ...
+    def read(self, limit: int) -> list[Message]:
+        """Return the next messages, if any. Polled; waits about 10 ms at most; raises LogError."""
 
-    def close(self) -> None: ...
+    def close(self) -> None:
+        """Let the connection go. Called last; blocks briefly; does not raise."""
 
 
 class Log(Protocol):
+    """The three topics and the group's offsets, seen from outside the group."""
+
     partitions: int
     shadow: bool  # the outputs are a challenger's, beside those of the live workers
 
     def spans(self, partition: int) -> dict[Topic, range]:
-        """The offsets that each topic holds, open transactions included."""
+        """Return the offsets that each topic holds, open transactions included.
+
+        Called before reading. Blocks for the broker's answer; raises LogError.
+        """
 
     def committed(self, partition: int) -> int | Literal["pending"] | None:
-        """The group's offset on the events: pending while an open transaction holds one."""
+        """Return the group's offset on the events, or pending while a transaction holds one.
 
-    def reader(self, topic: Topic, partition: int, start: int) -> Reader: ...
+        Polled before `spans`. Blocks for a quarter of a second at most; raises LogError, or
+        PaynopayError if the offset was committed for another number of partitions.
+        """
+
+    def reader(self, topic: Topic, partition: int, start: int) -> Reader:
+        """Open a reader, which the caller must close. Does not block; its reads report faults."""
 
 
 class Listener(Protocol):
-    """Told of rebalances, from inside `Member.poll`. Each takes all partitions away first."""
+    """Hears of rebalances, inside `Member.poll`, which passes on what it raises.
 
-    def assigned(self, partitions: Sequence[int]) -> None: ...
+    Each rebalance takes all partitions away first.
+    """
 
-    def revoked(self) -> None: ...
+    def assigned(self, partitions: Sequence[int]) -> None:
+        """Take these partitions, at the end of a rebalance. Must not block."""
 
-    def lost(self) -> None: ...
+    def revoked(self) -> None:
+        """Give up all partitions, at the start of a rebalance. May block, to save them."""
+
+    def lost(self) -> None:
+        """Drop all partitions unsaved, as others may have them already. Must not block."""
 
 
 class Member(Protocol):
-    """One worker's place in the group, and its transactions."""
+    """One worker's place in the group, and its transactions.
 
-    def join(self, listener: Listener) -> None: ...
+    After a LogError, call `reset` before the next transaction.
+    """
+
+    def join(self, listener: Listener) -> None:
+        """Ask to join the group. Called first; does not block; `poll` reports faults."""
 
     def follow(self, offsets: Mapping[int, int]) -> None:
-        """Deliver just these partitions from these offsets. A rebalance stops them all."""
+        """Deliver just these partitions from these offsets, until a rebalance stops them all.
+
+        Called as each recovery ends. May block to check the partition count, and raises
+        PaynopayError if that has changed; otherwise raises LogError.
+        """
 
     def poll(self, limit: int, wait_seconds: float) -> dict[int, list[Message]]:
-        """Messages by partition; none from a call in which the listener was told something."""
+        """Return messages by partition, or none if the listener was told something.
+
+        Called at every step. Waits for the first message only, but after a rebalance or a long
+        silence it also blocks to ask the broker. Raises as `follow` does.
+        """
 
     def progress(self, partition: int) -> tuple[int, int] | None:
-        """The next offset to deliver, past any markers, and the partition's end, if known."""
+        """Return the next offset to deliver, past any markers, and the partition's end, if known.
+
+        Called between transactions. Does not block; raises LogError.
+        """
 
     def reset(self) -> None:
-        """Settle our last transaction, however it ended, and get ready for new ones."""
+        """Settle our last transaction, however it ended, and get ready for new ones.
 
-    def send(self, topic: Topic, partition: int, messages: Sequence[Outgoing]) -> None: ...
+        Called at the start and after each fault. Blocks; raises LogError.
+        """
+
+    def send(self, topic: Topic, partition: int, messages: Sequence[Outgoing]) -> None:
+        """Queue one or more messages in the transaction, beginning one if need be.
+
+        Called before `commit`. Blocks only until the broker has the offsets; raises LogError.
+        """
 
     def send_offsets(self, offsets: Mapping[int, int]) -> None:
-        """Once a transaction, and perhaps without waiting. It is refused, here or at the commit,
-        if the group has moved on since the assignment under which we read."""
+        """Add the group's next offsets to the transaction, beginning one if need be.
+
+        Called once a transaction. Does not block. If the group has moved on since the assignment
+        under which we read, this or a later call in the transaction raises LogError.
+        """
 
     def commit(self) -> dict[tuple[Topic, int], int]:
-        """For each partition written to, an offset after these messages and before any to come."""
+        """Commit, and return where our next messages can start in each partition written to.
 
-    def close(self) -> None: ...
+        Called after `send_offsets`. Blocks; raises LogError, and may then have committed or not.
+        """
+
+    def close(self) -> None:
+        """Leave the group. Called last; blocks while it leaves; does not raise."""
 
 
 def settled_offset(log: Log, partition: int) -> int | None:

@@ -76,12 +76,25 @@ Expected = int | None
 
 
 class Store(Protocol):
-    def checkpoint(self, partition: int) -> Checkpoint | None: ...
+    """Each partition's checkpoint and accounts.
+
+    Every method blocks for a few seconds at most. It raises StoreError for a fault that may pass,
+    and a plain PaynopayError if our user or certificate is refused.
+    """
+
+    def checkpoint(self, partition: int) -> Checkpoint | None:
+        """Return the partition's checkpoint, if it has one. Called as a recovery starts.
+
+        Raises PaynopayError if it is damaged or too new, or if the store may evict it.
+        """
 
     def read(
         self, wanted: Mapping[int, tuple[Expected, Sequence[str]]]
     ) -> dict[int, list[bytes | None]]:
-        """The stored accounts of several partitions, in one round trip. None is a new account."""
+        """Return accounts of several partitions in one round trip, with None for a new account.
+
+        Called before a batch, and with no ids as a health check. Raises UnexpectedCheckpointError.
+        """
 
     def write(
         self,
@@ -90,7 +103,10 @@ class Store(Protocol):
         checkpoint: Checkpoint,
         accounts: Mapping[str, bytes],
     ) -> None:
-        """All of it or none."""
+        """Store a checkpoint with its changed accounts, all or none.
+
+        Called only with what Kafka has committed. Raises UnexpectedCheckpointError.
+        """
 
 
 def read_accounts(

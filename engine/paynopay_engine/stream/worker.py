@@ -3,12 +3,14 @@
 import logging
 import time
 from collections import Counter
-from collections.abc import Callable, Generator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass
 from itertools import chain, islice
 from operator import itemgetter
 
 from paynopay_contracts.decisions import encode_output
+from paynopay_contracts.errors import PaynopayError
 from paynopay_contracts.events import encode_event
 from paynopay_engine.core.bundle import Bundle, FindBundle
 from paynopay_engine.core.engine import process_all
@@ -23,6 +25,8 @@ logger = logging.getLogger(__name__)
 
 _RECOVERIES_AT_ONCE = 4  # each holds up to three connections and their buffers
 _STUCK_SECONDS = 60  # longer than any call to Kafka or Redis may block
+
+Batch = dict[Partition, list[Message]]
 
 
 @dataclass(frozen=True)
@@ -79,7 +83,7 @@ class Worker:
             if batch:
                 self._serve(batch)
             elif clocked := self._send_clocks():
-                self._commit_at({n: self.serving[n].offsets["events"] for n in clocked})
+                self.commit({n: self.serving[n].offsets["events"] for n in clocked})
             self._observe()
             self._checkpoint()
         except (LogError, StoreError) as fault:
@@ -96,29 +100,48 @@ class Worker:
         self.revoked()
         self._member.close()
 
-    def _serve(self, batch: dict[Partition, list[Message]]) -> None:
+    def commit(self, offsets: dict[int, int], batch: Batch | None = None) -> list[Outcome]:
+        """Move the group to these offsets, in one transaction with the outputs of the batch."""
+        timing, outcomes = self._metrics.timing, []
+        self._check_offsets_rise(offsets, batch or {})
+        if batch:
+            with timing("read"):
+                entries = prepare(self._store, batch)
+        # The offsets are known already, so the broker can take them while we decide.
+        self._member.send_offsets(offsets)
+        if batch:
+            outcomes = self._send_as_decided(process_all({p.engine: e for p, e in entries.items()}))
+            self._send_clocks()
+        with timing("commit") if batch else nullcontext():
+            written = self._member.commit()
+        # Only now may memory's offsets move, and so reach a checkpoint.
+        for (topic, number), offset in written.items():
+            if topic != "events":
+                self.serving[number].offsets[topic] = offset
+        for number, offset in offsets.items():
+            partition = self.serving[number]
+            partition.offsets["events"] = offset
+            if partition.unsaved and not partition.unsaved_since:
+                partition.unsaved_since = self._clock()
+        return outcomes
+
+    def _check_offsets_rise(self, offsets: dict[int, int], batch: Batch) -> None:
+        for number, offset in offsets.items():
+            partition = self.serving[number]
+            lowest = min(offset, batch[partition][0][0]) if partition in batch else offset
+            if lowest < partition.offsets["events"]:
+                raise PaynopayError(
+                    f"partition {number}: going back from offset {partition.offsets['events']} to"
+                    f" {lowest} would decide items twice. Start this worker again."
+                )
+
+    def _serve(self, batch: Batch) -> None:
         # If this batch fails, it may be for outlasting its transaction, so the next is smaller.
         size, self._batch_size = self._batch_size, max(1, self._batch_size // 4)
-        timing = self._metrics.timing
-        with timing("read"):
-            entries = prepare(self._store, batch)
-        # The offsets are known already, so the broker can take them while we decide.
-        offsets = {partition.number: batch[partition][-1][0] + 1 for partition in batch}
-        self._member.send_offsets(offsets)
-        done, outcomes = [], process_all({part.engine: own for part, own in entries.items()})
-        while True:
-            with timing("decide"):
-                if (outcome := next(outcomes, None)) is None:
-                    break
-            with timing("send"):
-                self._send(outcome)
-            done.append(outcome)
-        self._send_clocks()
-        with timing("commit"):
-            self._commit(offsets)
+        outcomes = self.commit({part.number: batch[part][-1][0] + 1 for part in batch}, batch)
         self._batch_size = min(2 * size, self._tuning.batch_size)
-        with timing("metrics"):
-            for outcome in done:
+        with self._metrics.timing("metrics"):
+            for outcome in outcomes:
                 self._committed(outcome)
             taken_at = map(itemgetter(1), chain.from_iterable(batch.values()))
             self._metrics.took(list(taken_at), self._clock())
@@ -138,6 +161,16 @@ class Worker:
             "partition %d keeps bundle %s: %s", partition.number, partition.engine.bundle.id, why
         )
 
+    def _send_as_decided(self, outcomes: Iterator[Outcome]) -> list[Outcome]:
+        timing, done = self._metrics.timing, list[Outcome]()
+        while True:
+            with timing("decide"):
+                if (outcome := next(outcomes, None)) is None:
+                    return done
+            with timing("send"):
+                self._send(outcome)
+            done.append(outcome)
+
     def _send(self, outcome: Outcome) -> None:
         decisions = zip(outcome.account_ids, outcome.messages, strict=True)
         for number, count in Counter(outcome.partitions).items():
@@ -145,21 +178,6 @@ class Worker:
         outcome.messages.clear()  # the next run can then use memory that is still in the cache
         for reject in outcome.rejects:
             self._member.send("rejects", reject.source_partition, [(None, encode_output(reject))])
-
-    def _commit_at(self, offsets: dict[int, int]) -> None:
-        self._member.send_offsets(offsets)
-        self._commit(offsets)
-
-    def _commit(self, offsets: dict[int, int]) -> None:
-        """The offsets have been sent."""
-        for (topic, number), offset in self._member.commit().items():
-            if topic != "events":
-                self.serving[number].offsets[topic] = offset
-        for number, offset in offsets.items():
-            partition = self.serving[number]
-            partition.offsets["events"] = offset
-            if partition.unsaved and not partition.unsaved_since:
-                partition.unsaved_since = self._clock()
 
     def _observe(self) -> None:
         """Once a second: check the store, report, and step over a quiet partition's markers."""
@@ -172,7 +190,7 @@ class Worker:
         known = {n: progress for n in self.serving if (progress := self._member.progress(n))}
         passed = {n: at for n, (at, _) in known.items() if at > self.serving[n].offsets["events"]}
         if passed:
-            self._commit_at(passed)
+            self.commit(passed)
         lags = {number: max(0, end - at) for number, (at, end) in known.items()}
         self._metrics.observe(self.serving.values(), lags, self._clock())
 
