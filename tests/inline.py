@@ -1,7 +1,7 @@
 """The real worker on real servers, stepped by the test itself: quicker to start than a process."""
 
 from paynopay_engine.bundle import Shelf
-from paynopay_engine.stream.kafka.member import KafkaMember
+from paynopay_engine.stream.kafka.transactional_consumer import KafkaTransactionalConsumer
 from paynopay_engine.stream.metrics import Metrics
 from paynopay_engine.stream.redis_store import RedisStore
 from paynopay_engine.stream.worker import Tuning, Worker
@@ -13,7 +13,7 @@ class InlineWorker:
     def __init__(self, bank, bundle, shelf=None):
         bundle = rules_only(bundle) if isinstance(bundle, str) else bundle
         self._bank, self.metrics = bank, Metrics()
-        parts = bank.log, KafkaMember(bank.log), RedisStore(bank.connection)
+        parts = bank.log, KafkaTransactionalConsumer(bank.log), RedisStore(bank.connection)
         tuning = Tuning(wait_seconds=0.01, checkpoint_seconds=0.2)
         self.worker = Worker(*parts, bundle, Shelf(shelf, bundle), self.metrics, tuning)
 

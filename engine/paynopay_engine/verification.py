@@ -103,7 +103,7 @@ def _difference(published: Decision, replayed: Decision | None) -> str | None:
 
 
 def _subject(output: Output) -> object:
-    """An event has one answer of its own, and may also end reviews."""
+    """Say what an output answers: an event has one answer of its own, and may also end reviews."""
     if isinstance(output, Reject) or output.revision == 1:
         return output.source_offset
     return output.source_offset, output.item_id, output.presentment
@@ -151,7 +151,7 @@ def _decisions(published: Published, offset: int) -> list[Decision]:
 def _by_bundle(
     entries: list[Entry], published: Published, wanted: Wanted
 ) -> Iterator[tuple[str | None, list[Entry]]]:
-    """Stretches whose decisions all name one bundle, or are all unwanted."""
+    """Cut the entries into stretches whose decisions all name one bundle, or are all unwanted."""
     start, named = 0, None
     for at, entry in enumerate(entries):
         if decisions := _decisions(published, entry.offset):

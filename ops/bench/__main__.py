@@ -13,8 +13,8 @@ from typing import Annotated
 import typer
 
 from ops.bench import offline
+from ops.bench.harness import Figures, Harness
 from ops.bench.peer_environment import peer_python
-from ops.bench.rig import Figures, Rig
 from ops.bench.workload import Workload, train
 from ops.stack import Kafka, Redis
 from paynopay_engine.terminal import note
@@ -23,7 +23,7 @@ Measures = dict[str, Callable[[], Figures]]
 
 
 def _medians(measures: Measures, repeats: int) -> Figures:
-    """Taken in turns, so that a slow spell of the machine falls on every contender."""
+    """Take each measure's median, in turns, so that a slow spell of the machine falls on all."""
     taken: dict[str, list[float]] = defaultdict(list)
     for _ in range(repeats):
         for name, measure in measures.items():
@@ -34,43 +34,43 @@ def _medians(measures: Measures, repeats: int) -> Figures:
     return {key: median(values) for key, values in taken.items()}
 
 
-def _main_measures(rig: Rig, bundle: Path, quick: bool) -> Measures:
+def _main_measures(harness: Harness, bundle: Path, quick: bool) -> Measures:
     singly = 8_000 if quick else 20_000
     measures: Measures = {
-        "paynopay": partial(rig.paynopay, bundle, 200_000),
-        "peer_redis": partial(rig.peer, bundle, "redis", singly),
-        "peer_own_store": partial(rig.peer, bundle, "own", singly),
-        "bare_loop": partial(rig.bare_loop, 400_000),
-        "onnxruntime": partial(offline.onnxruntime_alone, bundle, rig.workload),
-        "one_at_a_time": partial(rig.one_at_a_time, bundle, singly * 3 // 4),
-        "latency": partial(rig.latency, bundle, 10),
-        "bare_latency": partial(rig.latency, None, 10),
+        "paynopay": partial(harness.paynopay, bundle, 200_000),
+        "peer_redis": partial(harness.peer, bundle, "redis", singly),
+        "peer_own_store": partial(harness.peer, bundle, "own", singly),
+        "bare_loop": partial(harness.bare_loop, 400_000),
+        "onnxruntime": partial(offline.onnxruntime_alone, bundle, harness.workload),
+        "one_at_a_time": partial(harness.one_at_a_time, bundle, singly * 3 // 4),
+        "latency": partial(harness.latency, bundle, 10),
+        "bare_latency": partial(harness.latency, None, 10),
     }
     if not quick:
         measures |= {
-            "mixed": partial(rig.paynopay, bundle, 30_000, 9),
-            "mixed_peer_redis": partial(rig.peer, bundle, "redis", 3_000, 9),
-            "mixed_peer_own_store": partial(rig.peer, bundle, "own", 3_000, 9),
-            "million": partial(rig.paynopay, bundle, 200_000, 0, 1_000_000),
+            "mixed": partial(harness.paynopay, bundle, 30_000, 9),
+            "mixed_peer_redis": partial(harness.peer, bundle, "redis", 3_000, 9),
+            "mixed_peer_own_store": partial(harness.peer, bundle, "own", 3_000, 9),
+            "million": partial(harness.paynopay, bundle, 200_000, 0, 1_000_000),
         }
     return measures
 
 
-def _further_measures(rig: Rig, bundle: Path) -> Measures:
+def _further_measures(harness: Harness, bundle: Path) -> Measures:
     def other_model(family: str, requests: int) -> Figures:
-        other = train(rig.folder, family)
-        alone = offline.onnxruntime_alone(other, rig.workload)["us"]
-        return {"us": rig.paynopay(other, requests)["us"], "onnxruntime_us": alone}
+        other = train(harness.folder, family)
+        alone = offline.onnxruntime_alone(other, harness.workload)["us"]
+        return {"us": harness.paynopay(other, requests)["us"], "onnxruntime_us": alone}
 
     measures: Measures = {
         "mlp": partial(other_model, "mlp", 200_000),
         "forest": partial(other_model, "forest", 200_000),
         "forest_500": partial(other_model, "forest-500", 50_000),
-        "two_workers": partial(rig.two_workers, bundle, 200_000),
-        "burst": partial(offline.burst, bundle, rig.workload),
+        "two_workers": partial(harness.two_workers, bundle, 200_000),
+        "burst": partial(offline.burst, bundle, harness.workload),
     }
     if data := os.environ.get("PAYNOPAY_DATA"):
-        measures["berka"] = partial(offline.berka, Path(data) / "berka", rig.folder)
+        measures["berka"] = partial(offline.berka, Path(data) / "berka", harness.folder)
     return measures
 
 
@@ -105,10 +105,10 @@ def bench(
         folder = Path(scratch)
         peer, bundle = peer_python(folder / "peer"), train(folder, "boosting")
         with Kafka(folder / "kafka") as kafka, Redis(folder / "redis") as store:
-            rig = Rig(kafka, store, folder, Workload.make(), peer)
-            rig.latency(None, 5)  # the broker is slow until Java has compiled its hot paths
-            figures = _medians(_main_measures(rig, bundle, quick), 1 if quick else 3)
-            figures |= {} if quick else _medians(_further_measures(rig, bundle), 1)
+            harness = Harness(kafka, store, folder, Workload.make(), peer)
+            harness.latency(None, 5)  # the broker is slow until Java has compiled its hot paths
+            figures = _medians(_main_measures(harness, bundle, quick), 1 if quick else 3)
+            figures |= {} if quick else _medians(_further_measures(harness, bundle), 1)
     figures = {key: round(value, 3) for key, value in (_ratios(figures) | figures).items()}
     lines = (f"{key:<34}{value:12,.2f}" for key, value in figures.items())
     print(json.dumps(figures, indent=2) if as_json else "\n".join(lines))

@@ -1,4 +1,4 @@
-"""From sending a request to a read_committed reader seeing its answer, at a fixed rate."""
+"""The time from sending a request to a read_committed reader seeing its answer, at a fixed rate."""
 
 import gc
 import time

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from ops.bench.rig import ACCOUNTS, Figures
+from ops.bench.harness import ACCOUNTS, Figures
 from ops.bench.workload import Workload
 from paynopay_engine.bundle import Shelf, load_bundle
 from paynopay_engine.core.book import Book
@@ -18,7 +18,7 @@ from paynopay_engine.stream.embedded import Embedded
 
 
 def onnxruntime_alone(folder: Path, workload: Workload) -> Figures:
-    """The bare call, on a full batch of the workload's own rows."""
+    """Time the bare onnxruntime call, on a full batch of the workload's own rows."""
     bundle = load_bundle(folder)
     book = Book(accounts=dict(workload.accounts(ACCOUNTS // 50)))
     entries = [

@@ -1,4 +1,4 @@
-"""One contender on fresh topics and freshly stored accounts."""
+"""One run of paynopay or a baseline, on fresh topics and freshly stored accounts."""
 
 import os
 import re
@@ -44,12 +44,12 @@ class Running:
 
     @property
     def cpu_seconds(self) -> float:
-        """Of all its threads, the kernel's share included."""
+        """The CPU time of all the program's threads, the kernel's share included."""
         times = self.process.cpu_times()
         return float(times.user + times.system)
 
     def stage_seconds(self) -> dict[str, float]:
-        """From a paynopay worker's own metrics."""
+        """Read the time spent in each stage from a paynopay worker's own metrics."""
         (url,) = re.findall(r"http://\S+/metrics", self.output.read_text())
         with urllib.request.urlopen(url) as response:
             families = text_string_to_metric_families(response.read().decode())
@@ -104,7 +104,7 @@ class Trial:
 
     @contextmanager
     def running(self, command: Sequence[object]) -> Iterator[Running]:
-        """Started, and waiting for events."""
+        """Start a program, and yield it once it is waiting for events."""
         output = self._folder / f"{self.name}-{uuid.uuid4().hex[:4]}.log"
         with output.open("wb") as file:
             words = [str(word) for word in command]

@@ -10,7 +10,7 @@ from unittest.mock import patch
 
 from sklearn.ensemble import RandomForestClassifier
 
-from ops.bench.contenders import single_account
+from ops.bench.baselines import single_account
 from paynopay_contracts.events import DebitRequest, Posting, encode_event
 from paynopay_contracts.policy import Calendar
 from paynopay_engine.core.book import Book
@@ -35,7 +35,7 @@ def account_id(number: int) -> str:
 
 
 def train(folder: Path, family: str) -> Path:
-    """With this many rows, the default boosting has 200 trees and the default forest 100."""
+    """Train a bundle, on enough rows to give boosting 200 trees and a forest 100."""
     log = folder / "synthetic-bank.jsonl"
     if not log.exists():
         SyntheticBank(accounts=1_500, days=540, seed=1).write(log)
@@ -49,10 +49,10 @@ def train(folder: Path, family: str) -> Path:
 
 @dataclass(frozen=True)
 class Workload:
-    """Accounts share 500 histories, each folded by the real core; nothing is shared once stored."""
+    """Accounts that share 500 histories, each made by the real core, and each stored apart."""
 
     states: list[bytes]
-    single_states: list[bytes]  # as the contenders that take events singly keep them
+    single_states: list[bytes]  # as the baselines that take events singly keep them
     balances_minor: list[int]
 
     @classmethod
@@ -88,7 +88,7 @@ class Workload:
     ) -> Iterator[tuple[str, bytes]]:
         """Requests that their balances do not cover, on accounts taken at random.
 
-        Postings explain every later move of a balance, so the contenders need not doubt one.
+        Postings explain every later move of a balance, so the baselines need not doubt one.
         """
         rng, balances = random.Random(1), dict[int, int]()
         for number in range(count):
@@ -131,7 +131,7 @@ def _posting(owner: str, time: datetime, amount: int, balance: int, rng: random.
 
 
 def _year_of_postings(owner: str, rng: random.Random) -> Iterator[Posting]:
-    """Thirty a month: a salary, and spending that about uses it up."""
+    """Make thirty postings a month: a salary, and spending that about uses it up."""
     salary, payday = rng.randrange(1_000_00, 4_000_00), rng.randrange(30)
     balance = salary * (payday + rng.randrange(-3, 4)) // 30
     for number in range(360):

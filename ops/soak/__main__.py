@@ -17,7 +17,7 @@ from ops.bench.workload import train
 from ops.soak.audit import Audit, audit
 from ops.soak.broker import RestartableKafka
 from ops.soak.faults import FAULTS, Fault
-from ops.soak.rig import Rig, SoakFailed
+from ops.soak.harness import Harness, SoakFailed
 from ops.soak.traffic import traffic
 from ops.stack import Redis
 from paynopay_contracts.errors import PaynopayError
@@ -29,7 +29,7 @@ _PARTITIONS = 6
 
 
 def _schedule(count: int, rng: random.Random) -> list[Fault]:
-    """Every kind once before any comes again."""
+    """Order the faults so that every kind comes once before any comes again."""
     faults: list[Fault] = []
     while len(faults) < count:
         faults += rng.sample(FAULTS, len(FAULTS))
@@ -42,22 +42,24 @@ def _run(folder: Path, events: int, faults: int, rate: int, seed: int) -> Audit:
     with ExitStack() as running:
         kafka = running.enter_context(RestartableKafka(folder / "kafka"))
         server = running.enter_context(Redis(folder / "redis"))
-        rig = running.enter_context(closing(Rig(folder, kafka, server, bundle, _PARTITIONS)))
-        load = rig.begin(traffic(seed, _ACCOUNTS), rate)
+        harness = running.enter_context(
+            closing(Harness(folder, kafka, server, bundle, _PARTITIONS))
+        )
+        load = harness.begin(traffic(seed, _ACCOUNTS), rate)
 
         def send_until(total: int) -> None:
             while (before := load.sent) < total:
-                rig.until("the load to go on", lambda: load.sent > before)
+                harness.until("the load to go on", lambda: load.sent > before)
 
         for number, fault in enumerate(_schedule(faults, rng), 1):
             send_until(events * number // (faults + 1))
             name = fault.__name__.replace("_", " ")
             print(f"{number:3}  at {load.sent:9,}  {name}: ", end="", flush=True)
-            print(fault(rig, rng), flush=True)
+            print(fault(harness, rng), flush=True)
         send_until(events)
-        rig.finish()
+        harness.finish()
         note("Comparing with a run without faults")
-        result = audit(rig.log, rig.store, load_bundle(bundle))
+        result = audit(harness.log, harness.store, load_bundle(bundle))
         if result.events < load.sent:
             raise SoakFailed(f"{load.sent:,} events were sent, and Kafka holds {result.events:,}")
         return result

@@ -64,7 +64,7 @@ class Audit:
 
 
 def audit(log: Log, store: Store, bundle: Bundle) -> Audit:
-    """For a log that workers have drained, and that they have since left cleanly.
+    """Audit a log that workers have drained, and that they have since left cleanly.
 
     The reference is the events topic as it stands, since workers may write events too. A clock
     that one of them sent as it left still waits for the next worker, and is left out.

@@ -8,7 +8,7 @@ import urllib.request
 from collections.abc import Sequence
 from pathlib import Path
 
-from ops.stack.tether import start_tethered
+from ops.stack.parent_death import start_with_parent_death
 
 _PAYNOPAY = Path(sys.executable).with_name("paynopay")
 _DIRECT = urllib.request.build_opener(urllib.request.ProxyHandler({}))
@@ -18,7 +18,7 @@ class WorkerProcess:
     def __init__(self, options: Sequence[str], log: Path) -> None:
         self.name, self.log = log.stem, log
         command = [str(_PAYNOPAY), "serve", "--metrics-port=0", *options]
-        self.process = start_tethered(command, log.parent, log)
+        self.process = start_with_parent_death(command, log.parent, log)
 
     def said(self, pattern: str) -> list[str]:
         return re.findall(pattern, self.log.read_text(errors="replace"))

@@ -17,7 +17,7 @@ _DAYS_LATE = [0.0] * 46 + [0.5, 3, 30, 45]
 
 
 def traffic(seed: int, accounts: int) -> Iterator[bytes]:
-    """About one event a day for each account, so that windows fill and ids expire."""
+    """Yield about one event a day for each account, so that windows fill and ids expire."""
     bank = _Bank(random.Random(seed), accounts)
     for number in count():
         yield bank.next_line(number)

@@ -45,7 +45,7 @@ _LOG_SETTINGS = Path(__file__).with_name("log4j2.properties")
 
 
 class Kafka(Server):
-    """`settings` are broker properties. They override ours, and are read at each start."""
+    """A broker. `settings` are its properties, which override ours and are read at each start."""
 
     def __init__(self, folder: Path | str, settings: Mapping[str, object] | None = None) -> None:
         super().__init__(folder)

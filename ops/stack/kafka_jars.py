@@ -83,7 +83,7 @@ def _copy_jars(version: str, folder: Path) -> subprocess.CompletedProcess[str]:
 
 
 def _trust_as_the_system_does(java: Path, store: Path) -> list[str]:
-    """A fetched Java knows only public authorities, not that of a company's proxy or mirror."""
+    """Have Java trust the system's authorities, such as that of a company's proxy or mirror."""
     bundle = ssl.get_default_verify_paths().cafile
     source = Path(__file__).with_name("TrustStore.java")
     if bundle is None or subprocess.run([java, source, bundle, store]).returncode != 0:

@@ -46,7 +46,7 @@ REDIS = Program("redis-server", 7, "redis-server", "redis-server")
 
 
 def _major_version(path: str) -> int:
-    """0 for a program that does not run, such as a Java 8 asked for `--version`."""
+    """Return a program's major version, or 0 if it fails, as Java 8 does on `--version`."""
     try:
         answer = subprocess.run([path, "--version"], capture_output=True, text=True, timeout=60)
     except (OSError, subprocess.TimeoutExpired):

@@ -15,7 +15,7 @@ ALERTS = Path(__file__).resolve().parents[1] / "prometheus" / "alerts.yml"
 
 
 class Prometheus(Server):
-    """`targets` are live workers' `host:port` addresses. `shadows` get a job of their own."""
+    """A server that scrapes `targets`, each `host:port`, and `shadows` in a job of their own."""
 
     def __init__(
         self, folder: Path | str, targets: Iterable[str] = (), shadows: Iterable[str] = ()

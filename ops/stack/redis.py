@@ -18,7 +18,7 @@ _SETTINGS = {
 
 
 class Redis(Server):
-    """`settings` are lines of redis.conf. They override ours, and are read at each start.
+    """A server. `settings` are lines of redis.conf that override ours, read at each start.
 
     The snapshot is `folder / "dump.rdb"`.
     """

@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import Self
 
 from ops.stack.errors import ServerFailed
+from ops.stack.parent_death import start_with_parent_death
 from ops.stack.ports import HOST, is_free, remembered_port
-from ops.stack.tether import start_tethered
 
 _START_SECONDS = 180
 _STOP_SECONDS = 60
@@ -18,7 +18,7 @@ _LOG_LINES_SHOWN = 15
 
 
 class Server(ABC):
-    """Keeps its settings, data and log in `folder`. A restart keeps the port and the data."""
+    """A server with its settings, data and log in `folder`. A restart keeps its port and data."""
 
     def __init__(self, folder: Path | str) -> None:
         self.name = type(self).__name__
@@ -34,7 +34,7 @@ class Server(ABC):
 
     @abstractmethod
     def _is_ready(self) -> bool:
-        """Whether it serves requests. An OSError means not yet."""
+        """Say whether the server takes requests. An OSError means not yet."""
 
     @property
     def address(self) -> str:
@@ -49,7 +49,7 @@ class Server(ABC):
         return self._started().pid
 
     def start(self) -> Self:
-        """Return when it is ready for requests."""
+        """Start the server, and return when it is ready for requests."""
         if self.running:
             return self
         command = self._prepare()
@@ -57,7 +57,7 @@ class Server(ABC):
             raise ServerFailed(
                 f"{self.name} cannot start: {self.address} is in use. Stop what listens there."
             )
-        self._process = start_tethered(command, self.folder, self.log)
+        self._process = start_with_parent_death(command, self.folder, self.log)
         try:
             self._wait_until_ready()
         except BaseException:

@@ -16,7 +16,7 @@ from paynopay_engine.console.staff.sessions import Sessions
 from paynopay_engine.console.staff.users import User, Users
 from paynopay_engine.console.topics import MemoryTopics
 from paynopay_engine.console.web.app import build_app
-from paynopay_engine.console.web.gate import Gate, Proxy
+from paynopay_engine.console.web.auth import Auth, Proxy
 from paynopay_engine.console.web.site import Site, item_url
 from paynopay_engine.stream.log import messages_of
 from paynopay_engine.stream.publishing import publish_lines
@@ -101,8 +101,8 @@ class Desk:
         self.topics = topics or MemoryTopics(embedded.log)
         self.index = Index(folder / "index.sqlite", ZoneInfo(zone))
         self.follower = Follower(self.topics, self.index, clock=self.clock, **following)
-        gate = Gate(Sessions(self.users, self.clock), proxy or Proxy())
-        self.app = build_app(Site("paynopay", self.follower, gate, clock=self.clock))
+        auth = Auth(Sessions(self.users, self.clock), proxy or Proxy())
+        self.app = build_app(Site("paynopay", self.follower, auth, clock=self.clock))
         self.follow()
 
     def clock(self):

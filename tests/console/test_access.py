@@ -5,7 +5,7 @@ import pytest
 from paynopay_contracts.errors import PaynopayError
 from paynopay_engine.console.staff import sessions
 from paynopay_engine.console.staff.users import User
-from paynopay_engine.console.web.gate import SESSION_COOKIE, Proxy
+from paynopay_engine.console.web.auth import SESSION_COOKIE, Proxy
 from tests.console.desk import PASSWORD, cheque, form_token, words
 
 PAGES = ("/", "/search?q=A", "/today", "/item?account=A&item=a")

@@ -10,8 +10,8 @@ from paynopay_contracts.errors import PaynopayError
 from paynopay_engine.commands.console import console
 from paynopay_engine.commands.explain import explain
 from paynopay_engine.console.explanation import as_text, explanation_of
+from paynopay_engine.console.item_history import history_in_log
 from paynopay_engine.console.staff.users import Users
-from paynopay_engine.console.story import story_in_log
 from paynopay_training.commands.demo import demo
 from tests.bank import chance, posting
 from tests.console.desk import PASSWORD, cheque, soon, words
@@ -83,9 +83,9 @@ def test_explain_says_what_the_page_says(desk, officer):
     officer.decide("a")
     desk.happen()
     desk.happen(posting("q", -300_00, -200_00, soon(), item_id="a"))
-    story = story_in_log(desk.embedded.log, ("A", "a", 1), ZoneInfo("UTC"))
-    told = explanation_of(story, ZoneInfo("UTC"))
-    terminal, page = as_text(story, told), words(officer.item("a"))
+    history = history_in_log(desk.embedded.log, ("A", "a", 1), ZoneInfo("UTC"))
+    told = explanation_of(history, ZoneInfo("UTC"))
+    terminal, page = as_text(history, told), words(officer.item("a"))
     assert len(told.history) == 3
     phrases = [told.title, told.summary, *told.reasons, *(step.what for step in told.history)]
     phrases += [text for fact in told.figures + told.features + told.record for text in fact]

@@ -4,14 +4,14 @@ from hashlib import blake2s
 
 import pytest
 
-from paynopay_engine.console import lookups, reading
+from paynopay_engine.console import ingest, lookups
 from paynopay_engine.console.follower import DAY_SECONDS
 from paynopay_engine.console.index import remove_index
 from paynopay_engine.core.account import Account
 from paynopay_engine.stream import join
 from paynopay_engine.stream.embedded import Embedded
 from paynopay_engine.stream.log import LogError, partition_of
-from paynopay_engine.stream.memory import MemoryMember
+from paynopay_engine.stream.memory import MemoryTransactionalConsumer
 from tests.bank import closed, line, posting, request, untidy_events
 from tests.console.desk import cheque, soon, words
 
@@ -99,7 +99,7 @@ def test_an_event_waits_until_a_worker_has_judged_it(desk, officer):
 
 def test_an_aborted_decision_is_never_shown(desk, officer):
     desk.happen(cheque("a"))
-    zombie, (real,) = MemoryMember(desk.embedded.log), desk.published("decisions")
+    zombie, (real,) = MemoryTransactionalConsumer(desk.embedded.log), desk.published("decisions")
     zombie.send("decisions", partition_of("A", 2), [("A", real.replace(b'"a"', b'"ghost"'))])
     desk.happen(cheque("b"))
     zombie.reset()
@@ -110,14 +110,14 @@ def test_an_aborted_decision_is_never_shown(desk, officer):
 def test_a_crash_in_a_batch_resumes_to_what_a_rebuild_gives(open_desk, monkeypatch):
     desk, events = open_desk(), untidy_events(2, 400)
     desk.happen(*events[:200])
-    record, calls = reading.record, iter(range(30))
+    record, calls = ingest.record, iter(range(30))
     with monkeypatch.context() as patch:
-        patch.setattr(reading, "record", lambda *a: (next(calls), record(*a)))
+        patch.setattr(ingest, "record", lambda *a: (next(calls), record(*a)))
         with pytest.raises(StopIteration):
             desk.happen(*events[200:])
     with monkeypatch.context() as patch:
         seen = []
-        patch.setattr(reading, "record", lambda *a: (seen.append(a), record(*a)))
+        patch.setattr(ingest, "record", lambda *a: (seen.append(a), record(*a)))
         resumed = open_desk(topics=desk.topics)
     assert 0 < len({id(event) for _, _, event, _ in seen}) < len(desk.published("events")) - 199
     assert content(resumed) == content(open_desk("fresh"))

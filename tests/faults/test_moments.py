@@ -9,7 +9,7 @@ from confluent_kafka import KafkaError, KafkaException, Producer
 from ops.stack import Redis
 from paynopay_contracts.decisions import encode_output
 from paynopay_engine.bundle import Shelf
-from paynopay_engine.stream.kafka import member
+from paynopay_engine.stream.kafka import transactional_consumer
 from paynopay_engine.stream.memory import MemoryLog, MemoryStore, Transaction
 from paynopay_engine.stream.partition import Partition
 from paynopay_engine.stream.recovery import recover
@@ -38,7 +38,7 @@ def test_a_commit_error_that_is_neither_abortable_nor_fatal_loses_and_doubles_no
             if errors:
                 raise KafkaException(errors.pop())
 
-    monkeypatch.setattr(member, "Producer", Unsure)
+    monkeypatch.setattr(transactional_consumer, "Producer", Unsure)
     with InlineWorker(bank, POLICY) as inline:
         for half in (EVENTS[:2], EVENTS[2:]):
             bank.publish(half)
@@ -61,8 +61,8 @@ def test_a_client_call_that_outstays_its_timeout_does_not_hang_the_worker(bank, 
             finally:
                 returned.set()
 
-    monkeypatch.setattr(member, "Producer", Hanging)
-    monkeypatch.setattr(member, "TIMEOUT_SECONDS", 1)
+    monkeypatch.setattr(transactional_consumer, "Producer", Hanging)
+    monkeypatch.setattr(transactional_consumer, "TIMEOUT_SECONDS", 1)
     with InlineWorker(bank, POLICY) as inline:
         bank.publish(EVENTS[:2])
         inline.drain()

@@ -10,7 +10,7 @@ from confluent_kafka.admin import NewPartitions, NewTopic
 from ops.stack import Redis
 from paynopay_contracts.errors import PaynopayError
 from paynopay_engine.stream.kafka.group import set_offsets
-from paynopay_engine.stream.kafka.member import KafkaMember
+from paynopay_engine.stream.kafka.transactional_consumer import KafkaTransactionalConsumer
 from paynopay_engine.stream.log import TOPICS
 from paynopay_engine.stream.redis_store import RedisStore
 from tests.bank import POLICY, posting, request
@@ -129,7 +129,10 @@ def test_added_partitions_are_refused_even_with_redis_emptied(served, admin):
 
 
 def test_a_running_worker_stops_when_partitions_are_added(served, admin, monkeypatch):
-    monkeypatch.setattr("tests.inline.KafkaMember", partial(KafkaMember, session_seconds=2))
+    monkeypatch.setattr(
+        "tests.inline.KafkaTransactionalConsumer",
+        partial(KafkaTransactionalConsumer, session_seconds=2),
+    )
     with InlineWorker(served, POLICY) as inline:
         inline.drain()
         add_partition(admin, served, ["events"])

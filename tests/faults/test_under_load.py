@@ -6,7 +6,7 @@ from contextlib import closing
 from ops.soak import faults
 from ops.soak.audit import audit
 from ops.soak.broker import RestartableKafka
-from ops.soak.rig import Rig
+from ops.soak.harness import Harness
 from ops.soak.traffic import traffic
 from ops.stack import Redis
 from tests.bank import POLICY, with_model
@@ -23,12 +23,12 @@ def test_no_fault_of_a_worker_the_broker_or_redis_loses_doubles_or_changes_a_dec
     bundle = with_model(tmp_path / "bundle", POLICY + FEE, weights, 3)
     kafka = start_server(RestartableKafka(tmp_path / "kafka"))
     server = start_server(Redis(tmp_path / "redis"))
-    with closing(Rig(tmp_path, kafka, server, tmp_path / "bundle", partitions=3)) as rig:
-        load, rng = rig.begin(traffic(seed=1, accounts=200), per_second=500), random.Random(1)
+    with closing(Harness(tmp_path, kafka, server, tmp_path / "bundle", partitions=3)) as harness:
+        load, rng = harness.begin(traffic(seed=1, accounts=200), per_second=500), random.Random(1)
         for fault in FAULTS:
-            fault(rig, rng)
-        rig.finish()
-        result = audit(rig.log, rig.store, bundle)
+            fault(harness, rng)
+        harness.finish()
+        result = audit(harness.log, harness.store, bundle)
     assert result.wrong == 0, result
     assert result.events >= load.sent
     assert result.decided_by["model"]

@@ -18,7 +18,7 @@ from paynopay_engine.core.account import STATE_FORMAT
 from paynopay_engine.state.backup import back_up
 from paynopay_engine.stream.connection import Connection
 from paynopay_engine.stream.log import TOPICS
-from paynopay_engine.stream.memory import MemoryLog, MemoryMember
+from paynopay_engine.stream.memory import MemoryLog, MemoryTransactionalConsumer
 from paynopay_engine.stream.metrics import Metrics
 from paynopay_engine.stream.publishing import publish_lines
 from paynopay_engine.stream.redis_store import RedisStore
@@ -120,7 +120,7 @@ class Unmarked(MemoryLog):
 
 def serve(log, store, bundle, events):
     publish_lines(map(line, events), log)
-    parts = log, MemoryMember(log), store, bundle, Shelf(None), Metrics()
+    parts = log, MemoryTransactionalConsumer(log), store, bundle, Shelf(None), Metrics()
     worker = Worker(*parts, Tuning(), lambda: 1.0)  # no deadline has passed
     while worker.step() or not worker.ready:
         pass

@@ -15,7 +15,7 @@ from paynopay_engine.core.engine import Engine
 from paynopay_engine.core.steps import read_entry
 from paynopay_engine.stream.join import Join
 from paynopay_engine.stream.log import OUTPUTS
-from paynopay_engine.stream.memory import MemoryLog, MemoryMember, MemoryStore
+from paynopay_engine.stream.memory import MemoryLog, MemoryStore, MemoryTransactionalConsumer
 from paynopay_engine.stream.partition import Partition
 from tests.bank import by_account, told_the_chance
 from tests.simulation import auditor
@@ -130,7 +130,7 @@ def _stop_at_an_open_transaction(join, read=Join.read):
 
 
 SABOTAGE = {
-    "fencing": (MemoryMember, "_fence", lambda member: None),
+    "fencing": (MemoryTransactionalConsumer, "_fence", lambda consumer: None),
     "folding the log": (Engine, "fold", lambda *_: None),
     "published decisions": (Engine, "fold", _fold_without_decisions),
     "clock events": (Partition, "clocks", lambda *_: []),

@@ -11,7 +11,7 @@ from collections import Counter
 
 from paynopay_engine.bundle import Shelf
 from paynopay_engine.stream.log import LogError, messages_of
-from paynopay_engine.stream.memory import MemoryLog, MemoryMember, MemoryStore
+from paynopay_engine.stream.memory import MemoryLog, MemoryStore, MemoryTransactionalConsumer
 from paynopay_engine.stream.metrics import Metrics
 from paynopay_engine.stream.publishing import publish_lines
 from paynopay_engine.stream.store import StoreError
@@ -46,7 +46,7 @@ class Wire:
 class Process:
     def __init__(self, world):
         rng = world.rng
-        self.member, self.busy = MemoryMember(world.log), False
+        self.consumer, self.busy = MemoryTransactionalConsumer(world.log), False
         tuning = Tuning(
             batch_size=rng.choice([1, 5, 40]),
             cache_accounts=rng.choice([0, 3, 1_000]),
@@ -55,7 +55,7 @@ class Process:
         )
         self.worker = Worker(
             Wire(world, world.log, LogError),
-            Wire(world, self.member, LogError),
+            Wire(world, self.consumer, LogError),
             Wire(world, world.store, StoreError),
             world.bundle,
             Shelf(None, world.bundle),
@@ -125,10 +125,10 @@ class World:
             self.now = max(self.now, time)
             publish_lines([data], self.log)
 
-    def _commit_slowly(self, member):
+    def _commit_slowly(self, consumer):
         """The group shows the offsets before the outputs have their markers, as Kafka's may."""
         self.faults["slow marker"] += 1
-        transaction, written = member._transaction, member.commit()
+        transaction, written = consumer._transaction, consumer.commit()
         transaction.state = "open"
         self._pause()
         transaction.state = "committed"
@@ -146,7 +146,7 @@ class World:
         if self.rng.random() < 0.7:
             for process in self.processes:
                 if process.busy:
-                    self.log.expel(process.member)
+                    self.log.expel(process.consumer)
         for _ in range(self.rng.randint(5, 60)):
             self.tick()
 
@@ -170,12 +170,12 @@ class World:
             self._act(process := self.rng.choice(idle), Worker.close)
             if process in self.processes:
                 self.processes.remove(process)
-        elif kind == "expel" and self.log.members:
-            self.log.expel(self.rng.choice(self.log.members))
+        elif kind == "expel" and self.log.consumers:
+            self.log.expel(self.rng.choice(self.log.consumers))
         elif kind == "timeout":
-            for member in self.log.members:
-                if member._transaction in self.log.open:
-                    self.log.end(member._transaction, "aborted")
+            for consumer in self.log.consumers:
+                if consumer._transaction in self.log.open:
+                    self.log.end(consumer._transaction, "aborted")
         elif kind == "outage":  # the bank goes on for hours or days, and no worker does
             self.processes = [process for process in self.processes if process.busy]
             self._publish(self.rng.randint(5, 25))
@@ -191,10 +191,10 @@ class World:
                 self.faults["late write refused"] += 1
 
     def _notice_the_dead(self):
-        living = [process.member for process in self.processes]
-        for member in [member for member in self.log.members if member not in living]:
-            self.log.expel(member)
-        for transaction in self.log.open - {member._transaction for member in living}:
+        living = [process.consumer for process in self.processes]
+        for consumer in [consumer for consumer in self.log.consumers if consumer not in living]:
+            self.log.expel(consumer)
+        for transaction in self.log.open - {consumer._transaction for consumer in living}:
             self.log.end(transaction, "aborted")
 
     def _settle(self):

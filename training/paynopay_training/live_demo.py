@@ -17,7 +17,7 @@ from paynopay_engine.console.index import Index
 from paynopay_engine.console.staff.sessions import Sessions
 from paynopay_engine.console.staff.users import User, Users
 from paynopay_engine.console.topics import MemoryTopics
-from paynopay_engine.console.web.gate import Gate, Proxy
+from paynopay_engine.console.web.auth import Auth, Proxy
 from paynopay_engine.console.web.server import Server
 from paynopay_engine.console.web.site import Site
 from paynopay_engine.core.bundle import Bundle
@@ -81,7 +81,7 @@ def run_live_demo(port: int | None, metrics_port: int | None) -> None:
                 embedded.drain()
                 follower.step()
 
-        server.run(Site("demo", follower, Gate(Sessions(users), Proxy()), synthetic=True), stream)
+        server.run(Site("demo", follower, Auth(Sessions(users), Proxy()), synthetic=True), stream)
     note("Stopped.")
 
 

@@ -78,7 +78,7 @@ def serve_console(
     from paynopay_engine.console.index import Index, remove_index
     from paynopay_engine.console.staff.sessions import Sessions
     from paynopay_engine.console.topics import KafkaTopics
-    from paynopay_engine.console.web.gate import Gate, Proxy
+    from paynopay_engine.console.web.auth import Auth, Proxy
     from paynopay_engine.console.web.server import Server
     from paynopay_engine.console.web.site import Site
     from paynopay_engine.stream.connection import Connection
@@ -87,7 +87,7 @@ def serve_console(
     connection = Connection.of(kafka=kafka, name=name)
     if connection.live != connection:
         raise PaynopayError(f"{name} is a shadow, which takes no overrides: name the live workers")
-    gate = Gate(Sessions(_users(folder)), proxy)
+    auth = Auth(Sessions(_users(folder)), proxy)
     server = Server(host, port, cert_file, key_file)
     if server.in_the_clear and not proxy.networks:
         logger.warning("passwords will cross the network in the clear: give --cert-file")
@@ -103,7 +103,7 @@ def serve_console(
         follower = held.enter_context(closing(Follower(KafkaTopics(connection), index, keep_days)))
         follower.step()  # a wrong address, name or grant stops us here, and not behind a login
         logger.info("the console for %s is at %s", name, server.url)
-        server.run(Site(name, follower, gate), follower.run)
+        server.run(Site(name, follower, auth), follower.run)
     logger.info("stopped")
 
 

@@ -22,7 +22,7 @@ def explain(
 ) -> None:
     """Say what was decided on an item and why, as the console does."""
     from paynopay_engine.console.explanation import as_text, explanation_of
-    from paynopay_engine.console.story import story_in_file, story_in_log
+    from paynopay_engine.console.item_history import history_in_file, history_in_log
     from paynopay_engine.stream.connection import Connection
     from paynopay_engine.stream.kafka.log import KafkaLog
 
@@ -32,8 +32,8 @@ def explain(
     except UnicodeEncodeError:
         raise PaynopayError("ids are UTF-8, and these are not: check the terminal") from None
     if decisions:
-        story = story_in_file(decisions, key)
+        history = history_in_file(decisions, key)
     else:
         log = KafkaLog(Connection.of(kafka=kafka, name=name)).open(create=False)
-        story = story_in_log(log, key, zone)
-    print(as_text(story, explanation_of(story, zone)))
+        history = history_in_log(log, key, zone)
+    print(as_text(history, explanation_of(history, zone)))

@@ -18,7 +18,7 @@ def publish(
     """Send a log's events to Kafka."""
     from paynopay_engine.logfile import read_lines
     from paynopay_engine.stream.connection import Connection
-    from paynopay_engine.stream.kafka.clients import attempting
+    from paynopay_engine.stream.kafka.clients import translate_errors
     from paynopay_engine.stream.kafka.log import KafkaLog
     from paynopay_engine.stream.kafka.publisher import KafkaPublisher
     from paynopay_engine.stream.publishing import publish_lines
@@ -27,7 +27,7 @@ def publish(
     connection = Connection.of(kafka=kafka, name=name)
     topics = KafkaLog(connection).open(create=True, partitions=partitions)
     lines = (line for _, line in read_lines(log, "Publishing"))
-    with attempting("publishing"):
+    with translate_errors("publishing"):
         counts = publish_lines(lines, KafkaPublisher(topics), history=history)
     left_out = f", leaving out {counts['left_out']:,}" if history else ""
     print(f"Published {counts['sent']:,} events to {connection.topic('events')}{left_out}")

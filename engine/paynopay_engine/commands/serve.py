@@ -68,7 +68,7 @@ def serve(
     from paynopay_engine.stream.endpoint import Endpoint
     from paynopay_engine.stream.heap import keep_memory_warm
     from paynopay_engine.stream.kafka.log import KafkaLog
-    from paynopay_engine.stream.kafka.member import KafkaMember
+    from paynopay_engine.stream.kafka.transactional_consumer import KafkaTransactionalConsumer
     from paynopay_engine.stream.metrics import Metrics
     from paynopay_engine.stream.redis_store import RedisStore
     from paynopay_engine.stream.shadow import Agreement, ShadowWorker
@@ -94,10 +94,10 @@ def serve(
     compile_kernels()
     keep_memory_warm()
 
-    member = KafkaMember(log, session_seconds)
+    consumer = KafkaTransactionalConsumer(log, session_seconds)
     tuning = Tuning(batch_size=batch_size, cache_accounts=cache_accounts)
     kind = ShadowWorker if shadow else Worker
-    worker = kind(log, member, store, first, shelf, metrics, tuning)
+    worker = kind(log, consumer, store, first, shelf, metrics, tuning)
     if isinstance(worker, ShadowWorker):
         worker.agreement = Agreement(live_log, metrics.registry)
     endpoint.worker = worker

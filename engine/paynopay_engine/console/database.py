@@ -8,7 +8,7 @@ from typing import Literal
 
 
 def make_private(path: Path) -> None:
-    """SQLite gives its journal files the same mode."""
+    """Let only its owner read the file. SQLite gives its journal files the same mode."""
     path.parent.mkdir(0o700, parents=True, exist_ok=True)
     if not path.exists():
         path.touch(0o600)
@@ -16,7 +16,10 @@ def make_private(path: Path) -> None:
 
 
 def connect(path: Path | None) -> sqlite3.Connection:
-    """With no path, in memory. A missing file is an error, not a new one that others can read."""
+    """Open a database, in memory if there is no path.
+
+    A missing file is an error, not a new one that others can read.
+    """
     address = f"{path.absolute().as_uri()}?mode=rw" if path else ":memory:"
     db = sqlite3.connect(
         address, uri=True, timeout=30, isolation_level=None, check_same_thread=False

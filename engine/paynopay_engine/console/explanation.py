@@ -9,7 +9,7 @@ from paynopay_contracts.errors import PaynopayError
 from paynopay_contracts.events import DebitRequest, ItemClosed, Override, Posting
 from paynopay_contracts.money import format_money
 from paynopay_engine.console import wording
-from paynopay_engine.console.story import Happening, Rejected, Story
+from paynopay_engine.console.item_history import Happening, ItemHistory, Rejected
 from paynopay_engine.core.fees import total_minor
 
 Fact = tuple[str, str]
@@ -48,20 +48,20 @@ class Explanation:
     record: list[Fact]
 
 
-def explanation_of(story: Story, zone: ZoneInfo) -> Explanation:
-    if not story.decisions:
-        raise NoDecisionError(_why_none(story))
-    first, standing = story.decisions[0], story.decisions[-1]
+def explanation_of(history: ItemHistory, zone: ZoneInfo) -> Explanation:
+    if not history.decisions:
+        raise NoDecisionError(_why_none(history))
+    first, standing = history.decisions[0], history.decisions[-1]
     currency = first.currency
     record = [("Customer's message", standing.customer_message)]
     if standing.return_code:
         record.append(("Return code", standing.return_code))
-    elif standing.review and story.waiting:
+    elif standing.review and history.waiting:
         record.append(("Code if returned", standing.review.return_code))
     return Explanation(
         title=f"{wording.plain(first.item_type)} of {format_money(first.amount_minor, currency)}",
-        status=wording.status(standing, story.waiting, story.ended),
-        summary=summary_of(story, zone),
+        status=wording.status(standing, history.waiting, history.ended),
+        summary=summary_of(history, zone),
         figures=[
             ("Balance used", format_money(standing.balance_used_minor, currency)),
             ("Overdraft it adds", format_money(standing.added_overdraft_minor, currency)),
@@ -70,23 +70,25 @@ def explanation_of(story: Story, zone: ZoneInfo) -> Explanation:
         reasons=standing.reasons,
         choices=[_choice("pay", first, standing), _choice("return", first, standing)],
         features=wording.main_features(first.feature_values() or {}, currency),
-        history=[_step(happening, zone) for happening in story.happenings],
+        history=[_step(happening, zone) for happening in history.happenings],
         record=[*record, ("Decision", standing.decision_id), ("Bundle", standing.bundle_id)],
     )
 
 
-def summary_of(story: Story, zone: ZoneInfo) -> str:
-    standing = story.decisions[-1]
+def summary_of(history: ItemHistory, zone: ZoneInfo) -> str:
+    standing = history.decisions[-1]
     if not standing.review:
         by = wording.decider(standing.decided_by, standing.officer)
         return (
             f"{_DONE[standing.action].capitalize()} by {by} on {wording.when(standing.time, zone)}."
         )
-    if story.waiting:
+    if history.waiting:
         deadline = wording.when(standing.review.deadline, zone)
         return f"It will be {_DONE[standing.review.default]} unless decided by {deadline}."
-    if story.ended:
-        return f"The bank {story.ended} the item, which ended the review with no further decision."
+    if history.ended:
+        return (
+            f"The bank {history.ended} the item, which ended the review with no further decision."
+        )
     return "The deadline has passed, and the topics no longer show how the review ended."
 
 
@@ -136,28 +138,28 @@ def _step(happening: Happening, zone: ZoneInfo) -> Step:
     return Step(at, what, "".join(happening.reasons[:1]), happening.action)
 
 
-def _why_none(story: Story) -> str:
-    account_id, item_id, presentment = story.key
+def _why_none(history: ItemHistory) -> str:
+    account_id, item_id, presentment = history.key
     item = f"item {item_id!r} of account {account_id!r}, presentment {presentment}"
-    for happening in reversed(story.happenings):
+    for happening in reversed(history.happenings):
         if isinstance(happening, Rejected) and isinstance(happening.event, DebitRequest):
             detail = wording.visible(happening.reject.detail)
             return f"there is no decision on {item}: its request was rejected, as {detail}"
     return f"there is no decision on {item}: check the ids, which are compared exactly"
 
 
-def as_text(story: Story, explanation: Explanation) -> str:
-    """For a terminal, to which an event must not write control codes."""
-    account_id, item_id, presentment = story.key
+def as_text(history: ItemHistory, explanation: Explanation) -> str:
+    """Render an explanation for a terminal, to which an event must not write control codes."""
+    account_id, item_id, presentment = history.key
     choices = []
     for choice in explanation.choices:
         worth = f"expected value {choice.expected_value}, fees {choice.fees}"
         choices.append(f"{choice.action.capitalize():<8}{worth}")
         choices += (f"{'':<8}{line}" for line in choice.fee_lines)
-    history = []
+    steps = []
     for step in explanation.history:
-        history.append(f"{step.when}  {step.what}")
-        history += [f"  {step.detail}"] if step.detail else []
+        steps.append(f"{step.when}  {step.what}")
+        steps += [f"  {step.detail}"] if step.detail else []
     sections = {
         f"{explanation.title}: {explanation.status.lower()}": [
             f"Account {account_id}, item {item_id}, presentment {presentment}",
@@ -167,7 +169,7 @@ def as_text(story: Story, explanation: Explanation) -> str:
         "Why": explanation.reasons,
         "Both ways": choices,
         "The account at the time": _aligned(explanation.features),
-        "History": history,
+        "History": steps,
         "For the record": _aligned(explanation.record),
     }
     return "\n\n".join(

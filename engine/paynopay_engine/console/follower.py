@@ -8,7 +8,7 @@ from collections.abc import Callable
 
 from paynopay_contracts.errors import PaynopayError
 from paynopay_engine.console.index import Index
-from paynopay_engine.console.reading import PartitionReading
+from paynopay_engine.console.ingest import PartitionIngest
 from paynopay_engine.console.topics import Topics
 from paynopay_engine.stream.log import Log
 
@@ -21,7 +21,7 @@ _FAR_BEHIND = 10_000
 
 
 class Follower:
-    """One thread steps it. Any may read `fault`, `catching_up` and `unreadable`."""
+    """Ingests every partition on one thread. Any may read its public attributes."""
 
     def __init__(
         self,
@@ -31,7 +31,7 @@ class Follower:
         clock: Callable[[], float] = time.time,
     ) -> None:
         self.topics, self.index, self._keep_days, self._clock = topics, index, keep_days, clock
-        self._readings: list[PartitionReading] = []
+        self._ingests: list[PartitionIngest] = []
         self._checked_at = self._forgot_at = 0.0
         self.fault: str | None = None
         self.catching_up = True
@@ -40,18 +40,18 @@ class Follower:
     def step(self) -> bool:
         """Take a batch from each partition. Say whether there was anything to do."""
         now = self._clock()
-        if self._readings and now - self._checked_at >= _CHECK_SECONDS:
+        if self._ingests and now - self._checked_at >= _CHECK_SECONDS:
             self._checked_at = now
             if self._origin() != self.index.origin:
                 self.close()
-        if not self._readings:
+        if not self._ingests:
             self._open()
-        busy = [reading.step() for reading in self._readings]
+        busy = [ingest.step() for ingest in self._ingests]
         if now - self._forgot_at >= _FORGET_SECONDS:
             self._forgot_at = now
             self.index.forget(now - self._keep_days * DAY_SECONDS)
-        self.catching_up = any(not r.caught_up or r.behind > _FAR_BEHIND for r in self._readings)
-        self.unreadable = sum(reading.unreadable for reading in self._readings)
+        self.catching_up = any(not i.caught_up or i.behind > _FAR_BEHIND for i in self._ingests)
+        self.unreadable = sum(ingest.unreadable for ingest in self._ingests)
         self.fault = None
         return any(busy)
 
@@ -69,9 +69,9 @@ class Follower:
                 stop.wait(_RETRY_SECONDS)
 
     def close(self) -> None:
-        readings, self._readings = self._readings, []
-        for reading in readings:
-            reading.close()
+        ingests, self._ingests = self._ingests, []
+        for ingest in ingests:
+            ingest.close()
 
     def _origin(self) -> str:
         return f"{self.topics.identity()} {self.index.zone.key}"
@@ -84,11 +84,11 @@ class Follower:
                 logger.warning("the topics or the time zone changed: building the index again")
             self.catching_up = True
             self.index.empty(origin)
-        self._readings = [PartitionReading(log, n, self.index) for n in range(log.partitions)]
+        self._ingests = [PartitionIngest(log, n, self.index) for n in range(log.partitions)]
         self._checked_at = self._clock()
 
     def _can_resume(self, log: Log) -> bool:
-        """Not if a topic has lost what was read, or what was still to be read."""
+        """Say whether the topics still hold both what was read and what was still to be read."""
         for partition in range(log.partitions):
             spans, offsets = log.spans(partition), self.index.offsets(partition)
             if not all(spans[t].start <= at <= spans[t].stop for t, at in offsets.items()):

@@ -64,7 +64,10 @@ _FORGETTING = (
 
 
 class Index:
-    """One thread writes through `db`, and any may take a `snapshot`. With no path, in memory."""
+    """The SQLite index, in memory if it has no path.
+
+    One thread writes through `db`, and any may take a `snapshot`.
+    """
 
     def __init__(self, path: Path | None, zone: ZoneInfo) -> None:
         self._path, self.zone = path, zone
@@ -99,7 +102,7 @@ class Index:
 
     @property
     def origin(self) -> str:
-        """What it was built from."""
+        """The topics and time zone that the index was built from."""
         return str(self.db.execute("SELECT description FROM origin").fetchone()[0])
 
     def offsets(self, partition: int) -> dict[Topic, int]:

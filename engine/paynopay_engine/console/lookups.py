@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 from paynopay_contracts.decisions import Decision, parse_decision
 from paynopay_engine.console.index import moment
-from paynopay_engine.console.recording import ItemKey
-from paynopay_engine.console.story import Ending
+from paynopay_engine.console.item_history import Ending
+from paynopay_engine.console.projection import ItemKey
 
 PAGE_ROWS = 50
 
@@ -64,7 +64,7 @@ def count_open_reviews(db: Connection) -> int:
 
 
 def next_review(db: Connection, after: ItemKey) -> ItemKey | None:
-    """The next by deadline, going round to the first."""
+    """Find the next review by deadline, going round to the first."""
     place = "deadline, account_id, item_id, presentment"
     item = "account_id = ?1 AND item_id = ?2 AND presentment = ?3"
     for condition in (f"({place}) > (SELECT {place} FROM items WHERE {item})", f"NOT ({item})"):

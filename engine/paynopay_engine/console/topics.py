@@ -8,7 +8,7 @@ from confluent_kafka import TopicCollection
 from confluent_kafka.admin import AdminClient
 
 from paynopay_engine.stream.connection import Connection
-from paynopay_engine.stream.kafka.clients import TIMEOUT_SECONDS, attempting, client_settings
+from paynopay_engine.stream.kafka.clients import TIMEOUT_SECONDS, client_settings, translate_errors
 from paynopay_engine.stream.kafka.log import KafkaLog
 from paynopay_engine.stream.kafka.publisher import KafkaPublisher
 from paynopay_engine.stream.log import TOPICS, Log
@@ -19,10 +19,10 @@ class Topics(Protocol):
     def open(self) -> Log: ...
 
     def identity(self) -> str:
-        """It changes when a topic is made anew."""
+        """Return a text that changes when a topic is made anew."""
 
     def send(self, account_id: str, event: bytes) -> None:
-        """Returns once the events topic has it."""
+        """Publish an event, and return once the events topic has it."""
 
 
 class KafkaTopics:
@@ -30,7 +30,7 @@ class KafkaTopics:
         self._log = KafkaLog(connection)
         self._idle: list[KafkaPublisher] = []
         self._names = [connection.topic(topic) for topic in TOPICS]
-        with attempting("setting up"):
+        with translate_errors("setting up"):
             self._admin = AdminClient(client_settings(connection))
 
     def open(self) -> Log:
@@ -39,7 +39,7 @@ class KafkaTopics:
         return self._log
 
     def identity(self) -> str:
-        with attempting("describing the topics"):
+        with translate_errors("describing the topics"):
             asked = TopicCollection(self._names)
             answers = self._admin.describe_topics(asked, request_timeout=TIMEOUT_SECONDS)
             found = [answers[name].result() for name in self._names]
@@ -59,7 +59,7 @@ class KafkaTopics:
 
 @dataclass
 class MemoryTopics:
-    """Follow it on the worker's thread. Any thread may send, which is one append to a list."""
+    """The topics in memory, to be followed on the worker's thread. Any thread may send."""
 
     log: MemoryLog
     id: str = field(default_factory=lambda: uuid4().hex)

@@ -7,7 +7,7 @@ from zoneinfo import ZoneInfo
 
 from paynopay_contracts.decisions import Decision
 from paynopay_contracts.money import format_money
-from paynopay_engine.console.story import Ending
+from paynopay_engine.console.item_history import Ending
 
 _DECIDERS = {
     "settled": "the bank, beforehand",
@@ -42,7 +42,7 @@ def visible(text: str) -> str:
 
 
 def plain(name: str) -> str:
-    """`direct_debit` is `Direct debit`."""
+    """Put a name in plain words: `direct_debit` is `Direct debit`."""
     return name[:1].upper() + name[1:].replace("_", " ")
 
 

@@ -12,8 +12,8 @@ from paynopay_engine.core.bundle import Bundle
 from paynopay_engine.stream.kafka.clients import (
     PRODUCER,
     TIMEOUT_SECONDS,
-    attempting,
     client_settings,
+    translate_errors,
 )
 from paynopay_engine.stream.kafka.log import KafkaLog
 from paynopay_engine.stream.store import Checkpoint, Store
@@ -38,7 +38,7 @@ def live_bundle_id(saved: Sequence[Checkpoint]) -> str | None:
 
 
 def rollback_target(activations: Sequence[Activate]) -> str:
-    """Each rollback undoes one more promotion."""
+    """Find the bundle to go back to. Each rollback undoes one more promotion."""
     earlier: list[str | None] = []
     for activation in activations:
         if activation.rollback:
@@ -63,10 +63,10 @@ def check_fits(bundle: Bundle, saved: Sequence[Checkpoint]) -> None:
 
 
 def broadcast(log: KafkaLog, activation: Activate) -> None:
-    """In one transaction, so that either every partition gets it or none does."""
+    """Send an activation in one transaction, so that every partition gets it or none does."""
     own = {"transactional.id": f"{log.connection.name}.release-{uuid.uuid4().hex}"}
     own["transaction.timeout.ms"] = str(TIMEOUT_SECONDS * 1000)
-    with attempting("sending the release"):
+    with translate_errors("sending the release"):
         producer = Producer(client_settings(log.connection) | PRODUCER | own)
         producer.init_transactions(TIMEOUT_SECONDS)
         producer.begin_transaction()
@@ -80,7 +80,7 @@ def broadcast(log: KafkaLog, activation: Activate) -> None:
 def await_workers(
     log: KafkaLog, store: Store, activation: Activate, seconds: float
 ) -> dict[int, bool | None]:
-    """Whether each partition switched, refused, or has not got that far (None)."""
+    """Wait, and say whether each partition switched, refused, or has not got that far (None)."""
     ends = [log.spans(partition)["events"].stop for partition in range(log.partitions)]
     switched: dict[int, bool | None] = dict.fromkeys(range(log.partitions))
     deadline = time.monotonic() + seconds

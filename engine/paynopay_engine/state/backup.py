@@ -33,7 +33,7 @@ class _Line(msgspec.Struct):
 
 
 def back_up(name: str, partitions: int, live: RedisStore, spare: RedisStore, path: Path) -> int:
-    """Safe while workers run. Return the number of accounts."""
+    """Write a backup, which is safe while workers run, and return the number of accounts."""
     count = stored = 0
     with (
         whole_file(path, private=True) as file,
@@ -84,7 +84,7 @@ def read_backup(path: Path, name: str) -> Iterator[tuple[int, Checkpoint, dict[s
 
 
 def check_reachable(log: Log, partition: int, checkpoint: Checkpoint) -> None:
-    """A checkpoint is of use only if the topics still hold all that came after it."""
+    """Raise unless these topics still hold all that came after the checkpoint."""
     advice = "Use a backup of these topics, or start again under a new --name."
     checkpoint.check_partitions(log.partitions, advice)
     spans = log.spans(partition)
@@ -100,7 +100,7 @@ def check_reachable(log: Log, partition: int, checkpoint: Checkpoint) -> None:
 def restore(
     name: str, log: Log, live: RedisStore, spare: RedisStore, path: Path, *, replace: bool
 ) -> dict[int, bool]:
-    """Say which partitions were restored. Nothing changes unless the whole file reads."""
+    """Restore a backup, and say which partitions took it. Nothing changes unless it all reads."""
     wanted: dict[int, bool] = {}
     try:
         for partition, checkpoint, accounts in read_backup(path, name):

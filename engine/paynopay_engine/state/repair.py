@@ -19,9 +19,10 @@ class _Output(msgspec.Struct):
 
 
 def safe_offset(log: Log, store: Store, partition: int) -> int:
-    """Where to go on without deciding twice or skipping: after the checkpoint and every output.
+    """Find where to go on without deciding twice or skipping.
 
-    Events between there and the lost offset gave no output, so taking them again is harmless.
+    That is after the checkpoint and every output. Events between there and the lost offset gave
+    no output, so taking them again is harmless.
     """
     checkpoint = store.checkpoint(partition) or Checkpoint(
         partitions=log.partitions, time_zone="", offsets=dict.fromkeys(TOPICS, 0)

@@ -18,7 +18,7 @@ class _Server(ThreadingHTTPServer):
 
 
 class Endpoint:
-    """Takes its port at once, so that a clash shows before the worker joins the group."""
+    """The HTTP server. It binds at once, so a clash shows before the worker joins the group."""
 
     def __init__(self, host: str, port: int | None, metrics: CollectorRegistry) -> None:
         if not host:  # as from an unset shell variable; to a socket it means every address

@@ -28,7 +28,7 @@ class LogError(PaynopayError):
 
 
 def partition_of(account_id: str, partitions: int) -> int:
-    """Where Kafka's Java client puts this key."""
+    """Return the partition in which Kafka's Java client puts this key."""
     return murmur2(account_id.encode(), partitions)
 
 
@@ -70,7 +70,7 @@ class Log(Protocol):
 
 
 class Listener(Protocol):
-    """Hears of rebalances, inside `Member.poll`, which passes on what it raises.
+    """Hears of rebalances, inside `TransactionalConsumer.poll`, which passes on what it raises.
 
     Each rebalance takes all partitions away first.
     """
@@ -85,7 +85,7 @@ class Listener(Protocol):
         """Drop all partitions unsaved, as others may have them already. Must not block."""
 
 
-class Member(Protocol):
+class TransactionalConsumer(Protocol):
     """One worker's place in the group, and its transactions.
 
     After a LogError, call `reset` before the next transaction.
@@ -170,7 +170,7 @@ class Patience:
 def read_span(
     log: Log, topic: Topic, partition: int, span: range
 ) -> Generator[Message, None, None]:
-    """The committed messages at these offsets. It waits out any open transaction among them."""
+    """Yield the committed messages at these offsets, waiting out any open transaction."""
     if not span:
         return
     with closing(log.reader(topic, partition, span.start)) as reader:
@@ -181,7 +181,7 @@ def read_span(
 
 
 def messages_of(log: Log, topic: Topic) -> Iterator[tuple[int, Message]]:
-    """All that a topic holds now, each message with its partition."""
+    """Yield all that a topic holds now, each message with its partition."""
     spans = [log.spans(partition)[topic] for partition in range(log.partitions)]
     for partition, span in enumerate(spans):
         yield from ((partition, message) for message in read_span(log, topic, partition, span))

@@ -1,7 +1,7 @@
 """A log and a store in memory, for the demo and for simulating faults.
 
 They keep the behaviour that delivery depends on: markers take offsets, an open transaction hides
-what follows it, and a member from an earlier generation cannot commit.
+what follows it, and a consumer from an earlier generation cannot commit.
 """
 
 import time
@@ -48,7 +48,7 @@ class MemoryLog:
         }
         self.offsets: dict[int, int] = {}
         self.open: set[Transaction] = set()
-        self.members: list[MemoryMember] = []
+        self.consumers: list[MemoryTransactionalConsumer] = []
         self.generation = 0
         self._clock = clock
 
@@ -76,9 +76,9 @@ class MemoryLog:
         for topic, partition in transaction.touched:
             self.append(topic, partition, b"", _MARKER)
 
-    def expel(self, member: "MemoryMember") -> None:
-        if member in self.members:
-            self.members.remove(member)
+    def expel(self, consumer: "MemoryTransactionalConsumer") -> None:
+        if consumer in self.consumers:
+            self.consumers.remove(consumer)
             self.generation += 1
 
     def spans(self, partition: int) -> dict[Topic, range]:
@@ -113,7 +113,7 @@ class MemoryReader:
         """There is no connection to close."""
 
 
-class MemoryMember:
+class MemoryTransactionalConsumer:
     def __init__(self, log: MemoryLog) -> None:
         self._log = log
         self._generation: int | None = None
@@ -179,15 +179,17 @@ class MemoryMember:
 
     def _rebalance(self) -> None:
         log, self._readers = self._log, {}
-        if self in log.members:
+        if self in log.consumers:
             self._listener.revoked()
         elif self._generation is not None:
             self._listener.lost()
-        if self not in log.members:
-            log.members.append(self)
+        if self not in log.consumers:
+            log.consumers.append(self)
             log.generation += 1
         self._generation = log.generation
-        self._listener.assigned(range(log.members.index(self), log.partitions, len(log.members)))
+        self._listener.assigned(
+            range(log.consumers.index(self), log.partitions, len(log.consumers))
+        )
 
 
 @dataclass

@@ -51,7 +51,7 @@ class Partition:
         return self.offsets["events"] != (self.saved or 0)
 
     def read(self, messages: Sequence[Message]) -> tuple[list[Entry], list[str]]:
-        """The messages as entries, and the accounts among them that are not in memory."""
+        """Parse the messages, and list the accounts among them that are not in memory."""
         entries = read_messages(messages)
         if self._shadow:  # these are about the live bundle and the live reviews
             entries = [e for e in entries if not isinstance(e.event, (Activate, Override))]
@@ -73,7 +73,7 @@ class Partition:
         return entries, missing
 
     def clocks(self, now: float) -> list[Clock]:
-        """For the reviews that are overdue and have had none. After a recovery, one may repeat."""
+        """Make a clock for each overdue review that has had none. A recovery may repeat one."""
         due = {
             (c.account_id, c.item_id, c.presentment): c
             for c in clocks_due(self.book.deadlines, now)

@@ -20,7 +20,7 @@ class Publisher(Protocol):
 
 
 class _Address(msgspec.Struct):
-    """Just enough to route a line. Judging it is the worker's job, which keeps the rejects."""
+    """The fields that route a line. Judging it is the worker's job, which keeps the rejects."""
 
     type: str | None = None
     account_id: Id | None = None

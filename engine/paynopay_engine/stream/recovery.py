@@ -26,7 +26,7 @@ _REBUILD = "Set calendar.time_zone to match, or run `paynopay state rebuild` wit
 def recover(
     log: Log, store: Store, number: int, bundle: Bundle, find_bundle: FindBundle, keep_accounts: int
 ) -> Generator[bool, None, Partition]:
-    """Each yield says whether anything was done since the last."""
+    """Load a partition and catch it up. Each yield says whether there was progress."""
     # In this order, each of the three is at least as new as the one before.
     checkpoint = store.checkpoint(number)
     while (committed := log.committed(number)) == "pending":
@@ -71,7 +71,7 @@ def recover(
 
 
 def _check_reach(partition: Partition, committed: int | None, spans: dict[Topic, range]) -> int:
-    """The offset to fold up to, if the log and the group agree with the checkpoint."""
+    """Return the offset to replay up to, if the log and the group agree with the checkpoint."""
     start, target = partition.offsets["events"], committed or 0
     place = f"partition {partition.number}"
     if target < start:

@@ -39,7 +39,7 @@ _BAD_URL = (
 
 
 class _TlsConnection(redis.SSLConnection):
-    """TLS 1.3 refuses a client's certificate after the handshake, and only a read tells why."""
+    """A connection that reads at once, since only then does TLS 1.3 say why it refused us."""
 
     def _connect(self) -> ssl.SSLSocket:
         link: ssl.SSLSocket = super()._connect()  # type: ignore[no-untyped-call]
@@ -86,7 +86,7 @@ def _client(connection: Connection, timeout_seconds: float) -> Any:
 
 
 @contextmanager
-def _attempting() -> Iterator[None]:
+def _translate_errors() -> Iterator[None]:
     try:
         yield
     except redis.RedisError as error:
@@ -94,7 +94,7 @@ def _attempting() -> Iterator[None]:
 
 
 def _failure(error: redis.RedisError) -> PaynopayError:
-    """A refused user or certificate stops us. Anything else may pass."""
+    """Translate an error: a refused user or certificate stops us, and any other may pass."""
     # A command's arguments hold accounts, or a password. Redis quotes them after the cause when
     # it lacks the command, and a pipeline quotes them before it.
     cause = str(error).partition(", with args beginning")[0].rpartition("caused error: ")[2]
@@ -129,7 +129,7 @@ class RedisStore:
         self._redis = _client(connection, timeout_seconds)
 
     def checkpoint(self, partition: int) -> Checkpoint | None:
-        with _attempting():
+        with _translate_errors():
             # Checked at each recovery, as a Redis that comes back may be set up differently.
             memory = self._redis.info("memory")
             data = self._redis.hget(self._key(partition), _CHECKPOINT)
@@ -143,7 +143,7 @@ class RedisStore:
     def read(
         self, wanted: Mapping[int, tuple[Expected, Sequence[str]]]
     ) -> dict[int, list[bytes | None]]:
-        with _attempting(), self._redis.pipeline(transaction=False) as pipeline:
+        with _translate_errors(), self._redis.pipeline(transaction=False) as pipeline:
             for partition, (_, ids) in wanted.items():
                 fields = [_ACCOUNT + account_id for account_id in ids]
                 pipeline.execute_command("HMGET", self._key(partition), _OFFSET, *fields)
@@ -168,7 +168,7 @@ class RedisStore:
         ]
         for account_id, data in accounts.items():
             fields += (_ACCOUNT + account_id, data)
-        with _attempting(), self._redis.pipeline() as pipeline:
+        with _translate_errors(), self._redis.pipeline() as pipeline:
             pipeline.watch(key)
             _check(partition, pipeline.hget(key, _OFFSET), expected)
             pipeline.multi()
@@ -176,26 +176,26 @@ class RedisStore:
             pipeline.execute()
 
     def accounts(self, partition: int) -> Iterator[tuple[str, bytes]]:
-        """All of them. They belong to one checkpoint only if nothing writes meanwhile."""
-        with _attempting():
+        """Yield every account. They belong to one checkpoint only if nothing writes meanwhile."""
+        with _translate_errors():
             for field, data in self._redis.hscan_iter(self._key(partition), f"{_ACCOUNT}*", 1_000):
                 yield field.decode().removeprefix(_ACCOUNT), data
 
     def copy_to(self, other: "RedisStore", partition: int) -> None:
-        """In one step, so that the copy is one checkpoint. It expires if it is forgotten."""
-        with _attempting(), self._redis.pipeline() as pipeline:
+        """Copy a partition in one step, so that it is one checkpoint. A forgotten copy expires."""
+        with _translate_errors(), self._redis.pipeline() as pipeline:
             pipeline.copy(self._key(partition), other._key(partition), replace=True)
             pipeline.expire(other._key(partition), _COPY_SECONDS)
             pipeline.execute()
 
     def move_to(self, other: "RedisStore", partition: int) -> None:
-        with _attempting(), self._redis.pipeline() as pipeline:
+        with _translate_errors(), self._redis.pipeline() as pipeline:
             pipeline.persist(self._key(partition))
             pipeline.rename(self._key(partition), other._key(partition))
             pipeline.execute()
 
     def delete(self, partition: int) -> None:
-        with _attempting():
+        with _translate_errors():
             self._redis.unlink(self._key(partition))
 
     def _key(self, partition: int) -> str:

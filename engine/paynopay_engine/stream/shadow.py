@@ -25,7 +25,7 @@ _parse_brief = msgspec.json.Decoder(_Brief).decode
 
 
 def first_decision_from(log: Log, partition: int, source_offset: int) -> int:
-    """Where to start reading for the decisions on events from this one on, found by halving."""
+    """Find, by halving, where to start reading for the decisions on events from this one on."""
     span = log.spans(partition)["decisions"]
     low, high = span.start, span.stop
     while high - low > 2_000:

@@ -112,7 +112,7 @@ class Store(Protocol):
 def read_accounts(
     store: Store, partition: int, ids: Sequence[str]
 ) -> tuple[Checkpoint, Book] | None:
-    """For a reader beside the workers: a checkpoint, and those of these accounts that it holds."""
+    """Read a checkpoint, and those of these accounts that it holds, while workers run."""
     while checkpoint := store.checkpoint(partition):
         with suppress(UnexpectedCheckpointError):  # a worker saved between the two reads
             found = store.read({partition: (checkpoint.offsets["events"], ids)})[partition]

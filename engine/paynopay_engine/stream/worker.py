@@ -15,7 +15,7 @@ from paynopay_contracts.events import encode_event
 from paynopay_engine.core.bundle import Bundle, FindBundle
 from paynopay_engine.core.engine import process_all
 from paynopay_engine.core.outcome import Outcome
-from paynopay_engine.stream.log import Log, LogError, Member, Message
+from paynopay_engine.stream.log import Log, LogError, Message, TransactionalConsumer
 from paynopay_engine.stream.metrics import Metrics
 from paynopay_engine.stream.partition import Partition, prepare
 from paynopay_engine.stream.recovery import recover
@@ -42,7 +42,7 @@ class Worker:
     def __init__(
         self,
         log: Log,
-        member: Member,
+        consumer: TransactionalConsumer,
         store: Store,
         bundle: Bundle,
         find_bundle: FindBundle,
@@ -50,7 +50,7 @@ class Worker:
         tuning: Tuning,
         clock: Callable[[], float] = time.time,
     ) -> None:
-        self._log, self._member, self._store = log, member, store
+        self._log, self._consumer, self._store = log, consumer, store
         self._bundle, self._find_bundle = bundle, find_bundle
         self._metrics, self._tuning, self._clock = metrics, tuning, clock
         self._assignment: Sequence[int] | None = None
@@ -61,7 +61,7 @@ class Worker:
         self._observed_at = self._clocks_at = 0.0
         self.stepped_at = clock()
         metrics.watch(lambda: self.ready and not self.stuck)
-        member.join(self)
+        consumer.join(self)
 
     @property
     def ready(self) -> bool:
@@ -78,7 +78,7 @@ class Worker:
             if self._restart_at is not None and self._clock() >= self._restart_at:
                 self._restart()
             busy = self._advance_recoveries()
-            polled = self._member.poll(self._batch_size, 0 if busy else self._tuning.wait_seconds)
+            polled = self._consumer.poll(self._batch_size, 0 if busy else self._tuning.wait_seconds)
             batch = {self.serving[n]: polled[n] for n in polled if n in self.serving}
             if batch:
                 self._serve(batch)
@@ -98,7 +98,7 @@ class Worker:
     def close(self) -> None:
         """Stop cleanly, leaving the next owner nothing to catch up on."""
         self.revoked()
-        self._member.close()
+        self._consumer.close()
 
     def commit(self, offsets: dict[int, int], batch: Batch | None = None) -> list[Outcome]:
         """Move the group to these offsets, in one transaction with the outputs of the batch."""
@@ -108,12 +108,12 @@ class Worker:
             with timing("read"):
                 entries = prepare(self._store, batch)
         # The offsets are known already, so the broker can take them while we decide.
-        self._member.send_offsets(offsets)
+        self._consumer.send_offsets(offsets)
         if batch:
             outcomes = self._send_as_decided(process_all({p.engine: e for p, e in entries.items()}))
             self._send_clocks()
         with timing("commit") if batch else nullcontext():
-            written = self._member.commit()
+            written = self._consumer.commit()
         # Only now may memory's offsets move, and so reach a checkpoint.
         for (topic, number), offset in written.items():
             if topic != "events":
@@ -174,20 +174,20 @@ class Worker:
     def _send(self, outcome: Outcome) -> None:
         decisions = zip(outcome.account_ids, outcome.messages, strict=True)
         for number, count in Counter(outcome.partitions).items():
-            self._member.send("decisions", number, list(islice(decisions, count)))
+            self._consumer.send("decisions", number, list(islice(decisions, count)))
         outcome.messages.clear()  # the next run can then use memory that is still in the cache
         for reject in outcome.rejects:
-            self._member.send("rejects", reject.source_partition, [(None, encode_output(reject))])
+            self._consumer.send("rejects", reject.source_partition, [(None, encode_output(reject))])
 
     def _observe(self) -> None:
-        """Once a second: check the store, report, and step over a quiet partition's markers."""
+        """Check the store, report, and step over a quiet partition's markers, once a second."""
         if self._clock() - self._observed_at < self._tuning.checkpoint_seconds:
             return
         self._observed_at = self._clock()
         if self.serving:
             # Else an idle worker stays ready while Redis is down, and never refills an empty one.
             self._store.read({n: (partition.saved, ()) for n, partition in self.serving.items()})
-        known = {n: progress for n in self.serving if (progress := self._member.progress(n))}
+        known = {n: progress for n in self.serving if (progress := self._consumer.progress(n))}
         passed = {n: at for n, (at, _) in known.items() if at > self.serving[n].offsets["events"]}
         if passed:
             self.commit(passed)
@@ -195,9 +195,9 @@ class Worker:
         self._metrics.observe(self.serving.values(), lags, self._clock())
 
     def _send_clocks(self) -> list[int]:
-        """A deadline takes effect as an event, so that it has one place among the others.
+        """Send a clock event for each overdue review, and return the partitions written to.
 
-        They join the transaction in hand, if there is one. Return the partitions written to.
+        As an event, a deadline has one place among the others. They join any transaction in hand.
         """
         now = self._clock()
         if now - self._clocks_at < self._tuning.checkpoint_seconds:
@@ -207,11 +207,11 @@ class Worker:
             n: clocks for n, partition in self.serving.items() if (clocks := partition.clocks(now))
         }
         for number, clocks in due.items():
-            self._member.send("events", number, [(c.account_id, encode_event(c)) for c in clocks])
+            self._consumer.send("events", number, [(c.account_id, encode_event(c)) for c in clocks])
         return list(due)
 
     def _checkpoint(self) -> None:
-        """One partition a step, so that no event waits behind all of them; more if any is late."""
+        """Save one partition a step, so no event waits behind them all; more if any is late."""
         now, share, seconds = self._clock(), self._cache_share(), self._tuning.checkpoint_seconds
         due = [
             partition
@@ -239,14 +239,14 @@ class Worker:
                     self._keeps_bundle(partition, why)
                 del self._recovering[number]
                 self.serving[number] = partition
-                self._member.follow({n: p.offsets["events"] for n, p in self.serving.items()})
+                self._consumer.follow({n: p.offsets["events"] for n, p in self.serving.items()})
                 logger.info("partition %d: serving from %d", number, partition.offsets["events"])
                 busy = True
         return busy
 
     def _restart(self) -> None:
-        self._member.follow({})
-        self._member.reset()
+        self._consumer.follow({})
+        self._consumer.reset()
         self._restart_at = None
         self._start_recoveries()
 

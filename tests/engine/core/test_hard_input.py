@@ -10,7 +10,7 @@ from paynopay_engine.core.account import Account
 from paynopay_engine.core.book import Book
 from paynopay_engine.stream.embedded import Embedded
 from paynopay_engine.stream.log import LogError, messages_of
-from paynopay_engine.stream.memory import MemoryLog, MemoryMember, MemoryStore
+from paynopay_engine.stream.memory import MemoryLog, MemoryStore, MemoryTransactionalConsumer
 from paynopay_engine.stream.metrics import Metrics
 from paynopay_engine.stream.publishing import publish_lines
 from paynopay_engine.stream.worker import Tuning, Worker
@@ -133,8 +133,9 @@ def test_a_backlog_over_many_accounts_stays_within_the_cache_in_service_and_in_r
             held.append(len(self))
 
     for limit in (250 + 2 * 100, 250 + 2_000):  # its share of the cache, and a batch or a chunk
-        tuning, member = Tuning(batch_size=200, cache_accounts=500), MemoryMember(log)
-        worker = Worker(log, member, store, bundle, Shelf(None), Metrics(), tuning)
+        tuning = Tuning(batch_size=200, cache_accounts=500)
+        consumer = MemoryTransactionalConsumer(log)
+        worker = Worker(log, consumer, store, bundle, Shelf(None), Metrics(), tuning)
         with pytest.MonkeyPatch.context() as patch:
             patch.setattr("paynopay_engine.stream.partition.Book", lambda n: Book(n, Watched()))
             while worker.step() or not worker.ready:
@@ -146,7 +147,7 @@ def test_a_backlog_over_many_accounts_stays_within_the_cache_in_service_and_in_r
 
 
 def test_a_batch_that_outlasts_its_transaction_is_taken_in_smaller_ones():
-    class Impatient(MemoryMember):
+    class Impatient(MemoryTransactionalConsumer):
         def send(self, topic, partition, messages):
             if len(messages) > 60:
                 raise LogError("the transaction timed out")

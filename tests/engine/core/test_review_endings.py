@@ -11,7 +11,7 @@ from paynopay_engine.core.book import Book
 from paynopay_engine.core.engine import Engine
 from paynopay_engine.core.steps import read_entry
 from paynopay_engine.stream.log import messages_of
-from paynopay_engine.stream.memory import MemoryLog, MemoryMember, MemoryStore
+from paynopay_engine.stream.memory import MemoryLog, MemoryStore, MemoryTransactionalConsumer
 from paynopay_engine.stream.metrics import Metrics
 from paynopay_engine.stream.partition import Partition
 from paynopay_engine.stream.publishing import publish_lines
@@ -194,7 +194,7 @@ def test_a_release_in_an_outage_leaves_overdue_reviews_to_the_bundle_before():
         if events is None:  # a recovery from the topics must come to the same state
             stored, store = store, MemoryStore()
         publish_lines(map(line, events or ()), log)
-        parts = log, MemoryMember(log), store, old, Shelf(None, new), Metrics()
+        parts = log, MemoryTransactionalConsumer(log), store, old, Shelf(None, new), Metrics()
         worker = Worker(*parts, Tuning(), lambda: 1.0)  # it sends no clock
         while worker.step() or not worker.ready:
             pass

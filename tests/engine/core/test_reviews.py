@@ -7,7 +7,7 @@ from paynopay_engine.bundle import Shelf
 from paynopay_engine.core.account import Account
 from paynopay_engine.core.book import Book
 from paynopay_engine.stream.log import messages_of
-from paynopay_engine.stream.memory import MemoryLog, MemoryMember, MemoryStore
+from paynopay_engine.stream.memory import MemoryLog, MemoryStore, MemoryTransactionalConsumer
 from paynopay_engine.stream.metrics import Metrics
 from paynopay_engine.stream.publishing import publish_lines
 from paynopay_engine.stream.worker import Tuning, Worker
@@ -165,7 +165,7 @@ def test_a_restarted_worker_sends_an_idle_account_s_clock_once_and_a_replay_agre
     publish_lines([line(request("a", 5, 0))], log)
     for seconds, revisions in ((0, 1), (5 * 3600 - 60, 1), (60, 2), (60, 2)):
         now += seconds
-        parts = log, MemoryMember(log), store
+        parts = log, MemoryTransactionalConsumer(log), store
         worker = Worker(*parts, bundle, Shelf(None), Metrics(), Tuning(), lambda: now)  # noqa: B023
         for _ in range(30):
             now += 0.5

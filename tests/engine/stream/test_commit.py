@@ -34,7 +34,7 @@ def test_the_groups_offset_never_goes_back(served):
 @pytest.mark.parametrize("new_items", [(), ("d",)])
 def test_a_worker_stops_rather_than_take_an_event_that_is_delivered_again(served, new_items):
     publish(served, *new_items)
-    served.worker._member.follow({0: 2})
+    served.worker._consumer.follow({0: 2})
     with pytest.raises(PaynopayError, match="would decide items twice"):
         served.worker.step()
     assert untouched(served)

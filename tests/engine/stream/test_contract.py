@@ -6,10 +6,10 @@ import pytest
 
 from paynopay_engine.stream.connection import Connection
 from paynopay_engine.stream.kafka.log import KafkaLog
-from paynopay_engine.stream.kafka.member import KafkaMember
 from paynopay_engine.stream.kafka.publisher import KafkaPublisher
+from paynopay_engine.stream.kafka.transactional_consumer import KafkaTransactionalConsumer
 from paynopay_engine.stream.log import LogError, partition_of, read_span
-from paynopay_engine.stream.memory import MemoryLog, MemoryMember, MemoryStore
+from paynopay_engine.stream.memory import MemoryLog, MemoryStore, MemoryTransactionalConsumer
 from paynopay_engine.stream.redis_store import RedisStore
 from paynopay_engine.stream.store import Checkpoint, UnexpectedCheckpointError
 from tests.streaming import until
@@ -35,25 +35,25 @@ class Told:
 
 
 class Group:
-    """Two partitions, and the members that a test puts on them."""
+    """Two partitions, and the consumers that a test puts on them."""
 
     def __init__(self):
         self.told = {}
 
     def join(self, *others, **options):
-        """A member that is ready to write. `others` keep polling, as a rebalance needs them to."""
-        member = self.new_member(**options)
-        self.told[member] = Told()
-        member.join(self.told[member])
-        member.reset()
-        self.share(member, *others)
-        return member
+        """Add a consumer, ready to write. `others` keep polling, as a rebalance needs them to."""
+        consumer = self.new_consumer(**options)
+        self.told[consumer] = Told()
+        consumer.join(self.told[consumer])
+        consumer.reset()
+        self.share(consumer, *others)
+        return consumer
 
-    def share(self, *members):
+    def share(self, *consumers):
         def settled():
-            for member in members:
-                assert member.poll(10, 0.01) == {}
-            held = [self.told[member].held for member in members]
+            for consumer in consumers:
+                assert consumer.poll(10, 0.01) == {}
+            held = [self.told[consumer].held for consumer in consumers]
             return all(held) and sorted(n for some in held for n in some) == [0, 1]
 
         until(settled)
@@ -74,13 +74,13 @@ class Group:
     def settled_offset(self):
         return until(lambda: (found := self.log.committed(0)) != "pending" and [found])[0]
 
-    def leave(self, member):
-        del self.told[member]
-        member.close()
+    def leave(self, consumer):
+        del self.told[consumer]
+        consumer.close()
 
     def close(self):
-        for member in self.told:
-            member.close()
+        for consumer in self.told:
+            consumer.close()
 
 
 class MemoryGroup(Group):
@@ -88,11 +88,11 @@ class MemoryGroup(Group):
         super().__init__()
         self.log = self.publisher = MemoryLog(2)
 
-    def new_member(self, **_):
-        return MemoryMember(self.log)
+    def new_consumer(self, **_):
+        return MemoryTransactionalConsumer(self.log)
 
-    def outwait_member(self, member):
-        self.log.expel(member)
+    def outwait_consumer(self, consumer):
+        self.log.expel(consumer)
 
     def outwait_transaction(self):
         self.log.end(*self.log.open, "aborted")
@@ -104,11 +104,15 @@ class KafkaGroup(Group):
         self.log = KafkaLog(connection).open(create=True, partitions=2)
         self.publisher = KafkaPublisher(self.log)
 
-    def new_member(self, impatient=False):
-        return KafkaMember(self.log, 2, stall_seconds=2) if impatient else KafkaMember(self.log, 30)
+    def new_consumer(self, impatient=False):
+        return (
+            KafkaTransactionalConsumer(self.log, 2, stall_seconds=2)
+            if impatient
+            else KafkaTransactionalConsumer(self.log, 30)
+        )
 
-    def outwait_member(self, member):
-        """An impatient member that does not poll loses its place by itself."""
+    def outwait_consumer(self, consumer):
+        """An impatient consumer that does not poll loses its place by itself."""
 
     def outwait_transaction(self):
         until(lambda: self.log.committed(0) != "pending")
@@ -124,15 +128,15 @@ def group(request, name):
         yield group
 
 
-def write(member, *values, topic="decisions"):
-    member.send(topic, 0, [("A", value) for value in values])
+def write(consumer, *values, topic="decisions"):
+    consumer.send(topic, 0, [("A", value) for value in values])
 
 
-def take(member, count, limit=10):
+def take(consumer, count, limit=10):
     taken = []
 
     def enough():
-        batch = member.poll(limit, 0.05)
+        batch = consumer.poll(limit, 0.05)
         assert sum(map(len, batch.values())) <= limit
         taken.extend((n, offset, value) for n in batch for offset, _, value in batch[n])
         return len(taken) >= count
@@ -142,14 +146,14 @@ def take(member, count, limit=10):
 
 
 def test_readers_see_only_committed_messages_and_pass_the_offsets_that_markers_take(group):
-    member = group.join()
-    write(member, b"kept")
-    member.commit()
-    write(member, b"aborted")
+    consumer = group.join()
+    write(consumer, b"kept")
+    consumer.commit()
+    write(consumer, b"aborted")
     group.await_end("decisions", 3)
-    member.reset()
-    write(member, b"kept too")
-    member.commit()
+    consumer.reset()
+    write(consumer, b"kept too")
+    consumer.commit()
     group.await_end("decisions", 6)
     assert group.held("decisions") == [(0, b"kept"), (4, b"kept too")]
     assert group.log.spans(0) == {"events": range(0), "decisions": range(6), "rejects": range(0)}
@@ -182,36 +186,36 @@ def test_an_open_transaction_hides_what_others_commit_after_it(group):
 
 
 def test_the_groups_offset_is_pending_until_its_transaction_is_committed_or_reset(group):
-    member = group.join()
+    consumer = group.join()
     assert group.settled_offset() is None
-    member.send_offsets({0: 3})
-    write(member, b"done")  # which waits for the broker to have the offsets
+    consumer.send_offsets({0: 3})
+    write(consumer, b"done")  # which waits for the broker to have the offsets
     assert group.log.committed(0) == "pending"
-    member.commit()
+    consumer.commit()
     assert group.settled_offset() == 3
-    member.send_offsets({0: 7})
-    write(member, b"undone")
+    consumer.send_offsets({0: 7})
+    write(consumer, b"undone")
     assert group.log.committed(0) == "pending"
-    member.reset()
+    consumer.reset()
     assert group.settled_offset() == 3
     assert group.held("decisions") == [(0, b"done")]
 
 
 def test_commit_returns_an_offset_after_its_messages_and_before_any_to_come(group):
-    member = group.join()
-    write(member, b"one", b"two")
-    write(member, b"bad", topic="rejects")
-    first = member.commit()
-    write(member, b"three")
-    second = member.commit()
+    consumer = group.join()
+    write(consumer, b"one", b"two")
+    write(consumer, b"bad", topic="rejects")
+    first = consumer.commit()
+    write(consumer, b"three")
+    second = consumer.commit()
     assert first == {("decisions", 0): 3, ("rejects", 0): 2}
     assert second == {("decisions", 0): 5}
     assert group.held("decisions", start=3) == [(3, b"three")]
 
 
-def test_a_member_that_the_group_has_left_behind_cannot_commit(group):
+def test_a_consumer_that_the_group_has_left_behind_cannot_commit(group):
     zombie = group.join(impatient=True)
-    group.outwait_member(zombie)
+    group.outwait_consumer(zombie)
     heir = group.join()
     heir.send_offsets({0: 1})
     write(heir, b"the heir's")
@@ -225,47 +229,47 @@ def test_a_member_that_the_group_has_left_behind_cannot_commit(group):
     assert [value for _, value in group.held("decisions")] == [b"the heir's"]
 
 
-def test_a_transaction_that_timed_out_cannot_commit_and_the_member_can_start_again(group):
-    member = group.join(impatient=True)
-    member.send_offsets({0: 1})
-    write(member, b"too slow")
+def test_a_transaction_that_timed_out_cannot_commit_and_the_consumer_can_start_again(group):
+    consumer = group.join(impatient=True)
+    consumer.send_offsets({0: 1})
+    write(consumer, b"too slow")
     group.outwait_transaction()
     with pytest.raises(LogError):
-        member.commit()
-    member.reset()
-    write(member, b"again")
-    member.commit()
+        consumer.commit()
+    consumer.reset()
+    write(consumer, b"again")
+    consumer.commit()
     assert group.settled_offset() is None
     assert [value for _, value in group.held("decisions")] == [b"again"]
 
 
-def test_a_member_delivers_only_what_it_follows_from_the_offset_that_it_is_given(group):
+def test_a_consumer_delivers_only_what_it_follows_from_the_offset_that_it_is_given(group):
     group.publish(0, b"a", b"b", b"c")
     group.publish(1, b"x", b"y")
-    member = group.join()
-    member.follow({0: 1})
-    assert take(member, 2, limit=1) == [(0, 1, b"b"), (0, 2, b"c")]
-    assert member.progress(0) == (3, 3)
-    member.follow({0: 2, 1: 0})
-    assert sorted(take(member, 3, limit=1)) == [(0, 2, b"c"), (1, 0, b"x"), (1, 1, b"y")]
+    consumer = group.join()
+    consumer.follow({0: 1})
+    assert take(consumer, 2, limit=1) == [(0, 1, b"b"), (0, 2, b"c")]
+    assert consumer.progress(0) == (3, 3)
+    consumer.follow({0: 2, 1: 0})
+    assert sorted(take(consumer, 3, limit=1)) == [(0, 2, b"c"), (1, 0, b"x"), (1, 1, b"y")]
 
 
 def test_progress_never_runs_ahead_of_what_was_delivered_since_the_last_follow(group):
     # The worker commits its progress, so one that ran ahead would lose events.
     group.publish(0, b"a", b"b", b"c")
-    member = group.join()
+    consumer = group.join()
     for _ in range(10):
-        member.follow({0: 1})
-        assert member.progress(0) in (None, (1, 3))
-        take(member, 2)
+        consumer.follow({0: 1})
+        assert consumer.progress(0) in (None, (1, 3))
+        take(consumer, 2)
 
 
 def test_progress_is_known_on_a_partition_that_brings_nothing_new(group):
     group.publish(0, b"a")
-    member = group.join()
-    member.follow({0: 1, 1: 0})
-    until(lambda: not member.poll(10, 0.05) and member.progress(0) and member.progress(1), 20)
-    assert (member.progress(0), member.progress(1)) == ((1, 1), (0, 0))
+    consumer = group.join()
+    consumer.follow({0: 1, 1: 0})
+    until(lambda: not consumer.poll(10, 0.05) and consumer.progress(0) and consumer.progress(1), 20)
+    assert (consumer.progress(0), consumer.progress(1)) == ((1, 1), (0, 0))
 
 
 def test_a_rebalance_takes_all_partitions_away_first_and_stops_delivery(group):

@@ -6,7 +6,7 @@ from paynopay_engine.stream import join as join_module
 from paynopay_engine.stream import log as log_module
 from paynopay_engine.stream.join import Join, UnreadableOutputError
 from paynopay_engine.stream.log import LogError
-from paynopay_engine.stream.memory import MemoryLog, MemoryMember
+from paynopay_engine.stream.memory import MemoryLog, MemoryTransactionalConsumer
 from tests.bank import request, run
 
 ANSWERS = run([request("a", 5, 9), request("a", 6, 9)])
@@ -82,7 +82,7 @@ def test_a_join_that_resumes_from_the_offsets_repeats_nothing_and_skips_nothing(
 
 def test_an_open_transaction_holds_back_the_events_that_it_may_answer(monkeypatch):
     log = log_of(3, decisions=[0, 1])
-    writer = MemoryMember(log)
+    writer = MemoryTransactionalConsumer(log)
     writer.send("decisions", 0, [("A", answer("decisions", 1))])
     join, rows = join_of(log), []
     while join.read():

@@ -8,7 +8,7 @@ from prometheus_client import generate_latest
 from paynopay_contracts.manifest import Distribution, Feature
 from paynopay_engine.bundle import Shelf, write_bundle
 from paynopay_engine.stream.drift import distribution_of, stability_index
-from paynopay_engine.stream.memory import MemoryLog, MemoryMember, MemoryStore
+from paynopay_engine.stream.memory import MemoryLog, MemoryStore, MemoryTransactionalConsumer
 from paynopay_engine.stream.metrics import Metrics
 from paynopay_engine.stream.publishing import publish_lines
 from paynopay_engine.stream.worker import Tuning, Worker
@@ -40,7 +40,7 @@ class Watched:
         trained = manifest.model_copy(update={"distributions": expected}), model
         self.bundle, self.now = write_bundle(folder, POLICY, trained), START.timestamp()
         self.log, self.metrics = MemoryLog(2, lambda: self.now), Metrics()
-        parts = self.log, MemoryMember(self.log), MemoryStore(), self.bundle
+        parts = self.log, MemoryTransactionalConsumer(self.log), MemoryStore(), self.bundle
         self.worker = Worker(
             *parts, Shelf(None, self.bundle), self.metrics, Tuning(), lambda: self.now
         )

@@ -108,13 +108,13 @@ def score(
 def _publish(events: "list[AccountUpdate]", kafka: str | None, name: str) -> None:
     from paynopay_contracts.events import encode_event
     from paynopay_engine.stream.connection import Connection
-    from paynopay_engine.stream.kafka.clients import attempting
+    from paynopay_engine.stream.kafka.clients import translate_errors
     from paynopay_engine.stream.kafka.log import KafkaLog
     from paynopay_engine.stream.kafka.publisher import KafkaPublisher
     from paynopay_engine.stream.publishing import publish_lines
 
     connection = Connection.of(kafka=kafka, name=name)
     topics = KafkaLog(connection).open(create=False)
-    with attempting("publishing"):
+    with translate_errors("publishing"):
         publish_lines(map(encode_event, events), KafkaPublisher(topics))
     print(f"Published the newest score of {len(events):,} accounts to {connection.topic('events')}")

@@ -24,7 +24,7 @@ class Sessions:
         self.users, self._clock = users, clock
 
     def begin(self, name: str, password: str, address: str) -> str | None:
-        """A new session's token, or None if the name or the password is wrong."""
+        """Return a new session's token, or None if the name or the password is wrong."""
         name_hash = self.sign(f"name:{name}")  # what was typed for a name may be a password
         self._count_attempt(name_hash, address)
         hashed = self.users.proven_hash(name, password)
@@ -43,7 +43,7 @@ class Sessions:
             return token if made.rowcount else None
 
     def user(self, token: str, *, active: bool) -> User | None:
-        """A page that refreshes itself is not `active`: it keeps no session alive."""
+        """Find a session's user. A page that refreshes itself is not `active`: it renews none."""
         now, digest = self._clock(), _digest(token)
         with self.users.changing() as db:
             row = db.execute(
@@ -62,7 +62,7 @@ class Sessions:
         return hmac.new(self.users.signing_key, text.encode(errors="replace"), sha256).hexdigest()
 
     def _count_attempt(self, name_hash: str, address: str) -> None:
-        """Before the password is checked, so that attempts made at once all count."""
+        """Count an attempt before its password is checked, so that those made at once all count."""
         now = self._clock()
         with self.users.changing() as db:
             db.execute("DELETE FROM attempts WHERE at <= ?", (now - THROTTLE_SECONDS,))

@@ -79,7 +79,7 @@ class Users:
         raise PaynopayError(f"{self._path} has no user {name!r}.{hint}")
 
     def add(self, user: User, password: str | None) -> None:
-        """With no password, only a trusted proxy can sign them in."""
+        """Add a user. With no password, only a trusted proxy can sign them in."""
         _check(user)
         hashed = None if password is None else self._hash(password)
         row = user.name, user.role, json.dumps(dict(user.limits_minor)), hashed
@@ -96,14 +96,14 @@ class Users:
             db.execute("UPDATE users SET role = ?, limits_minor = ? WHERE name = ?", row)
 
     def set_password(self, name: str, password: str) -> None:
-        """This ends their sessions."""
+        """Change a user's password, which ends their sessions."""
         row = self._hash(password), self.named(name).name
         with self.changing() as db:
             db.execute("UPDATE users SET password_hash = ? WHERE name = ?", row)
             db.execute("DELETE FROM sessions WHERE name = ?", (name,))
 
     def remove(self, name: str) -> None:
-        """Their sessions go with them."""
+        """Remove a user and their sessions."""
         self.named(name)
         with self.changing() as db:
             db.execute("DELETE FROM users WHERE name = ?", (name,))

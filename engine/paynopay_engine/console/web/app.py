@@ -10,7 +10,7 @@ from fastapi.staticfiles import StaticFiles
 from starlette.exceptions import HTTPException
 
 from paynopay_engine.console.web import item, lists, signing_in
-from paynopay_engine.console.web.gate import SignInNeededError
+from paynopay_engine.console.web.auth import SignInNeededError
 from paynopay_engine.console.web.site import Site, admit
 
 _MAX_FORM_BYTES = 32 * 1024

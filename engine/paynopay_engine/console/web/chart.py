@@ -31,7 +31,7 @@ class Chart:
 
 
 def balance_chart(closes: Mapping[int, int], item_day: int, decision: Decision) -> Chart | None:
-    """`closes` is in order of day. A balance holds until the next."""
+    """Lay out a chart of `closes`, which are in order of day. A balance holds until the next."""
     if not closes:
         return None
     before, after = decision.balance_used_minor, decision.balance_used_minor - decision.amount_minor
@@ -66,7 +66,7 @@ def balance_chart(closes: Mapping[int, int], item_day: int, decision: Decision) 
 
 
 def _round_step(span_minor: int, unit: int) -> int:
-    """One, two or five times a power of ten, so that about four fit."""
+    """Choose a step of one, two or five times a power of ten, so that about four fit."""
     step = unit
     for factor in cycle((4, 5, 4)):  # in halves: ×2, ×2.5, ×2
         if 5 * step >= span_minor:

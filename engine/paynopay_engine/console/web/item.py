@@ -11,11 +11,11 @@ from paynopay_contracts.errors import PaynopayError
 from paynopay_contracts.events import Override, encode_event
 from paynopay_engine.console import lookups
 from paynopay_engine.console.explanation import NoDecisionError, explanation_of
+from paynopay_engine.console.item_history import history_in_index
 from paynopay_engine.console.overrides import MAX_REASON, Receipt, objection, receipt, too_late
-from paynopay_engine.console.recording import ItemKey
-from paynopay_engine.console.story import story_in_index
+from paynopay_engine.console.projection import ItemKey
+from paynopay_engine.console.web.auth import Visitor
 from paynopay_engine.console.web.chart import DAYS_AFTER, DAYS_BEFORE, balance_chart
-from paynopay_engine.console.web.gate import Visitor
 from paynopay_engine.console.web.site import Admitted, Site, TheSite, item_url
 
 logger = logging.getLogger(__name__)
@@ -47,7 +47,7 @@ def decide(
     reason: Annotated[str, Form()] = "",
     token: Annotated[str, Form()] = "",
 ) -> Response:
-    site.gate.check_form(request, token, visitor.form_token)
+    site.auth.check_form(request, token, visitor.form_token)
     follower, reason = site.follower, reason.strip()
 
     def refuse(code: int, text: str) -> Response:
@@ -55,14 +55,14 @@ def decide(
         return _page(site, visitor, key, code, problem=problem, action=action, reason=reason)
 
     with follower.index.snapshot() as db:
-        story = story_in_index(db, key)
-    if not story.decisions:
+        history = history_in_index(db, key)
+    if not history.decisions:
         return _page(site, visitor, key)
-    review = story.decisions[-1]
+    review = history.decisions[-1]
     if why_not := objection(visitor.user, review):
         return refuse(403, why_not)
-    if not story.waiting:
-        return refuse(409, too_late(story, follower.index.zone).text)
+    if not history.waiting:
+        return refuse(409, too_late(history, follower.index.zone).text)
     if revision != review.revision:
         return refuse(409, "The review has changed since you opened it. Look at it again.")
     if action is None or not 0 < len(reason) <= MAX_REASON:
@@ -102,27 +102,27 @@ def _page(
 ) -> Response:
     index = site.follower.index
     with index.snapshot() as db:
-        story = story_in_index(db, key)
+        history = history_in_index(db, key)
         try:
-            explanation = explanation_of(story, index.zone)
+            explanation = explanation_of(history, index.zone)
         except NoDecisionError as error:
             text = str(error)
             raise HTTPException(404, f"{text[0].upper()}{text[1:]}.") from None
-        first, standing = story.decisions[0], story.decisions[-1]
+        first, standing = history.decisions[0], history.decisions[-1]
         day = index.day(first.time)
         closes = lookups.closes(db, first.account_id, day - DAYS_BEFORE, day + DAYS_AFTER)
         return site.page(
             "item.html",
             visitor,
             code,
-            story=story,
+            history=history,
             standing=standing,
             explanation=explanation,
             chart=balance_chart(closes, day, first),
             postings=lookups.latest_postings(db, first.account_id),
             following=lookups.next_review(db, key),
             objection=objection(visitor.user, standing),
-            receipt=receipt(story, visitor.user.name, sent, index.zone) if sent else None,
+            receipt=receipt(history, visitor.user.name, sent, index.zone) if sent else None,
             problem=problem,
             action=action,
             reason=reason,

@@ -5,8 +5,8 @@ from typing import Annotated
 from fastapi import APIRouter, Query, Response
 
 from paynopay_engine.console import lookups
+from paynopay_engine.console.item_history import history_in_index
 from paynopay_engine.console.overrides import last_refusal
-from paynopay_engine.console.story import story_in_index
 from paynopay_engine.console.web.site import Admitted, TheSite
 
 router = APIRouter()
@@ -20,7 +20,9 @@ def queue(site: TheSite, visitor: Admitted, page: PageNumber = 1) -> Response:
     index, officer = site.follower.index, visitor.user.name
     with index.snapshot() as db:
         keys = lookups.refused_overrides(db, officer, site.clock() - _TELL_SECONDS)
-        refusals = {key: last_refusal(story_in_index(db, key), officer, index.zone) for key in keys}
+        refusals = {
+            key: last_refusal(history_in_index(db, key), officer, index.zone) for key in keys
+        }
         return site.page(
             "queue.html",
             visitor,

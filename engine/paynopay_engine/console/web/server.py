@@ -19,7 +19,7 @@ DEFAULT_PORT = 8470
 
 
 class Server:
-    """Takes its port at once, so that a clash shows before any long work."""
+    """The web server. It takes its port at once, so that a clash shows before any long work."""
 
     def __init__(
         self,
@@ -47,13 +47,13 @@ class Server:
         self.url = f"{'https' if cert_file else 'http'}://{shown}:{bound}"
 
     def run(self, site: Site, work: Callable[[threading.Event], None]) -> None:
-        """Until Ctrl-C or SIGTERM, which set the event, or until the work ends or fails."""
+        """Serve until Ctrl-C or SIGTERM, which set the event, or until the work ends or fails."""
         config = uvicorn.Config(
             build_app(site),
             log_config=None,
             log_level="warning",
             access_log=False,  # addresses hold account ids
-            proxy_headers=False,  # the gate must see the true peer
+            proxy_headers=False,  # `auth` must see the true peer
             server_header=False,
             lifespan="off",
             ws="none",

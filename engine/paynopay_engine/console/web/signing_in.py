@@ -10,7 +10,7 @@ from fastapi import APIRouter, Form, Query, Request, Response
 from fastapi.responses import RedirectResponse
 
 from paynopay_engine.console.staff.sessions import ThrottledError
-from paynopay_engine.console.web.gate import SESSION_COOKIE, VISIT_COOKIE
+from paynopay_engine.console.web.auth import SESSION_COOKIE, VISIT_COOKIE
 from paynopay_engine.console.web.site import Admitted, Site, TheSite
 
 logger = logging.getLogger(__name__)
@@ -34,13 +34,13 @@ def login(
     token: Field = "",
     then: Field = "/",
 ) -> Response:
-    gate, visit = site.gate, request.cookies.get(VISIT_COOKIE)
-    gate.check_form(request, token, visit and gate.sessions.sign(f"visit:{visit}"))
-    if gate.proxy.user_header:
+    auth, visit = site.auth, request.cookies.get(VISIT_COOKIE)
+    auth.check_form(request, token, visit and auth.sessions.sign(f"visit:{visit}"))
+    if auth.proxy.user_header:
         return RedirectResponse("/", 303)
-    name, address = name.strip(), gate.address(request)
+    name, address = name.strip(), auth.address(request)
     try:
-        session = gate.sessions.begin(name, password, address)
+        session = auth.sessions.begin(name, password, address)
     except ThrottledError as error:
         problem = f"Too many attempts. Try again in {math.ceil(error.seconds / 60)} min."
         refusal = _form(request, site, then, 429, name, problem)
@@ -51,14 +51,14 @@ def login(
         return _form(request, site, then, 401, name, "The name or the password is wrong.")
     logger.info("%s signed in from %r", name, address)
     response = RedirectResponse(then if _OUR_PAGES.fullmatch(then) else "/", 303)
-    gate.set_cookie(request, response, SESSION_COOKIE, session)
+    auth.set_cookie(request, response, SESSION_COOKIE, session)
     return response
 
 
 @router.post("/logout")
 def logout(request: Request, site: TheSite, visitor: Admitted, token: Field = "") -> Response:
-    site.gate.check_form(request, token, visitor.form_token)
-    site.gate.sessions.end(request.cookies.get(SESSION_COOKIE, ""))
+    site.auth.check_form(request, token, visitor.form_token)
+    site.auth.sessions.end(request.cookies.get(SESSION_COOKIE, ""))
     response = RedirectResponse("/login", 303)
     response.delete_cookie(SESSION_COOKIE)
     return response
@@ -67,12 +67,12 @@ def logout(request: Request, site: TheSite, visitor: Admitted, token: Field = ""
 def _form(
     request: Request, site: Site, then: str, code: int = 200, name: str = "", problem: str = ""
 ) -> Response:
-    if site.gate.proxy.user_header:
+    if site.auth.proxy.user_header:
         return RedirectResponse("/", 303)
     visit = request.cookies.get(VISIT_COOKIE) or secrets.token_urlsafe(16)
-    token = site.gate.sessions.sign(f"visit:{visit}")
+    token = site.auth.sessions.sign(f"visit:{visit}")
     response = site.page(
         "login.html", None, code, token=token, then=then, name=name, problem=problem
     )
-    site.gate.set_cookie(request, response, VISIT_COOKIE, visit)
+    site.auth.set_cookie(request, response, VISIT_COOKIE, visit)
     return response

@@ -17,15 +17,15 @@ from paynopay_contracts.money import format_money
 from paynopay_engine.console import wording
 from paynopay_engine.console.follower import Follower
 from paynopay_engine.console.index import moment
-from paynopay_engine.console.recording import ItemKey
-from paynopay_engine.console.web.gate import Gate, Visitor
+from paynopay_engine.console.projection import ItemKey
+from paynopay_engine.console.web.auth import Auth, Visitor
 
 
 @dataclass(frozen=True)
 class Site:
     name: str
     follower: Follower
-    gate: Gate
+    auth: Auth
     synthetic: bool = False
     clock: Callable[[], float] = time.time
 
@@ -55,7 +55,7 @@ class Site:
 
 
 def item_url(item: ItemKey | Decision, **more: str) -> str:
-    """Ids go in the query, where a slash or a dot means nothing."""
+    """Return an item's URL. Ids go in the query, where a slash or a dot means nothing."""
     if isinstance(item, Decision):
         item = item.account_id, item.item_id, item.presentment
     return "/item?" + urlencode(
@@ -72,7 +72,7 @@ TheSite = Annotated[Site, Depends(_site)]
 
 
 def admit(request: Request, site: TheSite) -> Visitor:
-    request.state.visitor = visitor = site.gate.admit(request)
+    request.state.visitor = visitor = site.auth.admit(request)
     return visitor
 
 

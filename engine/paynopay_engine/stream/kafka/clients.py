@@ -62,7 +62,10 @@ _logger = logging.getLogger("kafka")
 
 
 def client_settings(connection: Connection) -> Settings:
-    """The first call for a secured connection tries it, and raises if it is refused."""
+    """Return the settings for any client. The first call tries a secured connection.
+
+    It raises PaynopayError if that is refused.
+    """
     settings = _settings(connection)
     if settings["security.protocol"] != "plaintext":
         _check_admitted(connection)
@@ -104,10 +107,13 @@ def _settings(connection: Connection) -> Settings:
 
 @cache
 def _check_admitted(connection: Connection) -> None:
-    """Kafka's client retries a refusal as it does an outage, and tells only its error callback."""
+    """Raise if Kafka refuses our credentials or certificates.
+
+    Its client retries a refusal as it does an outage, and tells only its error callback.
+    """
     errors: list[KafkaError] = []
     own: Settings = {"error_cb": errors.append, "log_level": 0}
-    with attempting("setting up"):
+    with translate_errors("setting up"):
         admin = AdminClient(_settings(connection) | own)
     for seconds in _FIRST_TRIES_SECONDS:
         try:
@@ -125,7 +131,7 @@ def _check_admitted(connection: Connection) -> None:
 
 
 def failure(error: KafkaError, doing: str) -> Exception:
-    """A missing permission stops us. Anything else may pass, whatever its flags say."""
+    """Translate an error: a missing permission stops us, and any other may pass, even if fatal."""
     # A producer's fatal error has a code of its own, and quotes the broker's.
     for denial in map(KafkaError, _DENIED):
         if error.code() == denial.code() or denial.str() in error.str():
@@ -136,7 +142,7 @@ def failure(error: KafkaError, doing: str) -> Exception:
 
 
 @contextmanager
-def attempting(doing: str) -> Iterator[None]:
+def translate_errors(doing: str) -> Iterator[None]:
     try:
         yield
     except KafkaException as error:

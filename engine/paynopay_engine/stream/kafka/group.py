@@ -8,18 +8,18 @@ from confluent_kafka.admin import AdminClient
 from paynopay_contracts.errors import PaynopayError
 from paynopay_engine.stream.kafka.clients import (
     TIMEOUT_SECONDS,
-    attempting,
     client_settings,
     failure,
+    translate_errors,
 )
-from paynopay_engine.stream.kafka.log import KafkaLog, outsider
+from paynopay_engine.stream.kafka.log import KafkaLog, standalone_consumer
 from paynopay_engine.stream.log import settled_offset
 
 
 def require_no_workers(log: KafkaLog) -> None:
     settled_offset(log, 0)  # this is denied, where the list would only leave the group out
     admin = AdminClient(client_settings(log.connection))
-    with attempting("listing the groups"):
+    with translate_errors("listing the groups"):
         groups = admin.list_consumer_groups(request_timeout=TIMEOUT_SECONDS).result()
     for error in groups.errors:
         raise failure(error, "listing the groups")
@@ -34,9 +34,9 @@ def require_no_workers(log: KafkaLog) -> None:
 def set_offsets(log: KafkaLog, offsets: Mapping[int, int]) -> None:
     events, note = log.connection.topic("events"), str(log.partitions)
     places = [TopicPartition(events, *at, metadata=note) for at in offsets.items()]
-    consumer = outsider(log.connection, {})
+    consumer = standalone_consumer(log.connection, {})
     try:
-        with attempting("setting the group's offsets"):
+        with translate_errors("setting the group's offsets"):
             for place in consumer.commit(offsets=places, asynchronous=False):
                 if place.error:
                     raise failure(place.error, "setting the group's offsets")

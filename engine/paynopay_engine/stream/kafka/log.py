@@ -26,9 +26,9 @@ from paynopay_engine.stream.kafka.clients import (
     TIMEOUT_SECONDS,
     Settings,
     as_message,
-    attempting,
     client_settings,
     failure,
+    translate_errors,
 )
 from paynopay_engine.stream.log import TOPICS, LogError, Message, Topic
 
@@ -48,7 +48,7 @@ _NOT_YET = {
 }
 
 
-def outsider(connection: Connection, settings: Settings) -> Consumer:
+def standalone_consumer(connection: Connection, settings: Settings) -> Consumer:
     """A consumer that names the group, as it must, but never joins it or commits."""
     own = {"group.id": connection.name, "retry.backoff.ms": 10}
     return Consumer(client_settings(connection) | CONSUMER | own | settings)
@@ -92,7 +92,7 @@ class KafkaLog:
 
     def refuse_compaction(self) -> None:
         resources = [ConfigResource(ResourceType.TOPIC, self.connection.topic(t)) for t in TOPICS]
-        with attempting("reading the topics' settings"):
+        with translate_errors("reading the topics' settings"):
             answers = self._admin.describe_configs(resources, request_timeout=TIMEOUT_SECONDS)
             for resource, answer in answers.items():
                 if "compact" in answer.result()["cleanup.policy"].value:
@@ -102,7 +102,7 @@ class KafkaLog:
                     )
 
     def check_partitions_unchanged(self) -> None:
-        """Each committed offset notes the partition count, so this holds even if Redis is empty."""
+        """Raise if partitions were added. This needs no Redis: each offset notes the count."""
         now = self._partition_counts(["events"]).get("events", self.partitions)
         places = [
             TopicPartition(self.connection.topic("events"), n) for n in range(self.partitions)
@@ -147,7 +147,7 @@ class KafkaLog:
     @contextmanager
     def _asking(self, doing: str) -> Iterator[None]:
         try:
-            with attempting(doing):
+            with translate_errors(doing):
                 yield
         except LogError:
             self.close()
@@ -162,18 +162,18 @@ class KafkaLog:
     @cached_property
     def _admin(self) -> AdminClient:
         settings: Settings = client_settings(self.connection) | {"error_cb": self._note_error}
-        with attempting("setting up"):
+        with translate_errors("setting up"):
             return AdminClient(settings)
 
     # Consumers that never join read the group's offsets: the admin client's call for that can
     # crash the process while the coordinator is loading.
     @cached_property
     def _stable_offsets(self) -> Consumer:
-        return outsider(self.connection, {})
+        return standalone_consumer(self.connection, {})
 
     @cached_property
     def _last_offsets(self) -> Consumer:
-        return outsider(self.connection, {"isolation.level": "read_uncommitted"})
+        return standalone_consumer(self.connection, {"isolation.level": "read_uncommitted"})
 
     def _offsets(self, partition: int, which: OffsetSpec) -> dict[Topic, int]:
         asked = {t: TopicPartition(self.connection.topic(t), partition) for t in TOPICS}
@@ -233,7 +233,7 @@ class KafkaReader:
 
     def read(self, limit: int) -> list[Message]:
         messages = []
-        with attempting(self._doing):
+        with translate_errors(self._doing):
             first = self._consumer.poll(0.01)
             records = [] if first is None else [first, *self._consumer.consume(limit - 1, 0)]
         if records:
@@ -256,6 +256,6 @@ class KafkaReader:
         self._consumer.close()
 
     def _connect(self) -> None:
-        self._consumer = outsider(self._connection, {"enable.partition.eof": True})
+        self._consumer = standalone_consumer(self._connection, {"enable.partition.eof": True})
         self._consumer.assign([TopicPartition(*self._place, self.position)])
         self._heard_at = time.monotonic()

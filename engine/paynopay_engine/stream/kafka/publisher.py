@@ -2,7 +2,12 @@
 
 from confluent_kafka import KafkaError, KafkaException, Message, Producer
 
-from paynopay_engine.stream.kafka.clients import PRODUCER, attempting, client_settings, failure
+from paynopay_engine.stream.kafka.clients import (
+    PRODUCER,
+    client_settings,
+    failure,
+    translate_errors,
+)
 from paynopay_engine.stream.kafka.log import KafkaLog
 from paynopay_engine.stream.log import partition_of
 
@@ -31,7 +36,7 @@ class KafkaPublisher:
             self._produce(partition, None, event)
 
     def flush(self) -> None:
-        with attempting("publishing"):
+        with translate_errors("publishing"):
             while self._producer.flush(1):
                 self._raise_failure()
         self._raise_failure()
@@ -42,7 +47,7 @@ class KafkaPublisher:
                 self._producer.produce(self._topic, event, key, partition)
                 return
             except BufferError:
-                with attempting("publishing"):
+                with translate_errors("publishing"):
                     self._producer.poll(0.05)
                 self._raise_failure()
             except KafkaException as error:

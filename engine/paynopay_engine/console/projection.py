@@ -21,7 +21,7 @@ INSERT INTO totals VALUES (?, ?, ?, ?, 1, ?, ?, ?, ?) ON CONFLICT DO UPDATE SET
 def record(
     index: Index, taken_at: float, event: Event | None, output: Decision | Reject | None
 ) -> None:
-    """The event is None if it is invalid, or if its topic no longer reaches back to it."""
+    """Write one step into the index. An event that is invalid or has expired is None."""
     if isinstance(output, Reject):
         _rejected(index, taken_at, event, output)
     elif output:
@@ -94,7 +94,7 @@ def _closes_its_day(index: Index, posting: Posting, day: int) -> bool:
 
 
 def _presentment(index: Index, posting: Posting) -> int:
-    """For a posting that names none: the item's last of that amount."""
+    """Choose a presentment for a posting that names none: the item's last of that amount."""
     rows = index.db.execute(
         """SELECT message FROM items i JOIN history h ON h.id = i.standing
         WHERE i.account_id = ? AND i.item_id = ? AND i.presentment > 1""",

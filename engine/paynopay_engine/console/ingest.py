@@ -8,14 +8,14 @@ import logging
 from paynopay_contracts.decisions import Decision
 from paynopay_contracts.events import Event, InvalidEventError, ItemClosed, Posting, parse_event
 from paynopay_engine.console.index import Index
-from paynopay_engine.console.recording import record
+from paynopay_engine.console.projection import record
 from paynopay_engine.stream.join import Join, Joined, Output, UnreadableOutputError
 from paynopay_engine.stream.log import OUTPUTS, Log
 
 logger = logging.getLogger(__name__)
 
 
-class PartitionReading:
+class PartitionIngest:
     """Follows a partition from the index's offsets. Given an account, it records only that one."""
 
     def __init__(self, log: Log, number: int, index: Index, account_id: str | None = None) -> None:

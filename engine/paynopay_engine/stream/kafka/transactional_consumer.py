@@ -15,16 +15,16 @@ from paynopay_engine.stream.kafka.clients import (
     TIMEOUT_SECONDS,
     TRANSACTIONS,
     as_message,
-    attempting,
     client_settings,
     failure,
+    translate_errors,
 )
 from paynopay_engine.stream.kafka.log import KafkaLog
 from paynopay_engine.stream.log import Listener, LogError, Message, Outgoing, Topic
 
 
 def _start(call: Callable[[], object]) -> Future[object]:
-    """On a thread that can be left behind."""
+    """Run the call on a thread that can be left behind."""
     outcome: Future[object] = Future()
 
     def run() -> None:
@@ -37,7 +37,7 @@ def _start(call: Callable[[], object]) -> Future[object]:
     return outcome
 
 
-class KafkaMember:
+class KafkaTransactionalConsumer:
     def __init__(
         self, log: KafkaLog, session_seconds: float = 10, stall_seconds: float = 60
     ) -> None:
@@ -92,12 +92,12 @@ class KafkaMember:
         if offsets:
             self._check_partitions()
         self._positions = dict(offsets)
-        with attempting("seeking"):
+        with translate_errors("seeking"):
             self._consumer.assign([TopicPartition(self._events, *at) for at in offsets.items()])
 
     def poll(self, limit: int, wait_seconds: float) -> dict[int, list[Message]]:
         self._rebalanced = False
-        with attempting("reading events"):
+        with translate_errors("reading events"):
             # `consume` with a timeout would wait to fill its batch.
             first = self._consumer.poll(wait_seconds)
             records = [] if first is None else [first, *self._consumer.consume(limit - 1, 0)]
@@ -121,7 +121,7 @@ class KafkaMember:
 
     def progress(self, partition: int) -> tuple[int, int] | None:
         place = TopicPartition(self._events, partition)
-        with attempting("reading our position"):
+        with translate_errors("reading our position"):
             _, end = self._consumer.get_watermark_offsets(place, cached=True)
         if partition not in self._positions or end < 0:
             return None
@@ -133,7 +133,7 @@ class KafkaMember:
         if self._producer is not None:
             self._producer.purge(blocking=False)
         self._in_transaction, self._producer, self._sending_offsets = False, None, None
-        with attempting("starting transactions"):
+        with translate_errors("starting transactions"):
             producer = Producer(self._producer_settings)
             producer.init_transactions(TIMEOUT_SECONDS)
         self._producer = producer
@@ -143,7 +143,7 @@ class KafkaMember:
         # is turned away, and librdkafka waits 20 ms to try again.
         self._await_offsets()
         name = self._connection.topic(topic)
-        with attempting(f"writing to {name}"):
+        with translate_errors(f"writing to {name}"):
             produce = self._transaction().produce
             for key, value in messages[:-1]:
                 produce(name, value, key, partition)
@@ -155,13 +155,13 @@ class KafkaMember:
             raise LogError("Kafka: this worker is no longer in the group")
         note = str(self._log.partitions)
         places = [TopicPartition(self._events, *at, metadata=note) for at in offsets.items()]
-        with attempting("committing offsets"):
+        with translate_errors("committing offsets"):
             send = self._transaction().send_offsets_to_transaction
         self._sending_offsets = _start(partial(send, places, self._membership, TIMEOUT_SECONDS))
 
     def commit(self) -> dict[tuple[Topic, int], int]:
         self._await_offsets()
-        with attempting("committing"):
+        with translate_errors("committing"):
             self._transaction().commit_transaction(TIMEOUT_SECONDS)
         self._in_transaction = False
         return self._written
@@ -177,7 +177,7 @@ class KafkaMember:
     def _await_offsets(self) -> None:
         sending, self._sending_offsets = self._sending_offsets, None
         try:
-            with attempting("committing offsets"):
+            with translate_errors("committing offsets"):
                 if sending:
                     sending.result(TIMEOUT_SECONDS)
         except TimeoutError:
@@ -187,7 +187,7 @@ class KafkaMember:
             raise LogError("Kafka: committing offsets failed: no answer") from None
 
     def _check_connected(self) -> None:
-        """A consumer that has lost the brokers for good looks like one with nothing to read."""
+        """Start afresh if the brokers are lost for good, which looks like nothing to read."""
         try:
             self._consumer.list_topics(self._events, timeout=self._quiet_seconds)
         except KafkaException as error:
@@ -200,7 +200,7 @@ class KafkaMember:
         self._heard_at = time.monotonic()
 
     def _check_partitions(self) -> None:
-        """Added partitions show up as a rebalance. Refuse them before any is recovered."""
+        """Refuse added partitions, which show up as a rebalance, before any is recovered."""
         if self._unchecked:
             self._log.check_partitions_unchanged()
             self._unchecked = False

@@ -1,4 +1,4 @@
-"""One event's decision under the benchmark's policy, for the contenders that take events singly.
+"""One event's decision under the benchmark's policy, for the baselines that take events singly.
 
 It is what a careful author would write, and is given every advantage: paynopay's own compiled
 features, its parser and wording, and this one policy in plain Python instead of any policy in CEL.
@@ -14,7 +14,7 @@ import numpy as np
 import orjson
 from msgspec import Raw
 
-from ops.bench.contenders.single_account import Account, Item, parse_account, store_account
+from ops.bench.baselines.single_account import Account, Item, parse_account, store_account
 from paynopay_contracts.decisions import (
     NO_FEATURES,
     Decision,

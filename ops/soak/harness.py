@@ -15,8 +15,8 @@ from ops.soak.process import WorkerProcess
 from ops.stack import Kafka, Redis
 from paynopay_contracts.errors import PaynopayError
 from paynopay_engine.stream.connection import Connection
-from paynopay_engine.stream.kafka.clients import attempting
-from paynopay_engine.stream.kafka.log import KafkaLog, outsider
+from paynopay_engine.stream.kafka.clients import translate_errors
+from paynopay_engine.stream.kafka.log import KafkaLog, standalone_consumer
 from paynopay_engine.stream.log import LogError
 from paynopay_engine.stream.redis_store import RedisStore
 
@@ -28,7 +28,7 @@ class SoakFailed(PaynopayError):
     """A worker did what it must not, or a fault did not take hold."""
 
 
-class Rig:
+class Harness:
     def __init__(
         self, folder: Path, kafka: Kafka, server: Redis, bundle: Path, partitions: int
     ) -> None:
@@ -50,7 +50,7 @@ class Rig:
         ]
 
     def begin(self, feed: Iterator[bytes], per_second: int) -> Load:
-        """Two workers under load, and a snapshot of Redis to go back to."""
+        """Start two workers under load, and take a snapshot of Redis to go back to."""
         self.start_worker()
         self.start_worker()
         self.load = Load(self.log, feed, per_second)
@@ -115,7 +115,7 @@ class Rig:
         self.until("the workers to share the partitions and be ready", shared)
 
     def settle(self, *workers: WorkerProcess) -> None:
-        """The same, and then until they have committed an event newer than all there are now."""
+        """Wait as `settle_group` does, and then for a commit newer than every event so far."""
         self.settle_group(*workers)
         for number, end in enumerate(self.ends()):
 
@@ -136,8 +136,11 @@ class Rig:
         return [checkpoint.offsets["events"] if checkpoint else 0 for checkpoint in checkpoints]
 
     def holds_open_decisions(self, partitions: Iterable[int]) -> bool:
-        """Whether one of these has decisions in a transaction that has not ended."""
-        with closing(outsider(self.connection, {})) as consumer, attempting("reading the ends"):
+        """Say whether one of these partitions has decisions in an open transaction."""
+        with (
+            closing(standalone_consumer(self.connection, {})) as consumer,
+            translate_errors("reading the ends"),
+        ):
             for number in partitions:
                 end = self.log.spans(number)["decisions"].stop
                 place = TopicPartition(self.connection.topic("decisions"), number)

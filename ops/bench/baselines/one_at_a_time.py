@@ -12,7 +12,7 @@ import redis
 from confluent_kafka import Consumer, Producer
 from pydantic import AwareDatetime, BaseModel, PositiveInt
 
-from ops.bench.contenders.single import Single
+from ops.bench.baselines.single import Single
 from paynopay_contracts.events import DebitRequest
 from paynopay_engine.stream.heap import keep_memory_warm
 

@@ -13,8 +13,8 @@ from paynopay_contracts.decisions import Decision, Reject, parse_decision, parse
 from paynopay_contracts.errors import PaynopayError
 from paynopay_contracts.events import Event, ItemClosed, Posting, parse_event
 from paynopay_engine.console.index import Index
-from paynopay_engine.console.reading import PartitionReading
-from paynopay_engine.console.recording import ItemKey
+from paynopay_engine.console.ingest import PartitionIngest
+from paynopay_engine.console.projection import ItemKey
 from paynopay_engine.logfile import read_lines
 from paynopay_engine.stream.log import Log, Patience, partition_of
 
@@ -32,7 +32,7 @@ Happening = Decision | Posting | ItemClosed | Rejected
 
 
 @dataclass(frozen=True)
-class Story:
+class ItemHistory:
     key: ItemKey
     happenings: list[Happening]
     waiting: bool = False
@@ -40,36 +40,36 @@ class Story:
 
     @property
     def decisions(self) -> list[Decision]:
-        """From the last first revision: after the repeat window, an item's id may be used again."""
+        """The decisions from the last revision 1 on, since an id may in time be used again."""
         every = [h for h in self.happenings if isinstance(h, Decision)]
         return every[max((n for n, d in enumerate(every) if d.revision == 1), default=0) :]
 
 
-def story_in_index(db: Connection, key: ItemKey) -> Story:
+def history_in_index(db: Connection, key: ItemKey) -> ItemHistory:
     item = "account_id = ? AND item_id = ? AND presentment = ?"
     rows = db.execute(f"SELECT kind, message FROM history WHERE {item} ORDER BY id", key)
     happenings = [_happening(kind, message) for kind, message in rows]
     state = db.execute(f"SELECT deadline, ended FROM items WHERE {item}", key).fetchone()
     deadline, ended = state or (None, None)
-    return Story(key, happenings, deadline is not None, ended)
+    return ItemHistory(key, happenings, deadline is not None, ended)
 
 
-def story_in_log(log: Log, key: ItemKey, zone: ZoneInfo) -> Story:
-    """It reads the account's whole partition."""
+def history_in_log(log: Log, key: ItemKey, zone: ZoneInfo) -> ItemHistory:
+    """Find an item's history by reading its account's whole partition."""
     account_id = key[0]
     partition = partition_of(account_id, log.partitions)
     with (
         closing(Index(None, zone)) as index,
-        closing(PartitionReading(log, partition, index, account_id)) as reading,
+        closing(PartitionIngest(log, partition, index, account_id)) as ingest,
     ):
         patience = Patience(f"partition {partition}")
-        while not reading.caught_up:
-            patience.check(reading.step())
-        return story_in_index(index.db, key)
+        while not ingest.caught_up:
+            patience.check(ingest.step())
+        return history_in_index(index.db, key)
 
 
-def story_in_file(path: Path, key: ItemKey) -> Story:
-    """A file of decisions does not say what the bank did next."""
+def history_in_file(path: Path, key: ItemKey) -> ItemHistory:
+    """Find an item's decisions in a file, which does not say what the bank did next."""
     found: list[Decision] = []
     for number, line in read_lines(path, "Reading"):
         try:
@@ -81,7 +81,7 @@ def story_in_file(path: Path, key: ItemKey) -> Story:
             ) from None
         if (decision.account_id, decision.item_id, decision.presentment) == key:
             found.append(decision)
-    return Story(key, [*found], waiting=bool(found and found[-1].review))
+    return ItemHistory(key, [*found], waiting=bool(found and found[-1].review))
 
 
 def _happening(kind: str, message: bytes) -> Happening:

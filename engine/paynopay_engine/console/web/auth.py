@@ -25,7 +25,7 @@ class Visitor(NamedTuple):
 
 @dataclass(frozen=True)
 class Proxy:
-    """With a `user_header`, it signs people in and passwords are off."""
+    """A trusted reverse proxy. With a `user_header`, it signs people in and passwords are off."""
 
     networks: tuple[IPv4Network | IPv6Network, ...] = ()
     user_header: str | None = None
@@ -54,13 +54,13 @@ class Proxy:
         return any(peer in network for network in self.networks)
 
     def says(self, request: Request, header: str) -> str | None:
-        """The last value is the proxy's own: the client may have sent those before it."""
+        """Return a header's last value, which is the proxy's: a client may have sent the rest."""
         values = request.headers.getlist(header) if self.sent(request) else []
         return values[-1].rpartition(",")[2].strip() if values else None
 
 
 @dataclass(frozen=True)
-class Gate:
+class Auth:
     sessions: Sessions
     proxy: Proxy
 

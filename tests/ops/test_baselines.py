@@ -2,7 +2,7 @@ import json
 
 import numpy as np
 
-from ops.bench.contenders.single import Single
+from ops.bench.baselines.single import Single
 from ops.bench.workload import POLICY, Workload
 from paynopay_contracts.events import parse_event
 from paynopay_engine.core.book import Book
@@ -16,7 +16,7 @@ def comparable(message):
     return fields | {name: value and np.float32(value) for name, value in features.items()}
 
 
-def test_the_benchmark_s_contenders_make_the_same_decisions_as_the_engine(tmp_path):
+def test_the_benchmark_s_baselines_make_the_same_decisions_as_the_engine(tmp_path):
     weights = dict.fromkeys(FEATURE_NAMES, 0.0) | {"shortfall_to_income": -3.0}
     bundle = with_model(tmp_path, POLICY.read_text(), weights, 3.5)
     workload, single, book = Workload.make(histories=40), Single(tmp_path), Book()

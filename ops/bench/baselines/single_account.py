@@ -1,4 +1,4 @@
-"""What the contenders that take events singly keep of an account, shaped to load and save fast."""
+"""What the baselines that take events singly keep of an account, shaped to load and save fast."""
 
 import numpy as np
 from msgspec import Struct, field, msgpack
@@ -46,7 +46,7 @@ class Account(Struct, array_like=True, gc=False):
         _add_posting(self.history, 20_000, 0.0, 1, 1, ORDINARY, True)
 
     def admits(self, event: DebitRequest | Posting, day: int) -> bool:
-        """Whether it is neither a repeat nor too late."""
+        """Say whether an event is neither a repeat nor too late."""
         if day > self.newest_day:
             self.newest_day, oldest = day, day - REPEAT_WINDOW_DAYS - 1
             while self.posting_ids and int(self.posting_ids.partition("\t")[0]) < oldest:

@@ -12,7 +12,7 @@ from pathlib import Path
 _PR_SET_PDEATHSIG = 1
 
 
-def start_tethered(command: list[str], folder: Path, log: Path) -> subprocess.Popen[bytes]:
+def start_with_parent_death(command: list[str], folder: Path, log: Path) -> subprocess.Popen[bytes]:
     started: Future[subprocess.Popen[bytes]] = Future()
 
     def keep() -> None:

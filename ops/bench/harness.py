@@ -17,12 +17,12 @@ ACCOUNTS = 50_000
 Figures = dict[str, float]
 
 
-def _contender(python: Path | str, module: str, *arguments: object) -> list[object]:
-    return [python, "-m", f"ops.bench.contenders.{module}", *arguments]
+def _baseline(python: Path | str, module: str, *arguments: object) -> list[object]:
+    return [python, "-m", f"ops.bench.baselines.{module}", *arguments]
 
 
 @dataclass(frozen=True)
-class Rig:
+class Harness:
     kafka: Kafka
     store: Redis
     folder: Path
@@ -60,7 +60,7 @@ class Rig:
             }
 
     def peer(self, bundle: Path, state_in: str, requests: int, postings_each: int = 0) -> Figures:
-        command = _contender(self.peer_python, "quix", bundle, state_in, self.folder)
+        command = _baseline(self.peer_python, "quix", bundle, state_in, self.folder)
         with self._trial() as trial, trial.running(command) as peer:
             if state_in == "redis":
                 trial.store_keys(self.workload.single_accounts(ACCOUNTS))
@@ -77,20 +77,20 @@ class Rig:
         with self._trial() as trial:
             trial.store_keys(self.workload.single_accounts(ACCOUNTS))
             figures = self._cost(
-                trial, _contender(sys.executable, "one_at_a_time", bundle), requests
+                trial, _baseline(sys.executable, "one_at_a_time", bundle), requests
             )
             self._check_decided(trial, requests)
             return figures
 
     def bare_loop(self, events: int) -> Figures:
         with self._trial() as trial:
-            return self._cost(trial, _contender(sys.executable, "bare_loop"), events)
+            return self._cost(trial, _baseline(sys.executable, "bare_loop"), events)
 
     def latency(self, bundle: Path | None, seconds: int) -> Figures:
-        """Of paynopay, or with no bundle, of the bare loop."""
+        """Measure the latency of paynopay, or with no bundle, of the bare loop."""
         with self._trial() as trial:
             trial.store_checkpoints(self.workload.accounts(ACCOUNTS if bundle else 0))
-            command = self._serve(bundle) if bundle else _contender(sys.executable, "bare_loop")
+            command = self._serve(bundle) if bundle else _baseline(sys.executable, "bare_loop")
             with trial.running(command):
                 trial.backlog(self.workload.nudges(ACCOUNTS if bundle else 200))()
                 time.sleep(2)  # for the checkpoints that follow
@@ -98,7 +98,7 @@ class Rig:
                 return dict(zip(("p50_ms", "p99_ms"), latencies_ms(trial, events), strict=True))
 
     def two_workers(self, bundle: Path, requests: int) -> Figures:
-        """Their throughput, then their idle cost, then how long one takes over from the other."""
+        """Measure two workers' throughput, their idle cost, and how long one takes to take over."""
         with self._trial() as trial, ExitStack() as first, ExitStack() as second:
             trial.store_checkpoints(self.workload.accounts(ACCOUNTS))
             drain = self._backlog(trial, requests)
@@ -134,10 +134,10 @@ class Rig:
 
     def _cost(self, trial: Trial, command: list[object], events: int) -> Figures:
         drain = self._backlog(trial, events)
-        with trial.running(command) as contender:
-            before = contender.cpu_seconds
+        with trial.running(command) as program:
+            before = program.cpu_seconds
             drain()
-            return {"us": (contender.cpu_seconds - before) / events * 1e6}
+            return {"us": (program.cpu_seconds - before) / events * 1e6}
 
     def _check_decided(self, trial: Trial, requests: int) -> None:
         by = trial.decided_by()

@@ -12,7 +12,7 @@ from typing import Any
 import redis
 from quixstreams import Application, State
 
-from ops.bench.contenders.single import Single
+from ops.bench.baselines.single import Single
 from paynopay_contracts.events import DebitRequest, Posting, parse_event
 from paynopay_engine.stream.heap import keep_memory_warm
 
