@@ -40,12 +40,12 @@ def parse_output(
         ) from None
 
 
-class Joined(msgspec.Struct):
+class Joined(msgspec.Struct, gc=False):
     """One offset of the events topic, with its decisions and then its rejects."""
 
     offset: int
     event: Message | None = None  # None if it has expired, or was taken before these outputs came
-    outputs: list[tuple[float, Output]] = []  # each after the time when the broker took it
+    outputs: list[tuple[float, Output]] = []  # each after when the broker took it
 
     @property
     def rejected(self) -> bool:
@@ -121,7 +121,8 @@ class Join:
                 else:
                     offset = output.source_offset if output else message[0]
                     backlog.waiting.append((offset, message, output))
-                    backlog.latest = max(backlog.latest, offset)
+                    if offset > backlog.latest:
+                        backlog.latest = offset
             moved |= backlog.reader.position > backlog.position
             backlog.position = backlog.reader.position
         return moved
