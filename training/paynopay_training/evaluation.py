@@ -1,17 +1,29 @@
 """How a trained model did on the test rows. Nothing here feeds back into the model."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
+from itertools import compress
 
 import numpy as np
 
 from paynopay_contracts.manifest import Feature
-from paynopay_contracts.policy import Policy
+from paynopay_engine.core.bundle import Bundle
 from paynopay_engine.core.features import FEATURES
+from paynopay_training.limits import best_limits, gains_from_paying
 from paynopay_training.models import measures
-from paynopay_training.models.arrays import Matrix, Scorer, Vector
-from paynopay_training.profit import Result, Stakes
+from paynopay_training.models.arrays import Flags, Matrix, Scorer, Vector, Wholes
+from paynopay_training.rows import Rows
 from paynopay_training.split import Split
+from paynopay_training.strategies import (
+    FIXED_LIMIT,
+    PAY_ALL,
+    PERFECT,
+    RETURN_ALL,
+    Strategy,
+    baselines,
+    choose_all,
+)
+from paynopay_training.valuation import Valuation, overdraft_minor
 
 _SIZE_QUANTILES = (0.25, 0.5, 0.75, 0.9)
 _GROUPS = {name: group for group, names in FEATURES.items() for name in names}
@@ -30,8 +42,18 @@ class SizeBand:
 
 
 @dataclass(frozen=True)
+class Result:
+    """What one strategy earned on the test rows."""
+
+    net_value_minor: int
+    paid_share: float
+    cured_returned: int
+    not_cured_paid: int
+
+
+@dataclass(frozen=True)
 class Evaluation:
-    chances: Vector
+    probabilities: Vector
     by_size: list[SizeBand]
     group_importance: list[Importance]
     feature_importance: list[Importance]
@@ -42,38 +64,75 @@ class Evaluation:
 
 
 def evaluate(
-    score: Scorer, features: Sequence[Feature], inputs: Matrix, split: Split, policy: Policy
+    score: Scorer, features: Sequence[Feature], inputs: Matrix, split: Split, bundle: Bundle
 ) -> Evaluation:
-    """`score` gives probabilities, and `inputs` is the test rows' matrix."""
-    test, chances = split.test, score(inputs)
-    stakes = Stakes(test, policy)
-    advantage = stakes.advantage(chances)
-    limit_minor = Stakes(split.final, policy).best_limit_minor()
-    choices = {
-        "model": advantage >= 0,
-        "fixed_limit": test.shortfall_minor <= limit_minor,
-        "pay_all": np.full(len(test), True),
-        "return_all": np.full(len(test), False),
-        "perfect_knowledge": test.cured,
+    """Test a bundle. `score` gives its probabilities, and `inputs` is the test rows' matrix."""
+    test, probabilities = split.test, score(inputs)
+    limits = best_limits(gains_from_paying(bundle.tariff, split.final.batches()))
+    rivals = baselines(bundle.tariff, limits)
+    strategies = {"model": Strategy(bundle)} | {
+        name: rivals[name] for name in (FIXED_LIMIT, PAY_ALL, RETURN_ALL, PERFECT)
     }
+    valuation = _value(strategies.values(), split.test_period, bundle)
+    paid, net_minor, expected_minor = (
+        dict(zip(strategies, columns.T, strict=True))
+        for columns in (
+            valuation.paid,
+            valuation.net_minor,
+            valuation.expected_minor(probabilities),
+        )
+    )
+
+    def result(name: str) -> Result:
+        return Result(
+            net_value_minor=int(net_minor[name].sum()),
+            paid_share=float(paid[name].mean()),
+            cured_returned=int((test.cured & ~paid[name]).sum()),
+            not_cured_paid=int((~test.cured & paid[name]).sum()),
+        )
+
+    def curve(name: str, merit: Vector | Wholes) -> tuple[Vector, Vector]:
+        return profit_curve(paid[name], merit, net_minor[PAY_ALL], net_minor[RETURN_ALL])
 
     def importance(names: list[str]) -> list[Importance]:
-        """Columns of one name are shuffled together."""
+        """Rank the names by the AUC lost when all the columns of each are shuffled."""
         distinct = list(dict.fromkeys(names))
         groups = [[i for i, other in enumerate(names) if other == name] for name in distinct]
         losses = measures.importance(score, inputs, test.cured, groups)
         return sorted(map(Importance, distinct, losses), key=lambda entry: -entry.value)
 
     return Evaluation(
-        chances=chances,
-        by_size=_by_size(stakes.overdraft_minor, chances, split),
+        probabilities=probabilities,
+        by_size=_by_size(test, probabilities),
         group_importance=importance([_group(feature) for feature in features]),
         feature_importance=importance([_whole_name(feature) for feature in features]),
-        fixed_limit_minor=limit_minor,
-        results={name: stakes.result(paid) for name, paid in choices.items()},
-        model_curve=stakes.curve(advantage),
-        limit_curve=stakes.curve(-test.shortfall_minor.astype(np.float64)),
+        fixed_limit_minor=limits.fixed_minor,
+        results={name: result(name) for name in strategies},
+        model_curve=curve("model", expected_minor[PAY_ALL] - expected_minor[RETURN_ALL]),
+        limit_curve=curve(FIXED_LIMIT, -test.shortfall_minor),
     )
+
+
+def _value(strategies: Collection[Strategy], period: Rows, bundle: Bundle) -> Valuation:
+    """Value the rows with an outcome. Those that the bank returned still count towards caps."""
+    decided = period[np.array([item.can_be_evaluated for item in period.past_item])]
+    choices = [row for batch in decided.batches() for row in choose_all(strategies, *batch)]
+    known = decided.has_outcome
+    items = decided.past_item[known].tolist()
+    return Valuation.of(bundle.tariff, items, list(compress(choices, known)))
+
+
+def profit_curve(
+    paid: Flags, merit: Vector | Wholes, if_paid: Wholes, if_returned: Wholes
+) -> tuple[Vector, Vector]:
+    """Trace the share paid and the net value as items are paid from the highest merit down.
+
+    Those that the strategy paid come first, so that the curve passes through its result.
+    """
+    order = np.column_stack([~paid, -merit])
+    _, rank, items = np.unique(order, axis=0, return_inverse=True, return_counts=True)
+    gains = np.bincount(rank.ravel(), if_paid - if_returned)
+    return np.cumsum([0, *items]) / len(merit), if_returned.sum() + np.cumsum([0, *gains])
 
 
 def _group(feature: Feature) -> str:
@@ -83,13 +142,14 @@ def _group(feature: Feature) -> str:
 
 
 def _whole_name(feature: Feature) -> str:
-    """One name for all the columns of one text."""
+    """Return the name that all the columns of one text feature share."""
     return feature.model_copy(update={"equals": None}).name
 
 
-def _by_size(overdraft_minor: Vector, chances: Vector, split: Split) -> list[SizeBand]:
-    bands = np.searchsorted(np.quantile(overdraft_minor, _SIZE_QUANTILES), overdraft_minor)
+def _by_size(test: Rows, probabilities: Vector) -> list[SizeBand]:
+    sizes = np.array([overdraft_minor(item.case) for item in test.past_item])
+    bands = np.searchsorted(np.quantile(sizes, _SIZE_QUANTILES), sizes)
     return [
-        SizeBand(int(overdraft_minor[rows].max()), measures.band(split.test.cured, chances, rows))
+        SizeBand(int(sizes[rows].max()), measures.band(test.cured, probabilities, rows))
         for rows in (bands == band for band in np.unique(bands))
     ]

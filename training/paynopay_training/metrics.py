@@ -8,13 +8,12 @@ import numpy as np
 from pydantic import AfterValidator, BaseModel
 
 from paynopay_engine.core.calendar import date_of
-from paynopay_training.evaluation import Evaluation
+from paynopay_training.evaluation import Evaluation, Result
 from paynopay_training.labels import Label
 from paynopay_training.models import measures
 from paynopay_training.models.arrays import Vector
 from paynopay_training.models.gate import Probe
 from paynopay_training.models.trials import Trial
-from paynopay_training.profit import Result
 from paynopay_training.rows import History, Rows
 from paynopay_training.split import Split
 
@@ -95,7 +94,7 @@ def gather_metrics(
         synthetic=history.synthetic,
         floor_minor=history.floor_minor,
         horizon_business_days=history.horizon,
-        test=_tested(split.test, evaluation.chances),
+        test=_tested(split.test, evaluation.probabilities),
         validation={
             trial.family.name: Measures(auc=trial.auc, brier=trial.brier, log_loss=trial.log_loss)
             for trial in trials
@@ -114,12 +113,12 @@ def gather_metrics(
     )
 
 
-def _tested(rows: Rows, chances: Vector) -> Tested:
+def _tested(rows: Rows, probabilities: Vector) -> Tested:
     return Tested.of(
         rows,
-        auc=measures.auc(rows.cured, chances),
-        auc_interval=measures.auc_interval(rows.cured, chances, rows.account),
-        brier=measures.brier(rows.cured, chances),
-        log_loss=measures.log_loss(rows.cured, chances),
-        mean_probability=chances.mean(),
+        auc=measures.auc(rows.cured, probabilities),
+        auc_interval=measures.auc_interval(rows.cured, probabilities, rows.account),
+        brier=measures.brier(rows.cured, probabilities),
+        log_loss=measures.log_loss(rows.cured, probabilities),
+        mean_probability=probabilities.mean(),
     )

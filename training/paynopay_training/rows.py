@@ -2,35 +2,36 @@
 
 import sys
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from msgspec.structs import replace
 from numpy.typing import NDArray
 
 from paynopay_contracts.errors import PaynopayError
-from paynopay_contracts.events import AccountUpdate, Posting
+from paynopay_contracts.events import AccountUpdate, ItemClosed, Posting
 from paynopay_contracts.manifest import HORIZON
 from paynopay_engine.core.attributes import Attributes
 from paynopay_engine.core.book import Book
 from paynopay_engine.core.calendar import BusinessCalendar
-from paynopay_engine.core.cases import Case, Cases
-from paynopay_engine.core.features import compute_features
+from paynopay_engine.core.cases import Case
 from paynopay_engine.core.run import Intake
 from paynopay_engine.core.steps import Refusal
 from paynopay_engine.replay import BATCH_SIZE, observe, read_entries
 from paynopay_engine.scoring import Columns
-from paynopay_training.labels import Label, Labeller
+from paynopay_training.labels import Label, Labeller, Window
 from paynopay_training.models.arrays import Flags, Matrix, Wholes
+from paynopay_training.past_items import PastItem, balance_used_minor, features_of, outcome_of
 
 _REJECTS_SHOWN = 5
 
 
 @dataclass(frozen=True)
 class Rows:
-    """One entry to a row, in the log's order. Days are the core's day numbers."""
+    """Columns of uncovered requests, in the log's order. Days are the core's day numbers."""
 
     line: Wholes  # of the request in the log: its decision's `source_offset`
     account: Wholes  # a number for each account
@@ -42,6 +43,7 @@ class Rows:
     engine_features: Matrix
     item_type: NDArray[np.object_]
     attributes: NDArray[np.object_]
+    past_item: NDArray[np.object_]  # without its history: enough for the engine to decide it
 
     def __len__(self) -> int:
         return len(self.line)
@@ -61,6 +63,12 @@ class Rows:
     def shortfall_minor(self) -> Wholes:
         """The overdraft after the item: what a policy's limit is compared with."""
         return self.amount_minor - self.balance_minor
+
+    def batches(self) -> Iterator[tuple[list[PastItem], Matrix]]:
+        """Yield the items and their features, as many at a time as the engine decides at once."""
+        for start in range(0, len(self), BATCH_SIZE):
+            batch = slice(start, start + BATCH_SIZE)
+            yield self.past_item[batch].tolist(), self.engine_features[batch]
 
     def matrix(self, columns: Columns) -> Matrix:
         """The model's input, laid out by the code that does so in service."""
@@ -106,7 +114,6 @@ def read_history(
     *,
     other_horizons: Iterable[int] = (),
     attribute_max_age_days: Mapping[str, int] | None = None,
-    on_row: Callable[[Case], None] | None = None,
 ) -> History:
     """One pass through the engine's intake. Memory follows accounts and rows, not events."""
     labellers = {days: Labeller(calendar, days) for days in (horizon, *other_horizons)}
@@ -123,20 +130,19 @@ def read_history(
             if isinstance(seen, Posting):
                 for labeller in labellers.values():
                     labeller.posting(seen, day)
+            elif isinstance(seen, ItemClosed):
+                labellers[horizon].closure(seen, day)
             elif isinstance(seen, Case) and seen.uncovered:
                 for labeller in labellers.values():
                     labeller.request(seen)
                 table.add(seen, seen.fresh_attributes(attribute_max_age_days or {}))
-                if on_row:
-                    on_row(seen)
     _check_one_origin(log, table, rejects)
-    window_ends = [window.last_day for window in labellers[horizon].windows]
     labels_at = {
         days: np.array([label.value for label in labeller.labels(last_day)])
         for days, labeller in labellers.items()
     }
     return History(
-        rows=table.rows(window_ends, labels_at[horizon]),
+        rows=table.rows(labellers[horizon].windows, labels_at[horizon], last_day),
         horizon=horizon,
         first_day=first_day,
         last_day=last_day,
@@ -149,7 +155,7 @@ def read_history(
 
 
 class _Table:
-    """Collects rows. A case carries its account's whole history, so few are kept at a time."""
+    """Collects rows. A case carries its account's whole history, so few are kept whole."""
 
     def __init__(self) -> None:
         self.currencies: Counter[str] = Counter()
@@ -158,6 +164,7 @@ class _Table:
         self._accounts: dict[str, int] = {}
         self._facts: list[tuple[Any, ...]] = []
         self._features: list[Matrix] = []
+        self._cases: list[Case] = []
         self._waiting: list[Case] = []
 
     def add(self, case: Case, attributes: Attributes) -> None:
@@ -166,28 +173,32 @@ class _Table:
         self.floors.add(request.floor_minor)
         self.synthetic |= request.synthetic
         account = self._accounts.setdefault(request.account_id, len(self._accounts))
-        money = request.amount_minor, case.balance_minor - case.open_today_minor
+        money = request.amount_minor, balance_used_minor(case)
         self._facts.append((case.offset, account, case.day, *money, request.item_type, attributes))
+        self._cases.append(replace(case, history=b""))
         self._waiting.append(case)
         if len(self._waiting) == BATCH_SIZE:
-            self._features.append(compute_features(Cases.of(self._waiting)))
+            self._features.append(features_of(self._waiting))
             self._waiting = []
 
-    def rows(self, window_ends: list[int], labels: NDArray[np.str_]) -> Rows:
+    def rows(self, windows: list[Window], labels: NDArray[np.str_], last_day: int) -> Rows:
         line, account, day, amount, balance, item_type, attributes = zip(*self._facts, strict=True)
+        items = [
+            PastItem(case, window.last_day, outcome_of(window, last_day))
+            for case, window in zip(self._cases, windows, strict=True)
+        ]
         return Rows(
             line=np.array(line),
             account=np.array(account),
             day=np.array(day),
-            window_end=np.array(window_ends),
+            window_end=np.array([window.last_day for window in windows]),
             label=labels,
             amount_minor=np.array(amount),
             balance_minor=np.array(balance),
-            engine_features=np.concatenate(
-                [*self._features, compute_features(Cases.of(self._waiting))]
-            ),
+            engine_features=np.concatenate([*self._features, features_of(self._waiting)]),
             item_type=np.array(item_type, object),
             attributes=np.array(attributes, object),
+            past_item=np.array(items, object),
         )
 
 

@@ -25,6 +25,7 @@ class Split:
     validation: Rows  # and compared and calibrated here
     final: Rows  # the winner is fitted again on both, and on the gap between them
     test: Rows
+    test_period: Rows  # the test rows, and those among them in time that have no outcome
 
 
 def split_by_time(history: History, test_from: date) -> Split:
@@ -41,10 +42,11 @@ def split_by_time(history: History, test_from: date) -> Split:
             " use a longer history, with the postings of the items that the bank paid"
         )
     final, test = rows[rows.window_end < start], rows[rows.day >= start]
+    test_period = history.rows[history.rows.day >= start]
     if len(set(test.label)) < 2:
         raise PaynopayError(
             f"a test needs both cured and not cured rows, and from {test_from} on the log has"
-            f" {_tally(history.rows[history.rows.day >= start])}." + _advice(history)
+            f" {_tally(test_period)}." + _advice(history)
         )
     validation_from = _validation_start(final)
     if validation_from is None:
@@ -54,7 +56,7 @@ def split_by_time(history: History, test_from: date) -> Split:
             f" cured, with {history.horizon} business days between them." + _advice(history)
         )
     training = final[final.window_end < validation_from]
-    return Split(training, final[final.day >= validation_from], final, test)
+    return Split(training, final[final.day >= validation_from], final, test, test_period)
 
 
 def _validation_start(rows: Rows) -> int | None:

@@ -34,7 +34,6 @@ from paynopay_training.models.arrays import Matrix, Vector
 from paynopay_training.models.families import FAMILIES, Family, family_named
 from paynopay_training.models.gate import Probe, check_export
 from paynopay_training.models.trials import Trial, best_of, try_family
-from paynopay_training.profit import plain_limit_minor
 from paynopay_training.reports.page import REPORT_FILE
 from paynopay_training.rows import History, Rows, read_history
 from paynopay_training.split import Split, split_by_time
@@ -100,7 +99,7 @@ def train_bundle(
             features,
             split.test.matrix(columns),
             split,
-            terms,
+            bundle,
         )
         metrics = gather_metrics(
             bundle_id=bundle.id,
@@ -118,7 +117,7 @@ def train_bundle(
 
     for heading, text in cautions(metrics):
         note(f"{heading}. {text}")
-    if not policy and (limit := plain_limit_minor(terms)) is not None:
+    if not policy and isinstance(limit := terms.limits.max_overdraft_minor, int):
         note(
             "With no --policy, the bundle has a starter policy: default economics, no fees, and an"
             f" overdraft limit of {format_money(limit, history.currency)}. Review it before use."

@@ -13,7 +13,6 @@ from paynopay_training.metrics import Metrics
 from paynopay_training.models import measures
 from paynopay_training.models.families import FAMILIES
 from paynopay_training.models.gate import TOLERANCE
-from paynopay_training.profit import plain_fees_minor, plain_limit_minor
 from paynopay_training.reports import charts
 from paynopay_training.reports.page import render_page
 from paynopay_training.rows import Rows
@@ -55,7 +54,7 @@ def render_report(
     policy: Policy,
     is_starter_policy: bool,
 ) -> str:
-    bands = measures.calibration_bands(test.cured, evaluation.chances)
+    bands = measures.calibration_bands(test.cured, evaluation.probabilities)
     return render_page(
         "train.html",
         metrics=metrics,
@@ -63,14 +62,12 @@ def render_report(
         manifest=manifest,
         policy=policy,
         is_starter_policy=is_starter_policy,
-        pay_fees_minor=plain_fees_minor(policy),
-        limit=plain_limit_minor(policy),
         cautions=cautions(metrics),
         families=FAMILIES,
         descriptions={name: text for group in FEATURES.values() for name, text in group.items()},
         tolerance=TOLERANCE,
         roc_chart=charts.roc_chart(
-            measures.roc(test.cured, evaluation.chances),
+            measures.roc(test.cured, evaluation.probabilities),
             negatives="Items not cured that would be paid",
             positives="Cured items that would be paid",
         ),

@@ -5,7 +5,7 @@ from msgspec.structs import astuple
 
 from paynopay_contracts.errors import PaynopayError
 from paynopay_training.backtest.verdict import verdict_of
-from paynopay_training.backtest.ways import Limits
+from paynopay_training.strategies import Limits
 from tests.bank import closed, posting, request
 from tests.training.backtest.past import FEE, PAYING, RETURNING, item
 
@@ -57,7 +57,7 @@ def test_net_value_is_fees_and_interest_less_losses_and_wrong_returns(backtest):
 def test_each_breakdown_gives_its_own_items_value(backtest):
     summary = backtest(EARLIER, PERIOD, bundles=[TARIFF])
     values = [
-        {part: ways["bundle"].net_value_minor for part, ways in breakdown.items()}
+        {part: strategies["bundle"].net_value_minor for part, strategies in breakdown.items()}
         for breakdown in (summary.by_month, summary.by_segment, summary.by_item_type)
     ]
     assert values == [
@@ -158,12 +158,12 @@ def test_a_monthly_fee_counts_once_a_month_and_only_if_it_was_collected(backtest
     assert results["bank"].observed.paying_fees_minor == 20_00
 
 
-def test_caps_hold_for_each_way_apart(backtest):
+def test_caps_hold_for_each_strategy_apart(backtest):
     cap = '[[cap]]\nid = "monthly"\nper = "month"\nmax_minor = 25_00\n'
     items = [item("A", 100_00, 0, "cured", 2 * n, name=str(n)) for n in range(4)]
     results = backtest(*items, policies=[PAYING + FEE + cap] * 2).results
-    for way in ("policy_1", "policy_2", "pay_all"):
-        assert results[way].observed.paying_fees_minor == 25_00
+    for strategy in ("policy_1", "policy_2", "pay_all"):
+        assert results[strategy].observed.paying_fees_minor == 25_00
 
 
 @pytest.mark.parametrize(("default", "value_minor"), [("pay", 11_00), ("return", -5_00)])
@@ -182,7 +182,7 @@ def test_a_rule_that_returns_a_covered_item_pays_for_a_wrong_return(backtest, di
         item("C", 77, 100, "returned"),  # for a reason of the bank's own
         policies=[PAYING, PAYING + rule],
     )
-    assert [summary.net_value_minor[way] for way in ("policy_1", "policy_2")] == [1_00, -4_00]
+    assert [summary.net_value_minor[key] for key in ("policy_1", "policy_2")] == [1_00, -4_00]
     result = summary.results["policy_2"]
     assert (result.observed.covered_returned, result.items, result.rates["error"]) == (1, 1, 0)
     assert [(row["account_id"], row["outcome"]) for row in disagreements()] == [("B", "covered")]
@@ -194,7 +194,8 @@ def test_the_limits_obey_the_law_and_the_extremes_are_taken_at_their_word(backte
     items = [item("A", 100, 0, "cured"), item("B", 200, 0, "cured", force_pay=True)]
     results = backtest(*items, item("C", 300, 0, "cured"), policies=[PAYING + rule + scope]).results
     paid = {
-        way: results[way].observed.paid_cured for way in ("policy", "fixed_limit", "return_all")
+        strategy: results[strategy].observed.paid_cured
+        for strategy in ("policy", "fixed_limit", "return_all")
     }
     assert paid == {"policy": 3, "fixed_limit": 2, "return_all": 0}
 

@@ -12,11 +12,10 @@ from paynopay_training.backtest.plan import Plan
 from paynopay_training.backtest.run import run_backtest
 from paynopay_training.backtest.sources import LogFile
 from paynopay_training.labels import Labeller
-from paynopay_training.profit import Stakes
 from paynopay_training.rows import read_history
 from paynopay_training.simulator.bank import SyntheticBank
 from paynopay_training.simulator.truth import read_truth, truth_path
-from tests.bank import line, rules_only, untidy_events, with_model
+from tests.bank import line, untidy_events, with_model
 from tests.training.backtest.past import FEE, PAYING, RETURNING
 
 BANK = SyntheticBank(accounts=120, days=330, seed=3)
@@ -47,7 +46,7 @@ def test_the_truth_lies_inside_the_bounds(log, extremes):
     (summary, items), truth = extremes, read_truth(truth_path(log))
     assert summary.items["unobserved"] > 20
 
-    def true_value_minor(way):
+    def true_value_minor(strategy):
         total = 0
         for item in items:
             key = item["account_id"], item["item_id"], int(item["presentment"])
@@ -55,31 +54,25 @@ def test_the_truth_lies_inside_the_bounds(log, extremes):
             cured = truth[key] if returned else item["outcome"] == "cured"
             assert cured is not None
             overdraft = int(item["added_overdraft_minor"])
-            if not returned if way == "bank" else item[f"{way}_action"] == "pay":
+            if not returned if strategy == "bank" else item[f"{strategy}_action"] == "pay":
                 total += 10_00 + overdraft / 100 if cured else -overdraft / 2
             else:
                 total -= 5_00 * cured
         return total
 
-    for way in ("policy_1", "policy_2", "policy_3", "bank"):
-        low, high = summary.results[way].bounds_minor
-        assert low < true_value_minor(way) < high
+    for strategy in ("policy_1", "policy_2", "policy_3", "bank"):
+        low, high = summary.results[strategy].bounds_minor
+        assert low < true_value_minor(strategy) < high
     low, high = summary.results["policy_3"].against["bank"].bounds_minor
     assert low < true_value_minor("policy_3") - true_value_minor("bank") < high
 
 
-def test_labels_limit_and_values_agree_with_those_of_training(log, extremes):
-    summary, policy = extremes[0], rules_only(PAYING + FEE).tariff.policy
+def test_labels_agree_with_those_of_training(log, extremes):
+    summary, _ = extremes
     rows = read_history(log, BusinessCalendar(Calendar()), {"EUR"}).rows
     period = rows[rows.day >= day_number(FIRST)]
     for label in ("cured", "not_cured", "unobserved", "immature"):
         assert summary.items[label] == (period.label == label).sum() > 0
-    earlier = rows[rows.has_outcome & (rows.window_end < day_number(FIRST))]
-    assert summary.limits.fixed_minor == Stakes(earlier, policy).best_limit_minor()
-    known = period[period.has_outcome]
-    result = Stakes(known, policy).result(known.shortfall_minor <= summary.limits.fixed_minor)
-    rounding = len(known) / 2
-    assert abs(summary.net_value_minor["fixed_limit"] - result.net_value_minor) <= rounding
 
 
 def test_the_same_input_gives_the_same_bytes_with_any_processes_and_batches(

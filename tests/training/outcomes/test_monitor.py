@@ -29,6 +29,7 @@ from tests.bank import (
     write_events,
 )
 from tests.inline import InlineWorker
+from tests.training.backtest.past import item as past_item
 
 POLICY = """
 currency = "EUR"
@@ -170,6 +171,16 @@ def test_cure_and_profit_are_set_against_what_was_predicted(report):
     assert may is None
     assert "66.7% were cured, against 88.7% predicted" in found.printed
     assert "synthetic" not in (found.page + found.printed).lower()
+
+
+def test_interest_and_losses_are_rounded_item_by_item_as_in_a_backtest(report):
+    events = [the_log_reaches(90)]
+    for account in "ABCDEF":
+        events[:0] = past_item(account, 100_41, 0, "cured" if account < "D" else "unpaid", p=0.99)
+    assert report(events).total["assumed"] == {
+        "interest_minor": 3 * 1_00,
+        "losses_minor": 3 * 50_20,
+    }
 
 
 @pytest.mark.parametrize(

@@ -55,9 +55,10 @@ action = "waive"
 
 
 def items_of(folder, events, policy):
-    tariff, cases = parse_policy(policy, "policy.toml"), []
+    tariff = parse_policy(policy, "policy.toml")
     log = write_events(folder / "log.jsonl", events)
-    rows = read_history(log, tariff.calendar, {"EUR"}, on_row=cases.append).rows
+    rows = read_history(log, tariff.calendar, {"EUR"}).rows
+    cases = [item.case for item in rows.past_item]
     return price_items(rows, cases, Columns([RISK]), policies.countable(tariff.policy))
 
 

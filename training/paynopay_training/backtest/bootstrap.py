@@ -23,6 +23,6 @@ def times_drawn(account_ids: Sequence[str]) -> Wholes:
 
 
 def resampled_sums(drawn: Wholes, values: Wholes) -> Wholes:
-    """From [items, ways] to [ways, resamples]. Whole numbers add up the same in any order."""
+    """Sum [items, strategies] into [strategies, resamples], in integers so that order is moot."""
     sums: Wholes = np.einsum("iw,ir->wr", values.astype(np.int64), drawn)
     return sums

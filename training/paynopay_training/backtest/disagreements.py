@@ -12,10 +12,10 @@ from paynopay_engine.core.calendar import date_of
 from paynopay_training.backtest.plan import Panel
 from paynopay_training.backtest.shards import Shard
 from paynopay_training.backtest.slices import segment_of
-from paynopay_training.backtest.spool import PastItem
-from paynopay_training.backtest.ways import FIXED_LIMIT, Choice
-from paynopay_training.backtest.worth import balance_used_minor, overdraft_minor
+from paynopay_training.past_items import PastItem, balance_used_minor
 from paynopay_training.reports.spreadsheet import write_csv
+from paynopay_training.strategies import FIXED_LIMIT, Choice
+from paynopay_training.valuation import overdraft_minor
 
 DISAGREEMENTS_FILE = "disagreements.csv"
 
@@ -28,7 +28,7 @@ _OF_EACH_WAY = ("action", "reviewed", "decided_by", "probability", "net_value_mi
 
 
 def compared(panel: Panel) -> list[str]:
-    """The first ways in order. A lone candidate is set beside the fixed limit."""
+    """The first strategies in order. A lone candidate is set beside the fixed limit."""
     keys = [candidate.key for candidate in panel.candidates]
     return keys if len(keys) > 1 else [*keys, FIXED_LIMIT]
 

@@ -51,7 +51,10 @@ def _scale(summary: Summary) -> Callable[[int], float]:
 
 def _months_chart(summary: Summary, verdict: Verdict) -> Markup:
     unit = 10 ** exponent(summary.currency)
-    gains = [ways[verdict.leader].against[verdict.rival] for ways in summary.by_month.values()]
+    gains = [
+        strategies[verdict.leader].against[verdict.rival]
+        for strategies in summary.by_month.values()
+    ]
     places = np.arange(len(gains))
     step = -(-len(gains) // _MOST_MONTH_LABELS)
 

@@ -1,4 +1,4 @@
-"""One way's figures on one slice of the items, as `summary.json` gives them."""
+"""One strategy's figures on one slice of the items, as `summary.json` gives them."""
 
 from typing import Any, TypeVar
 
@@ -73,19 +73,21 @@ class Result(Struct, omit_defaults=True):
 
 
 def results_of(judgement: Judgement, part: Slice) -> dict[str, Result]:
-    return {way: _Column(judgement, part, way).result() for way in judgement.ways}
+    return {
+        strategy: _Column(judgement, part, strategy).result() for strategy in judgement.strategies
+    }
 
 
 class _Column:
-    def __init__(self, judgement: Judgement, part: Slice, way: str) -> None:
-        self._judgement, self._part, self._way = judgement, part, way
-        self._column = judgement.ways.index(way)
+    def __init__(self, judgement: Judgement, part: Slice, strategy: str) -> None:
+        self._judgement, self._part, self._strategy = judgement, part, strategy
+        self._column = judgement.strategies.index(strategy)
 
     def result(self) -> Result:
         confusion = [self._total(name) for name in CONFUSION]
         items = sum(confusion) + self._total("paid_unobserved") + self._total("returned_unobserved")
         reviews = self._total("reviews")
-        is_candidate = self._column < self._judgement.ways.index(self._judgement.rivals[0])
+        is_candidate = self._column < self._judgement.strategies.index(self._judgement.rivals[0])
         return Result(
             net_value_minor=self._total("net_value_minor"),
             interval_minor=_interval(self._resampled("net_value_minor")),
@@ -99,7 +101,7 @@ class _Column:
             assumed=self._fill(Assumed),
             unobserved=self._fill(Unobserved),
             rates={name: _share(*terms) for name, terms in _rates(*confusion).items()},
-            against={r: self._against(r) for r in self._judgement.rivals if r != self._way},
+            against={r: self._against(r) for r in self._judgement.rivals if r != self._strategy},
             rate_intervals=self._rate_intervals() if self._part == WHOLE else None,
         )
 

@@ -10,8 +10,7 @@ from paynopay_engine.outputs import whole_folder
 from paynopay_engine.terminal import note
 from paynopay_training.backtest.cautions import cautions, counted_rejects
 from paynopay_training.backtest.disagreements import DISAGREEMENTS_FILE, write_disagreements
-from paynopay_training.backtest.judging import Judgement, judge_shard
-from paynopay_training.backtest.limits import best_limits, weigh_earlier_items
+from paynopay_training.backtest.judging import Judgement, earlier_gains, judge_shard
 from paynopay_training.backtest.plan import Panel, Plan
 from paynopay_training.backtest.reading import Reading, read_shard
 from paynopay_training.backtest.report import render_report
@@ -19,6 +18,7 @@ from paynopay_training.backtest.shards import crew_of, usable_cores
 from paynopay_training.backtest.slices import Slicer
 from paynopay_training.backtest.sources import Source
 from paynopay_training.backtest.summary import SUMMARY_FILE, Summary, summarise
+from paynopay_training.limits import best_limits
 from paynopay_training.reports.page import REPORT_FILE
 
 
@@ -38,8 +38,7 @@ def run_backtest(
         _check_reading(source, plan, panel, reading)
 
         note(f"Judging {reading.requests['uncovered']:,} items that their balance did not cover")
-        crew.each(partial(weigh_earlier_items, plan, reading.last_day))
-        limits = best_limits(crew.shards)
+        limits = best_limits(*crew.each(partial(earlier_gains, plan, reading.last_day)))
         slicer = Slicer.naming_the_commonest(reading.segments, reading.item_types)
         judge = partial(judge_shard, plan, limits, slicer, reading.last_day)
         judgement = Judgement.merged(crew.each(judge))

@@ -3,7 +3,7 @@
 import zlib
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Literal, get_args
+from typing import get_args
 
 import msgspec
 from msgspec.structs import replace
@@ -12,21 +12,10 @@ from paynopay_engine.core.cases import Case
 from paynopay_engine.replay import BATCH_SIZE
 from paynopay_engine.terminal import progress
 from paynopay_training.labels import Window
+from paynopay_training.past_items import ItemOutcome, PastItem, outcome_of
 
-Outcome = Literal["cured", "not_cured", "unobserved", "cancelled", "immature"]
-_OUTCOMES: tuple[Outcome, ...] = get_args(Outcome)
+_OUTCOMES: tuple[ItemOutcome, ...] = get_args(ItemOutcome)
 _OUTCOMES_FILE = "outcomes"  # a byte for each request
-
-
-class PastItem(msgspec.Struct, gc=False):
-    case: Case
-    window_end: int
-    outcome: Outcome = "immature"
-
-    @property
-    def has_outcome(self) -> bool:
-        return self.outcome in ("cured", "not_cured")
-
 
 _decode = msgspec.msgpack.Decoder(list[PastItem]).decode
 
@@ -47,10 +36,8 @@ class Spool:
 
     def settle(self, window: Window) -> None:
         """Whether the log runs to the window's end is known only when every shard is read."""
-        cancelled = window.closed == "cancelled" and not window.posted
-        outcome = "cancelled" if cancelled else window.label(window.last_day).value
         self._outcomes.seek(window.row)
-        self._outcomes.write(bytes([_OUTCOMES.index(outcome)]))
+        self._outcomes.write(bytes([_OUTCOMES.index(outcome_of(window, window.last_day))]))
 
     def close(self) -> None:
         with self._outcomes:

@@ -11,7 +11,7 @@ from paynopay_training.backtest.plan import Candidate, Panel, Plan
 from paynopay_training.backtest.reading import Reading
 from paynopay_training.backtest.results import Result, results_of
 from paynopay_training.backtest.slices import WHOLE
-from paynopay_training.backtest.ways import Limits
+from paynopay_training.strategies import Limits
 
 SUMMARY_FILE = "summary.json"
 
@@ -76,7 +76,7 @@ def summarise(
         last_date=plan.last_date,
         synthetic=reading.synthetic,
         floor_minor=max(reading.floors_minor),
-        net_value_minor={way: result.net_value_minor for way, result in results.items()},
+        net_value_minor={strategy: result.net_value_minor for strategy, result in results.items()},
         candidates={candidate.key: _named(candidate) for candidate in panel.candidates},
         limits=limits,
         assumptions=panel.first.tariff.policy.economics.model_dump(include=_ASSUMPTIONS),

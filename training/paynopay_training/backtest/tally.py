@@ -1,4 +1,4 @@
-"""Running totals for every way and slice. Their size does not depend on the number of items."""
+"""Running totals for every strategy and slice, whose size does not grow with the items."""
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
@@ -8,8 +8,8 @@ import numpy as np
 
 from paynopay_training.backtest.bootstrap import resampled_sums, times_drawn
 from paynopay_training.backtest.slices import WHOLE, Slice
-from paynopay_training.backtest.worth import Worth
 from paynopay_training.models.arrays import Wholes
+from paynopay_training.valuation import Valuation
 
 CONFUSION = ("paid_cured", "paid_not_cured", "returned_cured", "returned_not_cured")
 
@@ -19,22 +19,24 @@ Key = tuple[Slice, str, str | None]
 
 @dataclass
 class Tally:
-    totals: dict[Key, Wholes] = field(default_factory=dict)  # [ways]
-    resampled: dict[Key, Wholes] = field(default_factory=dict)  # [ways, resamples]
+    totals: dict[Key, Wholes] = field(default_factory=dict)  # [strategies]
+    resampled: dict[Key, Wholes] = field(default_factory=dict)  # [strategies, resamples]
 
     def add(
         self,
-        worth: Worth,
+        valuation: Valuation,
         account_ids: Sequence[str],
         slices: Sequence[Sequence[Slice]],
         rivals: Mapping[str, int],
     ) -> None:
-        """`rivals` gives the column of each way that the others are compared with."""
+        """`rivals` gives the column of each strategy that the others are compared with."""
         measures: dict[tuple[str, str | None], Wholes] = {
-            (name, None): values for name, values in worth.measures().items()
+            (name, None): values for name, values in valuation.metrics().items()
         }
         for rival, column in rivals.items():
-            measures |= {(name, rival): values for name, values in worth.against(column).items()}
+            measures |= {
+                (name, rival): values for name, values in valuation.against(column).items()
+            }
         members = defaultdict(list)
         for row, parts in enumerate(slices):
             for part in parts:

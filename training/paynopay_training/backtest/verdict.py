@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from paynopay_contracts.money import exponent, format_money
-from paynopay_training.backtest import ways
+from paynopay_training import strategies
 from paynopay_training.backtest.results import Comparison, Span
 from paynopay_training.backtest.summary import Summary
 
@@ -33,17 +33,17 @@ def whole_money(minor: int, currency: str) -> str:
 
 
 def labels(summary: Summary) -> dict[str, str]:
-    """What people call each way."""
+    """What people call each strategy."""
     limits = summary.limits
     fixed = "Best fixed limit" if limits.chosen_on_items else "Fixed limit"
     limit = format_money(limits.fixed_minor, summary.currency).replace(" ", "\N{NO-BREAK SPACE}")
     return {key: _label(key, named.name) for key, named in summary.candidates.items()} | {
-        ways.FIXED_LIMIT: f"{fixed}: {limit}",
-        ways.INCOME_LIMIT: f"Limit of {limits.income_percent:,}% of monthly income",
-        ways.BANK: "What the bank did",
-        ways.PAY_ALL: "Pay everything",
-        ways.RETURN_ALL: "Return everything",
-        ways.PERFECT: "Knowing every outcome",
+        strategies.FIXED_LIMIT: f"{fixed}: {limit}",
+        strategies.INCOME_LIMIT: f"Limit of {limits.income_percent:,}% of monthly income",
+        strategies.BANK: "What the bank did",
+        strategies.PAY_ALL: "Pay everything",
+        strategies.RETURN_ALL: "Return everything",
+        strategies.PERFECT: "Knowing every outcome",
     }
 
 
@@ -59,9 +59,9 @@ def standing(span: Span) -> Standing:
 def verdict_of(summary: Summary) -> Verdict:
     leader = max(summary.candidates, key=summary.net_value_minor.__getitem__)
     rival, rival_name = (
-        (ways.FIXED_LIMIT, "the best fixed limit")
+        (strategies.FIXED_LIMIT, "the best fixed limit")
         if summary.limits.chosen_on_items
-        else (ways.BANK, "the bank's own decisions")
+        else (strategies.BANK, "the bank's own decisions")
     )
     name, gain = labels(summary)[leader], summary.results[leader].against[rival]
     sampled = standing(gain.interval_minor)
@@ -75,7 +75,7 @@ def verdict_of(summary: Summary) -> Verdict:
         sentences.append(_of_returned_items(gain, unobserved, summary.currency))
     if len(summary.candidates) > 1:
         sentences.append(_of_other_candidates(summary, leader))
-    if sure == "ahead" and summary.results[leader].against[ways.BANK].bounds_minor[1] < 0:
+    if sure == "ahead" and summary.results[leader].against[strategies.BANK].bounds_minor[1] < 0:
         sure = "unclear"
         sentences.append("But the bank's own decisions earned more.")
     trained_until = summary.candidates[leader].trained_until
@@ -136,8 +136,8 @@ def in_brief(summary: Summary) -> str:
     lines = [
         f"Net value from {summary.first_date} to {summary.last_date}{origin}:\n",
         *(
-            f"  {names[way]:<{width}}  {whole_money(minor, summary.currency):>18}"
-            for way, minor in summary.net_value_minor.items()
+            f"  {names[strategy]:<{width}}  {whole_money(minor, summary.currency):>18}"
+            for strategy, minor in summary.net_value_minor.items()
         ),
         "\n" + textwrap.fill(" ".join([f"{verdict.headline}.", *verdict.sentences]), 92),
     ]

@@ -3,10 +3,10 @@
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from typing import Literal
 
 import numpy as np
 
-from paynopay_engine.core.pricing import expected_values, interest_minor
 from paynopay_training.models.arrays import Vector
 from paynopay_training.models.measures import (
     Band,
@@ -15,7 +15,9 @@ from paynopay_training.models.measures import (
     calibration_bands,
     interval,
 )
-from paynopay_training.outcomes.items import Fate, Item
+from paynopay_training.outcomes.items import OUTCOMES, Fate, Item
+from paynopay_training.strategies import Choice
+from paynopay_training.valuation import Exposure, Valuation
 
 FEWEST_ACCOUNTS = 30  # with fewer, a bootstrap's interval is far too narrow
 
@@ -65,28 +67,26 @@ class Figures:
 
 
 def figures_of(items: Sequence[Item]) -> Figures:
-    cured, not_cured, returned = (
-        [item for item in items if item.fate == fate]
-        for fate in (Fate.CURED, Fate.NOT_CURED, Fate.RETURNED)
-    )
-    observed = Observed(
-        overdraft_minor=sum(item.ruling.overdraft_minor for item in cured + not_cured),
-        overdraft_not_cured_minor=sum(item.ruling.overdraft_minor for item in not_cured),
-        fees_cured_minor=sum(item.ruling.fees_minor for item in cured),
-        fees_not_cured_minor=sum(item.ruling.fees_minor for item in not_cured),
-        return_fees_minor=sum(item.ruling.fees_minor for item in returned),
-    )
-    interest = sum(interest_minor(i.economics, float(i.ruling.overdraft_minor)) for i in cured)
-    assumed = Assumed(round(interest), round(-sum(_value(item, 0.0) for item in not_cured)))
+    totals = {name: int(values.sum()) for name, values in _valuation(items).metrics().items()}
     counts = Counter(item.fate for item in items)
     return Figures(
         items=len(items),
         fates={fate.value: counts[fate] for fate in Fate},
-        returned_but_posted=sum(item.posted for item in returned),
-        observed=observed,
-        assumed=assumed,
-        profit_minor=observed.fees_cured_minor + assumed.interest_minor - assumed.losses_minor,
-        scored=_scored([i for i in cured + not_cured if i.ruling.probability is not None]),
+        returned_but_posted=sum(item.posted for item in items if item.fate == Fate.RETURNED),
+        observed=Observed(
+            overdraft_minor=totals["exposure_minor"],
+            overdraft_not_cured_minor=totals["exposure_not_cured_minor"],
+            fees_cured_minor=totals["paying_fees_minor"],
+            fees_not_cured_minor=sum(
+                i.ruling.fees_minor for i in items if i.fate == Fate.NOT_CURED
+            ),
+            return_fees_minor=totals["return_fees_unobserved_minor"],
+        ),
+        assumed=Assumed(totals["interest_minor"], totals["losses_minor"]),
+        profit_minor=totals["net_value_minor"],
+        scored=_scored(
+            [i for i in items if i.fate in OUTCOMES and i.ruling.probability is not None]
+        ),
     )
 
 
@@ -98,9 +98,15 @@ def grouped(items: Iterable[Item], key: Callable[[Item], str]) -> dict[str, list
     return groups
 
 
-def _value(item: Item, chance: float) -> float:
-    overdraft, fees = float(item.ruling.overdraft_minor), float(item.ruling.fees_minor)
-    return expected_values(item.economics, chance, overdraft, fees)[0]
+def _valuation(items: Sequence[Item]) -> Valuation:
+    """Value the choices that were really made, with the fees that were really decided."""
+    exposures, choices = [], []
+    for item in items:
+        outcome = OUTCOMES.get(item.fate, "unobserved")
+        exposures.append(Exposure(item.ruling.overdraft_minor, item.economics, outcome))
+        action: Literal["pay", "return"] = "return" if item.fate == Fate.RETURNED else "pay"
+        choices.append([Choice(action, item.ruling.fees_minor, item.economics.interest_rate)])
+    return Valuation(exposures, choices)
 
 
 def _scored(items: list[Item]) -> Scored | None:
@@ -108,15 +114,15 @@ def _scored(items: list[Item]) -> Scored | None:
         return None
     chances = np.array([item.ruling.probability for item in items], np.float64)
     cured = np.array([item.fate == Fate.CURED for item in items])
-    mixed = cured.any() and not cured.all()
+    mixed, valuation = cured.any() and not cured.all(), _valuation(items)
     return Scored(
         items=len(items),
         predicted_cure=float(chances.mean()),
         realised_cure=float(cured.mean()),
         gap_interval=_gap_interval(items, cured - chances) if mixed else None,
         brier=brier(cured, chances),
-        predicted_profit_minor=round(sum(map(_value, items, chances.tolist()))),
-        realised_profit_minor=round(sum(map(_value, items, cured.tolist()))),
+        predicted_profit_minor=round(valuation.expected_minor(chances).sum()),
+        realised_profit_minor=int(valuation.net_minor.sum()),
         calibration=calibration_bands(cured, chances),
     )
 

@@ -9,10 +9,11 @@ from enum import StrEnum
 from paynopay_contracts.decisions import Action, Decision
 from paynopay_contracts.policy import Economics
 from paynopay_engine.core.account import item_key
+from paynopay_training.past_items import ItemOutcome
 
 
 class Fate(StrEnum):
-    """Only the first two are outcomes."""
+    """Where a decided item stands."""
 
     CURED = "cured"
     NOT_CURED = "not_cured"
@@ -20,6 +21,9 @@ class Fate(StrEnum):
     RETURNED = "returned"
     NEVER_POSTED = "never_posted"  # paid, and the bank did not post it
     IN_REVIEW = "in_review"
+
+
+OUTCOMES: dict[Fate, ItemOutcome] = {Fate.CURED: "cured", Fate.NOT_CURED: "not_cured"}
 
 
 @dataclass(slots=True)

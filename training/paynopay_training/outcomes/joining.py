@@ -20,7 +20,7 @@ from paynopay_engine.core.screening import untimely
 from paynopay_engine.core.steps import Entry, Refusal
 from paynopay_engine.replay import observe
 from paynopay_training.labels import Label, Labeller, Window
-from paynopay_training.outcomes.items import Fate, Item, Ruling, Rulings, final_rulings
+from paynopay_training.outcomes.items import OUTCOMES, Fate, Item, Ruling, Rulings, final_rulings
 from paynopay_training.outcomes.sources import Source
 
 _FATE_IF_PAID = {
@@ -77,8 +77,7 @@ def _horizon(bundle: Bundle) -> int:
 def _was_seen(item: Item, bundle: Bundle) -> bool:
     if bundle.model is None or item.ruling.probability is None:
         return False
-    has_outcome = item.fate in (Fate.CURED, Fate.NOT_CURED)
-    return has_outcome and item.day <= bundle.model.manifest.training.last_day
+    return item.fate in OUTCOMES and item.day <= bundle.model.manifest.training.last_day
 
 
 def _labellers(

@@ -5,7 +5,6 @@ from datetime import date
 from pathlib import Path
 
 import numpy as np
-from msgspec.structs import replace
 
 from paynopay_contracts.errors import PaynopayError
 from paynopay_contracts.manifest import Feature
@@ -13,7 +12,6 @@ from paynopay_contracts.money import EXPONENTS
 from paynopay_contracts.policy import Calendar
 from paynopay_engine.bundle import write_bundle
 from paynopay_engine.core.calendar import BusinessCalendar, date_of
-from paynopay_engine.core.cases import Case
 from paynopay_engine.core.features import FEATURE_NAMES
 from paynopay_engine.outputs import whole_folder
 from paynopay_engine.policy import parse_policy
@@ -55,14 +53,12 @@ def run_study(
     _refuse_another_commands_folder(output)
 
     with whole_folder(output, marker=SUMMARY_FILE) as folder:
-        cases: list[Case] = []
         history = read_history(
             log,
             calendar,
             tariff.currencies if tariff else EXPONENTS,
             other_horizons=HORIZONS,
             attribute_max_age_days=tariff.policy.attribute_max_age_days if tariff else None,
-            on_row=lambda case: cases.append(replace(case, history=b"")),
         )
         if history.rejects.causes:
             note(f"{log}: {history.rejects}")
@@ -72,6 +68,7 @@ def run_study(
         split = split_by_time(history, test_from)
         features = [Feature(key=name) for name in FEATURE_NAMES]
         features += choose_bank_features(split.training)
+        cases = [item.case for item in history.rows.past_item]
         items = price_items(history.rows, cases, Columns(features), policies.countable(terms))
 
         findings = _compare(items, split, test_from, grid)

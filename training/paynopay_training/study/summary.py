@@ -8,6 +8,7 @@ from pydantic import BaseModel
 
 from paynopay_contracts.manifest import Calibration
 from paynopay_training.labels import Label
+from paynopay_training.limits import best_limit
 from paynopay_training.metrics import Figure, Period, Periods
 from paynopay_training.models.gate import Probe
 from paynopay_training.models.measures import account_resamples, interval
@@ -100,7 +101,8 @@ def summarise(
 ) -> Summary:
     winner, holdouts, test = findings.winner, findings.holdouts, findings.out_of_time.test
     models = list(dict.fromkeys(candidate.model for candidate in findings.validation.scores))
-    limit_minor = best_fixed_limit_minor(final)
+    gains = final.gain_from_paying("expected_value") * ~final.ruled
+    limit_minor = best_limit(final.shortfall_minor, gains)
     baselines = {
         "fixed_limit": test.within_rules(test.shortfall_minor <= limit_minor),
         "pay_all": test.within_rules(np.ones_like(test.cured)),
@@ -152,13 +154,6 @@ def summarise(
         models_wilcoxon_p=against_the_best(_by_holdout(holdouts, rivals, "net_value_minor")),
         results={model: _results(model, findings) for model in models},
     )
-
-
-def best_fixed_limit_minor(items: Items) -> int:
-    """By net value, as a limit on the overdraft after the item."""
-    limits, rank = np.unique(items.shortfall_minor, return_inverse=True)
-    gains = np.bincount(rank, items.gain_from_paying("expected_value") * ~items.ruled)
-    return int([0, *limits][np.argmax(np.cumsum([0, *gains]))])
 
 
 def _by_holdout(

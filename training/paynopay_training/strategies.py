@@ -1,11 +1,13 @@
-"""The ways to decide that are compared. Every one goes through the engine's second pass."""
+"""The strategies that are compared on past items. Each decides through the engine itself."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from dataclasses import replace as with_changes
 from functools import partial
+from math import isnan
 from typing import Any, Literal
 
+import numpy as np
 from msgspec import Struct
 
 from paynopay_engine.core import rules
@@ -13,12 +15,11 @@ from paynopay_engine.core.book import Book
 from paynopay_engine.core.bundle import Bundle
 from paynopay_engine.core.cases import Cases
 from paynopay_engine.core.evidence import Evidence
-from paynopay_engine.core.features import Matrix, compute_features
 from paynopay_engine.core.forms import Form
 from paynopay_engine.core.rulings import look_back
 from paynopay_engine.core.tariff import Tariff
-from paynopay_training.backtest.plan import Panel
-from paynopay_training.backtest.spool import PastItem
+from paynopay_training.models.arrays import Matrix
+from paynopay_training.past_items import PastItem
 
 FIXED_LIMIT, INCOME_LIMIT, BANK = "fixed_limit", "income_limit", "bank"
 PAY_ALL, RETURN_ALL, PERFECT = "pay_all", "return_all", "perfect_knowledge"
@@ -32,18 +33,19 @@ class Limits:
 
 
 class Choice(Struct, gc=False):
-    """What one way does with one item. A review ends in its default."""
+    """What one strategy does with one item. A review ends in its default."""
 
     action: Literal["pay", "return"]
-    reviewed: bool
-    decided_by: str
-    probability: float | None
     fees_minor: int  # before tax, which is not income
     interest_rate: float
+    # How it came about, which does not change its value.
+    reviewed: bool = False
+    decided_by: str | None = None
+    probability: float | None = None
 
 
-class Way:
-    """All that it carries from one item to the next is the fees charged, so that caps hold."""
+class Strategy:
+    """Decides past items by a bundle. Between items it keeps only the fees, so that caps hold."""
 
     def __init__(self, bundle: Bundle) -> None:
         self.bundle = bundle
@@ -56,14 +58,11 @@ class Way:
         evidence = Evidence(cases, features, bundle.model, bundle.tariff.policy)
         charged = self._charged if self._has_caps else Book()
         rulings = look_back(bundle, evidence, charged, account_ids)
-        scored, chances = rulings.verdicts["scored"].tolist(), evidence.chances.tolist()
-        return [
-            _choice(form, chance if is_scored else None)
-            for form, is_scored, chance in zip(rulings.forms, scored, chances, strict=True)
-        ]
+        scores = np.where(rulings.verdicts["scored"], evidence.chances, np.nan).tolist()
+        return list(map(_choice, rulings.forms, scores))
 
 
-def _choice(form: Form, probability: float | None) -> Choice:
+def _choice(form: Form, probability: float) -> Choice:
     decision = form.decision
     paid, fees = decision.action == "pay", decision.fees
     if review := decision.review:
@@ -71,16 +70,16 @@ def _choice(form: Form, probability: float | None) -> Choice:
         fees = review.fees_if_paid if paid else review.fees_if_returned
     return Choice(
         "pay" if paid else "return",
-        review is not None,
-        decision.decided_by,
-        probability,
         sum([line.amount_minor for line in fees]),
         form.terms.economics.interest_rate,
+        review is not None,
+        decision.decided_by,
+        None if isnan(probability) else probability,
     )
 
 
-class _Dictated(Way):
-    """Told what to do with each uncovered item. The tariff only prices it."""
+class _Dictated(Strategy):
+    """A strategy that is told what to do with each uncovered item. The policy only prices it."""
 
     def __init__(self, tariff: Tariff, pays: Callable[[PastItem], bool]) -> None:
         super().__init__(_baseline(tariff, mandatory_rules=[], limit=None, fallback="return"))
@@ -88,26 +87,25 @@ class _Dictated(Way):
 
     def choose(self, items: Sequence[PastItem], cases: Cases, features: Matrix) -> list[Choice]:
         table = cases.table.copy()
-        # Whatever the bank forced, these are the items that this way pays.
+        # Whatever the bank forced, these are the items that this strategy pays.
         table["force_pay"] = [self._pays(item) for item in items]
         return super().choose(items, with_changes(cases, table=table), features)
 
 
 def _baseline(tariff: Tariff, **changes: Any) -> Bundle:
-    """The same fees, caps and waivers, with other grounds for deciding in every scope."""
+    """Keep the policy's fees, caps and waivers, but change how it decides in every scope."""
     alter = partial(with_changes, other_rules=[], **changes)
     return Bundle("baseline", Tariff(tariff.policy, alter), None)
 
 
-def up_to(tariff: Tariff, limit: int | rules.Expression | None) -> Way:
-    """A limit that the bank could run: forced payments and mandatory rules still rank above it."""
-    return Way(_baseline(tariff, limit=limit, limit_if_unknown_minor=0, fallback="pay"))
+def up_to(tariff: Tariff, limit: int | rules.Expression | None) -> Strategy:
+    """Pay up to an overdraft limit. Forced payments and mandatory rules still rank above it."""
+    return Strategy(_baseline(tariff, limit=limit, limit_if_unknown_minor=0, fallback="pay"))
 
 
-def all_ways(panel: Panel, limits: Limits) -> dict[str, Way]:
-    tariff = panel.first.tariff
+def baselines(tariff: Tariff, limits: Limits) -> dict[str, Strategy]:
     from_income = f"{limits.income_percent}.0 * features.monthly_income_minor / 100.0"
-    return {candidate.key: Way(candidate.bundle) for candidate in panel.candidates} | {
+    return {
         FIXED_LIMIT: up_to(tariff, limits.fixed_minor),
         INCOME_LIMIT: up_to(tariff, rules.amount(from_income)),
         BANK: _Dictated(tariff, lambda item: item.has_outcome),
@@ -117,8 +115,10 @@ def all_ways(panel: Panel, limits: Limits) -> dict[str, Way]:
     }
 
 
-def choose_all(ways: Sequence[Way], items: Sequence[PastItem]) -> list[tuple[Choice, ...]]:
-    """For each item, every way's choice."""
+def choose_all(
+    strategies: Iterable[Strategy], items: Sequence[PastItem], features: Matrix
+) -> list[tuple[Choice, ...]]:
+    """Return every strategy's choice for each item of a batch. The items need no history."""
     cases = Cases.of([item.case for item in items])
-    features = compute_features(cases)
-    return list(zip(*(way.choose(items, cases, features) for way in ways), strict=True))
+    columns = [strategy.choose(items, cases, features) for strategy in strategies]
+    return list(zip(*columns, strict=True))

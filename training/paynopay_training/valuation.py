@@ -1,6 +1,11 @@
-"""What a batch's choices were worth, item by item, in whole minor units."""
+"""The one valuation of past items, which `train`, `backtest` and `monitor` share.
+
+Fees are those that the engine charged. Interest, losses and the cost of a wrong return follow the
+policy's economics, and are rounded to whole minor units item by item.
+"""
 
 from collections.abc import Sequence
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -8,22 +13,26 @@ from paynopay_contracts.policy import Economics
 from paynopay_engine.core.cases import Case
 from paynopay_engine.core.pricing import added_overdraft_minor, expected_values, interest_minor
 from paynopay_engine.core.tariff import Tariff
-from paynopay_training.backtest.spool import PastItem
-from paynopay_training.backtest.ways import Choice
-from paynopay_training.models.arrays import Wholes
+from paynopay_training.models.arrays import Vector, Wholes
+from paynopay_training.past_items import ItemOutcome, PastItem, balance_used_minor
+from paynopay_training.strategies import Choice
 
 
-def balance_used_minor(case: Case) -> int:
-    return case.balance_minor - case.open_today_minor
+class Exposure(NamedTuple):
+    """What paying an item puts at risk, the assumptions that value it, and how it ended."""
+
+    overdraft_minor: int
+    economics: Economics
+    outcome: ItemOutcome
 
 
 def overdraft_minor(case: Case) -> int:
     return added_overdraft_minor(case.request.amount_minor, balance_used_minor(case))
 
 
-def _stakes(judge: Tariff, case: Case, choices: Sequence[Choice]) -> list[int]:
-    """The overdraft, the loss if not cured, the cost of a wrong return, and each way's interest."""
-    overdraft, economics = overdraft_minor(case), judge.terms_of_case(case).economics
+def _amounts(exposure: Exposure, choices: Sequence[Choice]) -> list[int]:
+    """Return the overdraft, its loss, the cost of a wrong return, and each choice's interest."""
+    overdraft, economics, _ = exposure
     paid_and_not_cured, _ = expected_values(economics, 0.0, overdraft, 0.0)
     _, returned_and_cured = expected_values(economics, 1.0, overdraft, 0.0)
     interest = {
@@ -35,30 +44,26 @@ def _stakes(judge: Tariff, case: Case, choices: Sequence[Choice]) -> list[int]:
 
 
 def _charging(economics: Economics, interest_rate: float) -> Economics:
-    """The rate is a candidate's own price. All else in the economics is the judge's assumption."""
+    """Put in a strategy's own interest rate, which is a price. The rest is assumed for all."""
     if interest_rate == economics.interest_rate:
         return economics
     return economics.model_copy(update={"interest_rate": interest_rate})
 
 
-class Worth:
-    """Arrays have a row for each item, and a column for each way or one for all."""
+class Valuation:
+    """What choices earned, as arrays with a row for each item and a column for each strategy."""
 
-    def __init__(
-        self, judge: Tariff, items: Sequence[PastItem], choices: Sequence[Sequence[Choice]]
-    ) -> None:
-        stakes = np.array(
-            [_stakes(judge, item.case, row) for item, row in zip(items, choices, strict=True)]
-        )
+    def __init__(self, exposures: Sequence[Exposure], choices: Sequence[Sequence[Choice]]) -> None:
+        amounts = np.array([_amounts(*item) for item in zip(exposures, choices, strict=True)])
         self._overdraft, self._loss, self._wrong_return, self._interest = np.hsplit(
-            stakes, [1, 2, 3]
+            amounts, [1, 2, 3]
         )
         self._fees = np.array([[choice.fees_minor for choice in row] for row in choices])
         self._reviewed = np.array([[choice.reviewed for choice in row] for row in choices])
         self._fell_back = np.array([[c.decided_by == "fallback" for c in row] for row in choices])
         self.paid = np.array([[choice.action == "pay" for choice in row] for row in choices])
 
-        outcomes = np.array([[item.outcome] for item in items])
+        outcomes = np.array([[exposure.outcome] for exposure in exposures])
         self._covered = self._overdraft == 0
         self._cured = (outcomes == "cured") & ~self._covered
         self._not_cured = (outcomes == "not_cured") & ~self._covered
@@ -70,13 +75,29 @@ class Worth:
             self._if_cured * (self._cured | self._covered) + self._if_not * self._not_cured
         )
 
+    @classmethod
+    def of(
+        cls, tariff: Tariff, items: Sequence[PastItem], choices: Sequence[Sequence[Choice]]
+    ) -> Self:
+        """Value every strategy's choices by the economics that one policy gives each item."""
+        exposures = [
+            Exposure(overdraft_minor(i.case), tariff.terms_of_case(i.case).economics, i.outcome)
+            for i in items
+        ]
+        return cls(exposures, choices)
+
+    def expected_minor(self, probabilities: Vector) -> Vector:
+        """Return the net values to expect, given each item's probability of cure."""
+        cure = probabilities[:, None]
+        return cure * self._if_cured + (1 - cure) * self._if_not
+
     @property
     def wrong_return_minor(self) -> Wholes:
         """What returning the item would have cost."""
         return np.asarray(self._wrong_return * self._cured)
 
-    def measures(self) -> dict[str, Wholes]:
-        """Everything that is added up for one way."""
+    def metrics(self) -> dict[str, Wholes]:
+        """Return, by name, every amount and count that a report adds up."""
         paid, returned, cured = self.paid, ~self.paid, self._cured
         low, high = self._bounds(self.net_minor, self._if_cured, self._if_not)
         return {
@@ -105,7 +126,7 @@ class Worth:
         }
 
     def against(self, rival: int) -> dict[str, Wholes]:
-        """Each way beside the one in this column. Both meet the same outcome on an item."""
+        """Compare each strategy with the one in this column. Both meet an item's one outcome."""
         values = self.net_minor, self._if_cured, self._if_not
         low, high = self._bounds(*(value - value[:, [rival]] for value in values))
         return {
@@ -116,7 +137,7 @@ class Worth:
         }
 
     def _bounds(self, known: Wholes, if_cured: Wholes, if_not: Wholes) -> tuple[Wholes, Wholes]:
-        """With each item that the bank returned going the worst way, and the best."""
+        """Return the values if each item that the bank returned ends at its worst, and its best."""
         return (
             np.where(self._unobserved, np.minimum(if_cured, if_not), known),
             np.where(self._unobserved, np.maximum(if_cured, if_not), known),

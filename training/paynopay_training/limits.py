@@ -1,0 +1,57 @@
+"""Choose the baselines' overdraft limits: those that would have earned most on earlier items."""
+
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from paynopay_engine.core.features import COLUMN
+from paynopay_engine.core.tariff import Tariff
+from paynopay_training.models.arrays import Matrix, Vector, Wholes
+from paynopay_training.past_items import PastItem, balance_used_minor
+from paynopay_training.strategies import Limits, choose_all, up_to
+from paynopay_training.valuation import Valuation
+
+# The least limit of each kind that pays an item, and what paying it gains over returning it.
+_GAIN = np.dtype([("fixed_minor", "i8"), ("income_percent", "f8"), ("gain_minor", "i8")])
+Gains = NDArray[np.void]
+
+
+def gains_from_paying(
+    tariff: Tariff, batches: Iterable[tuple[Sequence[PastItem], Matrix]]
+) -> Gains:
+    """Value the items that a limit would decide. Batches hold items and their features."""
+    unlimited, found = up_to(tariff, None), [np.empty(0, _GAIN)]
+    for items, features in batches:
+        choices = choose_all([unlimited], items, features)
+        valuation, gains = Valuation.of(tariff, items, choices), np.empty(len(items), _GAIN)
+        gains["fixed_minor"] = [
+            item.case.request.amount_minor - balance_used_minor(item.case) for item in items
+        ]
+        income = features[:, COLUMN["monthly_income_minor"]]
+        with np.errstate(divide="ignore"):
+            gains["income_percent"] = np.ceil(100.0 * gains["fixed_minor"] / income)
+        gains["gain_minor"] = (valuation.net_minor + valuation.wrong_return_minor)[:, 0]
+        # No limit has a say in a forced payment, or against a mandatory rule.
+        found.append(gains[[choice.decided_by == "fallback" for (choice,) in choices]])
+    return np.concatenate(found)
+
+
+def best_limits(*parts: Gains) -> Limits:
+    """Choose both limits. With no earlier items, both are zero."""
+    gains = np.concatenate(parts)
+    earning = gains[np.isfinite(gains["income_percent"])]
+    return Limits(
+        fixed_minor=best_limit(gains["fixed_minor"], gains["gain_minor"]),
+        income_percent=best_limit(earning["income_percent"], earning["gain_minor"]),
+        chosen_on_items=len(gains),
+    )
+
+
+def best_limit(needed: Wholes | Vector, gains_minor: Wholes | Vector) -> int:
+    """Return the lowest of the limits that gain most, given the limit that each item needs."""
+    limits, places = np.unique(needed, return_inverse=True)
+    totals_minor = np.zeros(len(limits) + 1, gains_minor.dtype)
+    np.add.at(totals_minor, places + 1, gains_minor)
+    best = int(totals_minor.cumsum().argmax())
+    return int(limits[best - 1]) if best else 0

@@ -1,0 +1,41 @@
+"""A past request as the engine saw it, with what became of it."""
+
+from collections.abc import Sequence
+from typing import Literal
+
+from msgspec import Struct
+
+from paynopay_engine.core.cases import Case, Cases
+from paynopay_engine.core.features import compute_features
+from paynopay_training.labels import Window
+from paynopay_training.models.arrays import Matrix
+
+ItemOutcome = Literal["cured", "not_cured", "unobserved", "cancelled", "immature"]
+
+
+class PastItem(Struct, gc=False):
+    case: Case
+    window_end: int
+    outcome: ItemOutcome = "immature"
+
+    @property
+    def has_outcome(self) -> bool:
+        return self.outcome in ("cured", "not_cured")
+
+    @property
+    def can_be_evaluated(self) -> bool:
+        """Whether strategies decide it. The log does not show why a covered item was returned."""
+        return self.has_outcome or (self.outcome == "unobserved" and self.case.uncovered)
+
+
+def outcome_of(window: Window, last_day_of_data: int) -> ItemOutcome:
+    label = window.label(last_day_of_data).value
+    return "cancelled" if label == "unobserved" and window.closed == "cancelled" else label
+
+
+def balance_used_minor(case: Case) -> int:
+    return case.balance_minor - case.open_today_minor
+
+
+def features_of(cases: Sequence[Case]) -> Matrix:
+    return compute_features(Cases.of(cases))
