@@ -17,10 +17,10 @@ from paynopay_engine.stream.embedded import Embedded
 from paynopay_engine.stream.log import messages_of
 from paynopay_engine.stream.publishing import publish_lines
 from paynopay_engine.terminal import note
+from paynopay_training.backtest.conclusion import in_brief
 from paynopay_training.backtest.plan import Plan
 from paynopay_training.backtest.run import run_backtest
 from paynopay_training.backtest.sources import LogFile
-from paynopay_training.backtest.verdict import in_brief
 from paynopay_training.reports.page import REPORT_FILE
 from paynopay_training.simulator.bank import SyntheticBank
 from paynopay_training.train import train_bundle

@@ -29,7 +29,7 @@ class PastItem(Struct, gc=False):
 
 
 def outcome_of(window: Window, last_day_of_data: int) -> ItemOutcome:
-    label = window.label(last_day_of_data).value
+    label: ItemOutcome = window.label(last_day_of_data).value
     return "cancelled" if label == "unobserved" and window.closed == "cancelled" else label
 
 

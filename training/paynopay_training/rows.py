@@ -115,7 +115,7 @@ def read_history(
     other_horizons: Iterable[int] = (),
     attribute_max_age_days: Mapping[str, int] | None = None,
 ) -> History:
-    """One pass through the engine's intake. Memory follows accounts and rows, not events."""
+    """Read a log's rows in one pass. Memory follows accounts and rows, not events."""
     labellers = {days: Labeller(calendar, days) for days in (horizon, *other_horizons)}
     table, rejects = _Table(), Rejects()
     first_day, last_day = sys.maxsize, 0

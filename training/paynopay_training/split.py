@@ -25,7 +25,7 @@ class Split:
     validation: Rows  # and compared and calibrated here
     final: Rows  # the winner is fitted again on both, and on the gap between them
     test: Rows
-    test_period: Rows  # the test rows, and those among them in time that have no outcome
+    test_period: Rows  # every row from the test's first day on, even with no outcome
 
 
 def split_by_time(history: History, test_from: date) -> Split:
@@ -60,7 +60,7 @@ def split_by_time(history: History, test_from: date) -> Split:
 
 
 def _validation_start(rows: Rows) -> int | None:
-    """The day that comes nearest to the intended share, with enough of each outcome either side."""
+    """Find the day nearest to the intended share with enough of each outcome on either side."""
     cured = rows.cured
 
     def enough(part: Flags) -> bool:

@@ -1,4 +1,4 @@
-"""From a log to a bundle, with its figures and its report."""
+"""Train a bundle on a log, and write it with its figures and its report."""
 
 from collections.abc import Sequence
 from datetime import date
@@ -38,7 +38,7 @@ from paynopay_training.reports.page import REPORT_FILE
 from paynopay_training.rows import History, Rows, read_history
 from paynopay_training.split import Split, split_by_time
 from paynopay_training.starter_policy import starter_policy
-from paynopay_training.train_report import cautions, render_report
+from paynopay_training.train_report import render_report, warnings_about
 
 _LIBRARIES = ("paynopay", "numpy", "onnx", "onnxruntime", "scikit-learn")
 _REFERENCE_ROWS = 16
@@ -115,7 +115,7 @@ def train_bundle(
         (folder / METRICS_FILE).write_bytes(metrics.model_dump_json(indent=2).encode() + b"\n")
         (folder / REPORT_FILE).write_bytes(report.encode())
 
-    for heading, text in cautions(metrics):
+    for heading, text in warnings_about(metrics):
         note(f"{heading}. {text}")
     if not policy and isinstance(limit := terms.limits.max_overdraft_minor, int):
         note(
@@ -133,9 +133,9 @@ def export_model(
     history: History,
     split: Split,
     calendar: BusinessCalendar,
-    unseen_chances: Vector | None = None,
+    unseen_probabilities: Vector | None = None,
 ) -> tuple[Manifest, bytes, list[Probe]]:
-    """What a bundle holds of an estimator fitted on `split.final`, if it passes the export gate."""
+    """Export an estimator that was fitted on `split.final`, if it passes the export gate."""
     columns = Columns(features)
     inputs = split.final.matrix(columns)
     model = family.export(estimator)
@@ -152,7 +152,10 @@ def export_model(
         libraries={name: version(name) for name in _LIBRARIES},
         reference_rows=_reference_rows(graph, inputs),
         distributions=distributions(
-            lambda rows: calibrate(calibration, graph.run(rows)), features, inputs, unseen_chances
+            lambda rows: calibrate(calibration, graph.run(rows)),
+            features,
+            inputs,
+            unseen_probabilities,
         ),
     )
     return manifest, model, probes
@@ -183,7 +186,7 @@ def _training_data(history: History, rows: Rows, inputs: Matrix) -> TrainingData
 
 
 def _reference_rows(graph: Graph, inputs: Matrix) -> list[ReferenceRow]:
-    """Each value comes from a different row, so that a bundle holds no customer's record."""
+    """Make reference rows, each value from another row, so that none is a customer's record."""
     picks = np.random.default_rng(0).integers(len(inputs), size=(_REFERENCE_ROWS, inputs.shape[1]))
     rows = np.take_along_axis(inputs, picks, axis=0)
     rows[0] = np.nan

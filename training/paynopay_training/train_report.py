@@ -22,8 +22,8 @@ _FEW_ACCOUNTS = 20
 _SUSPECT_AUC = 0.99
 
 
-def cautions(metrics: Metrics) -> list[tuple[str, str]]:
-    """Reasons not to take the figures at face value, each with a heading."""
+def warnings_about(metrics: Metrics) -> list[tuple[str, str]]:
+    """List the reasons not to take the figures at face value, each with a heading."""
     found = []
     test, split = metrics.test, metrics.split
     rarest = min(
@@ -62,7 +62,7 @@ def render_report(
         manifest=manifest,
         policy=policy,
         is_starter_policy=is_starter_policy,
-        cautions=cautions(metrics),
+        warnings=warnings_about(metrics),
         families=FAMILIES,
         descriptions={name: text for group in FEATURES.values() for name, text in group.items()},
         tolerance=TOLERANCE,

@@ -22,15 +22,15 @@ def on(day):
     return (START + timedelta(days=day)).date()
 
 
-def item(account, amount, available, fate, day=0, p=0.5, name="i", **fields):
+def item(account, amount, available, ending, day=0, p=0.5, name="i", **fields):
     """A request, and what came of it: `cured`, `unpaid`, `returned` or `cancelled`."""
     attributes = chance(p, **fields.pop("attributes", {}))
     asked = request(name, amount, available, day, account=account, attributes=attributes, **fields)
-    if fate in ("returned", "cancelled"):
-        return [asked, closed(name, day, fate, account=account)]
+    if ending in ("returned", "cancelled"):
+        return [asked, closed(name, day, ending, account=account)]
     paid = posting(f"{name} paid", -amount, available - amount, day, account=account, item_id=name)
     repaid = posting(f"{name} repaid", amount - available, 0, day + 1, account=account)
-    return [asked, paid, repaid] if fate == "cured" else [asked, paid]
+    return [asked, paid, repaid] if ending == "cured" else [asked, paid]
 
 
 def the_end(day=100):

@@ -4,7 +4,7 @@ import pytest
 from msgspec.structs import astuple
 
 from paynopay_contracts.errors import PaynopayError
-from paynopay_training.backtest.verdict import verdict_of
+from paynopay_training.backtest.conclusion import conclusion_of
 from paynopay_training.strategies import Limits
 from tests.bank import closed, posting, request
 from tests.training.backtest.past import FEE, PAYING, RETURNING, item
@@ -114,8 +114,8 @@ def test_the_limit_from_income_is_the_best_share_of_a_month_s_credits(backtest):
 def test_with_no_earlier_items_the_limits_are_zero_and_no_win_over_them_is_claimed(backtest):
     summary = backtest(PERIOD, bundles=[TARIFF])
     assert summary.limits == Limits(0, 0, 0)
-    assert "No limit could be chosen" in [caution.heading for caution in summary.cautions]
-    assert verdict_of(summary).rival == "bank"
+    assert "No limit could be chosen" in [warning.heading for warning in summary.cautions]
+    assert conclusion_of(summary).rival == "bank"
 
 
 def test_every_request_of_the_period_is_counted_once_and_the_last_day_is_included(backtest):
@@ -148,9 +148,11 @@ def test_an_item_meets_the_day_s_open_requests_and_no_reservation_of_ours(backte
 
 
 def test_a_monthly_fee_counts_once_a_month_and_only_if_it_was_collected(backtest):
-    def month_of(account, *fates):
-        days = zip((0, 5, 35), fates, strict=True)
-        return [e for day, fate in days for e in item(account, 100_00, 0, fate, day, name=str(day))]
+    def month_of(account, *endings):
+        days = zip((0, 5, 35), endings, strict=True)
+        return [
+            e for day, ending in days for e in item(account, 100_00, 0, ending, day, name=str(day))
+        ]
 
     good, bad = month_of("A", "cured", "cured", "cured"), month_of("B", *["unpaid"] * 3)
     results = backtest(good, bad, policies=[PAYING + FEE + 'per = "month"']).results
@@ -217,10 +219,10 @@ def test_an_item_posted_long_after_its_window_is_not_taken_for_returned(backtest
 
 def test_intervals_take_an_account_s_items_together(backtest):
     def width(owners):
-        fates = ["cured"] * 100 + ["unpaid"] * 100
+        endings = ["cured"] * 100 + ["unpaid"] * 100
         items = [
-            item(f"A{n * owners // 200}", 100_00, 0, fate, 2 * (n % 20), name=str(n))
-            for n, fate in enumerate(fates)
+            item(f"A{n * owners // 200}", 100_00, 0, ending, 2 * (n % 20), name=str(n))
+            for n, ending in enumerate(endings)
         ]
         low, high = backtest(*items, policies=[PAYING]).results["policy"].interval_minor
         assert low < 100 * (1_00 - 50_00) < high

@@ -3,7 +3,7 @@ import re
 
 import pytest
 
-from paynopay_training.backtest.verdict import verdict_of
+from paynopay_training.backtest.conclusion import conclusion_of
 from tests.bank import paynopay, told_the_chance, write_events
 from tests.training.backtest.past import FEE, PAYING, RETURNING, item, on, the_end
 
@@ -11,8 +11,8 @@ TARIFF = RETURNING + FEE
 EARLIER = item("E", 1_00, 0, "cured", -60)  # so the best limit is 1.00
 
 
-def many(fate, p, **fields):
-    return [e for n in range(30) for e in item(f"{fate}{n}", 100_00, 0, fate, p=p, **fields)]
+def many(ending, p, **fields):
+    return [e for n in range(30) for e in item(f"{ending}{n}", 100_00, 0, ending, p=p, **fields)]
 
 
 def test_the_bank_s_text_stays_text_and_the_page_needs_nothing_else(
@@ -49,20 +49,20 @@ def test_the_page_says_where_its_log_came_from(backtest, tmp_path):
 def test_a_lead_is_called_clear_only_if_chance_and_returned_items_cannot_undo_it(
     backtest, period, standing, words
 ):
-    verdict = verdict_of(backtest(EARLIER, period, bundles=[TARIFF]))
-    assert verdict.standing == standing
-    assert words in verdict.headline
+    conclusion = conclusion_of(backtest(EARLIER, period, bundles=[TARIFF]))
+    assert conclusion.standing == standing
+    assert words in conclusion.headline
 
 
 @pytest.mark.usefixtures("no_report")
 def test_the_finding_sets_the_leader_beside_the_other_candidates_and_the_bank(backtest):
     doubted = [e for n in range(9) for e in item(f"D{n}", 100_00, 0, "cured", p=0.01)]
     summary = backtest(EARLIER, many("cured", 0.99), doubted, bundles=[TARIFF], policies=[TARIFF])
-    verdict = verdict_of(summary)
-    said = " ".join(verdict.sentences).replace("\N{NO-BREAK SPACE}", " ")
+    conclusion = conclusion_of(summary)
+    said = " ".join(conclusion.sentences).replace("\N{NO-BREAK SPACE}", " ")
     assert "Bundle b0 leads policy p0.toml by EUR 480" in said
     assert "the bank's own decisions earned more" in said
-    assert verdict.standing == "unclear"
+    assert conclusion.standing == "unclear"
 
 
 @pytest.mark.parametrize(("first", "word"), [(-1_523, "overlaps"), (-1_522, None)])
@@ -73,7 +73,7 @@ def test_a_period_that_the_model_learnt_from_is_warned_of(backtest, tmp_path, ca
     page = (tmp_path / "out" / "report.html").read_text()
     for text in (page, capsys.readouterr().err):
         assert ("overlaps the training data" in text) == bool(word)
-    assert verdict_of(summary).standing == ("unclear" if word else "ahead")
+    assert conclusion_of(summary).standing == ("unclear" if word else "ahead")
 
 
 def test_the_command_takes_several_candidates_after_one_option_or_several(tmp_path):

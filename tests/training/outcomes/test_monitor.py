@@ -105,7 +105,7 @@ class Report:
             self.customers = list(csv.DictReader(file))
         self.euros = self.summary["currencies"]["EUR"]
         self.total = self.euros["total"]
-        self.fates = {fate: count for fate, count in self.total["fates"].items() if count}
+        self.statuses = {status: count for status, count in self.total["fates"].items() if count}
 
 
 @pytest.fixture
@@ -140,7 +140,7 @@ def test_cure_and_profit_are_set_against_what_was_predicted(report):
             the_log_reaches(90),
         ]
     )
-    assert found.fates == {
+    assert found.statuses == {
         "cured": 2,
         "not_cured": 1,
         "immature": 1,
@@ -184,7 +184,7 @@ def test_interest_and_losses_are_rounded_item_by_item_as_in_a_backtest(report):
 
 
 @pytest.mark.parametrize(
-    ("after", "fate", "fees_minor"),
+    ("after", "status", "fees_minor"),
     [
         ([override("A", "pay"), posted("A", 0.2), repaid("A", 3)], "cured", 10_00),
         ([posted("A", 0.2), repaid("A", 3)], "cured", 0),
@@ -195,9 +195,12 @@ def test_interest_and_losses_are_rounded_item_by_item_as_in_a_backtest(report):
     ],
     ids=["officer pays", "bank posts", "officer returns", "deadline", "bank closes", "open"],
 )
-def test_a_review_counts_once_as_it_ended(report, after, fate, fees_minor):
+def test_a_review_counts_once_as_it_ended(report, after, status, fees_minor):
     found = report([asked("A", 0.65), *after, the_log_reaches(90)])
-    assert (found.fates, found.total["observed"]["fees_cured_minor"]) == ({fate: 1}, fees_minor)
+    assert (found.statuses, found.total["observed"]["fees_cured_minor"]) == (
+        {status: 1},
+        fees_minor,
+    )
 
 
 @pytest.mark.parametrize(("deposit", "overdraft_minor"), [(40_00, 60_00), (100_00, 0)])
@@ -216,13 +219,13 @@ def test_an_item_that_only_a_reservation_left_uncovered_counts(report):
     today = request("i", 50_00, 100_00, attributes=chance(0.99))
     own = posting("p", -50_00, 50_00, item_id="i")
     found = report([yesterday, today, own, the_log_reaches(90)])
-    assert (found.fates, found.total["observed"]["overdraft_minor"]) == ({"cured": 1}, 30_00)
+    assert (found.statuses, found.total["observed"]["overdraft_minor"]) == ({"cured": 1}, 30_00)
 
 
-@pytest.mark.parametrize(("last_day", "fate"), [(30, "immature"), (31, "not_cured")])
-def test_an_item_is_judged_only_when_the_last_day_of_its_window_is_over(report, last_day, fate):
+@pytest.mark.parametrize(("last_day", "status"), [(30, "immature"), (31, "not_cured")])
+def test_an_item_is_judged_only_when_the_last_day_of_its_window_is_over(report, last_day, status):
     ignored = [update(90), posting("far", 1, 1, "2099-01-01T00:00:00Z", account="B")]
-    assert report([*paid("A", 0.9), the_log_reaches(last_day), *ignored]).fates == {fate: 1}
+    assert report([*paid("A", 0.9), the_log_reaches(last_day), *ignored]).statuses == {status: 1}
 
 
 def test_each_bundle_answers_for_what_it_scored_with_its_own_economics_and_horizon(
@@ -253,7 +256,7 @@ def test_each_bundle_answers_for_what_it_scored_with_its_own_economics_and_horiz
 def test_a_repeat_counts_once_and_an_id_used_again_counts_again(report):
     first = paid("A", 0.9, repaid_on=2)
     again = [repaid("A", 50), *paid("A", 0.9, 60)]
-    assert report([*first, *first, *again, the_log_reaches(120)]).fates == {
+    assert report([*first, *first, *again, the_log_reaches(120)]).statuses == {
         "cured": 1,
         "not_cured": 1,
     }
@@ -261,7 +264,7 @@ def test_a_repeat_counts_once_and_an_id_used_again_counts_again(report):
 
 def test_a_returned_item_that_the_bank_posted_is_told_apart_and_earns_nothing(report):
     found = report([*paid("A", 0.2, repaid_on=2), the_log_reaches(90)])
-    assert (found.fates, found.total["returned_but_posted"]) == ({"returned": 1}, 1)
+    assert (found.statuses, found.total["returned_but_posted"]) == ({"returned": 1}, 1)
     assert (found.total["profit_minor"], found.total["scored"]) == (0, None)
 
 
@@ -354,6 +357,6 @@ def test_topics_whose_start_is_gone_are_read_and_left_as_they_were(bank, bundle,
     before = positions()
     found = Report(tmp_path / "live", "--bundle", tmp_path / "bundle", env=bank.environment)
     assert positions() == before
-    assert found.fates == {"cured": 1, "not_cured": 1, "returned": 1}
+    assert found.statuses == {"cured": 1, "not_cured": 1, "returned": 1}
     assert found.summary["without_request"] == 1
     assert "Some requests are missing" in found.page

@@ -13,7 +13,7 @@ from paynopay_engine.scoring import Columns, Graph
 from paynopay_training.rows import read_history
 from paynopay_training.study import policies
 from paynopay_training.study.items import price_items
-from paynopay_training.study.measures import Score
+from paynopay_training.study.metrics import Score
 from paynopay_training.study.variants import VARIANTS, Tuned, tune
 from tests.bank import logistic_model, posting, request, run, write_events
 from tests.training.overdrafts import overdrafts

@@ -16,13 +16,16 @@ _TIMES_DRAWN = np.searchsorted(_AT_MOST, (np.arange(2**16) + 0.5) / 2**16)
 
 
 def times_drawn(account_ids: Sequence[str]) -> Wholes:
-    """[items, resamples]. It depends on the id alone, so an account's items go together."""
+    """Return how often each resample draws each item, as [items, resamples].
+
+    It depends on the account's id alone, so an account's items go together.
+    """
     bits = b"".join(shake_128(name.encode()).digest(2 * RESAMPLES) for name in account_ids)
     drawn: Wholes = _TIMES_DRAWN[np.frombuffer(bits, "<u2")]
     return drawn.reshape(len(account_ids), RESAMPLES)
 
 
 def resampled_sums(drawn: Wholes, values: Wholes) -> Wholes:
-    """Sum [items, strategies] into [strategies, resamples], in integers so that order is moot."""
+    """Sum [items, strategies] into [strategies, resamples], exactly and so in any order."""
     sums: Wholes = np.einsum("iw,ir->wr", values.astype(np.int64), drawn)
     return sums

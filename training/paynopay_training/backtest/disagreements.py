@@ -24,17 +24,17 @@ _OF_THE_ITEM = (
     *("date", "account_id", "item_id", "presentment", "item_type", "segment", "currency"),
     *("amount_minor", "balance_used_minor", "added_overdraft_minor", "outcome"),
 )
-_OF_EACH_WAY = ("action", "reviewed", "decided_by", "probability", "net_value_minor")
+_OF_EACH_STRATEGY = ("action", "reviewed", "decided_by", "probability", "net_value_minor")
 
 
 def compared(panel: Panel) -> list[str]:
-    """The first strategies in order. A lone candidate is set beside the fixed limit."""
+    """Name the strategies to compare: the candidates, or a lone one and the fixed limit."""
     keys = [candidate.key for candidate in panel.candidates]
     return keys if len(keys) > 1 else [*keys, FIXED_LIMIT]
 
 
 class Disagreements:
-    """One shard's. SQLite keeps them sorted, on disk."""
+    """The disagreements of one shard, which SQLite keeps sorted on disk."""
 
     def __init__(self, shard: Shard) -> None:
         self.count = 0
@@ -66,7 +66,10 @@ class Disagreements:
 
 
 def write_disagreements(path: Path, panel: Panel, shards: Sequence[Shard]) -> None:
-    header = [*_OF_THE_ITEM, *(f"{key}_{name}" for key in compared(panel) for name in _OF_EACH_WAY)]
+    header = [
+        *_OF_THE_ITEM,
+        *(f"{key}_{name}" for key in compared(panel) for name in _OF_EACH_STRATEGY),
+    ]
     write_csv(path, header, map(msgspec.json.decode, heapq.merge(*map(_lines, shards))))
 
 

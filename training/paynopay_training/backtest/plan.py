@@ -1,4 +1,4 @@
-"""What a backtest is asked: which candidates, on which days, judged by what."""
+"""What a backtest is asked: which candidates, on which days, under whose assumptions."""
 
 from dataclasses import dataclass
 from datetime import date
@@ -39,7 +39,7 @@ class Panel:
 
     @property
     def may_return_covered_items(self) -> bool:
-        """Only a mandatory rule ranks above funds."""
+        """Whether a candidate has a mandatory rule, which alone can refuse a covered item."""
         return any(
             rule.mandatory and rule.action in ("return", "review")
             for candidate in self.candidates
@@ -49,7 +49,7 @@ class Panel:
 
 @dataclass(frozen=True)
 class Plan:
-    """Small enough to send to other processes, each of which loads the candidates for itself."""
+    """A backtest's dates and paths, from which each process loads the candidates for itself."""
 
     first_date: date
     last_date: date
@@ -85,7 +85,7 @@ class Plan:
 
 
 def _name(path: Path, among: tuple[Path, ...]) -> str:
-    """Its last part, unless that would not tell it from another."""
+    """Name a candidate by its path's last part, unless that would not tell it from another."""
     name = path.absolute().name
     return name if sum(other.absolute().name == name for other in among) == 1 else str(path)
 

@@ -1,4 +1,4 @@
-"""The first step: events go through the engine's intake, and requests to the spool."""
+"""Take a shard's events through the engine's intake, and write its requests to the spool."""
 
 from collections import Counter
 from collections.abc import Sequence

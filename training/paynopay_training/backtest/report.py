@@ -8,10 +8,10 @@ from markupsafe import Markup
 from matplotlib.axes import Axes
 
 from paynopay_contracts.money import exponent
+from paynopay_training.backtest.conclusion import Conclusion, conclusion_of, labels, standing
 from paynopay_training.backtest.disagreements import DISAGREEMENTS_FILE, compared
 from paynopay_training.backtest.plan import Panel
 from paynopay_training.backtest.summary import Summary
-from paynopay_training.backtest.verdict import Verdict, labels, standing, verdict_of
 from paynopay_training.reports import charts
 from paynopay_training.reports.page import render_page
 
@@ -20,12 +20,12 @@ _COLOURS = {"ahead": charts.ACCENT, "behind": charts.SECOND, "unclear": "#b8c2cc
 
 
 def render_report(summary: Summary, panel: Panel, source: str) -> str:
-    verdict, unit = verdict_of(summary), 10 ** exponent(summary.currency)
+    conclusion, unit = conclusion_of(summary), 10 ** exponent(summary.currency)
     return render_page(
         "backtest.html",
         summary=summary,
         source=source,
-        verdict=verdict,
+        conclusion=conclusion,
         labels=labels(summary),
         standing=standing,
         month_name=_month_name,
@@ -34,7 +34,7 @@ def render_report(summary: Summary, panel: Panel, source: str) -> str:
         compared=compared(panel),
         disagreements_file=DISAGREEMENTS_FILE,
         has_scopes=bool(panel.first.tariff.policy.scope),
-        months_chart=_months_chart(summary, verdict),
+        months_chart=_months_chart(summary, conclusion),
     )
 
 
@@ -43,17 +43,16 @@ def _month_name(month: str) -> str:
 
 
 def _scale(summary: Summary) -> Callable[[int], float]:
-    """From money to a share of the width of the net values' bars."""
+    """Make a function from money to a share of the width of the net values' bars."""
     ends = [0, *summary.net_value_minor.values()]
     low, width = min(ends), max(ends) - min(ends) or 1
     return lambda minor: (minor - low) / width
 
 
-def _months_chart(summary: Summary, verdict: Verdict) -> Markup:
+def _months_chart(summary: Summary, conclusion: Conclusion) -> Markup:
     unit = 10 ** exponent(summary.currency)
     gains = [
-        strategies[verdict.leader].against[verdict.rival]
-        for strategies in summary.by_month.values()
+        month[conclusion.leader].against[conclusion.rival] for month in summary.by_month.values()
     ]
     places = np.arange(len(gains))
     step = -(-len(gains) // _MOST_MONTH_LABELS)

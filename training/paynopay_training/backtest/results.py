@@ -6,7 +6,7 @@ import numpy as np
 from msgspec import Struct
 from numpy.typing import NDArray
 
-from paynopay_training.backtest.judging import Judgement
+from paynopay_training.backtest.evaluate import Evaluation
 from paynopay_training.backtest.slices import WHOLE, Slice
 from paynopay_training.backtest.tally import CONFUSION
 from paynopay_training.models.arrays import Wholes
@@ -17,7 +17,7 @@ _MIDDLE_95 = (0.025, 0.975)
 
 
 class Observed(Struct):
-    """On items that the bank paid: what follows from the log and the tariff alone."""
+    """The figures that follow from the log and the policy alone, on items that the bank paid."""
 
     paid_cured: int
     paid_not_cured: int
@@ -31,7 +31,7 @@ class Observed(Struct):
 
 
 class Assumed(Struct):
-    """On the same items: the money that rests on the first candidate's assumptions."""
+    """The money that rests on the first candidate's assumptions, on items that the bank paid."""
 
     interest_minor: int
     losses_minor: int
@@ -39,7 +39,7 @@ class Assumed(Struct):
 
 
 class Unobserved(Struct):
-    """On items that the bank returned, whose outcome nobody knows."""
+    """The figures on items that the bank returned, whose outcome nobody knows."""
 
     paid_unobserved: int
     returned_unobserved: int
@@ -72,22 +72,22 @@ class Result(Struct, omit_defaults=True):
     rate_intervals: dict[str, tuple[float, float] | None] | None = None  # for the whole period
 
 
-def results_of(judgement: Judgement, part: Slice) -> dict[str, Result]:
+def results_of(evaluation: Evaluation, part: Slice) -> dict[str, Result]:
     return {
-        strategy: _Column(judgement, part, strategy).result() for strategy in judgement.strategies
+        strategy: _Column(evaluation, part, strategy).result() for strategy in evaluation.strategies
     }
 
 
 class _Column:
-    def __init__(self, judgement: Judgement, part: Slice, strategy: str) -> None:
-        self._judgement, self._part, self._strategy = judgement, part, strategy
-        self._column = judgement.strategies.index(strategy)
+    def __init__(self, evaluation: Evaluation, part: Slice, strategy: str) -> None:
+        self._evaluation, self._part, self._strategy = evaluation, part, strategy
+        self._column = evaluation.strategies.index(strategy)
 
     def result(self) -> Result:
         confusion = [self._total(name) for name in CONFUSION]
         items = sum(confusion) + self._total("paid_unobserved") + self._total("returned_unobserved")
         reviews = self._total("reviews")
-        is_candidate = self._column < self._judgement.strategies.index(self._judgement.rivals[0])
+        is_candidate = self._column < self._evaluation.strategies.index(self._evaluation.rivals[0])
         return Result(
             net_value_minor=self._total("net_value_minor"),
             interval_minor=_interval(self._resampled("net_value_minor")),
@@ -101,12 +101,12 @@ class _Column:
             assumed=self._fill(Assumed),
             unobserved=self._fill(Unobserved),
             rates={name: _share(*terms) for name, terms in _rates(*confusion).items()},
-            against={r: self._against(r) for r in self._judgement.rivals if r != self._strategy},
+            against={r: self._against(r) for r in self._evaluation.rivals if r != self._strategy},
             rate_intervals=self._rate_intervals() if self._part == WHOLE else None,
         )
 
     def _against(self, rival: str) -> Comparison:
-        other, net = _Column(self._judgement, self._part, rival), "net_value_minor"
+        other, net = _Column(self._evaluation, self._part, rival), "net_value_minor"
         return Comparison(
             gain_minor=self._total(net) - other._total(net),
             interval_minor=_interval(self._resampled(net) - other._resampled(net)),
@@ -122,11 +122,11 @@ class _Column:
     def _fill(self, kind: type[Part]) -> Part:
         return kind(*map(self._total, kind.__struct_fields__))
 
-    def _total(self, measure: str, rival: str | None = None) -> int:
-        return int(self._judgement.tally.totals[self._part, measure, rival][self._column])
+    def _total(self, metric: str, rival: str | None = None) -> int:
+        return int(self._evaluation.tally.totals[self._part, metric, rival][self._column])
 
-    def _resampled(self, measure: str) -> Wholes:
-        return np.asarray(self._judgement.tally.resampled[self._part, measure, None][self._column])
+    def _resampled(self, metric: str) -> Wholes:
+        return np.asarray(self._evaluation.tally.resampled[self._part, metric, None][self._column])
 
 
 Count = TypeVar("Count", int, NDArray[Any])
@@ -135,7 +135,7 @@ Count = TypeVar("Count", int, NDArray[Any])
 def _rates(
     paid_good: Count, paid_bad: Count, returned_good: Count, returned_bad: Count
 ) -> dict[str, tuple[Count, Count]]:
-    """Each as a part and its whole."""
+    """Return each rate as its numerator and its denominator."""
     paid, returned = paid_good + paid_bad, returned_good + returned_bad
     return {
         "error": (paid_bad + returned_good, paid + returned),

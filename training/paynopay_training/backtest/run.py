@@ -8,9 +8,8 @@ from paynopay_contracts.errors import PaynopayError
 from paynopay_engine.core.calendar import date_of
 from paynopay_engine.outputs import whole_folder
 from paynopay_engine.terminal import note
-from paynopay_training.backtest.cautions import cautions, counted_rejects
 from paynopay_training.backtest.disagreements import DISAGREEMENTS_FILE, write_disagreements
-from paynopay_training.backtest.judging import Judgement, earlier_gains, judge_shard
+from paynopay_training.backtest.evaluate import Evaluation, earlier_gains, evaluate_shard
 from paynopay_training.backtest.plan import Panel, Plan
 from paynopay_training.backtest.reading import Reading, read_shard
 from paynopay_training.backtest.report import render_report
@@ -18,6 +17,7 @@ from paynopay_training.backtest.shards import crew_of, usable_cores
 from paynopay_training.backtest.slices import Slicer
 from paynopay_training.backtest.sources import Source
 from paynopay_training.backtest.summary import SUMMARY_FILE, Summary, summarise
+from paynopay_training.backtest.warnings import counted_rejects, warnings_about
 from paynopay_training.limits import best_limits
 from paynopay_training.reports.page import REPORT_FILE
 
@@ -25,7 +25,7 @@ from paynopay_training.reports.page import REPORT_FILE
 def run_backtest(
     source: Source, plan: Plan, output: Path, *, processes: int | None = None
 ) -> Summary:
-    """The number of processes never shows in the result."""
+    """Run a backtest and write its folder. The number of processes never shows in the result."""
     panel = plan.load()
     shards = source.shards(processes or usable_cores(), insist=processes is not None)
     with (
@@ -40,17 +40,17 @@ def run_backtest(
         note(f"Judging {reading.requests['uncovered']:,} items that their balance did not cover")
         limits = best_limits(*crew.each(partial(earlier_gains, plan, reading.last_day)))
         slicer = Slicer.naming_the_commonest(reading.segments, reading.item_types)
-        judge = partial(judge_shard, plan, limits, slicer, reading.last_day)
-        judgement = Judgement.merged(crew.each(judge))
-        _check_judgement(source, panel, reading, judgement)
+        evaluate = partial(evaluate_shard, plan, limits, slicer, reading.last_day)
+        evaluation = Evaluation.merged(crew.each(evaluate))
+        _check_evaluation(source, panel, reading, evaluation)
 
-        summary = summarise(plan, panel, reading, limits, judgement)
-        summary.cautions = list(cautions(summary, panel))
+        summary = summarise(plan, panel, reading, limits, evaluation)
+        summary.cautions = list(warnings_about(summary, panel))
         write_disagreements(folder / DISAGREEMENTS_FILE, panel, crew.shards)
         (folder / SUMMARY_FILE).write_bytes(summary.as_json())
         (folder / REPORT_FILE).write_bytes(render_report(summary, panel, source.name).encode())
-    for caution in summary.cautions:
-        note(f"warning: {caution.heading}. {caution.text}")
+    for warning in summary.cautions:
+        note(f"warning: {warning.heading}. {warning.text}")
     return summary
 
 
@@ -74,9 +74,11 @@ def _check_reading(source: Source, plan: Plan, panel: Panel, reading: Reading) -
         )
 
 
-def _check_judgement(source: Source, panel: Panel, reading: Reading, judgement: Judgement) -> None:
-    if not judgement.days:
-        outcomes = judgement.outcomes
+def _check_evaluation(
+    source: Source, panel: Panel, reading: Reading, evaluation: Evaluation
+) -> None:
+    if not evaluation.days:
+        outcomes = evaluation.outcomes
         raise PaynopayError(
             f"none of the period's items can be judged ({outcomes['immature']:,} unfinished,"
             f" {outcomes['cancelled']:,} cancelled). An outcome takes {panel.horizon} business"

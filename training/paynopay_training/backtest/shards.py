@@ -32,7 +32,7 @@ class Crew:
     pool: ProcessPoolExecutor | None
 
     def each(self, step: Callable[[Shard], Answer]) -> list[Answer]:
-        """This process takes the first shard, whose progress stands for that of all."""
+        """Run a step on every shard. This process takes the first, and shows its progress."""
         own, *others = self.shards
         running = [self.pool.submit(step, shard) for shard in others] if self.pool else []
         return [step(own), *(future.result() for future in running)]
@@ -69,7 +69,7 @@ def crew_of(count: int, scratch: Path) -> Iterator[Crew]:
 
 
 def _settle_in() -> None:
-    """The first process alone shows progress and answers Ctrl-C. The others never outlive it."""
+    """Leave progress and Ctrl-C to the first process, and never outlive it."""
     sys.stderr = StringIO()
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     threading.Thread(target=_end_with_parent, daemon=True).start()

@@ -14,7 +14,7 @@ _MOST_NAMED = 30  # the bank's labels are free text, and every slice costs memor
 
 
 def segment_of(case: Case) -> str:
-    """As a policy's selectors read it: the number 12.0 is the segment "12"."""
+    """Return an item's segment as a policy reads it: the number 12.0 is the segment "12"."""
     segment = case.attributes.get("segment", NO_SEGMENT)
     return segment if isinstance(segment, str) else str(segment).removesuffix(".0")
 

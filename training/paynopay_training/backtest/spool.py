@@ -35,7 +35,7 @@ class Spool:
             self._flush()
 
     def settle(self, window: Window) -> None:
-        """Whether the log runs to the window's end is known only when every shard is read."""
+        """Record an item's outcome. `read_spool` checks that the log runs to the window's end."""
         self._outcomes.seek(window.row)
         self._outcomes.write(bytes([_OUTCOMES.index(outcome_of(window, window.last_day))]))
 
@@ -51,7 +51,7 @@ class Spool:
 
 
 def read_spool(folder: Path, last_day_of_data: int, task: str) -> Iterator[list[PastItem]]:
-    """Batches in the log's order."""
+    """Yield a shard's items with their outcomes, in batches and in the log's order."""
     path = folder / _OUTCOMES_FILE
     batches = -(-path.stat().st_size // BATCH_SIZE)
     with path.open("rb") as outcomes, progress(task, batches) as report:

@@ -6,7 +6,7 @@ import msgspec
 from msgspec import Struct
 
 from paynopay_engine.core.calendar import date_of
-from paynopay_training.backtest.judging import Judgement
+from paynopay_training.backtest.evaluate import Evaluation
 from paynopay_training.backtest.plan import Candidate, Panel, Plan
 from paynopay_training.backtest.reading import Reading
 from paynopay_training.backtest.results import Result, results_of
@@ -29,7 +29,7 @@ class Named(Struct):
     trained_until: date | None = None
 
 
-class Caution(Struct):
+class ReportWarning(Struct):
     heading: str
     text: str
 
@@ -42,13 +42,13 @@ class Summary(Struct, kw_only=True):
     synthetic: bool
     floor_minor: int
     net_value_minor: dict[str, int]
-    cautions: list[Caution] = []
+    cautions: list[ReportWarning] = []
     candidates: dict[str, Named]
     limits: Limits
     assumptions: dict[str, float]  # the first candidate's, before its scopes
     horizon_business_days: int
     last_day_of_data: date
-    first_item_day: date  # of the items judged
+    first_item_day: date  # of the items evaluated
     last_item_day: date
     items: dict[str, int]  # every first request of the period, once
     accounts: int
@@ -64,12 +64,14 @@ class Summary(Struct, kw_only=True):
 
 
 def summarise(
-    plan: Plan, panel: Panel, reading: Reading, limits: Limits, judgement: Judgement
+    plan: Plan, panel: Panel, reading: Reading, limits: Limits, evaluation: Evaluation
 ) -> Summary:
     def by(breakdown: str) -> Breakdown:
-        return {part[1]: results_of(judgement, part) for part in judgement.tally.slices(breakdown)}
+        return {
+            part[1]: results_of(evaluation, part) for part in evaluation.tally.slices(breakdown)
+        }
 
-    results = results_of(judgement, WHOLE)
+    results = results_of(evaluation, WHOLE)
     return Summary(
         currency=panel.currency,
         first_date=plan.first_date,
@@ -82,13 +84,13 @@ def summarise(
         assumptions=panel.first.tariff.policy.economics.model_dump(include=_ASSUMPTIONS),
         horizon_business_days=panel.horizon,
         last_day_of_data=date_of(reading.last_day),
-        first_item_day=date_of(min(judgement.days)),
-        last_item_day=date_of(max(judgement.days)),
-        items={outcome: judgement.outcomes[outcome] for outcome in _OUTCOMES}
+        first_item_day=date_of(min(evaluation.days)),
+        last_item_day=date_of(max(evaluation.days)),
+        items={outcome: evaluation.outcomes[outcome] for outcome in _OUTCOMES}
         | {kind: reading.requests[kind] for kind in _OTHER_REQUESTS},
-        accounts=judgement.accounts,
+        accounts=evaluation.accounts,
         rejects=dict(sorted(reading.rejects.items())),
-        disagreements=judgement.disagreements,
+        disagreements=evaluation.disagreements,
         results=results,
         by_month=by("month"),
         by_segment=by("segment"),

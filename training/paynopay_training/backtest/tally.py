@@ -13,7 +13,7 @@ from paynopay_training.valuation import Valuation
 
 CONFUSION = ("paid_cured", "paid_not_cured", "returned_cured", "returned_not_cured")
 
-# A slice, a measure, and the rival that it is measured against, if any.
+# A slice, a metric, and the rival that it is measured against, if any.
 Key = tuple[Slice, str, str | None]
 
 
@@ -29,14 +29,12 @@ class Tally:
         slices: Sequence[Sequence[Slice]],
         rivals: Mapping[str, int],
     ) -> None:
-        """`rivals` gives the column of each strategy that the others are compared with."""
-        measures: dict[tuple[str, str | None], Wholes] = {
+        """Add a batch. `rivals` gives the columns that every strategy is compared with."""
+        metrics: dict[tuple[str, str | None], Wholes] = {
             (name, None): values for name, values in valuation.metrics().items()
         }
         for rival, column in rivals.items():
-            measures |= {
-                (name, rival): values for name, values in valuation.against(column).items()
-            }
+            metrics |= {(name, rival): values for name, values in valuation.against(column).items()}
         members = defaultdict(list)
         for row, parts in enumerate(slices):
             for part in parts:
@@ -44,10 +42,10 @@ class Tally:
         drawn = times_drawn(account_ids)
         for part, listed in members.items():
             rows = np.array(listed)
-            for (name, against), values in measures.items():
+            for (name, against), values in metrics.items():
                 _add(self.totals, (part, name, against), values[rows].sum(axis=0))
             for name in ("net_value_minor", *(CONFUSION if part == WHOLE else ())):
-                sums = resampled_sums(drawn[rows], measures[name, None][rows])
+                sums = resampled_sums(drawn[rows], metrics[name, None][rows])
                 _add(self.resampled, (part, name, None), sums)
 
     def merge(self, other: "Tally") -> None:

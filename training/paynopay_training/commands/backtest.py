@@ -45,10 +45,10 @@ def backtest(
 ) -> None:
     """What would bundles or policies have earned on past items, and whom would they have paid?"""
     from paynopay_engine.stream.connection import Connection
+    from paynopay_training.backtest.conclusion import in_brief
     from paynopay_training.backtest.plan import Plan
     from paynopay_training.backtest.run import run_backtest
     from paynopay_training.backtest.sources import EventsTopic, LogFile, Source
-    from paynopay_training.backtest.verdict import in_brief
     from paynopay_training.reports.page import REPORT_FILE
 
     # An option takes one value, so in `--bundle A B` the B arrives among the arguments.

@@ -52,8 +52,9 @@ def monitor(
     for currency, floor_minor in summary.floors_minor:
         print(f"Overdrawn here means below a floor of {format_money(floor_minor, currency)}.")
     for currency, found in summary.currencies.items():
-        fates = (f"{n:,} {fate.replace('_', ' ')}" for fate, n in found.total.fates.items() if n)
-        print(f"{found.total.items:,} uncovered items in {currency}: {', '.join(fates)}.")
+        counts = found.total.fates.items()
+        statuses = (f"{n:,} {status.replace('_', ' ')}" for status, n in counts if n)
+        print(f"{found.total.items:,} uncovered items in {currency}: {', '.join(statuses)}.")
         if scored := found.total.scored:
             print(
                 f"Of {scored.items:,} scored items with an outcome, {scored.realised_cure:.1%} were"

@@ -5,13 +5,13 @@ from datetime import date
 from typing import NamedTuple
 
 from paynopay_training.outcomes.figures import grouped
-from paynopay_training.outcomes.items import Fate, Item
+from paynopay_training.outcomes.items import Item, ItemStatus
 
 _YEAR_DAYS = 365
 
 
 class Customer(NamedTuple):
-    """One account's last year."""
+    """One account's overdrafts in the last year."""
 
     account_id: str
     currency: str
@@ -27,7 +27,10 @@ class Customer(NamedTuple):
 
 
 def repeat_customers(items: Iterable[Item], last_day: date, fewest_days: int) -> list[Customer]:
-    """Most often short first. Days are counted, as one empty account can bounce ten items."""
+    """List the customers who were short on enough days, the most often short first.
+
+    Days are counted, as one empty account can bounce ten items.
+    """
     recent = (item for item in items if (last_day - item.day).days < _YEAR_DAYS)
     customers = map(_customer, grouped(recent, lambda item: item.account_id).values())
     return sorted(
@@ -44,10 +47,10 @@ def _customer(items: list[Item]) -> Customer:
         days_short=len(days),
         items=len(items),
         posted=sum(item.posted for item in items),
-        returned=sum(item.fate == Fate.RETURNED and not item.posted for item in items),
-        not_cured=sum(item.fate == Fate.NOT_CURED for item in items),
-        overdraft_minor=sum(item.ruling.overdraft_minor for item in items if item.posted),
-        fees_with_tax_minor=sum(item.ruling.fees_with_tax_minor for item in items),
+        returned=sum(item.status == ItemStatus.RETURNED and not item.posted for item in items),
+        not_cured=sum(item.status == ItemStatus.NOT_CURED for item in items),
+        overdraft_minor=sum(item.decision.overdraft_minor for item in items if item.posted),
+        fees_with_tax_minor=sum(item.decision.fees_with_tax_minor for item in items),
         first_day=min(days),
         last_day=max(days),
     )

@@ -1,4 +1,4 @@
-"""Realised against predicted, for any group of items in one currency."""
+"""Realised cure and profit against those predicted, for any group of items in one currency."""
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Sequence
@@ -15,7 +15,7 @@ from paynopay_training.models.measures import (
     calibration_bands,
     interval,
 )
-from paynopay_training.outcomes.items import OUTCOMES, Fate, Item
+from paynopay_training.outcomes.items import OUTCOMES, Item, ItemStatus
 from paynopay_training.strategies import Choice
 from paynopay_training.valuation import Exposure, Valuation
 
@@ -43,7 +43,7 @@ class Assumed:
 
 @dataclass(frozen=True)
 class Scored:
-    """The items that have both a probability and an outcome."""
+    """The figures of the items that have both a probability and an outcome."""
 
     items: int
     predicted_cure: float
@@ -58,7 +58,7 @@ class Scored:
 @dataclass(frozen=True)
 class Figures:
     items: int
-    fates: dict[str, int]
+    fates: dict[str, int]  # items by status
     returned_but_posted: int
     observed: Observed
     assumed: Assumed
@@ -68,30 +68,32 @@ class Figures:
 
 def figures_of(items: Sequence[Item]) -> Figures:
     totals = {name: int(values.sum()) for name, values in _valuation(items).metrics().items()}
-    counts = Counter(item.fate for item in items)
+    counts = Counter(item.status for item in items)
     return Figures(
         items=len(items),
-        fates={fate.value: counts[fate] for fate in Fate},
-        returned_but_posted=sum(item.posted for item in items if item.fate == Fate.RETURNED),
+        fates={status.value: counts[status] for status in ItemStatus},
+        returned_but_posted=sum(
+            item.posted for item in items if item.status == ItemStatus.RETURNED
+        ),
         observed=Observed(
             overdraft_minor=totals["exposure_minor"],
             overdraft_not_cured_minor=totals["exposure_not_cured_minor"],
             fees_cured_minor=totals["paying_fees_minor"],
             fees_not_cured_minor=sum(
-                i.ruling.fees_minor for i in items if i.fate == Fate.NOT_CURED
+                i.decision.fees_minor for i in items if i.status == ItemStatus.NOT_CURED
             ),
             return_fees_minor=totals["return_fees_unobserved_minor"],
         ),
         assumed=Assumed(totals["interest_minor"], totals["losses_minor"]),
         profit_minor=totals["net_value_minor"],
         scored=_scored(
-            [i for i in items if i.fate in OUTCOMES and i.ruling.probability is not None]
+            [i for i in items if i.status in OUTCOMES and i.decision.probability is not None]
         ),
     )
 
 
 def grouped(items: Iterable[Item], key: Callable[[Item], str]) -> dict[str, list[Item]]:
-    """In the order of each group's first item."""
+    """Group items by a key, in the order of each group's first item."""
     groups = defaultdict(list)
     for item in items:
         groups[key(item)].append(item)
@@ -102,33 +104,33 @@ def _valuation(items: Sequence[Item]) -> Valuation:
     """Value the choices that were really made, with the fees that were really decided."""
     exposures, choices = [], []
     for item in items:
-        outcome = OUTCOMES.get(item.fate, "unobserved")
-        exposures.append(Exposure(item.ruling.overdraft_minor, item.economics, outcome))
-        action: Literal["pay", "return"] = "return" if item.fate == Fate.RETURNED else "pay"
-        choices.append([Choice(action, item.ruling.fees_minor, item.economics.interest_rate)])
+        outcome = OUTCOMES.get(item.status, "unobserved")
+        exposures.append(Exposure(item.decision.overdraft_minor, item.economics, outcome))
+        action: Literal["pay", "return"] = "return" if item.status == ItemStatus.RETURNED else "pay"
+        choices.append([Choice(action, item.decision.fees_minor, item.economics.interest_rate)])
     return Valuation(exposures, choices)
 
 
 def _scored(items: list[Item]) -> Scored | None:
     if not items:
         return None
-    chances = np.array([item.ruling.probability for item in items], np.float64)
-    cured = np.array([item.fate == Fate.CURED for item in items])
+    probabilities = np.array([item.decision.probability for item in items], np.float64)
+    cured = np.array([item.status == ItemStatus.CURED for item in items])
     mixed, valuation = cured.any() and not cured.all(), _valuation(items)
     return Scored(
         items=len(items),
-        predicted_cure=float(chances.mean()),
+        predicted_cure=float(probabilities.mean()),
         realised_cure=float(cured.mean()),
-        gap_interval=_gap_interval(items, cured - chances) if mixed else None,
-        brier=brier(cured, chances),
-        predicted_profit_minor=round(valuation.expected_minor(chances).sum()),
+        gap_interval=_gap_interval(items, cured - probabilities) if mixed else None,
+        brier=brier(cured, probabilities),
+        predicted_profit_minor=round(valuation.expected_minor(probabilities).sum()),
         realised_profit_minor=int(valuation.net_minor.sum()),
-        calibration=calibration_bands(cured, chances),
+        calibration=calibration_bands(cured, probabilities),
     )
 
 
 def _gap_interval(items: list[Item], gaps: Vector) -> tuple[float, float] | None:
-    """Accounts are drawn whole, since one account's items share their luck."""
+    """Bootstrap the mean gap. Accounts are drawn whole, since their items share their luck."""
     _, account = np.unique([item.account_id for item in items], return_inverse=True)
     sums, counts = np.bincount(account, gaps), np.bincount(account)
     if len(counts) < FEWEST_ACCOUNTS:

@@ -12,7 +12,7 @@ from paynopay_engine.core.account import item_key
 from paynopay_training.past_items import ItemOutcome
 
 
-class Fate(StrEnum):
+class ItemStatus(StrEnum):
     """Where a decided item stands."""
 
     CURED = "cured"
@@ -23,11 +23,14 @@ class Fate(StrEnum):
     IN_REVIEW = "in_review"
 
 
-OUTCOMES: dict[Fate, ItemOutcome] = {Fate.CURED: "cured", Fate.NOT_CURED: "not_cured"}
+OUTCOMES: dict[ItemStatus, ItemOutcome] = {
+    ItemStatus.CURED: "cured",
+    ItemStatus.NOT_CURED: "not_cured",
+}
 
 
 @dataclass(slots=True)
-class Ruling:
+class FinalDecision:
     """What is kept of an item's decisions until its request is found."""
 
     requested: datetime | None  # unknown when revision 1 is gone
@@ -52,29 +55,29 @@ class Item:
     account_id: str
     currency: str
     day: date  # of the request
-    ruling: Ruling
+    decision: FinalDecision
     economics: Economics
-    fate: Fate
+    status: ItemStatus
     posted: bool
 
 
 # By account and item. An id may be used again once the repeat window has passed, hence a list.
-Rulings = dict[str, dict[str, list[Ruling]]]
+FinalDecisions = dict[str, dict[str, list[FinalDecision]]]
 
 
-def final_rulings(decisions: Iterable[Decision]) -> Rulings:
-    rulings: Rulings = {}
+def final_decisions(decisions: Iterable[Decision]) -> FinalDecisions:
+    decided: FinalDecisions = {}
     for decision in decisions:
         # The balance may move either way while an item waits for review.
         if not (decision.added_overdraft_minor or decision.review or decision.revision > 1):
             continue
         key = item_key(decision.item_id, decision.presentment)
-        uses = rulings.setdefault(decision.account_id, {}).setdefault(key, [])
+        uses = decided.setdefault(decision.account_id, {}).setdefault(key, [])
         requested = decision.time if decision.revision == 1 else None
         if not uses or (requested and all(use.requested != requested for use in uses)):
             bundle_id = sys.intern(decision.bundle_id)
-            uses.append(Ruling(requested, bundle_id, decision.probability))
+            uses.append(FinalDecision(requested, bundle_id, decision.probability))
         uses[-1].revise(decision)
-    for uses in (uses for own in rulings.values() for uses in own.values()):
+    for uses in (uses for own in decided.values() for uses in own.values()):
         uses[:] = [use for use in uses if use.overdraft_minor]
-    return rulings
+    return decided

@@ -20,14 +20,21 @@ from paynopay_engine.core.screening import untimely
 from paynopay_engine.core.steps import Entry, Refusal
 from paynopay_engine.replay import observe
 from paynopay_training.labels import Label, Labeller, Window
-from paynopay_training.outcomes.items import OUTCOMES, Fate, Item, Ruling, Rulings, final_rulings
+from paynopay_training.outcomes.items import (
+    OUTCOMES,
+    FinalDecision,
+    FinalDecisions,
+    Item,
+    ItemStatus,
+    final_decisions,
+)
 from paynopay_training.outcomes.sources import Source
 
-_FATE_IF_PAID = {
-    Label.CURED: Fate.CURED,
-    Label.NOT_CURED: Fate.NOT_CURED,
-    Label.IMMATURE: Fate.IMMATURE,
-    Label.UNOBSERVED: Fate.NEVER_POSTED,
+_STATUS_IF_PAID = {
+    Label.CURED: ItemStatus.CURED,
+    Label.NOT_CURED: ItemStatus.NOT_CURED,
+    Label.IMMATURE: ItemStatus.IMMATURE,
+    Label.UNOBSERVED: ItemStatus.NEVER_POSTED,
 }
 
 
@@ -43,14 +50,14 @@ class Joined:
 
 
 def join_outcomes(source: Source, find_bundle: FindBundle) -> Joined:
-    rulings = final_rulings(source.decisions())
-    used = [use.bundle_id for own in rulings.values() for uses in own.values() for use in uses]
+    decided = final_decisions(source.decisions())
+    used = [use.bundle_id for own in decided.values() for uses in own.values() for use in uses]
     if not used:
         raise PaynopayError(
             f"{source.name} holds no decision on an item that its balance did not cover, so there"
             " is no outcome to report: check that it is the right one"
         )
-    reading = _Reading(rulings, {name: find_bundle(name) for name in sorted(set(used))})
+    reading = _Reading(decided, {name: find_bundle(name) for name in sorted(set(used))})
     for entries in source.partitions():
         reading.take(entries)
     if not reading.found:
@@ -62,7 +69,9 @@ def join_outcomes(source: Source, find_bundle: FindBundle) -> Joined:
     return Joined(
         items=items,
         without_request=len(used) - len(reading.found),
-        in_training=sum(_was_seen(item, reading.bundles[item.ruling.bundle_id]) for item in items),
+        in_training=sum(
+            _was_seen(item, reading.bundles[item.decision.bundle_id]) for item in items
+        ),
         last_day=date_of(reading.calendar.day(reading.newest)),
         horizons={name: _horizon(bundle) for name, bundle in reading.bundles.items()},
         synthetic=reading.synthetic,
@@ -75,15 +84,18 @@ def _horizon(bundle: Bundle) -> int:
 
 
 def _was_seen(item: Item, bundle: Bundle) -> bool:
-    if bundle.model is None or item.ruling.probability is None:
+    if bundle.model is None or item.decision.probability is None:
         return False
-    return item.fate in OUTCOMES and item.day <= bundle.model.manifest.training.last_day
+    return item.status in OUTCOMES and item.day <= bundle.model.manifest.training.last_day
 
 
 def _labellers(
     bundles: Iterable[Bundle],
 ) -> tuple[dict[str, Labeller], list[tuple[Labeller, BusinessCalendar]]]:
-    """Each bundle's labeller, and the distinct ones: bundles that count days alike share one."""
+    """Make each bundle's labeller, and list the distinct ones with their calendars.
+
+    Bundles that count days alike share one.
+    """
     own, shared = {}, dict[tuple[str, int], tuple[Labeller, BusinessCalendar]]()
     for bundle in bundles:
         calendar, horizon = bundle.tariff.calendar, _horizon(bundle)
@@ -97,21 +109,23 @@ class _Found:
     account_id: str
     currency: str
     day: int
-    ruling: Ruling
+    decision: FinalDecision
     economics: Economics
     window: Window
 
-    def fate(self, last_whole_day: int) -> Fate:
-        action, window = self.ruling.action, self.window
+    def status(self, last_whole_day: int) -> ItemStatus:
+        action, window = self.decision.action, self.window
         # A review that the bank ended itself has no further decision.
         if action == "review" and not window.posted:
-            return Fate.RETURNED if window.closed else Fate.IN_REVIEW
-        return Fate.RETURNED if action == "return" else _FATE_IF_PAID[window.label(last_whole_day)]
+            return ItemStatus.RETURNED if window.closed else ItemStatus.IN_REVIEW
+        if action == "return":
+            return ItemStatus.RETURNED
+        return _STATUS_IF_PAID[window.label(last_whole_day)]
 
 
 @dataclass
 class _Reading:
-    rulings: Rulings  # those still without a request
+    decided: FinalDecisions  # those still without a request
     bundles: dict[str, Bundle]
     found: list[_Found] = field(default_factory=list)
     newest: datetime = datetime(1970, 1, 1, tzinfo=UTC)
@@ -123,15 +137,15 @@ class _Reading:
         return next(iter(self.bundles.values())).tariff.calendar
 
     def take(self, entries: Iterable[Entry]) -> None:
-        """One partition. Only the accounts that have a ruling are held in memory."""
+        """Read one partition. Only the accounts that have a decision are held in memory."""
         currencies = {code for bundle in self.bundles.values() for code in bundle.tariff.currencies}
         intake = Intake(Book(), self.calendar, currencies)
         labeller_of, labellers = _labellers(self.bundles.values())
-        for _, event in observe(self._with_rulings(entries, currencies), intake):
+        for _, event in observe(self._with_decisions(entries, currencies), intake):
             if isinstance(event, Case):
                 self._note_time(event.request)
-                if ruling := self._claim(event.request):
-                    self._open(event, ruling, labeller_of[ruling.bundle_id])
+                if decision := self._claim(event.request):
+                    self._open(event, decision, labeller_of[decision.bundle_id])
             elif not isinstance(event, Refusal):
                 self._note_time(event)
             for labeller, calendar in labellers:
@@ -142,13 +156,13 @@ class _Reading:
         for labeller, _ in labellers:
             labeller.finish()
 
-    def _with_rulings(self, entries: Iterable[Entry], currencies: set[str]) -> Iterator[Entry]:
-        """Of the other accounts' events, only the time is noted."""
+    def _with_decisions(self, entries: Iterable[Entry], currencies: set[str]) -> Iterator[Entry]:
+        """Yield the events of accounts that have a decision, and note only the others' times."""
         for entry in entries:
             event = entry.event
             if not isinstance(event, BankEvent):
                 continue
-            if event.account_id in self.rulings:
+            if event.account_id in self.decided:
                 yield entry
             elif not untimely(event.time.timestamp(), entry.taken_at) and (
                 not isinstance(event, (DebitRequest, Posting)) or event.currency in currencies
@@ -164,27 +178,29 @@ class _Reading:
         # The newest event's day may be unfinished, and could yet bring a cure.
         whole = {name: b.tariff.calendar.day(self.newest) - 1 for name, b in self.bundles.items()}
         for one in self.found:
-            fate, posted = one.fate(whole[one.ruling.bundle_id]), one.window.posted is not None
-            day = date_of(one.day)
-            yield Item(one.account_id, one.currency, day, one.ruling, one.economics, fate, posted)
+            status = one.status(whole[one.decision.bundle_id])
+            day, posted = date_of(one.day), one.window.posted is not None
+            yield Item(
+                one.account_id, one.currency, day, one.decision, one.economics, status, posted
+            )
 
-    def _claim(self, request: DebitRequest) -> Ruling | None:
+    def _claim(self, request: DebitRequest) -> FinalDecision | None:
         key = item_key(request.item_id, request.presentment)
-        uses = self.rulings[request.account_id].get(key, [])
+        uses = self.decided[request.account_id].get(key, [])
         for place, use in enumerate(uses):
             if use.requested in (request.time, None):
                 return uses.pop(place)
         return None
 
-    def _open(self, case: Case, ruling: Ruling, labeller: Labeller) -> None:
-        request, tariff = case.request, self.bundles[ruling.bundle_id].tariff
+    def _open(self, case: Case, decision: FinalDecision, labeller: Labeller) -> None:
+        request, tariff = case.request, self.bundles[decision.bundle_id].tariff
         day = tariff.calendar.day(request.time)
         case = replace(case, day=day)
         labeller.request(case)
         terms = tariff.terms_of_case(case)
         window = labeller.windows[-1]
         self.found.append(
-            _Found(request.account_id, request.currency, day, ruling, terms.economics, window)
+            _Found(request.account_id, request.currency, day, decision, terms.economics, window)
         )
         self.synthetic |= request.synthetic
         self.floors.add((request.currency, request.floor_minor))

@@ -97,7 +97,7 @@ def _monthly(
 
 
 def _calibration(axes: Axes, scored: Scored) -> None:
-    """Paid items crowd the top of the scale, so only that corner is drawn."""
+    """Draw the calibration curve's top corner, where paid items crowd."""
     predicted = [band.predicted for band in scored.calibration]
     realised = [band.observed for band in scored.calibration]
     low = max(0, min(predicted + realised) - 0.02)

@@ -10,7 +10,7 @@ from paynopay_training.outcomes.joining import Joined
 
 @dataclass(frozen=True)
 class Breakdown:
-    """One currency's items. Months are those of the requests."""
+    """One currency's figures, by bundle and by the month of the request."""
 
     total: Figures
     by_month: dict[str, Figures]
@@ -52,7 +52,7 @@ def summarise(source: str, joined: Joined, repeat_days: int, repeat_customers: i
 
 
 def _breakdown(items: list[Item]) -> Breakdown:
-    bundles = grouped(items, lambda item: item.ruling.bundle_id)
+    bundles = grouped(items, lambda item: item.decision.bundle_id)
     return Breakdown(
         total=figures_of(items),
         by_month=_by_month(items),

@@ -45,7 +45,10 @@ _NO_METADATA = dict.fromkeys(("Creator", "Date", "Format", "Type"))
 
 
 def chart(title: str, draw: Callable[[Axes], None], *, wide: bool = False) -> Markup:
-    """The same drawing gives the same text. `title` is read out, and is unique within a page."""
+    """Draw a chart as inline SVG. The same drawing gives the same text.
+
+    `title` is read out, and is unique within a page.
+    """
     drawing = io.StringIO()
     style: list[str | dict[str, Any]] = ["default", _STYLE | {"svg.hashsalt": title}]
     with matplotlib.style.context(style), warnings.catch_warnings():
@@ -57,13 +60,13 @@ def chart(title: str, draw: Callable[[Axes], None], *, wide: bool = False) -> Ma
 
 
 def thinned(across: Vector, up: Vector) -> tuple[Vector, Vector]:
-    """No more of a curve's points than a screen can show, with both of its ends."""
+    """Keep no more of a curve's points than a screen can show, with both of its ends."""
     kept = np.unique(np.linspace(0, len(across) - 1, _MOST_POINTS).round().astype(int))
     return across[kept], up[kept]
 
 
 def roc_chart(curve: tuple[Vector, Vector], *, negatives: str, positives: str) -> Markup:
-    """`negatives` and `positives` label the axes, in the report's own words."""
+    """Draw a ROC curve. `negatives` and `positives` label the axes, in the report's words."""
     curve = thinned(*curve)
 
     def draw(axes: Axes) -> None:
@@ -88,7 +91,7 @@ def calibration_chart(bands: Sequence[Band], *, predicted: str, observed: str) -
 def share_chart(
     title: str, curves: Mapping[str, tuple[Vector, Vector]], *, across: str, up: str
 ) -> Markup:
-    """Up to three curves of one share against another, beside the diagonal of chance."""
+    """Draw up to three curves of one share against another, beside the diagonal of chance."""
 
     def draw(axes: Axes) -> None:
         _unit_square(axes, across, up, diagonal="Chance")
@@ -99,7 +102,7 @@ def share_chart(
 
 
 def plot_curves(axes: Axes, curves: Mapping[str, tuple[Vector, Vector]]) -> None:
-    """The first is the subject, and the others are there to compare it with."""
+    """Plot the first curve as the subject, and the others to compare it with."""
     looks = ((ACCENT, 2.2, 4), (SECOND, 1.2, 3), (MUTED, 1.2, 3))
     for (label, curve), (color, width, layer) in zip(curves.items(), looks, strict=False):
         axes.plot(*thinned(*curve), color=color, linewidth=width, zorder=layer, label=label)

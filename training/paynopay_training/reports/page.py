@@ -10,7 +10,7 @@ REPORT_FILE = "report.html"
 
 
 def render_page(template: str, **values: object) -> str:
-    """`template` is a file in `templates/` that extends `page.html`."""
+    """Render `template`, a file in `templates/` that extends `page.html`."""
     environment = Environment(
         loader=PackageLoader(__package__),
         autoescape=True,
@@ -38,5 +38,5 @@ def _money(minor: float, currency: str) -> str:
 
 
 def _whole_money(minor: float, currency: str) -> str:
-    """For totals, where cents are noise. A long one may wrap after its currency."""
+    """Format a total, in which cents are noise. A long one may wrap after its currency."""
     return f"{currency} {minor / 10 ** exponent(currency):z,.0f}".replace("-", "−")

@@ -11,7 +11,7 @@ _STARTS_A_FORMULA = ("=", "+", "-", "@")
 
 
 def as_text(value: object) -> object:
-    """Text that a spreadsheet would run gets a leading apostrophe. Numbers are left alone."""
+    """Put an apostrophe before text that a spreadsheet would run. Numbers are left alone."""
     if isinstance(value, str) and (
         value.lstrip().startswith(_STARTS_A_FORMULA) or value.startswith(("\t", "\r", "\n"))
     ):
@@ -25,7 +25,7 @@ def from_text(cell: str) -> str:
 
 
 def write_csv(path: Path, header: Sequence[str], rows: Iterable[Iterable[object]]) -> None:
-    """The file appears whole or not at all."""
+    """Write a CSV file, which appears whole or not at all."""
     with whole_file(path) as stream, io.TextIOWrapper(stream, "utf-8", newline="") as file:
         writer = csv.writer(file)
         writer.writerow(map(as_text, header))

@@ -8,7 +8,7 @@ from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from paynopay_contracts.money import exponent
 from paynopay_training.reports.charts import ACCENT, SECOND, chart
-from paynopay_training.study.measures import PROFITS
+from paynopay_training.study.metrics import PROFITS
 from paynopay_training.study.summary import Result, Review, Summary
 
 _TINT = "#cfe6e7"
@@ -16,18 +16,18 @@ _RANDOM, _LATER = "Random holdouts", "Out of time"
 
 
 def box_plot(
-    title: str, results: Mapping[str, Result], measure: str, summary: Summary, *, wide: bool = False
+    title: str, results: Mapping[str, Result], metric: str, summary: Summary, *, wide: bool = False
 ) -> Markup:
-    """A box for each result, with whiskers to the extremes. Money is shown per item."""
-    is_money, unit = measure in PROFITS, 10 ** exponent(summary.currency)
+    """Draw a box for each result, with whiskers to the extremes. Money is shown per item."""
+    is_money, unit = metric in PROFITS, 10 ** exponent(summary.currency)
     per_holdout = unit * summary.holdout_items if is_money else 1
     per_test = unit * summary.test.rows if is_money else 1
     boxes: dict[int, list[float]] = {}
     later: dict[int, float] = {}
     for place, result in enumerate(results.values()):
-        if spread := result.random[measure]:
+        if spread := result.random[metric]:
             boxes[place] = [value / per_holdout for value in spread.values if value is not None]
-        if (value := getattr(result.out_of_time, measure)) is not None:
+        if (value := getattr(result.out_of_time, metric)) is not None:
             later[place] = value / per_test
 
     def draw(axes: Axes) -> None:

@@ -7,7 +7,7 @@ from paynopay_training.labels import Label
 from paynopay_training.metrics import Figure
 from paynopay_training.models.arrays import Flags
 from paynopay_training.rows import History
-from paynopay_training.study.measures import share
+from paynopay_training.study.metrics import share
 
 HORIZONS = (22, 44, 66)
 

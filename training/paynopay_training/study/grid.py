@@ -41,7 +41,7 @@ class Fitted:
 def fit_models(
     grid: Grid, inputs: Matrix, cured: Flags, test: Matrix, seed: int
 ) -> Iterator[Fitted]:
-    """One at a time, so that large forests need not be in memory together."""
+    """Fit the grid's models one at a time, so that large forests are not in memory together."""
     for allowance, tree, scores in pruned_trees(inputs, cured, seed):
         yield Fitted(f"Tree, {allowance:g} SE", "tree", tree, scores, cure_shares(tree, test))
     threads = -1 if len(cured) >= _ROWS_FOR_THREADS else 1
@@ -55,7 +55,7 @@ def fit_models(
 def _first_trees(
     forest: Any, sizes: tuple[int, ...], inputs: Matrix, cured: Flags, test: Matrix
 ) -> Iterator[Fitted]:
-    """A forest's first trees are the smaller forest that the same seed grows."""
+    """Yield the smaller forests that the same seed grows, which are this one's first trees."""
     votes, voters, test_votes = np.zeros(len(inputs)), np.zeros(len(inputs)), np.zeros(len(test))
     bags = zip(forest.estimators_, forest.estimators_samples_, strict=True)
     for size, (tree, bag) in enumerate(bags, start=1):

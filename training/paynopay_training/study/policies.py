@@ -24,7 +24,7 @@ Scoped = TypeVar("Scoped", bound=Settings)
 
 
 def given_policy(path: Path) -> str:
-    """The bank's policy, checked, and without what an earlier study added to it."""
+    """Read and check the bank's policy, and remove what an earlier study added to it."""
     text = read_policy_text(path)
     parse_policy(text, path)
     document = tomlkit.parse(text)
@@ -36,7 +36,7 @@ def given_policy(path: Path) -> str:
 
 
 def invented_policy(currency: str) -> str:
-    """The benefit matrix needs fees, or it has no reason to pay anything."""
+    """Invent a policy with fees, without which the benefit matrix has no reason to pay."""
     preset = tomllib.loads(preset_text("benefit-matrix"))
     tables = {key: preset[key] for key in ("fallback", "limits", "fee")}
     return (
@@ -46,7 +46,7 @@ def invented_policy(currency: str) -> str:
 
 
 def countable(policy: Policy) -> Tariff:
-    """Without the rules and limits that read the score, which no two models would share."""
+    """Compile a policy without rules and limits that read the score, which differs by model."""
 
     def without_such_a_limit(settings: Scoped) -> Scoped:
         if not _reads_score(settings.limits.max_overdraft_minor):
@@ -62,7 +62,7 @@ def countable(policy: Policy) -> Tariff:
 
 
 def not_counted(policy: Policy) -> list[str]:
-    """The parts that stay in the bundle, and can make it choose otherwise than was counted."""
+    """Name the parts of a policy that can make the bundle choose otherwise than was counted."""
 
     def passed_over(rule: Rule) -> bool:
         return rule.action == "review" or _reads_score(rule.when)
@@ -78,7 +78,7 @@ def not_counted(policy: Policy) -> list[str]:
 
 
 def winning_policy(text: str, winner: Tuned, currency: str) -> str:
-    """The bank's text, with a last scope that sets the method and a last rule for V3 or V4."""
+    """Add to the bank's policy a last scope that sets the method, and a rule for V3 or V4."""
     document, variant = tomlkit.parse(text.rstrip() + "\n\n"), winner.variant
     economics: dict[str, object] = {"method": variant.method}
     if variant.method == "cutoff":
@@ -111,7 +111,7 @@ def _remove(document: Any, kind: str, number: int) -> None:
 
 
 def _without_failed_examples(document: tomlkit.TOMLDocument) -> str:
-    """An example that was written for another way to decide would stop the policy loading."""
+    """Remove the examples that no longer hold, which would stop the policy loading."""
     while True:
         text = tomlkit.dumps(document)
         tariff = Tariff(Policy.model_validate(tomllib.loads(text)))

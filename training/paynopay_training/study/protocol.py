@@ -12,7 +12,7 @@ from paynopay_training.models.arrays import Flags
 from paynopay_training.models.calibration import fit_calibration
 from paynopay_training.study.grid import Fitted, Grid, fit_models
 from paynopay_training.study.items import Items
-from paynopay_training.study.measures import Score
+from paynopay_training.study.metrics import Score
 from paynopay_training.study.review_band import Band, review_bands
 from paynopay_training.study.variants import VARIANTS, Tuned, tune
 
@@ -43,10 +43,10 @@ class Round:
             self.scores[candidate] = Score.of(self.test, tuned.paid(self.test, model.test_scores))
 
     def add_bands(self, model: Fitted, training: Items, winner: Candidate) -> None:
-        chances = self.tuned[winner].chances
+        probabilities = self.tuned[winner].probabilities
         self.bands = review_bands(
-            (chances(model.training_scores), training.cured),
-            (chances(model.test_scores), self.test.cured),
+            (probabilities(model.training_scores), training.cured),
+            (probabilities(model.test_scores), self.test.cured),
         )
 
 
@@ -73,7 +73,7 @@ class Rounds:
         self._grid, self._report, self._done = grid, report_models_done, 0
 
     def validate(self, training: Items, validation: Items) -> tuple[Round, dict[str, Calibration]]:
-        """Calibration comes from later items than the fit, as in `train`."""
+        """Run the validation round, which calibrates each model on later items, as in `train`."""
         result, calibrations = Round(validation), {}
         for model in self._fit(training, validation, _SEED):
             calibrations[model.name] = fit_calibration(model.test_scores, validation.cured)
@@ -108,12 +108,12 @@ class Rounds:
 
 
 def random_thirds(cured: Flags) -> Iterator[Flags]:
-    """Each has the cure rate of the whole, so that a small log's have both outcomes."""
+    """Yield random holdouts with the cure rate of the whole, so that each has both outcomes."""
     draws = StratifiedShuffleSplit(HOLDOUTS, test_size=1 / 3, random_state=_SEED)
     for _, third in draws.split(cured, cured):
         yield np.isin(np.arange(len(cured)), third)
 
 
 def choose_winner(validation: Round) -> Candidate:
-    """By net value. Of equals the first: a tree before a forest, and V2 before V3."""
+    """Choose the highest net value. A tie goes to a tree before a forest, and V2 before V3."""
     return max(validation.scores, key=lambda one: validation.scores[one].net_value_minor)

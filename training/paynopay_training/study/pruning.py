@@ -20,7 +20,7 @@ _MOST_PENALTIES = 40
 
 
 def pruned_trees(inputs: Matrix, cured: Flags, seed: int) -> Iterator[tuple[float, Any, Vector]]:
-    """For each rule: its standard errors, its tree, and the rows' cross-validated scores."""
+    """Yield each rule's standard errors, its tree, and the rows' cross-validated scores."""
 
     def grow(rows: Wholes) -> Any:
         return DecisionTreeClassifier(random_state=seed).fit(inputs[rows], cured[rows])
@@ -42,14 +42,14 @@ def pruned_trees(inputs: Matrix, cured: Flags, seed: int) -> Iterator[tuple[floa
 
 
 def simplest_within(errors: Vector, rows: int, standard_errors: float) -> int:
-    """The last, and so smallest, tree whose error is this near to the lowest."""
+    """Find the last, and so smallest, tree whose error is this near to the lowest."""
     lowest = errors.min()
     allowed = lowest + standard_errors * np.sqrt(lowest * (1 - lowest) / rows)
     return int(np.flatnonzero(errors <= allowed)[-1])
 
 
 def prune(tree: Any, penalty: float) -> Any:
-    """The tree that `ccp_alpha` gives. The public way would grow it again for every penalty."""
+    """Prune a copy of a tree as `ccp_alpha` would, without growing it again for each penalty."""
     pruned = copy(tree)
     pruned.ccp_alpha = penalty
     pruned._prune_tree()
@@ -57,12 +57,12 @@ def prune(tree: Any, penalty: float) -> Any:
 
 
 def cure_shares(tree: Any, inputs: Matrix) -> Vector:
-    """Of the leaf that each row reaches."""
+    """Return the cured share of the leaf that each row reaches."""
     return np.asarray(tree.tree_.predict(inputs)[:, 1])
 
 
 def _penalties(tree: Any) -> NDArray[np.float64]:
-    """Rising: none, then one between each two at which a branch goes, then one that leaves none."""
+    """List rising penalties: none, one between each two cuts, then one that leaves no branch."""
     cuts = np.unique(ccp_pruning_path(tree.tree_)["ccp_alphas"].clip(min=0))
     between = np.append(np.sqrt(cuts[:-1] * cuts[1:]), 2 * cuts[-1])
     # Thinned from the small trees' end, where one branch more or less matters most.

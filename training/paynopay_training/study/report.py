@@ -2,7 +2,7 @@
 
 from paynopay_training.reports.page import render_page
 from paynopay_training.study.charts import box_plot, review_chart
-from paynopay_training.study.measures import MEASURES, PROFITS, SHARES
+from paynopay_training.study.metrics import METRICS, PROFITS, SHARES
 from paynopay_training.study.protocol import HOLDOUTS
 from paynopay_training.study.pruning import FOLDS
 from paynopay_training.study.summary import Summary
@@ -18,16 +18,16 @@ def render_report(summary: Summary) -> str:
         variants=variants,
         models=models,
         definitions=VARIANTS,
-        measures=MEASURES,
+        metrics=METRICS,
         profits=PROFITS,
         shares=SHARES,
         holdouts=HOLDOUTS,
         folds=FOLDS,
         box_plots={
-            measure: box_plot(
-                f"{label} by variant", variants, measure, summary, wide=measure in SHARES
+            metric: box_plot(
+                f"{label} by variant", variants, metric, summary, wide=metric in SHARES
             )
-            for measure, label in MEASURES.items()
+            for metric, label in METRICS.items()
         },
         models_plot=box_plot("Net value by model", models, "net_value_minor", summary, wide=True),
         review_chart=review_chart(summary.review),

@@ -5,7 +5,7 @@ from pydantic import BaseModel
 
 from paynopay_training.metrics import Figure
 from paynopay_training.models.arrays import Flags, Vector
-from paynopay_training.study.measures import share
+from paynopay_training.study.metrics import share
 
 AIMS = (1.0, 0.95, 0.9, 0.85, 0.8, 0.7, 0.6, 0.5)  # shares to decide automatically
 
@@ -21,10 +21,10 @@ class Band(BaseModel):
 
 
 def review_bands(training: tuple[Vector, Flags], test: tuple[Vector, Flags]) -> list[Band]:
-    """For each aim, the band that leaves the fewest training errors, and how it did on the test."""
-    chances, cured = training
-    good_below = np.searchsorted(np.sort(chances[cured]), _CUT_OFFS)
-    bad_below = np.searchsorted(np.sort(chances[~cured]), _CUT_OFFS)
+    """For each aim, find the band that leaves the fewest training errors, and test it."""
+    probabilities, cured = training
+    good_below = np.searchsorted(np.sort(probabilities[cured]), _CUT_OFFS)
+    bad_below = np.searchsorted(np.sort(probabilities[~cured]), _CUT_OFFS)
     below = good_below + bad_below
     # Both are [lower cut-off, upper cut-off].
     errors = good_below[:, None] + ((~cured).sum() - bad_below)
@@ -40,9 +40,9 @@ def review_bands(training: tuple[Vector, Flags], test: tuple[Vector, Flags]) -> 
     return bands
 
 
-def _tested(aim: float, low: float, high: float, chances: Vector, cured: Flags) -> Band:
-    paid = chances >= high
-    automatic = paid | (chances < low)
+def _tested(aim: float, low: float, high: float, probabilities: Vector, cured: Flags) -> Band:
+    paid = probabilities >= high
+    automatic = paid | (probabilities < low)
     return Band(
         aim=aim,
         probability_from=low,

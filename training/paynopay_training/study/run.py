@@ -1,4 +1,4 @@
-"""From a log to a study's summary, its report, and the winner's bundle."""
+"""Run a study on a log, and write its summary, its report and the winner's bundle."""
 
 from contextlib import suppress
 from datetime import date
@@ -23,7 +23,6 @@ from paynopay_training.reports.page import REPORT_FILE
 from paynopay_training.rows import History, read_history
 from paynopay_training.split import Split, split_by_time
 from paynopay_training.study import policies
-from paynopay_training.study.cautions import cautions
 from paynopay_training.study.cure import HORIZONS, cure_by_horizon
 from paynopay_training.study.grid import QUICK, Grid
 from paynopay_training.study.items import Items, price_items
@@ -31,6 +30,7 @@ from paynopay_training.study.protocol import HOLDOUTS, ROUNDS, Findings, Rounds,
 from paynopay_training.study.report import render_report
 from paynopay_training.study.summary import SUMMARY_FILE, Summary, summarise
 from paynopay_training.study.variants import VARIANTS
+from paynopay_training.study.warnings import warnings_about
 from paynopay_training.train import export_model
 
 BUNDLE_FOLDER = "bundle"
@@ -46,7 +46,7 @@ def run_study(
     test_from: date | None = None,
     grid: Grid = QUICK,
 ) -> Summary:
-    """Write the whole folder or nothing."""
+    """Run a study, and write its whole folder or nothing."""
     text = policies.given_policy(policy) if policy else None
     tariff = None if text is None else parse_policy(text, str(policy))
     calendar = tariff.calendar if tariff else BusinessCalendar(Calendar())
@@ -92,18 +92,18 @@ def run_study(
             cure=cure_by_horizon(history, np.array([case.request.force_pay for case in cases])),
             bundle_id=bundle.id,
             probes=probes,
-            cautions=cautions(split, test, terms, bundle.tariff.policy, invented=not policy),
+            warnings=warnings_about(split, test, terms, bundle.tariff.policy, invented=not policy),
         )
         (folder / SUMMARY_FILE).write_bytes(summary.model_dump_json(indent=1).encode() + b"\n")
         (folder / REPORT_FILE).write_bytes(render_report(summary).encode())
 
-    for heading, caution in summary.cautions.items():
-        note(f"{heading}. {caution}")
+    for heading, warning in summary.cautions.items():
+        note(f"{heading}. {warning}")
     return summary
 
 
 def _compare(items: Items, split: Split, test_from: date, grid: Grid) -> Findings:
-    """The winner is settled before any round that touches the test items."""
+    """Run every round. The winner is settled before any round that touches the test items."""
     note(
         f"Comparing {grid.models} models under {len(VARIANTS)} variants on {len(items):,} items:"
         f" validation, a test from {test_from}, and {HOLDOUTS} random holdouts"
@@ -122,7 +122,7 @@ def _compare(items: Items, split: Split, test_from: date, grid: Grid) -> Finding
 
 
 def _last_quarter(log: Path, history: History) -> date:
-    """The day from which about a quarter of the items with an outcome are left."""
+    """Find the day from which about a quarter of the items with an outcome are left."""
     rows = history.rows[history.rows.has_outcome]
     for share in _SHARES_BEFORE_TEST if len(rows) else ():
         day = date_of(int(np.quantile(rows.day, share)))
@@ -139,6 +139,6 @@ def _last_quarter(log: Path, history: History) -> date:
 
 
 def _refuse_another_commands_folder(output: Path) -> None:
-    """A backtest writes a summary of the same name."""
+    """Refuse to replace a backtest's folder, which has a summary of the same name."""
     if (output / SUMMARY_FILE).exists() and not (output / BUNDLE_FOLDER).is_dir():
         raise PaynopayError(f"{output} holds other results: choose a new or empty folder")

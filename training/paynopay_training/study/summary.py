@@ -17,8 +17,8 @@ from paynopay_training.split import Split
 from paynopay_training.study.cure import Cure
 from paynopay_training.study.grid import Grid
 from paynopay_training.study.items import Items
-from paynopay_training.study.measures import (
-    MEASURES,
+from paynopay_training.study.metrics import (
+    METRICS,
     PROFITS,
     Score,
     Spread,
@@ -33,9 +33,9 @@ SUMMARY_FILE = "summary.json"
 
 
 class Result(BaseModel):
-    """Of one model under one variant."""
+    """The results of one model under one variant."""
 
-    random: dict[str, Spread | None]  # by measure
+    random: dict[str, Spread | None]  # by metric
     benefit_index: Figure | None  # 0 for returning everything, 100 for the model's best variant
     wilcoxon_p: dict[str, Figure | None]  # by profit, against the model's best variant
     validation: Score
@@ -97,7 +97,7 @@ def summarise(
     cure: list[Cure],
     bundle_id: str,
     probes: list[Probe],
-    cautions: dict[str, str],
+    warnings: dict[str, str],
 ) -> Summary:
     winner, holdouts, test = findings.winner, findings.holdouts, findings.out_of_time.test
     models = list(dict.fromkeys(candidate.model for candidate in findings.validation.scores))
@@ -128,7 +128,7 @@ def summarise(
             over_fixed_limit_interval_minor=(round(low), round(high)),
             export=probes,
         ),
-        cautions=cautions,
+        cautions=warnings,
         labels={label: (history.rows.label == label).sum() for label in Label},
         rejects=history.rejects.causes,
         split=Periods(
@@ -157,17 +157,17 @@ def summarise(
 
 
 def _by_holdout(
-    holdouts: Sequence[Round], candidates: dict[str, Candidate], measure: str
+    holdouts: Sequence[Round], candidates: dict[str, Candidate], metric: str
 ) -> dict[str, list[int]]:
     return {
-        name: [getattr(holdout.scores[candidate], measure) for holdout in holdouts]
+        name: [getattr(holdout.scores[candidate], metric) for holdout in holdouts]
         for name, candidate in candidates.items()
     }
 
 
 def _results(model: str, findings: Findings) -> dict[str, Result]:
     candidates = {variant: Candidate(model, variant) for variant in VARIANTS}
-    values = {measure: _by_holdout(findings.holdouts, candidates, measure) for measure in MEASURES}
+    values = {metric: _by_holdout(findings.holdouts, candidates, metric) for metric in METRICS}
     tests = {profit: against_the_best(values[profit]) for profit in PROFITS}
     # The study's plain ratio to the best would mean nothing where benefits are below zero.
     returning = sum(
@@ -178,7 +178,7 @@ def _results(model: str, findings: Findings) -> dict[str, Result]:
     most = max(gained.values())
     return {
         name: Result(
-            random={measure: spread(values[measure][name]) for measure in MEASURES},
+            random={metric: spread(values[metric][name]) for metric in METRICS},
             benefit_index=100 * gained[name] / most if most > 0 else None,
             wilcoxon_p={profit: tests[profit][name] for profit in PROFITS},
             validation=findings.validation.scores[candidate],

@@ -1,4 +1,4 @@
-"""The ways to turn a chance of cure into a choice. A new one is one more entry in `VARIANTS`."""
+"""The variants, which turn a probability into a choice. A new one is an entry in `VARIANTS`."""
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
@@ -68,16 +68,16 @@ class Tuned:
     ceiling_minor: int | None = None
     ratio: float | None = None
 
-    def chances(self, scores: Vector) -> Vector:
-        """As the engine publishes them, from a graph's float32."""
+    def probabilities(self, scores: Vector) -> Vector:
+        """Return the probabilities that the engine would publish from a graph's float32."""
         return calibrate(self.calibration, scores.astype(np.float32).astype(np.float64))
 
     def paid(self, items: Items, scores: Vector) -> Flags:
-        chances = self.chances(scores)
+        probabilities = self.probabilities(scores)
         if self.variant.method == "cutoff":
-            paid = chances >= self.variant.cutoff
+            paid = probabilities >= self.variant.cutoff
         else:
-            if_paid, if_returned = items.values(self.variant.method, chances)
+            if_paid, if_returned = items.values(self.variant.method, probabilities)
             paid = if_paid >= if_returned
         if self.ceiling_minor is not None:
             paid &= items.overdraft_minor <= self.ceiling_minor
@@ -87,7 +87,7 @@ class Tuned:
 
 
 def tune(variant: Variant, training: Items, scores: Vector, calibration: Calibration) -> Tuned:
-    """Thresholds go by the benefit matrix, on scores that did not see their own rows."""
+    """Choose a variant's thresholds by the benefit matrix, on out-of-sample scores."""
     plain = Tuned(variant, calibration if variant.calibrated else Calibration())
     if variant.expert_rule is None:
         return plain
@@ -103,6 +103,6 @@ def tune(variant: Variant, training: Items, scores: Vector, calibration: Calibra
 
 
 def _best(thresholds: Iterable[Threshold], gain: Callable[[Threshold], float]) -> Threshold | None:
-    """Of equals the first, which is the mildest."""
+    """Return the threshold that gains most, if any gains. Of equals the first is the mildest."""
     best = max(thresholds, key=gain)
     return best if gain(best) > 0 else None

@@ -4,46 +4,46 @@ from collections.abc import Iterator
 
 from paynopay_contracts.money import format_money
 from paynopay_training.backtest.plan import Candidate, Panel
-from paynopay_training.backtest.summary import Caution, Summary
+from paynopay_training.backtest.summary import ReportWarning, Summary
 
 _FEW_ACCOUNTS = 20
 _FEW_EARLIER_ITEMS = 100
 _MANY_FALLBACKS = 0.1
 
 
-def cautions(summary: Summary, panel: Panel) -> Iterator[Caution]:
+def warnings_about(summary: Summary, panel: Panel) -> Iterator[ReportWarning]:
     for candidate in panel.candidates:
         yield from _about_the_model(summary, candidate)
     earlier = summary.limits.chosen_on_items
     if not earlier:
-        yield Caution(
+        yield ReportWarning(
             "No limit could be chosen",
             f"No item's window ended before {summary.first_date}, so the fixed limit and the limit"
             " from income are both zero, and beating them proves little. Use a later --from.",
         )
     elif earlier < _FEW_EARLIER_ITEMS:
         text = f"The limits were chosen on only {earlier}, so they may be too easy to beat."
-        yield Caution("Few earlier items", text)
+        yield ReportWarning("Few earlier items", text)
     if summary.accounts < _FEW_ACCOUNTS:
         text = f"The period covers only {summary.accounts}, so the intervals are rough."
-        yield Caution("Few accounts", text)
+        yield ReportWarning("Few accounts", text)
     if summary.rejects:
         text = f"They were left out: {counted_rejects(summary.rejects)}."
-        yield Caution("Rejected events", text)
+        yield ReportWarning("Rejected events", text)
 
 
 def counted_rejects(rejects: dict[str, int]) -> str:
     return ", ".join(f"{count:,} {cause}" for cause, count in sorted(rejects.items()))
 
 
-def _about_the_model(summary: Summary, candidate: Candidate) -> Iterator[Caution]:
+def _about_the_model(summary: Summary, candidate: Candidate) -> Iterator[ReportWarning]:
     if not candidate.bundle.model:
         return
     name, manifest = candidate.name, candidate.bundle.model.manifest
     training, result = manifest.training, summary.results[candidate.key]
     if summary.first_date <= training.last_day:
         overlaps = summary.last_date >= training.first_day
-        yield Caution(
+        yield ReportWarning(
             f"The period {'overlaps' if overlaps else 'precedes'} the training data",
             f"The model in {name} learnt from {training.first_day} to {training.last_day}, so its"
             " figures here are too good. Use a --from after that.",
@@ -51,15 +51,15 @@ def _about_the_model(summary: Summary, candidate: Candidate) -> Iterator[Caution
     if training.floor_minor != summary.floor_minor:
         floor = format_money(training.floor_minor, manifest.currency)
         text = f"The model in {name} was trained with a floor of {floor}, unlike this log."
-        yield Caution("Another floor", text)
+        yield ReportWarning("Another floor", text)
     if manifest.horizon_business_days != summary.horizon_business_days:
-        yield Caution(
+        yield ReportWarning(
             "Another window",
             f"The model in {name} foresees {manifest.horizon_business_days} business days, and is"
             f" judged on {summary.horizon_business_days}.",
         )
     if result.fallbacks > _MANY_FALLBACKS * result.items:
-        yield Caution(
+        yield ReportWarning(
             "The model was often silent",
             f"{name} left {result.fallbacks / result.items:.0%} of the items to its fallback."
             " The usual cause is too little history before the period.",

@@ -1,4 +1,4 @@
-"""The study's measures of one set of choices, and how they vary between holdouts."""
+"""The study's metrics of one set of choices, and how they vary between holdouts."""
 
 from collections.abc import Sequence
 from typing import Self
@@ -19,11 +19,11 @@ SHARES = {
     "cured_precision": "Paid items that were good",
     "not_cured_precision": "Returned items that were bad",
 }
-MEASURES = PROFITS | SHARES
+METRICS = PROFITS | SHARES
 
 
 class Score(BaseModel):
-    """A good item is one that was cured. A share of no items is None."""
+    """The metrics of one set of choices. Good items were cured. A share of no items is None."""
 
     net_value_minor: int  # by the default economics
     benefit_minor: int  # by the benefit matrix
@@ -64,7 +64,7 @@ def share(flags: Flags) -> float | None:
 
 
 def spread(values: Sequence[float | None]) -> Spread | None:
-    """Over the holdouts in which the measure has a value."""
+    """Summarise a metric over the holdouts in which it has a value."""
     known = [value for value in values if value is not None]
     if not known:
         return None
@@ -78,7 +78,10 @@ def spread(values: Sequence[float | None]) -> Spread | None:
 
 
 def against_the_best(profits: dict[str, list[int]]) -> dict[str, float | None]:
-    """Two-sided p of Wilcoxon's signed-rank test, paired by holdout. None for the best itself."""
+    """Test each entry against the best, which itself gets None.
+
+    Each result is the two-sided p of Wilcoxon's signed-rank test, paired by holdout.
+    """
     best = max(profits, key=lambda name: sum(profits[name]))
 
     def p_value(name: str) -> float:

@@ -19,17 +19,17 @@ from paynopay_training.valuation import Valuation
 
 
 @dataclass
-class Judgement:
+class Evaluation:
     strategies: list[str]  # in the order of the tally's columns
     rivals: list[str]
     tally: Tally = field(default_factory=Tally)
     outcomes: Counter[str] = field(default_factory=Counter)  # of the uncovered items
-    days: set[int] = field(default_factory=set)  # on which items were judged
+    days: set[int] = field(default_factory=set)  # on which items were evaluated
     accounts: int = 0
     disagreements: int = 0
 
     @classmethod
-    def merged(cls, parts: Sequence["Judgement"]) -> "Judgement":
+    def merged(cls, parts: Sequence["Evaluation"]) -> "Evaluation":
         whole = cls(parts[0].strategies, parts[0].rivals)
         for part in parts:
             whole.tally.merge(part.tally)
@@ -52,32 +52,32 @@ def earlier_gains(plan: Plan, last_day: int, shard: Shard) -> Gains:
     return gains_from_paying(plan.load().first.tariff, batches())
 
 
-def judge_shard(
+def evaluate_shard(
     plan: Plan, limits: Limits, slicer: Slicer, last_day: int, shard: Shard
-) -> Judgement:
+) -> Evaluation:
     panel, period = plan.load(), plan.days
     tariff, shown = panel.first.tariff, len(compared(panel))
     strategies = {candidate.key: Strategy(candidate.bundle) for candidate in panel.candidates}
     strategies |= baselines(tariff, limits)
     keys = list(strategies)
     rivals = {key: keys.index(key) for key in (FIXED_LIMIT, BANK, keys[0])}
-    judgement, accounts = Judgement(keys, list(rivals)), set[str]()
+    evaluation, accounts = Evaluation(keys, list(rivals)), set[str]()
     with closing(Disagreements(shard)) as disagreements:
         for batch in read_spool(shard.folder, last_day, "Judging the period's items"):
             items = [item for item in batch if item.case.day in period]
-            judgement.outcomes.update(item.outcome for item in items if item.case.uncovered)
+            evaluation.outcomes.update(item.outcome for item in items if item.case.uncovered)
             if not (items := [item for item in items if item.can_be_evaluated]):
                 continue
             cases = [item.case for item in items]
             choices = choose_all(strategies.values(), items, features_of(cases))
             valuation = Valuation.of(tariff, items, choices)
             owners = [case.request.account_id for case in cases]
-            judgement.tally.add(valuation, owners, [slicer.slices(case) for case in cases], rivals)
-            judgement.days.update(case.day for case in cases if case.uncovered)
+            evaluation.tally.add(valuation, owners, [slicer.slices(case) for case in cases], rivals)
+            evaluation.days.update(case.day for case in cases if case.uncovered)
             accounts.update(case.request.account_id for case in cases if case.uncovered)
             for item, row, net_minor in zip(
                 items, choices, valuation.net_minor.tolist(), strict=True
             ):
                 disagreements.note(item, row[:shown], net_minor[:shown])
-    judgement.accounts, judgement.disagreements = len(accounts), disagreements.count
-    return judgement
+    evaluation.accounts, evaluation.disagreements = len(accounts), disagreements.count
+    return evaluation

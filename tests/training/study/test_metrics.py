@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from paynopay_training.study.measures import against_the_best, spread
+from paynopay_training.study.metrics import against_the_best, spread
 from paynopay_training.study.protocol import random_thirds
 from paynopay_training.study.review_band import review_bands
 
@@ -29,13 +29,15 @@ def test_ten_different_thirds_each_hold_the_rare_outcome():
 
 
 def test_the_review_band_takes_the_doubtful_items_and_is_not_tuned_on_the_test():
-    chances = np.arange(100) / 100
-    cured = (chances >= 0.6) | ((chances >= 0.4) & (np.arange(100) % 2 == 0))
-    bands = {band.aim: band for band in review_bands((chances, cured), (chances, cured))}
+    probabilities = np.arange(100) / 100
+    cured = (probabilities >= 0.6) | ((probabilities >= 0.4) & (np.arange(100) % 2 == 0))
+    bands = {
+        band.aim: band for band in review_bands((probabilities, cured), (probabilities, cured))
+    }
     assert (bands[1].automatic, bands[1].error) == (1, 0.1)
     assert (bands[0.8].automatic, bands[0.8].error) == (0.8, 0)
     assert bands[0.5].automatic == 0.8  # no one is asked to review what needs no review
 
-    other = review_bands((chances, cured), (chances, ~cured))
+    other = review_bands((probabilities, cured), (probabilities, ~cured))
     assert [b.probability_from for b in other] == [b.probability_from for b in bands.values()]
     assert other[-1].error == 1

@@ -1,4 +1,4 @@
-"""The finding in a few sentences, for the top of the report and for the terminal."""
+"""A backtest's conclusion in a few sentences, for its report and for the terminal."""
 
 import textwrap
 from dataclasses import dataclass
@@ -19,7 +19,7 @@ _ADVICE: dict[Standing, str] = {
 
 
 @dataclass(frozen=True)
-class Verdict:
+class Conclusion:
     leader: str  # the candidate with the highest net value
     rival: str
     standing: Standing
@@ -33,7 +33,7 @@ def whole_money(minor: int, currency: str) -> str:
 
 
 def labels(summary: Summary) -> dict[str, str]:
-    """What people call each strategy."""
+    """Return what people call each strategy."""
     limits = summary.limits
     fixed = "Best fixed limit" if limits.chosen_on_items else "Fixed limit"
     limit = format_money(limits.fixed_minor, summary.currency).replace(" ", "\N{NO-BREAK SPACE}")
@@ -56,7 +56,7 @@ def standing(span: Span) -> Standing:
     return "ahead" if low > 0 else "behind" if high < 0 else "unclear"
 
 
-def verdict_of(summary: Summary) -> Verdict:
+def conclusion_of(summary: Summary) -> Conclusion:
     leader = max(summary.candidates, key=summary.net_value_minor.__getitem__)
     rival, rival_name = (
         (strategies.FIXED_LIMIT, "the best fixed limit")
@@ -82,7 +82,7 @@ def verdict_of(summary: Summary) -> Verdict:
     if sure == "ahead" and trained_until and trained_until >= summary.first_date:
         sure = "unclear"
         sentences.append("But its model learnt from these days or later ones.")
-    return Verdict(leader, rival, sure, headline, sentences, _ADVICE[sure])
+    return Conclusion(leader, rival, sure, headline, sentences, _ADVICE[sure])
 
 
 def _between(span: Span, currency: str) -> str:
@@ -111,7 +111,7 @@ def _of_returned_items(gain: Comparison, items: int, currency: str) -> str:
 
 
 def _of_other_candidates(summary: Summary, leader: str) -> str:
-    """The first is usually the one in service, so the best of the rest is set beside it."""
+    """Compare the first candidate, usually the one in service, with the best of the rest."""
     names, (first, *rest) = labels(summary), summary.candidates
     challenger = max(rest, key=summary.net_value_minor.__getitem__)
     gain = summary.results[challenger].against[first]
@@ -127,8 +127,8 @@ def _of_other_candidates(summary: Summary, leader: str) -> str:
 
 
 def in_brief(summary: Summary) -> str:
-    """For a terminal."""
-    verdict, names = verdict_of(summary), labels(summary)
+    """Lay out the net values and the conclusion for a terminal."""
+    conclusion, names = conclusion_of(summary), labels(summary)
     origin = ", on synthetic data" if summary.synthetic else ""
     if summary.floor_minor:
         origin += f", with a floor of {whole_money(summary.floor_minor, summary.currency)}"
@@ -139,6 +139,6 @@ def in_brief(summary: Summary) -> str:
             f"  {names[strategy]:<{width}}  {whole_money(minor, summary.currency):>18}"
             for strategy, minor in summary.net_value_minor.items()
         ),
-        "\n" + textwrap.fill(" ".join([f"{verdict.headline}.", *verdict.sentences]), 92),
+        "\n" + textwrap.fill(" ".join([f"{conclusion.headline}.", *conclusion.sentences]), 92),
     ]
     return "\n".join(lines).replace("\N{NO-BREAK SPACE}", " ").replace("−", "-")

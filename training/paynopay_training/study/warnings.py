@@ -8,10 +8,10 @@ from paynopay_training.study.policies import not_counted
 _FEW_ROWS = 50  # of the rarer outcome
 
 
-def cautions(
+def warnings_about(
     split: Split, test: Items, policy: Policy, winning: Policy, *, invented: bool
 ) -> dict[str, str]:
-    """By heading."""
+    """Return the text of each warning, by its heading."""
     found = {}
     if invented:
         found["Invented tariff"] = (
