@@ -23,8 +23,14 @@ def berka(shared_data, tmp_path_factory):
     return log, bundle
 
 
-def test_the_model_ranks_1998_with_an_auc_of_at_least_0_82(berka):
-    assert json.loads((berka[1] / "metrics.json").read_text())["test"]["auc"] >= 0.82
+def test_1998_gives_the_figures_that_the_readme_claims(berka):
+    metrics = json.loads((berka[1] / "metrics.json").read_text())
+    crowns = {name: result["net_value_minor"] / 100 for name, result in metrics["profit"].items()}
+    assert round(metrics["test"]["auc"], 3) == 0.870
+    # Noise in the scores moves money only by turning a decision. The closest call is 1e-4 from
+    # breaking even and is worth CZK 191, so there is room for about one to turn.
+    assert crowns["model"] == pytest.approx(311_899, abs=200)
+    assert round(crowns["fixed_limit"]) == 116_587  # no score enters this
 
 
 def test_kafka_gives_the_decisions_of_a_file_run_on_the_features_of_the_training_rows(berka, bank):
