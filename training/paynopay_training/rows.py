@@ -5,16 +5,14 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, fields
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from msgspec.structs import replace
 from numpy.typing import NDArray
 
 from paynopay_contracts.errors import PaynopayError
-from paynopay_contracts.events import AccountUpdate, ItemClosed, Posting
+from paynopay_contracts.events import AccountUpdate, DebitRequest, ItemClosed, Posting
 from paynopay_contracts.manifest import HORIZON
-from paynopay_engine.core.attributes import Attributes
 from paynopay_engine.core.book import Book
 from paynopay_engine.core.calendar import BusinessCalendar
 from paynopay_engine.core.cases import Case
@@ -117,7 +115,7 @@ def read_history(
 ) -> History:
     """Read a log's rows in one pass. Memory follows accounts and rows, not events."""
     labellers = {days: Labeller(calendar, days) for days in (horizon, *other_horizons)}
-    table, rejects = _Table(), Rejects()
+    table, rejects = _Table(attribute_max_age_days or {}), Rejects()
     first_day, last_day = sys.maxsize, 0
     intake = Intake(Book(), calendar, currencies)
     for line, seen in observe(read_entries(log, "Reading the log"), intake):
@@ -135,8 +133,8 @@ def read_history(
             elif isinstance(seen, Case) and seen.uncovered:
                 for labeller in labellers.values():
                     labeller.request(seen)
-                table.add(seen, seen.fresh_attributes(attribute_max_age_days or {}))
-    _check_one_origin(log, table, rejects)
+                table.add(seen)
+    currency, floor_minor = _one_origin(log, [case.request for case in table.cases], rejects)
     labels_at = {
         days: np.array([label.value for label in labeller.labels(last_day)])
         for days, labeller in labellers.items()
@@ -146,9 +144,9 @@ def read_history(
         horizon=horizon,
         first_day=first_day,
         last_day=last_day,
-        currency=next(iter(table.currencies)),
-        synthetic=table.synthetic,
-        floor_minor=next(iter(table.floors)),
+        currency=currency,
+        synthetic=any(case.request.synthetic for case in table.cases),
+        floor_minor=floor_minor,
         rejects=rejects,
         labels_at=labels_at,
     )
@@ -157,66 +155,60 @@ def read_history(
 class _Table:
     """Collects rows. A case carries its account's whole history, so few are kept whole."""
 
-    def __init__(self) -> None:
-        self.currencies: Counter[str] = Counter()
-        self.floors: set[int] = set()
-        self.synthetic = False
-        self._accounts: dict[str, int] = {}
-        self._facts: list[tuple[Any, ...]] = []
+    def __init__(self, attribute_max_age_days: Mapping[str, int]) -> None:
+        self.cases: list[Case] = []
+        self._max_ages = attribute_max_age_days
         self._features: list[Matrix] = []
-        self._cases: list[Case] = []
         self._waiting: list[Case] = []
 
-    def add(self, case: Case, attributes: Attributes) -> None:
-        request = case.request
-        self.currencies[request.currency] += 1
-        self.floors.add(request.floor_minor)
-        self.synthetic |= request.synthetic
-        account = self._accounts.setdefault(request.account_id, len(self._accounts))
-        money = request.amount_minor, balance_used_minor(case)
-        self._facts.append((case.offset, account, case.day, *money, request.item_type, attributes))
-        self._cases.append(replace(case, history=b""))
+    def add(self, case: Case) -> None:
+        self.cases.append(replace(case, history=b""))
         self._waiting.append(case)
         if len(self._waiting) == BATCH_SIZE:
             self._features.append(features_of(self._waiting))
             self._waiting = []
 
     def rows(self, windows: list[Window], labels: NDArray[np.str_], last_day: int) -> Rows:
-        line, account, day, amount, balance, item_type, attributes = zip(*self._facts, strict=True)
+        cases, accounts = self.cases, dict[str, int]()
         items = [
             PastItem(case, window.last_day, outcome_of(window, last_day))
-            for case, window in zip(self._cases, windows, strict=True)
+            for case, window in zip(cases, windows, strict=True)
         ]
+        numbers = [accounts.setdefault(case.request.account_id, len(accounts)) for case in cases]
         return Rows(
-            line=np.array(line),
-            account=np.array(account),
-            day=np.array(day),
+            line=np.array([case.offset for case in cases]),
+            account=np.array(numbers),
+            day=np.array([case.day for case in cases]),
             window_end=np.array([window.last_day for window in windows]),
             label=labels,
-            amount_minor=np.array(amount),
-            balance_minor=np.array(balance),
+            amount_minor=np.array([case.request.amount_minor for case in cases]),
+            balance_minor=np.array([balance_used_minor(case) for case in cases]),
             engine_features=np.concatenate([*self._features, features_of(self._waiting)]),
-            item_type=np.array(item_type, object),
-            attributes=np.array(attributes, object),
+            item_type=np.array([case.request.item_type for case in cases], object),
+            attributes=np.array([case.fresh_attributes(self._max_ages) for case in cases], object),
             past_item=np.array(items, object),
         )
 
 
-def _check_one_origin(log: Path, table: _Table, rejects: Rejects) -> None:
-    if not table.currencies:
+def _one_origin(log: Path, requests: list[DebitRequest], rejects: Rejects) -> tuple[str, int]:
+    """Return the currency and the floor, which all the requests must share."""
+    currencies = Counter(request.currency for request in requests)
+    floors = {request.floor_minor for request in requests}
+    if not currencies:
         raise PaynopayError(
             f"{log} has no debit request that its balance does not cover, so there is nothing to"
             " learn from: use a log from `paynopay import` or `paynopay simulate`"
             + (f", or put right the {rejects}" if rejects.causes else "")
         )
-    if len(table.currencies) > 1:
-        found = ", ".join(f"{count:,} in {code}" for code, count in table.currencies.most_common())
+    if len(currencies) > 1:
+        found = ", ".join(f"{count:,} in {code}" for code, count in currencies.most_common())
         raise PaynopayError(
             f"{log} has uncovered requests in several currencies ({found}), and a bundle scores"
             " one: choose it with the `currency` of a --policy"
         )
-    if len(table.floors) > 1:
+    if len(floors) > 1:
         raise PaynopayError(
             f"{log} mixes imports with different floors (`floor_minor` is"
-            f" {' and '.join(map(str, sorted(table.floors)))}): import them with one --floor"
+            f" {' and '.join(map(str, sorted(floors)))}): import them with one --floor"
         )
+    return requests[0].currency, requests[0].floor_minor

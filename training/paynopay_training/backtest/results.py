@@ -73,9 +73,7 @@ class Result(Struct, omit_defaults=True):
 
 
 def results_of(evaluation: Evaluation, part: Slice) -> dict[str, Result]:
-    return {
-        strategy: _Column(evaluation, part, strategy).result() for strategy in evaluation.strategies
-    }
+    return {key: _Column(evaluation, part, key).result() for key in evaluation.strategies}
 
 
 class _Column:

@@ -1,6 +1,6 @@
 """Realised cure and profit against those predicted, for any group of items in one currency."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Literal
@@ -68,31 +68,27 @@ class Figures:
 
 def figures_of(items: Sequence[Item]) -> Figures:
     totals = {name: int(values.sum()) for name, values in _valuation(items).metrics().items()}
-    counts = Counter(item.status for item in items)
+    by_status = grouped(items, lambda item: item.status)
+    not_cured = by_status[ItemStatus.NOT_CURED]
+    known = [item for item in items if item.status in OUTCOMES]
     return Figures(
         items=len(items),
-        fates={status.value: counts[status] for status in ItemStatus},
-        returned_but_posted=sum(
-            item.posted for item in items if item.status == ItemStatus.RETURNED
-        ),
+        fates={status.value: len(by_status[status]) for status in ItemStatus},
+        returned_but_posted=sum(item.posted for item in by_status[ItemStatus.RETURNED]),
         observed=Observed(
             overdraft_minor=totals["exposure_minor"],
             overdraft_not_cured_minor=totals["exposure_not_cured_minor"],
             fees_cured_minor=totals["paying_fees_minor"],
-            fees_not_cured_minor=sum(
-                i.decision.fees_minor for i in items if i.status == ItemStatus.NOT_CURED
-            ),
+            fees_not_cured_minor=sum(item.decision.fees_minor for item in not_cured),
             return_fees_minor=totals["return_fees_unobserved_minor"],
         ),
         assumed=Assumed(totals["interest_minor"], totals["losses_minor"]),
         profit_minor=totals["net_value_minor"],
-        scored=_scored(
-            [i for i in items if i.status in OUTCOMES and i.decision.probability is not None]
-        ),
+        scored=_scored([item for item in known if item.decision.probability is not None]),
     )
 
 
-def grouped(items: Iterable[Item], key: Callable[[Item], str]) -> dict[str, list[Item]]:
+def grouped(items: Iterable[Item], key: Callable[[Item], str]) -> defaultdict[str, list[Item]]:
     """Group items by a key, in the order of each group's first item."""
     groups = defaultdict(list)
     for item in items:
