@@ -2,35 +2,34 @@
 
 import sys
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, fields
 from pathlib import Path
-from typing import Any
 
 import numpy as np
+from msgspec.structs import replace
 from numpy.typing import NDArray
 
 from paynopay_contracts.errors import PaynopayError
-from paynopay_contracts.events import AccountUpdate, Posting
+from paynopay_contracts.events import AccountUpdate, DebitRequest, ItemClosed, Posting
 from paynopay_contracts.manifest import HORIZON
-from paynopay_engine.core.attributes import Attributes
 from paynopay_engine.core.book import Book
 from paynopay_engine.core.calendar import BusinessCalendar
-from paynopay_engine.core.cases import Case, Cases
-from paynopay_engine.core.features import compute_features
+from paynopay_engine.core.cases import Case
 from paynopay_engine.core.run import Intake
 from paynopay_engine.core.steps import Refusal
 from paynopay_engine.replay import BATCH_SIZE, observe, read_entries
 from paynopay_engine.scoring import Columns
-from paynopay_training.labels import Label, Labeller
+from paynopay_training.labels import Label, Labeller, Window
 from paynopay_training.models.arrays import Flags, Matrix, Wholes
+from paynopay_training.past_items import PastItem, balance_used_minor, features_of, outcome_of
 
 _REJECTS_SHOWN = 5
 
 
 @dataclass(frozen=True)
 class Rows:
-    """One entry to a row, in the log's order. Days are the core's day numbers."""
+    """Columns of uncovered requests, in the log's order. Days are the core's day numbers."""
 
     line: Wholes  # of the request in the log: its decision's `source_offset`
     account: Wholes  # a number for each account
@@ -42,6 +41,7 @@ class Rows:
     engine_features: Matrix
     item_type: NDArray[np.object_]
     attributes: NDArray[np.object_]
+    past_item: NDArray[np.object_]  # without its history: enough for the engine to decide it
 
     def __len__(self) -> int:
         return len(self.line)
@@ -61,6 +61,12 @@ class Rows:
     def shortfall_minor(self) -> Wholes:
         """The overdraft after the item: what a policy's limit is compared with."""
         return self.amount_minor - self.balance_minor
+
+    def batches(self) -> Iterator[tuple[list[PastItem], Matrix]]:
+        """Yield the items and their features, as many at a time as the engine decides at once."""
+        for start in range(0, len(self), BATCH_SIZE):
+            batch = slice(start, start + BATCH_SIZE)
+            yield self.past_item[batch].tolist(), self.engine_features[batch]
 
     def matrix(self, columns: Columns) -> Matrix:
         """The model's input, laid out by the code that does so in service."""
@@ -106,11 +112,10 @@ def read_history(
     *,
     other_horizons: Iterable[int] = (),
     attribute_max_age_days: Mapping[str, int] | None = None,
-    on_row: Callable[[Case], None] | None = None,
 ) -> History:
-    """One pass through the engine's intake. Memory follows accounts and rows, not events."""
+    """Read a log's rows in one pass. Memory follows accounts and rows, not events."""
     labellers = {days: Labeller(calendar, days) for days in (horizon, *other_horizons)}
-    table, rejects = _Table(), Rejects()
+    table, rejects = _Table(attribute_max_age_days or {}), Rejects()
     first_day, last_day = sys.maxsize, 0
     intake = Intake(Book(), calendar, currencies)
     for line, seen in observe(read_entries(log, "Reading the log"), intake):
@@ -123,89 +128,87 @@ def read_history(
             if isinstance(seen, Posting):
                 for labeller in labellers.values():
                     labeller.posting(seen, day)
+            elif isinstance(seen, ItemClosed):
+                labellers[horizon].closure(seen, day)
             elif isinstance(seen, Case) and seen.uncovered:
                 for labeller in labellers.values():
                     labeller.request(seen)
-                table.add(seen, seen.fresh_attributes(attribute_max_age_days or {}))
-                if on_row:
-                    on_row(seen)
-    _check_one_origin(log, table, rejects)
-    window_ends = [window.last_day for window in labellers[horizon].windows]
+                table.add(seen)
+    currency, floor_minor = _one_origin(log, [case.request for case in table.cases], rejects)
     labels_at = {
         days: np.array([label.value for label in labeller.labels(last_day)])
         for days, labeller in labellers.items()
     }
     return History(
-        rows=table.rows(window_ends, labels_at[horizon]),
+        rows=table.rows(labellers[horizon].windows, labels_at[horizon], last_day),
         horizon=horizon,
         first_day=first_day,
         last_day=last_day,
-        currency=next(iter(table.currencies)),
-        synthetic=table.synthetic,
-        floor_minor=next(iter(table.floors)),
+        currency=currency,
+        synthetic=any(case.request.synthetic for case in table.cases),
+        floor_minor=floor_minor,
         rejects=rejects,
         labels_at=labels_at,
     )
 
 
 class _Table:
-    """Collects rows. A case carries its account's whole history, so few are kept at a time."""
+    """Collects rows. A case carries its account's whole history, so few are kept whole."""
 
-    def __init__(self) -> None:
-        self.currencies: Counter[str] = Counter()
-        self.floors: set[int] = set()
-        self.synthetic = False
-        self._accounts: dict[str, int] = {}
-        self._facts: list[tuple[Any, ...]] = []
+    def __init__(self, attribute_max_age_days: Mapping[str, int]) -> None:
+        self.cases: list[Case] = []
+        self._max_ages = attribute_max_age_days
         self._features: list[Matrix] = []
         self._waiting: list[Case] = []
 
-    def add(self, case: Case, attributes: Attributes) -> None:
-        request = case.request
-        self.currencies[request.currency] += 1
-        self.floors.add(request.floor_minor)
-        self.synthetic |= request.synthetic
-        account = self._accounts.setdefault(request.account_id, len(self._accounts))
-        money = request.amount_minor, case.balance_minor - case.open_today_minor
-        self._facts.append((case.offset, account, case.day, *money, request.item_type, attributes))
+    def add(self, case: Case) -> None:
+        self.cases.append(replace(case, history=b""))
         self._waiting.append(case)
         if len(self._waiting) == BATCH_SIZE:
-            self._features.append(compute_features(Cases.of(self._waiting)))
+            self._features.append(features_of(self._waiting))
             self._waiting = []
 
-    def rows(self, window_ends: list[int], labels: NDArray[np.str_]) -> Rows:
-        line, account, day, amount, balance, item_type, attributes = zip(*self._facts, strict=True)
+    def rows(self, windows: list[Window], labels: NDArray[np.str_], last_day: int) -> Rows:
+        cases, accounts = self.cases, dict[str, int]()
+        items = [
+            PastItem(case, window.last_day, outcome_of(window, last_day))
+            for case, window in zip(cases, windows, strict=True)
+        ]
+        numbers = [accounts.setdefault(case.request.account_id, len(accounts)) for case in cases]
         return Rows(
-            line=np.array(line),
-            account=np.array(account),
-            day=np.array(day),
-            window_end=np.array(window_ends),
+            line=np.array([case.offset for case in cases]),
+            account=np.array(numbers),
+            day=np.array([case.day for case in cases]),
+            window_end=np.array([window.last_day for window in windows]),
             label=labels,
-            amount_minor=np.array(amount),
-            balance_minor=np.array(balance),
-            engine_features=np.concatenate(
-                [*self._features, compute_features(Cases.of(self._waiting))]
-            ),
-            item_type=np.array(item_type, object),
-            attributes=np.array(attributes, object),
+            amount_minor=np.array([case.request.amount_minor for case in cases]),
+            balance_minor=np.array([balance_used_minor(case) for case in cases]),
+            engine_features=np.concatenate([*self._features, features_of(self._waiting)]),
+            item_type=np.array([case.request.item_type for case in cases], object),
+            attributes=np.array([case.fresh_attributes(self._max_ages) for case in cases], object),
+            past_item=np.array(items, object),
         )
 
 
-def _check_one_origin(log: Path, table: _Table, rejects: Rejects) -> None:
-    if not table.currencies:
+def _one_origin(log: Path, requests: list[DebitRequest], rejects: Rejects) -> tuple[str, int]:
+    """Return the currency and the floor, which all the requests must share."""
+    currencies = Counter(request.currency for request in requests)
+    floors = {request.floor_minor for request in requests}
+    if not currencies:
         raise PaynopayError(
             f"{log} has no debit request that its balance does not cover, so there is nothing to"
             " learn from: use a log from `paynopay import` or `paynopay simulate`"
             + (f", or put right the {rejects}" if rejects.causes else "")
         )
-    if len(table.currencies) > 1:
-        found = ", ".join(f"{count:,} in {code}" for code, count in table.currencies.most_common())
+    if len(currencies) > 1:
+        found = ", ".join(f"{count:,} in {code}" for code, count in currencies.most_common())
         raise PaynopayError(
             f"{log} has uncovered requests in several currencies ({found}), and a bundle scores"
             " one: choose it with the `currency` of a --policy"
         )
-    if len(table.floors) > 1:
+    if len(floors) > 1:
         raise PaynopayError(
             f"{log} mixes imports with different floors (`floor_minor` is"
-            f" {' and '.join(map(str, sorted(table.floors)))}): import them with one --floor"
+            f" {' and '.join(map(str, sorted(floors)))}): import them with one --floor"
         )
+    return requests[0].currency, requests[0].floor_minor

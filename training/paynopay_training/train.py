@@ -1,4 +1,4 @@
-"""From a log to a bundle, with its figures and its report."""
+"""Train a bundle on a log, and write it with its figures and its report."""
 
 from collections.abc import Sequence
 from datetime import date
@@ -34,12 +34,11 @@ from paynopay_training.models.arrays import Matrix, Vector
 from paynopay_training.models.families import FAMILIES, Family, family_named
 from paynopay_training.models.gate import Probe, check_export
 from paynopay_training.models.trials import Trial, best_of, try_family
-from paynopay_training.profit import plain_limit_minor
 from paynopay_training.reports.page import REPORT_FILE
 from paynopay_training.rows import History, Rows, read_history
 from paynopay_training.split import Split, split_by_time
 from paynopay_training.starter_policy import starter_policy
-from paynopay_training.train_report import cautions, render_report
+from paynopay_training.train_report import render_report, warnings_about
 
 _LIBRARIES = ("paynopay", "numpy", "onnx", "onnxruntime", "scikit-learn", "skl2onnx")
 _REFERENCE_ROWS = 16
@@ -100,7 +99,7 @@ def train_bundle(
             features,
             split.test.matrix(columns),
             split,
-            terms,
+            bundle,
         )
         metrics = gather_metrics(
             bundle_id=bundle.id,
@@ -116,9 +115,9 @@ def train_bundle(
         (folder / METRICS_FILE).write_bytes(metrics.model_dump_json(indent=2).encode() + b"\n")
         (folder / REPORT_FILE).write_bytes(report.encode())
 
-    for heading, text in cautions(metrics):
+    for heading, text in warnings_about(metrics):
         note(f"{heading}. {text}")
-    if not policy and (limit := plain_limit_minor(terms)) is not None:
+    if not policy and isinstance(limit := terms.limits.max_overdraft_minor, int):
         note(
             "With no --policy, the bundle has a starter policy: default economics, no fees, and an"
             f" overdraft limit of {format_money(limit, history.currency)}. Review it before use."
@@ -134,9 +133,9 @@ def export_model(
     history: History,
     split: Split,
     calendar: BusinessCalendar,
-    unseen_chances: Vector | None = None,
+    unseen_probabilities: Vector | None = None,
 ) -> tuple[Manifest, bytes, list[Probe]]:
-    """What a bundle holds of an estimator fitted on `split.final`, if it passes the export gate."""
+    """Export an estimator that was fitted on `split.final`, if it passes the export gate."""
     columns = Columns(features)
     inputs = split.final.matrix(columns)
     model = family.export(estimator)
@@ -153,7 +152,10 @@ def export_model(
         libraries={name: version(name) for name in _LIBRARIES},
         reference_rows=_reference_rows(graph, inputs),
         distributions=distributions(
-            lambda rows: calibrate(calibration, graph.run(rows)), features, inputs, unseen_chances
+            lambda rows: calibrate(calibration, graph.run(rows)),
+            features,
+            inputs,
+            unseen_probabilities,
         ),
     )
     return manifest, model, probes
@@ -184,7 +186,7 @@ def _training_data(history: History, rows: Rows, inputs: Matrix) -> TrainingData
 
 
 def _reference_rows(graph: Graph, inputs: Matrix) -> list[ReferenceRow]:
-    """Each value comes from a different row, so that a bundle holds no customer's record."""
+    """Make reference rows, each value from another row, so that none is a customer's record."""
     picks = np.random.default_rng(0).integers(len(inputs), size=(_REFERENCE_ROWS, inputs.shape[1]))
     rows = np.take_along_axis(inputs, picks, axis=0)
     rows[0] = np.nan

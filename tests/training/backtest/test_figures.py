@@ -4,8 +4,8 @@ import pytest
 from msgspec.structs import astuple
 
 from paynopay_contracts.errors import PaynopayError
-from paynopay_training.backtest.verdict import verdict_of
-from paynopay_training.backtest.ways import Limits
+from paynopay_training.backtest.conclusion import conclusion_of
+from paynopay_training.strategies import Limits
 from tests.bank import closed, posting, request
 from tests.training.backtest.past import FEE, PAYING, RETURNING, item
 
@@ -57,7 +57,7 @@ def test_net_value_is_fees_and_interest_less_losses_and_wrong_returns(backtest):
 def test_each_breakdown_gives_its_own_items_value(backtest):
     summary = backtest(EARLIER, PERIOD, bundles=[TARIFF])
     values = [
-        {part: ways["bundle"].net_value_minor for part, ways in breakdown.items()}
+        {part: strategies["bundle"].net_value_minor for part, strategies in breakdown.items()}
         for breakdown in (summary.by_month, summary.by_segment, summary.by_item_type)
     ]
     assert values == [
@@ -114,8 +114,8 @@ def test_the_limit_from_income_is_the_best_share_of_a_month_s_credits(backtest):
 def test_with_no_earlier_items_the_limits_are_zero_and_no_win_over_them_is_claimed(backtest):
     summary = backtest(PERIOD, bundles=[TARIFF])
     assert summary.limits == Limits(0, 0, 0)
-    assert "No limit could be chosen" in [caution.heading for caution in summary.cautions]
-    assert verdict_of(summary).rival == "bank"
+    assert "No limit could be chosen" in [warning.heading for warning in summary.cautions]
+    assert conclusion_of(summary).rival == "bank"
 
 
 def test_every_request_of_the_period_is_counted_once_and_the_last_day_is_included(backtest):
@@ -148,9 +148,11 @@ def test_an_item_meets_the_day_s_open_requests_and_no_reservation_of_ours(backte
 
 
 def test_a_monthly_fee_counts_once_a_month_and_only_if_it_was_collected(backtest):
-    def month_of(account, *fates):
-        days = zip((0, 5, 35), fates, strict=True)
-        return [e for day, fate in days for e in item(account, 100_00, 0, fate, day, name=str(day))]
+    def month_of(account, *endings):
+        days = zip((0, 5, 35), endings, strict=True)
+        return [
+            e for day, ending in days for e in item(account, 100_00, 0, ending, day, name=str(day))
+        ]
 
     good, bad = month_of("A", "cured", "cured", "cured"), month_of("B", *["unpaid"] * 3)
     results = backtest(good, bad, policies=[PAYING + FEE + 'per = "month"']).results
@@ -158,12 +160,12 @@ def test_a_monthly_fee_counts_once_a_month_and_only_if_it_was_collected(backtest
     assert results["bank"].observed.paying_fees_minor == 20_00
 
 
-def test_caps_hold_for_each_way_apart(backtest):
+def test_caps_hold_for_each_strategy_apart(backtest):
     cap = '[[cap]]\nid = "monthly"\nper = "month"\nmax_minor = 25_00\n'
     items = [item("A", 100_00, 0, "cured", 2 * n, name=str(n)) for n in range(4)]
     results = backtest(*items, policies=[PAYING + FEE + cap] * 2).results
-    for way in ("policy_1", "policy_2", "pay_all"):
-        assert results[way].observed.paying_fees_minor == 25_00
+    for strategy in ("policy_1", "policy_2", "pay_all"):
+        assert results[strategy].observed.paying_fees_minor == 25_00
 
 
 @pytest.mark.parametrize(("default", "value_minor"), [("pay", 11_00), ("return", -5_00)])
@@ -182,7 +184,7 @@ def test_a_rule_that_returns_a_covered_item_pays_for_a_wrong_return(backtest, di
         item("C", 77, 100, "returned"),  # for a reason of the bank's own
         policies=[PAYING, PAYING + rule],
     )
-    assert [summary.net_value_minor[way] for way in ("policy_1", "policy_2")] == [1_00, -4_00]
+    assert [summary.net_value_minor[key] for key in ("policy_1", "policy_2")] == [1_00, -4_00]
     result = summary.results["policy_2"]
     assert (result.observed.covered_returned, result.items, result.rates["error"]) == (1, 1, 0)
     assert [(row["account_id"], row["outcome"]) for row in disagreements()] == [("B", "covered")]
@@ -194,7 +196,8 @@ def test_the_limits_obey_the_law_and_the_extremes_are_taken_at_their_word(backte
     items = [item("A", 100, 0, "cured"), item("B", 200, 0, "cured", force_pay=True)]
     results = backtest(*items, item("C", 300, 0, "cured"), policies=[PAYING + rule + scope]).results
     paid = {
-        way: results[way].observed.paid_cured for way in ("policy", "fixed_limit", "return_all")
+        strategy: results[strategy].observed.paid_cured
+        for strategy in ("policy", "fixed_limit", "return_all")
     }
     assert paid == {"policy": 3, "fixed_limit": 2, "return_all": 0}
 
@@ -216,10 +219,10 @@ def test_an_item_posted_long_after_its_window_is_not_taken_for_returned(backtest
 
 def test_intervals_take_an_account_s_items_together(backtest):
     def width(owners):
-        fates = ["cured"] * 100 + ["unpaid"] * 100
+        endings = ["cured"] * 100 + ["unpaid"] * 100
         items = [
-            item(f"A{n * owners // 200}", 100_00, 0, fate, 2 * (n % 20), name=str(n))
-            for n, fate in enumerate(fates)
+            item(f"A{n * owners // 200}", 100_00, 0, ending, 2 * (n % 20), name=str(n))
+            for n, ending in enumerate(endings)
         ]
         low, high = backtest(*items, policies=[PAYING]).results["policy"].interval_minor
         assert low < 100 * (1_00 - 50_00) < high

@@ -13,7 +13,7 @@ from paynopay_engine.scoring import Columns, Graph
 from paynopay_training.rows import read_history
 from paynopay_training.study import policies
 from paynopay_training.study.items import price_items
-from paynopay_training.study.measures import Score
+from paynopay_training.study.metrics import Score
 from paynopay_training.study.variants import VARIANTS, Tuned, tune
 from tests.bank import logistic_model, posting, request, run, write_events
 from tests.training.overdrafts import overdrafts
@@ -55,9 +55,10 @@ action = "waive"
 
 
 def items_of(folder, events, policy):
-    tariff, cases = parse_policy(policy, "policy.toml"), []
+    tariff = parse_policy(policy, "policy.toml")
     log = write_events(folder / "log.jsonl", events)
-    rows = read_history(log, tariff.calendar, {"EUR"}, on_row=cases.append).rows
+    rows = read_history(log, tariff.calendar, {"EUR"}).rows
+    cases = [item.case for item in rows.past_item]
     return price_items(rows, cases, Columns([RISK]), policies.countable(tariff.policy))
 
 

@@ -1,11 +1,10 @@
-"""From a log to a study's summary, its report, and the winner's bundle."""
+"""Run a study on a log, and write its summary, its report and the winner's bundle."""
 
 from contextlib import suppress
 from datetime import date
 from pathlib import Path
 
 import numpy as np
-from msgspec.structs import replace
 
 from paynopay_contracts.errors import PaynopayError
 from paynopay_contracts.manifest import Feature
@@ -13,7 +12,6 @@ from paynopay_contracts.money import EXPONENTS
 from paynopay_contracts.policy import Calendar
 from paynopay_engine.bundle import write_bundle
 from paynopay_engine.core.calendar import BusinessCalendar, date_of
-from paynopay_engine.core.cases import Case
 from paynopay_engine.core.features import FEATURE_NAMES
 from paynopay_engine.outputs import whole_folder
 from paynopay_engine.policy import parse_policy
@@ -25,7 +23,6 @@ from paynopay_training.reports.page import REPORT_FILE
 from paynopay_training.rows import History, read_history
 from paynopay_training.split import Split, split_by_time
 from paynopay_training.study import policies
-from paynopay_training.study.cautions import cautions
 from paynopay_training.study.cure import HORIZONS, cure_by_horizon
 from paynopay_training.study.grid import QUICK, Grid
 from paynopay_training.study.items import Items, price_items
@@ -33,6 +30,7 @@ from paynopay_training.study.protocol import HOLDOUTS, ROUNDS, Findings, Rounds,
 from paynopay_training.study.report import render_report
 from paynopay_training.study.summary import SUMMARY_FILE, Summary, summarise
 from paynopay_training.study.variants import VARIANTS
+from paynopay_training.study.warnings import warnings_about
 from paynopay_training.train import export_model
 
 BUNDLE_FOLDER = "bundle"
@@ -48,21 +46,19 @@ def run_study(
     test_from: date | None = None,
     grid: Grid = QUICK,
 ) -> Summary:
-    """Write the whole folder or nothing."""
+    """Run a study, and write its whole folder or nothing."""
     text = policies.given_policy(policy) if policy else None
     tariff = None if text is None else parse_policy(text, str(policy))
     calendar = tariff.calendar if tariff else BusinessCalendar(Calendar())
     _refuse_another_commands_folder(output)
 
     with whole_folder(output, marker=SUMMARY_FILE) as folder:
-        cases: list[Case] = []
         history = read_history(
             log,
             calendar,
             tariff.currencies if tariff else EXPONENTS,
             other_horizons=HORIZONS,
             attribute_max_age_days=tariff.policy.attribute_max_age_days if tariff else None,
-            on_row=lambda case: cases.append(replace(case, history=b"")),
         )
         if history.rejects.causes:
             note(f"{log}: {history.rejects}")
@@ -72,6 +68,7 @@ def run_study(
         split = split_by_time(history, test_from)
         features = [Feature(key=name) for name in FEATURE_NAMES]
         features += choose_bank_features(split.training)
+        cases = [item.case for item in history.rows.past_item]
         items = price_items(history.rows, cases, Columns(features), policies.countable(terms))
 
         findings = _compare(items, split, test_from, grid)
@@ -95,18 +92,18 @@ def run_study(
             cure=cure_by_horizon(history, np.array([case.request.force_pay for case in cases])),
             bundle_id=bundle.id,
             probes=probes,
-            cautions=cautions(split, test, terms, bundle.tariff.policy, invented=not policy),
+            warnings=warnings_about(split, test, terms, bundle.tariff.policy, invented=not policy),
         )
         (folder / SUMMARY_FILE).write_bytes(summary.model_dump_json(indent=1).encode() + b"\n")
         (folder / REPORT_FILE).write_bytes(render_report(summary).encode())
 
-    for heading, caution in summary.cautions.items():
-        note(f"{heading}. {caution}")
+    for heading, warning in summary.cautions.items():
+        note(f"{heading}. {warning}")
     return summary
 
 
 def _compare(items: Items, split: Split, test_from: date, grid: Grid) -> Findings:
-    """The winner is settled before any round that touches the test items."""
+    """Run every round. The winner is settled before any round that touches the test items."""
     note(
         f"Comparing {grid.models} models under {len(VARIANTS)} variants on {len(items):,} items:"
         f" validation, a test from {test_from}, and {HOLDOUTS} random holdouts"
@@ -125,7 +122,7 @@ def _compare(items: Items, split: Split, test_from: date, grid: Grid) -> Finding
 
 
 def _last_quarter(log: Path, history: History) -> date:
-    """The day from which about a quarter of the items with an outcome are left."""
+    """Find the day from which about a quarter of the items with an outcome are left."""
     rows = history.rows[history.rows.has_outcome]
     for share in _SHARES_BEFORE_TEST if len(rows) else ():
         day = date_of(int(np.quantile(rows.day, share)))
@@ -142,6 +139,6 @@ def _last_quarter(log: Path, history: History) -> date:
 
 
 def _refuse_another_commands_folder(output: Path) -> None:
-    """A backtest writes a summary of the same name."""
+    """Refuse to replace a backtest's folder, which has a summary of the same name."""
     if (output / SUMMARY_FILE).exists() and not (output / BUNDLE_FOLDER).is_dir():
         raise PaynopayError(f"{output} holds other results: choose a new or empty folder")

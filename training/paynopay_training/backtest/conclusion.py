@@ -1,11 +1,11 @@
-"""The finding in a few sentences, for the top of the report and for the terminal."""
+"""A backtest's conclusion in a few sentences, for its report and for the terminal."""
 
 import textwrap
 from dataclasses import dataclass
 from typing import Literal
 
 from paynopay_contracts.money import exponent, format_money
-from paynopay_training.backtest import ways
+from paynopay_training import strategies
 from paynopay_training.backtest.results import Comparison, Span
 from paynopay_training.backtest.summary import Summary
 
@@ -19,7 +19,7 @@ _ADVICE: dict[Standing, str] = {
 
 
 @dataclass(frozen=True)
-class Verdict:
+class Conclusion:
     leader: str  # the candidate with the highest net value
     rival: str
     standing: Standing
@@ -33,17 +33,17 @@ def whole_money(minor: int, currency: str) -> str:
 
 
 def labels(summary: Summary) -> dict[str, str]:
-    """What people call each way."""
+    """Return what people call each strategy."""
     limits = summary.limits
     fixed = "Best fixed limit" if limits.chosen_on_items else "Fixed limit"
     limit = format_money(limits.fixed_minor, summary.currency).replace(" ", "\N{NO-BREAK SPACE}")
     return {key: _label(key, named.name) for key, named in summary.candidates.items()} | {
-        ways.FIXED_LIMIT: f"{fixed}: {limit}",
-        ways.INCOME_LIMIT: f"Limit of {limits.income_percent:,}% of monthly income",
-        ways.BANK: "What the bank did",
-        ways.PAY_ALL: "Pay everything",
-        ways.RETURN_ALL: "Return everything",
-        ways.PERFECT: "Knowing every outcome",
+        strategies.FIXED_LIMIT: f"{fixed}: {limit}",
+        strategies.INCOME_LIMIT: f"Limit of {limits.income_percent:,}% of monthly income",
+        strategies.BANK: "What the bank did",
+        strategies.PAY_ALL: "Pay everything",
+        strategies.RETURN_ALL: "Return everything",
+        strategies.PERFECT: "Knowing every outcome",
     }
 
 
@@ -56,12 +56,12 @@ def standing(span: Span) -> Standing:
     return "ahead" if low > 0 else "behind" if high < 0 else "unclear"
 
 
-def verdict_of(summary: Summary) -> Verdict:
+def conclusion_of(summary: Summary) -> Conclusion:
     leader = max(summary.candidates, key=summary.net_value_minor.__getitem__)
     rival, rival_name = (
-        (ways.FIXED_LIMIT, "the best fixed limit")
+        (strategies.FIXED_LIMIT, "the best fixed limit")
         if summary.limits.chosen_on_items
-        else (ways.BANK, "the bank's own decisions")
+        else (strategies.BANK, "the bank's own decisions")
     )
     name, gain = labels(summary)[leader], summary.results[leader].against[rival]
     sampled = standing(gain.interval_minor)
@@ -75,14 +75,14 @@ def verdict_of(summary: Summary) -> Verdict:
         sentences.append(_of_returned_items(gain, unobserved, summary.currency))
     if len(summary.candidates) > 1:
         sentences.append(_of_other_candidates(summary, leader))
-    if sure == "ahead" and summary.results[leader].against[ways.BANK].bounds_minor[1] < 0:
+    if sure == "ahead" and summary.results[leader].against[strategies.BANK].bounds_minor[1] < 0:
         sure = "unclear"
         sentences.append("But the bank's own decisions earned more.")
     trained_until = summary.candidates[leader].trained_until
     if sure == "ahead" and trained_until and trained_until >= summary.first_date:
         sure = "unclear"
         sentences.append("But its model learnt from these days or later ones.")
-    return Verdict(leader, rival, sure, headline, sentences, _ADVICE[sure])
+    return Conclusion(leader, rival, sure, headline, sentences, _ADVICE[sure])
 
 
 def _between(span: Span, currency: str) -> str:
@@ -111,7 +111,7 @@ def _of_returned_items(gain: Comparison, items: int, currency: str) -> str:
 
 
 def _of_other_candidates(summary: Summary, leader: str) -> str:
-    """The first is usually the one in service, so the best of the rest is set beside it."""
+    """Compare the first candidate, usually the one in service, with the best of the rest."""
     names, (first, *rest) = labels(summary), summary.candidates
     challenger = max(rest, key=summary.net_value_minor.__getitem__)
     gain = summary.results[challenger].against[first]
@@ -127,8 +127,8 @@ def _of_other_candidates(summary: Summary, leader: str) -> str:
 
 
 def in_brief(summary: Summary) -> str:
-    """For a terminal."""
-    verdict, names = verdict_of(summary), labels(summary)
+    """Lay out the net values and the conclusion for a terminal."""
+    conclusion, names = conclusion_of(summary), labels(summary)
     origin = ", on synthetic data" if summary.synthetic else ""
     if summary.floor_minor:
         origin += f", with a floor of {whole_money(summary.floor_minor, summary.currency)}"
@@ -136,9 +136,9 @@ def in_brief(summary: Summary) -> str:
     lines = [
         f"Net value from {summary.first_date} to {summary.last_date}{origin}:\n",
         *(
-            f"  {names[way]:<{width}}  {whole_money(minor, summary.currency):>18}"
-            for way, minor in summary.net_value_minor.items()
+            f"  {names[strategy]:<{width}}  {whole_money(minor, summary.currency):>18}"
+            for strategy, minor in summary.net_value_minor.items()
         ),
-        "\n" + textwrap.fill(" ".join([f"{verdict.headline}.", *verdict.sentences]), 92),
+        "\n" + textwrap.fill(" ".join([f"{conclusion.headline}.", *conclusion.sentences]), 92),
     ]
     return "\n".join(lines).replace("\N{NO-BREAK SPACE}", " ").replace("−", "-")
