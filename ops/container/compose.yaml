@@ -1,4 +1,4 @@
-# The whole stack on one machine, to try it out. See docs/monitoring.md.
+# The whole stack on one machine, to try it out. See docs/operations/monitoring.md.
 # Kafka, Redis and Prometheus have no passwords here, so nothing is published beyond loopback.
 name: paynopay
 

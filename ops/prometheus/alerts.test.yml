@@ -14,7 +14,7 @@ tests:
         eval_time: 13m
         exp_alerts:
           - exp_labels: {severity: page}
-            exp_annotations: {summary: "No worker answers.", runbook: "docs/runbook.md#paynopaynoworker"}
+            exp_annotations: {summary: "No worker answers.", runbook: "docs/operations/runbook.md#paynopaynoworker"}
 
   - name: a restart passes, and a worker that stays down does not
     interval: 1m
@@ -26,7 +26,7 @@ tests:
         eval_time: 14m
         exp_alerts:
           - exp_labels: {severity: ticket, job: paynopay, instance: a}
-            exp_annotations: {summary: "Worker a does not answer.", runbook: "docs/runbook.md#paynopayworkerdown"}
+            exp_annotations: {summary: "Worker a does not answer.", runbook: "docs/operations/runbook.md#paynopayworkerdown"}
 
   - name: two restarts pass, and a third does not
     interval: 1m
@@ -38,7 +38,7 @@ tests:
         eval_time: 11m
         exp_alerts:
           - exp_labels: {severity: ticket, job: paynopay, instance: a}
-            exp_annotations: {summary: "Worker a keeps restarting.", runbook: "docs/runbook.md#paynopayworkerrestarting"}
+            exp_annotations: {summary: "Worker a keeps restarting.", runbook: "docs/operations/runbook.md#paynopayworkerrestarting"}
 
   - name: a recovery of minutes passes, and a longer one does not
     interval: 1m
@@ -50,7 +50,7 @@ tests:
         eval_time: 17m
         exp_alerts:
           - exp_labels: {severity: page, job: paynopay, instance: a}
-            exp_annotations: {summary: "Worker a is not ready.", runbook: "docs/runbook.md#paynopayworkernotready"}
+            exp_annotations: {summary: "Worker a is not ready.", runbook: "docs/operations/runbook.md#paynopayworkernotready"}
 
   - name: a partition may move to another worker, but not vanish
     interval: 1m
@@ -64,7 +64,7 @@ tests:
         eval_time: 21m
         exp_alerts:
           - exp_labels: {severity: page}
-            exp_annotations: {summary: "Partitions with no worker: 1.", runbook: "docs/runbook.md#paynopaypartitionswithoutworker"}
+            exp_annotations: {summary: "Partitions with no worker: 1.", runbook: "docs/operations/runbook.md#paynopaypartitionswithoutworker"}
 
   - name: a rebalance's fault passes, and an outage does not
     interval: 1m
@@ -76,7 +76,7 @@ tests:
         eval_time: 16m
         exp_alerts:
           - exp_labels: {severity: page, source: redis}
-            exp_annotations: {summary: "Workers keep losing redis.", runbook: "docs/runbook.md#paynopayserverfaults"}
+            exp_annotations: {summary: "Workers keep losing redis.", runbook: "docs/operations/runbook.md#paynopayserverfaults"}
 
   - name: a burst passes, and a backlog across workers does not
     interval: 1m
@@ -89,7 +89,7 @@ tests:
         eval_time: 17m
         exp_alerts:
           - exp_labels: {severity: page}
-            exp_annotations: {summary: "12k events are waiting.", runbook: "docs/runbook.md#paynopaylag"}
+            exp_annotations: {summary: "12k events are waiting.", runbook: "docs/operations/runbook.md#paynopaylag"}
 
   - name: one slow event in 200 passes, and one in 20 does not
     interval: 1m
@@ -103,7 +103,7 @@ tests:
         eval_time: 36m
         exp_alerts:
           - exp_labels: {severity: ticket}
-            exp_annotations: {summary: "More than 1% of events take over 5 s.", runbook: "docs/runbook.md#paynopayslowdecisions"}
+            exp_annotations: {summary: "More than 1% of events take over 5 s.", runbook: "docs/operations/runbook.md#paynopayslowdecisions"}
 
   - name: seconds behind passes, and minutes does not
     interval: 1m
@@ -115,7 +115,7 @@ tests:
         eval_time: 14m
         exp_alerts:
           - exp_labels: {severity: ticket, instance: a}
-            exp_annotations: {summary: "Worker a is over a minute behind with Redis.", runbook: "docs/runbook.md#paynopaycheckpointold"}
+            exp_annotations: {summary: "Worker a is over a minute behind with Redis.", runbook: "docs/operations/runbook.md#paynopaycheckpointold"}
 
   - name: a shadow belongs in its own job
     interval: 1m
@@ -128,7 +128,7 @@ tests:
         eval_time: 11m
         exp_alerts:
           - exp_labels: {severity: ticket, instance: a}
-            exp_annotations: {summary: "Shadow a is scraped as a live worker.", runbook: "docs/runbook.md#paynopayshadowinlivejob"}
+            exp_annotations: {summary: "Shadow a is scraped as a live worker.", runbook: "docs/operations/runbook.md#paynopayshadowinlivejob"}
 
   - name: a quiet two hours pass, and three do not
     interval: 1m
@@ -140,7 +140,7 @@ tests:
         eval_time: 3h15m
         exp_alerts:
           - exp_labels: {severity: ticket}
-            exp_annotations: {summary: "No event has been processed for hours.", runbook: "docs/runbook.md#paynopaynoevents"}
+            exp_annotations: {summary: "No event has been processed for hours.", runbook: "docs/operations/runbook.md#paynopaynoevents"}
 
   - name: a late override passes, and a single bad event does not
     interval: 1m
@@ -153,7 +153,7 @@ tests:
         eval_time: 12m
         exp_alerts:
           - exp_labels: {severity: ticket, cause: invalid}
-            exp_annotations: {summary: "Events were rejected as invalid.", runbook: "docs/runbook.md#paynopayrejects"}
+            exp_annotations: {summary: "Events were rejected as invalid.", runbook: "docs/operations/runbook.md#paynopayrejects"}
 
   - name: one reject in 200 passes, and one in 20 does not
     interval: 1m
@@ -166,7 +166,7 @@ tests:
         eval_time: 30m
         exp_alerts:
           - exp_labels: {severity: page}
-            exp_annotations: {summary: "More than 1% of events are being rejected.", runbook: "docs/runbook.md#paynopaymanyrejects"}
+            exp_annotations: {summary: "More than 1% of events are being rejected.", runbook: "docs/operations/runbook.md#paynopaymanyrejects"}
 
   - name: reservations that are cleared pass, and those that stay do not
     interval: 1m
@@ -178,7 +178,7 @@ tests:
         eval_time: 62m
         exp_alerts:
           - exp_labels: {severity: ticket}
-            exp_annotations: {summary: "Items that the bank has neither posted nor closed: 3.", runbook: "docs/runbook.md#paynopayoldreservations"}
+            exp_annotations: {summary: "Items that the bank has neither posted nor closed: 3.", runbook: "docs/operations/runbook.md#paynopayoldreservations"}
 
   - name: a deadline's own moment passes, and a review left open does not
     interval: 1m
@@ -190,7 +190,7 @@ tests:
         eval_time: 17m
         exp_alerts:
           - exp_labels: {severity: page}
-            exp_annotations: {summary: "Reviews past their deadline: 2.", runbook: "docs/runbook.md#paynopayoverduereviews"}
+            exp_annotations: {summary: "Reviews past their deadline: 2.", runbook: "docs/operations/runbook.md#paynopayoverduereviews"}
 
   - name: a worker that keeps the bundle before is reported
     interval: 1m
@@ -202,7 +202,7 @@ tests:
         eval_time: 13m
         exp_alerts:
           - exp_labels: {severity: page, job: paynopay, instance: a}
-            exp_annotations: {summary: "Worker a cannot load the activated bundle.", runbook: "docs/runbook.md#paynopaybundleunusable"}
+            exp_annotations: {summary: "Worker a cannot load the activated bundle.", runbook: "docs/operations/runbook.md#paynopaybundleunusable"}
 
   - name: a switch passes, and a split that lasts does not
     interval: 1m
@@ -216,7 +216,7 @@ tests:
         eval_time: 27m
         exp_alerts:
           - exp_labels: {severity: ticket}
-            exp_annotations: {summary: "2 bundles are live at once.", runbook: "docs/runbook.md#paynopaytwobundleslive"}
+            exp_annotations: {summary: "2 bundles are live at once.", runbook: "docs/operations/runbook.md#paynopaytwobundleslive"}
 
   - name: new accounts pass, and a single fault does not
     interval: 1m
@@ -229,7 +229,7 @@ tests:
         eval_time: 12m
         exp_alerts:
           - exp_labels: {severity: ticket, cause: rule_fault}
-            exp_annotations: {summary: "Items went to the fallback after a rule_fault.", runbook: "docs/runbook.md#paynopaydecisionfaults"}
+            exp_annotations: {summary: "Items went to the fallback after a rule_fault.", runbook: "docs/operations/runbook.md#paynopaydecisionfaults"}
 
   - name: running on rules alone passes, and a silent model does not
     interval: 1m
@@ -244,7 +244,7 @@ tests:
         eval_time: 55m
         exp_alerts:
           - exp_labels: {severity: page}
-            exp_annotations: {summary: "The fallback is deciding over a quarter of what the model should.", runbook: "docs/runbook.md#paynopaymanyfallbacks"}
+            exp_annotations: {summary: "The fallback is deciding over a quarter of what the model should.", runbook: "docs/operations/runbook.md#paynopaymanyfallbacks"}
 
   - name: a pay day's swing passes, and a lasting move does not
     interval: 1m
@@ -256,7 +256,7 @@ tests:
         eval_time: 10h5m
         exp_alerts:
           - exp_labels: {severity: ticket, feature: probability}
-            exp_annotations: {summary: "probability has moved from the training data.", runbook: "docs/runbook.md#paynopaydrift"}
+            exp_annotations: {summary: "probability has moved from the training data.", runbook: "docs/operations/runbook.md#paynopaydrift"}
 
   - name: a feed that always repeats a tenth passes, and a jump does not
     interval: 1m
@@ -269,7 +269,7 @@ tests:
         eval_time: 170m
         exp_alerts:
           - exp_labels: {severity: ticket}
-            exp_annotations: {summary: "The share of events that are repeats has jumped.", runbook: "docs/runbook.md#paynopaymanyrepeats"}
+            exp_annotations: {summary: "The share of events that are repeats has jumped.", runbook: "docs/operations/runbook.md#paynopaymanyrepeats"}
 
   - name: one lapsed reservation is a ticket
     interval: 1m
@@ -281,7 +281,7 @@ tests:
         eval_time: 13m
         exp_alerts:
           - exp_labels: {severity: ticket}
-            exp_annotations: {summary: "Reservations have lapsed with no posting or closure.", runbook: "docs/runbook.md#paynopaylapsedreservations"}
+            exp_annotations: {summary: "Reservations have lapsed with no posting or closure.", runbook: "docs/operations/runbook.md#paynopaylapsedreservations"}
 
   - name: another reject does not page, and one internal error does
     interval: 1m
@@ -294,7 +294,7 @@ tests:
         eval_time: 13m
         exp_alerts:
           - exp_labels: {severity: page}
-            exp_annotations: {summary: "The engine failed on an event, and rejected it.", runbook: "docs/runbook.md#paynopayinternalerror"}
+            exp_annotations: {summary: "The engine failed on an event, and rejected it.", runbook: "docs/operations/runbook.md#paynopayinternalerror"}
 
   - name: one rule that fails is a ticket, also on a covered item
     interval: 1m
@@ -306,4 +306,4 @@ tests:
         eval_time: 13m
         exp_alerts:
           - exp_labels: {severity: ticket}
-            exp_annotations: {summary: "Items were decided without a rule that could not be applied.", runbook: "docs/runbook.md#paynopayrulefaults"}
+            exp_annotations: {summary: "Items were decided without a rule that could not be applied.", runbook: "docs/operations/runbook.md#paynopayrulefaults"}

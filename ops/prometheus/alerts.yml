@@ -1,5 +1,5 @@
 # Every series is taken from job="paynopay", so that a shadow pages nobody.
-# docs/runbook.md says what to do about each alert, and alerts.test.yml tests it.
+# docs/operations/runbook.md says what to do about each alert, and alerts.test.yml tests it.
 groups:
   - name: paynopay-service
     rules:
@@ -9,7 +9,7 @@ groups:
         labels: {severity: page}
         annotations:
           summary: No worker answers.
-          runbook: docs/runbook.md#paynopaynoworker
+          runbook: docs/operations/runbook.md#paynopaynoworker
 
       - alert: PaynopayWorkerDown
         expr: up{job="paynopay"} == 0
@@ -17,14 +17,14 @@ groups:
         labels: {severity: ticket}
         annotations:
           summary: "Worker {{ $labels.instance }} does not answer."
-          runbook: docs/runbook.md#paynopayworkerdown
+          runbook: docs/operations/runbook.md#paynopayworkerdown
 
       - alert: PaynopayWorkerRestarting
         expr: changes(process_start_time_seconds{job="paynopay"}[15m]) >= 3
         labels: {severity: ticket}
         annotations:
           summary: "Worker {{ $labels.instance }} keeps restarting."
-          runbook: docs/runbook.md#paynopayworkerrestarting
+          runbook: docs/operations/runbook.md#paynopayworkerrestarting
 
       - alert: PaynopayWorkerNotReady
         expr: paynopay_ready{job="paynopay"} == 0
@@ -32,7 +32,7 @@ groups:
         labels: {severity: page}
         annotations:
           summary: "Worker {{ $labels.instance }} is not ready."
-          runbook: docs/runbook.md#paynopayworkernotready
+          runbook: docs/operations/runbook.md#paynopayworkernotready
 
       - alert: PaynopayPartitionsWithoutWorker
         expr: |
@@ -44,7 +44,7 @@ groups:
         labels: {severity: page}
         annotations:
           summary: "Partitions with no worker: {{ $value }}."
-          runbook: docs/runbook.md#paynopaypartitionswithoutworker
+          runbook: docs/operations/runbook.md#paynopaypartitionswithoutworker
 
       - alert: PaynopayServerFaults
         expr: sum by (source) (increase(paynopay_faults_total{job="paynopay"}[5m])) > 5
@@ -52,7 +52,7 @@ groups:
         labels: {severity: page}
         annotations:
           summary: "Workers keep losing {{ $labels.source }}."
-          runbook: docs/runbook.md#paynopayserverfaults
+          runbook: docs/operations/runbook.md#paynopayserverfaults
 
       - alert: PaynopayLag
         expr: sum(paynopay_lag_events{job="paynopay"}) > 10000
@@ -60,7 +60,7 @@ groups:
         labels: {severity: page}
         annotations:
           summary: "{{ $value | humanize }} events are waiting."
-          runbook: docs/runbook.md#paynopaylag
+          runbook: docs/operations/runbook.md#paynopaylag
 
       - alert: PaynopaySlowDecisions
         expr: |
@@ -71,7 +71,7 @@ groups:
         labels: {severity: ticket}
         annotations:
           summary: More than 1% of events take over 5 s.
-          runbook: docs/runbook.md#paynopayslowdecisions
+          runbook: docs/operations/runbook.md#paynopayslowdecisions
 
       - alert: PaynopayCheckpointOld
         expr: max by (instance) (paynopay_checkpoint_age_seconds{job="paynopay"}) > 60
@@ -79,14 +79,14 @@ groups:
         labels: {severity: ticket}
         annotations:
           summary: "Worker {{ $labels.instance }} is over a minute behind with Redis."
-          runbook: docs/runbook.md#paynopaycheckpointold
+          runbook: docs/operations/runbook.md#paynopaycheckpointold
 
       - alert: PaynopayShadowInLiveJob
         expr: group by (instance) (paynopay_shadow_comparisons_total{job="paynopay"})
         labels: {severity: ticket}
         annotations:
           summary: "Shadow {{ $labels.instance }} is scraped as a live worker."
-          runbook: docs/runbook.md#paynopayshadowinlivejob
+          runbook: docs/operations/runbook.md#paynopayshadowinlivejob
 
   - name: paynopay-feed
     rules:
@@ -96,7 +96,7 @@ groups:
         labels: {severity: ticket}
         annotations:
           summary: No event has been processed for hours.
-          runbook: docs/runbook.md#paynopaynoevents
+          runbook: docs/operations/runbook.md#paynopaynoevents
 
       - alert: PaynopayRejects
         expr: |
@@ -106,7 +106,7 @@ groups:
         labels: {severity: ticket}
         annotations:
           summary: "Events were rejected as {{ $labels.cause }}."
-          runbook: docs/runbook.md#paynopayrejects
+          runbook: docs/operations/runbook.md#paynopayrejects
 
       - alert: PaynopayManyRejects
         expr: |
@@ -118,7 +118,7 @@ groups:
         labels: {severity: page}
         annotations:
           summary: More than 1% of events are being rejected.
-          runbook: docs/runbook.md#paynopaymanyrejects
+          runbook: docs/operations/runbook.md#paynopaymanyrejects
 
       - alert: PaynopayManyRepeats
         expr: |
@@ -134,14 +134,14 @@ groups:
         labels: {severity: ticket}
         annotations:
           summary: The share of events that are repeats has jumped.
-          runbook: docs/runbook.md#paynopaymanyrepeats
+          runbook: docs/operations/runbook.md#paynopaymanyrepeats
 
       - alert: PaynopayLapsedReservations
         expr: sum(increase(paynopay_lapsed_reservations_total{job="paynopay"}[1h])) > 0
         labels: {severity: ticket}
         annotations:
           summary: Reservations have lapsed with no posting or closure.
-          runbook: docs/runbook.md#paynopaylapsedreservations
+          runbook: docs/operations/runbook.md#paynopaylapsedreservations
 
       - alert: PaynopayOldReservations
         expr: sum(paynopay_old_reservations{job="paynopay"}) > 0
@@ -149,7 +149,7 @@ groups:
         labels: {severity: ticket}
         annotations:
           summary: "Items that the bank has neither posted nor closed: {{ $value }}."
-          runbook: docs/runbook.md#paynopayoldreservations
+          runbook: docs/operations/runbook.md#paynopayoldreservations
 
   - name: paynopay-decisions
     rules:
@@ -158,7 +158,7 @@ groups:
         labels: {severity: page}
         annotations:
           summary: The engine failed on an event, and rejected it.
-          runbook: docs/runbook.md#paynopayinternalerror
+          runbook: docs/operations/runbook.md#paynopayinternalerror
 
       - alert: PaynopayOverdueReviews
         expr: sum(paynopay_overdue_reviews{job="paynopay"}) > 0
@@ -166,7 +166,7 @@ groups:
         labels: {severity: page}
         annotations:
           summary: "Reviews past their deadline: {{ $value }}."
-          runbook: docs/runbook.md#paynopayoverduereviews
+          runbook: docs/operations/runbook.md#paynopayoverduereviews
 
       - alert: PaynopayBundleUnusable
         expr: paynopay_bundle_unusable_partitions{job="paynopay"} > 0
@@ -174,7 +174,7 @@ groups:
         labels: {severity: page}
         annotations:
           summary: "Worker {{ $labels.instance }} cannot load the activated bundle."
-          runbook: docs/runbook.md#paynopaybundleunusable
+          runbook: docs/operations/runbook.md#paynopaybundleunusable
 
       - alert: PaynopayTwoBundlesLive
         expr: count(group by (bundle_id) (paynopay_bundle_partitions{job="paynopay"})) > 1
@@ -182,7 +182,7 @@ groups:
         labels: {severity: ticket}
         annotations:
           summary: "{{ $value }} bundles are live at once."
-          runbook: docs/runbook.md#paynopaytwobundleslive
+          runbook: docs/operations/runbook.md#paynopaytwobundleslive
 
       - alert: PaynopayDecisionFaults
         expr: |
@@ -192,14 +192,14 @@ groups:
         labels: {severity: ticket}
         annotations:
           summary: "Items went to the fallback after a {{ $labels.cause }}."
-          runbook: docs/runbook.md#paynopaydecisionfaults
+          runbook: docs/operations/runbook.md#paynopaydecisionfaults
 
       - alert: PaynopayRuleFaults
         expr: sum(increase(paynopay_rule_faults_total{job="paynopay"}[15m])) > 0
         labels: {severity: ticket}
         annotations:
           summary: Items were decided without a rule that could not be applied.
-          runbook: docs/runbook.md#paynopayrulefaults
+          runbook: docs/operations/runbook.md#paynopayrulefaults
 
       - alert: PaynopayManyFallbacks
         expr: |
@@ -211,7 +211,7 @@ groups:
         labels: {severity: page}
         annotations:
           summary: The fallback is deciding over a quarter of what the model should.
-          runbook: docs/runbook.md#paynopaymanyfallbacks
+          runbook: docs/operations/runbook.md#paynopaymanyfallbacks
 
       - alert: PaynopayDrift
         expr: avg by (feature) (paynopay_drift_psi{job="paynopay"}) > 0.25
@@ -219,4 +219,4 @@ groups:
         labels: {severity: ticket}
         annotations:
           summary: "{{ $labels.feature }} has moved from the training data."
-          runbook: docs/runbook.md#paynopaydrift
+          runbook: docs/operations/runbook.md#paynopaydrift

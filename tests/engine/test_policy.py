@@ -90,7 +90,7 @@ def test_each_shipped_policy_passes_its_own_examples(name):
 
 
 def test_the_manual_s_tables_make_a_sound_policy():
-    page = (Path(__file__).parents[2] / "docs" / "policy.md").read_text()
+    page = (Path(__file__).parents[2] / "docs/reference/policy.md").read_text()
     assert parse_policy(
         "\n".join(re.findall(r"```toml\n(.*?)```", page, re.S)), "docs"
     ).policy.example

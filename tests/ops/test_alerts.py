@@ -31,11 +31,11 @@ def test_every_alert_has_a_case_that_fires_and_one_that_does_not():
 
 
 def test_every_alert_links_to_its_runbook_entry_which_gives_its_severity():
-    runbook = (ROOT / "docs" / "runbook.md").read_text()
+    runbook = (ROOT / "docs/operations/runbook.md").read_text()
     entries = dict(re.findall(r"^### (Paynopay\w+)\n\n\*\*(\w+)\.\*\*", runbook, re.MULTILINE))
     assert entries == {name: rule["labels"]["severity"].title() for name, rule in ALERTS.items()}
     for name, rule in ALERTS.items():
-        assert rule["annotations"]["runbook"] == f"docs/runbook.md#{name.lower()}"
+        assert rule["annotations"]["runbook"] == f"docs/operations/runbook.md#{name.lower()}"
 
 
 def test_alerts_read_only_series_that_live_workers_have():
@@ -50,6 +50,6 @@ def test_alerts_read_only_series_that_live_workers_have():
 
 
 def test_the_manual_lists_every_metric_with_its_labels():
-    manual = (ROOT / "docs" / "monitoring.md").read_text()
+    manual = (ROOT / "docs/operations/monitoring.md").read_text()
     rows = re.findall(r"^\| `(paynopay_\w+)` \|(.*?)\|", manual, re.MULTILINE)
     assert {name: tuple(re.findall(r"`(\w+)`", labels)) for name, labels in rows} == LABELS

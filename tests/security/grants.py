@@ -1,10 +1,10 @@
-"""The grants in docs/security.md, read from the page so that it cannot drift."""
+"""The grants in docs/operations/security.md, read from the page so that it cannot drift."""
 
 import re
 from pathlib import Path
 from typing import NamedTuple
 
-PAGE = (Path(__file__).parents[2] / "docs" / "security.md").read_text()
+PAGE = (Path(__file__).parents[2] / "docs/operations/security.md").read_text()
 
 
 class Grant(NamedTuple):

@@ -1,4 +1,4 @@
-"""The grants in docs/security.md are enough for each role, and none is spare."""
+"""The grants in docs/operations/security.md are enough for each role, and none is spare."""
 
 import json
 import os

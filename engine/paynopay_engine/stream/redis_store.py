@@ -101,7 +101,7 @@ def _failure(error: redis.RedisError) -> PaynopayError:
     if "EXEC without MULTI" in cause:  # the client drops the refusal that came before
         cause = "no permissions to run the 'multi' command"
     if isinstance(error, redis.AuthenticationError) or "no permissions" in cause.lower():
-        return PaynopayError(f"Redis refused this user ({cause}): see docs/security.md")
+        return PaynopayError(f"Redis refused this user ({cause}): see docs/operations/security.md")
     beneath = error.__context__
     if isinstance(beneath, ssl.SSLCertVerificationError):
         return PaynopayError(

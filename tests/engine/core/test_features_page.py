@@ -5,6 +5,6 @@ from paynopay_engine.core.features import FEATURES
 
 
 def test_the_manual_describes_every_feature_as_the_engine_does():
-    page = (Path(__file__).parents[3] / "docs/features.md").read_text(encoding="utf-8")
+    page = (Path(__file__).parents[3] / "docs/reference/features.md").read_text(encoding="utf-8")
     listed = re.findall(r"^\| `(\w+)` \| (.+) \|$", page, re.MULTILINE)
     assert listed == [entry for group in FEATURES.values() for entry in group.items()]

@@ -11,7 +11,7 @@ from paynopay_contracts.events import Posting, parse_event
 from paynopay_engine.cli import main
 from paynopay_training.simulator.bank import SyntheticBank
 
-PAGE = (Path(__file__).parents[3] / "docs/first-backtest.md").read_text(encoding="utf-8")
+PAGE = (Path(__file__).parents[3] / "docs/guides/first-backtest.md").read_text(encoding="utf-8")
 
 
 def continental(minor):

@@ -40,7 +40,7 @@ def test_an_unknown_name_lists_the_presets():
 @pytest.fixture
 def manual(tmp_path):
     """The manual's example: its extract as text, and a function that imports one."""
-    page = (Path(__file__).parents[3] / "docs/import.md").read_text(encoding="utf-8")
+    page = (Path(__file__).parents[3] / "docs/guides/import.md").read_text(encoding="utf-8")
     blocks = dict(reversed(re.findall(r"```(\w+)\n(.*?)```", page, re.DOTALL)))
     (tmp_path / "mapping.toml").write_text(blocks["toml"])
 

@@ -104,7 +104,7 @@ def _step(kind: type, table: dict[str, Any], place: str) -> Any:
     if found is None:
         raise PaynopayError(
             f"{place}.step is {name!r}, which is no {kind.__name__.lower()} step: choose one from"
-            " docs/workbench.md"
+            " docs/guides/workbench.md"
         )
     return _validated(found, settings, f"{place}.")
 

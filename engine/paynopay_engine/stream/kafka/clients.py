@@ -130,7 +130,8 @@ def failure(error: KafkaError, doing: str) -> Exception:
     for denial in map(KafkaError, _DENIED):
         if error.code() == denial.code() or denial.str() in error.str():
             return PaynopayError(
-                f"Kafka denied {doing} ({denial.name()}): grant the ACLs in docs/security.md"
+                f"Kafka denied {doing} ({denial.name()}): grant the ACLs in"
+                " docs/operations/security.md"
             )
     return LogError(f"Kafka: {doing} failed: {error.str()}")
 
