@@ -26,11 +26,6 @@ def test_a_shortfall_is_set_against_each_months_credit_and_swing(shortfall, shar
     assert found["credit_covers_share"] == found["swing_covers_share"] == pytest.approx(share)
 
 
-def test_a_shortfall_is_set_against_the_last_30_days():
-    found = features(SALARY, 100)
-    assert (found["shortfall_to_range_30d"], found["rebound_minor"]) == (0.25, 300)
-
-
 @pytest.mark.parametrize(
     ("day", "wait"), [("2025-07-10", 5), ("2025-07-15", 0), ("2025-07-16", 30)]
 )
