@@ -71,7 +71,7 @@ def _step(kind: type, table: dict[str, Any], *place: str | int) -> Any:
         raise DocumentError((at, "it is needed, and missing: name the step"))
     found = _find(kind, name, at) if isinstance(name, str) and _STEP_NAME.fullmatch(name) else None
     if found is None:
-        words = f"{name!r} is no {kind.__name__.lower()} step: choose one from docs/workbench.md"
+        words = f"{name!r} is no {kind.__name__.lower()} step: see docs/guides/workbench.md"
         raise DocumentError((at, words))
     return validated(found, settings, within=place)
 
