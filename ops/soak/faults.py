@@ -9,7 +9,7 @@ from confluent_kafka import Producer
 
 from ops.soak.harness import Harness, SoakFailed
 from ops.soak.process import WorkerProcess
-from paynopay_engine.stream.kafka.clients import client_settings
+from paynopay_engine.stream.adapters.kafka.clients import client_settings
 
 Fault = Callable[[Harness, random.Random], str]
 

@@ -9,7 +9,7 @@ from collections.abc import Generator
 from contextlib import closing
 
 from paynopay_contracts.errors import PaynopayError
-from paynopay_engine.core.bundle import Bundle, FindBundle
+from paynopay_engine.core import Bundle, FindBundle
 from paynopay_engine.stream.join import Join
 from paynopay_engine.stream.log import OUTPUTS, Log, LogError, Topic
 from paynopay_engine.stream.partition import Partition, prepare
@@ -35,7 +35,7 @@ def recover(
 
     if checkpoint:
         checkpoint.check_partitions(log.partitions, _NEW_NAME)
-        checkpoint.check_time_zone(bundle.tariff.calendar.zone.key, _REBUILD)
+        checkpoint.check_time_zone(bundle.policy.calendar.zone.key, _REBUILD)
     partition = Partition(number, log.partitions, checkpoint, bundle, find_bundle, log.shadow)
     target = _check_reach(partition, committed, spans)
     if (start := partition.offsets["events"]) < target:
@@ -51,12 +51,12 @@ def recover(
             moved, rows = join.read(), join.take()
             messages = [row.event for row in rows if row.event]
             published = {row.offset: [one for _, one in row.outputs] for row in rows if row.outputs}
-            partition.engine.fold(prepare(store, {partition: messages})[partition], published)
+            partition.engine.replay(prepare(store, {partition: messages})[partition], published)
             partition.offsets = join.offsets
             reached = partition.offsets["events"] = max(start, join.reached)
             # A long recovery saves as it goes: that bounds its memory, and survives a rebalance.
             overdue = reached - (partition.saved or 0) >= _SAVE_EVERY_EVENTS
-            if overdue or len(partition.book.changed) > keep_accounts:
+            if overdue or len(partition.state.changed) > keep_accounts:
                 partition.save(store, keep_accounts)
             yield moved
     if join.answered_before > target:

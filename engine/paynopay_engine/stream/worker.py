@@ -12,9 +12,7 @@ from operator import itemgetter
 from paynopay_contracts.decisions import encode_output
 from paynopay_contracts.errors import PaynopayError
 from paynopay_contracts.events import encode_event
-from paynopay_engine.core.bundle import Bundle, FindBundle
-from paynopay_engine.core.engine import process_all
-from paynopay_engine.core.outcome import Outcome
+from paynopay_engine.core import BatchResult, Bundle, FindBundle, process_batches
 from paynopay_engine.stream.log import Log, LogError, Message, TransactionalConsumer
 from paynopay_engine.stream.metrics import Metrics
 from paynopay_engine.stream.partition import Partition, prepare
@@ -100,17 +98,19 @@ class Worker:
         self.revoked()
         self._consumer.close()
 
-    def commit(self, offsets: dict[int, int], batch: Batch | None = None) -> list[Outcome]:
+    def commit(self, offsets: dict[int, int], batch: Batch | None = None) -> list[BatchResult]:
         """Move the group to these offsets, in one transaction with the outputs of the batch."""
-        timing, outcomes = self._metrics.timing, []
+        timing, results = self._metrics.timing, []
         self._check_offsets_rise(offsets, batch or {})
         if batch:
             with timing("read"):
-                entries = prepare(self._store, batch)
+                records = prepare(self._store, batch)
         # The offsets are known already, so the broker can take them while we decide.
         self._consumer.send_offsets(offsets)
         if batch:
-            outcomes = self._send_as_decided(process_all({p.engine: e for p, e in entries.items()}))
+            results = self._send_as_decided(
+                process_batches({p.engine: e for p, e in records.items()})
+            )
             self._send_clocks()
         with timing("commit") if batch else nullcontext():
             written = self._consumer.commit()
@@ -123,7 +123,7 @@ class Worker:
             partition.offsets["events"] = offset
             if partition.unsaved and not partition.unsaved_since:
                 partition.unsaved_since = self._clock()
-        return outcomes
+        return results
 
     def _check_offsets_rise(self, offsets: dict[int, int], batch: Batch) -> None:
         for number, offset in offsets.items():
@@ -138,17 +138,17 @@ class Worker:
     def _serve(self, batch: Batch) -> None:
         # If this batch fails, it may be for outlasting its transaction, so the next is smaller.
         size, self._batch_size = self._batch_size, max(1, self._batch_size // 4)
-        outcomes = self.commit({part.number: batch[part][-1][0] + 1 for part in batch}, batch)
+        results = self.commit({part.number: batch[part][-1][0] + 1 for part in batch}, batch)
         self._batch_size = min(2 * size, self._tuning.batch_size)
         with self._metrics.timing("metrics"):
-            for outcome in outcomes:
-                self._committed(outcome)
+            for result in results:
+                self._committed(result)
             taken_at = map(itemgetter(1), chain.from_iterable(batch.values()))
             self._metrics.took(list(taken_at), self._clock())
 
-    def _committed(self, outcome: Outcome) -> None:
-        self._metrics.committed(outcome)
-        for reject in outcome.rejects:
+    def _committed(self, result: BatchResult) -> None:
+        self._metrics.committed(result)
+        for reject in result.rejects:
             if reject.cause == "bundle_unusable":
                 self._keeps_bundle(self.serving[reject.source_partition], reject.detail)
             elif reject.cause == "internal_error":
@@ -156,27 +156,27 @@ class Worker:
                 logger.error("partition %d: offset %d is rejected: %s", *place, reject.detail)
 
     def _keeps_bundle(self, partition: Partition, why: str) -> None:
-        partition.unusable_after = list(partition.book.activations)
+        partition.unusable_after = list(partition.state.activations)
         logger.error(
             "partition %d keeps bundle %s: %s", partition.number, partition.engine.bundle.id, why
         )
 
-    def _send_as_decided(self, outcomes: Iterator[Outcome]) -> list[Outcome]:
-        timing, done = self._metrics.timing, list[Outcome]()
+    def _send_as_decided(self, results: Iterator[BatchResult]) -> list[BatchResult]:
+        timing, done = self._metrics.timing, list[BatchResult]()
         while True:
             with timing("decide"):
-                if (outcome := next(outcomes, None)) is None:
+                if (result := next(results, None)) is None:
                     return done
             with timing("send"):
-                self._send(outcome)
-            done.append(outcome)
+                self._send(result)
+            done.append(result)
 
-    def _send(self, outcome: Outcome) -> None:
-        decisions = zip(outcome.account_ids, outcome.messages, strict=True)
-        for number, count in Counter(outcome.partitions).items():
+    def _send(self, result: BatchResult) -> None:
+        decisions = zip(result.account_ids, result.messages, strict=True)
+        for number, count in Counter(result.partitions).items():
             self._consumer.send("decisions", number, list(islice(decisions, count)))
-        outcome.messages.clear()  # the next run can then use memory that is still in the cache
-        for reject in outcome.rejects:
+        result.messages.clear()  # the next run can then use memory that is still in the cache
+        for reject in result.rejects:
             self._consumer.send("rejects", reject.source_partition, [(None, encode_output(reject))])
 
     def _observe(self) -> None:
@@ -217,7 +217,7 @@ class Worker:
             partition
             for partition in self.serving.values()
             if partition.unsaved
-            and (now - partition.saved_at >= seconds or len(partition.book.changed) > share)
+            and (now - partition.saved_at >= seconds or len(partition.state.changed) > share)
         ]
         for turn, partition in enumerate(sorted(due, key=lambda partition: partition.saved_at)):
             if not turn or now - (partition.unsaved_since or now) >= 1.5 * seconds:

@@ -11,7 +11,7 @@ from statistics import pstdev
 
 import pytest
 
-from paynopay_engine.core.features import FEATURE_NAMES
+from paynopay_engine.core import FEATURE_NAMES
 from tests.bank import closed, posting, request, run
 
 STATEMENT = [  # day, amount, balance after it, category

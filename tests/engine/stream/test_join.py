@@ -4,9 +4,9 @@ from msgspec.structs import replace
 from paynopay_contracts.decisions import encode_output
 from paynopay_engine.stream import join as join_module
 from paynopay_engine.stream import log as log_module
+from paynopay_engine.stream.adapters.memory import MemoryLog, MemoryTransactionalConsumer
 from paynopay_engine.stream.join import Join, UnreadableOutputError
 from paynopay_engine.stream.log import LogError
-from paynopay_engine.stream.memory import MemoryLog, MemoryTransactionalConsumer
 from tests.bank import request, run
 
 ANSWERS = run([request("a", 5, 9), request("a", 6, 9)])

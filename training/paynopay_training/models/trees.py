@@ -3,19 +3,19 @@
 from dataclasses import dataclass
 from typing import Any
 
-from paynopay_training.models.arrays import Flags, Vector, Wholes
+from paynopay_training.models.arrays import BoolArray, IntArray, Vector
 
 
 @dataclass(frozen=True)
 class Tree:
     """One entry to a node. A row goes left when its feature is at most the threshold."""
 
-    is_leaf: Flags
-    feature: Wholes
+    is_leaf: BoolArray
+    feature: IntArray
     threshold: Vector
-    unknown_goes_left: Flags
-    left: Wholes
-    right: Wholes
+    unknown_goes_left: BoolArray
+    left: IntArray
+    right: IntArray
     value: Vector
 
 

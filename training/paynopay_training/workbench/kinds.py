@@ -10,8 +10,8 @@ import numpy as np
 import polars as pl
 from pydantic import BaseModel, ConfigDict
 
-from paynopay_engine.scoring import Graph
-from paynopay_training.models.arrays import Flags, Matrix, Vector
+from paynopay_engine.model.scoring import Graph
+from paynopay_training.models.arrays import BoolArray, Matrix, Vector
 from paynopay_training.workbench.encoder import Encoder
 from paynopay_training.workbench.findings import Finding
 from paynopay_training.workbench.samples import Parts, Roles, Sample
@@ -69,7 +69,7 @@ class Encoded:
     encoder: Encoder
 
     @property
-    def outcomes(self) -> Flags:
+    def outcomes(self) -> BoolArray:
         return self.sample.outcomes
 
 
