@@ -26,6 +26,13 @@ def pytest_sessionstart():
     compile_kernels()
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if {"kafka", "redis_server", "start_server", "promtool"}.intersection(item.fixturenames):
+            item.add_marker(pytest.mark.servers)
+
+
 @contextmanager
 def _skip_if_unavailable():
     try:

@@ -141,7 +141,7 @@ class Example(Table):
     currency: Currency | None = None
     presentment: int = Field(1, ge=1, le=1_000_000)
     force_pay: bool = False
-    attributes: dict[str, bool | int | float | str] = {}
+    attributes: dict[str, bool | int | float | str] = Field({})
     features: dict[str, float] = Field({}, description="The rest are those of a new account.")
     probability: Share | None = Field(None, description="What the model says, if it speaks.")
     expect: Expected
@@ -163,8 +163,8 @@ class Policy(Settings):
         {}, description="By attribute. A value older than this counts as missing."
     )
     calendar: Calendar = Calendar()
-    scope: list[Scope] = []
-    fee: list[Fee] = []
-    cap: list[Cap] = []
-    rule: list[Rule] = []
-    example: list[Example] = []
+    scope: list[Scope] = Field([])
+    fee: list[Fee] = Field([])
+    cap: list[Cap] = Field([])
+    rule: list[Rule] = Field([])
+    example: list[Example] = Field([])

@@ -1,6 +1,7 @@
 """Synthetic accounts with a year of history, the events that reach them, and a model."""
 
 import random
+from collections import deque
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from datetime import UTC, date, datetime, timedelta
@@ -10,10 +11,10 @@ from unittest.mock import patch
 
 from sklearn.ensemble import RandomForestClassifier
 
-from ops.bench.contenders import single_account
+from ops.bench.baselines import single_account
 from paynopay_contracts.events import DebitRequest, Posting, encode_event
 from paynopay_contracts.policy import Calendar
-from paynopay_engine.core import Intake, LogRecord, PartitionState
+from paynopay_engine.core import LogRecord, PartitionState, observe
 from paynopay_engine.policy.calendar import BusinessCalendar
 from paynopay_training.models.families import FAMILIES
 from paynopay_training.simulator.bank import SyntheticBank
@@ -33,7 +34,7 @@ def account_id(number: int) -> str:
 
 
 def train(folder: Path, family: str) -> Path:
-    """With this many rows, the default boosting has 200 trees and the default forest 100."""
+    """Train a bundle, on enough rows to give boosting 200 trees and a forest 100."""
     log = folder / "synthetic-bank.jsonl"
     if not log.exists():
         SyntheticBank(accounts=1_500, days=540, seed=1).write(log)
@@ -47,20 +48,27 @@ def train(folder: Path, family: str) -> Path:
 
 @dataclass(frozen=True)
 class Workload:
-    """Accounts share 500 histories, each folded by the real core; nothing is shared once stored."""
+    """Accounts that share 500 histories, each made by the real core, and each stored apart."""
 
     states: list[bytes]
-    single_states: list[bytes]  # as the contenders that take events singly keep them
+    single_states: list[bytes]  # as the baselines that take events singly keep them
     balances_minor: list[int]
 
     @classmethod
     def make(cls, histories: int = 500) -> "Workload":
         rng, state, singles = random.Random(0), PartitionState(), []
         calendar = BusinessCalendar(Calendar())
-        intake = Intake(state, calendar, ["EUR"])
         for number in range(histories):
             postings = list(_year_of_postings(account_id(number), rng))
-            intake.take([LogRecord(0, NOW.timestamp(), b"", one) for one in postings]).close()
+            deque(
+                observe(
+                    (LogRecord(0, NOW.timestamp(), b"", one) for one in postings),
+                    calendar,
+                    ["EUR"],
+                    state,
+                ),
+                0,
+            )
             singles.append(account := single_account.Account())
             for posting in postings:
                 if account.admits(posting, day := calendar.day(posting.time)):
@@ -86,7 +94,7 @@ class Workload:
     ) -> Iterator[tuple[str, bytes]]:
         """Requests that their balances do not cover, on accounts taken at random.
 
-        Postings explain every later move of a balance, so the contenders need not doubt one.
+        Postings explain every later move of a balance, so the baselines need not doubt one.
         """
         rng, balances = random.Random(1), dict[int, int]()
         for number in range(count):
@@ -129,7 +137,7 @@ def _posting(owner: str, time: datetime, amount: int, balance: int, rng: random.
 
 
 def _year_of_postings(owner: str, rng: random.Random) -> Iterator[Posting]:
-    """Thirty a month: a salary, and spending that about uses it up."""
+    """Make thirty postings a month: a salary, and spending that about uses it up."""
     salary, payday = rng.randrange(1_000_00, 4_000_00), rng.randrange(30)
     balance = salary * (payday + rng.randrange(-3, 4)) // 30
     for number in range(360):

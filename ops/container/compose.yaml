@@ -1,4 +1,4 @@
-# The whole stack on one machine, to try it out. See docs/monitoring.md.
+# The whole stack on one machine, to try it out. See docs/operations/monitoring.md.
 # Kafka, Redis and Prometheus have no passwords here, so nothing is published beyond loopback.
 name: paynopay
 
@@ -64,7 +64,6 @@ services:
     volumes:
       - ${BUNDLE:?set BUNDLE to the absolute path of a bundle}:/bundle:ro
       - bundles:/var/lib/paynopay/bundles
-      - cache:/var/cache/paynopay
     depends_on:
       kafka: {condition: service_healthy}
       redis: {condition: service_healthy}
@@ -75,7 +74,6 @@ services:
     command: [serve, --shadow, --bundle, /bundle]
     volumes:
       - ${CHALLENGER:-${BUNDLE}}:/bundle:ro
-      - cache:/var/cache/paynopay
     depends_on:
       worker: {condition: service_healthy}
 
@@ -91,7 +89,6 @@ services:
       PAYNOPAY_TIME_ZONE: ${PAYNOPAY_TIME_ZONE:-UTC}
     volumes:
       - console:/var/lib/paynopay/console
-      - cache:/var/cache/paynopay
     depends_on:
       worker: {condition: service_healthy} # which makes the topics
 
@@ -129,7 +126,6 @@ services:
 
 volumes:
   bundles:
-  cache:
   console:
   grafana:
   kafka:

@@ -64,7 +64,7 @@ class Audit:
 
 
 def audit(log: Log, store: Store, bundle: Bundle) -> Audit:
-    """For a log that workers have drained, and that they have since left cleanly.
+    """Audit a log that workers have drained, and that they have since left cleanly.
 
     The reference is the events topic as it stands, since workers may write events too. A clock
     that one of them sent as it left still waits for the next worker, and is left out.
@@ -81,7 +81,7 @@ def audit(log: Log, store: Store, bundle: Bundle) -> Audit:
             taken = [e for e in entries if e.offset < end or not isinstance(e.event, Clock)]
             outcome = reference.engine.process(taken)
             result.events += len(batch)
-            result.decided_by.update(kind.decided_by for kind in outcome.kinds)
+            result.decided_by.update(kind.decided_by for kind in outcome.labels)
             decisions += map(_print, outcome.decisions, outcome.messages)
             rejects += (_print(r, encode_output(r)) for r in outcome.rejects)
         found = (data for _, _, data in read_span(log, "decisions", number, spans["decisions"]))

@@ -16,7 +16,7 @@ from ops.stack import Redis
 from paynopay_engine.admin.backup import back_up
 from paynopay_engine.bundle.registry import BundleRegistry
 from paynopay_engine.core import STATE_FORMAT
-from paynopay_engine.stream.adapters.memory import MemoryLog, MemoryMember
+from paynopay_engine.stream.adapters.memory import MemoryLog, MemoryTransactionalConsumer
 from paynopay_engine.stream.adapters.redis import RedisStore
 from paynopay_engine.stream.connection import Connection
 from paynopay_engine.stream.log import TOPICS
@@ -120,7 +120,7 @@ class Unmarked(MemoryLog):
 
 def serve(log, store, bundle, events):
     publish_lines(map(line, events), log)
-    parts = log, MemoryMember(log), store, bundle, BundleRegistry(None), Metrics()
+    parts = log, MemoryTransactionalConsumer(log), store, bundle, BundleRegistry(None), Metrics()
     worker = Worker(*parts, Tuning(), lambda: 1.0)  # no deadline has passed
     while worker.step() or not worker.ready:
         pass

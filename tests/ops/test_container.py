@@ -111,10 +111,8 @@ def test_the_image_is_given_the_wheel_s_sources_and_nothing_else(services):
 def test_the_image_s_user_is_not_root_and_owns_what_is_written(services):
     assert int(re.findall(r"^USER (\d+)", DOCKERFILE, re.MULTILINE)[-1]) > 0
     owned = re.search(r"install -d .*\\\n(.*)", DOCKERFILE)[1].split()
-    cache = Path(re.search(r"NUMBA_CACHE_DIR=(\S+)", DOCKERFILE)[1])
     for name in ("worker", "shadow", "console"):
         written = {v["target"] for v in services[name]["volumes"] if not v.get("read_only")}
-        assert str(cache.parent) in written
         assert written <= set(owned)
     warming = re.search(r"from (\S+) import (\w+)", DOCKERFILE)
     assert callable(pkgutil.resolve_name(":".join(warming.groups())))

@@ -9,10 +9,17 @@ import pytest
 
 from paynopay_contracts.errors import PaynopayError
 from paynopay_engine.bundle.registry import BundleRegistry
-from paynopay_engine.core import Engine, PartitionState, read_record, rounds
-from paynopay_engine.stream.adapters.memory import MemoryLog, MemoryMember, MemoryStore
+from paynopay_engine.core import Engine, PartitionState, read_record
+from paynopay_engine.core._kernels.events import Status
+from paynopay_engine.core.decisions import rounds
+from paynopay_engine.stream.adapters.memory import (
+    MemoryLog,
+    MemoryStore,
+    MemoryTransactionalConsumer,
+)
+from paynopay_engine.stream.join import Join
+from paynopay_engine.stream.log import OUTPUTS
 from paynopay_engine.stream.partition import Partition
-from paynopay_engine.stream.recovery import Published
 from tests.bank import by_account, told_the_chance
 from tests.simulation import auditor
 from tests.simulation.feed import Feed
@@ -114,30 +121,26 @@ def _any_checkpoint(store, partition, _expected, matching=MemoryStore._matching)
 
 
 def _fold_without_decisions(engine, records, published, fold=Engine.fold):
-    with mock.patch("paynopay_engine.core.engine.restore"):
+    with mock.patch("paynopay_engine.core.replay.redo_decisions"):
         fold(engine, records, published)
 
 
-def _stop_at_an_open_transaction(published, before, take=Published.take):
-    taking = take(published, before)
-    try:
-        while True:
-            if not next(taking):
-                published._end = published._reader.position
-            yield True
-    except StopIteration as finished:
-        return finished.value
+def _stop_at_an_open_transaction(join, read=Join.read):
+    if not read(join):
+        for topic in OUTPUTS:
+            join._backlogs[topic].end = join._backlogs[topic].position
+    return True
 
 
 SABOTAGE = {
-    "fencing": (MemoryMember, "_fence", lambda member: None),
+    "fencing": (MemoryTransactionalConsumer, "_fence", lambda consumer: None),
     "folding the log": (Engine, "fold", lambda *_: None),
     "published decisions": (Engine, "fold", _fold_without_decisions),
     "clock events": (Partition, "clocks", lambda *_: []),
-    "ending overdue reviews first": (rounds, "untimely", lambda *_: True),
+    "ending overdue reviews first": (rounds, "validate_time", lambda *_: Status.FUTURE),
     "compare-and-set": (MemoryStore, "_matching", _any_checkpoint),
     "waiting for pending offsets": (MemoryLog, "committed", lambda log, p: log.offsets.get(p)),
-    "reading past an open transaction": (Published, "take", _stop_at_an_open_transaction),
+    "reading past an open transaction": (Join, "read", _stop_at_an_open_transaction),
 }
 
 

@@ -14,7 +14,6 @@ from paynopay_engine.outputs import whole_file
 from paynopay_engine.stream.adapters.redis import RedisStore
 from paynopay_engine.stream.log import TOPICS, Log
 from paynopay_engine.stream.partition import Partition
-from paynopay_engine.stream.recovery import check_fits
 from paynopay_engine.stream.store import Checkpoint, StoreError, parse_checkpoint
 from paynopay_engine.terminal import progress
 
@@ -34,7 +33,7 @@ class _Line(msgspec.Struct):
 
 
 def back_up(name: str, partitions: int, live: RedisStore, spare: RedisStore, path: Path) -> int:
-    """Safe while workers run. Return the number of accounts."""
+    """Write a backup, which is safe while workers run, and return the number of accounts."""
     count = stored = 0
     with (
         whole_file(path, private=True) as file,
@@ -85,12 +84,9 @@ def read_backup(path: Path, name: str) -> Iterator[tuple[int, Checkpoint, dict[s
 
 
 def check_reachable(log: Log, partition: int, checkpoint: Checkpoint) -> None:
-    """A checkpoint is of use only if the topics still hold all that came after it."""
-    if checkpoint.partitions != log.partitions:
-        raise PaynopayError(
-            f"the state is for {checkpoint.partitions} partitions, and the topics have"
-            f" {log.partitions}"
-        )
+    """Raise unless these topics still hold all that came after the checkpoint."""
+    advice = "Use a backup of these topics, or start again under a new --name."
+    checkpoint.check_partitions(log.partitions, advice)
     spans = log.spans(partition)
     for topic in TOPICS:
         offset, span = checkpoint.offsets[topic], spans[topic]
@@ -104,7 +100,7 @@ def check_reachable(log: Log, partition: int, checkpoint: Checkpoint) -> None:
 def restore(
     name: str, log: Log, live: RedisStore, spare: RedisStore, path: Path, *, replace: bool
 ) -> dict[int, bool]:
-    """Say which partitions were restored. Nothing changes unless the whole file reads."""
+    """Restore a backup, and say which partitions took it. Nothing changes unless it all reads."""
     wanted: dict[int, bool] = {}
     try:
         for partition, checkpoint, accounts in read_backup(path, name):
@@ -135,7 +131,8 @@ def partition_at_start(
             checkpoint = saved
             accounts |= some
     if checkpoint:
-        check_fits(checkpoint, log.partitions, bundle.policy.calendar.zone.key)
+        advice = "Give a --backup made in the policy's zone."
+        checkpoint.check_time_zone(bundle.policy.calendar.zone.key, advice)
         check_reachable(log, number, checkpoint)
     elif any(span.start for span in log.spans(number).values()):
         raise PaynopayError(f"the start of partition {number} is gone: begin from a --backup")

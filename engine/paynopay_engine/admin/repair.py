@@ -2,10 +2,10 @@
 
 import msgspec
 
-from paynopay_contracts.errors import PaynopayError
 from paynopay_engine.admin.backup import check_reachable
 from paynopay_engine.core import Bundle
 from paynopay_engine.stream.adapters.redis import RedisStore
+from paynopay_engine.stream.join import parse_output
 from paynopay_engine.stream.log import OUTPUTS, TOPICS, Log, read_span, settled_offset
 from paynopay_engine.stream.recovery import recover
 from paynopay_engine.stream.store import Checkpoint, Store
@@ -19,22 +19,21 @@ class _Output(msgspec.Struct):
 
 
 def safe_offset(log: Log, store: Store, partition: int) -> int:
-    """Where to go on without deciding twice or skipping: after the checkpoint and every output.
+    """Find where to go on without deciding twice or skipping.
 
-    Events between there and the lost offset gave no output, so taking them again is harmless.
+    That is after the checkpoint and every output. Events between there and the lost offset gave
+    no output, so taking them again is harmless.
     """
     checkpoint = store.checkpoint(partition) or Checkpoint(
         partitions=log.partitions, time_zone="", offsets=dict.fromkeys(TOPICS, 0)
     )
     check_reachable(log, partition, checkpoint)
     offset, spans = checkpoint.offsets["events"], log.spans(partition)
+    parse = msgspec.json.Decoder(_Output).decode
     for topic in OUTPUTS:
         since = range(checkpoint.offsets[topic], spans[topic].stop)
-        for at, _, data in read_span(log, topic, partition, since):
-            try:
-                offset = max(offset, msgspec.json.decode(data, type=_Output).source_offset + 1)
-            except msgspec.DecodeError:
-                raise PaynopayError(f"offset {at} of the {topic} topic is not ours") from None
+        for message in read_span(log, topic, partition, since):
+            offset = max(offset, parse_output(parse, topic, partition, message).source_offset + 1)
     return offset
 
 

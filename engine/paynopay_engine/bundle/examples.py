@@ -12,10 +12,10 @@ from paynopay_engine.core import (
     Engine,
     PartitionState,
 )
+from paynopay_engine.diagnostics.mistakes import Mistake
 from paynopay_engine.features.catalogue import COLUMN
 from paynopay_engine.policy.calendar import date_of
 from paynopay_engine.policy.compiled import CompiledPolicy
-from paynopay_engine.policy.validation import Mistake
 
 _ANY_MONDAY = date_of(20_458)  # fixed, so that a policy that loads today loads for good
 

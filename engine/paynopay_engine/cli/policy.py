@@ -1,20 +1,14 @@
-from importlib.resources import files
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated
 
 import typer
 
 from paynopay_contracts.errors import PaynopayError
 from paynopay_contracts.manifest import POLICY_FILE
 from paynopay_engine.outputs import whole_file, whole_folder
+from paynopay_engine.policy.presets import Preset, preset_text
 
 policy = typer.Typer(no_args_is_help=True, help="Start a policy, check it, and put it on a model.")
-
-Preset = Literal["starter", "portugal", "uk", "us", "benefit-matrix"]
-
-
-def preset_text(name: Preset) -> str:
-    return (files("paynopay_engine.policy") / "presets" / f"{name}.toml").read_text("utf-8")
 
 
 @policy.command()
@@ -33,10 +27,11 @@ def init(
 @policy.command()
 def check(file: Annotated[Path, typer.Argument(help="A policy file, or a bundle.")]) -> None:
     """Report every mistake with its line, and run the policy's examples."""
-    from paynopay_engine.bundle.policy_file import parse_policy, read_policy_text
+    from paynopay_engine.bundle.policy_file import parse_policy
+    from paynopay_engine.diagnostics.toml import read_text
 
     path = file / POLICY_FILE if file.is_dir() else file
-    checked = parse_policy(read_policy_text(path), path).definition
+    checked = parse_policy(read_text(path), path).definition
     for example in checked.example:
         print(f"ok  {example.name}")
     kinds = ("scope", "fee", "cap", "rule", "example")
@@ -59,9 +54,10 @@ def apply(
 ) -> None:
     """Make a new bundle from a policy and an existing model, with no retraining."""
     from paynopay_engine.bundle.files import CHECKSUMS_FILE, load_bundle, write_bundle
-    from paynopay_engine.bundle.policy_file import parse_policy, read_policy_text
+    from paynopay_engine.bundle.policy_file import parse_policy
+    from paynopay_engine.diagnostics.toml import read_text
 
-    text = read_policy_text(file)
+    text = read_text(file)
     parse_policy(text, file)
     model = load_bundle(bundle).model if bundle else None
     if (output / CHECKSUMS_FILE).exists():

@@ -65,7 +65,9 @@ def serve(
     from paynopay_engine.bundle.registry import BundleRegistry
     from paynopay_engine.core import compile_kernels
     from paynopay_engine.stream.adapters.kafka.log import KafkaLog
-    from paynopay_engine.stream.adapters.kafka.member import KafkaMember
+    from paynopay_engine.stream.adapters.kafka.transactional_consumer import (
+        KafkaTransactionalConsumer,
+    )
     from paynopay_engine.stream.adapters.redis import RedisStore
     from paynopay_engine.stream.connection import Connection
     from paynopay_engine.stream.endpoint import Endpoint
@@ -94,10 +96,10 @@ def serve(
     compile_kernels()
     keep_memory_warm()
 
-    member = KafkaMember(log, session_seconds)
+    consumer = KafkaTransactionalConsumer(log, session_seconds)
     tuning = Tuning(batch_size=batch_size, cache_accounts=cache_accounts)
     kind = ShadowWorker if shadow else Worker
-    worker = kind(log, member, store, first, registry, metrics, tuning)
+    worker = kind(log, consumer, store, first, registry, metrics, tuning)
     if isinstance(worker, ShadowWorker):
         worker.agreement = Agreement(live_log, metrics.registry)
     endpoint.worker = worker

@@ -30,6 +30,7 @@ def verify(
     from paynopay_engine.bundle.registry import BundleRegistry
     from paynopay_engine.stream.adapters.kafka.log import KafkaLog
     from paynopay_engine.stream.connection import Connection
+    from paynopay_engine.stream.join import parse_output
     from paynopay_engine.stream.log import messages_of, settled_offset
 
     given = [*map(load_bundle, bundle or ()), *map(load_rules_only, policy or ())]
@@ -38,7 +39,8 @@ def verify(
     oldest = next(messages_of(log, "decisions"), None)
     if oldest is None:
         raise PaynopayError(f"{log.connection.topic('decisions')} holds no decision to verify")
-    any_bundle = given[0] if given else registry(parse_decision(oldest[1][2]).bundle_id)
+    first_decision = parse_output(parse_decision, "decisions", *oldest)
+    any_bundle = given[0] if given else registry(first_decision.bundle_id)
     zone = any_bundle.policy.calendar.zone
     days = (first.date() if first else date.min, last.date() if last else date.max)
 

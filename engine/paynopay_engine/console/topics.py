@@ -9,8 +9,8 @@ from confluent_kafka.admin import AdminClient
 
 from paynopay_engine.stream.adapters.kafka.clients import (
     TIMEOUT_SECONDS,
-    attempting,
     client_settings,
+    translate_errors,
 )
 from paynopay_engine.stream.adapters.kafka.log import KafkaLog
 from paynopay_engine.stream.adapters.kafka.publisher import KafkaPublisher
@@ -23,10 +23,10 @@ class Topics(Protocol):
     def open(self) -> Log: ...
 
     def identity(self) -> str:
-        """It changes when a topic is made anew."""
+        """Return a text that changes when a topic is made anew."""
 
     def send(self, account_id: str, event: bytes) -> None:
-        """Returns once the events topic has it."""
+        """Publish an event, and return once the events topic has it."""
 
 
 class KafkaTopics:
@@ -34,7 +34,7 @@ class KafkaTopics:
         self._log = KafkaLog(connection)
         self._idle: list[KafkaPublisher] = []
         self._names = [connection.topic(topic) for topic in TOPICS]
-        with attempting("setting up"):
+        with translate_errors("setting up"):
             self._admin = AdminClient(client_settings(connection))
 
     def open(self) -> Log:
@@ -43,7 +43,7 @@ class KafkaTopics:
         return self._log
 
     def identity(self) -> str:
-        with attempting("describing the topics"):
+        with translate_errors("describing the topics"):
             asked = TopicCollection(self._names)
             answers = self._admin.describe_topics(asked, request_timeout=TIMEOUT_SECONDS)
             found = [answers[name].result() for name in self._names]
@@ -63,7 +63,7 @@ class KafkaTopics:
 
 @dataclass
 class MemoryTopics:
-    """Follow it on the worker's thread. Any thread may send, which is one append to a list."""
+    """The topics in memory, to be followed on the worker's thread. Any thread may send."""
 
     log: MemoryLog
     id: str = field(default_factory=lambda: uuid4().hex)

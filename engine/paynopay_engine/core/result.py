@@ -30,7 +30,7 @@ class BatchResult:
     repeats: int = 0
     overdue: int = 0  # decisions on reviews that some other event found past their deadline
     lapsed: int = 0  # reservations
-    # The model that scored, and the features and probabilities of the items that it was asked about.
+    # The model that scored, and the features and probabilities of the items that it scored.
     scored: list[tuple[Model, Matrix, Floats]] = field(default_factory=list)
 
     @property

@@ -8,12 +8,13 @@ from paynopay_engine.core.batch import Admission, Batch, Part
 from paynopay_engine.core.bundle import Bundle
 from paynopay_engine.core.engine import second_pass
 from paynopay_engine.core.records import LogRecord
+from paynopay_engine.core.requests import RequestBatch
 from paynopay_engine.core.state.partition import PartitionState
 from paynopay_engine.policy.compiled import CompiledPolicy
 
 
 def compile_kernels() -> None:
-    """Send a posting, a review and its override through every kernel that a worker needs."""
+    """Send a posting, a review and its override through every kernel."""
     policy = Policy(currency="EUR", rule=[Rule(id="all", when="true", action="review")])
     bundle, time = Bundle("", CompiledPolicy(policy), None), datetime(2025, 1, 1, tzinfo=UTC)
     request = DebitRequest(
@@ -33,3 +34,4 @@ def compile_kernels() -> None:
     for event in (posting, request, override):
         part = Part(state, [LogRecord(0, time.timestamp(), b"", event)])
         second_pass(bundle, Batch([part], Admission.under(bundle.policy)))
+    RequestBatch.of([]).daily_closes()

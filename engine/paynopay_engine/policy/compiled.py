@@ -11,6 +11,8 @@ from paynopay_contracts.errors import PaynopayError
 from paynopay_contracts.events import REPEAT_WINDOW_DAYS, DebitRequest
 from paynopay_contracts.fees import FEE_HISTORY_DAYS, YEARLY_FEE_HISTORY_DAYS
 from paynopay_contracts.policy import Policy, Review
+from paynopay_engine.diagnostics.mistakes import Place
+from paynopay_engine.diagnostics.toml import DocumentError
 from paynopay_engine.features.attributes import Attributes
 from paynopay_engine.policy import rules
 from paynopay_engine.policy.calendar import LAST_TIME, BusinessCalendar, CalendarError, date_of
@@ -21,22 +23,16 @@ from paynopay_engine.policy.effective import (
     match,
     quoted_fees,
 )
-from paynopay_engine.policy.validation import Mistake, Place, contradictions, settings_of
+from paynopay_engine.policy.validation import contradictions, settings_of
 
 _LATEST_DEADLINE = timedelta(days=REPEAT_WINDOW_DAYS)
-
-
-class BrokenPolicyError(PaynopayError):
-    def __init__(self, mistakes: list[Mistake]) -> None:
-        super().__init__("; ".join(text for _, text in mistakes))
-        self.mistakes = mistakes
 
 
 class CompiledPolicy:
     def __init__(
         self, policy: Policy, alter: Callable[[EffectivePolicy], EffectivePolicy] | None = None
     ) -> None:
-        """Raises BrokenPolicyError. `alter` changes every effective policy, for a what-if."""
+        """Raises DocumentError. `alter` changes every effective policy, for a what-if."""
         self.definition, self._alter = policy, alter
         self.currencies = frozenset(
             {policy.currency, *(s.currency for s in policy.scope if s.currency)}
@@ -62,7 +58,7 @@ class CompiledPolicy:
             )
         }
         if self._mistakes:
-            raise BrokenPolicyError(self._mistakes)
+            raise DocumentError(*self._mistakes)
         yearly = any(cap.per == "year" for cap in policy.cap)
         self.fee_history_days = YEARLY_FEE_HISTORY_DAYS if yearly else FEE_HISTORY_DAYS
         self.effective: list[EffectivePolicy] = []  # those that items have met so far

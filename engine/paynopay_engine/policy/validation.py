@@ -9,10 +9,8 @@ from paynopay_contracts.errors import did_you_mean
 from paynopay_contracts.fees import Cap, Fee
 from paynopay_contracts.policy import Policy, Rule, Scope, Settings
 from paynopay_contracts.policy_types import Selected
+from paynopay_engine.diagnostics.mistakes import Mistake, Place
 from paynopay_engine.policy.effective import overlay
-
-Place = tuple[str | int, ...]
-Mistake = tuple[Place, str]
 
 _PLACEHOLDERS = ("amount", "deposit", "fees")
 _ONLY_FOR = {"return_code": "return", "default": "review", "fees": "waive"}

@@ -2,7 +2,11 @@
 
 from paynopay_engine.bundle.registry import BundleRegistry
 from paynopay_engine.core import Bundle
-from paynopay_engine.stream.adapters.memory import MemoryLog, MemoryMember, MemoryStore
+from paynopay_engine.stream.adapters.memory import (
+    MemoryLog,
+    MemoryStore,
+    MemoryTransactionalConsumer,
+)
 from paynopay_engine.stream.metrics import Metrics
 from paynopay_engine.stream.worker import Tuning, Worker
 
@@ -10,8 +14,10 @@ from paynopay_engine.stream.worker import Tuning, Worker
 class Embedded:
     def __init__(self, bundle: Bundle, partitions: int = 4) -> None:
         self.log, self.store, self.metrics = MemoryLog(partitions), MemoryStore(), Metrics()
-        member, registry = MemoryMember(self.log), BundleRegistry(None, bundle)
-        self.worker = Worker(self.log, member, self.store, bundle, registry, self.metrics, Tuning())
+        consumer, registry = MemoryTransactionalConsumer(self.log), BundleRegistry(None, bundle)
+        self.worker = Worker(
+            self.log, consumer, self.store, bundle, registry, self.metrics, Tuning()
+        )
 
     def drain(self) -> None:
         """Work until every event sent so far is committed."""

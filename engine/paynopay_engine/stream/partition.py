@@ -54,7 +54,7 @@ class Partition:
         return self.offsets["events"] != (self.saved or 0)
 
     def read(self, messages: Sequence[Message]) -> tuple[list[LogRecord], list[str]]:
-        """The messages as entries, and the accounts among them that are not in memory."""
+        """Parse the messages, and list the accounts among them that are not in memory."""
         records = read_records(messages)
         if self._shadow:  # these are about the live bundle and the live reviews
             records = [e for e in records if not isinstance(e.event, (Activate, Override))]
@@ -78,7 +78,7 @@ class Partition:
         return records, missing
 
     def clocks(self, now: float) -> list[Clock]:
-        """For the reviews that are overdue and have had none. After a recovery, one may repeat."""
+        """Make a clock for each overdue review that has had none. A recovery may repeat one."""
         due = {(c.account_id, c.item_id, c.presentment): c for c in self.state.clocks_due(now)}
         fresh = list(islice((key for key in due if key not in self._clocked), _CLOCKS_AT_ONCE))
         self._clocked = self._clocked.intersection(due).union(fresh)

@@ -38,6 +38,20 @@ class Checkpoint(msgspec.Struct, kw_only=True):
     exposure: Exposure = {}
     deadlines: Deadlines = {}
 
+    def check_partitions(self, partitions: int, advice: str) -> None:
+        if self.partitions != partitions:
+            raise PaynopayError(
+                f"the stored state is for {self.partitions} partitions and the topics have"
+                f" {partitions}. {advice}"
+            )
+
+    def check_time_zone(self, zone: str, advice: str) -> None:
+        if self.time_zone != zone:
+            raise PaynopayError(
+                f"the stored state counts days in {self.time_zone} and the policy in {zone}."
+                f" {advice}"
+            )
+
 
 class _Versioned(msgspec.Struct):
     format_version: int
@@ -61,12 +75,25 @@ Expected = int | None
 
 
 class Store(Protocol):
-    def checkpoint(self, partition: int) -> Checkpoint | None: ...
+    """Each partition's checkpoint and accounts.
+
+    Every method blocks for a few seconds at most. It raises StoreError for a fault that may pass,
+    and a plain PaynopayError if our user or certificate is refused.
+    """
+
+    def checkpoint(self, partition: int) -> Checkpoint | None:
+        """Return the partition's checkpoint, if it has one. Called as a recovery starts.
+
+        Raises PaynopayError if it is damaged or too new, or if the store may evict it.
+        """
 
     def read(
         self, wanted: Mapping[int, tuple[Expected, Sequence[str]]]
     ) -> dict[int, list[bytes | None]]:
-        """The stored accounts of several partitions, in one round trip. None is a new account."""
+        """Return accounts of several partitions in one round trip, with None for a new account.
+
+        Called before a batch, and with no ids as a health check. Raises UnexpectedCheckpointError.
+        """
 
     def write(
         self,
@@ -75,13 +102,16 @@ class Store(Protocol):
         checkpoint: Checkpoint,
         accounts: Mapping[str, bytes],
     ) -> None:
-        """All of it or none."""
+        """Store a checkpoint with its changed accounts, all or none.
+
+        Called only with what Kafka has committed. Raises UnexpectedCheckpointError.
+        """
 
 
 def read_accounts(
     store: Store, partition: int, ids: Sequence[str]
 ) -> tuple[Checkpoint, PartitionState] | None:
-    """For a reader beside the workers: a checkpoint, and those of these accounts that it holds."""
+    """Read a checkpoint, and those of these accounts that it holds, while workers run."""
     while checkpoint := store.checkpoint(partition):
         with suppress(UnexpectedCheckpointError):  # a worker saved between the two reads
             found = store.read({partition: (checkpoint.offsets["events"], ids)})[partition]

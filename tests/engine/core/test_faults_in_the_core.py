@@ -4,14 +4,17 @@ import numpy as np
 import pytest
 
 from paynopay_contracts.events import parse_event
-from paynopay_engine.admin.releases import history
 from paynopay_engine.bundle.registry import BundleRegistry
-from paynopay_engine.core import Engine, PartitionState, read_record, rulings
+from paynopay_engine.core import Engine, PartitionState, read_record
 from paynopay_engine.core._kernels.compiler import kernel
+from paynopay_engine.core._kernels.history import add_posting
+from paynopay_engine.core.batch import Batch
+from paynopay_engine.core.state.layout import PostingKind
+from paynopay_engine.features.history import History
 from paynopay_engine.stream.embedded import Embedded
 from paynopay_engine.stream.log import messages_of
 from paynopay_engine.stream.publishing import publish_lines
-from paynopay_training.workbench.fitting import Run
+from paynopay_training.workbench.kinds import Batch
 from tests.bank import (
     NOW,
     POLICY,
@@ -27,17 +30,17 @@ from tests.bank import (
 from tests.engine.core.test_reviews import REVIEWED
 
 
-def entries_of(events):
+def records_of(events):
     return [read_record(offset, NOW, line(one)) for offset, one in enumerate(events)]
 
 
 @kernel
 def _post_on(histories, day):
-    history.add_posting(histories[0], day, 0.0, 1, 1, history.ORDINARY, True)
+    add_posting(histories[0], day, 0.0, 1, 1, PostingKind.ORDINARY, True)
 
 
 def test_compiled_code_checks_its_indices():
-    histories = np.zeros(2, history.HISTORY)
+    histories = History.zeros(2)
     _post_on(histories, 20_000)
     with pytest.raises(IndexError):
         _post_on(histories, 20_000 - 400)
@@ -63,21 +66,21 @@ def test_a_replay_with_no_rejects_refuses_again_all_that_needs_no_policy():
     outcome = run(events, state=live)
     assert len(outcome.rejects) == 11
     published = {decision.source_offset: [decision] for decision in outcome.decisions}
-    Engine(replayed, rules_only(), BundleRegistry(None)).replay(entries_of(events), published)
+    Engine(replayed, rules_only(), BundleRegistry(None)).replay(records_of(events), published)
     assert replayed == live
 
 
 @pytest.fixture
 def poisoned(monkeypatch):
-    """A run fails at its very end, when most has been changed, if it holds the item `poison`."""
-    close = Run.close
+    """A batch fails at its very end, when most has been changed, if it holds the item `poison`."""
+    close = Batch.close
 
-    def failing(run):
-        if "poison" in (getattr(record.event, "item_id", None) for record in run.records):
+    def failing(batch):
+        if "poison" in (getattr(record.event, "item_id", None) for record in batch.records):
             raise ZeroDivisionError("the balance is 123456")
-        close(run)
+        close(batch)
 
-    monkeypatch.setattr(Run, "close", failing)
+    monkeypatch.setattr(Batch, "close", failing)
 
 
 @pytest.mark.usefixtures("poisoned")
@@ -95,7 +98,7 @@ def test_an_unforeseen_error_rejects_its_event_and_leaves_no_trace_in_the_others
     for at in range(len(others)):
         state, events = PartitionState(), [*others[:at], request("poison", 5, 0), *others[at:]]
         outcome = Engine(state, rules_only(REVIEWED), BundleRegistry(None)).process(
-            entries_of(events)
+            records_of(events)
         )
         (reject,) = outcome.rejects
         assert (reject.cause, reject.source_offset) == ("internal_error", at)
@@ -120,14 +123,14 @@ def test_a_worker_goes_on_past_it_and_counts_it(caplog):
 def test_a_review_that_cannot_be_ended_costs_the_event_that_found_it_overdue(monkeypatch):
     state = PartitionState()
     run([request("a", 5, 0)], REVIEWED, state=state)
-    monkeypatch.setattr(rulings.Rulings, "settle", lambda *_: 1 / 0)
+    monkeypatch.setattr("paynopay_engine.core.decisions.batch.sweep", lambda *_: 1 / 0)
     events = [posting("p", 1, 1, 2), posting("p", 1, 1, 2, account="B")]
-    outcome = Engine(state, rules_only(REVIEWED), BundleRegistry(None)).process(entries_of(events))
+    outcome = Engine(state, rules_only(REVIEWED), BundleRegistry(None)).process(records_of(events))
     assert [parse_event(reject.event.encode()).account_id for reject in outcome.rejects] == ["A"]
     assert (list(state.reviews), outcome.applied) == (["A"], 1)
 
 
 def test_want_of_memory_is_no_event_s_fault(monkeypatch):
-    monkeypatch.setattr(Run, "close", lambda _: np.empty(2**60, np.uint8))
+    monkeypatch.setattr(Batch, "close", lambda _: np.empty(2**60, np.uint8))
     with pytest.raises(MemoryError):
         run([request("a", 5, 0)])

@@ -68,7 +68,7 @@ def test_a_cap_counts_only_its_own_fees_and_those_on_one_item_together():
     assert charged(items(0, 0, 0), policy) == [111, 101, 100]
 
 
-def test_a_cap_holds_through_storage_and_a_new_tariff():
+def test_a_cap_holds_through_storage_and_a_new_policy():
     state, cap = PartitionState(), table("cap", "month", per="month", max_minor=25_00)
     run(items(0, 1), POLICY + fee() + cap, state=state)
     state = stored_and_loaded(state)

@@ -5,8 +5,13 @@ import pytest
 from paynopay_contracts.decisions import encode_output, parse_reject
 from paynopay_contracts.events import MAX_DEPTH, MAX_EVENT_BYTES
 from paynopay_engine.bundle.registry import BundleRegistry
-from paynopay_engine.core import Account, PartitionState, screening
-from paynopay_engine.stream.adapters.memory import MemoryLog, MemoryMember, MemoryStore
+from paynopay_engine.core import Account, PartitionState
+from paynopay_engine.core._kernels import validate
+from paynopay_engine.stream.adapters.memory import (
+    MemoryLog,
+    MemoryStore,
+    MemoryTransactionalConsumer,
+)
 from paynopay_engine.stream.embedded import Embedded
 from paynopay_engine.stream.log import LogError, messages_of
 from paynopay_engine.stream.metrics import Metrics
@@ -83,11 +88,11 @@ def test_the_largest_amounts_cannot_overflow_an_account():
 
 
 def test_a_full_account_refuses_more_until_items_close_or_ids_expire(monkeypatch):
-    monkeypatch.setattr(screening, "MAX_OPEN_ITEMS", 2)
+    monkeypatch.setattr(validate, "MAX_OPEN_ITEMS", 2)
     outcome = run([*(request(item, 1, 9) for item in "abc"), closed("a"), request("c", 1, 9)])
     assert (len(outcome.decisions), causes(outcome)) == (3, ["account_full"])
 
-    monkeypatch.setattr(screening, "MAX_RECENT_IDS", 2)
+    monkeypatch.setattr(validate, "MAX_RECENT_IDS", 2)
     days = [0, 0, 0, 40, 40]
     outcome = run([posting(str(number), 1, 1, day) for number, day in enumerate(days)])
     assert [reject.source_offset for reject in outcome.rejects] == [2]
@@ -131,11 +136,13 @@ def test_a_backlog_over_many_accounts_stays_within_the_cache_in_service_and_in_r
             held.append(len(self))
 
     for limit in (250 + 2 * 100, 250 + 2_000):  # its share of the cache, and a batch or a chunk
-        tuning, member = Tuning(batch_size=200, cache_accounts=500), MemoryMember(log)
-        worker = Worker(log, member, store, bundle, BundleRegistry(None), Metrics(), tuning)
+        tuning = Tuning(batch_size=200, cache_accounts=500)
+        consumer = MemoryTransactionalConsumer(log)
+        worker = Worker(log, consumer, store, bundle, BundleRegistry(None), Metrics(), tuning)
         with pytest.MonkeyPatch.context() as patch:
             patch.setattr(
-                "paynopay_engine.stream.partition.Book", lambda n: PartitionState(n, Watched())
+                "paynopay_engine.stream.partition.PartitionState",
+                lambda n: PartitionState(n, Watched()),
             )
             while worker.step() or not worker.ready:
                 pass
@@ -146,7 +153,7 @@ def test_a_backlog_over_many_accounts_stays_within_the_cache_in_service_and_in_r
 
 
 def test_a_batch_that_outlasts_its_transaction_is_taken_in_smaller_ones():
-    class Impatient(MemoryMember):
+    class Impatient(MemoryTransactionalConsumer):
         def send(self, topic, partition, messages):
             if len(messages) > 60:
                 raise LogError("the transaction timed out")

@@ -55,12 +55,9 @@ def test_an_event_survives_being_written_and_read(event):
 
 @settings(max_examples=150)
 @given(logs)
-def test_every_message_is_accounted_for_and_every_output_can_be_read_back(log):
+def test_every_output_can_be_read_back_and_the_accounts_add_up(log):
     state = PartitionState()
     outcome = run(log, LIMITED, state=state)
-    assert len(outcome.decisions) + len(outcome.rejects) + outcome.repeats + outcome.applied == len(
-        log
-    )
     for decision in outcome.decisions:
         assert parse_decision(encode_output(decision)).decision_id == decision.decision_id
         assert 0 <= decision.added_overdraft_minor <= decision.amount_minor
@@ -76,6 +73,30 @@ def test_every_message_is_accounted_for_and_every_output_can_be_read_back(log):
         assert account.head.open_items == len(account.open_items())
     exposure = sum(total for days in state.exposure.values() for _, total in days.values())
     assert exposure == sum(account.head.reserved_minor for account in stored)
+
+
+@given(logs)
+def test_each_message_has_one_result_and_none_is_counted_as_applied_without_being_stored(log):
+    state = PartitionState()
+    for message in log:
+        before = state.stored(state.accounts)
+        result = run([message], LIMITED, state=state)
+        counts = {
+            "decided": len(result.decisions),
+            "rejected": len(result.rejects),
+            "repeat": result.repeats,
+            "applied": result.applied,
+        }
+        assert sorted(counts.values()) == [0, 0, 0, 1]
+        after = state.stored(state.accounts)
+        if counts["rejected"] or counts["repeat"]:
+            assert after == before
+        elif message["type"] == "account":  # it may say only what was known
+            assert counts["applied"]
+            assert message["account_id"] in after
+        else:
+            assert counts["decided"] == (message["type"] == "debit_request")
+            assert after != before
 
 
 @given(logs)

@@ -7,9 +7,10 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 
 from paynopay_contracts.money import EXPONENTS, format_money
-from paynopay_engine.core import printing
 from paynopay_engine.core._kernels.decide import hundredths
 from paynopay_engine.core._kernels.fees import rate_digits, tax_minor
+from paynopay_engine.core._kernels.render import Blank
+from paynopay_engine.core.decisions.render import blank, render, split_at_blanks
 from tests.bank import POLICY, request, run
 
 NO_FEATURES = np.empty((0, 1), np.float32)
@@ -17,9 +18,9 @@ NO_FEATURES = np.empty((0, 1), np.float32)
 
 @given(st.integers(-(2**62), 2**62) | st.integers(-2_000, 2_000), st.sampled_from(list(EXPONENTS)))
 def test_money_is_written_as_everywhere_else(minor, currency):
-    money = printing.blank(printing.MONEY, 0, EXPONENTS[currency])
-    template = printing.template(f"{currency} {money}|{printing.blank(printing.FIGURE)}".encode())
-    (filled,) = printing.fill([template], [0], np.array([[minor]]), [], NO_FEATURES)
+    money = blank(Blank.MONEY, 0, EXPONENTS[currency])
+    template = split_at_blanks(f"{currency} {money}|{blank(Blank.FIGURE)}".encode())
+    (filled,) = render([template], [0], np.array([[minor]]), [], NO_FEATURES)
     assert filled.decode() == f"{format_money(minor, currency)}|{minor}"
 
 

@@ -9,7 +9,11 @@ from paynopay_contracts.decisions import parse_decision
 from paynopay_engine.admin.verify import verify_partition
 from paynopay_engine.bundle.registry import BundleRegistry
 from paynopay_engine.core import Engine, PartitionState, read_record
-from paynopay_engine.stream.adapters.memory import MemoryLog, MemoryMember, MemoryStore
+from paynopay_engine.stream.adapters.memory import (
+    MemoryLog,
+    MemoryStore,
+    MemoryTransactionalConsumer,
+)
 from paynopay_engine.stream.log import messages_of
 from paynopay_engine.stream.metrics import Metrics
 from paynopay_engine.stream.partition import Partition
@@ -192,7 +196,14 @@ def test_a_release_in_an_outage_leaves_overdue_reviews_to_the_bundle_before():
         if events is None:  # a recovery from the topics must come to the same state
             stored, store = store, MemoryStore()
         publish_lines(map(line, events or ()), log)
-        parts = log, MemoryMember(log), store, old, BundleRegistry(None, new), Metrics()
+        parts = (
+            log,
+            MemoryTransactionalConsumer(log),
+            store,
+            old,
+            BundleRegistry(None, new),
+            Metrics(),
+        )
         worker = Worker(*parts, Tuning(), lambda: 1.0)  # it sends no clock
         while worker.step() or not worker.ready:
             pass

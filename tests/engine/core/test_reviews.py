@@ -5,7 +5,11 @@ import pytest
 
 from paynopay_engine.bundle.registry import BundleRegistry
 from paynopay_engine.core import Account, PartitionState
-from paynopay_engine.stream.adapters.memory import MemoryLog, MemoryMember, MemoryStore
+from paynopay_engine.stream.adapters.memory import (
+    MemoryLog,
+    MemoryStore,
+    MemoryTransactionalConsumer,
+)
 from paynopay_engine.stream.log import messages_of
 from paynopay_engine.stream.metrics import Metrics
 from paynopay_engine.stream.publishing import publish_lines
@@ -164,7 +168,7 @@ def test_a_restarted_worker_sends_an_idle_account_s_clock_once_and_a_replay_agre
     publish_lines([line(request("a", 5, 0))], log)
     for seconds, revisions in ((0, 1), (5 * 3600 - 60, 1), (60, 2), (60, 2)):
         now += seconds
-        parts = log, MemoryMember(log), store
+        parts = log, MemoryTransactionalConsumer(log), store
         worker = Worker(*parts, bundle, BundleRegistry(None), Metrics(), Tuning(), lambda: now)  # noqa: B023
         for _ in range(30):
             now += 0.5

@@ -11,8 +11,8 @@ from paynopay_contracts.errors import PaynopayError
 from paynopay_contracts.policy import Calendar
 from paynopay_engine.bundle.files import load_bundle
 from paynopay_engine.bundle.policy_file import parse_policy
-from paynopay_engine.cli.policy import Preset, preset_text
 from paynopay_engine.policy.calendar import BusinessCalendar
+from paynopay_engine.policy.presets import Preset, preset_text
 from paynopay_training.data.importing.mapping import ExtractMapping
 from tests.bank import POLICY, paynopay, request, run, update, with_model, write_events
 
@@ -84,16 +84,16 @@ def test_all_the_mistakes_are_reported_at_once():
 @pytest.mark.parametrize("name", get_args(Preset))
 def test_each_shipped_policy_passes_its_own_examples(name):
     text = preset_text(name)
-    assert parse_policy(text, name).policy.example
+    assert parse_policy(text, name).definition.example
     if name in ("portugal", "uk", "us"):
         assert re.search(r"dated \d{4}-\d\d-\d\d\. THIS IS NOT LEGAL ADVICE", text)
 
 
 def test_the_manual_s_tables_make_a_sound_policy():
-    page = (Path(__file__).parents[3] / "docs" / "policy.md").read_text()
+    page = (Path(__file__).parents[3] / "docs/reference/policy.md").read_text()
     assert parse_policy(
         "\n".join(re.findall(r"```toml\n(.*?)```", page, re.S)), "docs"
-    ).policy.example
+    ).definition.example
 
 
 def test_a_starter_is_checked_and_put_on_a_model_without_retraining(tmp_path):

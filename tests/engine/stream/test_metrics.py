@@ -9,7 +9,11 @@ from paynopay_contracts.manifest import Distribution, Feature
 from paynopay_engine.bundle.files import write_bundle
 from paynopay_engine.bundle.registry import BundleRegistry
 from paynopay_engine.model.drift import distribution_of, stability_index
-from paynopay_engine.stream.adapters.memory import MemoryLog, MemoryMember, MemoryStore
+from paynopay_engine.stream.adapters.memory import (
+    MemoryLog,
+    MemoryStore,
+    MemoryTransactionalConsumer,
+)
 from paynopay_engine.stream.metrics import Metrics
 from paynopay_engine.stream.publishing import publish_lines
 from paynopay_engine.stream.worker import Tuning, Worker
@@ -41,7 +45,7 @@ class Watched:
         trained = manifest.model_copy(update={"distributions": expected}), model
         self.bundle, self.now = write_bundle(folder, POLICY, trained), START.timestamp()
         self.log, self.metrics = MemoryLog(2, lambda: self.now), Metrics()
-        parts = self.log, MemoryMember(self.log), MemoryStore(), self.bundle
+        parts = self.log, MemoryTransactionalConsumer(self.log), MemoryStore(), self.bundle
         self.worker = Worker(
             *parts, BundleRegistry(None, self.bundle), self.metrics, Tuning(), lambda: self.now
         )

@@ -2,32 +2,29 @@
 
 import sys
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, fields
 from pathlib import Path
-from typing import Any
 
 import numpy as np
+from msgspec.structs import replace
 from numpy.typing import NDArray
 
 from paynopay_contracts.errors import PaynopayError
-from paynopay_contracts.events import AccountUpdate, Posting
+from paynopay_contracts.events import AccountUpdate, DebitRequest, ItemClosed, Posting
 from paynopay_contracts.manifest import HORIZON
 from paynopay_engine.batching import BATCH_SIZE
-from paynopay_engine.core import (
-    Intake,
-    PartitionState,
-    Rejection,
-    Request,
-    RequestBatch,
-    compute_features,
-    observe,
-)
-from paynopay_engine.features.attributes import Attributes
-from paynopay_engine.logfile import read_log
+from paynopay_engine.core import Rejection, Request, observe
 from paynopay_engine.model.columns import Columns
 from paynopay_engine.policy.calendar import BusinessCalendar
-from paynopay_training.dataset.labels import Label, Labeller
+from paynopay_engine.stream.adapters.file import read_log
+from paynopay_training.dataset.labels import Label, Labeller, Window
+from paynopay_training.dataset.past_items import (
+    PastItem,
+    balance_used_minor,
+    features_of,
+    outcome_of,
+)
 from paynopay_training.models.arrays import BoolArray, IntArray, Matrix
 
 _REJECTS_SHOWN = 5
@@ -35,7 +32,7 @@ _REJECTS_SHOWN = 5
 
 @dataclass(frozen=True)
 class Rows:
-    """One entry to a row, in the log's order. Days are the core's day numbers."""
+    """Columns of uncovered requests, in the log's order. Days are the core's day numbers."""
 
     line: IntArray  # of the request in the log: its decision's `source_offset`
     account: IntArray  # a number for each account
@@ -47,6 +44,7 @@ class Rows:
     engine_features: Matrix
     item_type: NDArray[np.object_]
     attributes: NDArray[np.object_]
+    past_item: NDArray[np.object_]  # without its history: enough for the engine to decide it
 
     def __len__(self) -> int:
         return len(self.line)
@@ -66,6 +64,12 @@ class Rows:
     def shortfall_minor(self) -> IntArray:
         """The overdraft after the item: what a policy's limit is compared with."""
         return self.amount_minor - self.balance_minor
+
+    def batches(self) -> Iterator[tuple[list[PastItem], Matrix]]:
+        """Yield the items and their features, as many at a time as the engine decides at once."""
+        for start in range(0, len(self), BATCH_SIZE):
+            batch = slice(start, start + BATCH_SIZE)
+            yield self.past_item[batch].tolist(), self.engine_features[batch]
 
     def matrix(self, columns: Columns) -> Matrix:
         """The model's input, laid out by the code that does so in service."""
@@ -111,14 +115,12 @@ def read_history(
     *,
     other_horizons: Iterable[int] = (),
     attribute_max_age_days: Mapping[str, int] | None = None,
-    on_row: Callable[[Request], None] | None = None,
 ) -> History:
-    """One pass through the engine's intake. Memory follows accounts and rows, not events."""
+    """Read a log's rows in one pass. Memory follows accounts and rows, not events."""
     labellers = {days: Labeller(calendar, days) for days in (horizon, *other_horizons)}
-    table, rejects = _Table(), Rejects()
+    table, rejects = _Table(attribute_max_age_days or {}), Rejects()
     first_day, last_day = sys.maxsize, 0
-    intake = Intake(PartitionState(), calendar, currencies)
-    for line, seen in observe(read_log(log, "Reading the log"), intake):
+    for line, seen in observe(read_log(log, "Reading the log"), calendar, currencies):
         if isinstance(seen, Rejection):
             rejects.add(line, seen)
         # Attributes often come from another system, and say nothing of how far the ledger runs.
@@ -128,91 +130,91 @@ def read_history(
             if isinstance(seen, Posting):
                 for labeller in labellers.values():
                     labeller.posting(seen, day)
+            elif isinstance(seen, ItemClosed):
+                labellers[horizon].closure(seen, day)
             elif isinstance(seen, Request) and seen.uncovered:
                 for labeller in labellers.values():
                     labeller.request(seen)
-                table.add(seen, seen.fresh_attributes(attribute_max_age_days or {}))
-                if on_row:
-                    on_row(seen)
-    _check_one_origin(log, table, rejects)
-    window_ends = [window.last_day for window in labellers[horizon].windows]
+                table.add(seen)
+    currency, floor_minor = _one_origin(log, [request.debit for request in table.requests], rejects)
     labels_at = {
         days: np.array([label.value for label in labeller.labels(last_day)])
         for days, labeller in labellers.items()
     }
     return History(
-        rows=table.rows(window_ends, labels_at[horizon]),
+        rows=table.rows(labellers[horizon].windows, labels_at[horizon], last_day),
         horizon=horizon,
         first_day=first_day,
         last_day=last_day,
-        currency=next(iter(table.currencies)),
-        synthetic=table.synthetic,
-        floor_minor=next(iter(table.floors)),
+        currency=currency,
+        synthetic=any(request.debit.synthetic for request in table.requests),
+        floor_minor=floor_minor,
         rejects=rejects,
         labels_at=labels_at,
     )
 
 
 class _Table:
-    """Collects rows. A case carries its account's whole history, so few are kept at a time."""
+    """Collects rows. A case carries its account's whole history, so few are kept whole."""
 
-    def __init__(self) -> None:
-        self.currencies: Counter[str] = Counter()
-        self.floors: set[int] = set()
-        self.synthetic = False
-        self._accounts: dict[str, int] = {}
-        self._facts: list[tuple[Any, ...]] = []
+    def __init__(self, attribute_max_age_days: Mapping[str, int]) -> None:
+        self.requests: list[Request] = []
+        self._max_ages = attribute_max_age_days
         self._features: list[Matrix] = []
         self._waiting: list[Request] = []
 
-    def add(self, request: Request, attributes: Attributes) -> None:
-        debit = request.debit
-        self.currencies[debit.currency] += 1
-        self.floors.add(debit.floor_minor)
-        self.synthetic |= debit.synthetic
-        account = self._accounts.setdefault(debit.account_id, len(self._accounts))
-        money = debit.amount_minor, request.balance_minor - request.open_today_minor
-        self._facts.append(
-            (request.offset, account, request.day, *money, debit.item_type, attributes)
-        )
+    def add(self, request: Request) -> None:
+        self.requests.append(replace(request, history=b""))
         self._waiting.append(request)
         if len(self._waiting) == BATCH_SIZE:
-            self._features.append(compute_features(RequestBatch.of(self._waiting)))
+            self._features.append(features_of(self._waiting))
             self._waiting = []
 
-    def rows(self, window_ends: list[int], labels: NDArray[np.str_]) -> Rows:
-        line, account, day, amount, balance, item_type, attributes = zip(*self._facts, strict=True)
+    def rows(self, windows: list[Window], labels: NDArray[np.str_], last_day: int) -> Rows:
+        requests, accounts = self.requests, dict[str, int]()
+        items = [
+            PastItem(request, window.last_day, outcome_of(window, last_day))
+            for request, window in zip(requests, windows, strict=True)
+        ]
+        numbers = [
+            accounts.setdefault(request.debit.account_id, len(accounts)) for request in requests
+        ]
         return Rows(
-            line=np.array(line),
-            account=np.array(account),
-            day=np.array(day),
-            window_end=np.array(window_ends),
+            line=np.array([request.offset for request in requests]),
+            account=np.array(numbers),
+            day=np.array([request.day for request in requests]),
+            window_end=np.array([window.last_day for window in windows]),
             label=labels,
-            amount_minor=np.array(amount),
-            balance_minor=np.array(balance),
-            engine_features=np.concatenate(
-                [*self._features, compute_features(RequestBatch.of(self._waiting))]
+            amount_minor=np.array([request.debit.amount_minor for request in requests]),
+            balance_minor=np.array([balance_used_minor(request) for request in requests]),
+            engine_features=np.concatenate([*self._features, features_of(self._waiting)]),
+            item_type=np.array([request.debit.item_type for request in requests], object),
+            attributes=np.array(
+                [request.fresh_attributes(self._max_ages) for request in requests], object
             ),
-            item_type=np.array(item_type, object),
-            attributes=np.array(attributes, object),
+            past_item=np.array(items, object),
         )
 
 
-def _check_one_origin(log: Path, table: _Table, rejects: Rejects) -> None:
-    if not table.currencies:
+def _one_origin(log: Path, requests: list[DebitRequest], rejects: Rejects) -> tuple[str, int]:
+    """Return the currency and the floor, which all the requests must share."""
+    currencies = Counter(debit.currency for debit in requests)
+    floors = {debit.floor_minor for debit in requests}
+    if not currencies:
         raise PaynopayError(
             f"{log} has no debit request that its balance does not cover, so there is nothing to"
             " learn from: use a log from `paynopay import` or `paynopay simulate`"
             + (f", or put right the {rejects}" if rejects.causes else "")
         )
-    if len(table.currencies) > 1:
-        found = ", ".join(f"{count:,} in {code}" for code, count in table.currencies.most_common())
+    if len(currencies) > 1:
+        found = ", ".join(f"{count:,} in {code}" for code, count in currencies.most_common())
         raise PaynopayError(
             f"{log} has uncovered requests in several currencies ({found}), and a bundle scores"
             " one: choose it with the `currency` of a --policy"
         )
-    if len(table.floors) > 1:
+    if len(floors) > 1:
         raise PaynopayError(
             f"{log} mixes imports with different floors (`floor_minor` is"
-            f" {' and '.join(map(str, sorted(table.floors)))}): import them with one --floor"
+            f" {' and '.join(map(str, sorted(floors)))}): import them with one --floor"
         )
+    return requests[0].currency, requests[0].floor_minor

@@ -1,4 +1,4 @@
-"""From a log to a bundle, with its figures and its report."""
+"""Train a bundle on a log, and write it with its figures and its report."""
 
 from collections.abc import Sequence
 from datetime import date
@@ -20,7 +20,8 @@ from paynopay_contracts.manifest import (
 from paynopay_contracts.money import EXPONENTS, format_money
 from paynopay_contracts.policy import Calendar
 from paynopay_engine.bundle.files import CHECKSUMS_FILE, write_bundle
-from paynopay_engine.bundle.policy_file import parse_policy, read_policy_text
+from paynopay_engine.bundle.policy_file import parse_policy
+from paynopay_engine.diagnostics.toml import read_text
 from paynopay_engine.features.catalogue import FEATURE_NAMES
 from paynopay_engine.model.calibration import calibrate
 from paynopay_engine.model.columns import Columns
@@ -38,12 +39,11 @@ from paynopay_training.models.trials import Trial, best_of, try_family
 from paynopay_training.reports.page import REPORT_FILE
 from paynopay_training.train.distributions import distributions
 from paynopay_training.train.metrics import METRICS_FILE, Metrics, gather_metrics
-from paynopay_training.train.profit import plain_limit_minor
-from paynopay_training.train.report import cautions, render_report
+from paynopay_training.train.report import render_report, warnings_about
 from paynopay_training.train.starter_policy import starter_policy
 from paynopay_training.train.testing import evaluate
 
-_LIBRARIES = ("paynopay", "numpy", "onnx", "onnxruntime", "scikit-learn")
+_LIBRARIES = ("paynopay", "numpy", "onnx", "onnxruntime", "scikit-learn", "skl2onnx")
 _REFERENCE_ROWS = 16
 
 
@@ -58,7 +58,7 @@ def train_bundle(
 ) -> Metrics:
     """Write the whole bundle or nothing. With no family, take the best on validation rows."""
     families = list(FAMILIES.values()) if family is None else [family_named(family)]
-    policy_text = read_policy_text(policy) if policy else None
+    policy_text = read_text(policy) if policy else None
     compiled = None if policy_text is None else parse_policy(policy_text, str(policy))
     calendar = compiled.calendar if compiled else BusinessCalendar(Calendar())
 
@@ -102,7 +102,7 @@ def train_bundle(
             features,
             split.test.matrix(columns),
             split,
-            terms,
+            bundle,
         )
         metrics = gather_metrics(
             bundle_id=bundle.id,
@@ -118,9 +118,9 @@ def train_bundle(
         (folder / METRICS_FILE).write_bytes(metrics.model_dump_json(indent=2).encode() + b"\n")
         (folder / REPORT_FILE).write_bytes(report.encode())
 
-    for heading, text in cautions(metrics):
+    for heading, text in warnings_about(metrics):
         note(f"{heading}. {text}")
-    if not policy and (limit := plain_limit_minor(terms)) is not None:
+    if not policy and isinstance(limit := terms.limits.max_overdraft_minor, int):
         note(
             "With no --policy, the bundle has a starter policy: default economics, no fees, and an"
             f" overdraft limit of {format_money(limit, history.currency)}. Review it before use."
@@ -136,9 +136,9 @@ def export_model(
     history: History,
     split: Split,
     calendar: BusinessCalendar,
-    unseen_chances: Vector | None = None,
+    unseen_probabilities: Vector | None = None,
 ) -> tuple[Manifest, bytes, list[Probe]]:
-    """What a bundle holds of an estimator fitted on `split.final`, if it passes the export gate."""
+    """Export an estimator that was fitted on `split.final`, if it passes the export gate."""
     columns = Columns(features)
     inputs = split.final.matrix(columns)
     model = family.export(estimator)
@@ -155,7 +155,10 @@ def export_model(
         libraries={name: version(name) for name in _LIBRARIES},
         reference_rows=_reference_rows(graph, inputs),
         distributions=distributions(
-            lambda rows: calibrate(calibration, graph.run(rows)), features, inputs, unseen_chances
+            lambda rows: calibrate(calibration, graph.run(rows)),
+            features,
+            inputs,
+            unseen_probabilities,
         ),
     )
     return manifest, model, probes
@@ -186,7 +189,7 @@ def _training_data(history: History, rows: Rows, inputs: Matrix) -> TrainingData
 
 
 def _reference_rows(graph: Graph, inputs: Matrix) -> list[ReferenceRow]:
-    """Each value comes from a different row, so that a bundle holds no customer's record."""
+    """Make reference rows, each value from another row, so that none is a customer's record."""
     picks = np.random.default_rng(0).integers(len(inputs), size=(_REFERENCE_ROWS, inputs.shape[1]))
     rows = np.take_along_axis(inputs, picks, axis=0)
     rows[0] = np.nan

@@ -6,7 +6,7 @@ import numpy as np
 import tomlkit
 
 from paynopay_contracts.policy import Economics
-from paynopay_engine.cli.policy import Preset, preset_text
+from paynopay_engine.policy.presets import Preset, preset_text
 from paynopay_training.dataset.rows import Rows
 
 _SHARE_WITHIN_LIMIT = 0.9

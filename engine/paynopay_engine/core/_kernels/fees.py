@@ -141,7 +141,7 @@ def charge(
 
 @routine
 def _forget_old_charges(accounts: AccountTables, slot: int, day: int, history_days: int) -> None:
-    """Forget them at a day's first charge, unless an open review may yet be charged on their day."""
+    """Forget them at a day's first charge, unless an open review may yet be charged with them."""
     tallies = accounts.tallies[own_tallies(accounts, slot)]
     for used in tallies:
         charged_today = used.day == day and used.name != OPEN_REQUESTS and used.count > 0

@@ -46,7 +46,7 @@ def rank(tables: PolicyTables, work: Work, row: int) -> tuple[Action, Decider]:
 
 @routine
 def rank_at_review_end(tables: PolicyTables, work: Work, row: int) -> tuple[Action, Decider]:
-    """Rank an item whose review ends. An officer's choice stands, and a default may be overruled."""
+    """Rank an item whose review ends. An officer's choice stands; a default may be overruled."""
     request, verdict = work.requests[row], work.verdicts[row]
     policy = tables.policies[verdict.policy]
     if request.ending == Ending.BY_OFFICER:

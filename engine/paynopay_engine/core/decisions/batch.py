@@ -33,7 +33,6 @@ from paynopay_engine.core.decisions.templates import (
 )
 from paynopay_engine.core.requests import RequestBatch
 from paynopay_engine.layouts import Table
-from paynopay_engine.policy.effective import EffectivePolicy
 
 _encode = msgspec.json.Encoder()
 
@@ -42,13 +41,13 @@ class Choice(Struct, gc=False):
     """What a bundle does with one past request. A review ends in its default."""
 
     action: Literal["pay", "return"]
-    reviewed: bool
-    decided_by: str
     fees_minor: int  # before tax, which is not income
-    policy: EffectivePolicy
-    added_overdraft_minor: int
-    probability: float | None
-    values_minor: list[float]  # expected of paying and of returning, unrounded, if it was scored
+    interest_rate: float
+    # How it came about, which does not change what it earns.
+    reviewed: bool = False
+    decided_by: str | None = None
+    probability: float | None = None
+    values_minor: Sequence[float] = ()  # expected of paying and of returning, unrounded
 
 
 class DecisionBatch:
@@ -130,8 +129,9 @@ class DecisionBatch:
 
     def choices(self) -> list[Choice]:
         probabilities = np.where(self.verdicts["scored"], self.scores.probabilities, np.array(None))
-        columns = self.figures["added_overdraft_minor"], probabilities, self._work.values
-        return list(map(_choice, self.templates, *(column.tolist() for column in columns)))
+        return list(
+            map(_choice, self.templates, probabilities.tolist(), self._work.values.tolist())
+        )
 
     def _deadlines(self) -> list[datetime | None]:
         deadlines: list[datetime | None] = [None] * len(self.requests)
@@ -149,9 +149,7 @@ class DecisionBatch:
         return notes
 
 
-def _choice(
-    template: Template, overdraft_minor: int, probability: float | None, values: list[float]
-) -> Choice:
+def _choice(template: Template, probability: float | None, values: list[float]) -> Choice:
     decision = template.decision
     paid, fees = decision.action == "pay", decision.fees
     if review := decision.review:
@@ -159,11 +157,10 @@ def _choice(
         fees = review.fees_if_paid if paid else review.fees_if_returned
     return Choice(
         "pay" if paid else "return",
+        sum([line.amount_minor for line in fees]),
+        template.policy.economics.interest_rate,
         review is not None,
         decision.decided_by,
-        sum([line.amount_minor for line in fees]),
-        template.policy,
-        overdraft_minor,
         probability,
         values,
     )

@@ -8,7 +8,6 @@ import numpy as np
 
 from paynopay_contracts.decisions import Decision, Fee, item_digest
 from paynopay_engine.core.state.layout import (
-    NEW_ACCOUNT,
     STATE_FORMAT,
     Digest,
     Head,
@@ -52,7 +51,7 @@ class Account:
     names: bytes
 
     @classmethod
-    def read(cls, stored: bytes = NEW_ACCOUNT) -> Self:
+    def read(cls, stored: bytes) -> Self:
         """Open an account of any format. Raises PaynopayError if it is damaged."""
         stored = migrated(stored)
         end, head = account_size(stored), Head.unpack(stored)

@@ -11,20 +11,22 @@ from paynopay_training.data.importing.mapping import load_mapping
 @pytest.mark.parametrize(
     ("settings", "message"),
     [
-        ('table.seperator = ";"', "table.seperator is not a setting"),
-        ('[[category]]\nname = "fee"', r"category\[1\].when is missing"),
-        ("format_version = 2", "format_version is 2"),
-        ('time_zone = "Paris"', "time_zone is 'Paris': use an IANA"),
-        ('table.encoding = "ansii"', "table.encoding is 'ansii'"),
-        ('table.date_format = "DD/MM/YYYY"', "table.date_format is 'DD/MM/YYYY'"),
-        ('table.date_format = "%Y-%m"', "table.date_format is '%Y-%m'"),
-        ('table.date_format = "%Y-%m-%d %H"', "table.date_format is '%Y-%m-%d %H'"),
-        ('table.date_format = "%Y-%m-%d %Q"', "table.date_format is '%Y-%m-%d %Q'"),
+        ('table.seperator = ";"', "line 2: table.seperator: there is no such setting.*`separator`"),
+        ('[[category]]\nname = "fee"', "line 2: category.when: it is needed"),
+        ('[[category]]\nname = "fee"\nwhen.code = "F"', r"line 4: category.when.code: .* \[list"),
+        ('separator = ";"', r"line 2: separator: it does not belong here, but in \[table\]"),
+        ("format_version = 2", "format_version: .* not 2: upgrade paynopay"),
+        ('time_zone = "Paris"', 'time_zone: use an IANA .* not "Paris"'),
+        ('table.encoding = "ansii"', 'table.encoding: use .* not "ansii"'),
+        ('table.date_format = "DD/MM/YYYY"', 'table.date_format: use .* not "DD/MM/YYYY"'),
+        ('table.date_format = "%Y-%m"', 'table.date_format: use .* not "%Y-%m"'),
+        ('table.date_format = "%Y-%m-%d %H"', 'table.date_format: use .* not "%Y-%m-%d %H"'),
+        ('table.date_format = "%Y-%m-%d %Q"', 'table.date_format: use .* not "%Y-%m-%d %Q"'),
         ('table = {thousands_mark = ".", decimal_mark = "."}', "different marks"),
-        ("opening_balance_minor = 0", "just one of columns.balance"),
+        ("opening_balance_minor = 0", "(?<=toml): give just one of columns.balance"),
         ('accounts = [{file="a", account_id="a", attributes={s="s"}}]', "leak the future"),
         ('direction = {column="d", credit=["c"], debit=["C"]}', "both a credit and a debit"),
-        ("time_zone = UTC", "not valid TOML.*line 2"),
+        ("time_zone = UTC", "line 2: it is not valid TOML"),
     ],
 )
 def test_a_mistake_in_a_mapping_is_named_with_its_place(write_mapping, settings, message):
@@ -40,7 +42,7 @@ def test_an_unknown_name_lists_the_presets():
 @pytest.fixture
 def manual(tmp_path):
     """The manual's example: its extract as text, and a function that imports one."""
-    page = (Path(__file__).parents[4] / "docs/import.md").read_text(encoding="utf-8")
+    page = (Path(__file__).parents[4] / "docs/guides/import.md").read_text(encoding="utf-8")
     blocks = dict(reversed(re.findall(r"```(\w+)\n(.*?)```", page, re.DOTALL)))
     (tmp_path / "mapping.toml").write_text(blocks["toml"])
 

@@ -8,13 +8,13 @@ import pytest
 from paynopay_contracts.manifest import Calibration, Feature
 from paynopay_engine.bundle.files import write_bundle
 from paynopay_engine.bundle.policy_file import parse_policy
-from paynopay_engine.cli.policy import preset_text
 from paynopay_engine.model.columns import Columns
 from paynopay_engine.model.scoring import Graph
+from paynopay_engine.policy.presets import preset_text
 from paynopay_training.dataset.rows import read_history
 from paynopay_training.evaluation.study import policies
 from paynopay_training.evaluation.study.items import price_items
-from paynopay_training.evaluation.study.measures import Score
+from paynopay_training.evaluation.study.metrics import Score
 from paynopay_training.evaluation.study.variants import VARIANTS, Tuned, tune
 from tests.bank import logistic_model, posting, request, run, write_events
 from tests.training.overdrafts import overdrafts
@@ -56,10 +56,10 @@ action = "waive"
 
 
 def items_of(folder, events, policy):
-    compiled, cases = parse_policy(policy, "policy.toml"), []
+    compiled = parse_policy(policy, "policy.toml")
     log = write_events(folder / "log.jsonl", events)
-    rows = read_history(log, compiled.calendar, {"EUR"}, on_row=cases.append).rows
-    return price_items(rows, cases, Columns([RISK]), policies.countable(compiled.definition))
+    rows = read_history(log, compiled.calendar, {"EUR"}).rows
+    return price_items(rows, Columns([RISK]), policies.countable(compiled.definition))
 
 
 def paid_items(*items):

@@ -8,13 +8,14 @@ from pathlib import Path
 
 import msgspec
 
+from paynopay_engine.core import Choice
 from paynopay_engine.policy.calendar import date_of
+from paynopay_training.dataset.past_items import PastItem, balance_used_minor
 from paynopay_training.evaluation.backtest.plan import Panel
 from paynopay_training.evaluation.backtest.shards import Shard
 from paynopay_training.evaluation.backtest.slices import segment_of
-from paynopay_training.evaluation.backtest.spool import PastItem
-from paynopay_training.evaluation.backtest.ways import FIXED_LIMIT, Choice
-from paynopay_training.evaluation.backtest.worth import balance_used_minor, overdraft_minor
+from paynopay_training.evaluation.strategies import FIXED_LIMIT
+from paynopay_training.evaluation.valuation import overdraft_minor
 from paynopay_training.reports.spreadsheet import write_csv
 
 DISAGREEMENTS_FILE = "disagreements.csv"
@@ -24,17 +25,17 @@ _OF_THE_ITEM = (
     *("date", "account_id", "item_id", "presentment", "item_type", "segment", "currency"),
     *("amount_minor", "balance_used_minor", "added_overdraft_minor", "outcome"),
 )
-_OF_EACH_WAY = ("action", "reviewed", "decided_by", "probability", "net_value_minor")
+_OF_EACH_STRATEGY = ("action", "reviewed", "decided_by", "probability", "net_value_minor")
 
 
 def compared(panel: Panel) -> list[str]:
-    """The first ways in order. A lone candidate is set beside the fixed limit."""
+    """Name the strategies to compare: the candidates, or a lone one and the fixed limit."""
     keys = [candidate.key for candidate in panel.candidates]
     return keys if len(keys) > 1 else [*keys, FIXED_LIMIT]
 
 
 class Disagreements:
-    """One shard's. SQLite keeps them sorted, on disk."""
+    """The disagreements of one shard, which SQLite keeps sorted on disk."""
 
     def __init__(self, shard: Shard) -> None:
         self.count = 0
@@ -66,7 +67,10 @@ class Disagreements:
 
 
 def write_disagreements(path: Path, panel: Panel, shards: Sequence[Shard]) -> None:
-    header = [*_OF_THE_ITEM, *(f"{key}_{name}" for key in compared(panel) for name in _OF_EACH_WAY)]
+    header = [
+        *_OF_THE_ITEM,
+        *(f"{key}_{name}" for key in compared(panel) for name in _OF_EACH_STRATEGY),
+    ]
     write_csv(path, header, map(msgspec.json.decode, heapq.merge(*map(_lines, shards))))
 
 

@@ -1,4 +1,4 @@
-"""The first step: events go through the engine's intake, and requests to the spool."""
+"""Take a shard's events through the engine's first pass, and write its requests to the spool."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -6,7 +6,7 @@ from contextlib import closing
 from dataclasses import dataclass, field
 
 from paynopay_contracts.events import AccountUpdate, ItemClosed, Posting
-from paynopay_engine.core import Intake, Rejection, Request, observe
+from paynopay_engine.core import Rejection, Request, observe
 from paynopay_training.dataset.labels import Labeller
 from paynopay_training.evaluation.backtest.plan import Plan
 from paynopay_training.evaluation.backtest.shards import Shard
@@ -59,7 +59,6 @@ def read_shard(source: Source, plan: Plan, shard: Shard) -> Reading:
     panel, reading, period = plan.load(), Reading(), plan.days
     compiled, currency = panel.first.policy, panel.currency
     calendar, keep_covered = compiled.calendar, panel.may_return_covered_items
-    intake = Intake(source.state(shard), calendar, compiled.currencies)
     with closing(Spool(shard.folder)) as spool:
         labeller = Labeller(calendar, panel.horizon, spool.settle)
 
@@ -76,7 +75,9 @@ def read_shard(source: Source, plan: Plan, shard: Shard) -> Reading:
                 labeller.request(request)
                 spool.add(request, window_end)
 
-        for _, seen in observe(source.entries(shard), intake):
+        for _, seen in observe(
+            source.records(shard), calendar, compiled.currencies, source.state(shard)
+        ):
             if isinstance(seen, Rejection):
                 reading.rejects[seen.cause] += 1
             elif not isinstance(seen, AccountUpdate):

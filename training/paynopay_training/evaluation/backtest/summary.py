@@ -6,12 +6,12 @@ import msgspec
 from msgspec import Struct
 
 from paynopay_engine.policy.calendar import date_of
-from paynopay_training.evaluation.backtest.judging import Judgement
+from paynopay_training.evaluation.backtest.evaluate import Evaluation
 from paynopay_training.evaluation.backtest.plan import Candidate, Panel, Plan
 from paynopay_training.evaluation.backtest.reading import Reading
 from paynopay_training.evaluation.backtest.results import Result, results_of
 from paynopay_training.evaluation.backtest.slices import WHOLE
-from paynopay_training.evaluation.backtest.ways import Limits
+from paynopay_training.evaluation.strategies import Limits
 
 SUMMARY_FILE = "summary.json"
 
@@ -29,7 +29,7 @@ class Named(Struct):
     trained_until: date | None = None
 
 
-class Caution(Struct):
+class ReportWarning(Struct):
     heading: str
     text: str
 
@@ -42,13 +42,13 @@ class Summary(Struct, kw_only=True):
     synthetic: bool
     floor_minor: int
     net_value_minor: dict[str, int]
-    cautions: list[Caution] = []
+    cautions: list[ReportWarning] = []
     candidates: dict[str, Named]
     limits: Limits
     assumptions: dict[str, float]  # the first candidate's, before its scopes
     horizon_business_days: int
     last_day_of_data: date
-    first_item_day: date  # of the items judged
+    first_item_day: date  # of the items evaluated
     last_item_day: date
     items: dict[str, int]  # every first request of the period, once
     accounts: int
@@ -64,31 +64,33 @@ class Summary(Struct, kw_only=True):
 
 
 def summarise(
-    plan: Plan, panel: Panel, reading: Reading, limits: Limits, judgement: Judgement
+    plan: Plan, panel: Panel, reading: Reading, limits: Limits, evaluation: Evaluation
 ) -> Summary:
     def by(breakdown: str) -> Breakdown:
-        return {part[1]: results_of(judgement, part) for part in judgement.tally.slices(breakdown)}
+        return {
+            part[1]: results_of(evaluation, part) for part in evaluation.tally.slices(breakdown)
+        }
 
-    results = results_of(judgement, WHOLE)
+    results = results_of(evaluation, WHOLE)
     return Summary(
         currency=panel.currency,
         first_date=plan.first_date,
         last_date=plan.last_date,
         synthetic=reading.synthetic,
         floor_minor=max(reading.floors_minor),
-        net_value_minor={way: result.net_value_minor for way, result in results.items()},
+        net_value_minor={strategy: result.net_value_minor for strategy, result in results.items()},
         candidates={candidate.key: _named(candidate) for candidate in panel.candidates},
         limits=limits,
         assumptions=panel.first.policy.definition.economics.model_dump(include=_ASSUMPTIONS),
         horizon_business_days=panel.horizon,
         last_day_of_data=date_of(reading.last_day),
-        first_item_day=date_of(min(judgement.days)),
-        last_item_day=date_of(max(judgement.days)),
-        items={outcome: judgement.outcomes[outcome] for outcome in _OUTCOMES}
+        first_item_day=date_of(min(evaluation.days)),
+        last_item_day=date_of(max(evaluation.days)),
+        items={outcome: evaluation.outcomes[outcome] for outcome in _OUTCOMES}
         | {kind: reading.requests[kind] for kind in _OTHER_REQUESTS},
-        accounts=judgement.accounts,
+        accounts=evaluation.accounts,
         rejects=dict(sorted(reading.rejects.items())),
-        disagreements=judgement.disagreements,
+        disagreements=evaluation.disagreements,
         results=results,
         by_month=by("month"),
         by_segment=by("segment"),

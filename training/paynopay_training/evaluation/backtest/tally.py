@@ -1,4 +1,4 @@
-"""Running totals for every way and slice. Their size does not depend on the number of items."""
+"""Running totals for every strategy and slice, whose size does not grow with the items."""
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
@@ -8,33 +8,33 @@ import numpy as np
 
 from paynopay_training.evaluation.backtest.bootstrap import resampled_sums, times_drawn
 from paynopay_training.evaluation.backtest.slices import WHOLE, Slice
-from paynopay_training.evaluation.backtest.worth import Worth
+from paynopay_training.evaluation.valuation import Valuation
 from paynopay_training.models.arrays import IntArray
 
 CONFUSION = ("paid_cured", "paid_not_cured", "returned_cured", "returned_not_cured")
 
-# A slice, a measure, and the rival that it is measured against, if any.
+# A slice, a metric, and the rival that it is measured against, if any.
 Key = tuple[Slice, str, str | None]
 
 
 @dataclass
 class Tally:
-    totals: dict[Key, IntArray] = field(default_factory=dict)  # [ways]
-    resampled: dict[Key, IntArray] = field(default_factory=dict)  # [ways, resamples]
+    totals: dict[Key, IntArray] = field(default_factory=dict)  # [strategies]
+    resampled: dict[Key, IntArray] = field(default_factory=dict)  # [strategies, resamples]
 
     def add(
         self,
-        worth: Worth,
+        valuation: Valuation,
         account_ids: Sequence[str],
         slices: Sequence[Sequence[Slice]],
         rivals: Mapping[str, int],
     ) -> None:
-        """`rivals` gives the column of each way that the others are compared with."""
-        measures: dict[tuple[str, str | None], IntArray] = {
-            (name, None): values for name, values in worth.measures().items()
+        """Add a batch. `rivals` gives the columns that every strategy is compared with."""
+        metrics: dict[tuple[str, str | None], IntArray] = {
+            (name, None): values for name, values in valuation.metrics().items()
         }
         for rival, column in rivals.items():
-            measures |= {(name, rival): values for name, values in worth.against(column).items()}
+            metrics |= {(name, rival): values for name, values in valuation.against(column).items()}
         members = defaultdict(list)
         for row, parts in enumerate(slices):
             for part in parts:
@@ -42,10 +42,10 @@ class Tally:
         drawn = times_drawn(account_ids)
         for part, listed in members.items():
             rows = np.array(listed)
-            for (name, against), values in measures.items():
+            for (name, against), values in metrics.items():
                 _add(self.totals, (part, name, against), values[rows].sum(axis=0))
             for name in ("net_value_minor", *(CONFUSION if part == WHOLE else ())):
-                sums = resampled_sums(drawn[rows], measures[name, None][rows])
+                sums = resampled_sums(drawn[rows], metrics[name, None][rows])
                 _add(self.resampled, (part, name, None), sums)
 
     def merge(self, other: "Tally") -> None:

@@ -1,13 +1,15 @@
-"""Realised against predicted, for any group of items in one currency."""
+"""Realised cure and profit against those predicted, for any group of items in one currency."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from typing import Literal
 
 import numpy as np
 
-from paynopay_engine.core import expected_values, interest_minor
-from paynopay_training.evaluation.outcomes.items import Fate, Item
+from paynopay_engine.core import Choice
+from paynopay_training.evaluation.outcomes.items import OUTCOMES, Item, ItemStatus
+from paynopay_training.evaluation.valuation import Exposure, Valuation
 from paynopay_training.models.arrays import Vector
 from paynopay_training.models.metrics import (
     Band,
@@ -41,7 +43,7 @@ class Assumed:
 
 @dataclass(frozen=True)
 class Scored:
-    """The items that have both a probability and an outcome."""
+    """The figures of the items that have both a probability and an outcome."""
 
     items: int
     predicted_cure: float
@@ -56,7 +58,7 @@ class Scored:
 @dataclass(frozen=True)
 class Figures:
     items: int
-    fates: dict[str, int]
+    fates: dict[str, int]  # items by status
     returned_but_posted: int
     observed: Observed
     assumed: Assumed
@@ -65,64 +67,66 @@ class Figures:
 
 
 def figures_of(items: Sequence[Item]) -> Figures:
-    cured, not_cured, returned = (
-        [item for item in items if item.fate == fate]
-        for fate in (Fate.CURED, Fate.NOT_CURED, Fate.RETURNED)
-    )
-    observed = Observed(
-        overdraft_minor=sum(item.ruling.overdraft_minor for item in cured + not_cured),
-        overdraft_not_cured_minor=sum(item.ruling.overdraft_minor for item in not_cured),
-        fees_cured_minor=sum(item.ruling.fees_minor for item in cured),
-        fees_not_cured_minor=sum(item.ruling.fees_minor for item in not_cured),
-        return_fees_minor=sum(item.ruling.fees_minor for item in returned),
-    )
-    interest = sum(interest_minor(i.economics, float(i.ruling.overdraft_minor)) for i in cured)
-    assumed = Assumed(round(interest), round(-sum(_value(item, 0.0) for item in not_cured)))
-    counts = Counter(item.fate for item in items)
+    totals = {name: int(values.sum()) for name, values in _valuation(items).metrics().items()}
+    by_status = grouped(items, lambda item: item.status)
+    not_cured = by_status[ItemStatus.NOT_CURED]
+    known = [item for item in items if item.status in OUTCOMES]
     return Figures(
         items=len(items),
-        fates={fate.value: counts[fate] for fate in Fate},
-        returned_but_posted=sum(item.posted for item in returned),
-        observed=observed,
-        assumed=assumed,
-        profit_minor=observed.fees_cured_minor + assumed.interest_minor - assumed.losses_minor,
-        scored=_scored([i for i in cured + not_cured if i.ruling.probability is not None]),
+        fates={status.value: len(by_status[status]) for status in ItemStatus},
+        returned_but_posted=sum(item.posted for item in by_status[ItemStatus.RETURNED]),
+        observed=Observed(
+            overdraft_minor=totals["exposure_minor"],
+            overdraft_not_cured_minor=totals["exposure_not_cured_minor"],
+            fees_cured_minor=totals["paying_fees_minor"],
+            fees_not_cured_minor=sum(item.decision.fees_minor for item in not_cured),
+            return_fees_minor=totals["return_fees_unobserved_minor"],
+        ),
+        assumed=Assumed(totals["interest_minor"], totals["losses_minor"]),
+        profit_minor=totals["net_value_minor"],
+        scored=_scored([item for item in known if item.decision.probability is not None]),
     )
 
 
-def grouped(items: Iterable[Item], key: Callable[[Item], str]) -> dict[str, list[Item]]:
-    """In the order of each group's first item."""
+def grouped(items: Iterable[Item], key: Callable[[Item], str]) -> defaultdict[str, list[Item]]:
+    """Group items by a key, in the order of each group's first item."""
     groups = defaultdict(list)
     for item in items:
         groups[key(item)].append(item)
     return groups
 
 
-def _value(item: Item, chance: float) -> float:
-    overdraft, fees = float(item.ruling.overdraft_minor), float(item.ruling.fees_minor)
-    return expected_values(item.economics, chance, overdraft, fees)[0]
+def _valuation(items: Sequence[Item]) -> Valuation:
+    """Value the choices that were really made, with the fees that were really decided."""
+    exposures, choices = [], []
+    for item in items:
+        outcome = OUTCOMES.get(item.status, "unobserved")
+        exposures.append(Exposure(item.decision.overdraft_minor, item.economics, outcome))
+        action: Literal["pay", "return"] = "return" if item.status == ItemStatus.RETURNED else "pay"
+        choices.append([Choice(action, item.decision.fees_minor, item.economics.interest_rate)])
+    return Valuation(exposures, choices)
 
 
 def _scored(items: list[Item]) -> Scored | None:
     if not items:
         return None
-    chances = np.array([item.ruling.probability for item in items], np.float64)
-    cured = np.array([item.fate == Fate.CURED for item in items])
-    mixed = cured.any() and not cured.all()
+    probabilities = np.array([item.decision.probability for item in items], np.float64)
+    cured = np.array([item.status == ItemStatus.CURED for item in items])
+    mixed, valuation = cured.any() and not cured.all(), _valuation(items)
     return Scored(
         items=len(items),
-        predicted_cure=float(chances.mean()),
+        predicted_cure=float(probabilities.mean()),
         realised_cure=float(cured.mean()),
-        gap_interval=_gap_interval(items, cured - chances) if mixed else None,
-        brier=brier(cured, chances),
-        predicted_profit_minor=round(sum(map(_value, items, chances.tolist()))),
-        realised_profit_minor=round(sum(map(_value, items, cured.tolist()))),
-        calibration=calibration_bands(cured, chances),
+        gap_interval=_gap_interval(items, cured - probabilities) if mixed else None,
+        brier=brier(cured, probabilities),
+        predicted_profit_minor=round(valuation.expected_minor(probabilities).sum()),
+        realised_profit_minor=int(valuation.net_minor.sum()),
+        calibration=calibration_bands(cured, probabilities),
     )
 
 
 def _gap_interval(items: list[Item], gaps: Vector) -> tuple[float, float] | None:
-    """Accounts are drawn whole, since one account's items share their luck."""
+    """Bootstrap the mean gap. Accounts are drawn whole, since their items share their luck."""
     _, account = np.unique([item.account_id for item in items], return_inverse=True)
     sums, counts = np.bincount(account, gaps), np.bincount(account)
     if len(counts) < FEWEST_ACCOUNTS:

@@ -14,24 +14,28 @@ from paynopay_contracts.policy import Economics
 from paynopay_engine.core import (
     Bundle,
     FindBundle,
-    Intake,
     LogRecord,
-    PartitionState,
     Rejection,
     Request,
     observe,
-    untimely,
 )
 from paynopay_engine.policy.calendar import BusinessCalendar, date_of
 from paynopay_training.dataset.labels import Label, Labeller, Window
-from paynopay_training.evaluation.outcomes.items import Fate, Item, Ruling, Rulings, final_rulings
+from paynopay_training.evaluation.outcomes.items import (
+    OUTCOMES,
+    FinalDecision,
+    FinalDecisions,
+    Item,
+    ItemStatus,
+    final_decisions,
+)
 from paynopay_training.evaluation.outcomes.sources import Source
 
-_FATE_IF_PAID = {
-    Label.CURED: Fate.CURED,
-    Label.NOT_CURED: Fate.NOT_CURED,
-    Label.IMMATURE: Fate.IMMATURE,
-    Label.UNOBSERVED: Fate.NEVER_POSTED,
+_STATUS_IF_PAID = {
+    Label.CURED: ItemStatus.CURED,
+    Label.NOT_CURED: ItemStatus.NOT_CURED,
+    Label.IMMATURE: ItemStatus.IMMATURE,
+    Label.UNOBSERVED: ItemStatus.NEVER_POSTED,
 }
 
 
@@ -47,14 +51,14 @@ class Joined:
 
 
 def join_outcomes(source: Source, find_bundle: FindBundle) -> Joined:
-    rulings = final_rulings(source.decisions())
-    used = [use.bundle_id for own in rulings.values() for uses in own.values() for use in uses]
+    decided = final_decisions(source.decisions())
+    used = [use.bundle_id for own in decided.values() for uses in own.values() for use in uses]
     if not used:
         raise PaynopayError(
             f"{source.name} holds no decision on an item that its balance did not cover, so there"
             " is no outcome to report: check that it is the right one"
         )
-    reading = _Reading(rulings, {name: find_bundle(name) for name in sorted(set(used))})
+    reading = _Reading(decided, {name: find_bundle(name) for name in sorted(set(used))})
     for records in source.partitions():
         reading.take(records)
     if not reading.found:
@@ -66,7 +70,9 @@ def join_outcomes(source: Source, find_bundle: FindBundle) -> Joined:
     return Joined(
         items=items,
         without_request=len(used) - len(reading.found),
-        in_training=sum(_was_seen(item, reading.bundles[item.ruling.bundle_id]) for item in items),
+        in_training=sum(
+            _was_seen(item, reading.bundles[item.decision.bundle_id]) for item in items
+        ),
         last_day=date_of(reading.calendar.day(reading.newest)),
         horizons={name: _horizon(bundle) for name, bundle in reading.bundles.items()},
         synthetic=reading.synthetic,
@@ -79,16 +85,18 @@ def _horizon(bundle: Bundle) -> int:
 
 
 def _was_seen(item: Item, bundle: Bundle) -> bool:
-    if bundle.model is None or item.ruling.probability is None:
+    if bundle.model is None or item.decision.probability is None:
         return False
-    has_outcome = item.fate in (Fate.CURED, Fate.NOT_CURED)
-    return has_outcome and item.day <= bundle.model.manifest.training.last_day
+    return item.status in OUTCOMES and item.day <= bundle.model.manifest.training.last_day
 
 
 def _labellers(
     bundles: Iterable[Bundle],
 ) -> tuple[dict[str, Labeller], list[tuple[Labeller, BusinessCalendar]]]:
-    """Each bundle's labeller, and the distinct ones: bundles that count days alike share one."""
+    """Make each bundle's labeller, and list the distinct ones with their calendars.
+
+    Bundles that count days alike share one.
+    """
     own, shared = {}, dict[tuple[str, int], tuple[Labeller, BusinessCalendar]]()
     for bundle in bundles:
         calendar, horizon = bundle.policy.calendar, _horizon(bundle)
@@ -102,21 +110,23 @@ class _Found:
     account_id: str
     currency: str
     day: int
-    ruling: Ruling
+    decision: FinalDecision
     economics: Economics
     window: Window
 
-    def fate(self, last_whole_day: int) -> Fate:
-        action, window = self.ruling.action, self.window
+    def status(self, last_whole_day: int) -> ItemStatus:
+        action, window = self.decision.action, self.window
         # A review that the bank ended itself has no further decision.
         if action == "review" and not window.posted:
-            return Fate.RETURNED if window.closed else Fate.IN_REVIEW
-        return Fate.RETURNED if action == "return" else _FATE_IF_PAID[window.label(last_whole_day)]
+            return ItemStatus.RETURNED if window.closed else ItemStatus.IN_REVIEW
+        if action == "return":
+            return ItemStatus.RETURNED
+        return _STATUS_IF_PAID[window.label(last_whole_day)]
 
 
 @dataclass
 class _Reading:
-    rulings: Rulings  # those still without a request
+    decided: FinalDecisions  # those still without a request
     bundles: dict[str, Bundle]
     found: list[_Found] = field(default_factory=list)
     newest: datetime = datetime(1970, 1, 1, tzinfo=UTC)
@@ -128,15 +138,16 @@ class _Reading:
         return next(iter(self.bundles.values())).policy.calendar
 
     def take(self, records: Iterable[LogRecord]) -> None:
-        """One partition. Only the accounts that have a ruling are held in memory."""
+        """Read one partition. Only the accounts that have a decision are held in memory."""
         currencies = {code for bundle in self.bundles.values() for code in bundle.policy.currencies}
-        intake = Intake(PartitionState(), self.calendar, currencies)
         labeller_of, labellers = _labellers(self.bundles.values())
-        for _, event in observe(self._with_rulings(records, currencies), intake):
+        for _, event in observe(
+            self._with_decisions(records, currencies), self.calendar, currencies
+        ):
             if isinstance(event, Request):
                 self._note_time(event.debit)
-                if ruling := self._claim(event.debit):
-                    self._open(event, ruling, labeller_of[ruling.bundle_id])
+                if decision := self._claim(event.debit):
+                    self._open(event, decision, labeller_of[decision.bundle_id])
             elif not isinstance(event, Rejection):
                 self._note_time(event)
             for labeller, calendar in labellers:
@@ -147,17 +158,17 @@ class _Reading:
         for labeller, _ in labellers:
             labeller.finish()
 
-    def _with_rulings(
+    def _with_decisions(
         self, records: Iterable[LogRecord], currencies: set[str]
     ) -> Iterator[LogRecord]:
-        """Of the other accounts' events, only the time is noted."""
+        """Yield the events of accounts that have a decision, and note only the others' times."""
         for record in records:
             event = record.event
             if not isinstance(event, BankEvent):
                 continue
-            if event.account_id in self.rulings:
+            if event.account_id in self.decided:
                 yield record
-            elif not untimely(event.time.timestamp(), record.taken_at) and (
+            elif record.is_timely and (
                 not isinstance(event, (DebitRequest, Posting)) or event.currency in currencies
             ):
                 self._note_time(event)
@@ -171,27 +182,29 @@ class _Reading:
         # The newest event's day may be unfinished, and could yet bring a cure.
         whole = {name: b.policy.calendar.day(self.newest) - 1 for name, b in self.bundles.items()}
         for one in self.found:
-            fate, posted = one.fate(whole[one.ruling.bundle_id]), one.window.posted is not None
-            day = date_of(one.day)
-            yield Item(one.account_id, one.currency, day, one.ruling, one.economics, fate, posted)
+            status = one.status(whole[one.decision.bundle_id])
+            day, posted = date_of(one.day), one.window.posted is not None
+            yield Item(
+                one.account_id, one.currency, day, one.decision, one.economics, status, posted
+            )
 
-    def _claim(self, debit: DebitRequest) -> Ruling | None:
+    def _claim(self, debit: DebitRequest) -> FinalDecision | None:
         key = item_key(debit.item_id, debit.presentment)
-        uses = self.rulings[debit.account_id].get(key, [])
+        uses = self.decided[debit.account_id].get(key, [])
         for place, use in enumerate(uses):
             if use.requested in (debit.time, None):
                 return uses.pop(place)
         return None
 
-    def _open(self, request: Request, ruling: Ruling, labeller: Labeller) -> None:
-        debit, compiled = request.debit, self.bundles[ruling.bundle_id].policy
+    def _open(self, request: Request, decision: FinalDecision, labeller: Labeller) -> None:
+        debit, compiled = request.debit, self.bundles[decision.bundle_id].policy
         day = compiled.calendar.day(debit.time)
         request = replace(request, day=day)
         labeller.request(request)
-        terms = compiled.effective_for(request)
+        terms = request.effective_policy(compiled)
         window = labeller.windows[-1]
         self.found.append(
-            _Found(debit.account_id, debit.currency, day, ruling, terms.economics, window)
+            _Found(debit.account_id, debit.currency, day, decision, terms.economics, window)
         )
         self.synthetic |= debit.synthetic
         self.floors.add((debit.currency, debit.floor_minor))

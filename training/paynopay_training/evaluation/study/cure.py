@@ -5,7 +5,7 @@ from pydantic import BaseModel
 
 from paynopay_training.dataset.labels import Label
 from paynopay_training.dataset.rows import History
-from paynopay_training.evaluation.study.measures import share
+from paynopay_training.evaluation.study.metrics import share
 from paynopay_training.models.arrays import BoolArray
 from paynopay_training.train.metrics import Figure
 

@@ -1,6 +1,5 @@
 """The items with an outcome, each priced by the engine under both yardsticks."""
 
-from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, fields, replace
 from functools import partial
 from typing import Literal, get_args
@@ -9,30 +8,24 @@ import numpy as np
 from numpy.typing import NDArray
 
 from paynopay_engine.core import (
-    LONGEST_RUN,
-    LOOKING_BACK_ALL_PAID,
-    MODEL,
-    PAY,
-    REVIEW,
     Bundle,
-    Evidence,
+    Choice,
     PartitionState,
-    Request,
     RequestBatch,
-    look_back,
+    decide_historical,
 )
 from paynopay_engine.features.catalogue import COLUMN
 from paynopay_engine.model.columns import Columns
 from paynopay_engine.policy.compiled import CompiledPolicy
 from paynopay_engine.policy.effective import EffectivePolicy
 from paynopay_training.dataset.rows import Rows
-from paynopay_training.evaluation.outcomes.items import Rulings
+from paynopay_training.evaluation.valuation import overdraft_minor
 from paynopay_training.models.arrays import BoolArray, IntArray, Matrix, Vector
 
 Yardstick = Literal["expected_value", "benefit_matrix"]
 YARDSTICKS: tuple[Yardstick, ...] = get_args(Yardstick)
 
-_OUTCOMES = (0.0, 1.0)  # as chances of cure
+_OUTCOMES = (0.0, 1.0)  # as probabilities of cure
 
 
 @dataclass(frozen=True)
@@ -68,14 +61,14 @@ class Items:
     def within_rules(self, paid: BoolArray) -> BoolArray:
         return np.where(self.ruled, self.ruled_paid, paid)
 
-    def values(self, yardstick: Yardstick, chances: Vector) -> tuple[Vector, Vector]:
-        """What paying and returning are each expected to bring."""
-        payoffs, chance = self.payoffs[:, YARDSTICKS.index(yardstick)], chances[:, None]
-        if_paid, if_returned = (chance * payoffs[:, 1] + (1 - chance) * payoffs[:, 0]).T
+    def values(self, yardstick: Yardstick, probabilities: Vector) -> tuple[Vector, Vector]:
+        """Give what paying and returning are each expected to bring."""
+        payoffs, cure = self.payoffs[:, YARDSTICKS.index(yardstick)], probabilities[:, None]
+        if_paid, if_returned = (cure * payoffs[:, 1] + (1 - cure) * payoffs[:, 0]).T
         return if_paid, if_returned
 
     def realised(self, yardstick: Yardstick, paid: BoolArray) -> Vector:
-        """What each choice brought, given its outcome."""
+        """Give what each choice brought, given its outcome."""
         return np.where(paid, *self.values(yardstick, self.cured.astype(np.float64)))
 
     def gain_from_paying(self, yardstick: Yardstick) -> Vector:
@@ -83,27 +76,20 @@ class Items:
         return if_paid - if_returned
 
 
-def price_items(
-    rows: Rows, requests: Sequence[Request], columns: Columns, compiled: CompiledPolicy
-) -> Items:
-    """Each row has a case. The tariff must not read the score: see `policies.countable`.
+def price_items(rows: Rows, columns: Columns, compiled: CompiledPolicy) -> Items:
+    """Price the rows that have an outcome, by a policy that does not read the score.
 
     An item meets the balance, and the month's fees and caps, that the bank's real choices left.
     """
-    known = rows.has_outcome
-    requests, rows = (
-        [request for request, kept in zip(requests, known, strict=True) if kept],
-        rows[known],
-    )
-    judged = list(_judge(compiled, requests, rows.engine_features, 0.5))
-    verdicts = np.concatenate([rulings.verdicts for rulings in judged])
+    rows = rows[rows.has_outcome]
+    requests, choices = [item.request for item in rows.past_item], _decide(compiled, rows, 0.5)
     payoffs = np.empty((len(rows), len(YARDSTICKS), len(_OUTCOMES), 2))
     for yardstick, method in enumerate(YARDSTICKS):
         measured = CompiledPolicy(compiled.definition, partial(_by_method, method))
-        for outcome, chance in enumerate(_OUTCOMES):
-            priced = _judge(measured, requests, rows.engine_features, chance)
-            payoffs[:, yardstick, outcome] = np.concatenate([one.values for one in priced])
-    falls_to_pay = np.array([terms.fallback == "pay" for terms in compiled.schedule.terms])
+        for outcome, probability in enumerate(_OUTCOMES):
+            priced = _decide(measured, rows, probability)
+            payoffs[:, yardstick, outcome] = [choice.values_minor for choice in priced]
+    ruled = np.array([choice.decided_by != "model" and not choice.reviewed for choice in choices])
     return Items(
         line=rows.line,
         account=rows.account,
@@ -111,28 +97,24 @@ def price_items(
         cured=rows.cured,
         amount_minor=rows.amount_minor,
         shortfall_minor=rows.shortfall_minor,
-        overdraft_minor=np.concatenate([one.figures["added_overdraft_minor"] for one in judged]),
+        overdraft_minor=np.array(list(map(overdraft_minor, requests))),
         payoffs=payoffs,
-        ruled=(verdicts["decider"] != MODEL) & (verdicts["action"] != REVIEW),
-        ruled_paid=verdicts["action"] == PAY,
+        ruled=ruled,
+        ruled_paid=ruled & [choice.action == "pay" for choice in choices],
         scored=rows.engine_features[:, COLUMN["history_days"]]
         >= compiled.definition.min_history_days,
-        fallback_paid=falls_to_pay[verdicts["terms"]],
+        fallback_paid=np.array([r.effective_policy(compiled).fallback == "pay" for r in requests]),
     )
 
 
-def _by_method(method: Yardstick, terms: EffectivePolicy) -> EffectivePolicy:
-    return replace(terms, economics=terms.economics.model_copy(update={"method": method}))
+def _by_method(method: Yardstick, policy: EffectivePolicy) -> EffectivePolicy:
+    return replace(policy, economics=policy.economics.model_copy(update={"method": method}))
 
 
-def _judge(
-    compiled: CompiledPolicy, requests: Sequence[Request], features: Matrix, chance: float
-) -> Iterator[Rulings]:
-    """As if the model gave every item this chance, and every earlier item had been paid."""
-    bundle, charged = Bundle("", compiled, None), PartitionState()
-    for at in range(0, len(requests), LONGEST_RUN):
-        some = RequestBatch.of(requests[at : at + LONGEST_RUN])
-        evidence = Evidence(some, features[at : at + LONGEST_RUN], None, compiled.definition)
-        evidence.suppose(chance)
-        account_ids = [debit.account_id for debit in some.debits]
-        yield look_back(bundle, evidence, charged, account_ids, LOOKING_BACK_ALL_PAID)
+def _decide(compiled: CompiledPolicy, rows: Rows, probability: float) -> list[Choice]:
+    """Decide as if the model gave every item this probability, and all earlier ones were paid."""
+    bundle, charged, choices = Bundle("", compiled, None), PartitionState(), []
+    for items, features in rows.batches():
+        some = RequestBatch.of([item.request for item in items], features)
+        choices += decide_historical(bundle, some, charged, probability=probability, all_paid=True)
+    return choices

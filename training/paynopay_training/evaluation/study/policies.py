@@ -9,9 +9,10 @@ import tomlkit
 
 from paynopay_contracts.policy import Policy, Rule, Settings
 from paynopay_engine.bundle.examples import failed_examples
-from paynopay_engine.bundle.policy_file import parse_policy, read_policy_text
-from paynopay_engine.cli.policy import preset_text
+from paynopay_engine.bundle.policy_file import parse_policy
+from paynopay_engine.diagnostics.toml import read_text
 from paynopay_engine.policy.compiled import CompiledPolicy
+from paynopay_engine.policy.presets import preset_text
 from paynopay_training.evaluation.study.variants import Tuned
 from paynopay_training.train.starter_policy import own_return_codes
 
@@ -24,8 +25,8 @@ Scoped = TypeVar("Scoped", bound=Settings)
 
 
 def given_policy(path: Path) -> str:
-    """The bank's policy, checked, and without what an earlier study added to it."""
-    text = read_policy_text(path)
+    """Read and check the bank's policy, and remove what an earlier study added to it."""
+    text = read_text(path)
     parse_policy(text, path)
     document = tomlkit.parse(text)
     for kind in ("scope", "rule"):
@@ -36,7 +37,7 @@ def given_policy(path: Path) -> str:
 
 
 def invented_policy(currency: str) -> str:
-    """The benefit matrix needs fees, or it has no reason to pay anything."""
+    """Invent a policy with fees, without which the benefit matrix has no reason to pay."""
     preset = tomllib.loads(preset_text("benefit-matrix"))
     tables = {key: preset[key] for key in ("fallback", "limits", "fee")}
     return (
@@ -46,7 +47,7 @@ def invented_policy(currency: str) -> str:
 
 
 def countable(policy: Policy) -> CompiledPolicy:
-    """Without the rules and limits that read the score, which no two models would share."""
+    """Compile a policy without rules and limits that read the score, which differs by model."""
 
     def without_such_a_limit(settings: Scoped) -> Scoped:
         if not _reads_score(settings.limits.max_overdraft_minor):
@@ -62,7 +63,7 @@ def countable(policy: Policy) -> CompiledPolicy:
 
 
 def not_counted(policy: Policy) -> list[str]:
-    """The parts that stay in the bundle, and can make it choose otherwise than was counted."""
+    """Name the parts of a policy that can make the bundle choose otherwise than was counted."""
 
     def passed_over(rule: Rule) -> bool:
         return rule.action == "review" or _reads_score(rule.when)
@@ -78,7 +79,7 @@ def not_counted(policy: Policy) -> list[str]:
 
 
 def winning_policy(text: str, winner: Tuned, currency: str) -> str:
-    """The bank's text, with a last scope that sets the method and a last rule for V3 or V4."""
+    """Add to the bank's policy a last scope that sets the method, and a rule for V3 or V4."""
     document, variant = tomlkit.parse(text.rstrip() + "\n\n"), winner.variant
     economics: dict[str, object] = {"method": variant.method}
     if variant.method == "cutoff":
@@ -111,7 +112,7 @@ def _remove(document: Any, kind: str, number: int) -> None:
 
 
 def _without_failed_examples(document: tomlkit.TOMLDocument) -> str:
-    """An example that was written for another way to decide would stop the policy loading."""
+    """Remove the examples that no longer hold, which would stop the policy loading."""
     while True:
         text = tomlkit.dumps(document)
         compiled = CompiledPolicy(Policy.model_validate(tomllib.loads(text)))

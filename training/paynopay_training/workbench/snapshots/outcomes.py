@@ -6,7 +6,7 @@ import numpy as np
 
 from paynopay_engine.features.attributes import Value
 from paynopay_engine.policy.calendar import BusinessCalendar, date_of
-from paynopay_training.workbench.snapshots.reading import Story
+from paynopay_training.workbench.snapshots.reading import Followed
 
 ARREARS_OVER_DAYS = 5
 DISTRESS_OVER_DAYS = 60
@@ -19,9 +19,9 @@ class Future:
     inflate the rate.
     """
 
-    def __init__(self, story: Story, calendar: BusinessCalendar, horizon_days: int) -> None:
-        self._story, self._calendar, self._horizon = story, calendar, horizon_days
-        overdrawn = np.concatenate(story.overdrawn)
+    def __init__(self, followed: Followed, calendar: BusinessCalendar, horizon_days: int) -> None:
+        self._story, self._calendar, self._horizon = followed, calendar, horizon_days
+        overdrawn = np.concatenate(followed.overdrawn)
         days = np.arange(1, len(overdrawn) + 1)
         self._in_a_row = days - np.maximum.accumulate(np.where(overdrawn, 0, days))
 

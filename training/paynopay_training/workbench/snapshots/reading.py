@@ -1,4 +1,4 @@
-"""One pass through the engine's intake, stopping each account at each month's end."""
+"""One pass through the engine's first pass, stopping each account at each month's end."""
 
 from bisect import insort
 from collections import defaultdict
@@ -11,24 +11,20 @@ from pathlib import Path
 import numpy as np
 
 from paynopay_contracts.events import AccountUpdate, BankEvent, DebitRequest, Posting
-from paynopay_engine.admin.releases import history
 from paynopay_engine.batching import BATCH_SIZE
 from paynopay_engine.core import (
     Account,
-    Intake,
     LogRecord,
     PartitionState,
     Rejection,
     Request,
     RequestBatch,
-    attributes,
-    compute_features,
     observe,
 )
-from paynopay_engine.core.state.layout import NEW_ACCOUNT
+from paynopay_engine.features import attributes
 from paynopay_engine.features.attributes import Attributes, Timeline
-from paynopay_engine.logfile import read_log
 from paynopay_engine.policy.calendar import BusinessCalendar, date_of, days_of_month
+from paynopay_engine.stream.adapters.file import read_log
 from paynopay_training.dataset.rows import Rejects
 from paynopay_training.models.arrays import BoolArray, Matrix
 
@@ -36,7 +32,7 @@ _INSTANT = 1e-6
 
 
 @dataclass
-class Story:
+class Followed:
     """What an account's outcomes are read from."""
 
     next_month: int | None = None  # the day on whose first moment its next snapshot falls
@@ -61,23 +57,24 @@ class Snapshots:
 
     def __init__(self, log: Path, calendar: BusinessCalendar, currencies: Iterable[str]) -> None:
         self.rows: list[MonthEnd] = []
-        self.stories: defaultdict[str, Story] = defaultdict(Story)
+        self.followed: defaultdict[str, Followed] = defaultdict(Followed)
         self.rejects = Rejects()
-        self._calendar, self._book, self._last_day = calendar, PartitionState(), 0
+        self._calendar, self._state, self._last_day = calendar, PartitionState(), 0
         self._waiting: list[Request] = []
         self._batches: list[Matrix] = []
         self._stored: dict[str, bytes] = {}  # the accounts before the stretch in hand
-        intake = Intake(self._book, calendar, currencies)
         for records in self._stretches(read_log(log, "Reading the log")):
-            named = (getattr(record.event, "account_id", "") for record in records)
-            self._stored = {key: self._book.accounts.get(key, NEW_ACCOUNT) for key in named}
-            for line, seen in observe(records, intake):
+            named = {getattr(record.event, "account_id", "") for record in records}
+            self._stored = {
+                key: self._state.accounts[key] for key in named & self._state.accounts.keys()
+            }
+            for line, seen in observe(records, calendar, currencies, self._state):
                 if isinstance(seen, Rejection):
                     self.rejects.add(line, seen)
                 else:
                     self._before(seen.debit if isinstance(seen, Request) else seen)
-        self._stored = self._book.accounts
-        for account_id in self.stories:
+        self._stored = self._state.accounts
+        for account_id in self.followed:
             self._close_months(account_id, self._last_day + 1)
         self._compute()
         self.features = np.concatenate(self._batches)
@@ -95,50 +92,51 @@ class Snapshots:
         yield stretch
 
     def _turns(self, event: BankEvent) -> bool:
-        story = self.stories.get(event.account_id)
-        if story is None or story.next_month is None:
+        own = self.followed.get(event.account_id)
+        if own is None or own.next_month is None:
             return True
-        return self._calendar.day_at(event.time.timestamp()) >= story.next_month
+        return self._calendar.day_at(event.time.timestamp()) >= own.next_month
 
     def _before(self, event: BankEvent) -> None:
-        story = self.stories[event.account_id]
+        own = self.followed[event.account_id]
         if isinstance(event, AccountUpdate):
             for name, value in event.attributes.items():
-                values = story.timeline.setdefault(name, [])
+                values = own.timeline.setdefault(name, [])
                 insort(values, (event.time.timestamp(), value), key=itemgetter(0))
             return
         day = self._calendar.day(event.time)
         self._last_day = max(self._last_day, day)
         self._close_months(event.account_id, day)
         if isinstance(event, Posting):
-            if story.next_month is None:
-                newest_day = Account.read(self._stored[event.account_id]).head.newest_day
+            if own.next_month is None:
+                stored = self._stored.get(event.account_id)
+                newest_day = Account.read(stored).newest_day if stored else 0
                 month = days_of_month(date_of(max(day, newest_day)))
-                story.first_day, story.next_month = month.start, month.stop
+                own.first_day, own.next_month = month.start, month.stop
             if event.category:
-                first = story.first_postings.get(event.category, day)
-                story.first_postings[event.category] = min(first, day)
-            if history.KIND_OF_CATEGORY.get(event.category) == history.WRITE_OFF:
-                story.write_offs.append(day)
+                first = own.first_postings.get(event.category, day)
+                own.first_postings[event.category] = min(first, day)
+            if event.category == "write_off":
+                own.write_offs.append(day)
 
     def _close_months(self, account_id: str, today: int) -> None:
-        story = self.stories[account_id]
-        while story.next_month is not None and story.next_month <= today:
-            request = self._trial(account_id, story.next_month)
+        own = self.followed[account_id]
+        while own.next_month is not None and own.next_month <= today:
+            request = self._trial(account_id, own.next_month)
             self.rows.append(
                 MonthEnd(account_id, request.day - 1, request.debit.currency, request.attributes)
             )
             self._waiting.append(request)
             if len(self._waiting) == BATCH_SIZE:
                 self._compute()
-            story.next_month = days_of_month(date_of(request.day)).stop
+            own.next_month = days_of_month(date_of(request.day)).stop
 
     def _trial(self, account_id: str, day: int) -> Request:
         """A request that is never applied, so that it leaves no trace in the account."""
         account = Account.read(self._stored[account_id])
         assert account.available_minor is not None
         midnight = datetime.combine(date_of(day), time.min, self._calendar.zone)
-        timeline = self.stories[account_id].timeline
+        timeline = self.followed[account_id].timeline
         held, since = attributes.at(timeline, midnight.timestamp() - _INSTANT, None)
         return Request(
             offset=0,
@@ -153,10 +151,6 @@ class Snapshots:
             ),
             day=day,
             balance_minor=account.available_minor,
-            open_items_today=0,
-            open_today_minor=0,
-            others_open=False,
-            settled=None,
             attributes=held,
             attributes_since=since,
             history=account.history,
@@ -165,9 +159,7 @@ class Snapshots:
     def _compute(self) -> None:
         requests, self._waiting = self._waiting, []
         together = RequestBatch.of(requests)
-        self._batches.append(compute_features(together))
-        copies = together.histories.view(history.HISTORY)
-        history.sum_up_all(copies, together.table["day"].copy())
-        for request, closes in zip(requests, copies["days"][:, history.DAY_CLOSE], strict=True):
+        self._batches.append(together.features)
+        for request, closes in zip(requests, together.daily_closes(), strict=True):
             month = closes[date_of(request.day - 1).day : 0 : -1]
-            self.stories[request.debit.account_id].overdrawn.append(month < 0)
+            self.followed[request.debit.account_id].overdrawn.append(month < 0)

@@ -45,9 +45,9 @@ def snapshot_table(
             " log" + (f", or put right the {rejects}" if rejects.causes else "")
         )
     futures = {
-        account_id: Future(story, calendar, horizon_days)
-        for account_id, story in snapshots.stories.items()
-        if story.overdrawn
+        account_id: Future(followed, calendar, horizon_days)
+        for account_id, followed in snapshots.followed.items()
+        if followed.overdrawn
     }
     ahead = [(futures[row.account_id], row.day) for row in rows]
     outcomes = {
