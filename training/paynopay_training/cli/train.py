@@ -25,7 +25,7 @@ def train(
         str | None,
         typer.Option(
             metavar="FAMILY",
-            help="boosting, forest, mlp, logistic or tree.",
+            help="A model family, such as boosting, forest, mlp, logistic or tree.",
             show_default="the best on validation data",
         ),
     ] = None,

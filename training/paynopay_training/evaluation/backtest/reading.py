@@ -60,7 +60,7 @@ def read_shard(source: Source, plan: Plan, shard: Shard) -> Reading:
     compiled, currency = panel.first.policy, panel.currency
     calendar, keep_covered = compiled.calendar, panel.may_return_covered_items
     with closing(Spool(shard.folder)) as spool:
-        labeller = Labeller(calendar, panel.horizon, spool.settle)
+        labeller = Labeller(calendar, panel.horizon, spool.note_outcome)
 
         def take(request: Request) -> None:
             debit, window_end = request.debit, labeller.window_end(request.day)

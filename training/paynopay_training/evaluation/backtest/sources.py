@@ -12,7 +12,6 @@ import msgspec
 from paynopay_contracts.errors import PaynopayError
 from paynopay_engine.admin.backup import read_backup
 from paynopay_engine.core import Account, LogRecord, PartitionState, Rejection, read_record
-from paynopay_engine.core.state.migration import migrated
 from paynopay_engine.logfile import read_lines
 from paynopay_engine.policy.calendar import date_of, day_number
 from paynopay_engine.stream.adapters.kafka.log import KafkaLog
@@ -151,7 +150,7 @@ def _checkpoints(backup: Path, name: str, first_date: date) -> dict[int, Checkpo
     checkpoints, newest_day = {}, 0
     for partition, checkpoint, accounts in read_backup(backup, name):
         checkpoints[partition] = checkpoint
-        days = (Account.read(migrated(stored)).head.newest_day for stored in accounts.values())
+        days = (Account.read(stored).newest_day for stored in accounts.values())
         newest_day = max([newest_day, *days])
     if newest_day >= day_number(first_date):
         raise PaynopayError(

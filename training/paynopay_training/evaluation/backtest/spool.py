@@ -34,7 +34,7 @@ class Spool:
         if len(self._waiting) == BATCH_SIZE:
             self._flush()
 
-    def settle(self, window: Window) -> None:
+    def note_outcome(self, window: Window) -> None:
         """Record an item's outcome. `read_spool` checks that the log runs to the window's end."""
         self._outcomes.seek(window.row)
         self._outcomes.write(bytes([_OUTCOMES.index(outcome_of(window, window.last_day))]))

@@ -11,6 +11,7 @@ from paynopay_contracts.policy import Policy, Rule, Settings
 from paynopay_engine.bundle.examples import failed_examples
 from paynopay_engine.bundle.policy_file import parse_policy
 from paynopay_engine.diagnostics.toml import read_text
+from paynopay_engine.policy.attribute_types import STRINGS_AND_COMMENTS
 from paynopay_engine.policy.compiled import CompiledPolicy
 from paynopay_engine.policy.presets import preset_text
 from paynopay_training.evaluation.study.variants import Tuned
@@ -18,7 +19,6 @@ from paynopay_training.train.starter_policy import own_return_codes
 
 WINNER_ID = "study-winner"  # of the scope and the rule that a study adds
 
-_QUOTED = re.compile(r""""(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'""")
 _SCORE = re.compile(r"(?<![.\w])(scored|probability|expected_pay_minor|expected_return_minor)\b")
 
 Scoped = TypeVar("Scoped", bound=Settings)
@@ -96,7 +96,7 @@ def winning_policy(text: str, winner: Tuned, currency: str) -> str:
 
 
 def _reads_score(source: object) -> bool:
-    return isinstance(source, str) and bool(_SCORE.search(_QUOTED.sub("", source)))
+    return isinstance(source, str) and bool(_SCORE.search(re.sub(STRINGS_AND_COMMENTS, "", source)))
 
 
 def _append(document: Any, kind: str, **settings: object) -> None:
