@@ -19,6 +19,9 @@ settings.register_profile(
 )
 settings.load_profile("repeatable")
 
+_SERVER_FIXTURES = {"kafka", "redis_server", "start_server", "promtool", "chromium"}
+_SERVER_FIXTURES |= {"secured_kafka", "secured_redis", "compose"}
+
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_sessionstart():
@@ -29,7 +32,7 @@ def pytest_sessionstart():
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
     for item in items:
-        if {"kafka", "redis_server", "start_server", "promtool"}.intersection(item.fixturenames):
+        if _SERVER_FIXTURES.intersection(item.fixturenames):
             item.add_marker(pytest.mark.servers)
 
 

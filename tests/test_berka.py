@@ -9,6 +9,8 @@ from paynopay_engine.bundle.files import load_bundle
 from paynopay_training.dataset.rows import read_history
 from tests.bank import by_account, paynopay
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def berka(shared_data, tmp_path_factory):

@@ -1,9 +1,14 @@
 import json
 import os
+import shutil
 import subprocess
 import sys
 import sysconfig
 from pathlib import Path
+
+import pytest
+
+pytestmark = pytest.mark.slow
 
 CHECKOUT = Path(__file__).parents[1]
 
@@ -13,6 +18,10 @@ def test_the_wheel_runs_the_demo_outside_the_checkout(tmp_path):
     subprocess.run(build, cwd=CHECKOUT, check=True)
     (wheel,) = tmp_path.glob("*.whl")
     subprocess.run([sys.executable, "-m", "zipfile", "-e", wheel, tmp_path / "site"], check=True)
+    # Compiled code comes along, as in an image: other tests have compiled it.
+    kept = Path("paynopay_engine", "core", "_kernels", "__pycache__")
+    if (CHECKOUT / "engine" / kept).exists():
+        shutil.copytree(CHECKOUT / "engine" / kept, tmp_path / "site" / kept)
     # -S keeps the checkout's own install out of reach; its libraries are lent through the path.
     path = os.pathsep.join([str(tmp_path / "site"), sysconfig.get_path("purelib")])
     command = [sys.executable, "-S", "-c", "from paynopay_engine.cli import main; main()", "demo"]

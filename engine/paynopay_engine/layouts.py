@@ -70,15 +70,15 @@ class Row:
 
     @classmethod
     def zeros(cls, count: int) -> Table[Self]:
-        return cast(Table[Self], np.zeros(count, cls.dtype))
+        return cast("Table[Self]", np.zeros(count, cls.dtype))
 
     @classmethod
     def empty(cls, count: int) -> Table[Self]:
-        return cast(Table[Self], np.empty(count, cls.dtype))
+        return cast("Table[Self]", np.empty(count, cls.dtype))
 
     @classmethod
     def read(cls, data: bytes | bytearray, count: int = -1, offset: int = 0) -> Table[Self]:
-        return cast(Table[Self], np.frombuffer(data, cls.dtype, count, offset))
+        return cast("Table[Self]", np.frombuffer(data, cls.dtype, count, offset))
 
     @classmethod
     def join(cls, packed: Iterable[bytes]) -> Table[Self]:

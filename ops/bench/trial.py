@@ -149,7 +149,7 @@ class Trial:
         deadline = time.monotonic() + _PATIENCE_SECONDS
         while not condition():
             if time.monotonic() > deadline or any(p.poll() is not None for p in self._running):
-                raise RuntimeError("a contender stopped, or never finished")
+                raise RuntimeError("a measured program stopped, or never finished")
             time.sleep(0.1)
 
     def _committed(self, partition: int) -> int:

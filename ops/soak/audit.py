@@ -77,8 +77,8 @@ def audit(log: Log, store: Store, bundle: Bundle) -> Audit:
         rejects: list[Print] = []
         events = read_span(log, "events", number, spans["events"])
         while batch := list(islice(events, _BATCH)):
-            entries = reference.read(batch)[0]
-            taken = [e for e in entries if e.offset < end or not isinstance(e.event, Clock)]
+            records = reference.read(batch)[0]
+            taken = [e for e in records if e.offset < end or not isinstance(e.event, Clock)]
             outcome = reference.engine.process(taken)
             result.events += len(batch)
             result.decided_by.update(kind.decided_by for kind in outcome.labels)

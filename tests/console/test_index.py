@@ -46,7 +46,9 @@ def test_on_an_untidy_feed_the_index_agrees_with_the_worker(desk, monkeypatch):
         USING (account_id) WHERE seen_day + 36 >= newest_day"""
     indexed = set(desk.index.db.execute(remembered))
     hashed = {(name, blake2s(seen.encode()).digest()[:8]) for name, seen in indexed}
-    assert hashed == {(n, key.tobytes()) for n, a in accounts.items() for key in a.postings["key"]}
+    assert hashed == {
+        (n, key.tobytes()) for n, a in accounts.items() for key in a.postings["digest"]["key"]
+    }
     (counted,) = desk.index.db.execute("SELECT sum(count) FROM totals").fetchone()
     assert counted == len(desk.decisions())
 

@@ -6,6 +6,7 @@ import time
 from datetime import UTC, datetime, timedelta
 
 import httpx2
+import pytest
 
 from paynopay_engine.stream.embedded import Embedded
 from paynopay_engine.stream.log import messages_of
@@ -14,6 +15,8 @@ from paynopay_training.simulator.bank import SyntheticBank
 from tests.bank import PAYNOPAY, rules_only
 from tests.console.desk import POLICY, form_token, listed, words
 from tests.streaming import until
+
+pytestmark = pytest.mark.slow
 
 
 def test_the_live_demo_has_reviews_to_decide_and_stops_cleanly(tmp_path):

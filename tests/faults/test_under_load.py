@@ -3,6 +3,8 @@
 import random
 from contextlib import closing
 
+import pytest
+
 from ops.soak import faults
 from ops.soak.audit import audit
 from ops.soak.broker import RestartableKafka
@@ -10,6 +12,8 @@ from ops.soak.harness import Harness
 from ops.soak.traffic import traffic
 from ops.stack import Redis
 from tests.bank import POLICY, with_model
+
+pytestmark = pytest.mark.servers
 
 FEE = '[[fee]]\nid = "paid-item"\non = "pay"\namount_minor = 10_00\n'
 # A broker is slow to start, so of its two faults the gentler is left to the soak.

@@ -138,5 +138,5 @@ def test_an_item_that_format_1_kept_open_past_the_window_is_forgotten():
     state.load([("A", base64.b64decode(fields["a:unnamed"]))])
     outcome = run([request("new", 1, 100_00, -100)], state=state)
     account = Account.read(state.accounts["A"])
-    assert (outcome.lapsed, [item_id for item_id, _ in account.open_items()]) == (1, ["new"])
+    assert (outcome.lapsed, [item.item_id for item in account.open_items()]) == (1, ["new"])
     assert (account.head.open_minor, account.tallies["total_minor"].tolist()) == (1, [1])

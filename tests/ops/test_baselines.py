@@ -1,6 +1,7 @@
 import json
 
 import numpy as np
+import pytest
 
 from ops.bench.baselines.single import Single
 from ops.bench.workload import POLICY, Workload
@@ -8,6 +9,8 @@ from paynopay_contracts.events import parse_event
 from paynopay_engine.core import PartitionState
 from paynopay_engine.features.catalogue import FEATURE_NAMES
 from tests.bank import run, with_model
+
+pytestmark = pytest.mark.slow
 
 
 def comparable(message):
@@ -30,7 +33,7 @@ def test_the_benchmark_s_baselines_make_the_same_decisions_as_the_engine(tmp_pat
 
     ours = run([event for _, event in events], bundle, state=state)
     assert list(map(comparable, theirs)) == list(map(comparable, ours.messages))
-    assert {(kind.action, kind.decided_by) for kind in ours.kinds} >= {
+    assert {(kind.action, kind.decided_by) for kind in ours.labels} >= {
         *((action, "model") for action in ("pay", "return", "review")),
         ("pay", "small-cheque"),
     }

@@ -23,7 +23,7 @@ NEEDED = {"BUNDLE": str(ROOT / "tests"), "GRAFANA_PASSWORD": "chosen by the user
 
 
 @pytest.fixture(scope="module")
-def resolve():
+def compose():
     try:
         program = Program("docker-compose", 2, "docker-compose", "docker-compose").locate()
     except Unavailable as error:
@@ -35,8 +35,8 @@ def resolve():
 
 
 @pytest.fixture(scope="module")
-def services(resolve):
-    done = resolve(NEEDED)
+def services(compose):
+    done = compose(NEEDED)
     assert (done.returncode, done.stderr) == (0, "")
     return json.loads(done.stdout)["services"]
 
@@ -47,8 +47,8 @@ def mounted(service, path):
     return Path(mount["source"]) / Path(path).relative_to(mount["target"])
 
 
-def test_there_is_no_default_password(resolve):
-    done = resolve(NEEDED | {"GRAFANA_PASSWORD": ""})
+def test_there_is_no_default_password(compose):
+    done = compose(NEEDED | {"GRAFANA_PASSWORD": ""})
     assert done.returncode != 0
     assert "set GRAFANA_PASSWORD" in done.stderr
 

@@ -19,6 +19,8 @@ from redis import Redis as RedisClient
 
 from ops.stack import Prometheus, Redis, ServerFailed
 
+pytestmark = pytest.mark.servers
+
 ROOT = Path(__file__).parents[2]
 
 

@@ -11,6 +11,8 @@ from redis import Redis as RedisClient
 
 from ops.stack import Prometheus
 
+pytestmark = pytest.mark.servers
+
 ROOT = Path(__file__).parents[2]
 PIPES = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True, "cwd": ROOT}
 

@@ -120,9 +120,9 @@ def _any_checkpoint(store, partition, _expected, matching=MemoryStore._matching)
     return matching(store, partition, held.offset if held else None)
 
 
-def _fold_without_decisions(engine, records, published, fold=Engine.fold):
+def _replay_without_decisions(engine, records, published, replay=Engine.replay):
     with mock.patch("paynopay_engine.core.replay.redo_decisions"):
-        fold(engine, records, published)
+        replay(engine, records, published)
 
 
 def _stop_at_an_open_transaction(join, read=Join.read):
@@ -134,8 +134,8 @@ def _stop_at_an_open_transaction(join, read=Join.read):
 
 SABOTAGE = {
     "fencing": (MemoryTransactionalConsumer, "_fence", lambda consumer: None),
-    "folding the log": (Engine, "fold", lambda *_: None),
-    "published decisions": (Engine, "fold", _fold_without_decisions),
+    "replaying the log": (Engine, "replay", lambda *_: None),
+    "published decisions": (Engine, "replay", _replay_without_decisions),
     "clock events": (Partition, "clocks", lambda *_: []),
     "ending overdue reviews first": (rounds, "validate_time", lambda *_: Status.FUTURE),
     "compare-and-set": (MemoryStore, "_matching", _any_checkpoint),

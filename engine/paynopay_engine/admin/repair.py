@@ -38,7 +38,7 @@ def safe_offset(log: Log, store: Store, partition: int) -> int:
 
 
 def rebuild(log: Log, live: RedisStore, spare: RedisStore, bundle: Bundle) -> None:
-    """Fold each partition from its start. The old state stays until all of the new is whole."""
+    """Replay each partition from its start. The old state stays until all of the new is whole."""
     partitions = range(log.partitions)
     try:
         with progress("Rebuilding", log.partitions) as report:

@@ -154,7 +154,7 @@ def _decisions(published: Published, offset: int) -> list[Decision]:
 def _by_bundle(
     records: list[LogRecord], published: Published, wanted: Wanted
 ) -> Iterator[tuple[str | None, list[LogRecord]]]:
-    """Cut the entries into stretches whose decisions all name one bundle, or are all unwanted."""
+    """Cut the records into stretches whose decisions all name one bundle, or are all unwanted."""
     start, named = 0, None
     for at, record in enumerate(records):
         if decisions := _decisions(published, record.offset):
@@ -173,7 +173,7 @@ def _replay(
     wanted: Wanted,
     upgrade: _Upgrade,
 ) -> Iterator[Finding]:
-    """Decide the entries on a copy of their accounts, then move on as was published."""
+    """Decide the records on a copy of their accounts, then move on as was published."""
     decisions = [one for record in records for one in _decisions(published, record.offset)]
     if bundle and decisions:
         again = _decide_again(engine.state, records, published, bundle)

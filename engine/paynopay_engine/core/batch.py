@@ -84,11 +84,11 @@ class Batch:
         self.states = {state.partition: state for state, _ in parts}
         self.records = list(chain.from_iterable(part.records for part in parts))
         self.rows = rows = event_rows(self.records)
-        rows["replayed"] = replayed or Replayed.NO
+        rows["replayed"] = replayed or Replayed.NO.value
         rows["day"] = admission.calendar.days(rows["time"])
         events = list(map(attrgetter("event"), self.records))
 
-        asking = compress(events, (rows["kind"] == EventKind.REQUEST).tolist())
+        asking = compress(events, (rows["kind"] == EventKind.REQUEST.value).tolist())
         names = "".join(map(attrgetter("item_id"), asking)).encode()
         stored = self._find_accounts(parts, map(attrgetter("account_id"), events))
         self.accounts = open_accounts(stored, rows["slot"], most_fees, names)
@@ -104,7 +104,7 @@ class Batch:
         names_at = len(self.accounts.data) - len(names)
         found = apply_events(self.accounts, rows, limits, table, histories, names_at)
 
-        to_decide = rows["status"] == Status.TO_DECIDE
+        to_decide = rows["status"] == Status.TO_DECIDE.value
         debits = list(compress(events, to_decide.tolist()))
         digests = rows["item_digest"].view(f"V{Digest.size}")[to_decide].tolist()
         held, since = self._apply_attributes(debits)
@@ -116,12 +116,12 @@ class Batch:
         return self.states[self.rows["partition"][row]]
 
     def rows_with(self, status: Status) -> list[int]:
-        rows: list[int] = (self.rows["status"] == status).nonzero()[0].tolist()
+        rows: list[int] = (self.rows["status"] == status.value).nonzero()[0].tolist()
         return rows
 
     def rejections(self) -> Iterator[tuple[int, Rejection]]:
         """Give each rejected event's row, and why."""
-        for row in (self.rows["status"] >= Status.FUTURE).nonzero()[0].tolist():
+        for row in (self.rows["status"] >= Status.FUTURE.value).nonzero()[0].tolist():
             yield (
                 row,
                 rejection_of(self.rows[row], getattr(self.records[row].event, "currency", "")),
@@ -130,7 +130,9 @@ class Batch:
     def settled_items(self) -> dict[int, tuple[str, int]]:
         """Give the id and presentment of the item that each posting settled, by its row."""
         rows, accounts, found = self.rows, self.accounts, {}
-        applied = (rows["kind"] == EventKind.POSTING) & (rows["status"] == Status.APPLIED)
+        applied = (rows["kind"] == EventKind.POSTING.value) & (
+            rows["status"] == Status.APPLIED.value
+        )
         (postings,) = (applied & (rows["item_row"] != NOWHERE)).nonzero()
         items = rows["item_row"][postings]
         presentments = accounts.items["presentment"][items].tolist()
@@ -171,11 +173,15 @@ class Batch:
     ) -> tuple[Sequence[attributes.Attributes], Sequence[attributes.Since]]:
         """Apply the updates, and give each request the attributes that held at its time."""
         rows, found = self.rows, []
-        updates = (rows["kind"] == EventKind.UPDATE) & (rows["status"] == Status.APPLIED)
+        updates = (rows["kind"] == EventKind.UPDATE.value) & (
+            rows["status"] == Status.APPLIED.value
+        )
         holders = chain(self.states.values(), debits)
         if not (updates.any() or any(map(attrgetter("attributes"), holders))):
             return [_NO_ATTRIBUTES] * len(debits), [_NO_ATTRIBUTES] * len(debits)
-        (chosen,) = (updates | rows["new_day"] | (rows["status"] == Status.TO_DECIDE)).nonzero()
+        (chosen,) = (
+            updates | rows["new_day"] | (rows["status"] == Status.TO_DECIDE.value)
+        ).nonzero()
         columns = [rows[name][chosen].tolist() for name in ("partition", "time", "new_day")]
         for row, partition, time, new_day in zip(chosen.tolist(), *columns, strict=True):
             event, taken_at = self.records[row].event, self.records[row].taken_at

@@ -209,7 +209,7 @@ def second_pass(
 
     A batch that holds an override or a clock is of one partition.
     """
-    counts = np.bincount(batch.rows["status"], minlength=Status.FUTURE).tolist()
+    counts = np.bincount(batch.rows["status"], minlength=Status.FUTURE.value).tolist()
     result = BatchResult(repeats=counts[Status.REPEAT])
     rejections = list(batch.rejections()) if len(counts) > Status.FUTURE else []
     if counts[Status.TO_DECIDE]:

@@ -32,13 +32,15 @@ from paynopay_engine.policy.calendar import date_of
 _EVERY = "offset", "taken_at", "time", "kind"
 _ITEM = *_EVERY, "item_digest", "presentment"
 _MONEY = *_ITEM, "amount_minor", "available_minor", "balance_seq", "currency", "name_check"
-_POSTING = "outcome", "bounced", "posting_kind", "posting_digest", "any_presentment"
+_ABOUT_POSTING = "outcome", "bounced", "posting_kind", "posting_digest", "any_presentment"
 
 _pack_update = EventRow.packer(*_EVERY).pack
 _pack_about_item = EventRow.packer(*_ITEM, "outcome", "bounced").pack
 _pack_request = EventRow.packer(*_MONEY, "name_bytes", "force_pay").pack
-_pack_posting = EventRow.packer(*_MONEY, *_POSTING).pack
+_pack_posting = EventRow.packer(*_MONEY, *_ABOUT_POSTING).pack
 
+# Looking a member up on its enum is slow, and these are needed for every event.
+_REQUEST, _POSTING, _ORDINARY = EventKind.REQUEST, EventKind.POSTING, PostingKind.ORDINARY
 _OUTCOMES = {None: Outcome.OPEN, "posted": Outcome.POSTED, "returned": Outcome.RETURNED}
 _POSTING_KINDS: dict[str | None, PostingKind] = {kind.name.lower(): kind for kind in PostingKind}
 
@@ -51,19 +53,20 @@ def event_rows(records: Sequence[LogRecord]) -> Table[EventRow]:
 
 
 def _request(record: LogRecord, event: DebitRequest) -> bytes:
+    name = event.item_id.encode()
     return _pack_request(
         record.offset,
         record.taken_at,
         event.time.timestamp(),
-        EventKind.REQUEST,
+        _REQUEST,
         item_digest(event.account_id, event.item_id, event.presentment),
         event.presentment,
         event.amount_minor,
         event.available_minor,
         NO_SEQ if event.balance_seq is None else event.balance_seq,
         currency_number(event.currency),
-        name_check(event.item_id),
-        len(event.item_id.encode()),
+        name_check(name),
+        len(name),
         event.force_pay,
     )
 
@@ -75,17 +78,17 @@ def _posting(record: LogRecord, event: Posting) -> bytes:
         record.offset,
         record.taken_at,
         event.time.timestamp(),
-        EventKind.POSTING,
+        _POSTING,
         item_digest(event.account_id, item_id, presentment) if item_id else b"",
         presentment if item_id else 0,
         event.amount_minor,
         event.available_minor,
         NO_SEQ if event.balance_seq is None else event.balance_seq,
         currency_number(event.currency),
-        name_check(item_id) if item_id else 0,
+        name_check(item_id.encode()) if item_id else 0,
         _OUTCOMES[outcome],
         outcome == "returned",
-        _POSTING_KINDS.get(event.category, PostingKind.ORDINARY),
+        _POSTING_KINDS.get(event.category, _ORDINARY),
         blake2s(event.posting_id.encode()).digest(),
         event.presentment is None,
     )

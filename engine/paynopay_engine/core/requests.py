@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from copy import copy
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import repeat
 from typing import Self
 
 import numpy as np
@@ -28,7 +29,7 @@ from paynopay_engine.policy.effective import EffectivePolicy
 _SHARED = "offset", "day", "balance_minor", "open_items_today", "open_today_minor", "others_open"
 _pack = RequestRow.packer(
     *("day", "amount_minor", "presentment", "balance_minor", "open_items_today"),
-    *("open_today_minor", "offset", "currency", "force_pay", "others_open", "outcome"),
+    *("open_today_minor", "offset", "time", "currency", "force_pay", "others_open", "outcome"),
 ).pack
 
 
@@ -134,8 +135,8 @@ class RequestBatch:
     def fresh_attributes(self, max_age_days: Mapping[str, int]) -> Sequence[Attributes]:
         if not max_age_days:
             return self.attributes
-        held = zip(self.attributes, self.attributes_since, self.debits, strict=True)
-        return [fresh(own, since, one.time.timestamp(), max_age_days) for own, since, one in held]
+        times = self.table["time"].tolist()
+        return list(map(fresh, self.attributes, self.attributes_since, times, repeat(max_age_days)))
 
 
 def _row(request: Request) -> bytes:
@@ -148,6 +149,7 @@ def _row(request: Request) -> bytes:
         request.open_items_today,
         request.open_today_minor,
         request.offset,
+        debit.time.timestamp(),
         currency_number(debit.currency),
         debit.force_pay,
         request.others_open,

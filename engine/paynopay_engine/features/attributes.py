@@ -23,12 +23,12 @@ _FLAGS: dict[Value, bool] = {
 
 
 def as_flag(value: Value) -> bool | None:
-    """None if it is no usual spelling of true or false."""
+    """Read a usual spelling of true or false, or give None."""
     return _FLAGS.get(value.strip().lower() if isinstance(value, str) else value)
 
 
 def changed(timeline: Timeline, time: float, changes: Changes) -> Timeline:
-    """A late or repeated event cannot undo a newer one."""
+    """Apply an event's changes. A late or repeated one cannot undo a newer one."""
     timeline = timeline.copy()
     for name, value in changes.items():
         values = timeline[name] = [*timeline.get(name, ())]
@@ -42,8 +42,11 @@ def changed(timeline: Timeline, time: float, changes: Changes) -> Timeline:
 
 
 def without_removed(timeline: Timeline, now: float, too_late: float = 0) -> Timeline:
-    """Text and numbers go as soon as their removal takes effect. The removal, and any true or
-    false before it, stay for late events until those would be `too_late`."""
+    """Drop the attributes that were removed.
+
+    Text and numbers go as soon as their removal takes effect. The removal, and any true or false
+    before it, stay for late events until those would be `too_late`.
+    """
     removed = sorted((v[-1][0], name) for name, v in timeline.items() if v[-1][1] is None)
     if not removed:
         return timeline
@@ -61,7 +64,7 @@ def count(timeline: Timeline) -> int:
 
 
 def at(timeline: Timeline, time: float, extra: Changes | None) -> tuple[Attributes, Since]:
-    """The attributes that held at `time`, with a request's own on top."""
+    """Give the attributes that held at `time`, with a request's own on top."""
     held: dict[str, Value | None] = {}
     held_since = {}
     for name, values in timeline.items():
@@ -75,6 +78,6 @@ def at(timeline: Timeline, time: float, extra: Changes | None) -> tuple[Attribut
 
 
 def fresh(held: Attributes, since: Since, time: float, max_days: Mapping[str, int]) -> Attributes:
-    """Without those that are older than the policy allows."""
+    """Leave out the attributes that are older than the policy allows."""
     old = {name for name, days in max_days.items() if time - since.get(name, time) > days * 86_400}
     return {name: value for name, value in held.items() if name not in old} if old else held

@@ -103,7 +103,7 @@ class Expression:
     def _evaluate(self, data: dict[str, Any]) -> object:
         held = data.get("attributes", {})
         try:
-            result = self._program.eval(data=data | self._types.bind(held) if held else data)
+            result = self._program.eval(None, data | self._types.bind(held) if held else data)
             value = result.value()
         except MemoryError:
             raise

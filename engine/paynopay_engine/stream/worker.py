@@ -175,7 +175,7 @@ class Worker:
         decisions = zip(result.account_ids, result.messages, strict=True)
         for number, count in Counter(result.partitions).items():
             self._consumer.send("decisions", number, list(islice(decisions, count)))
-        result.messages.clear()  # the next run can then use memory that is still in the cache
+        result.messages.clear()  # the next batch can then use memory that is still in the cache
         for reject in result.rejects:
             self._consumer.send("rejects", reject.source_partition, [(None, encode_output(reject))])
 

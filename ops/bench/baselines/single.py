@@ -73,7 +73,7 @@ class Single:
         today = [item.amount_minor for item in account.items.values() if item.is_open_on(day)]
         own = request.amount_minor, request.presentment
         self._history[:] = account.history
-        self._request[0] = day, *own, balance, len(today), sum(today), *[0] * 9
+        self._request[0] = day, *own, balance, len(today), sum(today), *[0] * 10
         self._fill()
         self._features[0, len(COLUMN) :] = [request.item_type == one for one in self._item_types]
         fit, score = self._manifest.calibration, self._graph.run(self._features).item()

@@ -13,6 +13,7 @@ def policy(tmp_path):
 
 
 @pytest.mark.parametrize("case", SCENARIOS, ids=lambda case: case.name)
+@pytest.mark.slow
 def test_each_scenario_gives_its_expected_decisions(case, tmp_path):
     rejects = tmp_path / "rejects.jsonl"
     done = paynopay(

@@ -54,7 +54,7 @@ def test_an_account_stored_in_format_1_goes_on_as_if_its_events_had_just_been_re
         ("pay", 5),
         ("review", 0),
     ]
-    assert [name for name, _ in Account.read(migrated(FORMAT_1)).open_items()] == [
+    assert [item.item_id for item in Account.read(FORMAT_1).open_items()] == [
         "ouvert-é",
         "waiting",
     ]

@@ -122,7 +122,7 @@ def test_opt_ins_and_waivers_read_flags_alike(opted, student, fees, faults):
         '[[rule]]\nid = "w"\naction = "waive"\nwhen = "attributes.student == true"\n'
     )
     outcome = run([update(opted=opted, student=student), request("a", 10, 0)], policy)
-    (decision,), (kind,) = outcome.decisions, outcome.kinds
+    (decision,), (kind,) = outcome.decisions, outcome.labels
     assert (decision.total_fees_minor, kind.rule_fault) == (fees, faults)
     assert sum("opted is neither true nor false" in text for text in decision.reasons) == faults
 

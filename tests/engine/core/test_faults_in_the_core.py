@@ -14,7 +14,6 @@ from paynopay_engine.features.history import History
 from paynopay_engine.stream.embedded import Embedded
 from paynopay_engine.stream.log import messages_of
 from paynopay_engine.stream.publishing import publish_lines
-from paynopay_training.workbench.kinds import Batch
 from tests.bank import (
     NOW,
     POLICY,

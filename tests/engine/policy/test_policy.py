@@ -43,7 +43,7 @@ EXAMPLE = '[[example]]\nname = "x"\namount_minor = 5\navailable_minor = 0\n'
         ("[review]\nprobability_from = 0.5", 1, "probability_below"),
         ('[wording]\npaid = "{amount.__class__}"', 2, "braces"),
         ('[fee]\nid = "a"', 1, "[[fee]]"),
-        (FEE, 1, "fee.amount_minor: it is needed"),
+        (FEE, 1, "fee: give it one price: `amount_minor` or"),
         (FEE + "amount_minor = 1\n" + FEE + "amount_minor = 2", 6, "an earlier fee has the id"),
         (FEE + 'amount_minor = 1\nfrom = "03/04/2025"', 5, "2026-01-31"),
         (FEE + "amount_minor = 1\nfrom = 2025-02-01\nuntil = 2025-01-01", 6, "never apply"),
@@ -96,6 +96,7 @@ def test_the_manual_s_tables_make_a_sound_policy():
     ).definition.example
 
 
+@pytest.mark.slow
 def test_a_starter_is_checked_and_put_on_a_model_without_retraining(tmp_path):
     old = with_model(tmp_path / "old", POLICY, {"amount_minor": 0.0})
     paynopay("policy", "init", cwd=tmp_path)

@@ -1,6 +1,7 @@
 import pytest
 
 from paynopay_contracts.errors import PaynopayError
+from paynopay_engine.core import engine
 from paynopay_engine.stream.embedded import Embedded
 from paynopay_engine.stream.log import messages_of
 from paynopay_engine.stream.publishing import publish_lines
@@ -41,13 +42,13 @@ def test_a_worker_stops_rather_than_take_an_event_that_is_delivered_again(served
 
 
 def test_the_offsets_are_on_their_way_before_the_batch_is_decided(served, monkeypatch):
-    engine, seen = served.worker.serving[0].engine, []
+    seen = []
 
-    def deciding(*arguments, try_run=engine.try_run):
+    def deciding(*arguments, second_pass=engine.second_pass):
         seen.append(served.log.committed(0))
-        return try_run(*arguments)
+        return second_pass(*arguments)
 
-    monkeypatch.setattr(engine, "try_run", deciding)
+    monkeypatch.setattr(engine, "second_pass", deciding)
     publish(served, "d")
     served.drain()
     assert (seen, served.log.committed(0)) == (["pending"], 4)

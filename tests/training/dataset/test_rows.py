@@ -58,6 +58,7 @@ def test_an_idle_accounts_windows_age(read):
     assert rows.engine_features[:, COLUMN["credits_30d_minor"]].tolist() == [900, 0]
 
 
+@pytest.mark.slow
 def test_memory_does_not_grow_with_the_number_of_events(tmp_path):
     def peak(days):
         events = [posting(f"p{n}", 1, n, n / 4 - days) for n in range(4 * days)]

@@ -24,7 +24,7 @@ currency = "EUR"
 economics = {interest_rate = 0.395, loss_given_default = 0.5, wrong_return_cost_minor = 5_00}
 fee = [{id = "paid", on = "pay", amount_minor = 10_00}, {id = "back", on = "return", amount_minor = 99_00}]
 """  # noqa: E501
-TARIFF = rules_only(POLICY).policy
+COMPILED = rules_only(POLICY).policy
 BANK, TEST_FROM = SyntheticBank(accounts=300, days=400, seed=3), date(2024, 10, 1)
 
 
@@ -46,7 +46,9 @@ def rows(tmp_path):
 
 def valued(rows, limit_minor):
     ((items, features),) = rows.batches()
-    return Valuation.of(TARIFF, items, choose_all([up_to(TARIFF, limit_minor)], items, features))
+    return Valuation.of(
+        COMPILED, items, choose_all([up_to(COMPILED, limit_minor)], items, features)
+    )
 
 
 def test_an_overdraft_is_lost_once_and_only_a_cure_earns_fees(rows):
@@ -63,7 +65,7 @@ def test_an_expected_value_weighs_the_two_outcomes(rows):
 
 
 def test_the_best_fixed_limit_stops_before_the_losses(rows):
-    assert best_limits(gains_from_paying(TARIFF, rows.batches())).fixed_minor == 100_00
+    assert best_limits(gains_from_paying(COMPILED, rows.batches())).fixed_minor == 100_00
 
 
 def test_the_curve_takes_the_items_that_were_paid_first_and_never_splits_a_tie():
@@ -74,6 +76,7 @@ def test_the_curve_takes_the_items_that_were_paid_first_and_never_splits_a_tie()
 
 
 @pytest.mark.parametrize("cancelled", [False, True])
+@pytest.mark.slow
 def test_train_and_the_backtest_agree_to_the_minor_unit_under_the_starter_policy(
     tmp_path, cancelled
 ):

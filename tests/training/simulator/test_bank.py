@@ -60,6 +60,7 @@ def cured(bank, closes, event):
     return bool((closes[event.account_id][window] >= 0).any())
 
 
+@pytest.mark.slow
 def test_events_are_valid_in_time_order_and_marked_synthetic(events):
     assert all(parse_event(encode_event(event)) == event for event in events)
     assert [event.time for event in events] == sorted(event.time for event in events)

@@ -117,6 +117,7 @@ def test_the_report_is_one_page_with_every_chart_and_the_banks_text_escaped(trai
     assert not re.search("synthetic|floor|starter", report, re.IGNORECASE)
 
 
+@pytest.mark.slow
 def test_the_command_says_what_the_data_and_the_policy_are(tmp_path):
     events = [b"{oops", *overdrafts(synthetic=True, floor_minor=150_00)]
     log, bundle = write_events(tmp_path / "log.jsonl", events), tmp_path / "bundle"

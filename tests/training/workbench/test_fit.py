@@ -199,6 +199,7 @@ def shortened(name, folder):
     return recipe(folder, text + ("most_passes = 80\n" if name == "propensity" else ""))
 
 
+@pytest.mark.slow
 def test_the_distress_recipe_reports_every_step_of_its_method(tmp_path):
     table = customers().with_columns(twin=pl.col("debt") * 2, **{"<i>": pl.col("noise") ** 2})
     out = tmp_path / "out"

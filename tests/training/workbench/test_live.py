@@ -3,6 +3,8 @@
 import random
 import re
 
+import pytest
+
 from paynopay_training.cli.fit import fit
 from paynopay_training.cli.score import score
 from paynopay_training.cli.snapshot import snapshot
@@ -10,6 +12,8 @@ from paynopay_training.workbench.recipe import load_recipe
 from paynopay_training.workbench.snapshots.table import ACCOUNT_FEATURES
 from tests.bank import POLICY, request, write_events
 from tests.training.workbench.customers import ledger
+
+pytestmark = pytest.mark.slow
 
 RULE = """
 [[rule]]

@@ -155,7 +155,7 @@ def read_history(
 
 
 class _Table:
-    """Collects rows. A case carries its account's whole history, so few are kept whole."""
+    """Collects rows. A request carries its account's whole history, so few are kept whole."""
 
     def __init__(self, attribute_max_age_days: Mapping[str, int]) -> None:
         self.requests: list[Request] = []

@@ -5,4 +5,5 @@ laid out: `events`, `account_tables`, `policy` and `work` declare their rows.
 
 Compiled code cannot allocate or return an array. numba takes only part of Python: no walrus
 operator, no truth test of an enum, and no variable that may hold an enum or a narrow field.
+numpy is slow with an enum's members, so Python that runs for each batch gives it their `.value`.
 """

@@ -126,10 +126,8 @@ def _find(table: Table[AnyKnown], index: Index, first: int, room: int, digest: D
 
 @routine
 def posting_place(accounts: AccountTables, event: EventRow) -> int:
-    first, room = (
-        accounts.places[event.slot].first_posting,
-        accounts.places[event.slot].posting_room,
-    )
+    place = accounts.places[event.slot]
+    first, room = place.first_posting, place.posting_room
     return _find(accounts.postings, accounts.posting_index, first, room, event.posting_digest)
 
 

@@ -44,7 +44,7 @@ def apply_events(
     Each of those gets a row of `requests`, and a copy of its account's history. The requests' item
     ids are in the tables' data, from `name_at` on.
     """
-    count = 0
+    count, history_size = 0, accounts.histories.itemsize
     for event in events:
         _look_up(accounts, event)
         event.status = validate(accounts, event, limits)
@@ -55,13 +55,7 @@ def apply_events(
                 _note_time(accounts, event)
             if event.kind == EventKind.REQUEST:
                 _request(accounts, event, requests[count])
-                put(
-                    histories,
-                    count * accounts.histories.itemsize,
-                    accounts.histories,
-                    event.slot,
-                    1,
-                )
+                put(histories, count * history_size, accounts.histories, event.slot, 1)
                 accounts.names_at[event.item_row], event.request_row = name_at, count
                 count += 1
             elif event.kind == EventKind.POSTING:
@@ -77,10 +71,8 @@ def _look_up(accounts: AccountTables, event: EventRow) -> None:
     event.today = max(accounts.heads[event.slot].newest_day, event.day)
     row = accounts.item_index[item_place(accounts, event)] if event.presentment else NOWHERE
     remembered = row != NOWHERE and is_recent(event.today, accounts.items[row].seen_day)
-    event.last_item_row, event.item_row = (
-        row,
-        row if remembered or event.kind == EventKind.ANSWER else NOWHERE,
-    )
+    event.last_item_row = row
+    event.item_row = row if remembered or event.kind == EventKind.ANSWER else NOWHERE
     if event.kind == EventKind.ANSWER and row != NOWHERE:
         event.may_be_posted = accounts.items[row].outcome == Outcome.POSTED
 
@@ -151,13 +143,13 @@ def _request(accounts: AccountTables, event: EventRow, request: RequestRow) -> N
     item.request_day, item.amount_minor = event.day, event.amount_minor
     item.name_bytes, item.name_check = event.name_bytes, event.name_check
     today = tally(accounts, event.slot, event.day, OPEN_REQUESTS)
-    event.known_balance = NO_SEQ < event.balance_seq < head.balance_seq and _had_balance(
-        accounts, event
-    )
+    lags = NO_SEQ < event.balance_seq < head.balance_seq
+    event.known_balance = lags and _had_balance(accounts, event)
     newest = is_newer(event, head.available_minor, head.balance_time, head.balance_seq)
     event.may_be_posted = not newest and _has_unclaimed_posting(accounts, event)
     request.offset, request.day, request.currency = event.offset, event.day, event.currency
     request.amount_minor, request.presentment = event.amount_minor, event.presentment
+    request.time = event.time
     request.balance_minor = event.available_minor if newest else head.available_minor
     request.open_items_today, request.open_today_minor = today.count, today.total_minor
     request.others_open = head.open_items > 0 or head.reservations > 0 or place.asked
@@ -169,10 +161,8 @@ def _request(accounts: AccountTables, event: EventRow, request: RequestRow) -> N
 @routine
 def _had_balance(accounts: AccountTables, event: EventRow) -> bool:
     """Look for a request's balance by undoing the remembered postings, the last first."""
-    balance_minor, rows = (
-        accounts.heads[event.slot].available_minor,
-        own_postings(accounts, event.slot),
-    )
+    balance_minor = accounts.heads[event.slot].available_minor
+    rows = own_postings(accounts, event.slot)
     for row in range(rows.stop - 1, rows.start - 1, -1):
         posting = accounts.postings[row]
         if posting.amount_minor == NOT_RECORDED:  # so it may well have
@@ -195,33 +185,24 @@ def _has_unclaimed_posting(accounts: AccountTables, event: EventRow) -> bool:
 
 @routine
 def _post(accounts: AccountTables, event: EventRow) -> None:
-    head = accounts.heads[event.slot]
+    head, place = accounts.heads[event.slot], accounts.places[event.slot]
     head.currency = event.currency
     newest = is_newer(event, head.available_minor, head.balance_time, head.balance_seq)
     if newest:
         head.available_minor, head.balance_seq = event.available_minor, event.balance_seq
         head.balance_time = max(head.balance_time, event.time)
-    add_posting(
-        accounts.histories[event.slot],
-        event.day,
-        event.time,
-        event.amount_minor,
-        event.available_minor,
-        event.posting_kind,
-        newest,
-    )
+    history, kind = accounts.histories[event.slot], event.posting_kind
+    amount, balance = event.amount_minor, event.available_minor
+    add_posting(history, event.day, event.time, amount, balance, kind, newest)
     if event.outcome == Outcome.POSTED and not event.presentment:
         event.item_row = _oldest_open(accounts, event)
-    elif (
-        event.presentment and event.any_presentment and accounts.places[event.slot].presented_again
-    ):
+    elif event.presentment and event.any_presentment and place.presented_again:
         _choose_presentment(accounts, event)
     _remember_posting(accounts, event)
     if event.posting_kind == PostingKind.REVERSAL:
         known = event.item_row != NOWHERE
-        was_fee = reverse(
-            accounts, event, accounts.items[event.item_row].outcome_day if known else 0
-        )
+        likely_day = accounts.items[event.item_row].outcome_day if known else 0
+        was_fee = reverse(accounts, event, likely_day)
         # A refund of an item's fee, or of a part of it, leaves the item paid.
         if was_fee or (known and accounts.items[event.item_row].amount_minor > event.amount_minor):
             event.outcome, event.presentment, event.item_row = Outcome.OPEN, 0, NOWHERE
@@ -246,9 +227,9 @@ def _remember_posting(accounts: AccountTables, event: EventRow) -> None:
 @routine
 def _oldest_open(accounts: AccountTables, event: EventRow) -> int:
     """Find the oldest open item of the posting's amount, whatever we decided on it."""
-    for row in (
-        own_items(accounts, event.slot) if accounts.heads[event.slot].open_items else range(0)
-    ):
+    if not accounts.heads[event.slot].open_items:
+        return NOWHERE
+    for row in own_items(accounts, event.slot):
         item = accounts.items[row]
         fits = item.amount_minor == -event.amount_minor and item.request_day <= event.day
         if fits and item.outcome == Outcome.OPEN:
@@ -262,10 +243,12 @@ def _choose_presentment(accounts: AccountTables, event: EventRow) -> None:
     for row in own_items(accounts, event.slot):
         item = accounts.items[row]
         fits = item.name_check == event.name_check and item.amount_minor == abs(event.amount_minor)
-        unsettled = item.outcome == Outcome.OPEN or (
-            item.outcome == Outcome.POSTED and event.outcome == Outcome.RETURNED
-        )
-        if fits and unsettled and is_recent(event.today, item.seen_day):
+        undone = item.outcome == Outcome.POSTED and event.outcome == Outcome.RETURNED
+        if (
+            fits
+            and (item.outcome == Outcome.OPEN or undone)
+            and is_recent(event.today, item.seen_day)
+        ):
             event.item_row = event.last_item_row = row
 
 

@@ -82,7 +82,7 @@ def _shift_months(h: History, by: int) -> None:
 
 @routine
 def _advance(h: History, day: int) -> None:
-    """Age the record to `day`. One long event gives the same as many short ones."""
+    """Age the record to `day`. One long step gives the same as many short ones."""
     if h.day == 0:
         h.day = day
     if day <= h.day:

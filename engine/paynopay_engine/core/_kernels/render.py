@@ -7,7 +7,7 @@ from paynopay_engine.core._kernels.compiler import kernel, routine
 from paynopay_engine.core._kernels.memory import put
 from paynopay_engine.layouts import Bytes, Integers, Row, Table
 
-_MINUS, _POINT, _COMMA, _ZERO, _OPEN, _CLOSE = b"-.,0[]"
+_MINUS, _POINT, _COMMA, _ZERO, _CLOSE = b"-.,0]"
 
 
 class Blank(IntEnum):
@@ -38,29 +38,40 @@ class Sources(NamedTuple):
 
 
 @kernel
-def fill_blanks(sources: Sources, out: Bytes, ends: Integers) -> None:
+def fill_blanks(sources: Sources, first: int, value: int, out: Bytes, ends: Integers) -> int:
+    """Write a message for each of `ends`, from the row `first` on.
+
+    `value` is where the last feature ended in the values, and the same is returned.
+    """
     text, pieces, starts, figures, lines, breaks, values = sources
-    at = value = 0
-    for row in range(len(ends)):
+    at = 0
+    for row in range(first, first + len(ends)):
         read = starts[row, 0]
         for piece in pieces[starts[row, 1] :]:
             at = put(out, at, text, read, piece.length)
             read += piece.length
             if piece.blank == Blank.FEATURE:
-                while values[value] in (_COMMA, _OPEN, _CLOSE):
-                    value += 1
-                while values[value] != _COMMA and values[value] != _CLOSE:
-                    out[at] = values[value]
-                    at, value = at + 1, value + 1
+                start = value + (3 if values[value] == _CLOSE else 1)  # past "],[" or ","
+                value = _end_of_number(values, start)
+                at = put(out, at, values, start, value - start)
             elif piece.blank == Blank.TEXT:
-                line = piece.column * len(ends) + row
+                line = piece.column * len(starts) + row
                 at = put(out, at, lines, breaks[line] + 1, breaks[line + 1] - breaks[line] - 1)
             elif piece.blank == Blank.END:
                 break
             else:
                 figure = figures[row, piece.column]
                 at = _number(out, at, figure, piece.decimals, piece.blank == Blank.MONEY)
-        ends[row] = at
+        ends[row - first] = at
+    return value
+
+
+@routine
+def _end_of_number(values: Bytes, start: int) -> int:
+    for length, byte in enumerate(values[start:]):
+        if byte == _COMMA or byte == _CLOSE:
+            return start + length
+    return len(values)
 
 
 @routine

@@ -7,6 +7,8 @@ from paynopay_engine.core._kernels.events import NOWHERE, EventKind, EventRow
 from paynopay_engine.core._kernels.policy import Action
 from paynopay_engine.core.state.layout import NEVER, NO_SEQ, Outcome, Reservation, StoredItem
 
+_COUNTED = (Reservation.HELD, Reservation.IN_DOUBT)  # paid, and taken off the balance used
+
 
 @routine
 def reserve(
@@ -32,9 +34,8 @@ def reserved_before(accounts: AccountTables, event: EventRow) -> int:
     if own.reservation == Reservation.IN_REVIEW:
         end = own_items(accounts, event.slot).stop if head.reviews > 1 else event.item_row + 1
         for row in range(event.item_row, end):
-            minor -= accounts.items[row].reserved_minor * (
-                accounts.items[row].reservation == Reservation.IN_REVIEW
-            )
+            if accounts.items[row].reservation == Reservation.IN_REVIEW:
+                minor -= accounts.items[row].reserved_minor
     return minor
 
 
@@ -50,9 +51,7 @@ def follow(accounts: AccountTables, event: EventRow) -> None:
     if event.kind in (EventKind.REQUEST, EventKind.POSTING):
         _follow_balance(accounts, event)
     if event.kind == EventKind.REQUEST and event.last_item_row not in (NOWHERE, event.item_row):
-        _lapse(
-            accounts, event, accounts.items[event.last_item_row]
-        )  # its id now means the new item
+        _lapse(accounts, event, accounts.items[event.last_item_row])  # its id is now the new item's
     place = accounts.places[event.slot]
     if accounts.heads[event.slot].reservations and event.today > place.none_lapse_until:
         place.none_lapse_until = NEVER
@@ -66,10 +65,7 @@ def follow(accounts: AccountTables, event: EventRow) -> None:
 
 @routine
 def _lapse(accounts: AccountTables, event: EventRow, item: StoredItem) -> None:
-    accounts.places[event.slot].lapsed += item.reservation in (
-        Reservation.HELD,
-        Reservation.IN_DOUBT,
-    )
+    accounts.places[event.slot].lapsed += item.reservation in _COUNTED
     _change(accounts, event, item, Reservation.RELEASED)
 
 
@@ -99,14 +95,12 @@ def _follow_balance(accounts: AccountTables, event: EventRow) -> None:
     event.stale = not is_newer(event, head.latest_minor, head.latest_time, head.latest_seq)
     counted = event.balance_seq != NO_SEQ
     if posts and not counted and moved == event.amount_minor:
-        event.stale = (
-            False  # one that is dated by the day alone looks older than the day's requests
-        )
+        # One that is dated by the day alone looks older than the day's requests.
+        event.stale = False
     gap = (0 if event.stale else moved) - (event.amount_minor if posts else 0)
     tie = event.balance_seq == head.latest_seq if counted else event.time <= head.latest_time
-    if not head.latest_time or (
-        not head.unexplained_minor and (event.stale or (tie and not moved))
-    ):
+    no_news = event.stale or (tie and not moved)
+    if not head.latest_time or (no_news and not head.unexplained_minor):
         gap = 0  # it was already in the first balance that we saw
     if not event.stale:
         head.latest_minor, head.latest_seq = event.available_minor, event.balance_seq
@@ -117,12 +111,8 @@ def _follow_balance(accounts: AccountTables, event: EventRow) -> None:
             _change_paid(accounts, event, Reservation.TAKEN_AS_POSTED, Reservation.HELD)
         elif not event.stale and not _take_as_posted(accounts, event, -gap):
             gone_back = not head.unexplained_minor
-            _change_paid(
-                accounts,
-                event,
-                Reservation.TAKEN_AS_POSTED if gone_back else Reservation.IN_DOUBT,
-                Reservation.IN_DOUBT,
-            )
+            up_to = Reservation.TAKEN_AS_POSTED if gone_back else Reservation.IN_DOUBT
+            _change_paid(accounts, event, up_to, Reservation.IN_DOUBT)
     elif posts and not (gap or event.stale or head.in_doubt_minor or head.taken_as_posted):
         head.unexplained_minor = 0  # no posting will come for it, as for a change of limit
 
@@ -132,12 +122,12 @@ def _take_as_posted(accounts: AccountTables, event: EventRow, fall_minor: int) -
     """Take the oldest paid items as posted if they, with or without fees, are just the fall."""
     amounts_minor = with_fees_minor = 0
     for last in own_items(accounts, event.slot):
-        if accounts.items[last].reservation in (Reservation.HELD, Reservation.IN_DOUBT):
+        if accounts.items[last].reservation in _COUNTED:
             amounts_minor += accounts.items[last].amount_minor
             with_fees_minor += accounts.items[last].reserved_minor
             if fall_minor in (amounts_minor, with_fees_minor):
                 for row in range(accounts.places[event.slot].first_item, last + 1):
-                    if accounts.items[row].reservation in (Reservation.HELD, Reservation.IN_DOUBT):
+                    if accounts.items[row].reservation in _COUNTED:
                         _change(accounts, event, accounts.items[row], Reservation.TAKEN_AS_POSTED)
                 return True
             if amounts_minor > fall_minor:

@@ -45,11 +45,8 @@ def validate(accounts: AccountTables, event: EventRow, limits: Limits) -> Status
         return Status.TO_ANSWER if status == Status.APPLIED else status
     if status != Status.APPLIED or decided:
         return status
-    if (
-        event.kind == EventKind.REQUEST
-        and event.replayed == Replayed.WITHOUT_DECISION
-        and head.decided_by_0_1
-    ):
+    undecided = event.kind == EventKind.REQUEST and event.replayed == Replayed.WITHOUT_DECISION
+    if undecided and head.decided_by_0_1:
         return Status.REPEAT
     if event.kind in (EventKind.REQUEST, EventKind.POSTING):
         has_terms = limits.replaying
@@ -75,11 +72,8 @@ def _by_its_id(accounts: AccountTables, event: EventRow, limits: Limits) -> Stat
         if row == NOWHERE or not is_recent(event.today, accounts.postings[row].seen_day):
             return Status.APPLIED
         event.contradicted = accounts.postings[row].amount_minor
-        return (
-            Status.REPEAT
-            if event.contradicted in (event.amount_minor, NOT_RECORDED)
-            else Status.POSTING_CHANGED
-        )
+        same = event.contradicted in (event.amount_minor, NOT_RECORDED)
+        return Status.REPEAT if same else Status.POSTING_CHANGED
     if event.item_row == NOWHERE:
         return Status.APPLIED
     item = accounts.items[event.item_row]
@@ -93,11 +87,8 @@ def _by_its_id(accounts: AccountTables, event: EventRow, limits: Limits) -> Stat
     event.contradicted = item.amount_minor
     if item.request_day:
         return Status.REPEAT if event.contradicted == event.amount_minor else Status.AMOUNT_CHANGED
-    return (
-        Status.APPLIED
-        if event.contradicted in (event.amount_minor, 0)
-        else Status.OTHER_AMOUNT_POSTED
-    )
+    fits = item.amount_minor in (event.amount_minor, 0)
+    return Status.APPLIED if fits else Status.OTHER_AMOUNT_POSTED
 
 
 @routine

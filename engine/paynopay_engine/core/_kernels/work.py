@@ -20,6 +20,7 @@ class RequestRow(Item):
     """A first request, as the first pass leaves it. None of it depends on a decision."""
 
     offset: int
+    time: float
     currency: UInt32
     force_pay: bool
     others_open: bool  # whether any other item may hold a reservation

@@ -94,7 +94,9 @@ class DecisionBatch:
         slots = len(accounts.heads)
         while sweep(accounts, events, layout.tables, work, np.zeros(slots, np.bool_), mode.value):
             self._rules.answer_waiting()
-        self.in_review: list[int] = (self.verdicts["action"] == Action.REVIEW).nonzero()[0].tolist()
+        self.in_review: list[int] = (
+            (self.verdicts["action"] == Action.REVIEW.value).nonzero()[0].tolist()
+        )
 
         parts = [table.view(np.uint8).reshape(count, -1) for table in (self.verdicts, work.lines)]
         shapes = np.concatenate(parts, axis=1)
@@ -105,8 +107,7 @@ class DecisionBatch:
     @cached_property
     def messages(self) -> list[bytes]:
         """Each decision as it is published."""
-        debits = self.requests.debits
-        times = map(datetime.timestamp, map(attrgetter("time"), debits))
+        debits, times = self.requests.debits, self.requests.table["time"].tolist()
         columns = {name: map(attrgetter(name), debits) for name in TEXTS_OF_THE_DEBIT} | {
             "decision_id": map(decision_id, self.requests.item_digests, times, repeat(1)),
             "probability": self.scores.probabilities.tolist(),

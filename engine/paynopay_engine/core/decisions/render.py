@@ -16,6 +16,7 @@ from paynopay_engine.layouts import Integers, join_bytes, split_bytes
 _MARK = secrets.token_hex(16)  # no policy or event can hold it
 _BLANK = re.compile(rf"{_MARK}(\d)(\d\d)(\d)".encode())
 _LONGEST_NUMBER = 32
+_AT_ONCE = 64  # messages, so that they are still in the processor's cache when they are copied out
 _pack_piece = Piece.packer("length", "blank", "column", "decimals").pack
 
 
@@ -54,7 +55,12 @@ def render(
     lines = join_bytes([b"\n", *texts])
     values = np.frombuffer(orjson.dumps(features, option=orjson.OPT_SERIALIZE_NUMPY), np.uint8)
     longest = (sizes @ (1, _LONGEST_NUMBER)).max()
-    out = np.empty(len(chosen) * longest + len(lines) + len(values), np.uint8)
-    ends, breaks = np.empty(len(chosen), np.int64), (lines == ord("\n")).nonzero()[0]
-    fill_blanks(Sources(text, pieces, starts, figures, lines, breaks, values), out, ends)
-    return list(split_bytes(out, ends.tolist()))
+    out = np.empty(min(len(chosen), _AT_ONCE) * longest + len(lines) + len(values), np.uint8)
+    breaks = (lines == ord("\n")).nonzero()[0]
+    sources = Sources(text, pieces, starts, figures, lines, breaks, values)
+    messages, value = list[bytes](), 1
+    for first in range(0, len(chosen), _AT_ONCE):
+        ends = np.empty(min(_AT_ONCE, len(chosen) - first), np.int64)
+        value = fill_blanks(sources, first, value, out, ends)
+        messages += split_bytes(out, ends.tolist())
+    return messages

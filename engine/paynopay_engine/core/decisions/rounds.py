@@ -6,6 +6,7 @@ events wait for the next round once one of its reviews has ended, or one that is
 
 from collections import Counter, deque
 from collections.abc import Sequence
+from itertools import compress
 from math import inf
 from operator import attrgetter, itemgetter
 
@@ -30,18 +31,18 @@ def next_round(
     counts = Counter(owners)
     watched = state.reviews.keys() & counts.keys()
     if policy.may_review and len(counts) < len(owners):
-        watched.update(account_id for account_id, count in counts.items() if count > 1)
+        watched.update([account_id for account_id, count in counts.items() if count > 1])
     if not watched:
         return records, []
     turns = {account_id: _Turn(state.reviews.get(account_id, {}), policy) for account_id in watched}
-    now, later = list[LogRecord](), list[LogRecord]()
-    for record, turn in zip(records, map(turns.get, owners), strict=True):
-        if turn is None:
-            now.append(record)
-        elif turn.over or not turn.take(record, now):
+    now, later, start = list[LogRecord](), list[LogRecord](), 0
+    for at in compress(range(len(records)), map(watched.__contains__, owners)):
+        now += records[start:at]  # the other accounts' events need no look
+        start, turn = at + 1, turns[owners[at]]
+        if turn.over or not turn.take(records[at], now):
             turn.over = True
-            later.append(record)
-    return now, later
+            later.append(records[at])
+    return [*now, *records[start:]], later
 
 
 class _Turn:
@@ -72,11 +73,8 @@ class _Turn:
         self._begun, taken = True, False
         while self._waiting and (due := self._reviews[self._waiting[0]].deadline) <= moment:
             key = self._waiting.popleft()
-            now.append(
-                record
-                if key == own
-                else record.implying(deadline_clock(event.account_id, key, due))
-            )
+            clock = deadline_clock(event.account_id, key, due)
+            now.append(record if key == own else record.implying(clock))
             self._answered, taken = True, taken or key == own
         answers = isinstance(event, (Override, Clock))
         if self._answered and not answers:

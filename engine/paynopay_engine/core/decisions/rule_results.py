@@ -20,7 +20,7 @@ class RuleResults:
     def __init__(self, layout: PolicyLayout, inputs: RuleInputs) -> None:
         self._layout, self._inputs = layout, inputs
         self.answers = np.full(
-            (len(inputs.debits), len(layout.questions)), Answer.UNASKED, np.int64
+            (len(inputs.debits), len(layout.questions)), Answer.UNASKED.value, np.int64
         )
         self._causes: dict[tuple[int, Expression], str] = {}
 
@@ -28,7 +28,7 @@ class RuleResults:
         """Answer the items that are waiting, each until one of its rules matches."""
         verdicts = self._inputs.verdicts
         (waiting,) = verdicts["waiting"].nonzero()
-        asked = self.answers[waiting] == Answer.ASKED
+        asked = self.answers[waiting] == Answer.ASKED.value
         for number in asked.any(axis=0).nonzero()[0].tolist():
             question, answers = self._layout.questions[number], self.answers[:, number]
             rows = waiting[asked[:, number]]
@@ -38,9 +38,11 @@ class RuleResults:
                 isinstance(question, Expression) and not depends_on_turn(question)
             ):
                 # The items behind them on their accounts are spared the asking.
-                rows = np.append(rows, (verdicts["behind"] & (answers == Answer.UNASKED)).nonzero())
+                rows = np.append(
+                    rows, (verdicts["behind"] & (answers == Answer.UNASKED.value)).nonzero()
+                )
             answers[rows] = self._answer(question, rows)
-            asked[answers[waiting] == Answer.YES] = False
+            asked[answers[waiting] == Answer.YES.value] = False
 
     def notes(self, row: int, policy: EffectivePolicy) -> list[str]:
         """Say what failed for one item, in the order that it was applied."""

@@ -23,10 +23,12 @@ class Scores:
         self.attributes = requests.fresh_attributes(definition.attribute_max_age_days)
         self.features = requests.features
         self.probabilities = np.full(len(requests), np.nan)
-        self.causes = np.full(len(requests), Cause.NO_MODEL, np.int64)  # of having no probability
+        self.causes = np.full(
+            len(requests), Cause.NO_MODEL.value, np.int64
+        )  # of having no probability
         if given is not None:
             self.probabilities[:] = np.array(given, np.float64)
-            self.causes[~np.isnan(self.probabilities)] = Cause.NONE
+            self.causes[~np.isnan(self.probabilities)] = Cause.NONE.value
         elif model:
             item_types = list(map(attrgetter("item_type"), requests.debits))
             self.features = model.columns.extend(self.features, item_types, self.attributes)
@@ -34,12 +36,18 @@ class Scores:
 
     def _score(self, table: Table[RequestRow], model: Model, min_history_days: int) -> None:
         causes = self.causes
-        causes[:] = Cause.NONE
-        causes[self.features[:, COLUMN["history_days"]] < min_history_days] = Cause.SHORT_HISTORY
-        causes[table["currency"] != currency_number(model.manifest.currency)] = Cause.OTHER_CURRENCY
+        causes[:] = Cause.NONE.value
+        causes[self.features[:, COLUMN["history_days"]] < min_history_days] = (
+            Cause.SHORT_HISTORY.value
+        )
+        causes[table["currency"] != currency_number(model.manifest.currency)] = (
+            Cause.OTHER_CURRENCY.value
+        )
         # Reservations are not known yet, so these are all the items that they might leave short.
         doubtful = table["others_open"] | (table["amount_minor"] > table["balance_minor"])
-        (rows,) = (doubtful & (causes == Cause.NONE)).nonzero()
+        (rows,) = (doubtful & (causes == Cause.NONE.value)).nonzero()
         if len(rows):
             self.probabilities[rows] = model.probabilities(self.features.take(rows, axis=0))
-        causes[np.isnan(self.probabilities) & (causes == Cause.NONE)] = Cause.SCORING_FAULT
+        causes[np.isnan(self.probabilities) & (causes == Cause.NONE.value)] = (
+            Cause.SCORING_FAULT.value
+        )

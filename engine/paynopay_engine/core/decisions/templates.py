@@ -100,6 +100,7 @@ def _decision(
     rule = policy.rules[verdict.rule].rule if verdict.decider == Decider.RULE else None
     (code, for_funds), fees = _return_code(policy, verdict, rule), quotes[action]
     ours, days = verdict.decider != Decider.SETTLED, bundle.policy.definition.reservation_days
+    with_features = shows_features(verdict.decider, verdict.ends_review)
     history = bundle.policy.fee_history_days
     review = OpenReview(_text("deadline"), default, quotes["pay"], quotes["return"], code)
     return Decision(
@@ -141,9 +142,7 @@ def _decision(
         engine_version=VERSION,
         source_partition=_figure("source_partition"),
         source_offset=_figure("source_offset"),
-        features=_features(bundle)
-        if shows_features(verdict.decider, verdict.ends_review)
-        else NO_FEATURES,
+        features=_features(bundle) if with_features else NO_FEATURES,
     )
 
 
@@ -151,7 +150,7 @@ def shows_features(
     decider: int | Integers, ends_review: bool | NDArray[np.bool_]
 ) -> NDArray[np.bool_]:
     """Say whether a verdict is published with its features, or which of many are."""
-    judged = (decider != Decider.SETTLED) & (decider != Decider.FUNDS)
+    judged = (decider != Decider.SETTLED.value) & (decider != Decider.FUNDS.value)
     return np.asarray(judged & np.logical_not(ends_review))
 
 

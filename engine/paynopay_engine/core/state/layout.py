@@ -168,8 +168,7 @@ def fee_name(fee_id: str) -> int:
     return int.from_bytes(blake2s(fee_id.encode()).digest()[:7], "little") + 1
 
 
-def name_check(item_id: str) -> int:
-    return crc32(item_id.encode())
+name_check = crc32  # of an item's id, in UTF-8
 
 
 @lru_cache(maxsize=256)

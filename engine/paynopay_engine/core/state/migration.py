@@ -121,13 +121,11 @@ def _items(old: Table[_Item1], names: bytes) -> tuple[Table[StoredItem], list[st
     """Widen the items, and list their ids, which only the open ones have."""
     items, ends = _widened(old, StoredItem), old["name_bytes"].cumsum(dtype=np.int64).tolist()
     item_ids = [names[start:end].decode() for start, end in zip([0, *ends], ends, strict=False)]
-    items["name_check"] = list(map(name_check, item_ids))
+    items["name_check"] = [name_check(item_id.encode()) for item_id in item_ids]
     is_open, paid = old["outcome"] == Outcome.OPEN, (old["reserved_minor"] > 0) & ~old["in_review"]
     items["outcome_day"][~is_open] = old["seen_day"][~is_open]
-    items["reservation"][paid], items["reservation"][old["in_review"]] = (
-        Reservation.HELD,
-        Reservation.IN_REVIEW,
-    )
+    items["reservation"][paid] = Reservation.HELD
+    items["reservation"][old["in_review"]] = Reservation.IN_REVIEW
     items["reserved_until"][paid] = old["request_day"][paid] + RESERVATION_DAYS
     items["reserved_until"][old["in_review"]] = NEVER
     return items, item_ids

@@ -11,6 +11,8 @@ from paynopay_contracts.events import Posting, parse_event
 from paynopay_engine.cli import main
 from paynopay_training.simulator.bank import SyntheticBank
 
+pytestmark = pytest.mark.slow
+
 PAGE = (Path(__file__).parents[4] / "docs/guides/first-backtest.md").read_text(encoding="utf-8")
 
 

@@ -124,6 +124,7 @@ def test_the_whole_berka_extract_chains_without_a_break(shared_data, tmp_path):
     assert (summary.postings, summary.requests, summary.unchained_rows) == (46_997, 40, 0)
 
 
+@pytest.mark.slow
 def test_the_partial_berka_extract_gives_its_known_counts(shared_data):
     tally = Tally(io.StringIO())
     source = tally.source(shared_data / "berka/trans_partial.asc.xz")

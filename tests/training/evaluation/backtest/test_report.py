@@ -76,6 +76,7 @@ def test_a_period_that_the_model_learnt_from_is_warned_of(backtest, tmp_path, ca
     assert conclusion_of(summary).standing == ("unclear" if word else "ahead")
 
 
+@pytest.mark.slow
 def test_the_command_takes_several_candidates_after_one_option_or_several(tmp_path):
     write_events(tmp_path / "log", [*many("cured", 0.99), *the_end()])
     for name in "abc":

@@ -18,6 +18,8 @@ from paynopay_training.simulator.truth import read_truth, truth_path
 from tests.bank import line, untidy_events, with_model
 from tests.training.evaluation.backtest.past import FEE, PAYING, RETURNING
 
+pytestmark = pytest.mark.slow
+
 BANK = SyntheticBank(accounts=120, days=330, seed=3)
 FIRST = date(2024, 6, 1)
 

@@ -14,6 +14,8 @@ from paynopay_training.models.gate import ExportError
 from tests.bank import paynopay, write_events
 from tests.training.overdrafts import TEST_FROM, history_of, overdrafts
 
+pytestmark = pytest.mark.slow
+
 SMALL = Grid("small", (5,), (10,))
 POLICY = 'currency = "EUR"\n[[fee]]\nid = "paid"\non = "pay"\namount_minor = 10_00\n'
 EVENTS = overdrafts(40, synthetic=True, floor_minor=150_00)

@@ -138,7 +138,7 @@ def test_the_reconstructed_rules_find_the_thresholds_that_pay(tmp_path):
 
 @pytest.mark.parametrize("preset", ["starter", "portugal", "uk", "us", "benefit-matrix"])
 def test_a_winners_policy_loads_and_can_be_studied_again(preset, tmp_path):
-    before = parse_policy(text := preset_text(preset), preset).policy
+    before = parse_policy(text := preset_text(preset), preset).definition
     for tuned in (
         Tuned(VARIANTS["V1 at 0.95"], Calibration()),
         Tuned(VARIANTS["V3"], Calibration(), ceiling_minor=1),
@@ -146,7 +146,7 @@ def test_a_winners_policy_loads_and_can_be_studied_again(preset, tmp_path):
         (path := tmp_path / "policy.toml").write_text(
             policies.winning_policy(text, tuned, before.currency), "utf-8"
         )
-        again = parse_policy(text := policies.given_policy(path), path).policy
+        again = parse_policy(text := policies.given_policy(path), path).definition
         assert again.model_dump(exclude={"example"}) == before.model_dump(exclude={"example"})
 
 
@@ -161,13 +161,13 @@ def test_what_reads_the_score_is_named_as_not_counted():
         ]
         """,
         "policy.toml",
-    ).policy
+    ).definition
     assert policies.not_counted(policy) == [
         "the rule doubtful",
         "a limit that reads the score",
         "the review of close calls",
     ]
-    counted = policies.countable(policy).policy
+    counted = policies.countable(policy).definition
     assert [rule.id for rule in counted.rule] == ["marked"]
     assert counted.limits.max_overdraft_minor is None
 
@@ -175,5 +175,5 @@ def test_what_reads_the_score_is_named_as_not_counted():
 def test_a_policy_of_inline_tables_takes_the_winners_rule():
     text = 'currency = "EUR"\nrule = [{ id = "big", when = "amount_minor > 9", action = "return" }]'
     tuned = Tuned(VARIANTS["V4"], Calibration(), ratio=0.25)
-    policy = parse_policy(policies.winning_policy(text, tuned, "EUR"), "policy.toml").policy
+    policy = parse_policy(policies.winning_policy(text, tuned, "EUR"), "policy.toml").definition
     assert [rule.id for rule in policy.rule] == ["big", policies.WINNER_ID]

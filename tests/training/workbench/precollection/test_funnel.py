@@ -20,6 +20,7 @@ def with_flawed_columns(sample):
 
 
 @pytest.mark.parametrize("direction", ["backward", "forward"])
+@pytest.mark.slow
 def test_each_flaw_is_caught_by_its_own_stage(borrowers, direction):
     parts = (with_flawed_columns(borrowers(3_000, seed)) for seed in (0, 1))
     selected = FunnelSelection(direction=direction, shuffles=3, folds=2).select(*parts)

@@ -14,6 +14,8 @@ from paynopay_training.workbench.fitting import train_recipe
 from paynopay_training.workbench.precollection.watchlist import Watchlist
 from paynopay_training.workbench.samples import Roles
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def folder(borrowers, quick_recipe, tmp_path_factory):
