@@ -83,6 +83,7 @@ def simulate(seed, bundle):
     return world.faults + seen + tally
 
 
+@pytest.mark.slow
 def test_each_item_gets_one_decision_and_the_same_one_whatever_breaks(bundle):
     seen = Counter()
     for seed in SEEDS:

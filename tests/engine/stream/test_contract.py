@@ -122,7 +122,7 @@ class KafkaGroup(Group):
         until(lambda: self.log.committed(0) != "pending")
 
 
-@pytest.fixture(params=["memory", "kafka"])
+@pytest.fixture(params=["memory", pytest.param("kafka", marks=pytest.mark.servers)])
 def group(request, name):
     if request.param == "memory":
         group = MemoryGroup()
@@ -288,7 +288,7 @@ def test_a_rebalance_takes_all_partitions_away_first_and_stops_delivery(group):
     assert not any(first.poll(10, 0.02) for _ in range(10))
 
 
-@pytest.fixture(params=["memory", "redis"])
+@pytest.fixture(params=["memory", pytest.param("redis", marks=pytest.mark.servers)])
 def store(request, name):
     if request.param == "memory":
         return MemoryStore()

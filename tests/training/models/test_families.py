@@ -75,6 +75,7 @@ def test_the_same_rows_give_the_same_bytes(model, table):
     assert model.family.export(model.family.fit(table.rows, table.outcomes)) == model.graph
 
 
+@pytest.mark.slow
 def test_another_process_writes_the_same_bytes(table, tmp_path):
     """The order of a set of names differs only between processes."""
     np.savez(tmp_path / "table.npz", rows=table.rows, outcomes=table.outcomes)

@@ -69,7 +69,7 @@ def fill_blanks(sources: Sources, first: int, value: int, out: Bytes, ends: Inte
 @routine
 def _end_of_number(values: Bytes, start: int) -> int:
     for length, byte in enumerate(values[start:]):
-        if byte == _COMMA or byte == _CLOSE:
+        if byte in (_COMMA, _CLOSE):
             return start + length
     return len(values)
 
