@@ -11,7 +11,8 @@ from itertools import takewhile
 
 from tests.simulation.ledger import RESERVED_FOR, Ledger, key_of
 
-LIMIT, FEE, DAY_CAP, MONTH_CAP = 400_00, 10_00, 15_00, 32_00
+LIMIT, FLOOR, CEILING = 400_00, 6_00, 10_00
+DAY_CAP, MONTH_CAP, YEAR_CAP = 15_00, 32_00, 50_00
 POLICY = f"""
 currency = "EUR"
 fallback = "return"
@@ -38,10 +39,15 @@ id = "month"
 per = "month"
 max_minor = {MONTH_CAP}
 
+[[cap]]
+id = "year"
+per = "year"
+max_minor = {YEAR_CAP}
+
 [[fee]]
 id = "paid-item"
 on = "pay"
-amount_minor = {FEE}
+percentage = {{ rate = 0.1, of = "overdraft", min_minor = {FLOOR}, max_minor = {CEILING} }}
 
 [[rule]]
 id = "blocked"
@@ -145,14 +151,15 @@ class Account:
 
     def fee(self, item, balance):
         balance += item.amount * self.may_be_posted(item)
-        if item.amount <= balance + sum(
-            other.reserved for other in self.ledger.holding("in doubt")
-        ):
+        balance += sum(other.reserved for other in self.ledger.holding("in doubt"))
+        if item.amount <= balance:
             return 0
+        price = min(max((item.amount - max(0, balance) + 5) // 10, FLOOR), CEILING)
         day = item.request["time"].date()
         today = sum(fee for on, fee in self.charges if on == day)
         month = sum(fee for on, fee in self.charges if (on.year, on.month) == (day.year, day.month))
-        return min(FEE, DAY_CAP - today, MONTH_CAP - month)
+        year = sum(fee for on, fee in self.charges if on.year == day.year)
+        return min(price, DAY_CAP - today, MONTH_CAP - month, YEAR_CAP - year)
 
     def less_reserved(self, balance, item):
         reviews = takewhile(lambda other: other is not item, self.ledger.holding("review"))

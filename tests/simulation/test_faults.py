@@ -112,7 +112,7 @@ def test_each_item_gets_one_decision_and_the_same_one_whatever_breaks(bundle):
     wanted |= {"settled by its amount", "a later presentment posted", "ended by a later event"}
     wanted |= {"a deadline chose to pay", "a deadline chose to return"}
     wanted |= {"It would rest on items that may be counted twice."}
-    wanted |= {f"The cap {per} is reached for the {per}." for per in ("day", "month")}
+    wanted |= {f"The cap {per} is reached for the {per}." for per in ("day", "month", "year")}
     assert len(SEEDS) < 100 or not wanted - set(seen)
 
 
