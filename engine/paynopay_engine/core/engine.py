@@ -14,6 +14,7 @@ from paynopay_contracts.errors import PaynopayError
 from paynopay_contracts.events import Activate, BankEvent, Clock, DebitRequest, Override
 from paynopay_engine import VERSION
 from paynopay_engine.batching import in_batches
+from paynopay_engine.core._kernels.compiler import CompileError
 from paynopay_engine.core._kernels.events import Status
 from paynopay_engine.core.batch import LARGEST_BATCH, Admission, Batch, Part
 from paynopay_engine.core.bundle import Bundle, FindBundle
@@ -191,7 +192,7 @@ def _try_batch(
         return second_pass(
             bundle, Batch(parts, admission, most_fees=most_fees, replaying=replaying)
         )
-    except (MemoryError, OSError):  # no event is to blame for these
+    except (MemoryError, OSError, CompileError):  # no event is to blame for these
         raise
     except Exception as error:
         for state, _ in parts:

@@ -1,6 +1,7 @@
 """A pydantic validation error in plain words."""
 
 import re
+from collections import defaultdict
 from collections.abc import Collection
 from pathlib import Path
 from typing import TypeVar, get_args
@@ -117,8 +118,11 @@ def _homes(table: type[BaseModel], name: str, unsuggested: Collection[str] = ())
 
 def _inside(table: type[BaseModel]) -> dict[str, str]:
     """Say where the keys of a table's own inner tables belong."""
-    inners = [(name, inner) for name, inner in _keys(table).items() if inner]
-    return {key: f"inside `{name}`" for name, inner in inners for key in _keys(inner)}
+    holders = defaultdict[str, list[str]](list)
+    for name, inner in _keys(table).items():
+        for key in _keys(inner) if inner else ():
+            holders[key].append(f"`{name}`")
+    return {key: f"inside {' or '.join(names)}" for key, names in holders.items()}
 
 
 def _describe_unknown(key: str, table: type[BaseModel], homes: dict[str, str]) -> str:

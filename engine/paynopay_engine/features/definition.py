@@ -67,6 +67,7 @@ def total(series: NDArray[np.number], first: int, last: int) -> float:
 
 
 def largest(series: NDArray[np.number]) -> float:
+    """Find the largest of a series, or of a slice of one. It is 0 if none is above that."""
     so_far = 0.0
     for age in range(len(series)):
         so_far = max(so_far, series[age])

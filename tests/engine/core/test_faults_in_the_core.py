@@ -133,3 +133,15 @@ def test_want_of_memory_is_no_event_s_fault(monkeypatch):
     monkeypatch.setattr(Batch, "close", lambda _: np.empty(2**60, np.uint8))
     with pytest.raises(MemoryError):
         run([request("a", 5, 0)])
+
+
+def test_code_that_does_not_compile_stops_the_engine_and_rejects_nothing(monkeypatch):
+    @kernel
+    def mistyped(*_):
+        return np.no_such_function()
+
+    monkeypatch.setattr("paynopay_engine.core.requests.fill_features", mistyped)
+    with pytest.raises(Exception, match="no_such_function"):
+        Engine(PartitionState(), rules_only(), BundleRegistry(None)).process(
+            records_of([request("a", 5, 0)])
+        )

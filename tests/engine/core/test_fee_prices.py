@@ -156,7 +156,7 @@ def test_batches_and_a_recovery_under_another_policy_leave_the_same_fees_and_acc
     [
         (
             table("fee", "f", on="pay"),
-            "line 3: fee: give it one price: `amount_minor` or `percentage`",
+            "line 3: fee: give it one price: `amount_minor` or .*`percentage`",
         ),
         (percentage('rate = 0.1, of = "item"', amount_minor=1), "give it one price"),
         (
@@ -174,7 +174,7 @@ def test_batches_and_a_recovery_under_another_policy_leave_the_same_fees_and_acc
         ),
         (
             TWO_PERCENT + "max_minor = 5",
-            "fee.max_minor: it does not belong here, but inside `percentage`",
+            "fee.max_minor: it does not belong here, but inside .*`percentage`",
         ),
     ],
 )

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any, Self, TypeVar, cast
 
 from numba import config, njit
-from numba.core import caching
+from numba.core import caching, errors
 from numba.extending import register_jitable
 
 import paynopay_contracts
@@ -18,6 +18,7 @@ import paynopay_engine
 from paynopay_engine.terminal import note
 
 Function = TypeVar("Function", bound=Callable[..., object])
+CompileError: type[Exception] = errors.NumbaError
 
 # Compiled code allocates nothing, so it need not count references to the arrays that it is lent.
 # Accounts lie side by side in its tables, so every index is checked.
