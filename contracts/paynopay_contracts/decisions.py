@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from datetime import datetime
 from hashlib import sha256
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 import msgspec
 from msgspec import Meta, Struct
@@ -40,7 +40,7 @@ NO_FEATURES = msgspec.Raw(b"null")
 
 
 class Fee(Struct, frozen=True, gc=False):
-    """One line of the tariff on one item. The customer pays the amount and the tax."""
+    """One fee on one item. The customer pays the amount and the tax."""
 
     id: str
     amount_minor: int
@@ -48,6 +48,10 @@ class Fee(Struct, frozen=True, gc=False):
     tax_minor: int = 0
     waived_minor: int = 0
     waiver: Annotated[str | None, Meta(description="Why some or all of it was waived.")] = None
+    price: Annotated[
+        dict[str, dict[str, Any]] | msgspec.UnsetType,
+        Meta(description="As the policy gives it, unless it is a flat amount."),
+    ] = msgspec.UNSET
 
 
 class OpenReview(Struct, gc=False):

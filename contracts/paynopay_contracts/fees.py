@@ -25,7 +25,7 @@ class PricedItem(NamedTuple):
     """What a price may depend on."""
 
     amount_minor: int
-    overdraft_minor: int  # that this item adds, so that none is charged for twice
+    overdraft_minor: int  # that this item adds, less any part that is in doubt
 
 
 class Price(Table):

@@ -10,7 +10,15 @@ from paynopay_engine.features.catalogue import Matrix
 from paynopay_engine.layouts import Floats
 from paynopay_engine.model.scoring import Model
 
-_COLUMNS = ("partitions", "offsets", "account_ids", "messages", "labels", "values_minor")
+_COLUMNS = (
+    "partitions",
+    "offsets",
+    "account_ids",
+    "messages",
+    "labels",
+    "values_minor",
+    "fees_minor",
+)
 
 
 @dataclass(slots=True)
@@ -24,6 +32,7 @@ class BatchResult:
     messages: list[bytes] = field(default_factory=list)
     labels: list[Labels] = field(default_factory=list)
     values_minor: list[int] = field(default_factory=list)  # expected of the action taken, or 0
+    fees_minor: list[int] = field(default_factory=list)  # with tax
 
     rejects: list[Reject] = field(default_factory=list)
     events: int = 0
@@ -52,6 +61,7 @@ class BatchResult:
         self.messages += made.messages
         self.labels += map(attrgetter("labels"), made.templates)
         self.values_minor += made.figures["value_minor"].tolist()
+        self.fees_minor += made.figures["total_fees_minor"].tolist()
         (rows,) = made.verdicts["scored"].nonzero()
         if made.bundle.model and len(rows):
             features, probabilities = made.scores.features, made.scores.probabilities
@@ -67,6 +77,7 @@ class BatchResult:
         self.messages.append(encode_output(decision))
         self.labels.append(labels)
         self.values_minor.append(values.get(decision.action) or 0)
+        self.fees_minor.append(decision.total_fees_minor)
 
     def add(self, later: "BatchResult") -> None:
         for part in fields(self):

@@ -27,6 +27,10 @@ def day_number(day: date) -> int:
     return day.toordinal() - _EPOCH_ORDINAL
 
 
+def first_of_year(day: int) -> int:
+    return day_number(date_of(day).replace(month=1, day=1))
+
+
 def days_of_month(day: date) -> range:
     first = day.replace(day=1)
     return range(day_number(first), day_number((first + timedelta(31)).replace(day=1)))

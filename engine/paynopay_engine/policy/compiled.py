@@ -59,8 +59,8 @@ class CompiledPolicy:
         }
         if self._mistakes:
             raise DocumentError(*self._mistakes)
-        yearly = any(cap.per == "year" for cap in policy.cap)
-        self.fee_history_days = YEARLY_FEE_HISTORY_DAYS if yearly else FEE_HISTORY_DAYS
+        self.has_yearly_cap = any(cap.per == "year" for cap in policy.cap)
+        self.fee_history_days = YEARLY_FEE_HISTORY_DAYS if self.has_yearly_cap else FEE_HISTORY_DAYS
         self.effective: list[EffectivePolicy] = []  # those that items have met so far
         self._numbers: dict[object, int] = {}
         self._number = lru_cache(maxsize=4096)(self._select)
@@ -91,10 +91,9 @@ class CompiledPolicy:
 
     def number_as_quoted(self, number: int, review: OpenReview) -> int:
         """Number a copy of an effective policy that has the fees which another one quoted."""
-        key = number, tuple(review.fees_if_paid), tuple(review.fees_if_returned)
-        if key not in self._numbers:
-            live = self.effective[number]
-            self._add(key, replace(live, fees=quoted_fees(live, review)))
+        fees = quoted_fees(self.effective[number], review)
+        if (key := (number, repr(fees))) not in self._numbers:
+            self._add(key, replace(self.effective[number], fees=fees))
         return self._numbers[key]
 
     def deadline(self, debit: DebitRequest, review: Review) -> datetime:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from datetime import date
 from typing import Literal, NamedTuple
 
+from paynopay_contracts import decisions
 from paynopay_contracts.decisions import OpenReview
 from paynopay_contracts.fees import Cap, Fee
 from paynopay_contracts.policy import (
@@ -130,15 +131,27 @@ def effective_policy(
 
 
 def quoted_fees(effective: EffectivePolicy, review: OpenReview) -> list[Fee]:
-    """Give the fees that a review quoted, on any conditions that the policy now gives them.
-
-    One whose price depends on the item keeps it, with the quote as its most.
-    """
-    live: dict[tuple[str, str], Fee] = {(fee.id, fee.on): fee for fee in effective.fees}
+    """Give each fee at the price that a review quoted, on any conditions that it now has."""
+    live = {(fee.id, fee.on): fee for fee in effective.fees}
+    quotes: Sequence[tuple[Literal["pay", "return"], list[decisions.Fee]]]
+    quotes = ("pay", review.fees_if_paid), ("return", review.fees_if_returned)
     fees = []
-    for on, lines in (("pay", review.fees_if_paid), ("return", review.fees_if_returned)):
+    for on, lines in quotes:
         for line in lines:
-            price = {"amount_minor": line.amount_minor, "tax_rate": line.tax_rate}
-            fee = live.get((line.id, on)) or Fee.model_validate({"id": line.id, "on": on} | price)
-            fees.append(fee.model_copy(update=price))
+            now = live.get((line.id, on)) or Fee(id=line.id, on=on, amount_minor=0)
+            conditions = now.model_dump(by_alias=True, exclude={"amount_minor", *now.prices})
+            fees.append(
+                Fee.model_validate(
+                    conditions | {"tax_rate": line.tax_rate} | _price(line), strict=False
+                )
+            )
     return fees
+
+
+def _price(line: decisions.Fee) -> dict[str, object]:
+    """Give a quoted line's price. What was waived of it stays waived."""
+    if not line.price:
+        return {"amount_minor": line.amount_minor}
+    ((kind, settings),) = line.price.items()
+    most = line.amount_minor if line.waiver else settings["max_minor"]
+    return {kind: settings | {"min_minor": min(settings["min_minor"], most), "max_minor": most}}

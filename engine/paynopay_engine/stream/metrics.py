@@ -116,15 +116,15 @@ class Metrics:
             decisions[kind.action, kind.decided_by] += count
             counters["rule_faults"][()] += count * kind.rule_fault
             counters["balances_in_doubt"][()] += count * kind.in_doubt
-            if kind.overdraws and kind.action != "review":
-                counters["fees_minor"][kind.currency,] += count * kind.fees_minor
-                if kind.fallback_cause:
-                    counters["fallbacks"][kind.fallback_cause,] += count
+            if kind.overdraws and kind.action != "review" and kind.fallback_cause:
+                counters["fallbacks"][kind.fallback_cause,] += count
         currencies = {kind.currency for kind in counts}
         for currency in currencies:
-            own = result.values_minor
+            own, fees = result.values_minor, result.fees_minor
             if len(currencies) > 1:
-                own = list(compress(own, (kind.currency == currency for kind in result.labels)))
+                chosen = [kind.currency == currency for kind in result.labels]
+                own, fees = list(compress(own, chosen)), list(compress(fees, chosen))
+            counters["fees_minor"][currency,] += sum(fees)
             net, gross = sum(own), sum(map(abs, own))
             counters["expected_gain_minor"][currency,] += (gross + net) // 2
             counters["expected_loss_minor"][currency,] += (gross - net) // 2

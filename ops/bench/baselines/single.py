@@ -134,11 +134,12 @@ class Single:
         decision.customer_message = reasons.for_customer(
             self._terms,
             decision.action,
-            decision.total_fees_minor,
+            charged=decision.total_fees_minor > 0,
             for_funds=True,
             overdraws=overdraft > 0,
             amount=format_money(amount, currency),
             deposit=deposit,
+            fees=format_money(decision.total_fees_minor, currency),
         )
         promised = 0 if decision.action == "return" else amount + decision.total_fees_minor
         account.keep(request, Item(day, amount, promised))

@@ -16,6 +16,7 @@ from paynopay_engine.core._kernels import compiler
 ENGINE = Path(paynopay_engine.__file__).parent
 # One small kernel stands for them all.
 CALL_A_KERNEL = "from paynopay_engine.core import RequestBatch; RequestBatch.of([]).daily_closes()"
+COMPILING = "Compiling the core, which can take a minute.\n"
 # Without this, root could write to a read-only folder.
 UNPRIVILEGED = ["setpriv", "--bounding-set=-dac_override"] if os.geteuid() == 0 else []
 
@@ -42,23 +43,29 @@ def install(tmp_path):
     subprocess.run(["chmod", "-R", "u+w", tmp_path], check=True)
 
 
-def start(install, *, writable):
+def start(install, *, writable, **more):
     """What it prints, with no folder of its own but the install's."""
     subprocess.run(["chmod", "-R", "u+w" if writable else "a-w", install.parent], check=True)
     variables = {"PYTHONPATH": install.parent, "HOME": "/dev/null", "PATH": os.environ["PATH"]}
     command = [*UNPRIVILEGED, sys.executable, "-P", "-c", CALL_A_KERNEL]
-    done = subprocess.run(command, env=variables, capture_output=True, text=True)
+    done = subprocess.run(command, env=variables | more, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     return done.stderr
 
 
 @pytest.mark.slow
-def test_a_read_only_install_starts_and_uses_code_that_was_compiled_for_its_sources(install):
+def test_a_read_only_install_starts_and_uses_only_code_that_was_compiled_for_it(
+    install, tmp_path_factory
+):
     assert "set NUMBA_CACHE_DIR" in start(install, writable=False)
-    assert "It is done once" in start(install, writable=True)
+    assert start(install, writable=True) == COMPILING
     assert start(install, writable=False) == ""
+
+    elsewhere = {"NUMBA_CPU_NAME": "generic", "NUMBA_CACHE_DIR": tmp_path_factory.mktemp("cache")}
+    assert start(install, writable=False, **elsewhere) == COMPILING
+    assert start(install, writable=False, **elsewhere) == ""
 
     edited = install / "features" / "groups" / "income.py"
     edited.chmod(0o644)
     edited.write_text(edited.read_text() + "\n")
-    assert "Compiling the core" in start(install, writable=False)
+    assert start(install, writable=False).startswith(COMPILING)

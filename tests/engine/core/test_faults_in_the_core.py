@@ -6,7 +6,7 @@ import pytest
 from paynopay_contracts.events import parse_event
 from paynopay_engine.bundle.registry import BundleRegistry
 from paynopay_engine.core import Engine, PartitionState, read_record
-from paynopay_engine.core._kernels.compiler import kernel
+from paynopay_engine.core._kernels.compiler import CompileError, kernel
 from paynopay_engine.core._kernels.history import add_posting
 from paynopay_engine.core.batch import Batch
 from paynopay_engine.core.state.layout import PostingKind
@@ -141,7 +141,7 @@ def test_code_that_does_not_compile_stops_the_engine_and_rejects_nothing(monkeyp
         return np.no_such_function()
 
     monkeypatch.setattr("paynopay_engine.core.requests.fill_features", mistyped)
-    with pytest.raises(Exception, match="no_such_function"):
+    with pytest.raises(CompileError, match="mistyped"):
         Engine(PartitionState(), rules_only(), BundleRegistry(None)).process(
             records_of([request("a", 5, 0)])
         )

@@ -61,11 +61,12 @@ def test_a_percentage_sees_earlier_reservations_and_is_taxed_capped_and_reserved
     policy = POLICY + percentage('rate = 0.1, of = "overdraft"', tax_rate=0.2)
     policy += table("cap", "daily", per="day", max_minor=12_00)
     events = [request("a", 60_00, 100_00), *(request(item, 90_00, 100_00) for item in "bc")]
+    price = {"percentage": {"rate": 0.1, "of": "overdraft", "min_minor": 0, "max_minor": 10**9}}
     covered, first, second = run(events, policy).decisions
-    assert (covered.fees, first.fees) == ([], [Fee("share", 5_00, 0.2, 1_00)])
+    assert (covered.fees, first.fees) == ([], [Fee("share", 5_00, 0.2, 1_00, price=price)])
     assert second.balance_used_minor == 100_00 - 60_00 - 90_00 - 6_00
     assert second.fees == [
-        Fee("share", 7_00, 0.2, 1_40, 2_00, "The cap daily is reached for the day.")
+        Fee("share", 7_00, 0.2, 1_40, 2_00, "The cap daily is reached for the day.", price)
     ]
     assert second.customer_message.endswith("The charge for this is EUR 8.40.")
 
@@ -89,24 +90,42 @@ def test_the_part_of_an_overdraft_that_is_in_doubt_is_not_charged_for():
     assert last.total_fees_minor == 2_60  # on 400.00 − 270.00
 
 
-@pytest.mark.parametrize(
-    ("new_rate", "moved", "minor"),
-    [
-        (None, 300_00, 2_00),
-        (None, -100_00, 10_00),
-        (0.02, 300_00, 2_00),  # as when only the model changes
-        (0.05, 0, 8_00),  # never more than was quoted
-        (0.01, 0, 4_00),
-    ],
-)
-def test_a_review_is_priced_on_the_overdraft_at_its_end(new_rate, moved, minor):
-    policy = POLICY + TWO_PERCENT + table("rule", "look", when="true", action="review")
-    new = replace(rules_only(policy.replace("0.02", str(new_rate or 0.0))), id="f" * 16)
-    events = [request("a", 500_00, 100_00), posting("p", moved, 100_00 + moved, 0.01)]
-    events += [event("activate", 0.02, bundle_id=new.id)] if new_rate else []
+REVIEWED = table("rule", "look", when="true", action="review")
+
+
+def end_review(policy, promoted, deposit):
+    """An item of 500.00 on a balance of 100.00 goes to review, and an officer pays it."""
+    new = replace(rules_only(POLICY + (promoted or "")), id="f" * 16)
+    events = [request("a", 500_00, 100_00), posting("p", deposit, 100_00 + deposit, 0.01)]
+    events += [] if promoted is None else [event("activate", 0.02, bundle_id=new.id)]
     events += [event("override", 0.03, item_id="a", revision=1, action="pay")]
-    first, last = run(events, policy, registry=BundleRegistry(None, new)).decisions
+    return run(events, POLICY + policy + REVIEWED, registry=BundleRegistry(None, new)).decisions
+
+
+@pytest.mark.parametrize(("deposit", "minor"), [(0, 8_00), (390_00, 20), (-100_00, 10_00)])
+@pytest.mark.parametrize(
+    "promoted",
+    [None, TWO_PERCENT, "", fee("share", 1_00), TWO_PERCENT.replace("0.02", "0.1")],
+    ids=["none", "the same", "no fee", "a flat fee", "a higher rate"],
+)
+def test_a_review_ends_at_the_quoted_rate_on_the_overdraft_as_it_then_is(promoted, deposit, minor):
+    first, last = end_review(TWO_PERCENT, promoted, deposit)
     assert (first.review.fees_if_paid[0].amount_minor, last.total_fees_minor) == (8_00, minor)
+
+
+def test_a_new_policy_cannot_undo_a_waiver_that_was_quoted():
+    capped = TWO_PERCENT + table("cap", "daily", per="day", max_minor=3_00)
+    assert end_review(capped, TWO_PERCENT, 0)[1].total_fees_minor == 3_00
+
+
+def test_a_rollback_to_a_policy_with_no_yearly_cap_forgets_none_of_the_year():
+    state, plain = PartitionState(), POLICY + fee()
+    steps = [("01-10", YEARLY), ("01-11", YEARLY), ("06-01", ""), ("06-02", YEARLY)]
+    fees = [
+        charged([request(day, 1_00, 0, f"2025-{day}T12:00:00Z")], plain + cap, state=state)
+        for day, cap in steps
+    ]
+    assert fees == [[10_00], [10_00], [10_00], [0]]
 
 
 def test_a_yearly_cap_follows_the_calendar_year_in_the_policy_s_zone():
@@ -129,7 +148,7 @@ def test_fees_are_remembered_for_a_year_only_under_a_yearly_cap_and_then_forgott
     def tallies(policy):
         state = PartitionState()
         run(items(*range(-900, 0, 100)), POLICY + fee(amount=1) + policy, state=state)
-        return (Account.read(state.accounts["A"]).tallies["name"] != 0).sum()
+        return (Account.read(state.accounts["A"]).tallies["name"] > 0).sum()
 
     assert (tallies(""), tallies(YEARLY)) == (1, 5)
 

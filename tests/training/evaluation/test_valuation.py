@@ -1,7 +1,7 @@
 """`train`, `backtest` and `monitor` value past items alike."""
 
 import json
-from datetime import date
+from datetime import date, timedelta
 
 import numpy as np
 import pytest
@@ -100,3 +100,22 @@ def test_train_and_the_backtest_agree_to_the_minor_unit_under_the_starter_policy
         assert trained["not_cured_paid"] == result.observed.paid_not_cured
     paying = summary.results["pay_all"].observed
     assert 0 < paying.paying_fees_minor < 10_00 * paying.paid_cured
+
+
+@pytest.mark.slow
+def test_a_yearly_cap_counts_from_january_in_train_and_the_backtest(tmp_path):
+    log, policy, bundle = tmp_path / "bank.jsonl", tmp_path / "policy.toml", tmp_path / "bundle"
+    BANK.write(log)
+    fee = "[[fee]]\nid = 'f'\non = 'pay'\npercentage = { rate = 0.02, of = 'item' }\n"
+    policy.write_text(
+        f"currency = 'EUR'\n{fee}[[cap]]\nid = 'c'\nper = 'year'\nmax_minor = 20_00\n"
+    )
+    trained = train_bundle(log, bundle, test_from=TEST_FROM, family="logistic", policy=policy)
+
+    def net_minor(first, last):
+        plan = Plan(first, last, (bundle,))
+        return run_backtest(LogFile(log), plan, tmp_path / "backtest").net_value_minor["bundle"]
+
+    january, late = TEST_FROM.replace(month=1, day=1), net_minor(TEST_FROM, BANK.last_day)
+    assert net_minor(january, TEST_FROM - timedelta(1)) + late == net_minor(january, BANK.last_day)
+    assert trained.profit["model"].net_value_minor == late

@@ -10,7 +10,7 @@ from datetime import date
 import numpy as np
 
 from paynopay_contracts.errors import PaynopayError
-from paynopay_engine.policy.calendar import date_of, day_number
+from paynopay_engine.policy.calendar import date_of, day_number, first_of_year
 from paynopay_training.dataset.labels import Label
 from paynopay_training.dataset.rows import History, Rows
 from paynopay_training.models.arrays import BoolArray
@@ -26,6 +26,7 @@ class Split:
     final: Rows  # the winner is fitted again on both, and on the gap between them
     test: Rows
     test_period: Rows  # every row from the test's first day on, even with no outcome
+    earlier_in_year: Rows  # every row before that day, from 1 January on
 
 
 def split_by_time(history: History, test_from: date) -> Split:
@@ -56,7 +57,8 @@ def split_by_time(history: History, test_from: date) -> Split:
             f" cured, with {history.horizon} business days between them." + _advice(history)
         )
     training = final[final.window_end < validation_from]
-    return Split(training, final[final.day >= validation_from], final, test, test_period)
+    earlier = history.rows[(history.rows.day >= first_of_year(start)) & (history.rows.day < start)]
+    return Split(training, final[final.day >= validation_from], final, test, test_period, earlier)
 
 
 def _validation_start(rows: Rows) -> int | None:

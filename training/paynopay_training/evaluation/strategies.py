@@ -85,3 +85,10 @@ def choose_all(
     requests = RequestBatch.of([item.request for item in items], features)
     columns = [strategy.choose(items, requests) for strategy in strategies]
     return list(zip(*columns, strict=True))
+
+
+def use_up_yearly_caps(
+    strategies: Iterable[Strategy], items: Sequence[PastItem], features: Matrix
+) -> None:
+    """Decide a batch from earlier in a period's first year, only so that its fees are counted."""
+    choose_all([one for one in strategies if one.bundle.policy.has_yearly_cap], items, features)

@@ -20,6 +20,7 @@ from paynopay_training.evaluation.strategies import (
     Strategy,
     baselines,
     choose_all,
+    use_up_yearly_caps,
 )
 from paynopay_training.evaluation.valuation import Valuation, overdraft_minor
 from paynopay_training.models import metrics
@@ -73,6 +74,8 @@ def evaluate(
     strategies = {"model": Strategy(bundle)} | {
         name: rivals[name] for name in (FIXED_LIMIT, PAY_ALL, RETURN_ALL, PERFECT)
     }
+    for batch in _decided(split.earlier_in_year).batches():
+        use_up_yearly_caps(strategies.values(), *batch)
     valuation = _value(strategies.values(), split.test_period, bundle)
     paid, net_minor, expected_minor = (
         dict(zip(strategies, columns.T, strict=True))
@@ -113,9 +116,13 @@ def evaluate(
     )
 
 
+def _decided(rows: Rows) -> Rows:
+    return rows[np.array([item.can_be_evaluated for item in rows.past_item], np.bool_)]
+
+
 def _value(strategies: Collection[Strategy], period: Rows, bundle: Bundle) -> Valuation:
     """Value the rows with an outcome. Those that the bank returned still count towards caps."""
-    decided = period[np.array([item.can_be_evaluated for item in period.past_item])]
+    decided = _decided(period)
     choices = [row for batch in decided.batches() for row in choose_all(strategies, *batch)]
     known = decided.has_outcome
     items = decided.past_item[known].tolist()

@@ -82,7 +82,7 @@ def open_accounts(
         posting_index=np.empty(2 * postings, np.int32),
         items=StoredItem.empty(items),
         item_index=np.empty(2 * items, np.int32),
-        tallies=Tally.empty(len(data) // Tally.size + events * (1 + fees)),
+        tallies=Tally.empty(len(data) // Tally.size + events * (2 + fees)),
         names_at=np.empty(items, np.int64),
         data=data,
         exposure=ExposureChange.empty(0),
@@ -210,7 +210,7 @@ def _open(accounts: AccountTables, events: Integers, fees: int) -> int:
 
         place.first_posting, place.posting_room = posting, head.postings + events[slot]
         place.first_item, place.item_room = item, head.items + events[slot]
-        place.first_tally, place.tally_room = tally, head.tallies + events[slot] * (1 + fees)
+        place.first_tally, place.tally_room = tally, head.tallies + events[slot] * (2 + fees)
         _index(
             accounts.postings, accounts.posting_index, posting, head.postings, place.posting_room
         )

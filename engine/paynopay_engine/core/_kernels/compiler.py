@@ -1,16 +1,16 @@
 """How kernels are compiled, and where the result is kept."""
 
-import os
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
 from hashlib import sha256
 from multiprocessing import parent_process
 from pathlib import Path
+from pickle import UnpicklingError
 from typing import Any, Self, TypeVar, cast
 
 from numba import config, njit
-from numba.core import caching, errors
+from numba.core import caching
 from numba.extending import register_jitable
 
 import paynopay_contracts
@@ -18,7 +18,6 @@ import paynopay_engine
 from paynopay_engine.terminal import note
 
 Function = TypeVar("Function", bound=Callable[..., object])
-CompileError: type[Exception] = errors.NumbaError
 
 # Compiled code allocates nothing, so it need not count references to the arrays that it is lent.
 # Accounts lie side by side in its tables, so every index is checked.
@@ -38,62 +37,71 @@ SOURCES = [
 _VERSION = sha256(b"".join(map(Path.read_bytes, SOURCES))).hexdigest()[:12]
 
 
-class _Folder(caching.InTreeCacheLocator):  # type: ignore[misc]
-    """Keeps each version's compiled code in a folder of its own."""
-
-    def __init__(self, function: Callable[..., object], parent: str) -> None:
-        super().__init__(function, function.__code__.co_filename)
-        self._cache_path = str(Path(parent, f"paynopay-{_VERSION}"))
-
-    @classmethod
-    def from_function(cls, function: Callable[..., object], file: str) -> Self:
-        """Choose a folder that holds the code, even if it is read-only, or else a writable one."""
-        usual = [caching.InTreeCacheLocator, caching.UserWideCacheLocator]
-        places = [caching.UserProvidedCacheLocator, *usual] if config.CACHE_DIR else usual
-        folders = [cls(function, place(function, file).get_cache_path()) for place in places]
-        for folder in folders:
-            with suppress(OSError):
-                if any(Path(folder.get_cache_path()).glob(f"*.{function.__name__}-*.nbi")):
-                    return folder
-        for folder in folders:
-            with suppress(OSError):
-                folder.ensure_cache_path()
-                return folder
-        return folders[0]
+# A cache that cannot be written, or was cut short, must not stop a worker.
+_UNUSABLE = OSError, EOFError, UnpicklingError
 
 
-class _Cache(caching.FunctionCache):  # type: ignore[misc]
-    """numba's own refuses to start without a writable folder. This one then compiles each time."""
+class CompileError(Exception):
+    """numba cannot compile a kernel. The error that caused this one says where."""
 
-    class _impl_class(caching.CompileResultCacheImpl):  # type: ignore[misc]
-        _locator_classes = (_Folder,)
+
+def _cache_in(place: type, function: Callable[..., object]) -> caching.FunctionCache:
+    """Make a cache in one of numba's places, whether or not that can be written."""
+
+    class Locator(place):  # type: ignore[misc]
+        def get_cache_path(self) -> str:
+            return str(Path(super().get_cache_path(), f"paynopay-{_VERSION}"))
+
+        @classmethod
+        def from_function(cls, function: Callable[..., object], file: str) -> Self:
+            return cls(function, file)
+
+    loader = type("Loader", (caching.CompileResultCacheImpl,), {"_locator_classes": [Locator]})
+    return type("Cache", (caching.FunctionCache,), {"_impl_class": loader})(function)
+
+
+class _Caches(caching.NullCache):  # type: ignore[misc]
+    """Reads compiled code from any folder that has it, and writes to the first that allows it."""
+
+    def __init__(self, function: Callable[..., object]) -> None:
+        chosen = [caching.UserProvidedCacheLocator] if config.CACHE_DIR else []
+        places = [*chosen, caching.InTreeCacheLocator, caching.UserWideCacheLocator]
+        self._caches = [_cache_in(place, function) for place in places]
 
     def load_overload(self, signature: object, context: object) -> object:
-        with suppress(OSError):
-            if compiled := super().load_overload(signature, context):
-                return compiled
-        _announce(kept=os.access(self.cache_path, os.W_OK))
+        for one in self._caches:
+            with suppress(*_UNUSABLE):
+                if compiled := one.load_overload(signature, context):
+                    return compiled
+        _say_once("Compiling the core, which can take a minute.")
         return None
 
     def save_overload(self, signature: object, compiled: object) -> None:
-        with suppress(OSError):
-            super().save_overload(signature, compiled)
+        for one in self._caches:
+            with suppress(*_UNUSABLE):
+                one.save_overload(signature, compiled)
+                return
+        _say_once("No folder can keep the compiled core: set NUMBA_CACHE_DIR to a writable one.")
 
 
 @cache
-def _announce(*, kept: bool) -> None:
-    """Say once that the core is being compiled, or the command would seem to hang."""
+def _say_once(text: str) -> None:
     if not parent_process():
-        advice = "No folder can keep the result: set NUMBA_CACHE_DIR to a writable one."
-        note(
-            f"Compiling the core, which can take a minute. {'It is done once.' if kept else advice}"
-        )
+        note(text)
 
 
 def kernel(function: Function) -> Function:
-    """Compile a function that Python calls."""
+    """Compile a function that Python calls, at its first call."""
     dispatcher = njit(**_OPTIONS)(function)
-    dispatcher._cache = _Cache(function)
+    compile_for = dispatcher._compile_for_args
+
+    def compile_or_say_so(*arguments: object) -> object:
+        try:
+            return compile_for(*arguments)
+        except Exception as error:  # numba's share no base class
+            raise CompileError(f"{function.__name__} does not compile: see above") from error
+
+    dispatcher._cache, dispatcher._compile_for_args = _Caches(function), compile_or_say_so
     return cast(Function, dispatcher)
 
 

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from paynopay_engine.core._kernels.account_tables import AccountTables, own_tallies
 from paynopay_engine.core._kernels.compiler import kernel, routine
 from paynopay_engine.core._kernels.events import NOWHERE, EventRow, Status
-from paynopay_engine.core._kernels.fees import charge, quote, tax_minor
+from paynopay_engine.core._kernels.fees import charge, lines_on, quote
 from paynopay_engine.core._kernels.policy import Action, Method, PolicyTables
 from paynopay_engine.core._kernels.pricing import (
     added_overdraft_minor,
@@ -29,6 +29,7 @@ from paynopay_engine.core._kernels.work import (
     Ending,
     FeeLine,
     Mode,
+    Verdict,
     Waiver,
     Work,
     ask,
@@ -113,6 +114,7 @@ def _decide(tables: PolicyTables, work: Work, row: int, tallies: Table[Tally]) -
     elif verdict.scored:
         paid = verdict.action == Action.PAY
         figures.value_minor = figures.expected_pay_minor if paid else figures.expected_return_minor
+    _add_up_fees(tables, work, row)
 
 
 @routine
@@ -155,8 +157,8 @@ def _price(
             on_return += line.amount_minor
         elif not tables.fees[number].monthly:
             per_item += line.amount_minor
-        elif line.waiver == Waiver.ONCE_A_MONTH and policy.method == Method.BENEFIT_MATRIX:
-            monthly += line.full_minor  # the matrix counts a monthly fee on every item
+        elif line.waiver.kind == Waiver.ONCE_A_MONTH and policy.method == Method.BENEFIT_MATRIX:
+            monthly += line.waived_minor  # the matrix counts a monthly fee on every item
         else:
             monthly += line.amount_minor
     probability, overdraft = work.probabilities[row], figures.added_overdraft_minor
@@ -194,25 +196,37 @@ def _review_default(tables: PolicyTables, work: Work, row: int) -> Action:
 
 
 @routine
+def _final_action(verdict: Verdict) -> Action:
+    """Give the action, or for a review its default."""
+    return verdict.default if verdict.action == Action.REVIEW else verdict.action
+
+
+@routine
+def _add_up_fees(tables: PolicyTables, work: Work, row: int) -> None:
+    verdict, figures = work.verdicts[row], work.figures[row]
+    figures.total_fees_minor = figures.fee_income_minor = 0
+    for line in work.lines[lines_on(verdict.action, tables, work, row)]:
+        figures.total_fees_minor += line.amount_minor + line.tax_minor
+    for line in work.lines[lines_on(_final_action(verdict), tables, work, row)]:
+        figures.fee_income_minor += line.amount_minor
+    verdict.charged = figures.total_fees_minor > 0
+
+
+@routine
 def _reserve_and_charge(
     accounts: AccountTables, event: EventRow, tables: PolicyTables, work: Work, mode: int
 ) -> None:
-    request, verdict = work.requests[event.request_row], work.verdicts[event.request_row]
-    policy, lines = tables.policies[verdict.policy], work.lines[own_lines(work, event.request_row)]
-    by_default = verdict.action == Action.REVIEW and mode == Mode.HISTORICAL
-    action = verdict.default if by_default else verdict.action
-    first = end = policy.returning_fees - policy.paying_fees
-    if verdict.overdraws and (action == Action.PAY or mode == Mode.HISTORICAL_ALL_PAID):
-        first = 0
-    elif verdict.overdraws and action == Action.RETURN:
-        end = policy.end_of_fees - policy.paying_fees
+    row = event.request_row
+    request, verdict = work.requests[row], work.verdicts[row]
+    if mode == Mode.HISTORICAL_ALL_PAID:
+        charged = lines_on(Action.PAY, tables, work, row)
+    else:
+        action = verdict.action if mode == Mode.LIVE else _final_action(verdict)
+        charged = lines_on(action, tables, work, row)
     if mode == Mode.LIVE and verdict.decider != Decider.SETTLED:
-        reserved_minor = request.amount_minor
-        for number in range(first, end):
-            fee, minor = tables.fees[policy.paying_fees + number], lines[number].amount_minor
-            reserved_minor += minor + tax_minor(minor, fee.tax_rate)
+        reserved_minor = request.amount_minor + work.figures[row].total_fees_minor
         reserve(accounts, event, verdict.action, reserved_minor, work.reservation_days)
-    charge(accounts, event.slot, request.day, lines[first:end], work.fee_history_days)
+    charge(accounts, event.slot, request.day, work.lines[charged], work.fee_history_days)
 
 
 class Effect(Row):

@@ -2,10 +2,12 @@
 
 from decimal import Decimal
 
+from paynopay_contracts.fees import FEE_HISTORY_DAYS, YEARLY_FEE_HISTORY_DAYS
 from paynopay_engine.core._kernels.account_tables import AccountTables, own_tallies, tally
 from paynopay_engine.core._kernels.compiler import routine
 from paynopay_engine.core._kernels.policy import (
     UNSET,
+    Action,
     CapRow,
     FeeRow,
     Period,
@@ -14,7 +16,7 @@ from paynopay_engine.core._kernels.policy import (
     covers,
 )
 from paynopay_engine.core._kernels.work import Answer, FeeLine, Waiver, Work, ask, own_lines
-from paynopay_engine.core.state.layout import OPEN_REQUESTS, Tally
+from paynopay_engine.core.state.layout import KEEP_A_YEAR, OPEN_REQUESTS, Tally
 from paynopay_engine.features.history import MONTH_OF
 from paynopay_engine.layouts import Table
 
@@ -30,13 +32,31 @@ def quote(
     paying = policy.returning_fees - policy.paying_fees
     for number in range(policy.end_of_fees - policy.paying_fees):
         fee, line = tables.fees[policy.paying_fees + number], lines[number]
-        line.name, line.full_minor = fee.name, fee.amount_minor
+        full_minor = fee.amount_minor
         if fee.price_question != UNSET:
-            line.full_minor = max(0, min(fee.amount_minor, ask(work, row, fee.price_question)))
-        line.waiver, line.waived_by = _exemption(tables, work, row, fee, waivers_match)
-        line.amount_minor = line.full_minor if line.waiver == Waiver.NONE else 0
+            full_minor = max(0, ask(work, row, fee.price_question))
+        line.waiver.kind, line.waiver.by = _exemption(tables, work, row, fee, waivers_match)
+        line.name, line.amount_minor = (
+            fee.name,
+            full_minor if line.waiver.kind == Waiver.NONE else 0,
+        )
         so_far = lines[0 if number < paying else paying : number + 1]
         _apply_caps(tables, policy, tallies, work.requests[row].day, so_far, fee.monthly)
+        line.waived_minor = full_minor - line.amount_minor
+        line.tax_minor = tax_minor(line.amount_minor, fee.tax_rate)
+
+
+@routine
+def lines_on(action: Action, tables: PolicyTables, work: Work, row: int) -> slice:
+    """Find the lines that an action charges: none for a review, or for a covered item."""
+    verdict, first = work.verdicts[row], own_lines(work, row).start
+    policy = tables.policies[verdict.policy]
+    returning = first + policy.returning_fees - policy.paying_fees
+    if verdict.overdraws and action == Action.PAY:
+        return slice(first, returning)
+    if verdict.overdraws and action == Action.RETURN:
+        return slice(returning, first + policy.end_of_fees - policy.paying_fees)
+    return slice(first, first)
 
 
 @routine
@@ -75,7 +95,7 @@ def _apply_caps(
     if monthly and line.amount_minor:
         for used in tallies:
             if used.name == line.name and used.count and MONTH_OF[used.day] == MONTH_OF[day]:
-                line.amount_minor, line.waiver = 0, Waiver.ONCE_A_MONTH
+                line.amount_minor, line.waiver.kind = 0, Waiver.ONCE_A_MONTH
     for number in range(policy.caps, policy.end_of_caps):
         cap = tables.caps[number]
         if covers(tables, cap, line.name):
@@ -85,7 +105,7 @@ def _apply_caps(
                 room = 0
             if room < line.amount_minor:
                 line.amount_minor = room
-                line.waiver, line.waived_by = Waiver.BY_CAP, number - policy.caps
+                line.waiver.kind, line.waiver.by = Waiver.BY_CAP, number - policy.caps
 
 
 @routine
@@ -132,7 +152,11 @@ def charge(
     """Add these lines to the account's tallies, from which caps are counted."""
     for line in lines:
         if line.amount_minor:
-            _forget_old_charges(accounts, slot, day, history_days)
+            if history_days > FEE_HISTORY_DAYS:
+                # Or a rollback to a policy with no yearly cap would forget the year so far.
+                keep = tally(accounts, slot, 0, KEEP_A_YEAR)
+                keep.count, keep.total_minor = 1, max(keep.total_minor, day + history_days)
+            _forget_old_charges(accounts, slot, day)
             used = tally(accounts, slot, day, line.name)
             used.count += 1
             used.total_minor += line.amount_minor
@@ -140,13 +164,15 @@ def charge(
 
 
 @routine
-def _forget_old_charges(accounts: AccountTables, slot: int, day: int, history_days: int) -> None:
+def _forget_old_charges(accounts: AccountTables, slot: int, day: int) -> None:
     """Forget them at a day's first charge, unless an open review may yet be charged with them."""
-    tallies = accounts.tallies[own_tallies(accounts, slot)]
+    tallies, history_days = accounts.tallies[own_tallies(accounts, slot)], FEE_HISTORY_DAYS
     for used in tallies:
         charged_today = used.day == day and used.name != OPEN_REQUESTS and used.count > 0
         if charged_today or accounts.heads[slot].reviews:
             return
+    if len(tallies) and tallies[0].name == KEEP_A_YEAR and day <= tallies[0].total_minor:
+        tallies, history_days = tallies[1:], YEARLY_FEE_HISTORY_DAYS
     for used in tallies:
         if used.name != OPEN_REQUESTS and used.day <= day - history_days:
             used.count = used.total_minor = 0

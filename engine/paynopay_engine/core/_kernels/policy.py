@@ -67,7 +67,7 @@ class PolicyRow(EconomicsRow):
 
 class FeeRow(Row):
     name: int
-    amount_minor: int  # or the most that the answer to its price question may be
+    amount_minor: int  # unless it has a price question
     price_question: int
     opt_in_question: int
     de_minimis_minor: int

@@ -108,6 +108,7 @@ class Verdict(Row):
     overdraws: bool
     reserving: bool
     scored: bool
+    charged: bool
     noted: bool
     in_doubt: bool
     rule_fault: bool
@@ -134,16 +135,25 @@ class Figures(Row):
     expected_pay_minor: int
     expected_return_minor: int
     value_minor: int  # of the action taken
+    total_fees_minor: int  # of that action, with tax
+    fee_income_minor: int  # of that action or a review's default, before tax
+
+
+class FeeWaiver(Row):
+    """Why a fee is not charged in full. Like a verdict, it goes into a decision's words."""
+
+    kind: Annotated[Waiver, "<i4"]
+    by: Int32  # the rule or cap, among those of the item's effective policy
 
 
 class FeeLine(Row):
-    """One fee on one item."""
+    """One fee on one item. Each field takes 64 bits, so that it can fill blanks as figures do."""
 
     name: int
-    amount_minor: Int32
-    full_minor: Int32  # before any waiver
-    waiver: Annotated[Waiver, "<i4"]
-    waived_by: Int32  # the rule or cap, among those of the item's effective policy
+    amount_minor: int
+    tax_minor: int
+    waived_minor: int
+    waiver: FeeWaiver
 
 
 class Work(NamedTuple):

@@ -98,7 +98,8 @@ class DecisionBatch:
             (self.verdicts["action"] == Action.REVIEW.value).nonzero()[0].tolist()
         )
 
-        parts = [table.view(np.uint8).reshape(count, -1) for table in (self.verdicts, work.lines)]
+        waivers = work.lines["waiver"].copy()
+        parts = [one.view(np.uint8).reshape(count, -1) for one in (self.verdicts, waivers)]
         shapes = np.concatenate(parts, axis=1)
         distinct, self._chosen = slots_of(shapes.view(f"V{shapes.shape[1]}")[:, 0].tolist())
         self._distinct = [template_of(bundle, shape) for shape in distinct]
@@ -117,10 +118,11 @@ class DecisionBatch:
         (showing,) = shows_features(
             self.verdicts["decider"], self.verdicts["ends_review"]
         ).nonzero()
+        tables = self.figures, self._work.lines
         return render(
             [template.text for template in self._distinct],
             self._chosen,
-            self.figures.view(np.int64).reshape(len(debits), -1),
+            np.concatenate([one.view(np.int64).reshape(len(debits), -1) for one in tables], axis=1),
             [_encode.encode_lines(columns[name]) for name in TEXTS],
             self.scores.features.take(showing, axis=0),
         )
@@ -130,9 +132,8 @@ class DecisionBatch:
 
     def choices(self) -> list[Choice]:
         probabilities = np.where(self.verdicts["scored"], self.scores.probabilities, np.array(None))
-        return list(
-            map(_choice, self.templates, probabilities.tolist(), self._work.values.tolist())
-        )
+        columns = self.figures["fee_income_minor"], probabilities, self._work.values
+        return list(map(_choice, self.templates, *(column.tolist() for column in columns)))
 
     def _deadlines(self) -> list[datetime | None]:
         deadlines: list[datetime | None] = [None] * len(self.requests)
@@ -150,15 +151,13 @@ class DecisionBatch:
         return notes
 
 
-def _choice(template: Template, probability: float | None, values: list[float]) -> Choice:
-    decision = template.decision
-    paid, fees = decision.action == "pay", decision.fees
-    if review := decision.review:
-        paid = review.default == "pay"
-        fees = review.fees_if_paid if paid else review.fees_if_returned
+def _choice(
+    template: Template, fees_minor: int, probability: float | None, values: list[float]
+) -> Choice:
+    decision, review = template.decision, template.decision.review
     return Choice(
-        "pay" if paid else "return",
-        sum([line.amount_minor for line in fees]),
+        "pay" if (review.default if review else decision.action) == "pay" else "return",
+        fees_minor,
         template.policy.economics.interest_rate,
         review is not None,
         decision.decided_by,

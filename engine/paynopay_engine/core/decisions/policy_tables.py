@@ -5,7 +5,7 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from paynopay_contracts.fees import MAX_FEE_MINOR, Cap, Fee, Price
+from paynopay_contracts.fees import Cap, Fee, Price
 from paynopay_engine.core._kernels.fees import rate_digits
 from paynopay_engine.core._kernels.policy import (
     NO_LIMIT,
@@ -46,7 +46,7 @@ class PolicyLayout:
         """Give a question's column among the answers."""
         if question is None:
             return UNSET
-        key = question if isinstance(question, str) else id(question)
+        key = repr(question) if isinstance(question, (str, Price)) else id(question)
         if key not in self._numbers:
             self._numbers[key] = len(self.questions)
             self.questions.append(question)
@@ -91,7 +91,7 @@ class PolicyLayout:
     def _fee(self, fee: Fee) -> bytes:
         return FeeRow.pack(
             name=fee_name(fee.id),
-            amount_minor=MAX_FEE_MINOR if fee.amount_minor is None else fee.amount_minor,
+            amount_minor=fee.amount_minor or 0,
             price_question=self.number(next(iter(fee.prices.values()), None)),
             opt_in_question=self.number(fee.needs_opt_in),
             de_minimis_minor=fee.de_minimis_minor,

@@ -10,7 +10,7 @@ from paynopay_contracts.events import Override
 from paynopay_contracts.fees import Fee
 from paynopay_contracts.money import format_money
 from paynopay_contracts.policy import Review, Rule
-from paynopay_engine.core._kernels.work import FeeLine, Waiver
+from paynopay_engine.core._kernels.work import FeeWaiver, Waiver
 from paynopay_engine.policy.effective import EffectivePolicy
 
 SETTLED = {
@@ -52,16 +52,16 @@ def unreadable_opt_in(attribute: str) -> str:
     return f"The attribute {attribute} is neither true nor false, so it counts as no opt-in."
 
 
-def waiver(policy: EffectivePolicy, fee: Fee, line: FeeLine) -> str | None:
-    if line.waiver == Waiver.NOT_OPTED_IN:
+def waiver(policy: EffectivePolicy, fee: Fee, why: FeeWaiver) -> str | None:
+    if why.kind == Waiver.NOT_OPTED_IN:
         return f"The customer has not opted in ({fee.needs_opt_in})."
-    if line.waiver == Waiver.BY_RULE:
-        waiving = policy.waivers[line.waived_by].rule
+    if why.kind == Waiver.BY_RULE:
+        waiving = policy.waivers[why.by].rule
         return f"Waived by rule {waiving.id}: {waiving.reason or waiving.when}"
-    if line.waiver == Waiver.BY_CAP:
-        cap = policy.caps[line.waived_by]
+    if why.kind == Waiver.BY_CAP:
+        cap = policy.caps[why.by]
         return f"The cap {cap.id} is reached for the {cap.per}."
-    return _WAIVERS.get(line.waiver)
+    return _WAIVERS.get(why.kind)
 
 
 def limit(most: str) -> str:
@@ -131,12 +131,13 @@ def at_request(reason: str) -> str:
 def for_customer(
     policy: EffectivePolicy,
     action: Action,
-    fees_minor: int,
     *,
+    charged: bool,
     for_funds: bool,
     overdraws: bool,
     amount: str,
     deposit: str,
+    fees: str,
 ) -> str:
     """Word a message that gives away no score, rule or limit."""
     wording = policy.wording
@@ -148,7 +149,6 @@ def for_customer(
         template = wording.returned
     else:
         template = wording.refused
-    if fees_minor:
+    if charged:
         template = f"{template} {wording.fees}"
-    fees = format_money(fees_minor, policy.currency)
     return template.format(amount=amount, deposit=deposit, fees=fees)

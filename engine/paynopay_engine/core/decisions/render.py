@@ -14,14 +14,14 @@ from paynopay_engine.features.catalogue import Matrix
 from paynopay_engine.layouts import Integers, join_bytes, split_bytes
 
 _MARK = secrets.token_hex(16)  # no policy or event can hold it
-_BLANK = re.compile(rf"{_MARK}(\d)(\d\d)(\d)".encode())
+_BLANK = re.compile(rf"{_MARK}(\d)(\d{{6}})(\d)".encode())
 _LONGEST_NUMBER = 32
 _AT_ONCE = 64  # messages, so that they are still in the processor's cache when they are copied out
 _pack_piece = Piece.packer("length", "blank", "column", "decimals").pack
 
 
 def blank(kind: Blank, column: int = 0, decimals: int = 0) -> str:
-    return f"{_MARK}{kind:d}{column:02}{decimals}"
+    return f"{_MARK}{kind:d}{column:06}{decimals}"
 
 
 class TextWithBlanks(NamedTuple):

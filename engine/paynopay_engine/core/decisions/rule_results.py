@@ -42,7 +42,8 @@ class RuleResults:
                     rows, (verdicts["behind"] & (answers == Answer.UNASKED.value)).nonzero()
                 )
             answers[rows] = self._answer(question, rows)
-            asked[answers[waiting] == Answer.YES.value] = False
+            if isinstance(question, Expression) and question.is_condition:
+                asked[answers[waiting] == Answer.YES.value] = False
 
     def notes(self, row: int, policy: EffectivePolicy) -> list[str]:
         """Say what failed for one item, in the order that it was applied."""

@@ -15,17 +15,23 @@ from paynopay_contracts.decisions import (
     Fee,
     OpenReview,
     encode_output,
-    total_minor,
 )
 from paynopay_contracts.fees import FEE_HISTORY_DAYS
 from paynopay_contracts.manifest import HORIZON
 from paynopay_contracts.money import EXPONENTS
 from paynopay_contracts.policy import Rule
 from paynopay_engine import VERSION
-from paynopay_engine.core._kernels.fees import rate_digits, tax_minor
 from paynopay_engine.core._kernels.policy import Action
 from paynopay_engine.core._kernels.render import Blank
-from paynopay_engine.core._kernels.work import Cause, Decider, Doubt, FeeLine, Figures, Verdict
+from paynopay_engine.core._kernels.work import (
+    Cause,
+    Decider,
+    Doubt,
+    FeeLine,
+    FeeWaiver,
+    Figures,
+    Verdict,
+)
 from paynopay_engine.core.bundle import Bundle
 from paynopay_engine.core.decisions import reasons
 from paynopay_engine.core.decisions.render import TextWithBlanks, blank, split_at_blanks
@@ -36,7 +42,8 @@ from paynopay_engine.policy.effective import EffectivePolicy
 # The texts that a template may have blanks for. They come as JSON.
 TEXTS_OF_THE_DEBIT = ("account_id", "item_id", "time", "item_type")
 TEXTS = (*TEXTS_OF_THE_DEBIT, "decision_id", "probability", "deadline", "notes")
-_FIGURES = Figures.dtype.names or ()
+# A decision's figures come first, and then those of each of its fee lines.
+_FIGURES, _LINE = Figures.dtype.names or (), FeeLine.dtype.names or ()
 
 _ACTIONS: dict[int, published.Action] = {
     Action.PAY: "pay",
@@ -53,7 +60,6 @@ class Labels(Struct, frozen=True, cache_hash=True, gc=False):
     decided_by: str
     fallback_cause: FallbackCause | None
     currency: str
-    fees_minor: int
     overdraws: bool
     in_doubt: bool
     rule_fault: bool
@@ -68,23 +74,30 @@ class Template(NamedTuple):
 
 @lru_cache(maxsize=4096)
 def template_of(bundle: Bundle, shape: bytes) -> Template:
-    """Word a shape, which is a verdict and then its fee lines."""
+    """Word a shape, which is a verdict and then each fee's waiver."""
     verdict = Verdict.unpack(shape)
     policy = bundle.policy.effective[verdict.policy]
-    starts = range(Verdict.size, len(shape), FeeLine.size) if verdict.overdraws else ()
     quotes: dict[str, list[Fee]] = {"pay": [], "return": [], "review": []}
-    for fee, start in zip(policy.fees, starts, strict=False):
-        line = FeeLine.unpack(shape, start)
-        minor, why = line.amount_minor, reasons.waiver(policy, fee, line)
-        tax = tax_minor(minor, rate_digits(fee.tax_rate))
-        quotes[fee.on].append(Fee(fee.id, minor, fee.tax_rate, tax, line.full_minor - minor, why))
+    for number, fee in enumerate(policy.fees if verdict.overdraws else ()):
+        waiver = FeeWaiver.unpack(shape, Verdict.size + number * FeeWaiver.size)
+        quotes[fee.on].append(
+            Fee(
+                id=fee.id,
+                amount_minor=_figure("amount_minor", line=number),
+                tax_rate=fee.tax_rate,
+                tax_minor=_figure("tax_minor", line=number),
+                waived_minor=_figure("waived_minor", line=number),
+                waiver=reasons.waiver(policy, fee, waiver),
+                price={kind: one.model_dump(mode="json") for kind, one in fee.prices.items()}
+                or UNSET,
+            )
+        )
     decision = _decision(bundle, policy, verdict, quotes)
     labels = Labels(
         decision.action,
         decision.decided_by,
         decision.fallback_cause,
         decision.currency,
-        decision.total_fees_minor,
         verdict.overdraws,
         verdict.in_doubt,
         verdict.rule_fault,
@@ -122,20 +135,21 @@ def _decision(
         expected_pay_minor=_figure("expected_pay_minor") if verdict.scored else None,
         expected_return_minor=_figure("expected_return_minor") if verdict.scored else None,
         fees=fees,
-        total_fees_minor=total_minor(fees),
+        total_fees_minor=_figure("total_fees_minor"),
         return_code=code if ours and action == "return" else None,
         reservation_days=days if ours and action == "pay" else None,
-        fee_history_days=history if history != FEE_HISTORY_DAYS and total_minor(fees) else UNSET,
+        fee_history_days=history if history != FEE_HISTORY_DAYS and verdict.charged else UNSET,
         review=review if action == "review" else None,
         reasons=_reasons(bundle, policy, verdict, rule),
         customer_message=reasons.for_customer(
             policy,
             action,
-            total_minor(fees),
+            charged=verdict.charged,
             for_funds=for_funds,
             overdraws=verdict.overdraws,
             amount=_money(policy, "amount_minor"),
             deposit=_money(policy, "overdraft_after_minor"),
+            fees=_money(policy, "total_fees_minor"),
         ),
         deposit_to_cover_minor=_figure("overdraft_after_minor"),
         bundle_id=bundle.id,
@@ -208,9 +222,11 @@ def _features(bundle: Bundle) -> Raw:
     return Raw(encode_output(dict.fromkeys(names, Raw(blank(Blank.FEATURE)))))
 
 
-def _figure(name: str) -> Any:
+def _figure(name: str, line: int | None = None) -> Any:
     """Make a blank, which stands in a field of any type."""
-    return Raw(blank(Blank.FIGURE, _FIGURES.index(name)))
+    if line is None:
+        return Raw(blank(Blank.FIGURE, _FIGURES.index(name)))
+    return Raw(blank(Blank.FIGURE, len(_FIGURES) + line * len(_LINE) + _LINE.index(name)))
 
 
 def _text(name: str) -> Any:

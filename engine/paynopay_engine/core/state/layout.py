@@ -26,6 +26,8 @@ NO_SEQ = -1  # a balance that came without a `balance_seq`
 NEVER = 2**31 - 1  # the day on which a review's reservation lapses
 NOT_RECORDED = -(2**63)  # an amount that format 1 did not keep
 OPEN_REQUESTS = 0  # the name of the tally that counts requests and not a fee
+# The name of a tally on day 0, whose total is the last day on which a year's fees must be kept.
+KEEP_A_YEAR = -1
 
 
 class Outcome(IntEnum):

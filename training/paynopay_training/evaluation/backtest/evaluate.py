@@ -20,6 +20,7 @@ from paynopay_training.evaluation.strategies import (
     Strategy,
     baselines,
     choose_all,
+    use_up_yearly_caps,
 )
 from paynopay_training.evaluation.valuation import Valuation
 from paynopay_training.models.arrays import Matrix
@@ -53,7 +54,7 @@ def earlier_gains(plan: Plan, last_day: int, shard: Shard) -> Gains:
     def batches() -> Iterator[tuple[list[PastItem], Matrix]]:
         start = plan.days.start
         for batch in read_spool(shard.folder, last_day, "Choosing the baselines' limits"):
-            if items := [item for item in batch if item.request.day < start and item.has_outcome]:
+            if items := [item for item in batch if item.window_end < start and item.has_outcome]:
                 yield items, features_of([item.request for item in items])
 
     return gains_from_paying(plan.load().first.policy, batches())
@@ -66,11 +67,14 @@ def evaluate_shard(
     compiled, shown = panel.first.policy, len(compared(panel))
     strategies = {candidate.key: Strategy(candidate.bundle) for candidate in panel.candidates}
     strategies |= baselines(compiled, limits)
-    keys = list(strategies)
+    keys, earlier = list(strategies), plan.earlier_in_year(panel)
     rivals = {key: keys.index(key) for key in (FIXED_LIMIT, BANK, keys[0])}
     evaluation, accounts = Evaluation(keys, list(rivals)), set[str]()
     with closing(Disagreements(shard)) as disagreements:
         for batch in read_spool(shard.folder, last_day, "Judging the period's items"):
+            if items := [i for i in batch if i.request.day in earlier and i.can_be_evaluated]:
+                features = features_of([item.request for item in items])
+                use_up_yearly_caps(strategies.values(), items, features)
             items = [item for item in batch if item.request.day in period]
             evaluation.outcomes.update(item.outcome for item in items if item.request.uncovered)
             if not (items := [item for item in items if item.can_be_evaluated]):

@@ -8,7 +8,7 @@ from paynopay_contracts.errors import PaynopayError
 from paynopay_contracts.manifest import HORIZON
 from paynopay_engine.bundle.files import load_bundle, load_rules_only
 from paynopay_engine.core import Bundle
-from paynopay_engine.policy.calendar import day_number
+from paynopay_engine.policy.calendar import day_number, first_of_year
 
 
 @dataclass(frozen=True)
@@ -36,6 +36,10 @@ class Panel:
     @property
     def horizon(self) -> int:
         return self.first.model.manifest.horizon_business_days if self.first.model else HORIZON
+
+    @property
+    def has_yearly_cap(self) -> bool:
+        return any(candidate.bundle.policy.has_yearly_cap for candidate in self.candidates)
 
     @property
     def may_return_covered_items(self) -> bool:
@@ -67,6 +71,11 @@ class Plan:
     @property
     def days(self) -> range:
         return range(day_number(self.first_date), day_number(self.last_date) + 1)
+
+    def earlier_in_year(self, panel: Panel) -> range:
+        """Give the days before the period whose fees count toward a yearly cap."""
+        start = self.days.start
+        return range(first_of_year(start) if panel.has_yearly_cap else start, start)
 
     def load(self) -> Panel:
         kinds = ("bundle", self.bundles, load_bundle), ("policy", self.policies, load_rules_only)

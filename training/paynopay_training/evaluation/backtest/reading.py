@@ -59,6 +59,7 @@ def read_shard(source: Source, plan: Plan, shard: Shard) -> Reading:
     panel, reading, period = plan.load(), Reading(), plan.days
     compiled, currency = panel.first.policy, panel.currency
     calendar, keep_covered = compiled.calendar, panel.may_return_covered_items
+    earlier = plan.earlier_in_year(panel)
     with closing(Spool(shard.folder)) as spool:
         labeller = Labeller(calendar, panel.horizon, spool.note_outcome)
 
@@ -68,8 +69,8 @@ def read_shard(source: Source, plan: Plan, shard: Shard) -> Reading:
             if request.day in period:
                 reading.note_request(request, currency)
                 wanted = request.uncovered or (keep_covered and not request.settled)
-            else:  # the baselines' limits are chosen on these
-                wanted = request.uncovered and window_end < period.start
+            else:  # the baselines' limits are chosen on these, or they use up a cap
+                wanted = request.uncovered and (window_end < period.start or request.day in earlier)
             if wanted and debit.currency == currency:
                 reading.floors_minor.add(debit.floor_minor)
                 labeller.request(request)

@@ -18,7 +18,7 @@ def warnings_about(
             "No policy was given, so the figures and the bundle rest on the invented fees and limit"
             " of the benefit-matrix preset. Run the study again with the bank's own --policy."
         )
-    if not any(fee.on == "pay" and fee.amount_minor for fee in policy.fee):
+    if not any(fee.on == "pay" and fee.amount_minor != 0 for fee in policy.fee):
         found["No paying fees"] = (
             "The benefit matrix earns nothing but fees, and the policy has none for paying. So V2"
             " to V4 have no reason to pay an item."
