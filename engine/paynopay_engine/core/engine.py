@@ -122,7 +122,8 @@ class Engine:
     def _most_fees(self, records: Sequence[LogRecord]) -> int:
         """Count the policy's fees, or more if a review was quoted under a policy with more."""
         most = len(self.bundle.policy.definition.fee)
-        for event in map(attrgetter("event"), records if self.state.reviews else ()):
+        answers = event_types(records) & {Override, Clock}
+        for event in map(attrgetter("event"), records if answers else ()):
             if isinstance(event, (Override, Clock)) and (review := self.state.review_for(event)):
                 most = max(most, review.fees)
         return most

@@ -13,6 +13,7 @@ from paynopay_contracts.errors import PaynopayError, did_you_mean
 from paynopay_contracts.policy import Rule
 from paynopay_engine.features.catalogue import COLUMN
 from paynopay_engine.policy.attribute_types import STRINGS_AND_COMMENTS, AttributeTypes
+from paynopay_engine.policy.thresholds import Thresholds
 
 _TEXT, _WHOLE = cel.Type.STRING, cel.Type.INT
 VARIABLES: dict[str, cel.Type] = {
@@ -72,6 +73,11 @@ class Expression:
         self._types = types = AttributeTypes(source, partial(_checks, gives))
         self._program = _compile(types.source, dict.fromkeys(types.names, cel.Type.DYN))
         self.inputs = _inputs(code)
+        self.thresholds = {
+            one: Thresholds(source, *one, whole=not one.within and VARIABLES[one.name] == _WHOLE)
+            for one in self.inputs
+            if one.within != "attributes"
+        }
         self.is_condition = cel.Type.BOOL in gives
         # Most rules see few distinct inputs, and looking one up is far quicker than CEL.
         self._result = lru_cache(0 if ("attributes", "") in self.inputs else 4096, typed=True)(

@@ -76,7 +76,7 @@ class DecisionBatch:
 
         self.verdicts, self.figures = Verdict.zeros(count), Figures.zeros(count)
         self.verdicts["policy"] = numbers
-        inputs = RuleInputs(requests.debits, scores, self.verdicts, self.figures)
+        inputs = RuleInputs(requests, scores, self.verdicts, self.figures)
         self._rules = RuleResults(layout, inputs)
         self._work = work = Work(
             requests=requests.table,

@@ -20,7 +20,7 @@ class RuleResults:
     def __init__(self, layout: PolicyLayout, inputs: RuleInputs) -> None:
         self._layout, self._inputs = layout, inputs
         self.answers = np.full(
-            (len(inputs.debits), len(layout.questions)), Answer.UNASKED.value, np.int64
+            (len(inputs.requests), len(layout.questions)), Answer.UNASKED.value, np.int64
         )
         self._causes: dict[tuple[int, Expression], str] = {}
 
@@ -70,10 +70,10 @@ class RuleResults:
             held = self._inputs.scores.attributes
             flags = (as_flag(held[row].get(question, False)) for row in rows.tolist())
             return [_FAILED if flag is None else flag for flag in flags]
-        columns = [self._inputs.read(wanted, rows) for wanted in question.inputs]
+        columns = [self._inputs.read(question, wanted, rows) for wanted in question.inputs]
         results = question.evaluate(columns, len(rows))
         if question.is_condition:
-            answers = [result if isinstance(result, bool) else _FAILED for result in results]
+            answers = [one if one is True or one is False else _FAILED for one in results]
         else:
             answers = list(map(_limit, results))
         if _FAILED in answers:
