@@ -10,7 +10,6 @@ import pytest
 from paynopay_contracts.errors import PaynopayError
 from paynopay_engine.bundle.registry import BundleRegistry
 from paynopay_engine.core import Engine, PartitionState, read_record
-from paynopay_engine.core._kernels.events import Status
 from paynopay_engine.core.decisions import rounds
 from paynopay_engine.stream.adapters.memory import (
     MemoryLog,
@@ -138,7 +137,7 @@ SABOTAGE = {
     "replaying the log": (Engine, "replay", lambda *_: None),
     "published decisions": (Engine, "replay", _replay_without_decisions),
     "clock events": (Partition, "clocks", lambda *_: []),
-    "ending overdue reviews first": (rounds, "validate_time", lambda *_: Status.FUTURE),
+    "ending overdue reviews first": (rounds, "is_timely", lambda *_: False),
     "compare-and-set": (MemoryStore, "_matching", _any_checkpoint),
     "waiting for pending offsets": (MemoryLog, "committed", lambda log, p: log.offsets.get(p)),
     "reading past an open transaction": (Join, "read", _stop_at_an_open_transaction),

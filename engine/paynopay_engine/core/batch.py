@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, compress, count, islice, repeat
 from operator import attrgetter, itemgetter
-from typing import NamedTuple, Self, TypeVar
+from typing import NamedTuple, Self, TypeVar, cast
 
 import numpy as np
 
@@ -86,7 +86,7 @@ class Batch:
         self.rows = rows = event_rows(self.records)
         rows["replayed"] = replayed or Replayed.NO.value
         rows["day"] = admission.calendar.days(rows["time"])
-        events = list(map(attrgetter("event"), self.records))
+        events: list[AccountEvent] = list(map(attrgetter("event"), self.records))
 
         asking = compress(events, (rows["kind"] == EventKind.REQUEST.value).tolist())
         names = "".join(map(attrgetter("item_id"), asking)).encode()
@@ -105,9 +105,9 @@ class Batch:
         found = apply_events(self.accounts, rows, limits, table, histories, names_at)
 
         to_decide = rows["status"] == Status.TO_DECIDE.value
-        debits = list(compress(events, to_decide.tolist()))
+        debits = cast("list[DebitRequest]", list(compress(events, to_decide.tolist())))
         digests = rows["item_digest"].view(f"V{Digest.size}")[to_decide].tolist()
-        held, since = self._apply_attributes(debits)
+        held, since = self._apply_attributes(events, debits)
         self.requests = RequestBatch(
             table[:found], debits, held, since, histories[: found * History.size], digests
         )
@@ -169,7 +169,7 @@ class Batch:
         return stored
 
     def _apply_attributes(
-        self, debits: list[DebitRequest]
+        self, events: list[AccountEvent], debits: list[DebitRequest]
     ) -> tuple[Sequence[attributes.Attributes], Sequence[attributes.Since]]:
         """Apply the updates, and give each request the attributes that held at its time."""
         rows, found = self.rows, []
@@ -182,11 +182,10 @@ class Batch:
         (chosen,) = (
             updates | rows["new_day"] | (rows["status"] == Status.TO_DECIDE.value)
         ).nonzero()
-        columns = [rows[name][chosen].tolist() for name in ("partition", "time", "new_day")]
-        for row, partition, time, new_day in zip(chosen.tolist(), *columns, strict=True):
-            event, taken_at = self.records[row].event, self.records[row].taken_at
-            assert isinstance(event, AccountEvent)
-            state = self.states[partition]
+        names = "partition", "time", "taken_at", "new_day"
+        columns = chosen.tolist(), *(rows[name][chosen].tolist() for name in names)
+        for row, partition, time, taken_at, new_day in zip(*columns, strict=True):
+            event, state = events[row], self.states[partition]
             timeline = before = state.attributes.get(event.account_id, {})
             if isinstance(event, AccountUpdate):
                 timeline = attributes.changed(timeline, time, event.attributes)

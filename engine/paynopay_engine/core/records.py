@@ -14,8 +14,7 @@ from paynopay_contracts.events import (
     parse_event,
     parse_plain_events,
 )
-from paynopay_engine.core._kernels.events import Status
-from paynopay_engine.core._kernels.validate import validate_time
+from paynopay_engine.core._kernels.validate import is_timely
 
 
 class Rejection(Struct, gc=False):
@@ -37,7 +36,7 @@ class LogRecord(Struct, gc=False):
         """Whether it holds an event whose time some account could take."""
         if isinstance(self.event, Rejection):
             return False
-        return validate_time(self.event.time.timestamp(), self.taken_at) == Status.APPLIED
+        return is_timely(self.event.time.timestamp(), self.taken_at)
 
     def implying(self, clock: Clock) -> "LogRecord":
         return LogRecord(self.offset, self.taken_at, self.data, clock, implied=True)

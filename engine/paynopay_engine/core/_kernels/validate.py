@@ -28,11 +28,9 @@ class Limits(NamedTuple):
 
 
 @routine
-def validate_time(time: float, taken_at: float) -> Status:
-    """Give the status of an event that no account could take, or APPLIED."""
-    if time > taken_at + _DAY_SECONDS:
-        return Status.FUTURE
-    return Status.ANCIENT if time < _EARLIEST_TIME else Status.APPLIED
+def is_timely(time: float, taken_at: float) -> bool:
+    """Say whether some account could take an event of this time."""
+    return _EARLIEST_TIME <= time <= taken_at + _DAY_SECONDS
 
 
 @routine
@@ -40,11 +38,12 @@ def validate(accounts: AccountTables, event: EventRow, limits: Limits) -> Status
     """Give an event's status. A replay checks all but decided events, as rejects can be lost."""
     head = accounts.heads[event.slot]
     decided = event.replayed >= Replayed.DECIDED
-    status = Status.APPLIED if decided else validate_time(event.time, event.taken_at)
+    if not (decided or is_timely(event.time, event.taken_at)):
+        return Status.FUTURE if event.time > event.taken_at + _DAY_SECONDS else Status.ANCIENT
     if event.kind == EventKind.ANSWER:
-        return Status.TO_ANSWER if status == Status.APPLIED else status
-    if status != Status.APPLIED or decided:
-        return status
+        return Status.TO_ANSWER
+    if decided:
+        return Status.APPLIED
     undecided = event.kind == EventKind.REQUEST and event.replayed == Replayed.WITHOUT_DECISION
     if undecided and head.decided_by_0_1:
         return Status.REPEAT

@@ -9,11 +9,11 @@ from collections.abc import Sequence
 from itertools import compress
 from math import inf
 from operator import attrgetter, itemgetter
+from typing import cast
 
 from paynopay_contracts.decisions import item_key
 from paynopay_contracts.events import AccountEvent, Activate, Clock, DebitRequest, Override
-from paynopay_engine.core._kernels.events import Status
-from paynopay_engine.core._kernels.validate import validate_time
+from paynopay_engine.core._kernels.validate import is_timely
 from paynopay_engine.core.records import LogRecord
 from paynopay_engine.core.state.layout import StoredReview
 from paynopay_engine.core.state.partition import PartitionState, deadline_clock
@@ -57,8 +57,7 @@ class _Turn:
 
     def take(self, record: LogRecord, now: list[LogRecord]) -> bool:
         """Add the record to the round, after the clocks that it implies. False if it must wait."""
-        event = record.event
-        assert isinstance(event, AccountEvent)
+        event = cast(AccountEvent, record.event)
         time = event.time.timestamp()
         moment = _moment(time, record.taken_at)
         own = item_key(event.item_id, event.presentment) if isinstance(event, Clock) else None
@@ -103,4 +102,4 @@ def overdue_before(activation: LogRecord, state: PartitionState) -> list[LogReco
 
 def _moment(time: float, taken_at: float) -> float:
     """Give the time that both the event and the broker have reached."""
-    return min(time, taken_at) if validate_time(time, taken_at) == Status.APPLIED else -inf
+    return min(time, taken_at) if is_timely(time, taken_at) else -inf
