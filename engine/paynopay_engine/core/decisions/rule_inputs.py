@@ -48,9 +48,8 @@ class RuleInputs(NamedTuple):
             values = (self.scores.probabilities if name == "probability" else table[name])[rows]
             unknown = ~self.verdicts["scored"][rows] if name in _IF_SCORED else np.False_
         values = expression.thresholds[wanted].stand_ins(values)
-        return list(
-            (np.where(unknown, np.array(None), values) if unknown.any() else values).tolist()
-        )
+        known = np.where(unknown, np.array(None), values) if unknown.any() else values
+        return list(known.tolist())
 
     def priced_items(self, rows: Integers) -> Iterator[PricedItem]:
         """Describe items for their fees. What the balance leaves in doubt is not charged for."""
