@@ -114,7 +114,7 @@ def test_verify_reproduces_each_decision_with_its_own_bundle_and_finds_a_forged_
 
     # The same log again, with one decision's reason changed and another decision doubled.
     forged = deploy(kafka.address, redis_server.url, f"{bank.connection.name}-forged")
-    producer = Producer({"bootstrap.servers": kafka.address})
+    producer = Producer({"bootstrap.servers": kafka.address, "enable.idempotence": True})
     places, target = {}, decisions[-1]["decision_id"]
     for topic in ("events", "decisions", "rejects"):
         for partition, (offset, _, data) in messages_of(bank.log, topic):
