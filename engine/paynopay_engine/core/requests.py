@@ -12,6 +12,7 @@ from typing import Self
 
 import numpy as np
 from msgspec import Struct
+from numpy.typing import ArrayLike
 
 from paynopay_contracts.decisions import item_digest
 from paynopay_contracts.events import DebitRequest
@@ -54,10 +55,13 @@ class Request(Struct, gc=False):
         return self.outcome != Outcome.OPEN
 
     @property
+    def balance_used_minor(self) -> int:
+        """The balance, less the day's earlier open requests."""
+        return self.balance_minor - self.open_today_minor
+
+    @property
     def uncovered(self) -> bool:
-        """Whether the item is more than the balance, less the day's earlier open requests."""
-        short = self.debit.amount_minor > self.balance_minor - self.open_today_minor
-        return short and not self.settled
+        return self.debit.amount_minor > self.balance_used_minor and not self.settled
 
     def fresh_attributes(self, max_age_days: Mapping[str, int]) -> Attributes:
         time = self.debit.time.timestamp()
@@ -127,10 +131,14 @@ class RequestBatch:
 
     def forcing(self, force_pay: Sequence[bool]) -> Self:
         """Copy the batch, as if the bank had marked just these items as ones that must be paid."""
-        forced = copy(self)
-        forced.table, forced.features = self.table.copy(), self.features
-        forced.table["force_pay"] = force_pay
-        return forced
+        return self.with_column("force_pay", force_pay)
+
+    def with_column(self, name: str, values: ArrayLike) -> Self:
+        """Copy the batch with one column of its table changed, and its features as they were."""
+        changed = copy(self)
+        changed.table, changed.features = self.table.copy(), self.features
+        changed.table[name] = values
+        return changed
 
     def fresh_attributes(self, max_age_days: Mapping[str, int]) -> Sequence[Attributes]:
         if not max_age_days:

@@ -32,9 +32,5 @@ def outcome_of(window: Window, last_day_of_data: int) -> ItemOutcome:
     return "cancelled" if label == "unobserved" and window.closed == "cancelled" else label
 
 
-def balance_used_minor(request: Request) -> int:
-    return request.balance_minor - request.open_today_minor
-
-
 def features_of(requests: Sequence[Request]) -> Matrix:
     return RequestBatch.of(requests).features

@@ -21,7 +21,6 @@ from paynopay_engine.stream.adapters.file import read_log
 from paynopay_training.dataset.labels import Label, Labeller, Window
 from paynopay_training.dataset.past_items import (
     PastItem,
-    balance_used_minor,
     features_of,
     outcome_of,
 )
@@ -186,7 +185,7 @@ class _Table:
             window_end=np.array([window.last_day for window in windows]),
             label=labels,
             amount_minor=np.array([request.debit.amount_minor for request in requests]),
-            balance_minor=np.array([balance_used_minor(request) for request in requests]),
+            balance_minor=np.array([request.balance_used_minor for request in requests]),
             engine_features=np.concatenate([*self._features, features_of(self._waiting)]),
             item_type=np.array([request.debit.item_type for request in requests], object),
             attributes=np.array(

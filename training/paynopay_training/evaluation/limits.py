@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from paynopay_engine.features.catalogue import COLUMN
 from paynopay_engine.policy.compiled import CompiledPolicy
-from paynopay_training.dataset.past_items import PastItem, balance_used_minor
+from paynopay_training.dataset.past_items import PastItem
 from paynopay_training.evaluation.strategies import Limits, choose_all, up_to
 from paynopay_training.evaluation.valuation import Valuation
 from paynopay_training.models.arrays import IntArray, Matrix, Vector
@@ -26,7 +26,7 @@ def gains_from_paying(
         choices = choose_all([unlimited], items, features)
         valuation, gains = Valuation.of(compiled, items, choices), np.empty(len(items), _GAIN)
         gains["fixed_minor"] = [
-            item.request.debit.amount_minor - balance_used_minor(item.request) for item in items
+            item.request.debit.amount_minor - item.request.balance_used_minor for item in items
         ]
         income = features[:, COLUMN["monthly_income_minor"]]
         with np.errstate(divide="ignore"):

@@ -91,4 +91,5 @@ def use_up_yearly_caps(
     strategies: Iterable[Strategy], items: Sequence[PastItem], features: Matrix
 ) -> None:
     """Decide a batch from earlier in a period's first year, only so that its fees are counted."""
-    choose_all([one for one in strategies if one.bundle.policy.has_yearly_cap], items, features)
+    if capped := [one for one in strategies if one.bundle.policy.has_yearly_cap]:
+        choose_all(capped, items, features)

@@ -18,7 +18,7 @@ from paynopay_engine.core import (
     interest_minor,
 )
 from paynopay_engine.policy.compiled import CompiledPolicy
-from paynopay_training.dataset.past_items import ItemOutcome, PastItem, balance_used_minor
+from paynopay_training.dataset.past_items import ItemOutcome, PastItem
 from paynopay_training.models.arrays import IntArray, Vector
 
 
@@ -31,7 +31,7 @@ class Exposure(NamedTuple):
 
 
 def overdraft_minor(request: Request) -> int:
-    return added_overdraft_minor(request.debit.amount_minor, balance_used_minor(request))
+    return added_overdraft_minor(request.debit.amount_minor, request.balance_used_minor)
 
 
 def _amounts(exposure: Exposure, choices: Sequence[Choice]) -> list[int]:

@@ -142,14 +142,10 @@ def _price(
 ) -> None:
     """Quote the fees of both choices, and if the item is scored, what each is worth."""
     quote(tables, work, row, tallies, waivers_match)
-    verdict, figures, lines = (
-        work.verdicts[row],
-        work.figures[row],
-        work.lines[own_lines(work, row)],
-    )
+    verdict, figures = work.verdicts[row], work.figures[row]
     if not verdict.scored:
         return
-    policy = tables.policies[verdict.policy]
+    policy, lines = tables.policies[verdict.policy], work.lines[own_lines(work, row)]
     per_item = monthly = on_return = 0
     for number in range(policy.paying_fees, policy.end_of_fees):
         line = lines[number - policy.paying_fees]

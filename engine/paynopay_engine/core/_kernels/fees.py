@@ -36,10 +36,8 @@ def quote(
         if fee.price_question != UNSET:
             full_minor = max(0, ask(work, row, fee.price_question))
         line.waiver.kind, line.waiver.by = _exemption(tables, work, row, fee, waivers_match)
-        line.name, line.amount_minor = (
-            fee.name,
-            full_minor if line.waiver.kind == Waiver.NONE else 0,
-        )
+        line.name = fee.name
+        line.amount_minor = full_minor if line.waiver.kind == Waiver.NONE else 0
         so_far = lines[0 if number < paying else paying : number + 1]
         _apply_caps(tables, policy, tallies, work.requests[row].day, so_far, fee.monthly)
         line.waived_minor = full_minor - line.amount_minor
@@ -94,7 +92,11 @@ def _apply_caps(
     line = lines[len(lines) - 1]
     if monthly and line.amount_minor:
         for used in tallies:
-            if used.name == line.name and used.count and MONTH_OF[used.day] == MONTH_OF[day]:
+            if (
+                used.name == line.name
+                and used.count
+                and _in_one_period(Period.MONTH, used.day, day)
+            ):
                 line.amount_minor, line.waiver.kind = 0, Waiver.ONCE_A_MONTH
     for number in range(policy.caps, policy.end_of_caps):
         cap = tables.caps[number]

@@ -83,8 +83,8 @@ def end_reviews(
     rows["status"], rows["request_row"] = Status.TO_DECIDE, range(len(rows))
     found = list(map(partial(_request, batch), endings, rows["today"].tolist()))
     # Features go by the day on which it ends, and the effective policy and caps by the request's.
-    requests = RequestBatch.of(found, RequestBatch.of(found).features)
-    requests.table["day"] = batch.accounts.items["request_day"][rows["item_row"]]
+    request_days = batch.accounts.items["request_day"][rows["item_row"]]
+    requests = RequestBatch.of(found).with_column("day", request_days)
 
     mandatory, quotes = {rule.id for rule in policy.definition.rule if rule.mandatory}, {}
     for number, (_, first, review, _, override) in enumerate(endings):

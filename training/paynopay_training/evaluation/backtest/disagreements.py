@@ -10,7 +10,7 @@ import msgspec
 
 from paynopay_engine.core import Choice
 from paynopay_engine.policy.calendar import date_of
-from paynopay_training.dataset.past_items import PastItem, balance_used_minor
+from paynopay_training.dataset.past_items import PastItem
 from paynopay_training.evaluation.backtest.plan import Panel
 from paynopay_training.evaluation.backtest.shards import Shard
 from paynopay_training.evaluation.backtest.slices import segment_of
@@ -52,7 +52,7 @@ class Disagreements:
         line: list[object] = [
             *(date_of(request.day), debit.account_id, debit.item_id, debit.presentment),
             *(debit.item_type, segment_of(request), debit.currency, debit.amount_minor),
-            *(balance_used_minor(request), overdraft_minor(request)),
+            *(request.balance_used_minor, overdraft_minor(request)),
             item.outcome if request.uncovered else "covered",
         ]
         for choice, value_minor in zip(choices, net_minor, strict=True):
