@@ -100,6 +100,9 @@ class Decision(Struct, kw_only=True, gc=False):
     ] = msgspec.UNSET
     review: OpenReview | None = None
     officer: str | None = None
+    recommended_by: Annotated[
+        str | msgspec.UnsetType, Meta(description="Whose recommendation the officer approved.")
+    ] = msgspec.UNSET
     reasons: list[str]
     customer_message: str
     deposit_to_cover_minor: int

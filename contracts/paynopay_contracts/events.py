@@ -15,9 +15,11 @@ from paynopay_contracts.money import MAX_MINOR
 MAX_EVENT_BYTES = 64 * 1024
 MAX_DEPTH = 128
 MAX_ATTRIBUTES = 1_000
+MAX_REASON = 1_000
 REPEAT_WINDOW_DAYS = 35
 
 Id = Annotated[str, Meta(min_length=1, max_length=256)]
+Reason = Annotated[str, Meta(max_length=MAX_REASON)]
 Time = Annotated[datetime, Meta(tz=True)]
 Minor = Annotated[int, Meta(ge=-MAX_MINOR, le=MAX_MINOR)]
 CurrencyCode = Annotated[str, Meta(min_length=3, max_length=3)]
@@ -107,7 +109,32 @@ class Override(_Event, tag="override", kw_only=True):
     action: Literal["pay", "return"]
     presentment: Ordinal = 1
     officer: Id | None = None
-    reason: Annotated[str, Meta(max_length=1_000)] | None = None
+    reason: Reason | None = None
+    recommended_by: Id | None = None  # whose recommendation the officer approves
+
+    def __post_init__(self) -> None:
+        if self.recommended_by and (
+            not self.officer or is_same_officer(self.officer, self.recommended_by)
+        ):
+            raise ValueError("a recommendation is approved by another `officer`, who must be named")
+
+
+class Recommendation(_Event, tag="recommendation", kw_only=True):
+    """An officer proposes how a review should end, for another to approve. It decides nothing."""
+
+    account_id: Id
+    time: Time
+    item_id: Id
+    revision: Ordinal
+    action: Literal["pay", "return"]
+    officer: Id
+    presentment: Ordinal = 1
+    reason: Reason | None = None
+
+
+def is_same_officer(name: str, other: str) -> bool:
+    """Compare names as sign-in systems do, to which capitals make no second person."""
+    return name.casefold() == other.casefold()
 
 
 class Clock(_Event, tag="clock", kw_only=True):
@@ -126,13 +153,15 @@ class Activate(_Event, tag="activate", kw_only=True):
     bundle_id: BundleId
     # For the record.
     by: Id | None = None
-    reason: Annotated[str, Meta(max_length=1_000)] | None = None
+    reason: Reason | None = None
     previous_bundle_id: BundleId | None = None
     rollback: bool = False
 
 
 BankEvent = DebitRequest | Posting | ItemClosed | AccountUpdate
-AccountEvent = BankEvent | Override | Clock
+OfficerEvent = Override | Recommendation
+ReviewEvent = OfficerEvent | Clock
+AccountEvent = BankEvent | ReviewEvent
 Event = AccountEvent | Activate
 
 

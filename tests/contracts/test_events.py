@@ -14,6 +14,7 @@ LEAST = {
     "ItemClosed": closed("a"),
     "AccountUpdate": update(removed=None),
     "Override": event("override", item_id="a", revision=1, action="pay"),
+    "Recommendation": event("recommendation", item_id="a", revision=1, action="pay", officer="o"),
     "Clock": event("clock", item_id="a"),
     "Activate": {"type": "activate", "time": "2025-01-01T00:00:00Z", "bundle_id": "f" * 16},
 }

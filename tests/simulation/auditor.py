@@ -105,10 +105,12 @@ class Account:
                 self.end(item, event, None)
         if kind == "clock":
             return fate
-        if kind == "override":
+        if kind in ("override", "recommendation"):
             item = ledger.last(key_of(event))
             if not item or item.state != "review":
                 return "no_open_review"
+            if kind == "recommendation":
+                return "applied"
             self.end(item, event, event["action"])
             return "decided"
         if event.get("currency", "EUR") != "EUR":

@@ -75,12 +75,13 @@ class Feed:
         if rng.random() < 0.3:
             later = rng.choice([0.01, 0.2, 1.5])
             answer = {"revision": 1, "action": rng.choice(["pay", "return"]), "item_id": item}
-            self.send(
-                event(
-                    "override", self.now + later, str(account), presentment=presentment, **answer
-                ),
-                later,
-            )
+            answer |= {"presentment": presentment, "officer": "officer-1"}
+            self.send(event("override", self.now + later, str(account), **answer), later)
+            if amount % 2:
+                sooner = later / 2
+                self.send(
+                    event("recommendation", self.now + sooner, str(account), **answer), sooner
+                )
 
     def post(self, account, amount, **fields):
         self.balances[account] += amount

@@ -11,7 +11,8 @@ To decide events:
     first event must not wait.
 
 To look at state:
-    `Account` opens a stored account. `Balance` orders two balances as the core does.
+    `Account` opens a stored account, with each `OpenItem`. A `Mirror` keeps a copy of accounts
+    from the topics. `Balance` orders two balances as the core does.
 
 To study past requests:
     `observe` gives each `Request` of a log as the engine saw it, and `trial_request` one that
@@ -30,11 +31,12 @@ from paynopay_engine.core.bundle import Bundle, FindBundle
 from paynopay_engine.core.decisions.batch import Choice
 from paynopay_engine.core.engine import Engine, process_batches
 from paynopay_engine.core.historical import decide_again, decide_historical, observe, trial_request
+from paynopay_engine.core.mirror import Mirror
 from paynopay_engine.core.records import LogRecord, Rejection, read_record, read_records
 from paynopay_engine.core.replay import Published
 from paynopay_engine.core.requests import Request, RequestBatch
 from paynopay_engine.core.result import BatchResult
-from paynopay_engine.core.state.account import Account
+from paynopay_engine.core.state.account import Account, OpenItem
 from paynopay_engine.core.state.layout import STATE_FORMAT
 from paynopay_engine.core.state.partition import Deadlines, Exposure, PartitionState
 from paynopay_engine.core.warm_up import compile_kernels
@@ -51,6 +53,8 @@ __all__ = [
     "Exposure",
     "FindBundle",
     "LogRecord",
+    "Mirror",
+    "OpenItem",
     "PartitionState",
     "Published",
     "Rejection",

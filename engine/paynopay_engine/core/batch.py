@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, compress, count, islice, repeat
 from operator import attrgetter, itemgetter
-from typing import NamedTuple, Self, TypeVar, cast
+from typing import Literal, NamedTuple, Self, TypeVar, cast
 
 import numpy as np
 
@@ -127,14 +127,19 @@ class Batch:
                 rejection_of(self.rows[row], getattr(self.records[row].event, "currency", "")),
             )
 
-    def settled_items(self) -> dict[int, tuple[str, int]]:
-        """Give the id and presentment of the item that each posting settled, by its row."""
+    def settled_items(
+        self, by: Literal["item_row", "settled_row"] = "item_row"
+    ) -> dict[int, tuple[str, int]]:
+        """Give the id and presentment of the item that each posting settled, by its row.
+
+        The first pass matches a posting whatever we decided, and the second with what we paid.
+        """
         rows, accounts, found = self.rows, self.accounts, {}
         applied = (rows["kind"] == EventKind.POSTING.value) & (
             rows["status"] == Status.APPLIED.value
         )
-        (postings,) = (applied & (rows["item_row"] != NOWHERE)).nonzero()
-        items = rows["item_row"][postings]
+        (postings,) = (applied & (rows[by] != NOWHERE)).nonzero()
+        items = rows[by][postings]
         presentments = accounts.items["presentment"][items].tolist()
         for row, item, presentment in zip(postings.tolist(), items, presentments, strict=True):
             if not (item_id := getattr(self.records[row].event, "item_id", None)):

@@ -71,13 +71,17 @@ class Engine:
         for record, _ in accepted:
             if isinstance(record.event, Rejection):
                 raise self._unpublished(record.offset, "reject")
-        undecided, remaining = [], (decision for _, decision in accepted)
+        undecided, remaining = list[LogRecord](), (decision for _, decision in accepted)
         for some in _in_batches([record for record, _ in accepted]):
             decisions = list(islice(remaining, len(some)))
             if isinstance(some[0].event, Activate):
                 self.state.activate(some[0].event)
             else:
-                undecided += replay_batch(Part(self.state, some), self.bundle.policy, decisions)
+                admission = Admission.under(self.bundle.policy)
+                batch = replay_batch(Part(self.state, some), admission, decisions)
+                batch.close()
+                asked = batch.rows_with(Status.TO_DECIDE)
+                undecided += (some[row] for row in asked if not decisions[row])
         return undecided
 
     def resume(self) -> list[str]:
@@ -209,7 +213,7 @@ def second_pass(
 ) -> BatchResult:
     """Decide a batch's requests, end its reviews, and close it.
 
-    A batch that holds an override or a clock is of one partition.
+    A batch that holds an event about a review is of one partition.
     """
     counts = np.bincount(batch.rows["status"], minlength=Status.FUTURE.value).tolist()
     result = BatchResult(repeats=counts[Status.REPEAT])

@@ -2,18 +2,17 @@
 
 from collections.abc import Callable, Sequence
 from hashlib import blake2s
-from typing import Any
+from typing import Any, get_args
 
 from paynopay_contracts.decisions import item_digest
 from paynopay_contracts.events import (
     MAX_ATTRIBUTES,
     REPEAT_WINDOW_DAYS,
     AccountUpdate,
-    Clock,
     DebitRequest,
     ItemClosed,
-    Override,
     Posting,
+    ReviewEvent,
 )
 from paynopay_engine.core._kernels import validate
 from paynopay_engine.core._kernels.events import EventKind, EventRow, Status
@@ -94,7 +93,7 @@ def _posting(record: LogRecord, event: Posting) -> bytes:
     )
 
 
-def _about_item(record: LogRecord, event: ItemClosed | Override | Clock) -> bytes:
+def _about_item(record: LogRecord, event: ItemClosed | ReviewEvent) -> bytes:
     closes = isinstance(event, ItemClosed)
     return _pack_about_item(
         record.offset,
@@ -116,7 +115,7 @@ _ROW_OF: dict[type, Callable[[LogRecord, Any], bytes]] = {
     DebitRequest: _request,
     Posting: _posting,
     AccountUpdate: _update,
-    **dict.fromkeys((ItemClosed, Override, Clock), _about_item),
+    **dict.fromkeys(get_args(ItemClosed | ReviewEvent), _about_item),
 }
 
 

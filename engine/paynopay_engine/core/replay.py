@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 
 from paynopay_contracts.decisions import Decision, Reject
-from paynopay_contracts.events import Clock, Override
+from paynopay_contracts.events import ReviewEvent
 from paynopay_contracts.fees import FEE_HISTORY_DAYS
 from paynopay_contracts.policy import RESERVATION_DAYS
 from paynopay_engine.core._kernels.decide import Effect, redo
@@ -14,7 +14,6 @@ from paynopay_engine.core.batch import Admission, Batch, Part
 from paynopay_engine.core.decisions.reviews import note_reviews
 from paynopay_engine.core.records import LogRecord
 from paynopay_engine.core.state.layout import fee_name
-from paynopay_engine.policy.compiled import CompiledPolicy
 
 # By the offset of the event that caused them: the reviews that it ended, then its own answer.
 Published = Mapping[int, Sequence[Decision | Reject]]
@@ -31,21 +30,18 @@ def with_decisions(
                 yield record.ending_review(output), output
             else:
                 own = output
-        if not isinstance(own, Reject) and not isinstance(record.event, (Override, Clock)):
+        if not isinstance(own, Reject) and not isinstance(record.event, ReviewEvent):
             yield record, own
 
 
-def replay_batch(
-    part: Part, policy: CompiledPolicy, decisions: Sequence[Decision | None]
-) -> list[LogRecord]:
-    """Apply records with each one's decision, and return those that need one and have none."""
+def replay_batch(part: Part, admission: Admission, decisions: Sequence[Decision | None]) -> Batch:
+    """Make both passes over records, given each one's decision. The caller closes the batch."""
     most_fees = max(len(decision.fees) if decision else 0 for decision in decisions)
     replayed = list(map(_replayed, decisions))
-    batch = Batch([part], Admission.under(policy), most_fees=most_fees, replayed=replayed)
+    batch = Batch([part], admission, most_fees=most_fees, replayed=replayed)
     rows = [*batch.rows_with(Status.TO_DECIDE), *batch.rows_with(Status.TO_ANSWER)]
     redo_decisions(batch, {row: decision for row in rows if (decision := decisions[row])})
-    batch.close()
-    return [part.records[row] for row in rows if not decisions[row]]
+    return batch
 
 
 def redo_decisions(batch: Batch, decisions: Mapping[int, Decision]) -> None:

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from itertools import filterfalse, islice, repeat
 from operator import attrgetter
 
-from paynopay_contracts.events import Activate, Clock, Override
+from paynopay_contracts.events import Activate, Clock, OfficerEvent
 from paynopay_engine.core import (
     Bundle,
     Engine,
@@ -18,6 +18,7 @@ from paynopay_engine.stream.log import TOPICS, Message, partition_of
 from paynopay_engine.stream.store import Checkpoint, Expected, Store
 
 _CLOCKS_AT_ONCE = 5_000
+_LIVE_ONLY = Activate | OfficerEvent  # these are about the live bundle and the live reviews
 
 
 class Partition:
@@ -56,8 +57,8 @@ class Partition:
     def read(self, messages: Sequence[Message]) -> tuple[list[LogRecord], list[str]]:
         """Parse the messages, and list the accounts among them that are not in memory."""
         records = read_records(messages)
-        if self._shadow:  # these are about the live bundle and the live reviews
-            records = [e for e in records if not isinstance(e.event, (Activate, Override))]
+        if self._shadow:
+            records = [e for e in records if not isinstance(e.event, _LIVE_ONLY)]
         ids = list(
             map(getattr, map(attrgetter("event"), records), repeat("account_id"), repeat(""))
         )

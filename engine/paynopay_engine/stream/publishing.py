@@ -8,7 +8,7 @@ import msgspec
 
 from paynopay_contracts.events import Id
 
-_ABOUT_DECISIONS = ("debit_request", "override", "clock")
+_ABOUT_DECISIONS = ("debit_request", "override", "recommendation", "clock")
 
 
 class Publisher(Protocol):

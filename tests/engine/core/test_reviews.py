@@ -58,6 +58,10 @@ def override(item="a", action="pay", revision=1, day=0.01, **fields):
     return event("override", day, item_id=item, action=action, revision=revision, **fields)
 
 
+def recommendation(action="pay", **fields):
+    return override(action=action, **{"officer": "junior"} | fields) | {"type": "recommendation"}
+
+
 def clock(time=DEADLINE, item="a"):
     return event("clock", time, item_id=item)
 
@@ -144,6 +148,35 @@ def test_a_review_reserves_its_amount_until_the_next_revision_settles_it(answer,
 def test_an_early_clock_or_a_stale_override_leaves_the_review_open(early):
     outcome = run([request("a", 5, 0), early, override()], REVIEWED)
     assert verdicts(outcome) == [("review", "look"), ("pay", "override")]
+
+
+def test_a_recommendation_decides_nothing_and_its_approval_names_both_officers():
+    approval = override(officer="senior", recommended_by="junior", reason="Agreed")
+    events = [request("a", 5, 0), recommendation(), recommendation("return"), approval]
+    outcome = run(events, REVIEWED)
+    first, final = outcome.decisions
+    assert (final.source_offset, final.officer, final.recommended_by) == (
+        first.source_offset + 3,
+        "senior",
+        "junior",
+    )
+    assert final.reasons[0] == "senior approved junior's recommendation to pay this item: Agreed"
+    assert (outcome.rejects, b"recommended_by" in outcome.messages[0]) == ([], False)
+
+
+@pytest.mark.parametrize(
+    ("events", "cause"),
+    [
+        ([recommendation(item="b")], "no_open_review"),
+        ([recommendation(revision=2)], "no_open_review"),
+        ([recommendation(day=1)], "no_open_review"),
+        ([override(), recommendation()], "no_open_review"),
+        ([override(officer="Junior", recommended_by="junior")], "invalid"),
+        ([override(recommended_by="junior")], "invalid"),
+    ],
+)
+def test_a_recommendation_needs_an_open_review_and_nobody_approves_their_own(events, cause):
+    assert causes(run([request("a", 5, 0), *events], REVIEWED)) == [cause]
 
 
 @pytest.mark.parametrize("end", [posting("p", -5, -5, item_id="a"), closed("a")])

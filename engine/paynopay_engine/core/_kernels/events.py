@@ -91,3 +91,5 @@ class EventRow(Row):
     stale: bool  # its balance is not the newest
     done: bool
     ended_review: Int32  # the presentment
+    settled_row: int  # the item whose reservation it would release
+    met_reserved_minor: int  # on a replay: what was reserved ahead of its item

@@ -46,6 +46,7 @@ def follow(accounts: AccountTables, event: EventRow) -> None:
         return
     event.followed = True
     settled = _settled(accounts, event) if event.outcome != Outcome.OPEN else NOWHERE
+    event.settled_row = settled
     if settled != NOWHERE:
         _change(accounts, event, accounts.items[settled], Reservation.RELEASED)
     if event.kind in (EventKind.REQUEST, EventKind.POSTING):

@@ -100,13 +100,16 @@ def _cure(percent: str, horizon: int) -> str:
 
 def in_band(review: Review) -> str:
     return (
-        f"The policy sends a chance from {review.probability_from:.2%} to"
-        f" {review.probability_below:.2%} to review."
+        f"An officer decides when that chance is between {review.probability_from:.2%} and"
+        f" {review.probability_below:.2%}."
     )
 
 
 def too_close(within_minor: int, currency: str) -> str:
-    return f"The policy sends values within {format_money(within_minor, currency)} to review."
+    return (
+        "An officer decides, because paying and returning are worth nearly the same to the bank:"
+        f" they differ by {format_money(within_minor, currency)} at most."
+    )
 
 
 def fallback(cause: FallbackCause, action: str) -> str:
@@ -114,7 +117,8 @@ def fallback(cause: FallbackCause, action: str) -> str:
 
 
 def override(answer: Override) -> str:
-    choice = f"{answer.officer or 'An officer'} chose to {answer.action} this item"
+    did = f"approved {answer.recommended_by}'s recommendation" if answer.recommended_by else "chose"
+    choice = f"{answer.officer or 'An officer'} {did} to {answer.action} this item"
     return f"{choice}: {answer.reason}" if answer.reason else f"{choice}."
 
 

@@ -5,10 +5,18 @@ from datetime import datetime
 from functools import partial
 from typing import NamedTuple
 
+from msgspec import UNSET
 from msgspec.structs import replace
 
 from paynopay_contracts.decisions import Decision, OpenReview, decision_id, item_key, parse_decision
-from paynopay_contracts.events import Clock, DebitRequest, ItemClosed, Override, Posting
+from paynopay_contracts.events import (
+    Clock,
+    DebitRequest,
+    ItemClosed,
+    Override,
+    Posting,
+    ReviewEvent,
+)
 from paynopay_engine.core._kernels.account_tables import own_tallies
 from paynopay_engine.core._kernels.events import Status
 from paynopay_engine.core._kernels.policy import Action
@@ -41,7 +49,7 @@ def note_reviews(batch: Batch, opened: Mapping[int, Decision]) -> None:
     ended = batch.rows["ended_review"]
     for row in sorted({*opened, *ended.nonzero()[0].tolist()}):
         event, state = batch.records[row].event, batch.state_of(row)
-        assert isinstance(event, (DebitRequest, Posting, ItemClosed, Override, Clock))
+        assert isinstance(event, DebitRequest | Posting | ItemClosed | ReviewEvent)
         if ended[row]:
             state.end_review(event.account_id, item_key(event.item_id or "", ended[row]))
         if row in opened and isinstance(event, DebitRequest):
@@ -51,23 +59,24 @@ def note_reviews(batch: Batch, opened: Mapping[int, Decision]) -> None:
 def take_answers(batch: Batch) -> tuple[list[ReviewEnd], list[tuple[int, Rejection]]]:
     """Take out of the state the reviews that the batch's overrides and clocks end.
 
-    An override that ends none is rejected. A clock that finds nothing due does nothing.
+    An officer's event that finds no review is rejected. A recommendation that finds one, and a
+    clock that finds nothing due, do nothing.
     """
     endings, rejections = [], []
     for row in batch.rows_with(Status.TO_ANSWER):
         event, state = batch.records[row].event, batch.state_of(row)
-        assert isinstance(event, (Override, Clock))
+        assert isinstance(event, ReviewEvent)
         override = event if isinstance(event, Override) else None
         if not (waiting := state.review_for(event)):
             late = Rejection("no_open_review", "the item is not waiting for review, or no longer")
-            rejections += [(row, late)] if override else []
+            rejections += [] if isinstance(event, Clock) else [(row, late)]
             continue
         first = parse_decision(waiting.decision)
         assert first.review
-        if override and override.revision != first.revision:
+        if not isinstance(event, Clock) and event.revision != first.revision:
             stale = Rejection("no_open_review", f"the open review is revision {first.revision}")
             rejections.append((row, stale))
-        elif override or event.time >= first.review.deadline:
+        elif override or (isinstance(event, Clock) and event.time >= first.review.deadline):
             state.end_review(event.account_id, item_key(event.item_id, event.presentment))
             endings.append(ReviewEnd(row, first, first.review, waiting.attributes, override))
     return endings, rejections
@@ -162,5 +171,6 @@ def _revision(bundle: Bundle, ending: ReviewEnd, item: bytes, made: Decision) ->
             for fee in made.fees
         ],
         officer=override.officer if override else None,
+        recommended_by=(override.recommended_by if override else None) or UNSET,
         reasons=[why, *made.reasons, *earlier],
     )

@@ -12,7 +12,7 @@ from operator import attrgetter, itemgetter
 from typing import cast
 
 from paynopay_contracts.decisions import item_key
-from paynopay_contracts.events import AccountEvent, Activate, Clock, DebitRequest, Override
+from paynopay_contracts.events import AccountEvent, Activate, Clock, DebitRequest, ReviewEvent
 from paynopay_engine.core._kernels.validate import is_timely
 from paynopay_engine.core.records import LogRecord
 from paynopay_engine.core.state.layout import StoredReview
@@ -75,7 +75,7 @@ class _Turn:
             clock = deadline_clock(event.account_id, key, due)
             now.append(record if key == own else record.implying(clock))
             self._answered, taken = True, taken or key == own
-        answers = isinstance(event, (Override, Clock))
+        answers = isinstance(event, ReviewEvent)
         if self._answered and not answers:
             return False
         if not taken:

@@ -72,6 +72,12 @@ class Account:
         return self.head.available_minor if self.head.balance_time else None
 
     @property
+    def newest_balance(self) -> tuple[int, datetime] | None:
+        """The newest balance of any posting or request, and its time."""
+        time = self.head.latest_time
+        return (self.head.latest_minor, datetime.fromtimestamp(time, UTC)) if time else None
+
+    @property
     def reserved_minor(self) -> int:
         return self.head.reserved_minor
 

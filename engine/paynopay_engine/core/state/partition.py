@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from paynopay_contracts.decisions import NO_FEATURES, Decision, encode_output, item_key
 from paynopay_contracts.errors import PaynopayError
-from paynopay_contracts.events import Activate, Clock, Override
+from paynopay_contracts.events import Activate, Clock, ReviewEvent
 from paynopay_engine.core.state.layout import DAMAGED, Notes, StoredReview, account_size
 from paynopay_engine.core.state.migration import migrated
 from paynopay_engine.features.attributes import Changes, Timeline
@@ -97,7 +97,7 @@ class PartitionState:
         self.reviews.setdefault(account_id, {})[key] = kept
         self.deadlines.setdefault(account_id, {})[key] = kept.deadline
 
-    def review_for(self, answer: Override | Clock) -> StoredReview | None:
+    def review_for(self, answer: ReviewEvent) -> StoredReview | None:
         reviews = self.reviews.get(answer.account_id, {})
         return reviews.get(item_key(answer.item_id, answer.presentment))
 

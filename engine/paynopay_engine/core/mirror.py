@@ -1,0 +1,66 @@
+"""Keeps a copy of the workers' accounts from the topics alone, with no bundle and no store."""
+
+from collections.abc import Iterator, Sequence
+
+from msgspec.structs import replace
+
+from paynopay_contracts.decisions import Decision
+from paynopay_contracts.events import DebitRequest, ItemClosed, Posting
+from paynopay_engine.batching import in_batches
+from paynopay_engine.core._kernels.events import Status
+from paynopay_engine.core.batch import LARGEST_BATCH, Admission, Batch, Part
+from paynopay_engine.core.records import LogRecord
+from paynopay_engine.core.replay import Published, replay_batch, with_decisions
+from paynopay_engine.core.state.layout import Outcome
+from paynopay_engine.core.state.partition import PartitionState
+from paynopay_engine.policy.calendar import BusinessCalendar
+
+
+class Mirror:
+    """Replays some of one partition's records on `accounts`, which are stored bytes by id.
+
+    It follows balances, items and reservations, and leaves attributes out.
+    """
+
+    def __init__(
+        self,
+        accounts: dict[str, bytes],
+        records: Sequence[LogRecord],
+        published: Published,
+        calendar: BusinessCalendar,
+    ) -> None:
+        # By offset, and without repeats. A posting names an item just when it settles one.
+        self.applied: dict[int, Posting | ItemClosed] = {}
+        # By decision id: what was reserved for other items, and so taken off its balance used.
+        self.reserved_minor: dict[str, int] = {}
+        state = PartitionState(accounts=accounts)
+        for some in in_batches(_moving_money(records, published), LARGEST_BATCH):
+            taken, decisions = zip(*some, strict=True)
+            batch = replay_batch(Part(state, taken), Admission(calendar, ()), decisions)
+            self._note(batch, decisions)
+            batch.close()
+        self.changed = state.changed
+
+    def _note(self, batch: Batch, decisions: Sequence[Decision | None]) -> None:
+        for decision, minor in zip(decisions, batch.rows["met_reserved_minor"], strict=True):
+            if decision:
+                self.reserved_minor[decision.decision_id] = int(minor)
+        settled, outcomes = batch.settled_items("settled_row"), batch.rows["outcome"]
+        for row in batch.rows_with(Status.APPLIED):
+            record = batch.records[row]
+            event = record.event
+            assert isinstance(event, (Posting, ItemClosed))
+            if isinstance(event, Posting):
+                # It may name an item that has yet to be requested.
+                named = event.item_id if outcomes[row] != Outcome.OPEN else None
+                item_id, presentment = settled.get(row, (named, event.presentment or 1))
+                event = replace(event, item_id=item_id, presentment=presentment)
+            self.applied[record.offset] = event
+
+
+def _moving_money(
+    records: Sequence[LogRecord], published: Published
+) -> Iterator[tuple[LogRecord, Decision | None]]:
+    for record, decision in with_decisions(records, published):
+        if decision or isinstance(record.event, (DebitRequest, Posting, ItemClosed)):
+            yield record, decision
