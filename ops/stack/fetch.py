@@ -3,6 +3,7 @@
 import asyncio
 import subprocess
 import tempfile
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 # Package lists of our own, and none of the system's hooks: the system is left as it is.
@@ -30,8 +31,9 @@ def from_conda_forge(package: str, versions: str, prefix: Path) -> None:
             packages = [each for each in packages if each.name.normalized == package]
         await rattler.install(packages, prefix, cache_dir=work / "packages", show_progress=False)
 
-    with tempfile.TemporaryDirectory(dir=prefix) as work:
-        asyncio.run(install(Path(work)))
+    # On a thread of its own, since the caller's may have an event loop, as Playwright's does.
+    with tempfile.TemporaryDirectory(dir=prefix) as work, ThreadPoolExecutor(1) as pool:
+        pool.submit(asyncio.run, install(Path(work))).result()
 
 
 def from_debian(program: str, package: str, prefix: Path) -> None:

@@ -16,7 +16,7 @@ class Program:
     name: str
     oldest_major: int
     conda_package: str | None
-    debian_package: str
+    debian_package: str | None = None
 
     def locate(self) -> Path:
         installed = shutil.which(self.name)
@@ -25,17 +25,19 @@ class Program:
         try:
             return cached(self.conda_package or self.name, self._fetch) / "bin" / self.name
         except Exception as error:  # rattler's errors share no base class
+            hint = (
+                f" (Debian: apt-get install {self.debian_package})" if self.debian_package else ""
+            )
             raise Unavailable(
                 f"{self.name} {self.oldest_major} or later is not on PATH, and fetching it "
-                f"failed: {error}. Install it with your package manager "
-                f"(Debian: apt-get install {self.debian_package})."
+                f"failed: {error}. Install it with your package manager{hint}."
             ) from error
 
     def _fetch(self, prefix: Path) -> None:
         if self.conda_package:
             from_conda_forge(self.conda_package, f">={self.oldest_major}", prefix)
         else:
-            from_debian(self.name, self.debian_package, prefix)
+            from_debian(self.name, self.debian_package or self.name, prefix)
 
 
 JAVA = Program("java", 17, "openjdk", "default-jre-headless")

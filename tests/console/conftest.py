@@ -1,11 +1,13 @@
 import os
 import shutil
+from contextlib import ExitStack, closing
 
 import pytest
 from playwright.sync_api import sync_playwright
 
 from paynopay_engine.stream.embedded import Embedded
 from tests.bank import told_the_chance
+from tests.console.browsing import Tab, serving
 from tests.console.desk import POLICY, Desk
 
 
@@ -38,7 +40,7 @@ def officer(desk):
     return desk.browser("officer-1")
 
 
-@pytest.fixture
+@pytest.fixture(scope="module")
 def chromium():
     path = shutil.which("chromium") or shutil.which("chromium-browser")
     if not path:
@@ -50,3 +52,26 @@ def chromium():
         browser = playwright.chromium.launch(executable_path=path, args=["--disable-quic"])
         yield browser
         browser.close()
+
+
+@pytest.fixture
+def open_tab(chromium):
+    """`open_tab(url, name)` signs in, in a browser of that person's own."""
+    with ExitStack() as held:
+
+        def open_one(url, name="officer-1", **options):
+            tab = Tab(held.enter_context(closing(chromium.new_context(**options))), url)
+            return tab.sign_in(name) if name else tab
+
+        yield open_one
+
+
+@pytest.fixture
+def served(desk):
+    with serving(desk.app) as url:
+        yield url
+
+
+@pytest.fixture
+def tab(open_tab, served):
+    return open_tab(served)

@@ -1,6 +1,7 @@
 """A console on the real worker and a log in memory, each stepped by the test."""
 
 import html
+import json
 import re
 import time
 from datetime import UTC, datetime, timedelta
@@ -63,7 +64,8 @@ def cheque(item, amount=300_00, minutes=30, **fields):
 
 
 def words(response):
-    return " ".join(html.unescape(re.sub(r"<[^>]+>", " ", response.text)).split())
+    shown = re.sub(r'<p id="offline".*?</p>', "", response.text)  # hidden until a refresh fails
+    return " ".join(html.unescape(re.sub(r"<[^>]+>", " ", shown)).split())
 
 
 def listed(response):
@@ -72,6 +74,18 @@ def listed(response):
 
 def form_token(response):
     return re.search(r'name="token" value="(\w+)"', response.text)[1]
+
+
+def hidden_fields(response):
+    found = re.findall(r'type="hidden" name="(\w+)" value="([^"]*)"', response.text)
+    return {name: html.unescape(value) for name, value in found}
+
+
+def add_staff(folder):
+    users = Users(folder / "users.sqlite", QUICK_HASH)
+    for user in () if users.everyone() else STAFF:
+        users.add(user, PASSWORD)
+    return users
 
 
 class Browser(TestClient):
@@ -83,9 +97,8 @@ class Browser(TestClient):
         return self.get(item_url((account, item, presentment)))
 
     def decide(self, item, action="pay", account="A", presentment=1, headers=None, **changes):
-        fields = {"action": action, "revision": 1, "reason": "Salary is due"}
         url = item_url((account, item, presentment))
-        fields["token"] = changes["token"] if "token" in changes else form_token(self.get(url))
+        fields = hidden_fields(self.get(url)) | {"action": action, "reason": "Salary is due"}
         return self.post(url, data=fields | changes, headers=headers)
 
     def queue(self):
@@ -95,9 +108,7 @@ class Browser(TestClient):
 class Desk:
     def __init__(self, folder, embedded, topics=None, zone="UTC", proxy=None, **following):
         self.folder, self.embedded, self.seconds_on = folder, embedded, 0
-        self.users = Users(folder / "users.sqlite", QUICK_HASH)
-        for user in () if self.users.everyone() else STAFF:
-            self.users.add(user, PASSWORD)
+        self.users = add_staff(folder)
         self.topics = topics or MemoryTopics(embedded.log)
         self.index = Index(folder / "index.sqlite", ZoneInfo(zone))
         self.follower = Follower(self.topics, self.index, clock=self.clock, **following)
@@ -132,5 +143,6 @@ class Desk:
     def decisions(self):
         return [parse_decision(value) for value in self.published("decisions")]
 
-    def overrides(self):
-        return [value for value in self.published("events") if b'"override"' in value]
+    def answers(self):
+        """The overrides and recommendations that were sent."""
+        return [json.loads(value) for value in self.published("events") if b'"revision"' in value]

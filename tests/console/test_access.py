@@ -1,6 +1,8 @@
 import re
+from pathlib import Path
 
 import pytest
+from prometheus_client.parser import text_string_to_metric_families
 
 from paynopay_contracts.errors import PaynopayError
 from paynopay_engine.console.staff import sessions
@@ -8,7 +10,7 @@ from paynopay_engine.console.staff.users import User
 from paynopay_engine.console.web.auth import SESSION_COOKIE, Proxy
 from tests.console.desk import PASSWORD, cheque, form_token, words
 
-PAGES = ("/", "/search?q=A", "/today", "/item?account=A&item=a")
+PAGES = ("/", "/search?q=A", "/today", "/account?id=A", "/item?account=A&item=a")
 PROXY = Proxy.of(["10.0.0.0/30"], "X-User")
 
 
@@ -23,7 +25,7 @@ def test_everything_needs_a_login(desk):
     fields = {"action": "pay", "revision": 1, "reason": "x"}
     assert stranger.post(PAGES[-1], data=fields).url.path == "/login"
     assert {stranger.get(page).status_code for page in ("/docs", "/openapi.json")} == {404}
-    assert desk.overrides() == []
+    assert desk.answers() == []
 
 
 def test_no_page_may_be_cached_or_framed_or_load_from_another_host(desk, officer):
@@ -56,6 +58,31 @@ def test_guessing_at_a_name_is_throttled_for_a_while(desk):
     assert desk.browser().sign_in("officer-2").status_code == 200
     desk.seconds_on = sessions.THROTTLE_SECONDS
     assert desk.browser().sign_in("officer-1").status_code == 200
+
+
+def test_a_new_password_lifts_a_lock_out(desk):
+    for name in ["officer-1", "officer-2"] * sessions.TRIES_A_NAME:
+        desk.browser().sign_in(name, "guess")
+    desk.users.set_password("officer-1", PASSWORD)
+    assert desk.browser().sign_in("officer-1").status_code == 200
+    assert desk.browser().sign_in("officer-2").status_code == 429
+
+
+def test_health_and_metrics_need_no_login_and_name_nobody(desk, officer):
+    desk.happen(cheque("private", account="private"), cheque("a"))
+    officer.decide("a")
+    stranger = desk.browser()
+    assert stranger.get("/healthz").text == "ok\n"
+    text = stranger.get("/metrics").text
+    families = {one.name: one for one in text_string_to_metric_families(text)}
+    values = {(s.name, *s.labels.values()): s.value for f in families.values() for s in f.samples}
+    assert values["paynopay_console_open_reviews",] == 2
+    assert values["paynopay_console_up_to_date",] == 1
+    assert values["paynopay_console_answers_total", "sent"] == 1
+    assert not re.search("private|officer-1", text)
+    manual = (Path(__file__).parents[2] / "docs/operations/console.md").read_text()
+    listed = set(re.findall(r"^\| `(paynopay_\w+)`", manual, re.MULTILINE))
+    assert listed == {name for name, *_ in values if not name.endswith("_created")}
 
 
 def test_guessing_from_an_address_is_throttled_whatever_it_claims_to_be(desk, monkeypatch):
@@ -94,7 +121,7 @@ def test_a_session_ends_on_sign_out_on_a_new_password_and_on_removal(desk):
 def test_a_lowered_limit_holds_at_once(desk, officer):
     desk.happen(cheque("a"))
     desk.users.change(User("officer-1", "officer", {"EUR": 1_00}))
-    assert officer.decide("a").status_code == 403
+    assert officer.decide("a", power="decide").status_code == 403
 
 
 def test_a_form_needs_its_own_sessions_token_and_our_own_site(desk, officer):
@@ -105,7 +132,7 @@ def test_a_form_needs_its_own_sessions_token_and_our_own_site(desk, officer):
     answers.append(officer.post("/logout"))
     answers.append(desk.browser().post("/login", data={"name": "viewer-1", "password": PASSWORD}))
     assert {answer.status_code for answer in answers} == {403}
-    assert desk.overrides() == []
+    assert desk.answers() == []
 
 
 def test_secrets_are_stored_only_as_hashes_in_private_files(desk):
@@ -123,7 +150,7 @@ def test_a_trusted_proxy_signs_in_known_users_with_their_own_limits(open_desk):
     desk = open_desk(proxy=PROXY)
     desk.happen(cheque("a"), cheque("large", 600_00))
     officer = desk.browser(address="10.0.0.1", headers={"X-User": "officer-1"})
-    assert officer.decide("large", token=form_token(officer.item("a"))).status_code == 403
+    assert officer.decide("large", power="decide").status_code == 403
     assert officer.decide("a", token="").status_code == 403
     officer.decide("a")
     desk.happen()

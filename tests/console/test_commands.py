@@ -62,6 +62,7 @@ def test_users_are_added_changed_listed_and_removed(run, tmp_path):
         ("console user add officer-1 --role officer --limit 500", "as in EUR=5000"),
         ("console user add officer-1 --role officer --limit EUR=0.001", "more decimals"),
         ("console user add viewer-1", "a password needs 12"),
+        ("console --groups groups.toml", "give --user-header"),
         ("explain A a", "name the Kafka brokers"),
         ("demo --port 0", "add --live"),
     ],
@@ -88,8 +89,8 @@ def test_explain_says_what_the_page_says(desk, officer):
     terminal, page = as_text(history, told), words(officer.item("a"))
     assert len(told.history) == 3
     phrases = [told.title, told.summary, *told.reasons, *(step.what for step in told.history)]
-    phrases += [text for fact in told.figures + told.features + told.record for text in fact]
-    phrases += [text for choice in told.choices for text in (choice.expected_value, choice.fees)]
+    phrases += [text for fact in told.funds + told.features + told.record for text in fact]
+    phrases += [text for choice in told.options for text in (choice.expected_value, choice.fees)]
     assert [phrase for phrase in phrases if phrase not in terminal or phrase not in page] == []
 
 

@@ -1,93 +1,232 @@
-import re
-import signal
-import subprocess
-from contextlib import contextmanager
+"""What an officer does and sees, on the real worker and a log in memory."""
 
-from confluent_kafka.admin import AdminClient
+import re
+
+import pytest
 from playwright.sync_api import expect
 
-from paynopay_engine.console.staff.users import Users
-from paynopay_engine.console.topics import KafkaTopics
-from paynopay_engine.stream.adapters.kafka.log import KafkaLog
-from tests.bank import PAYNOPAY, chance, posting
-from tests.console.desk import PASSWORD, QUICK_HASH, STAFF, cheque, soon
-from tests.inline import InlineWorker
-from tests.streaming import until
+from tests.bank import chance, closed, posting, request
+from tests.console.desk import cheque, soon
 
-MARKUP = "7/8 é <img src=x onerror=alert(1)>"
-expect.set_options(timeout=60_000)
+STRAY = "no, regular pay / it is quite just ok"  # holds every letter that is a shortcut
 
 
-@contextmanager
-def running_console(bank, folder):
-    Users(folder / "users.sqlite", QUICK_HASH).add(STAFF[0], PASSWORD)
-    command, output = [PAYNOPAY, "console", "--port", "0", "--dir", folder], folder / "console.log"
-    with output.open("w") as file:
-        process = subprocess.Popen(command, env=bank.environment, stderr=file)
-    try:
-        until(lambda: process.poll() is not None or " is at " in output.read_text())
-        assert process.poll() is None, output.read_text()
-        yield re.search(r"http://127\.0\.0\.1:\d+", output.read_text())[0]
-        process.send_signal(signal.SIGTERM)
-        assert process.wait(60) == 0, output.read_text()
-        assert "Traceback" not in output.read_text()
-    finally:
-        process.kill()
-        process.wait()
+@pytest.fixture(autouse=True)
+def three_reviews(desk):
+    desk.happen(*(cheque(a.lower(), account=a, minutes=30 + n) for n, a in enumerate("ABC")))
 
 
-def test_an_officer_takes_a_review_from_kafka_to_its_final_decision_by_keyboard(
-    chromium, bank, reviewing_bundle, tmp_path
-):
-    page, complaints, requested = chromium.new_page(), [], []
-    page.on("console", lambda message: complaints.append(message.text))
-    page.on("pageerror", complaints.append)
-    page.on("dialog", complaints.append)
-    page.on("request", lambda request: requested.append(request.url))
-    keys = page.keyboard
-    with (
-        InlineWorker(bank, reviewing_bundle) as worker,
-        running_console(bank, tmp_path / "console") as url,
+def sent(desk):
+    return [(one["account_id"], one["action"], one["reason"]) for one in desk.answers()]
+
+
+@pytest.mark.parametrize(
+    ("action", "reason"), [("return", "no salary paid in since October"), ("pay", "regular salary")]
+)
+def test_a_reason_typed_after_a_click_decides_this_item_as_clicked(desk, tab, action, reason):
+    tab.item("a").choose(action)
+    tab.keys.type(reason, delay=10)
+    deed = f"{action} EUR 300.00 on account A"
+    button = tab.main.get_by_role("button").inner_text()
+    tab.press("Enter")
+    assert sent(desk) == [("A", action, reason)]
+    assert " ".join(button.split()).lower() == deed.lower()
+    tab.shows(f"Your decision to {deed} was sent")
+    desk.happen()
+    tab.shows(f"Your decision to {deed} was applied")
+    assert tab.errors == []
+
+
+@pytest.mark.parametrize("focus", ["body", "#next", "[value=return]", "#reason"])
+def test_typing_alone_never_leaves_an_item_or_chooses_an_action(desk, tab, focus):
+    address = tab.item("a").page.url
+    tab.page.focus(focus)
+    tab.keys.type(f"{STRAY}\n {STRAY}", delay=2)
+    tab.keys.press("Escape")
+    tab.keys.type(f"{STRAY}\n", delay=2)
+    assert (tab.page.url, tab.page.locator(":checked").count(), sent(desk)) == (address, 0, [])
+    expect(tab.reason).to_have_value(f"{STRAY} {STRAY}{STRAY}")
+
+
+def test_the_last_action_chosen_by_key_counts(desk, tab):
+    tab.item("a").keys.press("Alt+p")
+    tab.keys.press("Alt+r")
+    expect(tab.page.locator("[value=return]")).to_be_checked()
+    tab.keys.type("poor record")
+    tab.press("Enter")
+    assert sent(desk) == [("A", "return", "poor record")]
+
+
+def test_when_a_colleague_ends_the_review_the_form_stays_and_typing_does_nothing(desk, tab):
+    address = tab.item("a").page.url
+    tab.choose("return")
+    tab.reason.fill("so far")
+    desk.browser("officer-2").decide("a", "pay")
+    desk.happen()
+    tab.shows("Paid by officer-2")
+    tab.page.wait_for_timeout(1_100)  # a pause for thought
+    tab.keys.type(f"{STRAY}\n", delay=10)
+    assert (tab.page.url, len(sent(desk))) == (address, 1)
+    tab.shows(re.compile(r"This review has ended.*What you entered to return it is not used"))
+    expect(tab.reason).to_have_value("so far")
+    expect(tab.reason).to_be_visible()
+
+
+def test_a_reason_outlasts_reload_and_back_and_belongs_to_one_review(desk, tab):
+    tab.item("a").choose("return")
+    tab.reason.fill("half a thought")
+    tab.page.reload()
+    expect(tab.reason).to_have_value("half a thought")
+    expect(tab.item("b", "B").reason).to_have_value("")
+    tab.page.go_back()
+    expect(tab.reason).to_have_value("half a thought")
+    tab.reason.focus()
+    tab.press("Enter")
+    assert sent(desk) == [("A", "return", "half a thought")]
+    assert "not used" not in tab.text
+
+
+def test_the_queue_keeps_its_highlighted_row_and_its_sideways_scroll(desk, open_tab, served):
+    desk.happen(cheque("wide", 9_000_000_000_00, minutes=90, account="D"))
+    tab = open_tab(served, viewport={"width": 720, "height": 900})
+    table, row = tab.page.locator("section:has(table)"), tab.page.locator("a.row:focus")
+    tab.keys.type("jj")
+    table.evaluate("table => table.scrollLeft = 40")
+    desk.happen(cheque("urgent", minutes=5, account="E"))
+    tab.shows("urgent")
+    assert (row.all_inner_texts(), table.evaluate("table => table.scrollLeft")) == (["B"], 40)
+    tab.press("Enter").page.go_back()
+    expect(row).to_have_text("B")
+    assert table.evaluate("table => table.scrollLeft") == 40
+    desk.happen(closed("b", soon(), account="B"))
+    expect(row).to_have_text("C")
+
+
+def test_after_a_decision_the_next_review_is_the_one_that_followed_it(desk, tab):
+    tab.item("b", "B").decide("pay")
+    desk.happen()
+    expect(tab.page.locator("h1")).to_contain_text("Paid")
+    expect(tab.page.locator("#next")).to_have_attribute("href", re.compile("account=C"))
+    expect(tab.press("Alt+n").page.locator("#account")).to_have_text("C")
+
+
+@pytest.mark.parametrize(
+    ("action", "bank", "status"),
+    [
+        ("pay", closed("a", soon()), "Returned by the bank"),
+        ("return", posting("p", -300_00, -200_00, soon(), item_id="a"), "Paid by the bank"),
+    ],
+)
+def test_an_item_shows_what_the_bank_did_with_it(desk, tab, action, bank, status):
+    tab.item("a").decide(action)
+    desk.happen(bank)
+    expect(tab.page.locator("h1")).to_contain_text(status)
+    assert "Message for the customer" not in tab.text
+    tab.go("/search?q=A").shows(status)
+
+
+def test_an_open_review_shows_the_funds_then_and_now_and_the_other_open_items(desk, tab):
+    tab.item("a").choose("pay")
+    tab.reason.fill("typing")
+    desk.happen(
+        posting("wage", 900_00, 1_000_00, soon()), request("rent", 650_00, 1_000_00, soon())
+    )
+    for row in (
+        "Balance at the bank EUR 100.00 EUR 1,000.00",
+        "Reserved for other items EUR 0.00 EUR 650.00",
+        "Left for this item EUR 100.00 EUR 350.00",
+        "Overdraft that paying adds EUR 200.00 EUR 0.00",
+        "The account now covers this item",
     ):
-        page.goto(url)
-        expect(page.get_by_label("Name")).to_be_focused()
-        keys.type("officer-1")
-        keys.press("Tab")
-        keys.type(f"{PASSWORD}\n")
-        expect(page.get_by_text("Nothing is waiting")).to_be_visible()
-
-        wage = posting("wage", 100_00, 100_00, soon(days=-9))
-        bank.publish(
-            [wage, cheque(MARKUP, attributes=chance(0.9)), cheque("b", minutes=9, account="B")]
-        )
-        worker.drain()
-        expect(page.locator("a.row")).to_have_count(2)  # with no reload
-        with page.expect_navigation():
-            keys.type("jj\n")
-        expect(page.locator("#heading")).to_contain_text(MARKUP)
-        expect(page.locator("svg.chart")).to_be_visible()
-
-        keys.type("pSalary is due, per the branch\n")
-        expect(page.get_by_role("status")).to_contain_text("waiting for a worker")
-        worker.drain()
-        expect(page.get_by_role("status")).to_contain_text("Your decision stands")
-        expect(page.locator("h1")).to_contain_text("Paid")
-        keys.press("n")
-        expect(page.locator("#account")).to_have_text("B")
-
-    (final,) = (decision for decision in bank.read("decisions") if decision["revision"] == 2)
-    assert (final["item_id"], final["action"], final["officer"]) == (MARKUP, "pay", "officer-1")
-    assert final["reasons"][0].endswith("Salary is due, per the branch")
-    assert [c for c in complaints if "ERR_CONNECTION_REFUSED" not in str(c)] == []
-    assert all(address.startswith(url) for address in requested)
-    assert "Revision 2: paid by officer-1" in bank.run("explain", "A", MARKUP).stdout
+        tab.shows(row)
+    expect(tab.reason).to_be_focused()
+    expect(tab.reason).to_have_value("typing")
+    tab.page.get_by_role("link", name="rent").click()
+    expect(tab.page.locator("h1")).to_contain_text("EUR 650.00")
 
 
-def test_a_kafka_topic_made_anew_has_another_identity(bank, kafka):
-    topics, name = KafkaTopics(bank.connection), bank.connection.topic("rejects")
-    before, admin = topics.identity(), AdminClient({"bootstrap.servers": kafka.address})
-    assert topics.identity() == before
-    admin.delete_topics([name])[name].result()
-    until(lambda: name not in admin.list_topics(timeout=60).topics)
-    KafkaLog(bank.connection).open(create=True)
-    assert topics.identity() != before
+def test_a_link_tells_a_colleague_nothing_of_a_decision_of_theirs(desk, tab, open_tab, served):
+    tab.item("a").decide("pay")
+    desk.happen()
+    colleague = open_tab(served, "officer-2").go(tab.page.url.removeprefix(served))
+    colleague.shows("Paid by officer-1")
+    assert "Your decision" not in colleague.text
+
+
+@pytest.mark.parametrize("path", ["/search", "/account?id=A"])
+def test_a_page_that_is_left_open_keeps_up_or_says_that_it_cannot(desk, tab, path):
+    tab.go(path)
+    desk.happen(cheque("later"))
+    tab.shows("later")
+    tab.page.context.set_offline(True)
+    tab.shows("out of date")
+    tab.page.context.set_offline(False)
+    expect(tab.main).not_to_contain_text("out of date", use_inner_text=True)
+
+
+def test_one_officer_recommends_and_another_approves(desk, tab, open_tab, served):
+    desk.happen(cheque("large", 2_000_00))
+    senior = open_tab(served, "officer-2").item("large")
+    tab.item("large").choose("pay")
+    tab.shows("Recommend: pay EUR 2,000.00 on account A")
+    tab.decide("pay", "Salary is due")
+    desk.happen()
+    senior.shows("officer-1 recommends: pay. Salary is due")
+    assert senior.page.locator(":checked").count() == 0
+    senior.choose("pay")
+    senior.shows("Approve: pay EUR 2,000.00 on account A")
+    senior.decide("pay", "Agreed")
+    desk.happen()
+    tab.shows("officer-2 approved your recommendation to pay EUR 2,000.00 on account A")
+    final = desk.decisions()[-1]
+    assert (final.officer, final.recommended_by) == ("officer-2", "officer-1")
+
+
+AMOUNTS_CUT_OFF = """() => {
+  const texts = document.createTreeWalker(document.body, NodeFilter.SHOW_TEXT), seen = [];
+  while (texts.nextNode()) {
+    for (const found of texts.currentNode.data.matchAll(/(?<=EUR )-?[\\d,.]+/g)) {
+      const range = new Range();
+      range.setStart(texts.currentNode, found.index);
+      range.setEnd(texts.currentNode, found.index + found[0].length);
+      const [line, ...more] = range.getClientRects();
+      const box = texts.currentNode.parentElement.closest(".choice, .card, .figures > div, main");
+      const { left, right } = box.getBoundingClientRect();
+      const outside = line && (line.left < left || line.right > Math.min(right, innerWidth));
+      if (line) seen.push(more.length || outside ? found[0] : null);
+    }
+  }
+  return seen;
+}"""
+
+
+def test_on_a_phone_no_amount_is_cut_off_or_broken(desk, open_tab, served):
+    large, account = 123_456_789_00, "GB33BUKB20201555555555"
+    desk.happen(
+        posting("p", large, large, soon(days=-1), account=account, category="salary"),
+        request("forced", 2 * large, large, soon(), account=account, force_pay=True),
+        cheque("large", large, account=account, attributes=chance(0.9)),
+    )
+    tab = open_tab(served, viewport={"width": 390, "height": 844})
+    item = f"/item?account={account}&item="
+    for path in (
+        "/",
+        "/search",
+        "/today",
+        f"/account?id={account}",
+        f"{item}large",
+        f"{item}forced",
+    ):
+        amounts = tab.go(path).page.evaluate(AMOUNTS_CUT_OFF)
+        assert set(amounts) == {None}, path
+        assert tab.page.evaluate("document.documentElement.scrollWidth") == 390, path
+
+
+@pytest.mark.parametrize("scheme", ["light", "dark"])
+def test_pages_follow_the_systems_colours(open_tab, served, scheme):
+    page = open_tab(served, color_scheme=scheme).page
+    paper, ink = (
+        sum(map(int, re.findall(r"\d+", page.evaluate(f"getComputedStyle(document.body).{name}"))))
+        for name in ("backgroundColor", "color")
+    )
+    assert (paper < ink) == (scheme == "dark")

@@ -1,13 +1,14 @@
+import re
 import sqlite3
 import threading
-from hashlib import blake2s
+from contextlib import closing, nullcontext
+from zoneinfo import ZoneInfo
 
 import pytest
 
-from paynopay_engine.console import ingest, lookups
-from paynopay_engine.console.follower import DAY_SECONDS
-from paynopay_engine.console.index import remove_index
-from paynopay_engine.core import Account
+from paynopay_engine.console import lookups, projection
+from paynopay_engine.console.follower import DAY_SECONDS, Follower
+from paynopay_engine.console.index import Index
 from paynopay_engine.stream import join
 from paynopay_engine.stream.adapters.memory import MemoryTransactionalConsumer
 from paynopay_engine.stream.embedded import Embedded
@@ -19,9 +20,10 @@ from tests.console.desk import cheque, soon, words
 def content(desk):
     """All but the row numbers, which depend on how the partitions took turns."""
     queries = (
-        "SELECT account_id, item_id, presentment, deadline, ended FROM items",
-        "SELECT account_id, item_id, kind, message FROM history",
-        "SELECT account_id, posting_id, seen_day FROM postings",
+        "SELECT account_id, item_id, presentment, deadline, status FROM items",
+        "SELECT account_id, item_id, kind, message, reserved_minor FROM history",
+        "SELECT account_id, time, amount_minor FROM postings",
+        "SELECT account_id, state FROM accounts",
         "SELECT * FROM closes",
         "SELECT * FROM totals",
     )
@@ -37,18 +39,12 @@ def test_on_an_untidy_feed_the_index_agrees_with_the_worker(desk, monkeypatch):
         books = [partition.state for partition in desk.embedded.worker.serving.values()]
         reviews = {(a, key) for b in books for a, keys in b.deadlines.items() for key in keys}
         waiting = """SELECT account_id, presentment || ':' || item_id FROM items
-            WHERE deadline IS NOT NULL"""
+            WHERE status = 'waiting'"""
         assert set(desk.index.db.execute(waiting)) == reviews
         seen_waiting |= reviews
     assert seen_waiting
-    accounts = {name: Account.read(data) for b in books for name, data in b.accounts.items()}
-    remembered = """SELECT account_id, posting_id FROM postings JOIN accounts
-        USING (account_id) WHERE seen_day + 36 >= newest_day"""
-    indexed = set(desk.index.db.execute(remembered))
-    hashed = {(name, blake2s(seen.encode()).digest()[:8]) for name, seen in indexed}
-    assert hashed == {
-        (n, key.tobytes()) for n, a in accounts.items() for key in a.postings["digest"]["key"]
-    }
+    accounts = {name: data for b in books for name, data in b.accounts.items()}
+    assert desk.index.accounts(accounts) == accounts
     (counted,) = desk.index.db.execute("SELECT sum(count) FROM totals").fetchone()
     assert counted == len(desk.decisions())
 
@@ -112,16 +108,16 @@ def test_an_aborted_decision_is_never_shown(desk, officer):
 def test_a_crash_in_a_batch_resumes_to_what_a_rebuild_gives(open_desk, monkeypatch):
     desk, events = open_desk(), untidy_events(2, 400)
     desk.happen(*events[:200])
-    record, calls = ingest.record, iter(range(30))
+    record, calls = projection.record_decision, iter(range(30))
     with monkeypatch.context() as patch:
-        patch.setattr(ingest, "record", lambda *a: (next(calls), record(*a)))
+        patch.setattr(projection, "record_decision", lambda *a: (next(calls), record(*a)))
         with pytest.raises(StopIteration):
             desk.happen(*events[200:])
     with monkeypatch.context() as patch:
         seen = []
-        patch.setattr(ingest, "record", lambda *a: (seen.append(a), record(*a)))
+        patch.setattr(projection, "record_decision", lambda *a: (seen.append(a), record(*a)))
         resumed = open_desk(topics=desk.topics)
-    assert 0 < len({id(event) for _, _, event, _ in seen}) < len(desk.published("events")) - 199
+    assert 0 < len(seen) < len(desk.decisions()) - 30
     assert content(resumed) == content(open_desk("fresh"))
 
 
@@ -133,7 +129,7 @@ def test_a_lost_index_is_built_again_and_the_users_stay(open_desk, mishap):
         desk.index.db.executescript("DROP TABLE items; PRAGMA user_version = 99")
     desk.index.close()
     if mishap == "removed":
-        remove_index(desk.folder / "index.sqlite")
+        (desk.folder / "index.sqlite").unlink()
     if mishap == "damaged":
         (desk.folder / "index.sqlite").write_bytes(b"rubbish" * 1_000)
     assert open_desk(topics=desk.topics).browser("viewer-1").queue() == ["a"]
@@ -161,7 +157,12 @@ def test_retention_drops_old_items_but_no_open_review(open_desk):
     desk.follow()
     viewer = desk.browser("viewer-1")
     assert (viewer.item("open").status_code, viewer.item("done").status_code) == (200, 404)
-    assert [p.available_minor for p in lookups.latest_postings(desk.index.db, "A")] == [2]
+    assert lookups.latest_postings(desk.index.db, "A") == []
+    desk.happen(closed("open", soon()))
+    assert list(desk.index.accounts("A")) == ["A"]
+    desk.seconds_on = 37 * DAY_SECONDS
+    desk.follow()
+    assert not any(content(desk))
 
 
 def test_a_message_that_cannot_be_read_is_passed_over_and_owned_up_to(desk, officer):
@@ -186,8 +187,29 @@ def test_through_a_fault_pages_say_so_and_nothing_is_sent(desk, officer, monkeyp
     with monkeypatch.context() as patch:
         patch.setattr(desk.embedded.log, "committed", fail)
         desk.follower.run(stop)
-    assert f"out of date, and no decision can be sent: {fault}" in words(officer.get("/"))
-    assert (officer.decide("a").status_code, desk.overrides()) == (503, [])
+    assert re.search(f"out of date.*no decision can be sent.*{fault}", words(officer.get("/")))
+    assert "paynopay_console_up_to_date 0.0" in officer.get("/metrics").text
+    assert (officer.decide("a").status_code, desk.answers()) == (503, [])
     desk.happen(cheque("b"))
     assert officer.queue() == ["a", "b"]
     assert "no decision can be sent" not in words(officer.get("/"))
+
+
+@pytest.mark.parametrize(
+    ("change", "starts"),
+    [({}, True), ({"folder": "new"}, False), ({"zone": "Asia/Tokyo"}, False)],
+)
+def test_in_an_outage_a_console_starts_only_on_an_index_of_its_own(desk, change, starts):
+    def unreachable():
+        raise LogError("cannot reach Kafka")
+
+    desk.happen(cheque("a"))
+    desk.topics.open = unreachable
+    path = desk.folder.with_name(change.get("folder", "console")) / "index.sqlite"
+    with closing(Index(path, ZoneInfo(change.get("zone", "UTC")))) as index:
+        follower = Follower(desk.topics, index)
+        with pytest.raises(LogError):
+            follower.start(rebuild=True)
+        with nullcontext() if starts else pytest.raises(LogError):
+            follower.start()
+    assert lookups.count_open_reviews(desk.index.db) == 1

@@ -13,7 +13,7 @@ from paynopay_engine.stream.log import messages_of
 from paynopay_training.demo.live_bank import LiveBank
 from paynopay_training.simulator.bank import SyntheticBank
 from tests.bank import PAYNOPAY, rules_only
-from tests.console.desk import POLICY, form_token, listed, words
+from tests.console.desk import POLICY, form_token, hidden_fields, listed, words
 from tests.streaming import until
 
 pytestmark = pytest.mark.slow
@@ -39,9 +39,9 @@ def test_the_live_demo_has_reviews_to_decide_and_stops_cleanly(tmp_path):
             assert "overdue" not in words(queue)
             rows = [row for row in queue.text.split("<tr>")[2:] if "your limit" not in row]
             link = re.search(r'href="([^"]+)"', rows[0])[1].replace("&amp;", "&")
-            fields = {"action": "pay", "revision": 1, "reason": "Known to the branch"}
-            sent = browser.post(link, data=fields | {"token": form_token(queue)})
-            until(lambda: "Your decision stands" in words(browser.get(sent.url)))
+            fields = {"action": "pay", "reason": "Known to the branch"}
+            sent = browser.post(link, data=hidden_fields(browser.get(link)) | fields)
+            until(lambda: "was applied" in words(browser.get(sent.url)))
             pages = [login, queue, sent, *map(browser.get, ("/today", "/search", "/missing"))]
             assert all("A synthetic bank" in page.text for page in pages)
             assert 'decided_by="override"} 1.0' in browser.get(printed["Metrics"]).text

@@ -1,11 +1,16 @@
 import re
 
 import pytest
+from msgspec import UNSET
 
 from paynopay_contracts.errors import PaynopayError
+from paynopay_engine.console.follower import PATIENCE_SECONDS
 from paynopay_engine.console.lookups import PAGE_ROWS
+from paynopay_engine.console.staff.users import User
 from tests.bank import chance, closed, event, posting, request
-from tests.console.desk import cheque, listed, soon, words
+from tests.console.desk import PASSWORD, cheque, listed, soon, words
+
+DECIDE = {"power": "decide"}
 
 
 def test_the_queue_holds_open_reviews_by_deadline_and_nothing_else(desk, officer):
@@ -37,28 +42,30 @@ def test_an_item_shows_its_chart_reasons_values_fees_and_features(desk, officer)
         "Cheque of EUR 300.00 Waiting for review",
         "Chance of cure 95.00%",
         *desk.decisions()[0].reasons,
-        "Expected value EUR 4.28 Fees EUR 10.40 paid-item: EUR 10.00 and EUR 0.40 of tax",
-        "Expected value EUR -4.75 Fees EUR 3.00",
+        "Expected value to the bank EUR 4.28 Customer's fees EUR 10.40",
+        "paid-item: EUR 10.00 and EUR 0.40 of tax",
+        "Expected value to the bank EUR -4.75 Customer's fees EUR 3.00",
         "Paid in over the last 30 days EUR 1,500.00",
-        "With this item paid: EUR -200.00",
+        "With it paid: EUR -200.00",
+        "Reason given if returned Insufficient funds (AM04)",
     ):
         assert phrase in words(page)
     assert "each day, between EUR 100.00 and EUR 1,500.00" in page.text
 
 
-@pytest.mark.parametrize(("action", "done"), [("pay", "paid"), ("return", "returned")])
+@pytest.mark.parametrize(("action", "done"), [("pay", "Paid"), ("return", "Returned")])
 def test_a_decision_stands_only_once_the_worker_has_published_it(desk, officer, action, done):
     desk.happen(cheque("a"))
     sent = officer.decide("a", action)
     desk.follow()
-    assert "waiting for a worker" in words(officer.get(sent.url))
+    assert "is waiting for the decision engine" in words(officer.get(sent.url))
     assert officer.queue() == ["a"]
     desk.happen()
     final = desk.decisions()[-1]
     assert (final.revision, final.action, final.officer) == (2, action, "officer-1")
     page = words(officer.get(sent.url))
-    assert "Your decision stands" in page
-    assert re.search(f"Revision 1: sent to review.*Revision 2: {done} by .*Salary is due", page)
+    assert f"Your decision to {action} EUR 300.00 on account A was applied" in page
+    assert re.search(f"Sent to review.*{done} by .*Salary is due", page)
     assert officer.queue() == []
 
 
@@ -74,7 +81,7 @@ def test_two_officers_at_two_consoles_give_one_outcome_and_the_other_is_told(
     here.happen()
     there.follow()
     assert [d.officer for d in here.decisions()] == [None, "officer-1"]
-    assert "Your decision stands" in words(first.get(won.url))
+    assert "on account A was applied" in words(first.get(won.url))
     told = "was not applied: the review had already ended. Paid by officer-1"
     assert told in words(second.get(lost.url))
     assert told in words(second.get("/"))
@@ -82,20 +89,51 @@ def test_two_officers_at_two_consoles_give_one_outcome_and_the_other_is_told(
     assert f"Not applied: officer-2 chose to {second_action}" in words(first.item("a"))
 
 
-def test_a_form_sent_twice_is_one_decision_and_no_alarm(desk, officer):
+@pytest.mark.parametrize("followed", [True, False])
+def test_a_decision_sent_at_two_consoles_is_one_decision_and_no_alarm(open_desk, followed):
+    here, there = open_desk("here"), open_desk("there")
+    here.happen(cheque("a"))
+    there.follow()
+    here.browser("officer-1").decide("a")
+    if followed:
+        there.follow()
+    officer = there.browser("officer-1")
+    assert officer.decide("a").status_code == 200
+    there.happen()
+    assert (len(here.answers()), len(here.decisions())) == (1 if followed else 2, 2)
+    assert "on account A was applied" in words(officer.item("a"))
+    assert "not applied" not in (words(officer.get("/")) + words(officer.item("a"))).lower()
+
+
+def test_a_decision_on_its_way_shows_on_every_console_and_no_other_is_sent(open_desk):
+    here = open_desk("here")
+    here.happen(cheque("a"))
+    here.browser("officer-1").decide("a", "return")
+    there = open_desk("there")
+    assert "Your decision to return EUR 300.00" in words(there.browser("officer-1").item("a"))
+    colleague = there.browser("officer-2")
+    assert "officer-1 has sent a decision" in words(colleague.get("/"))
+    assert "officer-1 had already sent a decision to return it" in words(colleague.decide("a"))
+    assert there.browser("officer-1").decide("a", "pay").status_code == 409
+    assert len(here.answers()) == 1
+
+
+def test_workers_that_take_nothing_are_said_to_be_down_until_they_do(desk, officer):
     desk.happen(cheque("a"))
-    officer.decide("a")
-    again = officer.decide("a")
+    desk.send(cheque("b"))
+    desk.follow()
+    assert "is not deciding" not in words(officer.get("/"))
+    desk.seconds_on = PATIENCE_SECONDS + 1
+    desk.follow()
+    assert "no worker takes them" in words(officer.get("/today"))
     desk.happen()
-    assert len(desk.decisions()) == 2
-    assert "Your decision stands" in words(officer.get(again.url))
-    assert "not applied" not in words(officer.get("/"))
+    assert "is not deciding" not in words(officer.get("/"))
 
 
 @pytest.mark.parametrize(
     ("ending", "told"),
     [
-        (posting("p", -300_00, -200_00, soon(), item_id="a"), "The bank posted the item"),
+        (posting("p", -300_00, -200_00, soon(), item_id="a"), "The bank paid the item"),
         (closed("a", soon(), "cancelled"), "The bank cancelled the item"),
         (event("clock", soon(31 * 12), item_id="a"), "Returned by the deadline"),
     ],
@@ -110,46 +148,105 @@ def test_a_review_that_ends_first_leaves_the_queue_and_the_officer_is_told(
     assert officer.queue() == []
     assert f"had already ended. {told}" in words(officer.get(sent.url))
     assert officer.decide("a").status_code == 409
-    assert len(desk.overrides()) == 1
+    assert len(desk.answers()) == 1
 
 
 @pytest.mark.parametrize(
     ("name", "item", "changes", "code", "told"),
     [
         ("viewer-1", {}, {}, 403, "You are a viewer"),
-        ("officer-1", {"amount": 500_01}, {}, 403, "above your limit of EUR 500.00"),
-        ("officer-1", {"amount": 500_01}, {"action": "return"}, 403, "above your limit"),
-        ("officer-1", {"currency": "JPY"}, {}, 403, "no limit in JPY"),
+        ("viewer-1", {}, {"power": "recommend"}, 403, "You are a viewer"),
+        ("officer-1", {"amount": 500_01}, DECIDE, 403, "above your limit of EUR 500.00"),
+        ("officer-1", {"amount": 500_01}, DECIDE | {"action": "return"}, 403, "above your limit"),
+        ("officer-1", {"currency": "JPY"}, DECIDE, 403, "no limit in JPY"),
+        ("officer-1", {}, {"pay_recommended_by": "officer-2"}, 409, "has changed"),
         ("officer-1", {}, {"reason": "  "}, 422, "with a reason"),
         ("officer-1", {}, {"reason": "x" * 1_001}, 422, "with a reason"),
         ("officer-1", {}, {"reason": "x" * 40_000}, 413, "too long"),
         ("officer-1", {}, {"action": "review"}, 422, "Check the action"),
-        ("officer-1", {}, {"revision": 2}, 409, "has changed"),
+        ("officer-1", {}, {"review": "another"}, 409, "has changed"),
     ],
 )
 def test_the_server_sends_no_override_that_it_should_not(desk, name, item, changes, code, told):
     desk.happen(cheque("a", **item))
     answer = desk.browser(name).decide("a", **changes)
-    assert (answer.status_code, desk.overrides()) == (code, [])
+    assert (answer.status_code, desk.answers()) == (code, [])
     assert told in words(answer)
 
 
 def test_an_item_of_exactly_the_limit_may_be_decided(desk, officer):
     desk.happen(cheque("a", 500_00))
     officer.decide("a")
-    assert len(desk.overrides()) == 1
+    assert len(desk.answers()) == 1
 
 
-def test_an_officer_hears_of_a_failed_send_and_keeps_their_reason(desk, officer):
+@pytest.mark.parametrize("error", [PaynopayError("Kafka: publishing failed"), SystemError()])
+def test_an_officer_hears_of_a_failed_send_and_keeps_their_reason(desk, officer, error):
     def fail(*_):
-        raise PaynopayError("Kafka: publishing failed")
+        raise error
 
     desk.happen(cheque("a"))
     desk.topics.send = fail
-    answer = officer.decide("a")
-    assert answer.status_code == 503
-    assert "may not have arrived" in words(answer)
-    assert 'value="Salary is due"' in answer.text
+    assert 'value="Salary is due"' in officer.decide("a").text
+    for page in (officer.item("a"), officer.get("/")):
+        assert "to pay EUR 300.00 on account A may not have arrived" in words(page)
+
+
+def test_an_unforeseen_failure_gets_a_page_that_says_what_to_do(desk, monkeypatch):
+    officer = desk.browser("officer-1", raise_server_exceptions=False)
+    monkeypatch.setattr(desk.index, "snapshot", None)
+    page = officer.get("/")
+    assert (page.status_code, page.headers["cache-control"]) == (500, "no-store")
+    assert "see whether it arrived" in words(page)
+
+
+@pytest.mark.parametrize(("action", "names"), [("pay", "officer-1"), ("return", UNSET)])
+def test_an_approver_may_follow_a_recommendation_or_not_and_its_maker_is_told(
+    open_desk, action, names
+):
+    here, there = open_desk("here"), open_desk("there")
+    here.happen(cheque("a", 600_00))
+    junior, senior = here.browser("officer-1"), there.browser("officer-2")
+    junior.decide("a", "pay")
+    junior.decide("a", "pay")
+    there.happen()
+    assert [one["type"] for one in here.answers()] == ["recommendation"]
+    assert "officer-1 recommends: pay" in words(senior.get("/"))
+    senior.decide("a", action)
+    here.happen()
+    final = here.decisions()[-1]
+    assert (final.action, final.officer, final.recommended_by) == (action, "officer-2", names)
+    assert ("was not approved. Returned by officer-2" in words(junior.get("/"))) == (not names)
+
+
+def test_nobody_approves_their_own_recommendation_or_one_above_their_limit(desk, officer):
+    desk.happen(cheque("a", 600_00))
+    officer.decide("a")
+    desk.happen()
+    desk.users.change(User("officer-1", "officer", {"EUR": 9_000_00}))
+    desk.users.add(User("Officer-1", "officer", {"EUR": 9_000_00}), PASSWORD)
+    desk.users.change(User("officer-2", "officer", {"EUR": 599_99}))
+    for name in ("officer-1", "Officer-1", "officer-2"):
+        answer = desk.browser(name).decide("a", pay_recommended_by="officer-1", **DECIDE)
+        assert answer.status_code == 403
+    assert len(desk.answers()) == 1
+
+
+def test_a_recommendation_that_has_been_changed_cannot_be_approved_as_it_was(desk, officer):
+    desk.happen(cheque("a", 600_00))
+    officer.decide("a", "pay")
+    officer.decide("a", "return")
+    desk.happen()
+    senior = desk.browser("officer-2")
+    assert "recommends: pay" not in words(senior.item("a"))
+    assert senior.decide("a", "pay", pay_recommended_by="officer-1").status_code == 409
+
+
+def test_a_form_for_an_earlier_item_under_the_same_id_decides_nothing(desk, officer):
+    desk.happen(cheque("a", day=soon(days=-50), decide_by=soon(days=-49)))
+    earlier = desk.decisions()[0].decision_id
+    desk.happen(cheque("a", 400_00))
+    assert (officer.queue(), officer.decide("a", review=earlier).status_code) == (["a"], 409)
 
 
 @pytest.mark.parametrize(
@@ -165,26 +262,6 @@ def test_any_id_can_be_found_opened_and_decided_and_stays_text(desk, officer, od
     desk.happen(posting("p", 1, 1, soon(), account=odd, category=odd))
     assert desk.decisions()[-1].officer == "officer-1"
     assert "<script>x" not in found.text + officer.get(link).text
-
-
-def test_search_finds_by_account_by_item_and_by_their_beginning(desk, officer):
-    desk.happen(cheque("x1", account="GB1"), cheque("x2", account="GB1"))
-    desk.happen(cheque("x1", account="GB12"))
-
-    def found(text):
-        return listed(officer.get("/search", params={"q": text}))
-
-    assert found("GB1") == ["x2", "x1"]
-    assert found("x1") == ["x1", "x1"]
-    assert found(" GB ") == found("") == ["x1", "x2", "x1"]
-    assert found("%") == []
-
-
-def test_an_item_with_no_decision_says_why(desk, officer):
-    desk.happen(cheque("a", currency="USD"))
-    assert officer.item("a").status_code == 404
-    assert "rejected, as the policy has no terms for USD" in words(officer.item("a"))
-    assert "check the ids" in words(officer.item("b"))
 
 
 def test_todays_totals_are_for_the_named_zone_and_keep_currencies_apart(open_desk):

@@ -62,6 +62,12 @@ def serve_console(
     user_header: Annotated[
         str | None, _setting("USER_HEADER", "Where that proxy names the user. Passwords are off.")
     ] = None,
+    groups: Annotated[
+        Path | None, _setting("GROUPS", "A file that gives that proxy's groups roles and limits.")
+    ] = None,
+    groups_header: Annotated[
+        str, _setting("GROUPS_HEADER", "Where that proxy lists the user's groups.")
+    ] = "X-Forwarded-Groups",
     kafka: KafkaOption = None,
     name: NameOption = "paynopay",
 ) -> None:
@@ -75,19 +81,22 @@ def serve_console(
     logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(message)s")
 
     from paynopay_engine.console.follower import Follower
-    from paynopay_engine.console.index import Index, remove_index
+    from paynopay_engine.console.index import Index
     from paynopay_engine.console.staff.sessions import Sessions
+    from paynopay_engine.console.staff.users import Users
     from paynopay_engine.console.topics import KafkaTopics
     from paynopay_engine.console.web.auth import Auth, Proxy
     from paynopay_engine.console.web.server import Server
     from paynopay_engine.console.web.site import Site
+    from paynopay_engine.core import compile_kernels
     from paynopay_engine.stream.connection import Connection
 
-    zone, proxy = zone_named(time_zone), Proxy.of(trusted_proxy or [], user_header)
+    zone = zone_named(time_zone)
+    proxy = Proxy.of(trusted_proxy or [], user_header, groups, groups_header)
     connection = Connection.of(kafka=kafka, name=name)
     if connection.live != connection:
         raise PaynopayError(f"{name} is a shadow, which takes no overrides: name the live workers")
-    auth = Auth(Sessions(_users(folder)), proxy)
+    auth = Auth(Sessions(Users(folder / _USERS_FILE) if groups else _users(folder)), proxy)
     server = Server(host, port, cert_file, key_file)
     if server.in_the_clear and not proxy.networks:
         logger.warning("passwords will cross the network in the clear: give --cert-file")
@@ -97,11 +106,10 @@ def serve_console(
             fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
             raise PaynopayError(f"another console uses {folder}: give each its own --dir") from None
-        if rebuild:
-            remove_index(folder / "index.sqlite")
         index = held.enter_context(closing(Index(folder / "index.sqlite", zone)))
         follower = held.enter_context(closing(Follower(KafkaTopics(connection), index, keep_days)))
-        follower.step()  # a wrong address, name or grant stops us here, and not behind a login
+        compile_kernels()
+        follower.start(rebuild=rebuild)  # a wrong name or grant stops us here, not behind a login
         logger.info("the console for %s is at %s", name, server.url)
         server.run(Site(name, follower, auth), follower.run)
     logger.info("stopped")
@@ -145,7 +153,7 @@ def set_(
 
 @user.command()
 def password(name: UserArgument, folder: FolderOption = _FOLDER) -> None:
-    """Give a user a new password, and end their sessions."""
+    """Give a user a new password, which ends their sessions and any lock-out."""
     users = _users(folder)
     users.set_password(users.named(name).name, _password())
     print(f"{name} has a new password")

@@ -4,12 +4,15 @@ from dataclasses import dataclass
 from typing import Literal, NamedTuple
 from zoneinfo import ZoneInfo
 
-from paynopay_contracts.decisions import Decision, Fee, total_minor
+from paynopay_contracts.decisions import Decision, total_minor
 from paynopay_contracts.errors import PaynopayError
-from paynopay_contracts.events import DebitRequest, ItemClosed, Override, Posting
+from paynopay_contracts.events import ItemClosed, Override, Posting, Recommendation
 from paynopay_contracts.money import format_money
-from paynopay_engine.console import wording
+from paynopay_engine.console import return_codes, wording
+from paynopay_engine.console.account_view import Funds
 from paynopay_engine.console.item_history import Happening, ItemHistory, Rejected
+from paynopay_engine.console.items import is_the_banks_doing
+from paynopay_engine.core import added_overdraft_minor
 
 Fact = tuple[str, str]
 
@@ -20,7 +23,7 @@ class NoDecisionError(PaynopayError):
     """The item is unknown, or its request was rejected."""
 
 
-class Choice(NamedTuple):
+class Option(NamedTuple):
     action: str
     expected_value: str
     fees: str
@@ -39,9 +42,10 @@ class Explanation:
     title: str
     status: str
     summary: str
-    figures: list[Fact]
+    funds: list[Fact]
+    chance: str
     reasons: list[str]
-    choices: list[Choice]
+    options: list[Option]
     features: list[Fact]
     history: list[Step]
     record: list[Fact]
@@ -49,49 +53,98 @@ class Explanation:
 
 def explanation_of(history: ItemHistory, zone: ZoneInfo) -> Explanation:
     if not history.decisions:
-        raise NoDecisionError(_why_none(history))
+        raise NoDecisionError(why_none(history))
     first, standing = history.decisions[0], history.decisions[-1]
     currency = first.currency
-    record = [("Customer's message", standing.customer_message)]
-    if standing.return_code:
-        record.append(("Return code", standing.return_code))
-    elif standing.review and history.waiting:
-        record.append(("Code if returned", standing.review.return_code))
     return Explanation(
         title=f"{wording.plain(first.item_type)} of {format_money(first.amount_minor, currency)}",
-        status=wording.status(standing, history.waiting, history.ended),
+        status=wording.status(history.status, standing),
         summary=summary_of(history, zone),
-        figures=[
-            ("Balance used", format_money(standing.balance_used_minor, currency)),
-            ("Overdraft it adds", format_money(standing.added_overdraft_minor, currency)),
-            ("Chance of cure", wording.chance(standing.probability)),
-        ],
+        funds=funds_facts(funds_at(history, standing), standing),
+        chance=wording.chance(standing.probability),
         reasons=standing.reasons,
-        choices=[_choice("pay", first, standing), _choice("return", first, standing)],
+        options=[_option("pay", first, standing), _option("return", first, standing)],
         features=wording.main_features(first.feature_values() or {}, currency),
-        history=[_step(happening, zone) for happening in history.happenings],
-        record=[*record, ("Decision", standing.decision_id), ("Bundle", standing.bundle_id)],
+        history=steps_of(history, zone),
+        record=_record(history),
     )
 
 
 def summary_of(history: ItemHistory, zone: ZoneInfo) -> str:
     standing = history.decisions[-1]
+    by_bank = is_the_banks_doing(history.status, standing)
     if not standing.review:
-        by = wording.decider(standing.decided_by, standing.officer)
-        return (
-            f"{_DONE[standing.action].capitalize()} by {by} on {wording.when(standing.time, zone)}."
-        )
+        by = f"by {_decider(standing)} on {wording.when(standing.time, zone)}"
+        if by_bank:
+            return f"The bank {history.status} it, after a decision to {standing.action} it {by}."
+        return f"{_DONE[standing.action].capitalize()} {by}."
     if history.waiting:
         deadline = wording.when(standing.review.deadline, zone)
-        return f"It will be {_DONE[standing.review.default]} unless decided by {deadline}."
-    if history.ended:
         return (
-            f"The bank {history.ended} the item, which ended the review with no further decision."
+            f"Unless it is decided by {deadline}, the default is to {standing.review.default} it."
         )
-    return "The deadline has passed, and the topics no longer show how the review ended."
+    if by_bank:
+        return f"The bank {history.status} the item, which ended the review with no decision."
+    return "The deadline has passed, and how the review ended is no longer on record."
 
 
-def _choice(action: Literal["pay", "return"], first: Decision, standing: Decision) -> Choice:
+def funds_at(history: ItemHistory, decision: Decision) -> Funds:
+    left, reserved = decision.balance_used_minor, history.reserved_minor.get(decision.decision_id)
+    return Funds(left, None if reserved is None else left + reserved, reserved)
+
+
+def funds_facts(funds: Funds, item: Decision) -> list[Fact]:
+    figures = {
+        "Balance at the bank": funds.balance_minor,
+        "Reserved for other items": funds.reserved_minor,
+        "Left for this item": funds.left_minor,
+        "Overdraft that paying adds": added_overdraft_minor(item.amount_minor, funds.left_minor),
+    }
+    return [
+        (label, "not known" if minor is None else format_money(minor, item.currency))
+        for label, minor in figures.items()
+    ]
+
+
+def steps_of(history: ItemHistory, zone: ZoneInfo) -> list[Step]:
+    return [Step(wording.when(one.time, zone), *_step(one, history)) for one in history.happenings]
+
+
+def why_none(history: ItemHistory) -> str:
+    account_id, item_id, presentment = history.key
+    item = f"item {item_id!r} of account {account_id!r}, presentment {presentment}"
+    if rejected := history.rejected_request:
+        detail = wording.visible(rejected.reject.detail)
+        return f"there is no decision on {item}: its request was rejected, as {detail}"
+    return f"there is no decision on {item}: check the ids, which are compared exactly"
+
+
+def _decider(decision: Decision) -> str:
+    by = wording.decider(decision.decided_by, decision.officer)
+    return (
+        f"{by}, on the recommendation of {decision.recommended_by}"
+        if decision.recommended_by
+        else by
+    )
+
+
+def _record(history: ItemHistory) -> list[Fact]:
+    standing, record = history.decisions[-1], []
+    # Neither holds once the bank has done otherwise.
+    if not is_the_banks_doing(history.status, standing):
+        record.append(("Message for the customer", standing.customer_message))
+        code = standing.review.return_code if standing.review else standing.return_code
+        if code:
+            label = "Reason given if returned" if standing.review else "Reason given for the return"
+            record.append((label, return_codes.described(code, standing.currency)))
+    return [
+        *record,
+        ("Decision's reference", standing.decision_id),
+        ("Version of the model and policy", standing.bundle_id),
+    ]
+
+
+def _option(action: Literal["pay", "return"], first: Decision, standing: Decision) -> Option:
     currency, paying = first.currency, action == "pay"
     value = standing.expected_pay_minor if paying else standing.expected_return_minor
     worth = "not scored" if value is None else format_money(value, currency)
@@ -100,61 +153,52 @@ def _choice(action: Literal["pay", "return"], first: Decision, standing: Decisio
     elif first.review:
         fees = first.review.fees_if_paid if paying else first.review.fees_if_returned
     else:
-        return Choice(action, worth, "not quoted", [])
+        return Option(action, worth, "not quoted", [])
     total = format_money(total_minor(fees), currency) if fees else "none"
-    return Choice(action, worth, total, [_fee_line(fee, currency) for fee in fees])
+    return Option(action, worth, total, [wording.fee_line(fee, currency) for fee in fees])
 
 
-def _fee_line(fee: Fee, currency: str) -> str:
-    line = f"{fee.id}: {format_money(fee.amount_minor, currency)}"
-    if fee.tax_minor:
-        line += f" and {format_money(fee.tax_minor, currency)} of tax"
-    if fee.waived_minor:
-        line += f"; {format_money(fee.waived_minor, currency)} waived ({fee.waiver})"
-    return line
-
-
-def _step(happening: Happening, zone: ZoneInfo) -> Step:
+def _step(happening: Happening, history: ItemHistory) -> tuple[str, str, str]:
+    """Say what happened, with its detail and its kind."""
     if isinstance(happening, Rejected):
-        event, reject = happening.event, happening.reject
-        why = f"{wording.plain(reject.cause)}: {reject.detail}."
-        if isinstance(event, Override):
-            what = f"Not applied: {event.officer or 'an officer'} chose to {event.action}"
-            why += f" Their reason: {event.reason}" if event.reason else ""
-        else:
-            names = {DebitRequest: "request", Posting: "posting"}
-            what = f"A {names.get(type(event), 'closure')} was rejected"
-        return Step(wording.when(event.time, zone), what, why, "rejected")
-    at = wording.when(happening.time, zone)
+        return *_rejection(happening, history), "rejected"
+    if isinstance(happening, Recommendation):
+        what = f"{happening.officer} recommended to {happening.action} it"
+        return what, happening.reason or "", "review"
     if isinstance(happening, ItemClosed):
-        return Step(at, f"The bank {happening.outcome} the item", "", "bank")
+        return f"The bank {happening.outcome} the item", "", "bank"
     if isinstance(happening, Posting):
-        left = format_money(happening.available_minor, happening.currency)
+        left = f"That left {format_money(happening.available_minor, happening.currency)}."
+        if not happening.item_id:
+            return "The bank posted a debit of this amount", f"It named no item. {left}", "bank"
         did = "posted" if happening.outcome == "posted" else "booked a reversal on"
-        return Step(at, f"The bank {did} the item", f"That left {left}.", "bank")
-    by = wording.decider(happening.decided_by, happening.officer)
-    what = f"Revision {happening.revision}: {_DONE[happening.action]} by {by}"
-    return Step(at, what, "".join(happening.reasons[:1]), happening.action)
+        return f"The bank {did} the item", left, "bank"
+    what = f"{_DONE[happening.action].capitalize()} by {_decider(happening)}"
+    return what, "".join(happening.reasons[:1]), happening.action
 
 
-def _why_none(history: ItemHistory) -> str:
-    account_id, item_id, presentment = history.key
-    item = f"item {item_id!r} of account {account_id!r}, presentment {presentment}"
-    for happening in reversed(history.happenings):
-        if isinstance(happening, Rejected) and isinstance(happening.event, DebitRequest):
-            detail = wording.visible(happening.reject.detail)
-            return f"there is no decision on {item}: its request was rejected, as {detail}"
-    return f"there is no decision on {item}: check the ids, which are compared exactly"
+def _rejection(rejected: Rejected, history: ItemHistory) -> tuple[str, str]:
+    event, detail = rejected.event, rejected.reject.detail
+    why = f"{detail[:1].upper()}{detail[1:]}."
+    if not isinstance(event, (Override, Recommendation)):
+        name = "posting" if isinstance(event, Posting) else "closure"
+        return f"A {'request' if rejected.is_request else name} was rejected", why
+    who, stands = event.officer or "an officer", history.decisions[-1:]
+    if event.officer and [(event.officer, event.action)] == [(d.officer, d.action) for d in stands]:
+        return f"{who} sent the same decision again", "That changed nothing."
+    did = "chose" if isinstance(event, Override) else "recommended"
+    theirs = f" Their reason: {event.reason}" if event.reason else ""
+    return f"Not applied: {who} {did} to {event.action}", why + theirs
 
 
 def as_text(history: ItemHistory, explanation: Explanation) -> str:
     """Render an explanation for a terminal, to which an event must not write control codes."""
     account_id, item_id, presentment = history.key
-    choices = []
-    for choice in explanation.choices:
-        worth = f"expected value {choice.expected_value}, fees {choice.fees}"
-        choices.append(f"{choice.action.capitalize():<8}{worth}")
-        choices += (f"{'':<8}{line}" for line in choice.fee_lines)
+    options = []
+    for option in explanation.options:
+        worth = f"expected value to the bank {option.expected_value}, fees {option.fees}"
+        options.append(f"{option.action.capitalize():<8}{worth}")
+        options += (f"{'':<8}{line}" for line in option.fee_lines)
     steps = []
     for step in explanation.history:
         steps.append(f"{step.when}  {step.what}")
@@ -164,10 +208,10 @@ def as_text(history: ItemHistory, explanation: Explanation) -> str:
             f"Account {account_id}, item {item_id}, presentment {presentment}",
             explanation.summary,
         ],
-        "Figures": _aligned(explanation.figures),
+        "Figures then": _aligned([*explanation.funds, ("Chance of cure", explanation.chance)]),
         "Why": explanation.reasons,
-        "Both ways": choices,
-        "The account at the time": _aligned(explanation.features),
+        "Both ways": options,
+        "The account at the request": _aligned(explanation.features),
         "History": steps,
         "For the record": _aligned(explanation.record),
     }

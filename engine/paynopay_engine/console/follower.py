@@ -1,4 +1,4 @@
-"""Keeps the index up with the topics."""
+"""Keeps the index up with the topics, and knows how far its pages can be trusted."""
 
 import logging
 import sqlite3
@@ -10,18 +10,20 @@ from paynopay_contracts.errors import PaynopayError
 from paynopay_engine.console.index import Index
 from paynopay_engine.console.ingest import PartitionIngest
 from paynopay_engine.console.topics import Topics
-from paynopay_engine.stream.log import Log
+from paynopay_engine.console.unjudged import Unjudged
+from paynopay_engine.stream.log import Log, LogError
 
 logger = logging.getLogger(__name__)
 
 DAY_SECONDS = 86_400
-_CHECK_SECONDS, _FORGET_SECONDS = 5, 600
+PATIENCE_SECONDS = 15  # a wait that is longer than a rebalance or a slow commit
+_CHECK_SECONDS, _FORGET_SECONDS = 2, 600
 _IDLE_SECONDS, _RETRY_SECONDS = 0.2, 2
 _FAR_BEHIND = 10_000
 
 
 class Follower:
-    """Ingests every partition on one thread. Any may read its public attributes."""
+    """Follows every partition on one thread. Any may read its public attributes."""
 
     def __init__(
         self,
@@ -31,29 +33,59 @@ class Follower:
         clock: Callable[[], float] = time.time,
     ) -> None:
         self.topics, self.index, self._keep_days, self._clock = topics, index, keep_days, clock
-        self._ingests: list[PartitionIngest] = []
+        self._partitions: list[tuple[PartitionIngest, Unjudged]] = []
         self._checked_at = self._forgot_at = 0.0
         self.fault: str | None = None
         self.catching_up = True
-        self.unreadable = 0
+        self.as_of = index.as_of  # when the index last held all that the workers had done
+        self.has_workers = True
+        self.waited_seconds = 0.0  # the longest that an event has now waited for a worker
+        self.behind = self.unreadable = 0
+
+    @property
+    def out_of_date(self) -> bool:
+        silent = self._clock() - self._checked_at > PATIENCE_SECONDS
+        return self.fault is not None or silent
+
+    @property
+    def workers_down(self) -> bool:
+        """Whether there is none, or they are stuck, as they are while Redis is down."""
+        stuck = not self.has_workers or self.waited_seconds > PATIENCE_SECONDS
+        return stuck and not self.out_of_date
+
+    def start(self, *, rebuild: bool = False) -> None:
+        """Take a first step. An outage stops the console only if it has no index to show."""
+        try:
+            self._open(rebuild)
+            self.step()
+        except LogError as fault:
+            if rebuild or not self.index.origin.startswith(self._origin("")):
+                raise
+            self._note(fault)
 
     def step(self) -> bool:
         """Take a batch from each partition. Say whether there was anything to do."""
         now = self._clock()
-        if self._ingests and now - self._checked_at >= _CHECK_SECONDS:
-            self._checked_at = now
-            if self._origin() != self.index.origin:
-                self.close()
-        if not self._ingests:
+        checking = not self._partitions or now - self._checked_at >= _CHECK_SECONDS
+        if checking and not (self._partitions and self._is_of_these_topics()):
             self._open()
-        busy = [ingest.step() for ingest in self._ingests]
+        if checking or not self.has_workers:
+            self.has_workers = self.topics.has_workers()
+        busy = False
+        for ingest, unjudged in self._partitions:
+            busy |= ingest.step()
+            if ingest.judged is not None:
+                busy |= unjudged.step(ingest.judged, now)
         if now - self._forgot_at >= _FORGET_SECONDS:
             self._forgot_at = now
-            self.index.forget(now - self._keep_days * DAY_SECONDS)
-        self.catching_up = any(not i.caught_up or i.behind > _FAR_BEHIND for i in self._ingests)
-        self.unreadable = sum(ingest.unreadable for ingest in self._ingests)
+            self.index.forget(now - self._keep_days * DAY_SECONDS, now)
+        self._take_stock(now)
+        if checking:
+            self._checked_at = now
+            if not self.catching_up:
+                self.as_of = self.index.as_of = now
         self.fault = None
-        return any(busy)
+        return busy
 
     def run(self, stop: threading.Event) -> None:
         """Step until told to stop. After a fault, start again from the stored offsets."""
@@ -62,30 +94,46 @@ class Follower:
                 if not self.step():
                     stop.wait(_IDLE_SECONDS)
             except (PaynopayError, sqlite3.OperationalError) as fault:
-                if str(fault) != self.fault:
-                    logger.warning("%s; trying again", fault)
-                self.fault = str(fault)
-                self.close()
+                self._note(fault)
                 stop.wait(_RETRY_SECONDS)
 
     def close(self) -> None:
-        ingests, self._ingests = self._ingests, []
-        for ingest in ingests:
+        partitions, self._partitions = self._partitions, []
+        for ingest, unjudged in partitions:
             ingest.close()
+            unjudged.close()
 
-    def _origin(self) -> str:
-        return f"{self.topics.identity()} {self.index.zone.key}"
+    def _note(self, fault: Exception) -> None:
+        if str(fault) != self.fault:
+            logger.warning("%s; trying again", fault)
+        self.fault = str(fault)
+        self.close()
 
-    def _open(self) -> None:
-        log = self.topics.open()
-        origin = self._origin()
-        if origin != self.index.origin or not self._can_resume(log):
-            if self.index.origin:
+    def _take_stock(self, now: float) -> None:
+        ingests, ends = zip(*self._partitions, strict=True)
+        self.catching_up = any(not i.caught_up or i.behind > _FAR_BEHIND for i in ingests)
+        self.behind = sum(ingest.behind for ingest in ingests)
+        self.unreadable = sum(ingest.unreadable for ingest in ingests)
+        self.waited_seconds = now - min(end.waiting_since or now for end in ends)
+
+    def _origin(self, identity: str) -> str:
+        return f"{self.topics.name} {self.index.zone.key} {identity}"
+
+    def _is_of_these_topics(self) -> bool:
+        return self.index.origin == self._origin(self.topics.identity())
+
+    def _open(self, rebuild: bool = False) -> None:
+        self.close()
+        log, index = self.topics.open(), self.index
+        origin = self._origin(self.topics.identity())
+        if rebuild or origin != index.origin or not self._can_resume(log):
+            if index.origin and not rebuild:
                 logger.warning("the topics or the time zone changed: building the index again")
-            self.catching_up = True
-            self.index.empty(origin)
-        self._ingests = [PartitionIngest(log, n, self.index) for n in range(log.partitions)]
-        self._checked_at = self._clock()
+            self.catching_up, self.as_of = True, None
+            index.empty(origin)
+        self._partitions = [
+            (PartitionIngest(log, n, index), Unjudged(log, n, index)) for n in range(log.partitions)
+        ]
 
     def _can_resume(self, log: Log) -> bool:
         """Say whether the topics still hold both what was read and what was still to be read."""

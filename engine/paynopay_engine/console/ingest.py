@@ -4,12 +4,18 @@ An event is taken only once a worker has judged it: until then it may yet be rej
 """
 
 import logging
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from itertools import chain
 
-from paynopay_contracts.decisions import Decision
-from paynopay_contracts.events import Event, InvalidEventError, ItemClosed, Posting, parse_event
+from paynopay_contracts.decisions import Decision, Reject
+from paynopay_contracts.events import Event, InvalidEventError, OfficerEvent, Posting, parse_event
+from paynopay_contracts.policy import Calendar
+from paynopay_engine.console import projection
 from paynopay_engine.console.index import Index
-from paynopay_engine.console.projection import record
-from paynopay_engine.stream.join import Join, Joined, Output, UnreadableOutputError
+from paynopay_engine.core import LogRecord, Mirror, read_records
+from paynopay_engine.policy.calendar import BusinessCalendar
+from paynopay_engine.stream.join import Join, Joined, UnreadableOutputError
 from paynopay_engine.stream.log import OUTPUTS, Log
 
 logger = logging.getLogger(__name__)
@@ -25,7 +31,13 @@ class PartitionIngest:
         self._join = Join(log, number, starts).up_to(0, spans)  # no event is yet known to be judged
         self._first_ends = {topic: spans[topic].stop for topic in OUTPUTS}
         self._first_judged: int | None = None
+        self._calendar = BusinessCalendar(Calendar(time_zone=index.zone.key))
         self.unreadable = 0
+
+    @property
+    def judged(self) -> int | None:
+        """The offset of the events that the workers have reached, once that is known."""
+        return None if self._first_judged is None else self._join.end
 
     @property
     def behind(self) -> int:
@@ -43,29 +55,50 @@ class PartitionIngest:
     def step(self) -> bool:
         """Record one batch. Say whether there was anything to do."""
         join, reached = self._join, self._join.reached
-        if reached == join.end:
-            self._look_ahead()
+        self._look_ahead()
         moved, rows = join.read(self._pass_over), join.take()
         if not rows and join.reached == reached:
             return moved
         with self._index.advancing(self._number, join.offsets):
-            for row in rows:
-                self._record(row)
+            self._record(rows)
         return True
 
     def close(self) -> None:
         self._join.close()
 
-    def _record(self, row: Joined) -> None:
-        """Record the reviews that an event ended, and then its own answer, if it has one."""
-        event = _event_or_none(row.event[2]) if row.event else None
-        steps: list[tuple[float, Output | None]] = [*row.outputs]
-        if row.event and isinstance(event, (Posting, ItemClosed)) and not row.rejected:
-            steps.append((row.event[1], None))
-        for taken_at, output in steps:
-            subject = output if isinstance(output, Decision) else event
-            if self._account_id in (None, getattr(subject, "account_id", None)):
-                record(self._index, taken_at, event, output)
+    def _record(self, rows: Sequence[Joined]) -> None:
+        """Replay the rows on their accounts, and record what each did, in order."""
+        events = {r.offset: r for r in read_records([row.event for row in rows if row.event])}
+        if self._account_id is not None:
+            rows = [row for row in rows if self._account_id in _owners(row, events.get(row.offset))]
+        mirror, index = self._mirror(rows, events), self._index
+        for row in rows:
+            for taken_at, output in row.outputs:
+                if isinstance(output, Decision):
+                    reserved_minor = mirror.reserved_minor.get(output.decision_id)
+                    projection.record_decision(index, taken_at, output, reserved_minor)
+                else:
+                    projection.record_reject(index.db, taken_at, rejected_event(output), output)
+            if not (record := events.get(row.offset)) or row.rejected:
+                continue
+            event, applied = record.event, mirror.applied.get(row.offset)
+            if isinstance(event, OfficerEvent):
+                projection.record_answer(index.db, record.taken_at, event)
+            elif isinstance(applied, Posting):
+                assert isinstance(event, Posting)
+                projection.record_posting(index, record.taken_at, event, applied)
+            elif applied:
+                projection.record_closure(index.db, record.taken_at, applied)
+
+    def _mirror(self, rows: Sequence[Joined], events: dict[int, LogRecord]) -> Mirror:
+        records = [events[row.offset] for row in rows if row.event]
+        published = {row.offset: [output for _, output in row.outputs] for row in rows}
+        subjects = chain((record.event for record in records), *published.values())
+        account_ids = {getattr(one, "account_id", "") for one in subjects}
+        mirror = Mirror(self._index.accounts(account_ids), records, published, self._calendar)
+        if mirror.changed:
+            self._index.keep_accounts(mirror.changed, records[-1].taken_at)
+        return mirror
 
     def _look_ahead(self) -> None:
         """Extend the join to the events that have been judged since."""
@@ -84,8 +117,17 @@ class PartitionIngest:
         self.unreadable += 1
 
 
-def _event_or_none(data: bytes) -> Event | None:
-    try:
-        return parse_event(data)
-    except InvalidEventError:
-        return None
+def rejected_event(reject: Reject) -> Event | None:
+    with suppress(InvalidEventError):
+        return parse_event((reject.event or "").encode())
+    return None
+
+
+def _owners(row: Joined, record: LogRecord | None) -> Iterator[str | None]:
+    """Name the accounts that a row bears on."""
+    yield getattr(record and record.event, "account_id", None)
+    for _, output in row.outputs:
+        if isinstance(output, Decision):
+            yield output.account_id
+        elif key := projection.named_item(rejected_event(output), output):
+            yield key[0]

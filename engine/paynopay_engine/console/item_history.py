@@ -1,42 +1,67 @@
 """All that happened to one item, in the log's order."""
 
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from datetime import datetime
 from pathlib import Path
 from sqlite3 import Connection
-from typing import Literal
+from typing import Self
 from zoneinfo import ZoneInfo
 
 import msgspec
 
 from paynopay_contracts.decisions import Decision, Reject, parse_decision, parse_reject
 from paynopay_contracts.errors import PaynopayError
-from paynopay_contracts.events import Event, ItemClosed, Posting, parse_event
-from paynopay_engine.console.index import Index
-from paynopay_engine.console.ingest import PartitionIngest
-from paynopay_engine.console.projection import ItemKey
+from paynopay_contracts.events import (
+    DebitRequest,
+    Event,
+    ItemClosed,
+    Override,
+    Posting,
+    Recommendation,
+)
+from paynopay_engine.console.answers import Answer, Progress, answers_to
+from paynopay_engine.console.index import Index, moment
+from paynopay_engine.console.ingest import PartitionIngest, rejected_event
+from paynopay_engine.console.items import ITEM, ItemKey, Status, key_of, status_by
 from paynopay_engine.logfile import read_lines
 from paynopay_engine.stream.log import Log, Patience, partition_of
 
-# How the bank ended a review over the engine's head.
-Ending = Literal["posted", "returned", "cancelled"]
+_KINDS = {"posted": Posting, "closed": ItemClosed, "recommended": Recommendation}
 
 
 @dataclass(frozen=True)
 class Rejected:
-    event: Event
+    event: Event | None  # None for a request that is no valid event
     reject: Reject
+    time: datetime
+
+    @classmethod
+    def read(cls, message: bytes, taken_at: float) -> Self:
+        reject = parse_reject(message)
+        # An event may be rejected for its very time, which then says nothing of when it came.
+        return cls(rejected_event(reject), reject, moment(taken_at))
+
+    @property
+    def is_request(self) -> bool:
+        return self.event is None or isinstance(self.event, DebitRequest)
 
 
-Happening = Decision | Posting | ItemClosed | Rejected
+Happening = Decision | Posting | ItemClosed | Recommendation | Rejected
 
 
 @dataclass(frozen=True)
 class ItemHistory:
     key: ItemKey
     happenings: list[Happening]
-    waiting: bool = False
-    ended: Ending | None = None
+    status: Status
+    answers: list[Answer] = field(default_factory=list)
+    # By decision id: what was reserved for other items then, where that is known.
+    reserved_minor: dict[str, int] = field(default_factory=dict)
+
+    @property
+    def waiting(self) -> bool:
+        return self.status == "waiting"
 
     @property
     def decisions(self) -> list[Decision]:
@@ -44,14 +69,51 @@ class ItemHistory:
         every = [h for h in self.happenings if isinstance(h, Decision)]
         return every[max((n for n, d in enumerate(every) if d.revision == 1), default=0) :]
 
+    @property
+    def rejected_request(self) -> Rejected | None:
+        """The last request under this id, if it was rejected."""
+        for happening in reversed(self.happenings):
+            if isinstance(happening, Rejected) and happening.is_request:
+                return happening
+            if isinstance(happening, Decision) and happening.revision == 1:
+                break
+        return None
+
+    @property
+    def recommendations(self) -> list[Recommendation]:
+        """Each officer's last recommendation that a worker accepted."""
+        accepted = (event for event, progress in self.answers if progress == Progress.ACCEPTED)
+        return list({e.officer: e for e in accepted if isinstance(e, Recommendation)}.values())
+
+    def recommendation_to(self, action: str) -> Recommendation | None:
+        return next((one for one in self.recommendations if one.action == action), None)
+
+    @property
+    def override_on_its_way(self) -> Override | None:
+        """The override that will end the review when a worker takes it, if nothing comes first."""
+        for event, progress in self.answers if self.waiting else ():
+            on_its_way = progress == Progress.SENT and event.revision == self.decisions[-1].revision
+            if on_its_way and isinstance(event, Override):
+                return event
+        return None
+
 
 def history_in_index(db: Connection, key: ItemKey) -> ItemHistory:
-    item = "account_id = ? AND item_id = ? AND presentment = ?"
-    rows = db.execute(f"SELECT kind, message FROM history WHERE {item} ORDER BY id", key)
-    happenings = [_happening(kind, message) for kind, message in rows]
-    state = db.execute(f"SELECT deadline, ended FROM items WHERE {item}", key).fetchone()
-    deadline, ended = state or (None, None)
-    return ItemHistory(key, happenings, deadline is not None, ended)
+    happenings, reserved = list[Happening](), {}
+    for kind, message, taken_at, reserved_minor in db.execute(
+        f"SELECT kind, message, taken_at, reserved_minor FROM history WHERE {ITEM} ORDER BY id", key
+    ):
+        if kind == "decision":
+            happenings.append(decision := parse_decision(message))
+            if reserved_minor is not None:
+                reserved[decision.decision_id] = reserved_minor
+        elif kind == "rejected":
+            happenings.append(Rejected.read(message, taken_at))
+        else:
+            happenings.append(msgspec.json.decode(message, type=_KINDS[kind]))
+    found = db.execute(f"SELECT status FROM items WHERE {ITEM} ORDER BY rejected", key).fetchone()
+    status: Status = found[0] if found else "unknown"
+    return ItemHistory(key, happenings, status, answers_to(db, key), reserved)
 
 
 def history_in_log(log: Log, key: ItemKey, zone: ZoneInfo) -> ItemHistory:
@@ -79,17 +141,6 @@ def history_in_file(path: Path, key: ItemKey) -> ItemHistory:
                 f"{path}, line {number} is not a decision ({error}):"
                 " name a file that `paynopay decide` wrote"
             ) from None
-        if (decision.account_id, decision.item_id, decision.presentment) == key:
+        if key_of(decision) == key:
             found.append(decision)
-    return ItemHistory(key, [*found], waiting=bool(found and found[-1].review))
-
-
-def _happening(kind: str, message: bytes) -> Happening:
-    if kind == "posted":
-        return msgspec.json.decode(message, type=Posting)
-    if kind == "closed":
-        return msgspec.json.decode(message, type=ItemClosed)
-    if kind == "rejected":
-        reject = parse_reject(message)
-        return Rejected(parse_event((reject.event or "").encode()), reject)
-    return parse_decision(message)
+    return ItemHistory(key, [*found], status_by(found[-1]) if found else "unknown")

@@ -7,19 +7,31 @@ from typing import NamedTuple
 
 from paynopay_contracts.decisions import Decision, parse_decision
 from paynopay_engine.console.index import moment
-from paynopay_engine.console.item_history import Ending
-from paynopay_engine.console.projection import ItemKey
+from paynopay_engine.console.item_history import Rejected
+from paynopay_engine.console.items import ItemKey, Status, is_the_banks_doing, status_by
 
 PAGE_ROWS = 50
 
-_ITEMS = "SELECT message, deadline, ended FROM items i JOIN history h ON h.id = i.standing"
-_NEWEST = "i.taken_at DESC, standing DESC"
+_ITEMS = """SELECT i.account_id, i.item_id, i.presentment, status, i.taken_at, message
+    FROM items i JOIN history h ON h.id = i.standing"""
 
 
 class Listed(NamedTuple):
-    decision: Decision  # the one that stands
-    waiting: bool
-    ended: Ending | None
+    key: ItemKey
+    status: Status
+    standing: Decision | Rejected
+
+
+class Charge(NamedTuple):
+    """A decision that has fees, even if they were waived."""
+
+    decision: Decision
+    status: Status
+
+
+class Charges(NamedTuple):
+    latest: list[Charge]
+    recent_minor: int  # leaving out the items with which the bank did otherwise
 
 
 class Page(NamedTuple):
@@ -56,21 +68,22 @@ class DayTotal:
 
 
 def open_reviews(db: Connection, page: int) -> Page:
-    return _page(db, "WHERE deadline IS NOT NULL ORDER BY deadline", {}, page)
+    order = "deadline, i.account_id, i.item_id, i.presentment"
+    return _page(db, f"WHERE status = 'waiting' ORDER BY {order}", {}, page)
 
 
 def count_open_reviews(db: Connection) -> int:
-    return int(db.execute("SELECT count(*) FROM items WHERE deadline IS NOT NULL").fetchone()[0])
+    return int(db.execute("SELECT count(*) FROM items WHERE status = 'waiting'").fetchone()[0])
 
 
 def next_review(db: Connection, after: ItemKey) -> ItemKey | None:
-    """Find the next review by deadline, going round to the first."""
+    """Find the review after the place that this item has or had, going round to the first."""
     place = "deadline, account_id, item_id, presentment"
     item = "account_id = ?1 AND item_id = ?2 AND presentment = ?3"
-    for condition in (f"({place}) > (SELECT {place} FROM items WHERE {item})", f"NOT ({item})"):
+    for condition in (f"({place}) > (SELECT {place} FROM decided WHERE {item})", f"NOT ({item})"):
         found: ItemKey | None = db.execute(
             f"""SELECT account_id, item_id, presentment FROM items
-            WHERE deadline IS NOT NULL AND {condition} ORDER BY {place} LIMIT 1""",
+            WHERE status = 'waiting' AND {condition} ORDER BY {place} LIMIT 1""",
             after,
         ).fetchone()
         if found:
@@ -78,24 +91,37 @@ def next_review(db: Connection, after: ItemKey) -> ItemKey | None:
     return None
 
 
-def search(db: Connection, text: str, page: int) -> Page:
-    """The items with this account or item id. If there are none, those whose id begins so."""
-    exact = "i.account_id = :text OR i.item_id = :text"
-    if db.execute(f"SELECT 1 FROM items i WHERE {exact}", {"text": text}).fetchone():
-        return _page(db, f"WHERE {exact} ORDER BY {_NEWEST}", {"text": text}, page)
-    if not (start := text.strip()):
-        return _page(db, f"ORDER BY {_NEWEST}", {}, page)
-    begins = "i.account_id BETWEEN :start AND :end OR i.item_id BETWEEN :start AND :end"
-    bounds = {"start": start, "end": start + "\U0010ffff"}
-    return _page(db, f"WHERE {begins} ORDER BY {_NEWEST}", bounds, page)
+def newest_items(
+    db: Connection, condition: str, values: dict[str, str], status: Status | None, page: int
+) -> Page:
+    wanted = f"({condition}) AND status = :status" if status else condition
+    clauses = f"WHERE {wanted} ORDER BY i.taken_at DESC, standing DESC"
+    return _page(db, clauses, values | {"status": status or ""}, page)
 
 
-def refused_overrides(db: Connection, officer: str, since: float) -> list[ItemKey]:
-    return db.execute(
-        """SELECT DISTINCT account_id, item_id, presentment FROM history
-        WHERE refused_officer = ? AND taken_at >= ? ORDER BY taken_at DESC LIMIT 10""",
-        (officer, since),
-    ).fetchall()
+def charges(db: Connection, account_id: str, since: float) -> Charges:
+    rows = db.execute(
+        """SELECT message, status FROM history h LEFT JOIN decided i
+            ON (i.account_id, i.item_id, i.presentment, i.standing)
+            = (h.account_id, h.item_id, h.presentment, h.id)
+        WHERE h.account_id = ? AND fees_minor IS NOT NULL ORDER BY h.id DESC""",
+        (account_id,),
+    )
+    found, recent_minor = [], 0
+    for message, status in rows:
+        decision = parse_decision(message)
+        found.append(charge := Charge(decision, status or status_by(decision)))
+        if decision.time.timestamp() >= since and not is_the_banks_doing(charge.status, decision):
+            recent_minor += decision.total_fees_minor
+    return Charges(found[:PAGE_ROWS], recent_minor)
+
+
+def posted_fees_minor(db: Connection, account_id: str, since: float) -> int:
+    rows = db.execute(
+        "SELECT amount_minor FROM postings WHERE account_id = ? AND time >= ? AND category = 'fee'",
+        (account_id, since),
+    )
+    return -sum(minor for (minor,) in rows)
 
 
 def closes(db: Connection, account_id: str, first_day: int, last_day: int) -> dict[int, int]:
@@ -110,11 +136,11 @@ def closes(db: Connection, account_id: str, first_day: int, last_day: int) -> di
     return dict(rows)
 
 
-def latest_postings(db: Connection, account_id: str) -> list[PostingLine]:
+def latest_postings(db: Connection, account_id: str, most: int = 8) -> list[PostingLine]:
     rows = db.execute(
         """SELECT time, amount_minor, available_minor, category FROM postings
-        WHERE account_id = ? ORDER BY time DESC, id DESC LIMIT 8""",
-        (account_id,),
+        WHERE account_id = ? ORDER BY time DESC, id DESC LIMIT ?""",
+        (account_id, most),
     )
     return [PostingLine(moment(time), *rest) for time, *rest in rows]
 
@@ -143,6 +169,8 @@ def by_currency(lines: list[Total]) -> dict[str, dict[str, DayTotal]]:
 
 def _page(db: Connection, clauses: str, values: dict[str, str], page: int) -> Page:
     window = f"LIMIT {PAGE_ROWS + 1} OFFSET {(page - 1) * PAGE_ROWS}"
-    found = db.execute(f"{_ITEMS} {clauses} {window}", values).fetchall()
-    rows = [Listed(parse_decision(data), due is not None, ended) for data, due, ended in found]
+    rows = []
+    for *key, status, taken_at, data in db.execute(f"{_ITEMS} {clauses} {window}", values):
+        standing = Rejected.read(data, taken_at) if status == "rejected" else parse_decision(data)
+        rows.append(Listed((key[0], key[1], key[2]), status, standing))
     return Page(rows[:PAGE_ROWS], page, len(rows) > PAGE_ROWS)

@@ -1,15 +1,28 @@
 """Writes an event into the index, given what the worker made of it."""
 
 import time
+from contextlib import suppress
+from sqlite3 import Connection
+from typing import Literal
 
-from paynopay_contracts.decisions import Decision, Reject, encode_output, parse_decision
-from paynopay_contracts.events import DebitRequest, Event, ItemClosed, Override, Posting
-from paynopay_engine.console.index import REMEMBERED_DAYS, Index
+import msgspec
+
+from paynopay_contracts.decisions import Decision, Reject, encode_output
+from paynopay_contracts.events import (
+    DebitRequest,
+    Event,
+    Id,
+    ItemClosed,
+    OfficerEvent,
+    Ordinal,
+    Posting,
+    Recommendation,
+)
+from paynopay_engine.console.answers import Progress, note_answer
+from paynopay_engine.console.index import Index
+from paynopay_engine.console.items import ITEM, ItemKey, Status, folded, key_of, status_by
 from paynopay_engine.core import Balance
 
-ItemKey = tuple[str, str, int]  # account, item, presentment
-
-_ITEM = "account_id = ? AND item_id = ? AND presentment = ?"
 _COUNT = """
 INSERT INTO totals VALUES (?, ?, ?, ?, 1, ?, ?, ?, ?) ON CONFLICT DO UPDATE SET
     count = count + 1, amount_minor = amount_minor + excluded.amount_minor,
@@ -18,130 +31,104 @@ INSERT INTO totals VALUES (?, ?, ?, ?, 1, ?, ?, ?, ?) ON CONFLICT DO UPDATE SET
 """
 
 
-def record(
-    index: Index, taken_at: float, event: Event | None, output: Decision | Reject | None
+class _InvalidRequest(msgspec.Struct):
+    """The ids by which a request that is no valid event can still be found."""
+
+    type: Literal["debit_request"]
+    account_id: Id | int
+    item_id: Id | int
+    presentment: Ordinal | None = None
+
+
+def record_decision(
+    index: Index, taken_at: float, decision: Decision, reserved_minor: int | None
 ) -> None:
-    """Write one step into the index. An event that is invalid or has expired is None."""
-    if isinstance(output, Reject):
-        _rejected(index, taken_at, event, output)
-    elif output:
-        _decided(index, taken_at, event, output)
-    elif isinstance(event, Posting):
-        _posted(index, taken_at, event)
-    elif isinstance(event, ItemClosed):
-        _closed(index, taken_at, event)
-
-
-def _decided(index: Index, taken_at: float, event: Event | None, decision: Decision) -> None:
-    key = decision.account_id, decision.item_id, decision.presentment
-    kind = "settled" if decision.decided_by == "settled" else "decision"
-    standing = _append(index, key, kind, taken_at, decision)
-    deadline = decision.review.deadline.timestamp() if decision.review else None
-    if event is None and deadline and deadline < time.time():
-        deadline = None  # the posting that ended it may have gone from the topic too
-    row = *key, standing, deadline, taken_at
-    index.db.execute("REPLACE INTO items VALUES (?, ?, ?, ?, ?, NULL, ?)", row)
+    """Record a decision. What was reserved ahead of it is unknown if its event has expired."""
+    db, key, review = index.db, key_of(decision), decision.review
+    standing = _append(db, key, "decision", taken_at, decision)
+    fees_minor = decision.total_fees_minor if decision.fees else None
+    figures = reserved_minor, fees_minor, standing
+    db.execute("UPDATE history SET reserved_minor = ?, fees_minor = ? WHERE id = ?", figures)
+    status, deadline = status_by(decision), review.deadline.timestamp() if review else None
+    if reserved_minor is None and deadline and deadline < time.time():
+        status = "unknown"  # the posting that ended it may have gone from the topic too
+    if decision.revision == 1:  # those were about an earlier item under this id
+        db.execute(f"DELETE FROM answers WHERE {ITEM} AND progress != ?", (*key, Progress.SENT))
+    elif first := db.execute(f"SELECT deadline FROM decided WHERE {ITEM}", key).fetchone():
+        (deadline,) = first  # it keeps its place in the queue, from which the next is found
+    _list(db, key, standing, status, deadline, taken_at)
     group = index.day(decision.time), decision.currency, decision.action, decision.decided_by
     sums = decision.amount_minor, decision.added_overdraft_minor, decision.total_fees_minor
-    index.db.execute(_COUNT, (*group, *sums, taken_at))
-    if decision.revision == 1:
-        _move_clock(index, decision.account_id, index.day(decision.time))
+    db.execute(_COUNT, (*group, *sums, taken_at))
 
 
-def _rejected(index: Index, taken_at: float, event: Event | None, reject: Reject) -> None:
-    if not isinstance(event, (DebitRequest, Posting, ItemClosed, Override)):
+def record_reject(db: Connection, taken_at: float, event: Event | None, reject: Reject) -> None:
+    """Record a reject under the item that it names. An event that is invalid is None."""
+    if not (key := named_item(event, reject)):
         return
-    if event.item_id and reject.cause != "wrong_partition":  # that has no place in the item's order
-        key = event.account_id, event.item_id, event.presentment or 1
-        officer = event.officer if isinstance(event, Override) else None
-        _append(index, key, "rejected", taken_at, reject, officer)
+    standing = _append(db, key, "rejected", taken_at, reject)
+    if isinstance(event, OfficerEvent):
+        note_answer(db, event, Progress.REJECTED, taken_at)
+    elif event is None or isinstance(event, DebitRequest):
+        _list(db, key, standing, "rejected", None, taken_at)
 
 
-def _posted(index: Index, taken_at: float, posting: Posting) -> None:
+def named_item(event: Event | None, reject: Reject) -> ItemKey | None:
+    if isinstance(event, DebitRequest | Posting | ItemClosed | OfficerEvent) and event.item_id:
+        return event.account_id, event.item_id, event.presentment or 1
+    if event is None:
+        with suppress(msgspec.DecodeError, RecursionError):
+            found = msgspec.json.decode(reject.event or "", type=_InvalidRequest)
+            return str(found.account_id), str(found.item_id), found.presentment or 1
+    return None
+
+
+def record_answer(db: Connection, taken_at: float, event: OfficerEvent) -> None:
+    note_answer(db, event, Progress.ACCEPTED, taken_at)
+    if isinstance(event, Recommendation):  # an override shows as its decision
+        _append(db, key_of(event), "recommended", taken_at, event)
+
+
+def record_posting(index: Index, taken_at: float, posting: Posting, settled: Posting) -> None:
+    """Record a posting. `settled` is the same, naming the item that the engine took it for."""
     db, account_id = index.db, posting.account_id
     day, seconds = index.day(posting.time), posting.time.timestamp()
-    repeat = db.execute(
-        """SELECT 1 FROM postings JOIN accounts USING (account_id)
-        WHERE account_id = ? AND posting_id = ? AND seen_day + ? >= max(newest_day, ?)""",
-        (account_id, posting.posting_id, REMEMBERED_DAYS, day),
-    ).fetchone()
-    if repeat:
-        return
-    seen_day = _move_clock(index, account_id, day)
     money = posting.amount_minor, posting.available_minor
-    db.execute(
-        "INSERT INTO postings VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?)",
-        (account_id, posting.posting_id, seen_day, seconds, *money, posting.category, taken_at),
-    )
-    if _closes_its_day(index, posting, day):
+    row = account_id, seconds, *money, posting.category, taken_at
+    db.execute("INSERT INTO postings VALUES (NULL, ?, ?, ?, ?, ?, ?)", row)
+    close = db.execute(
+        "SELECT available_minor, time, seq FROM closes WHERE account_id = ? AND day = ?",
+        (account_id, day),
+    ).fetchone()
+    if not close or Balance.after(posting).is_newer_than(Balance(*close)):
         balance = posting.available_minor, seconds, posting.balance_seq
         db.execute(
             "REPLACE INTO closes VALUES (?, ?, ?, ?, ?, ?)", (account_id, day, *balance, taken_at)
         )
-    if posting.item_id and posting.outcome:
-        key = account_id, posting.item_id, posting.presentment or _presentment(index, posting)
-        _append(index, key, "posted", taken_at, posting)
-        _end_review(index, key, posting.outcome)
+    if settled.item_id:
+        key = account_id, settled.item_id, settled.presentment or 1
+        _append(db, key, "posted", taken_at, posting)
+        _settle(db, key, "paid" if posting.outcome == "posted" else "returned")
 
 
-def _closes_its_day(index: Index, posting: Posting, day: int) -> bool:
-    close = index.db.execute(
-        """SELECT available_minor, time, seq FROM closes
-        WHERE account_id = ? AND day = ?""",
-        (posting.account_id, day),
-    ).fetchone()
-    return not close or Balance.after(posting).is_newer_than(Balance(*close))
+def record_closure(db: Connection, taken_at: float, closure: ItemClosed) -> None:
+    _append(db, key_of(closure), "closed", taken_at, closure)
+    _settle(db, key_of(closure), closure.outcome)
 
 
-def _presentment(index: Index, posting: Posting) -> int:
-    """Choose a presentment for a posting that names none: the item's last of that amount."""
-    rows = index.db.execute(
-        """SELECT message FROM items i JOIN history h ON h.id = i.standing
-        WHERE i.account_id = ? AND i.item_id = ? AND i.presentment > 1""",
-        (posting.account_id, posting.item_id),
-    )
-    decisions = [parse_decision(message) for (message,) in rows]
-    return max(
-        (d.presentment for d in decisions if d.amount_minor == abs(posting.amount_minor)), default=1
-    )
+def _settle(db: Connection, key: ItemKey, status: Status) -> None:
+    """Give an item the status that the bank gave it, whatever we decided."""
+    db.execute(f"UPDATE items SET status = ? WHERE {ITEM} AND NOT rejected", (status, *key))
 
 
-def _closed(index: Index, taken_at: float, closure: ItemClosed) -> None:
-    key = closure.account_id, closure.item_id, closure.presentment
-    last = index.db.execute(
-        f"""SELECT kind FROM history WHERE {_ITEM} AND kind IN ('decision', 'closed')
-        ORDER BY id DESC LIMIT 1""",
-        key,
-    ).fetchone()
-    if last != ("closed",):  # else a repeat
-        _move_clock(index, closure.account_id, index.day(closure.time))
-        _append(index, key, "closed", taken_at, closure)
-        _end_review(index, key, closure.outcome)
+def _list(
+    db: Connection, key: ItemKey, standing: int, status: Status, deadline: float | None, at: float
+) -> None:
+    row = *key, status == "rejected", folded(key[0]), folded(key[1]), standing, status, deadline, at
+    db.execute("REPLACE INTO items VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", row)
 
 
-def _end_review(index: Index, key: ItemKey, how: str) -> None:
-    index.db.execute(
-        f"UPDATE items SET deadline = NULL, ended = ? WHERE {_ITEM} AND deadline IS NOT NULL",
-        (how, *key),
-    )
-
-
-def _move_clock(index: Index, account_id: str, day: int) -> int:
-    ((newest_day,),) = index.db.execute(
-        """INSERT INTO accounts VALUES (?, ?) ON CONFLICT DO UPDATE
-        SET newest_day = max(newest_day, excluded.newest_day) RETURNING newest_day""",
-        (account_id, day),
-    )
-    return int(newest_day)
-
-
-def _append(
-    index: Index,
-    key: ItemKey,
-    kind: str,
-    taken_at: float,
-    message: Decision | Reject | Posting | ItemClosed,
-    refused_officer: str | None = None,
-) -> int | None:
-    row = *key, kind, refused_officer, taken_at, encode_output(message)
-    return index.db.execute("INSERT INTO history VALUES (NULL, ?, ?, ?, ?, ?, ?, ?)", row).lastrowid
+def _append(db: Connection, key: ItemKey, kind: str, taken_at: float, message: object) -> int:
+    row = *key, kind, taken_at, encode_output(message)
+    added = db.execute("INSERT INTO history VALUES (NULL, ?, ?, ?, ?, ?, ?, NULL, NULL)", row)
+    return added.lastrowid or 0

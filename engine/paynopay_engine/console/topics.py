@@ -4,50 +4,54 @@ from dataclasses import dataclass, field
 from typing import Protocol
 from uuid import uuid4
 
-from confluent_kafka import TopicCollection
-from confluent_kafka.admin import AdminClient
-
-from paynopay_engine.stream.adapters.kafka.clients import (
-    TIMEOUT_SECONDS,
-    client_settings,
-    translate_errors,
-)
 from paynopay_engine.stream.adapters.kafka.log import KafkaLog
 from paynopay_engine.stream.adapters.kafka.publisher import KafkaPublisher
 from paynopay_engine.stream.adapters.memory import MemoryLog
 from paynopay_engine.stream.connection import Connection
-from paynopay_engine.stream.log import TOPICS, Log
+from paynopay_engine.stream.log import Log, LogError
+
+_SEND_SECONDS = 10  # an officer is waiting
 
 
 class Topics(Protocol):
+    """Call `open` first. Only `send` may be called from more than one thread."""
+
+    name: str
+
     def open(self) -> Log: ...
 
     def identity(self) -> str:
         """Return a text that changes when a topic is made anew."""
+
+    def has_workers(self) -> bool:
+        """Say whether any is in the group. In doubt, there is."""
 
     def send(self, account_id: str, event: bytes) -> None:
         """Publish an event, and return once the events topic has it."""
 
 
 class KafkaTopics:
+    """Asks nothing of Kafka until `open`, so that a console can start in an outage."""
+
+    _log: KafkaLog
+
     def __init__(self, connection: Connection) -> None:
-        self._log = KafkaLog(connection)
+        self.name, self._connection = connection.name, connection
         self._idle: list[KafkaPublisher] = []
-        self._names = [connection.topic(topic) for topic in TOPICS]
-        with translate_errors("setting up"):
-            self._admin = AdminClient(client_settings(connection))
 
     def open(self) -> Log:
-        self._log = KafkaLog(self._log.connection).open(create=False)
+        self._log = KafkaLog(self._connection).open(create=False)
         self._idle = []  # the number of partitions may have changed
         return self._log
 
     def identity(self) -> str:
-        with translate_errors("describing the topics"):
-            asked = TopicCollection(self._names)
-            answers = self._admin.describe_topics(asked, request_timeout=TIMEOUT_SECONDS)
-            found = [answers[name].result() for name in self._names]
-        return " ".join(f"{t.name}:{t.topic_id}:{len(t.partitions)}" for t in found)
+        return self._log.identity()
+
+    def has_workers(self) -> bool:
+        try:
+            return self._log.has_workers(timeout_seconds=2)
+        except LogError:  # every broker is asked, and the topics may not need the one that failed
+            return True
 
     def send(self, account_id: str, event: bytes) -> None:
         # No publisher is shared or outlives a failure, so each officer hears only of their own.
@@ -55,7 +59,7 @@ class KafkaTopics:
         try:
             publisher = idle.pop()
         except IndexError:
-            publisher = KafkaPublisher(self._log)
+            publisher = KafkaPublisher(self._log, _SEND_SECONDS)
         publisher.send(account_id, event)
         publisher.flush()
         idle.append(publisher)
@@ -63,16 +67,20 @@ class KafkaTopics:
 
 @dataclass
 class MemoryTopics:
-    """The topics in memory, to be followed on the worker's thread. Any thread may send."""
+    """The topics in memory, to be followed on the worker's thread."""
 
     log: MemoryLog
     id: str = field(default_factory=lambda: uuid4().hex)
+    name: str = "memory"
 
     def open(self) -> Log:
         return self.log
 
     def identity(self) -> str:
         return self.id
+
+    def has_workers(self) -> bool:
+        return bool(self.log.consumers)
 
     def send(self, account_id: str, event: bytes) -> None:
         self.log.send(account_id, event)

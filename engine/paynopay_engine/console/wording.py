@@ -2,12 +2,13 @@
 
 import re
 from collections.abc import Mapping
-from datetime import datetime
+from datetime import date, datetime
 from zoneinfo import ZoneInfo
 
-from paynopay_contracts.decisions import Decision
+from paynopay_contracts.decisions import Decision, FallbackCause, Fee
 from paynopay_contracts.money import format_money
-from paynopay_engine.console.item_history import Ending
+from paynopay_engine.console.items import Status, is_the_banks_doing
+from paynopay_engine.core import OpenItem
 
 _DECIDERS = {
     "settled": "the bank, beforehand",
@@ -15,16 +16,30 @@ _DECIDERS = {
     "funds": "sufficient funds",
     "limit": "the overdraft limit",
     "model": "the model",
-    "fallback": "the policy's fallback",
+    "fallback": "the policy for unscored items",
     "override": "an officer",
     "deadline": "the deadline",
 }
-_STATUSES = {"pay": "Paid", "return": "Returned", "review": "Review ended"}
+STATUSES: dict[Status, str] = {
+    "waiting": "Waiting for review",
+    "paid": "Paid",
+    "returned": "Returned",
+    "cancelled": "Cancelled",
+    "rejected": "Request rejected",
+    "unknown": "Review ended",
+}
+_NOT_SCORED: dict[FallbackCause, str] = {
+    "no_model": "No model to score it",
+    "other_currency": "No model for this currency",
+    "short_history": "Too little history to score",
+    "scoring_fault": "It could not be scored",
+    "rule_fault": "A rule could not be applied",
+}
 _MAIN_FEATURES = {
     "monthly_income_minor": "Income a month, over 3 months",
     "monthly_spending_minor": "Spending a month, over 3 months",
     "credits_30d_minor": "Paid in over the last 30 days",
-    "days_to_income": "Main income is due",
+    "days_to_income": "Next main income",
     "mean_balance_30d_minor": "Average balance over 30 days",
     "days_overdrawn_now": "Days overdrawn in a row",
     "days_overdrawn_30d": "Days overdrawn of the last 30",
@@ -48,7 +63,11 @@ def plain(name: str) -> str:
 
 def when(time: datetime, zone: ZoneInfo) -> str:
     local = time.astimezone(zone)
-    return f"{local.day} {local:%b %Y, %H:%M:%S %Z}"
+    return f"{day(local)}, {local:%H:%M:%S %Z}"
+
+
+def day(on: date) -> str:
+    return f"{on.day} {on:%b %Y}"
 
 
 def time_left(deadline: datetime, now: datetime) -> str:
@@ -69,10 +88,31 @@ def decider(decided_by: str, officer: str | None = None) -> str:
     return officer or _DECIDERS.get(decided_by, f"the rule {decided_by}")
 
 
-def status(standing: Decision, waiting: bool, ended: Ending | None) -> str:
-    if waiting:
-        return "Waiting for review"
-    return f"{ended.capitalize()} by the bank" if ended else _STATUSES[standing.action]
+def why_in_review(review: Decision) -> str:
+    if review.decided_by == "fallback" and review.fallback_cause:
+        return _NOT_SCORED[review.fallback_cause]
+    return "A close call" if review.decided_by == "model" else f"Rule: {review.decided_by}"
+
+
+def status(status: Status, standing: Decision) -> str:
+    return STATUSES[status] + (" by the bank" if is_the_banks_doing(status, standing) else "")
+
+
+def open_item(item: OpenItem) -> str:
+    if item.in_review:
+        return STATUSES["waiting"]
+    if item.taken_as_posted:
+        return "Paid, and already in the balance"
+    return "Paid, and perhaps in the balance" if item.in_doubt else "Paid, not yet posted"
+
+
+def fee_line(fee: Fee, currency: str) -> str:
+    line = f"{fee.id}: {format_money(fee.amount_minor, currency)}"
+    if fee.tax_minor:
+        line += f" and {format_money(fee.tax_minor, currency)} of tax"
+    if fee.waived_minor:
+        line += f"; {format_money(fee.waived_minor, currency)} waived ({fee.waiver})"
+    return line
 
 
 def main_features(values: Mapping[str, float | None], currency: str) -> list[tuple[str, str]]:
@@ -93,7 +133,9 @@ def _feature(name: str, value: float | None, currency: str) -> str:
     if name.endswith("_share"):
         return f"{value:.0%}"
     if name == "days_to_income":
-        return f"in {days}" if whole > 0 else f"{days} late" if whole else "that day"
+        if whole:
+            return f"due {days} after the request" if whole > 0 else f"{days} overdue"
+        return "due on the request's day"
     if name == "history_days":
         return "a year or more" if whole >= 365 else days
     return f"{whole:,}"

@@ -31,7 +31,8 @@ from paynopay_training.simulator.bank import SyntheticBank
 from paynopay_training.train import train_bundle
 
 _ACCOUNTS, _DAYS, _TEST_DAYS = 300, 480, 120
-_OFFICER = User("officer-1", "officer", {CURRENCY: 5_000_00})
+_OFFICER = User("officer-1", "officer", {CURRENCY: 1_200_00})
+_APPROVER = User("officer-2", "officer", {CURRENCY: 1_000_000_00})
 _LONGEST_HOURS = 12  # the log is in memory, and only grows
 _OPENING_REVIEWS = 10
 _REVIEWS = """
@@ -63,11 +64,12 @@ def run_live_demo(port: int | None, metrics_port: int | None) -> None:
         _open_the_day(bank, embedded, follower)
 
         users, password = Users(folder / "users.sqlite"), secrets.token_hex(8)
-        users.add(_OFFICER, password)
+        for user in (_OFFICER, _APPROVER):
+            users.add(user, password)
         print(
             "\nA synthetic bank is streaming. No real person, account or payment is in it.\n\n"
             f"  Console   {server.url}\n"
-            f"  Name      {_OFFICER.name}\n"
+            f"  Name      {_OFFICER.name}   (or {_APPROVER.name}, who approves the largest items)\n"
             f"  Password  {password}   (for this run only)\n"
             f"  Metrics   {endpoint.url}/metrics\n\n"
             f"Ctrl-C stops it. It stops by itself after {_LONGEST_HOURS} hours, and keeps nothing.",

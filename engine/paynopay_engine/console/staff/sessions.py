@@ -1,6 +1,5 @@
 """Signing in with a password, and staying signed in."""
 
-import hmac
 import math
 import secrets
 import time
@@ -25,14 +24,13 @@ class Sessions:
 
     def begin(self, name: str, password: str, address: str) -> str | None:
         """Return a new session's token, or None if the name or the password is wrong."""
-        name_hash = self.sign(f"name:{name}")  # what was typed for a name may be a password
-        self._count_attempt(name_hash, address)
+        self._count_attempt(self.users.name_hash(name), address)
         hashed = self.users.proven_hash(name, password)
         if hashed is None:
             return None
         token, now = secrets.token_urlsafe(32), self._clock()
         with self.users.changing() as db:
-            db.execute("DELETE FROM attempts WHERE name_hash = ?", (name_hash,))
+            self.users.lift_lock_out(db, name)
             db.execute("DELETE FROM sessions WHERE began_at <= ?", (now - LONGEST_SECONDS,))
             # The password may have been changed while it was being checked.
             made = db.execute(
@@ -57,9 +55,6 @@ class Sessions:
     def end(self, token: str) -> None:
         with self.users.changing() as db:
             db.execute("DELETE FROM sessions WHERE token_hash = ?", (_digest(token),))
-
-    def sign(self, text: str) -> str:
-        return hmac.new(self.users.signing_key, text.encode(errors="replace"), sha256).hexdigest()
 
     def _count_attempt(self, name_hash: str, address: str) -> None:
         """Count an attempt before its password is checked, so that those made at once all count."""

@@ -1,5 +1,6 @@
 """Users, with their roles, limits and hashed passwords."""
 
+import hmac
 import json
 import re
 import secrets
@@ -9,6 +10,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property
+from hashlib import sha256
 from pathlib import Path
 from typing import Literal
 
@@ -59,12 +61,22 @@ class Users:
                     db.execute(statement)
                 db.execute("INSERT INTO signing VALUES (?)", (secrets.token_bytes(32),))
                 db.execute(f"PRAGMA user_version = {_VERSION}")
-            self.signing_key: bytes = db.execute("SELECT key FROM signing").fetchone()[0]
+            self._signing_key: bytes = db.execute("SELECT key FROM signing").fetchone()[0]
 
     @contextmanager
     def changing(self) -> Iterator[sqlite3.Connection]:
         with closing(connect(self._path)) as db, transaction(db):
             yield db
+
+    def sign(self, text: str) -> str:
+        return hmac.new(self._signing_key, text.encode(errors="replace"), sha256).hexdigest()
+
+    def name_hash(self, name: str) -> str:
+        """Stand for a name among the failed attempts: what was typed for one may be a password."""
+        return self.sign(f"name:{name}")
+
+    def lift_lock_out(self, db: sqlite3.Connection, name: str) -> None:
+        db.execute("DELETE FROM attempts WHERE name_hash = ?", (self.name_hash(name),))
 
     def everyone(self) -> list[User]:
         return self._select("ORDER BY name")
@@ -86,6 +98,7 @@ class Users:
         try:
             with self.changing() as db:
                 db.execute("INSERT INTO users VALUES (?, ?, ?, ?)", row)
+                self.lift_lock_out(db, user.name)
         except sqlite3.IntegrityError:
             raise PaynopayError(f"{user.name} exists already: use `console user set`") from None
 
@@ -96,11 +109,12 @@ class Users:
             db.execute("UPDATE users SET role = ?, limits_minor = ? WHERE name = ?", row)
 
     def set_password(self, name: str, password: str) -> None:
-        """Change a user's password, which ends their sessions."""
+        """Change a user's password, which ends their sessions and any lock-out."""
         row = self._hash(password), self.named(name).name
         with self.changing() as db:
             db.execute("UPDATE users SET password_hash = ? WHERE name = ?", row)
             db.execute("DELETE FROM sessions WHERE name = ?", (name,))
+            self.lift_lock_out(db, name)
 
     def remove(self, name: str) -> None:
         """Remove a user and their sessions."""

@@ -9,7 +9,7 @@ from fastapi.responses import RedirectResponse
 from fastapi.staticfiles import StaticFiles
 from starlette.exceptions import HTTPException
 
-from paynopay_engine.console.web import item, lists, signing_in
+from paynopay_engine.console.web import item, lists, probes, signing_in
 from paynopay_engine.console.web.auth import SignInNeededError
 from paynopay_engine.console.web.site import Site, admit
 
@@ -28,6 +28,7 @@ _HEADERS = {
 def build_app(site: Site) -> FastAPI:
     app = FastAPI(openapi_url=None, redirect_slashes=False)
     app.state.site = site
+    app.include_router(probes.router)
     app.include_router(signing_in.router)
     for router in (lists.router, item.router):
         app.include_router(router, dependencies=[Depends(admit)])
@@ -62,5 +63,16 @@ def build_app(site: Site) -> FastAPI:
     def malformed(request: Request, error: RequestValidationError) -> Response:
         first = error.errors()[0]
         return problem(request, 422, f"Check the {first['loc'][-1]}: {first['msg']}.")
+
+    @app.exception_handler(Exception)
+    def failed(request: Request, _: Exception) -> Response:
+        """Answer outside `guard`. The server then logs the error."""
+        text = (
+            "The console failed, and its log says why. If you were sending a decision, open the"
+            " item again to see whether it arrived."
+        )
+        response = problem(request, 500, text)
+        response.headers.update(_HEADERS)
+        return response
 
     return app

@@ -3,15 +3,19 @@
 import hmac
 from dataclasses import dataclass
 from ipaddress import IPv4Network, IPv6Address, IPv6Network, ip_address, ip_network
+from pathlib import Path
 from typing import NamedTuple, Self
 
 from fastapi import HTTPException, Request, Response
 
 from paynopay_contracts.errors import PaynopayError
+from paynopay_engine.console.staff.groups import Groups
 from paynopay_engine.console.staff.sessions import Sessions
 from paynopay_engine.console.staff.users import User
 
 SESSION_COOKIE, VISIT_COOKIE = "paynopay_session", "paynopay_visit"
+GROUPS_HEADER = "X-Forwarded-Groups"
+_LONGEST_NAME = 128
 
 
 class SignInNeededError(Exception):
@@ -25,13 +29,26 @@ class Visitor(NamedTuple):
 
 @dataclass(frozen=True)
 class Proxy:
-    """A trusted reverse proxy. With a `user_header`, it signs people in and passwords are off."""
+    """A trusted reverse proxy. With a `user_header`, it signs people in and passwords are off.
+
+    With `groups` as well, its `groups_header` gives roles and limits, and the console's users none.
+    """
 
     networks: tuple[IPv4Network | IPv6Network, ...] = ()
     user_header: str | None = None
+    groups: Groups | None = None
+    groups_header: str = GROUPS_HEADER
 
     @classmethod
-    def of(cls, addresses: list[str], user_header: str | None) -> Self:
+    def of(
+        cls,
+        addresses: list[str],
+        user_header: str | None,
+        groups_file: Path | None = None,
+        groups_header: str = GROUPS_HEADER,
+    ) -> Self:
+        if groups_file and not user_header:
+            raise PaynopayError("--groups needs a proxy that signs people in: give --user-header")
         if user_header and not addresses:
             raise PaynopayError("anyone can send a header: name who may, with --trusted-proxy")
         try:
@@ -42,7 +59,8 @@ class Proxy:
             ) from None
         if any(network.prefixlen == 0 for network in networks):
             raise PaynopayError("--trusted-proxy takes the proxy's own addresses, not everyone's")
-        return cls(networks, user_header or None)
+        groups = Groups.read(groups_file) if groups_file else None
+        return cls(networks, user_header or None, groups, groups_header)
 
     def sent(self, request: Request) -> bool:
         try:
@@ -67,12 +85,12 @@ class Auth:
     def admit(self, request: Request) -> Visitor:
         if self.proxy.user_header:
             user = self._vouched_for(request, self.proxy.user_header)
-            return Visitor(user, self.sessions.sign(f"proxy:{user.name}"))
+            return Visitor(user, self.sessions.users.sign(f"proxy:{user.name}"))
         token = request.cookies.get(SESSION_COOKIE)
         active = "x-refresh" not in request.headers
         if not token or not (known := self.sessions.user(token, active=active)):
             raise SignInNeededError
-        return Visitor(known, self.sessions.sign(f"session:{token}"))
+        return Visitor(known, self.sessions.users.sign(f"session:{token}"))
 
     def check_form(self, request: Request, sent: str, expected: str | None) -> None:
         ours = request.headers.get("sec-fetch-site", "same-origin") in ("same-origin", "none")
@@ -90,10 +108,24 @@ class Auth:
         response.set_cookie(name, value, httponly=True, samesite="lax", secure=secure)
 
     def _vouched_for(self, request: Request, header: str) -> User:
-        names = request.headers.getlist(header) if self.proxy.sent(request) else []
-        if len(names) != 1:
+        proxy = self.proxy
+        names = _texts(request, header) if proxy.sent(request) else []
+        if len(names) != 1 or not (0 < len(names[0]) <= _LONGEST_NAME and names[0].isprintable()):
             raise HTTPException(403, "Open the console through the bank's sign-in proxy.")
-        name = names[0].encode("latin-1").decode(errors="replace")
-        if user := self.sessions.users.find(name):
-            return user
-        raise HTTPException(403, f"{name} is not a user of this console. Ask to be added.")
+        (name,) = names
+        if proxy.groups:
+            listed = ",".join(_texts(request, proxy.groups_header)).split(",")
+            user, why = (
+                proxy.groups.user(name, map(str.strip, listed)),
+                "is in no group that may use",
+            )
+        else:
+            user, why = self.sessions.users.find(name), "is not a user of"
+        if user is None:
+            raise HTTPException(403, f"{name} {why} this console. Ask to be added.")
+        return user
+
+
+def _texts(request: Request, header: str) -> list[str]:
+    """Read a header's values as the UTF-8 that proxies send."""
+    return [v.encode("latin-1").decode(errors="replace") for v in request.headers.getlist(header)]

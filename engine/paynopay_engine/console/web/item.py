@@ -5,21 +5,31 @@ from typing import Annotated, Literal
 
 from fastapi import APIRouter, Depends, Form, HTTPException, Query, Request, Response
 from fastapi.responses import RedirectResponse
-from pydantic import AwareDatetime
 
-from paynopay_contracts.errors import PaynopayError
-from paynopay_contracts.events import Override, encode_event
+from paynopay_contracts.events import MAX_REASON, OfficerEvent, encode_event
 from paynopay_engine.console import lookups
-from paynopay_engine.console.explanation import NoDecisionError, explanation_of
+from paynopay_engine.console.account_view import account_view
+from paynopay_engine.console.answers import Progress, note_answer
+from paynopay_engine.console.explanation import explanation_of, steps_of, why_none
 from paynopay_engine.console.item_history import history_in_index
-from paynopay_engine.console.overrides import MAX_REASON, Receipt, objection, receipt, too_late
-from paynopay_engine.console.projection import ItemKey
+from paynopay_engine.console.items import ItemKey
+from paynopay_engine.console.receipts import receipt
+from paynopay_engine.console.reviewing import (
+    Choice,
+    NotSentError,
+    Power,
+    authority,
+    event_for,
+    has_arrived,
+)
 from paynopay_engine.console.web.auth import Visitor
 from paynopay_engine.console.web.chart import DAYS_AFTER, DAYS_BEFORE, balance_chart
 from paynopay_engine.console.web.site import Admitted, Site, TheSite, item_url
 
 logger = logging.getLogger(__name__)
 router = APIRouter()
+
+Field = Annotated[str, Form()]
 
 
 def _key(
@@ -28,103 +38,101 @@ def _key(
     return account, item, presentment
 
 
+def _choice(
+    review: Field = "",
+    power: Annotated[Power, Form()] = "decide",
+    action: Annotated[Literal["pay", "return"] | None, Form()] = None,
+    reason: Field = "",
+    pay_recommended_by: Field = "",
+    return_recommended_by: Field = "",
+) -> Choice:
+    recommended_by = pay_recommended_by if action == "pay" else return_recommended_by
+    return Choice(review, power, action, reason.strip(), recommended_by)
+
+
 Key = Annotated[ItemKey, Depends(_key)]
 
 
 @router.get("/item")
-def show(site: TheSite, visitor: Admitted, key: Key, sent: AwareDatetime | None = None) -> Response:
-    return _page(site, visitor, key, sent=sent)
+def show(site: TheSite, visitor: Admitted, key: Key) -> Response:
+    return _page(site, visitor, key)
 
 
 @router.post("/item")
-def decide(
+def answer(
     request: Request,
     site: TheSite,
     visitor: Admitted,
     key: Key,
-    action: Annotated[Literal["pay", "return"] | None, Form()] = None,
-    revision: Annotated[int, Form()] = 0,
-    reason: Annotated[str, Form()] = "",
-    token: Annotated[str, Form()] = "",
+    choice: Annotated[Choice, Depends(_choice)],
+    token: Field = "",
 ) -> Response:
     site.auth.check_form(request, token, visitor.form_token)
-    follower, reason = site.follower, reason.strip()
-
-    def refuse(code: int, text: str) -> Response:
-        problem = Receipt("refused", text)
-        return _page(site, visitor, key, code, problem=problem, action=action, reason=reason)
-
-    with follower.index.snapshot() as db:
+    with site.follower.index.snapshot() as db:
         history = history_in_index(db, key)
-    if not history.decisions:
-        return _page(site, visitor, key)
-    review = history.decisions[-1]
-    if why_not := objection(visitor.user, review):
-        return refuse(403, why_not)
-    if not history.waiting:
-        return refuse(409, too_late(history, follower.index.zone).text)
-    if revision != review.revision:
-        return refuse(409, "The review has changed since you opened it. Look at it again.")
-    if action is None or not 0 < len(reason) <= MAX_REASON:
-        return refuse(
-            422, f"Choose pay or return, with a reason of 1 to {MAX_REASON:,} characters."
-        )
+    if history.decisions and not has_arrived(choice, visitor.user.name, history):
+        try:
+            _send(site, event_for(choice, visitor.user, history, site.now))
+        except NotSentError as refusal:
+            site.counters.answers["not_sent"].inc()
+            return _page(site, visitor, key, choice, refusal)
+    return RedirectResponse(item_url(key), 303)
+
+
+def _send(site: Site, event: OfficerEvent) -> None:
+    """Send an answer. It is noted first, so that its receipt holds however the sending ends."""
+    follower = site.follower
     if follower.fault:
-        return refuse(503, "Nothing was sent: the console cannot follow the topics just now.")
-    override = Override(
-        account_id=review.account_id,
-        item_id=review.item_id,
-        presentment=review.presentment,
-        revision=revision,
-        time=site.now,
-        action=action,
-        officer=visitor.user.name,
-        reason=reason,
-    )
+        raise NotSentError(503, "The console had lost its connection to the decision engine.")
+    with follower.index.changing() as db:
+        note_answer(db, event, Progress.UNCONFIRMED, site.clock())
     try:
-        follower.topics.send(override.account_id, encode_event(override))
-    except PaynopayError as error:
-        logger.error("an override was not confirmed: %s", error)
-        return refuse(503, f"Your decision may not have arrived. It is safe to resend. {error}")
-    return RedirectResponse(item_url(key, sent=override.time.isoformat()), 303)
+        follower.topics.send(event.account_id, encode_event(event))
+    except Exception as error:  # whatever the cause, the broker may have it
+        logger.error("an officer's answer was not confirmed: %r", error)
+        site.counters.answers["unconfirmed"].inc()
+        return
+    site.counters.answers["sent"].inc()
+    with follower.index.changing() as db:
+        note_answer(db, event, Progress.SENT, site.clock())
 
 
 def _page(
     site: Site,
     visitor: Visitor,
     key: ItemKey,
-    code: int = 200,
-    *,
-    sent: AwareDatetime | None = None,
-    problem: Receipt | None = None,
-    action: str | None = None,
-    reason: str = "",
+    choice: Choice | None = None,
+    refusal: NotSentError | None = None,
 ) -> Response:
-    index = site.follower.index
+    index, user = site.follower.index, visitor.user
     with index.snapshot() as db:
         history = history_in_index(db, key)
-        try:
-            explanation = explanation_of(history, index.zone)
-        except NoDecisionError as error:
-            text = str(error)
-            raise HTTPException(404, f"{text[0].upper()}{text[1:]}.") from None
+        if not history.decisions:
+            if not history.rejected_request:
+                text = why_none(history)
+                raise HTTPException(404, f"{text[0].upper()}{text[1:]}.")
+            steps = steps_of(history, index.zone)
+            return site.page("rejected.html", visitor, history=history, steps=steps)
         first, standing = history.decisions[0], history.decisions[-1]
         day = index.day(first.time)
         closes = lookups.closes(db, first.account_id, day - DAYS_BEFORE, day + DAYS_AFTER)
+        own = [answer for answer in history.answers if answer.event.officer == user.name]
+        unconfirmed = own[-1].event if own and own[-1].progress == Progress.UNCONFIRMED else None
         return site.page(
             "item.html",
             visitor,
-            code,
+            refusal.code if refusal else 200,
             history=history,
             standing=standing,
-            explanation=explanation,
+            explanation=explanation_of(history, index.zone),
+            account=account_view(db, first.account_id, site.today),
             chart=balance_chart(closes, day, first),
             postings=lookups.latest_postings(db, first.account_id),
             following=lookups.next_review(db, key),
-            objection=objection(visitor.user, standing),
-            receipt=receipt(history, visitor.user.name, sent, index.zone) if sent else None,
-            problem=problem,
-            action=action,
-            reason=reason,
+            authority=authority(user, history),
+            receipt=receipt(history, user.name, index.zone),
+            refusal=str(refusal or ""),
+            typed=choice or unconfirmed,
+            arrived=sum(answer.progress != Progress.UNCONFIRMED for answer in own),
             max_reason=MAX_REASON,
         )

@@ -1,42 +1,85 @@
-"""The queue, the search and today's totals."""
+"""The queue, the search, an account, and today's totals."""
 
-from typing import Annotated
+from typing import Annotated, Literal
 
-from fastapi import APIRouter, Query, Response
+from fastapi import APIRouter, HTTPException, Query, Response
 
 from paynopay_engine.console import lookups
+from paynopay_engine.console.account_view import account_view
+from paynopay_engine.console.answers import lately_answered
+from paynopay_engine.console.follower import DAY_SECONDS
 from paynopay_engine.console.item_history import history_in_index
-from paynopay_engine.console.overrides import last_refusal
+from paynopay_engine.console.items import Status
+from paynopay_engine.console.receipts import receipt
+from paynopay_engine.console.search import search
 from paynopay_engine.console.web.site import Admitted, TheSite
 
 router = APIRouter()
 
 PageNumber = Annotated[int, Query(ge=1, le=1_000_000)]
-_TELL_SECONDS = 3600  # for how long the queue tells an officer of a decision that was not applied
+_TELL_SECONDS = 3600  # for how long the queue tells an officer of an answer that went astray
+_FEE_DAYS, _POSTINGS = 30, 20
 
 
 @router.get("/")
 def queue(site: TheSite, visitor: Admitted, page: PageNumber = 1) -> Response:
     index, officer = site.follower.index, visitor.user.name
     with index.snapshot() as db:
-        keys = lookups.refused_overrides(db, officer, site.clock() - _TELL_SECONDS)
-        refusals = {
-            key: last_refusal(history_in_index(db, key), officer, index.zone) for key in keys
-        }
+        astray = {}
+        for key in lately_answered(db, officer, site.clock() - _TELL_SECONDS):
+            history = history_in_index(db, key)
+            told = receipt(history, officer, index.zone) if history.decisions else None
+            if told and told.state in ("refused", "unconfirmed"):
+                astray[key] = told
+        reviews = lookups.open_reviews(db, page)
         return site.page(
             "queue.html",
             visitor,
-            page=lookups.open_reviews(db, page),
+            page=reviews,
+            histories=[history_in_index(db, row.key) for row in reviews.rows],
             waiting=lookups.count_open_reviews(db),
-            refusals={key: receipt for key, receipt in refusals.items() if receipt},
+            astray=astray,
             sums=lookups.by_currency(lookups.totals(db, index.day(site.now))),
         )
 
 
 @router.get("/search")
-def search(site: TheSite, visitor: Admitted, q: str = "", page: PageNumber = 1) -> Response:
+def items(
+    site: TheSite,
+    visitor: Admitted,
+    q: str = "",
+    status: Status | Literal[""] = "",
+    page: PageNumber = 1,
+) -> Response:
     with site.follower.index.snapshot() as db:
-        return site.page("search.html", visitor, query=q, page=lookups.search(db, q, page))
+        found = search(db, q, status or None, page)
+    return site.page("search.html", visitor, query=q, status=status, found=found)
+
+
+@router.get("/account")
+def account(
+    site: TheSite,
+    visitor: Admitted,
+    account_id: Annotated[str, Query(alias="id")],
+    page: PageNumber = 1,
+) -> Response:
+    since = site.clock() - _FEE_DAYS * DAY_SECONDS
+    with site.follower.index.snapshot() as db:
+        view = account_view(db, account_id, site.today)
+        decided = lookups.newest_items(db, "i.account_id = :id", {"id": account_id}, None, page)
+        if not (view or decided.rows):
+            raise HTTPException(404, "The console holds nothing on this account. Search for it.")
+        return site.page(
+            "account.html",
+            visitor,
+            account_id=account_id,
+            account=view,
+            page=decided,
+            charges=lookups.charges(db, account_id, since),
+            posted_fees_minor=lookups.posted_fees_minor(db, account_id, since),
+            fee_days=_FEE_DAYS,
+            postings=lookups.latest_postings(db, account_id, _POSTINGS),
+        )
 
 
 @router.get("/today")

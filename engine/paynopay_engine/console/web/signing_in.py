@@ -17,7 +17,7 @@ logger = logging.getLogger(__name__)
 router = APIRouter()
 
 Field = Annotated[str, Form()]
-_OUR_PAGES = re.compile(r"/(item|search|today)?(\?[\w%&=+.~*-]*)?", re.ASCII)
+_OUR_PAGES = re.compile(r"/(account|item|search|today)?(\?[\w%&=+.~*-]*)?", re.ASCII)
 
 
 @router.get("/login")
@@ -35,17 +35,19 @@ def login(
     then: Field = "/",
 ) -> Response:
     auth, visit = site.auth, request.cookies.get(VISIT_COOKIE)
-    auth.check_form(request, token, visit and auth.sessions.sign(f"visit:{visit}"))
+    auth.check_form(request, token, visit and auth.sessions.users.sign(f"visit:{visit}"))
     if auth.proxy.user_header:
         return RedirectResponse("/", 303)
     name, address = name.strip(), auth.address(request)
     try:
         session = auth.sessions.begin(name, password, address)
     except ThrottledError as error:
+        site.counters.sign_ins["throttled"].inc()
         problem = f"Too many attempts. Try again in {math.ceil(error.seconds / 60)} min."
         refusal = _form(request, site, then, 429, name, problem)
         refusal.headers["Retry-After"] = str(error.seconds)
         return refusal
+    site.counters.sign_ins["ok" if session else "wrong"].inc()
     if session is None:
         logger.warning("a sign-in from %r failed", address)
         return _form(request, site, then, 401, name, "The name or the password is wrong.")
@@ -70,7 +72,7 @@ def _form(
     if site.auth.proxy.user_header:
         return RedirectResponse("/", 303)
     visit = request.cookies.get(VISIT_COOKIE) or secrets.token_urlsafe(16)
-    token = site.auth.sessions.sign(f"visit:{visit}")
+    token = site.auth.sessions.users.sign(f"visit:{visit}")
     response = site.page(
         "login.html", None, code, token=token, then=then, name=name, problem=problem
     )

@@ -2,8 +2,8 @@
 
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
-from datetime import datetime
+from dataclasses import dataclass, field
+from datetime import date, datetime
 from functools import cached_property
 from typing import Annotated
 from urllib.parse import urlencode
@@ -13,12 +13,14 @@ from fastapi.responses import HTMLResponse
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from paynopay_contracts.decisions import Decision
-from paynopay_contracts.money import format_money
+from paynopay_contracts.money import EXPONENTS, format_money
 from paynopay_engine.console import wording
+from paynopay_engine.console.explanation import funds_facts
 from paynopay_engine.console.follower import Follower
 from paynopay_engine.console.index import moment
-from paynopay_engine.console.projection import ItemKey
+from paynopay_engine.console.items import ItemKey, is_the_banks_doing, key_of
 from paynopay_engine.console.web.auth import Auth, Visitor
+from paynopay_engine.console.web.counters import Counters
 
 
 @dataclass(frozen=True)
@@ -28,10 +30,15 @@ class Site:
     auth: Auth
     synthetic: bool = False
     clock: Callable[[], float] = time.time
+    counters: Counters = field(default_factory=Counters)
 
     @property
     def now(self) -> datetime:
         return moment(self.clock())
+
+    @property
+    def today(self) -> date:
+        return self.now.astimezone(self.follower.index.zone).date()
 
     def page(
         self, template: str, visitor: Visitor | None, code: int = 200, **values: object
@@ -50,17 +57,20 @@ class Site:
             lstrip_blocks=True,
             finalize=lambda value: wording.visible(value) if type(value) is str else value,
         )
-        templates.globals.update(wording=wording, money=format_money, item_url=item_url)
+        helpers = account_url, funds_facts, is_the_banks_doing, item_url, moment
+        templates.globals.update({helper.__name__: helper for helper in helpers})
+        templates.globals.update(wording=wording, money=format_money, currencies=EXPONENTS)
         return templates
 
 
-def item_url(item: ItemKey | Decision, **more: str) -> str:
+def item_url(item: ItemKey | Decision) -> str:
     """Return an item's URL. Ids go in the query, where a slash or a dot means nothing."""
-    if isinstance(item, Decision):
-        item = item.account_id, item.item_id, item.presentment
-    return "/item?" + urlencode(
-        dict(zip(("account", "item", "presentment"), item, strict=True)) | more
-    )
+    key = key_of(item) if isinstance(item, Decision) else item
+    return "/item?" + urlencode(dict(zip(("account", "item", "presentment"), key, strict=True)))
+
+
+def account_url(account_id: str) -> str:
+    return "/account?" + urlencode({"id": account_id})
 
 
 def _site(request: Request) -> Site:

@@ -12,9 +12,11 @@ from typing import Literal
 
 from confluent_kafka import (
     Consumer,
+    ConsumerGroupState,
     IsolationLevel,
     KafkaError,
     KafkaException,
+    TopicCollection,
     TopicPartition,
 )
 from confluent_kafka.admin import AdminClient, ConfigResource, NewTopic, OffsetSpec, ResourceType
@@ -110,6 +112,23 @@ class KafkaLog:
         with self._asking("reading the group's offsets"):
             offsets = self._last_offsets.committed(places, timeout=TIMEOUT_SECONDS)
         _check_count(now, {str(self.partitions), *(offset.metadata for offset in offsets)})
+
+    def identity(self) -> str:
+        """Give a text that changes when a topic is made anew, or gains partitions."""
+        names = [self.connection.topic(topic) for topic in TOPICS]
+        with self._asking("describing the topics"):
+            asked = TopicCollection(names)
+            answers = self._admin.describe_topics(asked, request_timeout=TIMEOUT_SECONDS)
+            found = [answers[name].result() for name in names]
+        return " ".join(f"{one.topic_id}:{len(one.partitions)}" for one in found)
+
+    def has_workers(self, timeout_seconds: float = TIMEOUT_SECONDS) -> bool:
+        with self._asking("listing the groups"):
+            groups = self._admin.list_consumer_groups(request_timeout=timeout_seconds).result()
+        for error in groups.errors:
+            raise failure(error, "listing the groups")
+        idle = (ConsumerGroupState.EMPTY, ConsumerGroupState.DEAD)
+        return any(g.group_id == self.connection.name and g.state not in idle for g in groups.valid)
 
     def spans(self, partition: int) -> dict[Topic, range]:
         starts = self._offsets(partition, OffsetSpec.earliest())

@@ -13,13 +13,13 @@ from paynopay_engine.stream.log import partition_of
 
 
 class KafkaPublisher:
-    def __init__(self, log: KafkaLog) -> None:
+    def __init__(self, log: KafkaLog, timeout_seconds: int = 60) -> None:
         self._topic, self._partitions = log.connection.topic("events"), log.partitions
         self._error: KafkaError | None = None
         own = {
             "delivery.report.only.error": True,
             "on_delivery": self._failed,
-            "delivery.timeout.ms": 60_000,
+            "delivery.timeout.ms": timeout_seconds * 1_000,
             "enable.gapless.guarantee": True,  # after a failure, nothing later gets through
             "log_level": 3,  # or it warns on every run that the guarantee is experimental
             "queue.buffering.max.kbytes": 32 * 1024,

@@ -1,0 +1,36 @@
+"""How the console knows an item, and what may have become of one."""
+
+import unicodedata
+from typing import Literal
+
+from paynopay_contracts.decisions import Decision
+from paynopay_contracts.events import ItemClosed, OfficerEvent
+
+ItemKey = tuple[str, str, int]  # account, item, presentment
+ITEM = "account_id = ? AND item_id = ? AND presentment = ?"  # the SQL that matches a key
+
+# The bank has the last word: its posting or closure replaces what a decision gave.
+Status = Literal["waiting", "paid", "returned", "cancelled", "rejected", "unknown"]
+
+_BY_ACTION: dict[str, Status] = {"review": "waiting", "pay": "paid", "return": "returned"}
+
+
+def key_of(item: Decision | ItemClosed | OfficerEvent) -> ItemKey:
+    return item.account_id, item.item_id, item.presentment
+
+
+def status_by(decision: Decision) -> Status:
+    return _BY_ACTION[decision.action]
+
+
+def is_the_banks_doing(status: Status, standing: Decision) -> bool:
+    """Say whether the bank did otherwise than was decided, or acted before a review had ended."""
+    return status not in (status_by(standing), "unknown")
+
+
+def folded(an_id: str) -> str:
+    """Drop what differs between ways to type or paste an id: capitals, spaces and unseen marks."""
+    if an_id.isascii():
+        return "".join(an_id.split()).lower()
+    letters = unicodedata.normalize("NFKC", an_id).casefold()
+    return "".join(c for c in letters if not c.isspace() and unicodedata.category(c) != "Cf")

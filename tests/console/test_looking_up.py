@@ -1,0 +1,162 @@
+import pytest
+
+from paynopay_engine.console.account_view import account_view
+from paynopay_engine.console.index import moment
+from tests.bank import chance, closed, event, posting, request
+from tests.console.desk import cheque, listed, soon, words
+
+IBAN = "GB33BUKB20201555555555"
+
+
+def found(browser, text, status=""):
+    return listed(browser.get("/search", params={"q": text, "status": status}))
+
+
+def test_search_finds_by_account_by_item_and_says_when_only_by_their_beginning(desk, officer):
+    desk.happen(cheque("x1", account="GB1"), cheque("x2", account="GB1"))
+    desk.happen(cheque("x1", account="GB12"))
+    assert found(officer, "GB1") == ["x2", "x1"]
+    assert found(officer, "X1") == ["x1", "x1"]
+    assert found(officer, " gb ") == found(officer, "") == ["x1", "x2", "x1"]
+    assert found(officer, "%") == []
+    assert "only begin with it" in words(officer.get("/search?q=GB"))
+    assert "only begin with it" not in words(officer.get("/search?q=gb1"))
+
+
+@pytest.mark.parametrize(
+    "typed",
+    [
+        f"{IBAN} ",
+        f"\t{IBAN}\n",
+        IBAN.lower(),
+        "GB33 BUKB 2020 1555 5555 55",
+        "gb33\xa0bukb\u202f2020 1555 5555 55",
+        f"\u200e{IBAN}\u200b",
+    ],
+)
+def test_an_id_as_it_is_typed_or_pasted_finds_that_customer_alone(desk, officer, typed):
+    desk.happen(cheque("own", account=IBAN), cheque("other", account=f"{IBAN}0"))
+    assert found(officer, typed) == ["own"]
+
+
+def test_ids_that_differ_only_in_capitals_are_told_apart(desk, officer):
+    desk.happen(cheque("upper", account="AB"), cheque("lower", account="ab"))
+    assert (found(officer, "AB "), found(officer, "ab")) == (["upper"], ["lower"])
+
+
+def test_neither_a_filter_nor_an_account_with_no_items_leads_to_another_customer(desk, officer):
+    desk.happen(posting("p", 1, 1, soon(), account="1"), cheque("a", account="12"))
+    desk.happen(request("b", 1, 100_00, soon(), account="123"))
+    assert found(officer, "1") == found(officer, "12", "paid") == []
+    assert 'href="/account?id=1"' in officer.get("/search?q=1").text
+
+
+def test_items_are_filtered_by_what_became_of_them_and_show_their_fee(desk, officer):
+    desk.happen(
+        cheque("waiting"),
+        request("paid", 1, 0, soon(), force_pay=True),
+        request("returned", 900_00, 0, soon(), attributes=chance(0.01)),
+        request("bounced", 2, 0, soon(), force_pay=True),
+        closed("bounced", soon()),
+        cheque("cancelled"),
+        closed("cancelled", soon(), "cancelled"),
+        cheque("rejected", currency="USD"),
+    )
+    for status in ("waiting", "paid", "cancelled", "rejected"):
+        assert found(officer, "A", status) == [status]
+    assert found(officer, "", "returned") == ["bounced", "returned"]
+    assert "EUR 0.01 EUR 10.40 Paid" in words(officer.get("/search?status=paid"))
+
+
+@pytest.mark.parametrize(
+    ("changes", "told"),
+    [
+        ({"currency": "USD"}, "The policy has no terms for USD"),
+        ({"currency": "???"}, "no terms for ???"),
+        ({"amount_minor": 10.5}, "write whole minor units"),
+        ({"time": "0001-01-01T00:00:00+14:00"}, "1972"),
+    ],
+)
+def test_a_rejected_request_is_found_and_says_why(desk, officer, changes, told):
+    desk.happen(cheque("a") | changes)
+    assert (
+        found(officer, "A") == found(officer, "a") == listed(officer.get("/account?id=A")) == ["a"]
+    )
+    assert "Request rejected" in words(officer.item("a"))
+    assert told in words(officer.item("a"))
+    assert "check the ids" in words(officer.item("b"))
+
+
+def test_a_request_rejected_for_an_earlier_items_id_is_not_taken_for_that_item(desk, officer):
+    desk.happen(
+        request("rent", 5_00, 100_00, soon(days=-30)),
+        posting("p", -5_00, 95_00, soon(days=-30), item_id="rent"),
+        request("rent", 5_00, 100_00, soon()),
+    )
+    assert found(officer, "rent", "rejected") == found(officer, "rent", "paid") == ["rent"]
+    assert "A later request with this id was rejected" in words(officer.item("rent"))
+
+
+@pytest.mark.parametrize(
+    ("later", "status"),
+    [
+        ({"amount": 50_00, "item_id": "a", "category": "reversal"}, "Returned by the bank"),
+        ({"amount": 20_00, "item_id": "a", "category": "reversal"}, "Paid"),
+        ({"amount": 50_00, "item_id": "a"}, "Paid"),
+    ],
+)
+def test_a_reversal_returns_a_posted_item_and_a_refund_does_not(desk, officer, later, status):
+    desk.happen(
+        request("a", 50_00, 100_00, soon()),
+        posting("p", -50_00, 50_00, soon()),
+        posting("r", later.pop("amount"), 100_00, soon(), **later),
+    )
+    page = words(officer.item("a"))
+    assert f"of EUR 50.00 {status} Account" in page
+    assert "The bank posted a debit of this amount" in page
+
+
+def test_the_funds_now_are_those_on_which_the_review_then_ends(desk, officer):
+    desk.happen(
+        request("posted unseen", 40_00, 100_00, soon(days=-12)),
+        request("lapses", 7_00, 60_00, soon(days=-12)),
+        request("forced", 90_00, 60_00, soon(days=-3), force_pay=True),
+        cheque("earlier", 11_00, available_minor=60_00, day=soon(days=-3)),
+        cheque("a", available_minor=60_00, day=soon(days=-3)),
+        cheque("later", 13_00, available_minor=60_00, day=soon(days=-3)),
+    )
+    view = account_view(desk.index.db, "A", moment(desk.clock()).date())
+    assert [item.item_id for item in view.open_items] == ["forced", "earlier", "a", "later"]
+    now = view.funds(("A", "a", 1))
+    assert "Reserved for other items EUR 118.40 EUR 111.40" in words(officer.item("a"))
+    desk.happen(event("override", soon(), item_id="a", revision=1, action="pay"))
+    assert now.left_minor == desk.decisions()[-1].balance_used_minor
+
+
+def test_an_account_shows_its_balance_open_items_decisions_and_fees(desk):
+    desk.happen(
+        posting("old", -8_00, 4_00, soon(days=-31), category="fee"),
+        posting("monthly", -4_00, 0, soon(days=-2), category="fee"),
+        posting("wage", 100_00, 100_00, soon(days=-1), category="salary"),
+        request("forced", 150_00, 100_00, soon(), force_pay=True),
+        request("refused", 900_00, 100_00, soon(), attributes=chance(0.01)),
+        request("overruled", 1_00, 100_00, soon(), force_pay=True),
+        closed("overruled", soon()),
+        cheque("waiting"),
+        cheque("another's", account="B"),
+    )
+    viewer = desk.browser("viewer-1")
+    page = viewer.get("/account?id=A")
+    assert listed(page) == ["waiting", "overruled", "refused", "forced"]
+    for phrase in (
+        "Balance at the bank EUR 100.00",
+        "Reserved EUR 460.40",
+        "Left for a new item EUR -360.40",
+        "Fees decided here EUR 13.40",
+        "Fees that the bank posted EUR 4.00",
+        "Paid, not yet posted EUR 150.00 EUR 160.40",
+        "returned-item: EUR 3.00",
+        "Salary EUR 100.00",
+    ):
+        assert phrase in words(page)
+    assert viewer.get("/account?id=nobody").status_code == 404
