@@ -6,7 +6,7 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.bank import chance, closed, posting, request
-from tests.console.desk import cheque, soon
+from tests.console.desk import cheque, soon, words
 
 STRAY = "no, regular pay / it is quite just ok"  # holds every letter that is a shortcut
 
@@ -70,6 +70,38 @@ def test_when_a_colleague_ends_the_review_the_form_stays_and_typing_does_nothing
     tab.shows(re.compile(r"This review has ended.*What you entered to return it is not used"))
     expect(tab.reason).to_have_value("so far")
     expect(tab.reason).to_be_visible()
+
+
+def test_a_refresh_never_changes_what_was_chosen_or_typed(desk, tab, monkeypatch):
+    tab.item("a").choose("pay")
+    with monkeypatch.context() as patch:
+        patch.setattr(desk.topics, "send", None)
+        desk.browser("officer-1").decide("a", "return", reason="from another tab")
+    tab.shows("may not have arrived")
+    tab.keys.type("salary is due")
+    tab.press("Enter")
+    assert sent(desk) == [("A", "pay", "salary is due")]
+
+
+def test_a_form_outlasts_a_rebuild_of_the_index(desk, tab):
+    tab.item("a").choose("return")
+    tab.reason.fill("half a thought")
+    desk.follower.catching_up = True
+    desk.index.empty("")
+    tab.shows("has not read this item yet")
+    assert "Nothing was sent" in words(desk.browser("officer-2").decide("a"))
+    desk.follower.start()
+    desk.follow()
+    expect(tab.reason).to_have_value("half a thought")
+    expect(tab.page.locator("[value=return]")).to_be_checked()
+
+
+def test_the_queue_opens_with_its_highlighted_row_in_view(desk, tab):
+    desk.happen(*(cheque(f"i{n}", minutes=40 + n, account=f"D{n}") for n in range(30)))
+    tab.go("/").page.get_by_role("link", name="D28").click()
+    tab.shows("Waiting for review")
+    tab.page.wait_for_load_state()
+    expect(tab.press("Alt+q").page.locator("a.row:focus")).to_be_in_viewport()
 
 
 def test_a_reason_outlasts_reload_and_back_and_belongs_to_one_review(desk, tab):

@@ -45,6 +45,8 @@ def test_on_an_untidy_feed_the_index_agrees_with_the_worker(desk, monkeypatch):
     assert seen_waiting
     accounts = {name: data for b in books for name, data in b.accounts.items()}
     assert desk.index.accounts(accounts) == accounts
+    unknown = "SELECT message FROM history WHERE kind = 'decision' AND reserved_minor IS NULL"
+    assert [one for (one,) in desk.index.db.execute(unknown) if b'"settled"' not in one] == []
     (counted,) = desk.index.db.execute("SELECT sum(count) FROM totals").fetchone()
     assert counted == len(desk.decisions())
 
@@ -147,6 +149,20 @@ def test_decisions_are_shown_though_the_groups_offsets_have_expired(desk, open_d
     desk.happen(cheque("a"))
     desk.embedded.log.offsets.clear()
     assert open_desk("fresh").browser("viewer-1").queue() == ["a"]
+
+
+def test_funds_that_rest_on_expired_events_are_said_to_be_unknown(desk, open_desk, monkeypatch):
+    desk.happen(request("paid", 60_00, 100_00, soon()), cheque("a"))
+    log, spans = desk.embedded.log, desk.embedded.log.spans
+
+    def without_the_first_event(partition):
+        whole = spans(partition)
+        return whole | {"events": whole["events"][1:]}
+
+    monkeypatch.setattr(log, "spans", without_the_first_event)
+    page = words(open_desk("fresh").browser("viewer-1").item("a"))
+    assert "Reserved for other items not known Left for this item EUR 40.00" in page
+    assert "lacks some of this account's events" in page
 
 
 def test_retention_drops_old_items_but_no_open_review(open_desk):

@@ -37,7 +37,7 @@ def test_the_live_demo_has_reviews_to_decide_and_stops_cleanly(tmp_path):
             queue = browser.post("/login", data=fields | {"token": form_token(login)})
             assert len(listed(queue)) >= 10
             assert "overdue" not in words(queue)
-            rows = [row for row in queue.text.split("<tr>")[2:] if "your limit" not in row]
+            rows = [row for row in queue.text.split("<tr id=")[1:] if "your limit" not in row]
             link = re.search(r'href="([^"]+)"', rows[0])[1].replace("&amp;", "&")
             fields = {"action": "pay", "reason": "Known to the branch"}
             sent = browser.post(link, data=hidden_fields(browser.get(link)) | fields)

@@ -44,6 +44,30 @@ def test_ids_that_differ_only_in_capitals_are_told_apart(desk, officer):
     assert (found(officer, "AB "), found(officer, "ab")) == (["upper"], ["lower"])
 
 
+@pytest.mark.parametrize("item", ["AB12", "ab12"])
+def test_an_accounts_id_does_not_bring_up_anothers_item_of_that_number(desk, officer, item):
+    desk.happen(cheque("own", account="AB12"), cheque(item, account="B"))
+    assert found(officer, "ab12") == ["own"]
+    assert "also the id of an item" in words(officer.get("/search?q=ab12"))
+    assert listed(officer.get("/search?q=ab12&by=item")) == [item]
+
+
+def test_an_item_cancelled_before_its_request_is_not_said_to_be_returned(desk, officer):
+    desk.happen(closed("a", soon(), "cancelled"), cheque("a"))
+    assert "Cancelled by the bank" in words(officer.item("a"))
+
+
+def test_a_fee_keeps_what_the_bank_did_after_its_id_is_used_again(desk, officer):
+    desk.happen(
+        request("a", 900_00, 0, soon(days=-50), attributes=chance(0.01)),
+        posting("p", -900_00, -900_00, soon(days=-50), item_id="a"),
+        request("a", 1_00, 100_00, soon()),
+    )
+    assert "Paid by the bank returned-item: EUR 3.00 not known" in words(
+        officer.get("/account?id=A")
+    )
+
+
 def test_neither_a_filter_nor_an_account_with_no_items_leads_to_another_customer(desk, officer):
     desk.happen(posting("p", 1, 1, soon(), account="1"), cheque("a", account="12"))
     desk.happen(request("b", 1, 100_00, soon(), account="123"))

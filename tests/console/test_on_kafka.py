@@ -108,7 +108,7 @@ def connected_tab(open_tab, url):
 
 
 def test_a_decision_sent_to_a_frozen_kafka_and_sent_again_is_said_to_stand(
-    open_tab, fragile_bank, own_kafka, work, folder
+    open_tab, fragile_bank, own_kafka, reviewing_bundle, folder
 ):
     with running_console(fragile_bank, folder) as url:
         tab, colleague = connected_tab(open_tab, url), open_tab(url, "officer-2").item("a")
@@ -118,9 +118,8 @@ def test_a_decision_sent_to_a_frozen_kafka_and_sent_again_is_said_to_stand(
         # The officer sends it again before their page has heard of the first.
         tab.page.evaluate("() => { fetch = () => new Promise(() => {}); }")
         own_kafka.thaw()
-        until(lambda: len(fragile_bank.read("events")) == 4)
-        work(fragile_bank)
-        colleague.shows("Returned by officer-1")
+        with InlineWorker(fragile_bank, reviewing_bundle) as worker:
+            worker.until(lambda: "Returned by officer-1" in colleague.text)
         expect(tab.reason).to_have_value("No salary")
         tab.reason.focus()
         assert "not applied" not in tab.press("Enter").text

@@ -232,11 +232,13 @@ def test_nobody_approves_their_own_recommendation_or_one_above_their_limit(desk,
     assert len(desk.answers()) == 1
 
 
-def test_a_recommendation_that_has_been_changed_cannot_be_approved_as_it_was(desk, officer):
+@pytest.mark.parametrize("then", ["happen", "follow"])
+def test_a_recommendation_that_has_been_changed_cannot_be_approved_as_it_was(desk, officer, then):
     desk.happen(cheque("a", 600_00))
     officer.decide("a", "pay")
-    officer.decide("a", "return")
     desk.happen()
+    officer.decide("a", "return")
+    getattr(desk, then)()
     senior = desk.browser("officer-2")
     assert "recommends: pay" not in words(senior.item("a"))
     assert senior.decide("a", "pay", pay_recommended_by="officer-1").status_code == 409

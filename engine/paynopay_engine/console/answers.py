@@ -28,6 +28,11 @@ class Answer(NamedTuple):
     event: OfficerEvent
     progress: Progress
 
+    @property
+    def counts(self) -> bool:
+        """Whether the log has it, and no worker has rejected it."""
+        return self.progress in (Progress.SENT, Progress.ACCEPTED)
+
 
 def note_answer(db: Connection, event: OfficerEvent, progress: Progress, at: float) -> None:
     db.execute(

@@ -73,15 +73,19 @@ def explanation_of(history: ItemHistory, zone: ZoneInfo) -> Explanation:
 def summary_of(history: ItemHistory, zone: ZoneInfo) -> str:
     standing = history.decisions[-1]
     by_bank = is_the_banks_doing(history.status, standing)
+    if standing.decided_by == "settled":
+        return f"The bank {history.status} it. It had acted before it asked us to decide."
     if not standing.review:
         by = f"by {_decider(standing)} on {wording.when(standing.time, zone)}"
         if by_bank:
             return f"The bank {history.status} it, after a decision to {standing.action} it {by}."
         return f"{_DONE[standing.action].capitalize()} {by}."
     if history.waiting:
-        deadline = wording.when(standing.review.deadline, zone)
+        deadline, default = wording.when(standing.review.deadline, zone), standing.review.default
+        unless = "funds then cover it" if default == "return" else "that passes the overdraft limit"
         return (
-            f"Unless it is decided by {deadline}, the default is to {standing.review.default} it."
+            f"If nobody decides by {deadline}, it will be {_DONE[default]}, unless {unless} or a"
+            " rule says otherwise."
         )
     if by_bank:
         return f"The bank {history.status} the item, which ended the review with no decision."

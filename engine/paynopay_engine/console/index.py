@@ -38,7 +38,7 @@ CREATE INDEX items_waiting ON items (deadline) WHERE status = 'waiting';
 CREATE VIEW decided AS SELECT * FROM items WHERE NOT rejected;
 CREATE TABLE history (
     id INTEGER PRIMARY KEY, account_id TEXT, item_id TEXT, presentment INT, kind TEXT,
-    taken_at REAL, message BLOB, reserved_minor INT, fees_minor INT);
+    taken_at REAL, message BLOB, reserved_minor INT, fees_minor INT, outcome TEXT);
 CREATE INDEX history_by_item ON history (account_id, item_id, presentment);
 CREATE INDEX history_by_age ON history (taken_at);
 CREATE TABLE answers (

@@ -76,7 +76,9 @@ class PartitionIngest:
             for taken_at, output in row.outputs:
                 if isinstance(output, Decision):
                     reserved_minor = mirror.reserved_minor.get(output.decision_id)
-                    projection.record_decision(index, taken_at, output, reserved_minor)
+                    projection.record_decision(
+                        index, taken_at, output, reserved_minor, not row.event
+                    )
                 else:
                     projection.record_reject(index.db, taken_at, rejected_event(output), output)
             if not (record := events.get(row.offset)) or row.rejected:

@@ -81,9 +81,9 @@ class ItemHistory:
 
     @property
     def recommendations(self) -> list[Recommendation]:
-        """Each officer's last recommendation that a worker accepted."""
-        accepted = (event for event, progress in self.answers if progress == Progress.ACCEPTED)
-        return list({e.officer: e for e in accepted if isinstance(e, Recommendation)}.values())
+        """Each officer's last recommendation in the log, even if no worker has taken it yet."""
+        logged = (answer.event for answer in self.answers if answer.counts)
+        return list({e.officer: e for e in logged if isinstance(e, Recommendation)}.values())
 
     def recommendation_to(self, action: str) -> Recommendation | None:
         return next((one for one in self.recommendations if one.action == action), None)

@@ -12,7 +12,7 @@ ITEM = "account_id = ? AND item_id = ? AND presentment = ?"  # the SQL that matc
 # The bank has the last word: its posting or closure replaces what a decision gave.
 Status = Literal["waiting", "paid", "returned", "cancelled", "rejected", "unknown"]
 
-_BY_ACTION: dict[str, Status] = {"review": "waiting", "pay": "paid", "return": "returned"}
+STATUS_BY_ACTION: dict[str, Status] = {"review": "waiting", "pay": "paid", "return": "returned"}
 
 
 def key_of(item: Decision | ItemClosed | OfficerEvent) -> ItemKey:
@@ -20,7 +20,7 @@ def key_of(item: Decision | ItemClosed | OfficerEvent) -> ItemKey:
 
 
 def status_by(decision: Decision) -> Status:
-    return _BY_ACTION[decision.action]
+    return STATUS_BY_ACTION[decision.action]
 
 
 def is_the_banks_doing(status: Status, standing: Decision) -> bool:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from paynopay_contracts.decisions import Decision, parse_decision
 from paynopay_engine.console.index import moment
 from paynopay_engine.console.item_history import Rejected
-from paynopay_engine.console.items import ItemKey, Status, is_the_banks_doing, status_by
+from paynopay_engine.console.items import ItemKey, Status, is_the_banks_doing
 
 PAGE_ROWS = 50
 
@@ -101,17 +101,15 @@ def newest_items(
 
 def charges(db: Connection, account_id: str, since: float) -> Charges:
     rows = db.execute(
-        """SELECT message, status FROM history h LEFT JOIN decided i
-            ON (i.account_id, i.item_id, i.presentment, i.standing)
-            = (h.account_id, h.item_id, h.presentment, h.id)
-        WHERE h.account_id = ? AND fees_minor IS NOT NULL ORDER BY h.id DESC""",
+        """SELECT message, outcome FROM history
+        WHERE account_id = ? AND fees_minor IS NOT NULL ORDER BY id DESC""",
         (account_id,),
     )
     found, recent_minor = [], 0
     for message, status in rows:
         decision = parse_decision(message)
-        found.append(charge := Charge(decision, status or status_by(decision)))
-        if decision.time.timestamp() >= since and not is_the_banks_doing(charge.status, decision):
+        found.append(Charge(decision, status))
+        if decision.time.timestamp() >= since and not is_the_banks_doing(status, decision):
             recent_minor += decision.total_fees_minor
     return Charges(found[:PAGE_ROWS], recent_minor)
 

@@ -41,17 +41,20 @@ class _InvalidRequest(msgspec.Struct):
 
 
 def record_decision(
-    index: Index, taken_at: float, decision: Decision, reserved_minor: int | None
+    index: Index, taken_at: float, decision: Decision, reserved_minor: int | None, expired: bool
 ) -> None:
-    """Record a decision. What was reserved ahead of it is unknown if its event has expired."""
+    """Record a decision. `expired` says that its event has gone from the topic."""
     db, key, review = index.db, key_of(decision), decision.review
-    standing = _append(db, key, "decision", taken_at, decision)
-    fees_minor = decision.total_fees_minor if decision.fees else None
-    figures = reserved_minor, fees_minor, standing
-    db.execute("UPDATE history SET reserved_minor = ?, fees_minor = ? WHERE id = ?", figures)
     status, deadline = status_by(decision), review.deadline.timestamp() if review else None
-    if reserved_minor is None and deadline and deadline < time.time():
-        status = "unknown"  # the posting that ended it may have gone from the topic too
+    if expired and deadline and deadline < time.time():
+        status = "unknown"  # the posting that ended it may have gone too
+    elif decision.decided_by == "settled" and status == "returned":
+        status = _closure_before(db, key) or status
+    standing = _append(db, key, "decision", taken_at, decision)
+    db.execute(
+        "UPDATE history SET reserved_minor = ?, fees_minor = ?, outcome = ? WHERE id = ?",
+        (reserved_minor, decision.total_fees_minor if decision.fees else None, status, standing),
+    )
     if decision.revision == 1:  # those were about an earlier item under this id
         db.execute(f"DELETE FROM answers WHERE {ITEM} AND progress != ?", (*key, Progress.SENT))
     elif first := db.execute(f"SELECT deadline FROM decided WHERE {ITEM}", key).fetchone():
@@ -119,6 +122,15 @@ def record_closure(db: Connection, taken_at: float, closure: ItemClosed) -> None
 def _settle(db: Connection, key: ItemKey, status: Status) -> None:
     """Give an item the status that the bank gave it, whatever we decided."""
     db.execute(f"UPDATE items SET status = ? WHERE {ITEM} AND NOT rejected", (status, *key))
+    # Its decision keeps that status after the id has gone to a later item.
+    standing = f"SELECT standing FROM decided WHERE {ITEM}"
+    db.execute(f"UPDATE history SET outcome = ? WHERE id = ({standing})", (status, *key))
+
+
+def _closure_before(db: Connection, key: ItemKey) -> Status | None:
+    last = f"SELECT kind, message FROM history WHERE {ITEM} ORDER BY id DESC LIMIT 1"
+    kind, message = db.execute(last, key).fetchone() or ("", b"")
+    return msgspec.json.decode(message, type=ItemClosed).outcome if kind == "closed" else None
 
 
 def _list(
@@ -130,5 +142,5 @@ def _list(
 
 def _append(db: Connection, key: ItemKey, kind: str, taken_at: float, message: object) -> int:
     row = *key, kind, taken_at, encode_output(message)
-    added = db.execute("INSERT INTO history VALUES (NULL, ?, ?, ?, ?, ?, ?, NULL, NULL)", row)
+    added = db.execute("INSERT INTO history VALUES (NULL, ?, ?, ?, ?, ?, ?, NULL, NULL, NULL)", row)
     return added.lastrowid or 0

@@ -9,7 +9,7 @@ from paynopay_contracts.money import format_money
 from paynopay_engine.console.answers import Progress
 from paynopay_engine.console.explanation import summary_of
 from paynopay_engine.console.item_history import ItemHistory, Rejected
-from paynopay_engine.console.items import is_the_banks_doing
+from paynopay_engine.console.items import STATUS_BY_ACTION, is_the_banks_doing
 
 
 class Receipt(NamedTuple):
@@ -30,8 +30,13 @@ def receipt(history: ItemHistory, officer: str, zone: ZoneInfo) -> Receipt | Non
     decides = isinstance(event, Override)
     yours = f"Your {'decision' if decides else 'recommendation'} to {_deed(event.action, standing)}"
     if not history.waiting:
-        fate = "was not applied: the review had already ended" if decides else "was not approved"
-        return Receipt("refused", f"{yours} {fate}. {summary_of(history, zone)}")
+        ending = summary_of(history, zone)
+        if decides:
+            late = "was not applied: the review had already ended"
+            return Receipt("refused", f"{yours} {late}. {ending}")
+        if history.status == STATUS_BY_ACTION[event.action]:
+            return Receipt("applied", f"{yours} was not needed. {ending}")
+        return Receipt("refused", f"{yours} was not approved. {ending}")
     if progress == Progress.UNCONFIRMED:
         return Receipt("unconfirmed", f"{yours} may not have arrived. It is safe to send again.")
     if progress == Progress.SENT:

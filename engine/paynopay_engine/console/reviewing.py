@@ -12,7 +12,6 @@ from paynopay_contracts.events import (
     is_same_officer,
 )
 from paynopay_contracts.money import format_money
-from paynopay_engine.console.answers import Progress
 from paynopay_engine.console.item_history import ItemHistory
 from paynopay_engine.console.staff.users import User
 
@@ -36,7 +35,7 @@ class Choice(NamedTuple):
 
 class NotSentError(Exception):
     def __init__(self, code: int, why: str) -> None:
-        super().__init__(f"Nothing was sent. {why}")
+        super().__init__(why)
         self.code = code  # of HTTP
 
 
@@ -66,9 +65,8 @@ def has_arrived(choice: Choice, officer: str, history: ItemHistory) -> bool:
     if choice.power == "decide":
         answer = history.override_on_its_way or history.decisions[-1]
         return (answer.officer, answer.action) == (officer, choice.action)
-    sent = (Progress.SENT, Progress.ACCEPTED)
-    own = [e for e, progress in history.answers if e.officer == officer and progress in sent]
-    return bool(own) and (own[-1].action, own[-1].reason) == (choice.action, choice.reason)
+    standing = [(one.officer, one.action, one.reason) for one in history.recommendations]
+    return (officer, choice.action, choice.reason) in standing
 
 
 def event_for(choice: Choice, user: User, history: ItemHistory, now: datetime) -> OfficerEvent:

@@ -11,7 +11,7 @@ from paynopay_engine.console.items import Status, is_the_banks_doing
 from paynopay_engine.core import OpenItem
 
 _DECIDERS = {
-    "settled": "the bank, beforehand",
+    "settled": "the bank itself",
     "force_pay": "the bank's instruction",
     "funds": "sufficient funds",
     "limit": "the overdraft limit",

@@ -32,6 +32,7 @@ class Mirror:
         # By offset, and without repeats. A posting names an item just when it settles one.
         self.applied: dict[int, Posting | ItemClosed] = {}
         # By decision id: what was reserved for other items, and so taken off its balance used.
+        # It is left out if the two do not add up, as when earlier events have expired.
         self.reserved_minor: dict[str, int] = {}
         state = PartitionState(accounts=accounts)
         for some in in_batches(_moving_money(records, published), LARGEST_BATCH):
@@ -42,10 +43,15 @@ class Mirror:
         self.changed = state.changed
 
     def _note(self, batch: Batch, decisions: Sequence[Decision | None]) -> None:
-        for decision, minor in zip(decisions, batch.rows["met_reserved_minor"], strict=True):
-            if decision:
-                self.reserved_minor[decision.decision_id] = int(minor)
-        settled, outcomes = batch.settled_items("settled_row"), batch.rows["outcome"]
+        rows, asked = batch.rows, batch.rows_with(Status.TO_DECIDE)
+        # A request that is older than the newest balance may have been decided on its own.
+        newest, own = rows["met_balance_minor"], rows["met_balance_minor"].copy()
+        own[asked] = batch.requests.table["balance_minor"]
+        figures = rows["met_reserved_minor"].tolist(), newest.tolist(), own.tolist()
+        for decision, reserved_minor, *balances in zip(decisions, *figures, strict=True):
+            if decision and decision.balance_used_minor + reserved_minor in balances:
+                self.reserved_minor[decision.decision_id] = reserved_minor
+        settled, outcomes = batch.settled_items("settled_row"), rows["outcome"]
         for row in batch.rows_with(Status.APPLIED):
             record = batch.records[row]
             event = record.event

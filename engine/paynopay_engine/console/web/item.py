@@ -70,7 +70,11 @@ def answer(
     site.auth.check_form(request, token, visitor.form_token)
     with site.follower.index.snapshot() as db:
         history = history_in_index(db, key)
-    if history.decisions and not has_arrived(choice, visitor.user.name, history):
+    if not history.decisions:
+        raise HTTPException(
+            409, "Nothing was sent: the console does not hold this item just now. Go back to it."
+        )
+    if not has_arrived(choice, visitor.user.name, history):
         try:
             _send(site, event_for(choice, visitor.user, history, site.now))
         except NotSentError as refusal:
@@ -108,6 +112,8 @@ def _page(
     with index.snapshot() as db:
         history = history_in_index(db, key)
         if not history.decisions:
+            if site.follower.catching_up:  # the page fills in when it has
+                return site.page("not_yet.html", visitor)
             if not history.rejected_request:
                 text = why_none(history)
                 raise HTTPException(404, f"{text[0].upper()}{text[1:]}.")
@@ -131,7 +137,7 @@ def _page(
             following=lookups.next_review(db, key),
             authority=authority(user, history),
             receipt=receipt(history, user.name, index.zone),
-            refusal=str(refusal or ""),
+            refusal=refusal,
             typed=choice or unconfirmed,
             arrived=sum(answer.progress != Progress.UNCONFIRMED for answer in own),
             max_reason=MAX_REASON,

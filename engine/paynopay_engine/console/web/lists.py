@@ -49,11 +49,12 @@ def items(
     visitor: Admitted,
     q: str = "",
     status: Status | Literal[""] = "",
+    by: Literal["", "item"] = "",
     page: PageNumber = 1,
 ) -> Response:
     with site.follower.index.snapshot() as db:
-        found = search(db, q, status or None, page)
-    return site.page("search.html", visitor, query=q, status=status, found=found)
+        found = search(db, q, status or None, page, item_only=by == "item")
+    return site.page("search.html", visitor, query=q, status=status, by=by, found=found)
 
 
 @router.get("/account")

@@ -248,6 +248,7 @@ def redo(
         if decided and event.item_row != NOWHERE:
             item, own = accounts.items[event.item_row], lines[row * each : (row + 1) * each]
             if event.status == Status.TO_DECIDE or item.reservation == Reservation.IN_REVIEW:
+                event.met_balance_minor = accounts.heads[event.slot].latest_minor
                 event.met_reserved_minor = reserved_before(accounts, event)
                 reserve(
                     accounts, event, effect.action, effect.reserved_minor, effect.reservation_days

@@ -92,4 +92,6 @@ class EventRow(Row):
     done: bool
     ended_review: Int32  # the presentment
     settled_row: int  # the item whose reservation it would release
-    met_reserved_minor: int  # on a replay: what was reserved ahead of its item
+    # On a replay: the newest balance, and what was reserved ahead of its item.
+    met_balance_minor: int
+    met_reserved_minor: int

@@ -1,25 +1,28 @@
 // The form that answers a review. What is entered is kept in this tab until it has arrived.
 
-let draftName;
+const NOTHING = { action: "", reason: "" };
+const restored = new WeakMap(); // the name of the draft that a form holds
 
-function keepDraft({ action, reason }) {
-  sessionStorage.setItem(draftName, JSON.stringify({ action: action.value, reason: reason.value }));
+function keepDraft(form) {
+  const { action, reason } = form.elements;
+  const draft = { action: action.value, reason: reason.value };
+  sessionStorage.setItem(form.dataset.draft, JSON.stringify(draft));
 }
 
 // The server names a draft for its officer, its review and how many of their answers have arrived.
 export function restoreDraft() {
   const form = document.getElementById("answer");
-  if (!form?.dataset.draft || form.dataset.draft === draftName) return;
-  draftName = form.dataset.draft;
-  form.reset();
-  const { action, reason } = form.elements;
-  const draft = JSON.parse(sessionStorage.getItem(draftName));
-  action.value = draft?.action ?? action.value;
-  reason.value = draft?.reason ?? reason.value;
+  const name = form?.dataset.draft;
+  if (!name || name === restored.get(form)) return;
+  const draft = JSON.parse(sessionStorage.getItem(name)) ?? (restored.has(form) && NOTHING);
+  restored.set(form, name);
+  if (!draft) return;
+  for (const choice of form.elements.action) choice.checked = choice.value === draft.action;
+  form.elements.reason.value = draft.reason;
 }
 
 document.addEventListener("input", ({ target }) => {
-  if (target.form?.dataset.draft) keepDraft(target.form.elements);
+  if (target.form?.dataset.draft) keepDraft(target.form);
 });
 
 document.addEventListener("click", ({ target }) => {

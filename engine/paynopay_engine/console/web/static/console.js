@@ -5,10 +5,10 @@ import "./keys.js";
 import { keepFresh } from "./live.js";
 import { restorePlace } from "./place.js";
 
-function restore() {
+function restore({ scrolling }) {
   restoreDraft();
-  restorePlace();
+  restorePlace(scrolling);
 }
 
-restore();
-keepFresh(restore);
+restore({ scrolling: true });
+keepFresh(() => restore({ scrolling: false }));

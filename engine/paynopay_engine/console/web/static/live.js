@@ -9,11 +9,12 @@ function update(node, fresh) {
     node.data = fresh.data;
     return;
   }
-  for (const name of node.getAttributeNames()) {
-    if (!fresh.hasAttribute(name)) node.removeAttribute(name);
-  }
-  for (const { name, value } of fresh.attributes) {
-    if (node.getAttribute(name) !== value) node.setAttribute(name, value);
+  const theOfficers = node.matches("input:not([type=hidden])") ? ["checked", "value"] : [];
+  for (const name of new Set([...node.getAttributeNames(), ...fresh.getAttributeNames()])) {
+    const value = fresh.getAttribute(name);
+    if (theOfficers.includes(name) || value === node.getAttribute(name)) continue;
+    if (value === null) node.removeAttribute(name);
+    else node.setAttribute(name, value);
   }
   updateChildren(node, [...fresh.childNodes]);
 }

@@ -19,10 +19,10 @@ export function moveAlongRows(step) {
   all[Math.max(0, Math.min(all.length - 1, next))]?.focus();
 }
 
-export function restorePlace() {
+export function restorePlace(scrolling) {
   const list = document.getElementById("list");
   if (!list) return;
-  if (document.activeElement === document.body) placeRow()?.focus({ preventScroll: true });
+  if (document.activeElement === document.body) placeRow()?.focus({ preventScroll: !scrolling });
   list.scrollLeft = place.left;
 }
 
