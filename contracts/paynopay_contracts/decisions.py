@@ -28,6 +28,7 @@ RejectCause = Literal[
     "id_reused",
     "account_full",
     "no_open_review",
+    "items_open",
     "bundle_unusable",
     "internal_error",
 ]

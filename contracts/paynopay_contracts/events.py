@@ -158,11 +158,41 @@ class Activate(_Event, tag="activate", kw_only=True):
     rollback: bool = False
 
 
+class Started(_Event, tag="started", kw_only=True):
+    """A worker started with this bundle. Until the first `activate`, the latest is the live one."""
+
+    time: Time
+    bundle_id: BundleId
+
+
+class Erase(_Event, tag="erase", kw_only=True):
+    """Forget an account, unless it has open items. A later event for it opens a new one."""
+
+    account_id: Id
+    time: Time
+    by: Id | None = None
+    reason: Reason | None = None
+
+
+class Imported(_Event, tag="imported", kw_only=True):
+    """Begins a partition whose accounts came from another deployment. It changes no state.
+
+    Those after the first each show readers of the topics an account or an open review.
+    """
+
+    time: Time
+    export_id: Id
+    account_id: Id | None = None
+    account: bytes | None = None  # as it is stored, less its attributes
+    review: str | None = None  # the decision that opened it
+
+
 BankEvent = DebitRequest | Posting | ItemClosed | AccountUpdate
 OfficerEvent = Override | Recommendation
 ReviewEvent = OfficerEvent | Clock
 AccountEvent = BankEvent | ReviewEvent
-Event = AccountEvent | Activate
+OperatorEvent = Activate | Started | Erase | Imported
+Event = AccountEvent | OperatorEvent
 
 
 class InvalidEventError(ValueError):

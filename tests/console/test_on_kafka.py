@@ -107,6 +107,7 @@ def connected_tab(open_tab, url):
     return tab.item("first").decide("pay").item("a")
 
 
+@pytest.mark.heavy
 def test_a_decision_sent_to_a_frozen_kafka_and_sent_again_is_said_to_stand(
     open_tab, fragile_bank, own_kafka, reviewing_bundle, folder
 ):
@@ -126,6 +127,7 @@ def test_a_decision_sent_to_a_frozen_kafka_and_sent_again_is_said_to_stand(
         tab.shows("Your decision to return EUR 300.00 on account A was applied")
 
 
+@pytest.mark.heavy
 def test_while_kafka_is_down_a_send_is_explained_and_the_console_starts_and_then_recovers(
     open_tab, fragile_bank, own_kafka, folder
 ):

@@ -89,7 +89,7 @@ class SecuredDeployment:
 def working(own, bank):
     """A worker that starts as `serve` does. `bank` watches it as the servers' admin."""
     log = KafkaLog(own).open(create=True)
-    log.refuse_compaction()
+    log.refuse_unsafe()
     view = SimpleNamespace(log=log, connection=own, caught_up=bank.caught_up)
     with InlineWorker(view, POLICY) as worker:
         yield worker

@@ -2,7 +2,7 @@
 
 import msgspec
 
-from paynopay_engine.admin.backup import check_reachable
+from paynopay_engine.admin.restore import check_reachable
 from paynopay_engine.core import Bundle
 from paynopay_engine.stream.adapters.redis import RedisStore
 from paynopay_engine.stream.join import parse_output

@@ -13,6 +13,7 @@ from paynopay_contracts.errors import PaynopayError
 from paynopay_contracts.money import format_money, to_minor
 from paynopay_engine.cli.options import KafkaOption, NameOption
 from paynopay_engine.console import require_extra
+from paynopay_engine.logs import start_logging
 
 if TYPE_CHECKING:
     from paynopay_engine.console.staff.users import User, Users
@@ -78,7 +79,7 @@ def serve_console(
             raise PaynopayError("put --dir last, as in `console user list --dir DIR`")
         return
     require_extra()
-    logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(message)s")
+    start_logging()
 
     from paynopay_engine.console.follower import Follower
     from paynopay_engine.console.index import Index

@@ -16,6 +16,7 @@ from paynopay_engine.cli.options import (
     RedisOption,
     chosen_bundle,
 )
+from paynopay_engine.logs import start_logging
 
 logger = logging.getLogger(__name__)
 
@@ -60,7 +61,7 @@ def serve(
     stop = threading.Event()
     for number in (signal.SIGTERM, signal.SIGINT):
         signal.signal(number, lambda *_: stop.set())
-    logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(message)s")
+    start_logging()
 
     from paynopay_engine.bundle.registry import BundleRegistry
     from paynopay_engine.core import compile_kernels
@@ -92,7 +93,7 @@ def serve(
     store, metrics = RedisStore(connection), Metrics(old_reservation_days)
     endpoint = Endpoint(metrics_host, metrics_port, metrics.registry)
     log = KafkaLog(connection).open(create=True, partitions=partitions)
-    log.refuse_compaction()
+    log.refuse_unsafe()
     compile_kernels()
     keep_memory_warm()
 

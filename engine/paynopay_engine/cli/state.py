@@ -1,4 +1,3 @@
-import secrets
 from datetime import datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -21,20 +20,17 @@ if TYPE_CHECKING:
 
 state = typer.Typer(no_args_is_help=True, help="Look at, back up and repair the stored state.")
 
-_PATIENT_SECONDS = 120  # copying a partition is one long command
-
 
 def _open(
     kafka: str | None, redis: str | None, name: str
 ) -> tuple["KafkaLog", "RedisStore", "RedisStore"]:
     """The topics, the workers' store, and a spare area of it for this command alone."""
+    from paynopay_engine.admin.stores import open_stores
     from paynopay_engine.stream.adapters.kafka.log import KafkaLog
-    from paynopay_engine.stream.adapters.redis import RedisStore
     from paynopay_engine.stream.connection import Connection
 
     connection = Connection.of(kafka=kafka, redis=redis, name=name)
-    live = RedisStore(connection, _PATIENT_SECONDS)
-    spare = RedisStore(connection, _PATIENT_SECONDS, f"spare:{secrets.token_hex(4)}")
+    live, spare = open_stores(connection)
     return KafkaLog(connection).open(create=False), live, spare
 
 
@@ -84,7 +80,7 @@ def restore(
     name: NameOption = "paynopay",
 ) -> None:
     """Put a backup into Redis. Workers then catch up from the topics."""
-    from paynopay_engine.admin.backup import restore
+    from paynopay_engine.admin.restore import restore
     from paynopay_engine.stream.adapters.kafka.group import require_no_workers
 
     log, live, spare = _open(kafka, redis, name)

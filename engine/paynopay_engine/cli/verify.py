@@ -24,7 +24,7 @@ def verify(
     name: NameOption = "paynopay",
 ) -> None:
     """Replay the topics, and confirm that each decision is what the bundle that it names gives."""
-    from paynopay_engine.admin.backup import partition_at_start
+    from paynopay_engine.admin.restore import partition_at_start
     from paynopay_engine.admin.verify import verify_partition
     from paynopay_engine.bundle.files import load_bundle, load_rules_only
     from paynopay_engine.bundle.registry import BundleRegistry

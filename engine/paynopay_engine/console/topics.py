@@ -45,7 +45,7 @@ class KafkaTopics:
         return self._log
 
     def identity(self) -> str:
-        return self._log.identity()
+        return f"{self._log.partitions} {self._log.identity()}"
 
     def has_workers(self) -> bool:
         try:

@@ -9,6 +9,7 @@ from collections.abc import Generator, Iterator, Mapping, Sequence
 from contextlib import closing
 from typing import Literal, Protocol
 
+import msgspec
 from confluent_kafka import murmur2
 
 from paynopay_contracts.errors import PaynopayError
@@ -21,6 +22,17 @@ _PATIENCE_SECONDS = 90
 
 Message = tuple[int, float, bytes]  # offset, when the broker took it, value
 Outgoing = tuple[str | None, bytes]  # key, value
+
+
+class LogIdentity(msgspec.Struct, frozen=True):
+    """The ids that Kafka gave a cluster and its topics. A topic that is made anew has another."""
+
+    cluster: str
+    topics: dict[Topic, str]
+
+
+class MissingTopicError(PaynopayError):
+    """A topic does not exist, and was not to be made."""
 
 
 class LogError(PaynopayError):
@@ -51,6 +63,9 @@ class Log(Protocol):
 
     partitions: int
     shadow: bool  # the outputs are a challenger's, beside those of the live workers
+
+    def identity(self) -> LogIdentity:
+        """Ask which cluster and topics these are. Blocks for the answer; raises LogError."""
 
     def spans(self, partition: int) -> dict[Topic, range]:
         """Return the offsets that each topic holds, open transactions included.

@@ -102,7 +102,7 @@ class Store(Protocol):
         checkpoint: Checkpoint,
         accounts: Mapping[str, bytes],
     ) -> None:
-        """Store a checkpoint with its changed accounts, all or none.
+        """Store a checkpoint with its changed accounts, all or none. An empty one is erased.
 
         Called only with what Kafka has committed. Raises UnexpectedCheckpointError.
         """

@@ -1,4 +1,3 @@
-import secrets
 from pathlib import Path
 from typing import Annotated
 
@@ -16,9 +15,9 @@ def seed(
 ) -> None:
     """Start a new shadow from the live accounts as they are now, not from the start of the log."""
     from paynopay_engine.admin.repair import seed_shadow
+    from paynopay_engine.admin.stores import open_stores
     from paynopay_engine.stream.adapters.kafka.group import require_no_workers, set_offsets
     from paynopay_engine.stream.adapters.kafka.log import KafkaLog
-    from paynopay_engine.stream.adapters.redis import RedisStore
     from paynopay_engine.stream.connection import Connection
     from paynopay_engine.stream.log import settled_offset
 
@@ -30,8 +29,7 @@ def seed(
         raise PaynopayError(
             f"{own.name} has run before: use another, such as {own.live.name}.shadow-2"
         )
-    spare = RedisStore(own, 120, f"spare:{secrets.token_hex(4)}")
-    offsets = seed_shadow(log, RedisStore(own.live, 120), RedisStore(own), spare)
+    offsets = seed_shadow(log, open_stores(own.live)[0], *open_stores(own))
     if not offsets:
         raise PaynopayError(f"Redis holds no state for {own.live.name}")
     set_offsets(log, offsets)

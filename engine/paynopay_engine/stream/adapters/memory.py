@@ -8,6 +8,7 @@ import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Literal
+from uuid import uuid4
 
 import msgspec
 
@@ -15,6 +16,7 @@ from paynopay_engine.stream.log import (
     TOPICS,
     Listener,
     LogError,
+    LogIdentity,
     Message,
     Outgoing,
     Topic,
@@ -50,7 +52,11 @@ class MemoryLog:
         self.open: set[Transaction] = set()
         self.consumers: list[MemoryTransactionalConsumer] = []
         self.generation = 0
+        self.ids = LogIdentity("memory", {topic: uuid4().hex for topic in TOPICS})
         self._clock = clock
+
+    def identity(self) -> LogIdentity:
+        return self.ids
 
     def send(self, account_id: str | None, event: bytes) -> None:
         partition = 0 if account_id is None else partition_of(account_id, self.partitions)
@@ -225,7 +231,11 @@ class MemoryStore:
         stored = self._matching(partition, expected)
         stored.offset = checkpoint.offsets["events"]
         stored.checkpoint = msgspec.json.encode(checkpoint)
-        stored.accounts.update(accounts)
+        for account_id, data in accounts.items():
+            if data:
+                stored.accounts[account_id] = data
+            else:
+                stored.accounts.pop(account_id, None)
 
     def _matching(self, partition: int, expected: Expected) -> _Stored:
         stored = self.partitions.setdefault(partition, _Stored())

@@ -167,12 +167,16 @@ class RedisStore:
             msgspec.json.encode(checkpoint),
         ]
         for account_id, data in accounts.items():
-            fields += (_ACCOUNT + account_id, data)
+            if data:
+                fields += (_ACCOUNT + account_id, data)
+        erased = [_ACCOUNT + account_id for account_id, data in accounts.items() if not data]
         with _translate_errors(), self._redis.pipeline() as pipeline:
             pipeline.watch(key)
             _check(partition, pipeline.hget(key, _OFFSET), expected)
             pipeline.multi()
             pipeline.execute_command("HSET", key, *fields)
+            if erased:
+                pipeline.hdel(key, *erased)
             pipeline.execute()
 
     def accounts(self, partition: int) -> Iterator[tuple[str, bytes]]:

@@ -10,7 +10,7 @@ from typing import Protocol, Self
 import msgspec
 
 from paynopay_contracts.errors import PaynopayError
-from paynopay_engine.admin.backup import read_backup
+from paynopay_engine.admin.backup_file import read_backup
 from paynopay_engine.core import Account, LogRecord, PartitionState, Rejection, read_record
 from paynopay_engine.logfile import read_lines
 from paynopay_engine.policy.calendar import date_of, day_number

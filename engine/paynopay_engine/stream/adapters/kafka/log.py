@@ -32,7 +32,14 @@ from paynopay_engine.stream.adapters.kafka.clients import (
     translate_errors,
 )
 from paynopay_engine.stream.connection import Connection
-from paynopay_engine.stream.log import TOPICS, LogError, Message, Topic
+from paynopay_engine.stream.log import (
+    TOPICS,
+    LogError,
+    LogIdentity,
+    Message,
+    MissingTopicError,
+    Topic,
+)
 
 DEFAULT_PARTITIONS = 8
 _TOPIC_SETTINGS = {
@@ -79,7 +86,7 @@ class KafkaLog:
         missing = [topic for topic in TOPICS if topic not in counts]
         if missing and not create:
             name = self.connection.topic(missing[0])
-            raise PaynopayError(f"there is no topic {name}: is --name right?")
+            raise MissingTopicError(f"there is no topic {name}: is --name right?")
         if missing:
             self._create(missing, max(counts.values(), default=partitions or DEFAULT_PARTITIONS))
             counts = self._await_topics()
@@ -92,7 +99,7 @@ class KafkaLog:
         self.partitions = counts["events"]
         return self
 
-    def refuse_compaction(self) -> None:
+    def refuse_unsafe(self) -> None:
         resources = [ConfigResource(ResourceType.TOPIC, self.connection.topic(t)) for t in TOPICS]
         with translate_errors("reading the topics' settings"):
             answers = self._admin.describe_configs(resources, request_timeout=TIMEOUT_SECONDS)
@@ -113,14 +120,26 @@ class KafkaLog:
             offsets = self._last_offsets.committed(places, timeout=TIMEOUT_SECONDS)
         _check_count(now, {str(self.partitions), *(offset.metadata for offset in offsets)})
 
-    def identity(self) -> str:
-        """Give a text that changes when a topic is made anew, or gains partitions."""
-        names = [self.connection.topic(topic) for topic in TOPICS]
+    def identity(self) -> LogIdentity:
+        names = {topic: self.connection.topic(topic) for topic in TOPICS}
         with self._asking("describing the topics"):
-            asked = TopicCollection(names)
+            asked = TopicCollection(list(names.values()))
             answers = self._admin.describe_topics(asked, request_timeout=TIMEOUT_SECONDS)
-            found = [answers[name].result() for name in names]
-        return " ".join(f"{one.topic_id}:{len(one.partitions)}" for one in found)
+            ids = {topic: str(answers[name].result().topic_id) for topic, name in names.items()}
+            cluster = self._admin.list_topics(names["events"], timeout=TIMEOUT_SECONDS).cluster_id
+        return LogIdentity(cluster or "", ids)
+
+    def retention_seconds(self) -> dict[Topic, float | None]:
+        """Ask for how long each topic keeps a message, where None is for ever."""
+        asked = {t: ConfigResource(ResourceType.TOPIC, self.connection.topic(t)) for t in TOPICS}
+        with self._asking("reading the topics' settings"):
+            answers = self._admin.describe_configs(
+                [*asked.values()], request_timeout=TIMEOUT_SECONDS
+            )
+            found = {
+                t: int(answers[one].result()["retention.ms"].value) for t, one in asked.items()
+            }
+        return {topic: None if ms < 0 else ms / 1000 for topic, ms in found.items()}
 
     def has_workers(self, timeout_seconds: float = TIMEOUT_SECONDS) -> bool:
         with self._asking("listing the groups"):

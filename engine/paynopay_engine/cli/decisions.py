@@ -1,0 +1,3 @@
+def decisions() -> None:
+    """To be written."""
+    raise NotImplementedError

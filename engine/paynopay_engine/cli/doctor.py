@@ -1,0 +1,3 @@
+def doctor() -> None:
+    """To be written."""
+    raise NotImplementedError

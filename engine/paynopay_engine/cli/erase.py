@@ -1,0 +1,3 @@
+def erase() -> None:
+    """To be written."""
+    raise NotImplementedError
