@@ -15,11 +15,10 @@ import typer
 
 from ops.bench.workload import train
 from ops.soak.audit import Audit, audit
-from ops.soak.broker import RestartableKafka
 from ops.soak.faults import FAULTS, Fault
 from ops.soak.harness import Harness, SoakFailed
 from ops.soak.traffic import traffic
-from ops.stack import Redis
+from ops.stack import Kafka, Redis
 from paynopay_contracts.errors import PaynopayError
 from paynopay_engine.bundle.files import load_bundle
 from paynopay_engine.terminal import note
@@ -40,7 +39,7 @@ def _run(folder: Path, events: int, faults: int, rate: int, seed: int) -> Audit:
     note("Training a model")
     bundle, rng = train(folder, "boosting"), random.Random(seed)
     with ExitStack() as running:
-        kafka = running.enter_context(RestartableKafka(folder / "kafka"))
+        kafka = running.enter_context(Kafka(folder / "kafka"))
         server = running.enter_context(Redis(folder / "redis"))
         harness = running.enter_context(
             closing(Harness(folder, kafka, server, bundle, _PARTITIONS))

@@ -1,10 +1,21 @@
 """Real Kafka, Redis and Prometheus on loopback, for tests, benchmarks and `./run stack`."""
 
 from ops.stack.errors import ServerFailed, Unavailable
-from ops.stack.kafka import Kafka
+from ops.stack.kafka import Kafka, StockKafka
+from ops.stack.kafka_cluster import KafkaCluster
 from ops.stack.ports import free_port
 from ops.stack.prometheus import Prometheus
 from ops.stack.redis import Redis
 from ops.stack.server import Server
 
-__all__ = ["Kafka", "Prometheus", "Redis", "Server", "ServerFailed", "Unavailable", "free_port"]
+__all__ = [
+    "Kafka",
+    "KafkaCluster",
+    "Prometheus",
+    "Redis",
+    "Server",
+    "ServerFailed",
+    "StockKafka",
+    "Unavailable",
+    "free_port",
+]

@@ -15,20 +15,27 @@ from ops.stack.ports import HOST, remembered_port
 from ops.stack.programs import JAVA
 from ops.stack.server import Server
 
-_ONE_BROKER = {
+_KRAFT = {
     "process.roles": "broker,controller",
     "node.id": 1,
     "controller.listener.names": "CONTROLLER",
     "listener.security.protocol.map": "PLAINTEXT:PLAINTEXT,CONTROLLER:PLAINTEXT",
     "log.dirs": "data",
-    "auto.create.topics.enable": False,
+}
+
+# Kafka's own topics ask for three brokers.
+_ONE_BROKER = {
     "offsets.topic.replication.factor": 1,
-    "offsets.topic.num.partitions": 2,
     "transaction.state.log.replication.factor": 1,
     "transaction.state.log.min.isr": 1,
-    "transaction.state.log.num.partitions": 2,
     "share.coordinator.state.topic.replication.factor": 1,
     "share.coordinator.state.topic.min.isr": 1,
+}
+
+_TUNING = {
+    "auto.create.topics.enable": False,
+    "offsets.topic.num.partitions": 2,
+    "transaction.state.log.num.partitions": 2,
     "share.coordinator.state.topic.num.partitions": 2,
     # A lost worker and its open transaction are noticed within seconds.
     "group.initial.rebalance.delay.ms": 0,
@@ -45,12 +52,19 @@ _LOG_SETTINGS = Path(__file__).with_name("log4j2.properties")
 
 
 class Kafka(Server):
-    """A broker. `settings` are its properties, which override ours and are read at each start."""
+    """A broker tuned for quick tests.
+
+    `settings` are its properties, which override ours and are read at each start.
+    """
+
+    _defaults: Mapping[str, object] = _ONE_BROKER | _TUNING
+    _heap = "1g"
 
     def __init__(self, folder: Path | str, settings: Mapping[str, object] | None = None) -> None:
         super().__init__(folder)
         self.settings = dict(settings or {})
         self.controller_port = remembered_port(self.folder / "controller.port")
+        self._id_if_new = new_cluster_id()
 
     @staticmethod
     def java_command() -> list[str]:
@@ -65,7 +79,8 @@ class Kafka(Server):
         ]
         controller = f"{HOST}:{self.controller_port}"
         settings = {
-            **_ONE_BROKER,
+            **_KRAFT,
+            **self._defaults,
             "listeners": f"PLAINTEXT://{self.address},CONTROLLER://{controller}",
             "controller.quorum.voters": f"1@{controller}",
             **self.settings,
@@ -75,17 +90,15 @@ class Kafka(Server):
         )
         if not (self.folder / "data" / "meta.properties").exists():
             self._format(java)
-        return [*java, "-Xmx1g", "-XX:+ExitOnOutOfMemoryError", "kafka.Kafka", "server.properties"]
+        memory = [f"-Xmx{self._heap}", "-XX:+ExitOnOutOfMemoryError"]
+        return [*java, *memory, "kafka.Kafka", "server.properties"]
 
     def _format(self, java: list[str]) -> None:
-        cluster_id = base64.urlsafe_b64encode(uuid.uuid4().bytes).decode().rstrip("=")
+        options = ["--config=server.properties", f"--cluster-id={self._id_if_new}"]
         tool = [*java, "-XX:TieredStopAtLevel=1", "kafka.tools.StorageTool"]
         with self.log.open("ab") as log:
             done = subprocess.run(
-                [*tool, "format", "--config=server.properties", f"--cluster-id={cluster_id}"],
-                cwd=self.folder,
-                stdout=log,
-                stderr=log,
+                [*tool, "format", *options], cwd=self.folder, stdout=log, stderr=log
             )
         if done.returncode != 0:
             raise self._failure("could not format its storage")
@@ -103,6 +116,16 @@ class Kafka(Server):
             for topic in cluster.topics.values()
             for partition in topic.partitions.values()
         )
+
+
+class StockKafka(Kafka):
+    """A broker with Kafka's own defaults, but for those that ask for more brokers."""
+
+    _defaults = _ONE_BROKER
+
+
+def new_cluster_id() -> str:
+    return base64.urlsafe_b64encode(uuid.uuid4().bytes).decode().rstrip("=")
 
 
 def _property(value: object) -> str:

@@ -10,8 +10,9 @@ from ops.stack.cache import cache_folder, cached
 from ops.stack.errors import Unavailable
 from ops.stack.programs import JAVA, MAVEN
 
-_VERSION = "4.4.0"
-_EARLIER_VERSIONS = "[4.0.0,4.4.0)"
+# 4.3.0 and 4.4.0 drop a transaction's marker when a partition has no leader (KAFKA-20734).
+_VERSION = "4.2.2"
+_EARLIER_VERSIONS = f"[4.0.0,{_VERSION})"
 _COPY = "org.apache.maven.plugins:maven-dependency-plugin:3.8.1:copy-dependencies"
 
 # Kafka's artifact brings no logging backend, and without one the broker is silent.

@@ -50,20 +50,26 @@ class Server(ABC):
 
     def start(self) -> Self:
         """Start the server, and return when it is ready for requests."""
-        if self.running:
-            return self
+        if not self.running:
+            self.launch()
+            self.wait_until_ready()
+        return self
+
+    def launch(self) -> None:
+        """Start the process without waiting, for a server that needs its peers to get ready."""
         command = self._prepare()
         if not is_free(self.port):
             raise ServerFailed(
                 f"{self.name} cannot start: {self.address} is in use. Stop what listens there."
             )
         self._process = start_with_parent_death(command, self.folder, self.log)
+
+    def wait_until_ready(self) -> None:
         try:
-            self._wait_until_ready()
+            self._poll_until_ready()
         except BaseException:
             self.kill()
             raise
-        return self
 
     def stop(self) -> None:
         """Shut down cleanly, even when frozen. Kill it if that takes over a minute."""
@@ -107,7 +113,7 @@ class Server(ABC):
             raise ServerFailed(f"{self.name} has not been started. Call start() first.")
         return self._process
 
-    def _wait_until_ready(self) -> None:
+    def _poll_until_ready(self) -> None:
         deadline = time.monotonic() + _START_SECONDS
         while time.monotonic() < deadline:
             self.check()

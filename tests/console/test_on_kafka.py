@@ -6,7 +6,7 @@ import pytest
 from confluent_kafka.admin import AdminClient
 from playwright.sync_api import expect
 
-from ops.soak.broker import RestartableKafka
+from ops.stack import Kafka
 from paynopay_engine.stream.adapters.kafka.log import KafkaLog
 from tests.bank import chance, posting
 from tests.console.browsing import running_console
@@ -87,7 +87,7 @@ def test_with_the_workers_down_pages_say_so_and_a_sent_decision_stays_in_sight(
 @pytest.fixture(scope="module")
 def own_kafka(kafka, tmp_path_factory):
     """A broker that a test may freeze or stop. The shared one shows that Kafka can be had."""
-    with RestartableKafka(tmp_path_factory.mktemp("own-kafka")) as broker:
+    with Kafka(tmp_path_factory.mktemp("own-kafka")) as broker:
         yield broker
 
 

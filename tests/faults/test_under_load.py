@@ -7,10 +7,9 @@ import pytest
 
 from ops.soak import faults
 from ops.soak.audit import audit
-from ops.soak.broker import RestartableKafka
 from ops.soak.harness import Harness
 from ops.soak.traffic import traffic
-from ops.stack import Redis
+from ops.stack import Kafka, Redis
 from tests.bank import POLICY, with_model
 
 pytestmark = pytest.mark.servers
@@ -25,7 +24,7 @@ def test_no_fault_of_a_worker_the_broker_or_redis_loses_doubles_or_changes_a_dec
 ):
     weights = {"shortfall_minor": -1e-4, "credits_30d_minor": 1e-5}
     bundle = with_model(tmp_path / "bundle", POLICY + FEE, weights, 3)
-    kafka = start_server(RestartableKafka(tmp_path / "kafka"))
+    kafka = start_server(Kafka(tmp_path / "kafka"))
     server = start_server(Redis(tmp_path / "redis"))
     with closing(Harness(tmp_path, kafka, server, tmp_path / "bundle", partitions=3)) as harness:
         load, rng = harness.begin(traffic(seed=1, accounts=200), per_second=500), random.Random(1)
