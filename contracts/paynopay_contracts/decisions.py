@@ -38,6 +38,9 @@ _FEATURES_SCHEMA = {
     "additionalProperties": {"type": ["number", "null"]},
 }
 NO_FEATURES = msgspec.Raw(b"null")
+_FromTheRequest = Annotated[
+    str | msgspec.UnsetType, Meta(description="The request's, if it had one.")
+]
 
 
 class Fee(Struct, frozen=True, gc=False):
@@ -113,6 +116,8 @@ class Decision(Struct, kw_only=True, gc=False):
     source_offset: int
     # Left as JSON: it is most of the message, and most readers never look inside.
     features: Annotated[msgspec.Raw, Meta(extra_json_schema=_FEATURES_SCHEMA)]
+    traceparent: _FromTheRequest = msgspec.UNSET
+    reference: _FromTheRequest = msgspec.UNSET
 
     def feature_values(self) -> dict[str, float | None] | None:
         values: dict[str, float | None] | None = msgspec.json.decode(self.features)

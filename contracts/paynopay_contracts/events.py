@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from datetime import datetime
 from itertools import accumulate
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 import msgspec
 from msgspec import Meta, Struct
@@ -16,6 +16,7 @@ MAX_EVENT_BYTES = 64 * 1024
 MAX_DEPTH = 128
 MAX_ATTRIBUTES = 1_000
 MAX_REASON = 1_000
+MAX_REFERENCE = 256
 REPEAT_WINDOW_DAYS = 35
 
 Id = Annotated[str, Meta(min_length=1, max_length=256)]
@@ -33,6 +34,12 @@ AttributeValue = (
     | Annotated[str, Meta(max_length=1_000)]
 )
 AttributeChanges = Annotated[dict[Id, AttributeValue | None], Meta(max_length=MAX_ATTRIBUTES)]
+
+# W3C Trace Context. Neither id is all zeros, and only a later version than 00 may go on.
+_TRACEPARENT = re.compile(
+    r"(?!ff|00.{54})[0-9a-f]{2}-(?!0{32})[0-9a-f]{32}-(?!0{16})[0-9a-f]{16}-[0-9a-f]{2}"
+    r"(?:-[!-~]{0,200})?"
+)
 
 
 class _Event(Struct, tag_field="type", kw_only=True, omit_defaults=True, gc=False):
@@ -57,6 +64,22 @@ class DebitRequest(_Event, tag="debit_request", kw_only=True):
     # Where the history came from. These change no decision; bundles and reports repeat them.
     synthetic: bool = False
     floor_minor: Minor = 0
+    # The caller's own, which each decision repeats. Once read, each is text or None: producers
+    # may use these names for other things, and a label is no reason to leave an item undecided.
+    traceparent: Annotated[Any, Meta(description="W3C Trace Context. Else ignored.")] = None
+    reference: Annotated[
+        Any, Meta(description=f"Text of 1 to {MAX_REFERENCE} characters. Else ignored.")
+    ] = None
+
+    def __post_init__(self) -> None:
+        if (parent := self.traceparent) is not None and not (
+            isinstance(parent, str) and _TRACEPARENT.fullmatch(parent)
+        ):
+            self.traceparent = None
+        if (reference := self.reference) is not None and not (
+            isinstance(reference, str) and 0 < len(reference) <= MAX_REFERENCE
+        ):
+            self.reference = None
 
 
 class Posting(_Event, tag="posting", kw_only=True):
@@ -266,6 +289,9 @@ def _decode_as_meant(data: bytes) -> Event:
     fields = {name: bytes(raw) for name, raw in _decode_fields(data.decode()).items()}
     if fields.get("decide_by", b"").startswith(_ZERO_TIMES):
         del fields["decide_by"]
+    for name in fields.keys() & {"traceparent", "reference"}:
+        if not fields[name].startswith(b'"'):  # it may be a number too large to read, like 1e999
+            del fields[name]
     for name in fields.keys() & {"time", "decide_by"}:
         fields[name] = _BEYOND_MICROSECONDS.sub(b"", fields[name])
     present = {name: msgspec.Raw(value) for name, value in fields.items() if value != b"null"}

@@ -12,7 +12,7 @@ from pathlib import Path
 
 import numpy as np
 import orjson
-from msgspec import Raw
+from msgspec import UNSET, Raw
 
 from ops.bench.baselines.single_account import Account, Item, parse_account, store_account
 from paynopay_contracts.decisions import (
@@ -119,6 +119,8 @@ class Single:
             source_partition=0,
             source_offset=0,
             features=NO_FEATURES,
+            traceparent=request.traceparent or UNSET,
+            reference=request.reference or UNSET,
         )
         if overdraft:
             decision.probability = chance

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from datetime import datetime
 from functools import cached_property
-from itertools import repeat
+from itertools import compress, repeat
 from operator import attrgetter
 from typing import Literal
 
@@ -119,13 +119,16 @@ class DecisionBatch:
             self.verdicts["decider"], self.verdicts["ends_review"]
         ).nonzero()
         tables = self.figures, self._work.lines
-        return render(
+        messages = render(
             [template.text for template in self._distinct],
             self._chosen,
             np.concatenate([one.view(np.int64).reshape(len(debits), -1) for one in tables], axis=1),
             [_encode.encode_lines(columns[name]) for name in TEXTS],
             self.scores.features.take(showing, axis=0),
         )
+        for name in ("traceparent", "reference"):
+            _append_field(messages, name, list(map(attrgetter(name), debits)))
+        return messages
 
     def decisions(self) -> list[Decision]:
         return list(map(parse_decision, self.messages))
@@ -149,6 +152,13 @@ class DecisionBatch:
             listed = _encode.encode(self._rules.notes(row, self.templates[row].policy))
             notes[row] = msgspec.Raw(listed[1:-1])
         return notes
+
+
+def _append_field(messages: list[bytes], name: str, values: list[str | None]) -> None:
+    """End each message with its value, if it has one. A blank would cost those that have none."""
+    key = name.encode()
+    for row in compress(range(len(values)), values) if any(values) else ():
+        messages[row] = b'%b,"%b":%b}' % (messages[row][:-1], key, _encode.encode(values[row]))
 
 
 def _choice(

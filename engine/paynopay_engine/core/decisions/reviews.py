@@ -173,4 +173,6 @@ def _revision(bundle: Bundle, ending: ReviewEnd, item: bytes, made: Decision) ->
         officer=override.officer if override else None,
         recommended_by=(override.recommended_by if override else None) or UNSET,
         reasons=[why, *made.reasons, *earlier],
+        traceparent=first.traceparent,
+        reference=first.reference,
     )
