@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 from typing import Literal, Self
 
-from pydantic import FilePath, SecretStr, ValidationError
+from pydantic import Field, FilePath, SecretStr, ValidationError
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
 from paynopay_contracts.errors import PaynopayError
@@ -22,10 +22,18 @@ class Connection(BaseSettings):
     kafka_ca_file: FilePath | None = None
     kafka_cert_file: FilePath | None = None
     kafka_key_file: FilePath | None = None
-    kafka_mechanism: Literal["SCRAM-SHA-512", "SCRAM-SHA-256", "PLAIN"] = "SCRAM-SHA-512"
+    kafka_mechanism: Literal["SCRAM-SHA-512", "SCRAM-SHA-256", "PLAIN", "OAUTHBEARER"] | None = None
     kafka_username: str | None = None
     kafka_password: SecretStr | None = None
     kafka_password_file: FilePath | None = None
+    kafka_oauth_url: str | None = None
+    kafka_oauth_scope: str | None = None
+    kafka_oauth_ca_file: FilePath | None = None
+    kafka_settings: SecretStr | None = None
+    kafka_settings_file: FilePath | None = None
+
+    retention_days: float | None = Field(None, ge=1, le=36_500)
+    replication_factor: int | None = Field(None, ge=1, le=100)
 
     redis: SecretStr | None = None  # a URL may hold a password
     redis_ca_file: FilePath | None = None

@@ -217,6 +217,12 @@ def test_commit_returns_an_offset_after_its_messages_and_before_any_to_come(grou
     assert group.held("decisions", start=3) == [(3, b"three")]
 
 
+def test_a_transaction_may_hold_more_messages_than_a_producer_s_queue(group):
+    consumer = group.join()
+    write(consumer, *[b"overdue"] * 150_000)
+    assert consumer.commit() == {("decisions", 0): 150_001}
+
+
 def test_a_consumer_that_the_group_has_left_behind_cannot_commit(group):
     zombie = group.join(impatient=True)
     group.outwait_consumer(zombie)

@@ -3,22 +3,24 @@
 import logging
 import re
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cache
-from typing import Any
+from typing import Any, TypeVar
 
 import confluent_kafka
 from confluent_kafka import TIMESTAMP_LOG_APPEND_TIME, KafkaError, KafkaException
 from confluent_kafka.admin import AdminClient
 
 from paynopay_contracts.errors import PaynopayError
+from paynopay_engine.stream.adapters.kafka.further_settings import further_settings
 from paynopay_engine.stream.connection import Connection, secret
 from paynopay_engine.stream.log import LogError, Message
 
 TIMEOUT_SECONDS = 10
 
 Settings = dict[str, Any]
+_Answer = TypeVar("_Answer")
 
 CONSUMER: Settings = {
     "isolation.level": "read_committed",
@@ -46,8 +48,28 @@ _DENIED = {
     KafkaError.CLUSTER_AUTHORIZATION_FAILED,
     KafkaError.TRANSACTIONAL_ID_AUTHORIZATION_FAILED,
 }
+# While a partition or a group moves to another broker, or is new.
+_MOVING = {
+    KafkaError.NOT_LEADER_FOR_PARTITION,
+    KafkaError.LEADER_NOT_AVAILABLE,
+    KafkaError.OFFSET_NOT_AVAILABLE,
+    KafkaError.NOT_COORDINATOR,
+    KafkaError.COORDINATOR_LOAD_IN_PROGRESS,
+    KafkaError.COORDINATOR_NOT_AVAILABLE,
+    KafkaError._WAIT_COORD,
+}
+_SESSION_LIMITS = {
+    KafkaError.INVALID_SESSION_TIMEOUT: (
+        "between its group.min.session.timeout.ms and group.max.session.timeout.ms, which by"
+        " default are 6 s and 1,800 s"
+    ),
+    KafkaError.INVALID_TRANSACTION_TIMEOUT: (
+        "within its transaction.max.timeout.ms, which by default is 900 s"
+    ),
+}
 # A connection that drops during the handshake has the same codes, so only the text tells.
 _REFUSALS = {
+    "invalid_token": "Kafka refused the OAuth token: check its audience, issuer and scope",
     "Authentication failed": "Kafka refused this user or password",
     "Unsupported SASL mechanism": "Kafka does not offer PAYNOPAY_KAFKA_MECHANISM",
     "certificate verify failed": (
@@ -61,6 +83,10 @@ _FIRST_TRIES_SECONDS = (0.1, 0.2, 0.2, 0.5, 1, 1, 2, 5)
 _logger = logging.getLogger("kafka")
 
 
+class MovingError(LogError):
+    """A partition's leader or a group's coordinator is not in place yet."""
+
+
 def client_settings(connection: Connection) -> Settings:
     """Return the settings for any client. The first call tries a secured connection.
 
@@ -70,6 +96,16 @@ def client_settings(connection: Connection) -> Settings:
     if settings["security.protocol"] != "plaintext":
         _check_admitted(connection)
     return settings
+
+
+def consumer_settings(connection: Connection) -> Settings:
+    further = further_settings(connection)
+    return CONSUMER | client_settings(connection) | further["consumer"]
+
+
+def producer_settings(connection: Connection, defaults: Settings = PRODUCER) -> Settings:
+    further = further_settings(connection)
+    return defaults | client_settings(connection) | further["producer"]
 
 
 def _settings(connection: Connection) -> Settings:
@@ -92,16 +128,52 @@ def _settings(connection: Connection) -> Settings:
         "ssl.ca.location": connection.kafka_ca_file,
         "ssl.certificate.location": connection.kafka_cert_file,
         "ssl.key.location": connection.kafka_key_file,
-        "sasl.mechanism": connection.kafka_username and connection.kafka_mechanism,
-        "sasl.username": connection.kafka_username,
-        "sasl.password": password,
+        **_sasl(connection, security, password),
     }
-    return {key: str(value) for key, value in settings.items() if value} | {
+    defaults = {
         "allow.auto.create.topics": False,
         "enable.metrics.push": False,
         "socket.nagle.disable": True,
         "reconnect.backoff.max.ms": 1_000,
         "logger": _logger,
+    }
+    given = {key: str(value) for key, value in settings.items() if value}
+    return given | defaults | further_settings(connection)["all"]
+
+
+def _sasl(connection: Connection, security: str, password: str | None) -> Settings:
+    user, url, mechanism = (
+        connection.kafka_username,
+        connection.kafka_oauth_url,
+        connection.kafka_mechanism,
+    )
+    oauth = (url, connection.kafka_oauth_scope, connection.kafka_oauth_ca_file)
+    if not any(oauth) and mechanism != "OAUTHBEARER":
+        return {
+            "sasl.mechanism": user and (mechanism or "SCRAM-SHA-512"),
+            "sasl.username": user,
+            "sasl.password": password,
+        }
+    if not url or not user or mechanism not in (None, "OAUTHBEARER"):
+        raise PaynopayError(
+            "OAuth needs PAYNOPAY_KAFKA_OAUTH_URL, the client's id and secret as"
+            " PAYNOPAY_KAFKA_USERNAME and PAYNOPAY_KAFKA_PASSWORD or its _FILE, and"
+            " PAYNOPAY_KAFKA_MECHANISM unset or OAUTHBEARER"
+        )
+    scheme = "https?" if security == "sasl_plaintext" else "https"
+    if not re.fullmatch(rf"{scheme}://[^@\s]+", url):  # librdkafka logs it
+        raise PaynopayError(
+            "PAYNOPAY_KAFKA_OAUTH_URL must be the token endpoint as https://HOST/PATH, with no"
+            " user or password in it"
+        )
+    return {
+        "sasl.mechanism": "OAUTHBEARER",
+        "sasl.oauthbearer.method": "oidc",
+        "sasl.oauthbearer.token.endpoint.url": url,
+        "sasl.oauthbearer.client.id": user,
+        "sasl.oauthbearer.client.secret": password,
+        "sasl.oauthbearer.scope": connection.kafka_oauth_scope,
+        "https.ca.location": connection.kafka_oauth_ca_file,
     }
 
 
@@ -131,7 +203,7 @@ def _check_admitted(connection: Connection) -> None:
 
 
 def failure(error: KafkaError, doing: str) -> Exception:
-    """Translate an error: a missing permission stops us, and any other may pass, even if fatal."""
+    """Translate an error: a missing grant or a refused setting stops us; any other may pass."""
     # A producer's fatal error has a code of its own, and quotes the broker's.
     for denial in map(KafkaError, _DENIED):
         if error.code() == denial.code() or denial.str() in error.str():
@@ -139,7 +211,25 @@ def failure(error: KafkaError, doing: str) -> Exception:
                 f"Kafka denied {doing} ({denial.name()}): grant the ACLs in"
                 " docs/operations/security.md"
             )
-    return LogError(f"Kafka: {doing} failed: {error.str()}")
+    for code, limits in _SESSION_LIMITS.items():
+        if error.code() == code or KafkaError(code).str() in error.str():
+            return PaynopayError(f"Kafka refused --session-seconds: give a time {limits}")
+    if error.code() == KafkaError._INVALID_ARG and error.str().startswith("Failed to create"):
+        return PaynopayError(f"librdkafka refused the Kafka settings: {error.str()}")
+    kind = MovingError if error.code() in _MOVING else LogError
+    return kind(f"Kafka: {doing} failed: {error.str()}")
+
+
+def patiently(ask: Callable[[], _Answer], passing: type[LogError] = MovingError) -> _Answer:
+    """Ask again, for some seconds, while the error is of a kind that passes."""
+    deadline = time.monotonic() + TIMEOUT_SECONDS
+    while True:
+        try:
+            return ask()
+        except passing:
+            if time.monotonic() > deadline:
+                raise
+        time.sleep(0.1)
 
 
 @contextmanager

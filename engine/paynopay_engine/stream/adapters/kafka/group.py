@@ -7,6 +7,7 @@ from confluent_kafka import TopicPartition
 from paynopay_contracts.errors import PaynopayError
 from paynopay_engine.stream.adapters.kafka.clients import (
     failure,
+    patiently,
     translate_errors,
 )
 from paynopay_engine.stream.adapters.kafka.log import KafkaLog, standalone_consumer
@@ -26,10 +27,14 @@ def set_offsets(log: KafkaLog, offsets: Mapping[int, int]) -> None:
     events, note = log.connection.topic("events"), str(log.partitions)
     places = [TopicPartition(events, *at, metadata=note) for at in offsets.items()]
     consumer = standalone_consumer(log.connection, {})
-    try:
+
+    def commit() -> None:
         with translate_errors("setting the group's offsets"):
             for place in consumer.commit(offsets=places, asynchronous=False):
                 if place.error:
                     raise failure(place.error, "setting the group's offsets")
+
+    try:
+        patiently(commit)
     finally:
         consumer.close()

@@ -4,10 +4,12 @@ A broker that is shutting down can answer that the cluster has no brokers, and a
 that hears this never connects again. So no client is kept once it has failed or gone quiet.
 """
 
+import logging
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from functools import cached_property
+from functools import cached_property, partial
+from itertools import chain
 from typing import Literal
 
 from confluent_kafka import (
@@ -19,20 +21,39 @@ from confluent_kafka import (
     TopicCollection,
     TopicPartition,
 )
-from confluent_kafka.admin import AdminClient, ConfigResource, NewTopic, OffsetSpec, ResourceType
+from confluent_kafka.admin import (
+    AdminClient,
+    ConfigEntry,
+    ConfigResource,
+    ConfigSource,
+    NewTopic,
+    OffsetSpec,
+    ResourceType,
+)
 
 from paynopay_contracts.errors import PaynopayError
 from paynopay_engine.stream.adapters.kafka.clients import (
-    CONSUMER,
     TIMEOUT_SECONDS,
     Settings,
     as_message,
     client_settings,
+    consumer_settings,
     failure,
+    patiently,
     translate_errors,
+)
+from paynopay_engine.stream.adapters.kafka.topics import (
+    DEFAULT_PARTITIONS,
+    TopicDescription,
+    is_compacted,
+    one_partition,
+    problems_of,
+    replication_factor,
+    safe_settings,
 )
 from paynopay_engine.stream.connection import Connection
 from paynopay_engine.stream.log import (
+    OUTPUTS,
     TOPICS,
     LogError,
     LogIdentity,
@@ -41,13 +62,12 @@ from paynopay_engine.stream.log import (
     Topic,
 )
 
-DEFAULT_PARTITIONS = 8
-_TOPIC_SETTINGS = {
-    "cleanup.policy": "delete",
-    "retention.ms": "-1",
-    "retention.bytes": "-1",
-    "message.timestamp.type": "LogAppendTime",
-}
+logger = logging.getLogger(__name__)
+
+_MOVE = (
+    "Adding partitions moves accounts: start again under a new --name, and carry the state over"
+    " with `paynopay state export` and `state import`."
+)
 _NOT_YET = {
     KafkaError.UNSTABLE_OFFSET_COMMIT,
     KafkaError.NOT_COORDINATOR,
@@ -59,15 +79,16 @@ _NOT_YET = {
 
 def standalone_consumer(connection: Connection, settings: Settings) -> Consumer:
     """A consumer that names the group, as it must, but never joins it or commits."""
-    own = {"group.id": connection.name, "retry.backoff.ms": 10}
-    return Consumer(client_settings(connection) | CONSUMER | own | settings)
+    own = {"retry.backoff.ms": 10} | consumer_settings(connection) | {"group.id": connection.name}
+    with translate_errors("setting up"):
+        return Consumer(own | settings)
 
 
 def _check_count(partitions: int, noted: set[str | None]) -> None:
     if others := {note for note in noted if note and note.isdigit()} - {str(partitions)}:
         raise PaynopayError(
             f"the state is for {min(others)} partitions and the events topic now has {partitions}."
-            " Adding partitions moves accounts: start again under a new --name."
+            f" {_MOVE}"
         )
 
 
@@ -75,49 +96,81 @@ class KafkaLog:
     def __init__(self, connection: Connection) -> None:
         self.connection = connection
         self.partitions = 0  # until `open`
+        self._given_count: int | None = None
         self.shadow = connection.live != connection
         self._last_error: KafkaError | None = None
         self._unanswered_since: float | None = None
         self._admin.poll(0)  # making the client now shows at once if its settings are wrong
 
-    def open(self, *, create: bool, partitions: int | None = None) -> "KafkaLog":
-        """Check the topics, first making those that are missing if asked to."""
+    def open(
+        self, *, create: bool, partitions: int | None = None, again: bool = False
+    ) -> "KafkaLog":
+        """Check the topics, first making those that are missing if asked to.
+
+        One that is missing from a deployment that has run was deleted, and is made only `again`.
+        """
+        self._given_count = partitions
         counts = self._partition_counts(TOPICS)
+        if create and not again and 0 < len(counts) < len(TOPICS):
+            has_run = self._has_run(counts)
+            counts = self._partition_counts(TOPICS)  # another worker may have just made them
+            self._refuse_to_complete(counts, has_run)
         missing = [topic for topic in TOPICS if topic not in counts]
         if missing and not create:
             name = self.connection.topic(missing[0])
             raise MissingTopicError(f"there is no topic {name}: is --name right?")
+        self._check_equal(counts, partitions)
         if missing:
             self._create(missing, max(counts.values(), default=partitions or DEFAULT_PARTITIONS))
-            counts = self._await_topics()
-        if len(set(counts.values())) > 1 or partitions not in (None, counts["events"]):
-            found = ", ".join(f"{self.connection.topic(t)} has {n}" for t, n in counts.items())
-            raise PaynopayError(
-                f"the topics need {partitions or 'equal numbers of'} partitions: {found}."
-                " Adding partitions moves accounts: start again under a new --name."
-            )
+            counts = patiently(self._served_counts, LogError)
+            self._check_equal(counts, partitions)
         self.partitions = counts["events"]
         return self
 
     def refuse_unsafe(self) -> None:
-        resources = [ConfigResource(ResourceType.TOPIC, self.connection.topic(t)) for t in TOPICS]
-        with translate_errors("reading the topics' settings"):
-            answers = self._admin.describe_configs(resources, request_timeout=TIMEOUT_SECONDS)
-            for resource, answer in answers.items():
-                if "compact" in answer.result()["cleanup.policy"].value:
-                    raise PaynopayError(
-                        f"{resource.name} is compacted, which keeps one message an account:"
-                        " set its cleanup.policy to delete"
-                    )
+        """Refuse unsafe topics to a new deployment. One that has run is warned, and goes on."""
+        topics = self._describe()
+        problems = self._problems(topics)
+        stopping = {topic for topic in TOPICS if is_compacted(topics[topic])}
+        if any(problems.values()) and not self._has_run(dict.fromkeys(TOPICS, self.partitions)):
+            stopping.update(OUTPUTS if self.shadow else TOPICS)  # a shadow only borrows the events
+        refusals = [problem for t in TOPICS if t in stopping for problem in problems[t]]
+        if refusals and self._one_partition_by_accident(topics):
+            refusals.insert(0, one_partition(self.connection, [t.name for t in topics.values()]))
+        if refusals:
+            raise PaynopayError(
+                "\n".join(["the topics are not safe. See docs/operations/kafka.md", *refusals])
+            )
+        for problem in chain.from_iterable(problems.values()):
+            logger.warning("%s", problem)
+
+    def problems(self) -> dict[Topic, list[str]]:
+        """Say what is unsafe about each topic, and how to mend it."""
+        return self._problems(self._describe())
+
+    def broker_settings(self) -> dict[int, dict[str, str]]:
+        """Ask each broker that is up. This needs DescribeConfigs on the cluster."""
+        found = {id_: self._settings(ResourceType.BROKER, str(id_)) for id_ in self._brokers()}
+        return {id_: {e.name: e.value for e in entries} for id_, entries in found.items()}
+
+    def replicas(self, name: str) -> list[list[int]]:
+        """Return the brokers that hold each partition of any topic, or none if it is missing."""
+        try:
+            found = self._admin.list_topics(name, timeout=TIMEOUT_SECONDS).topics[name]
+        except KafkaException as error:
+            self._admin.poll(0)
+            cause = (self._last_error or error.args[0]).str()
+            self.close()
+            raise LogError(f"cannot reach Kafka at {self.connection.kafka}: {cause}") from None
+        missing = found.error and found.error.code() == KafkaError.UNKNOWN_TOPIC_OR_PART
+        if found.error and not found.partitions and not missing:
+            raise failure(found.error, f"describing {name}")
+        return [found.partitions[number].replicas for number in sorted(found.partitions)]
 
     def check_partitions_unchanged(self) -> None:
         """Raise if partitions were added. This needs no Redis: each offset notes the count."""
         now = self._partition_counts(["events"]).get("events", self.partitions)
-        places = [
-            TopicPartition(self.connection.topic("events"), n) for n in range(self.partitions)
-        ]
-        with self._asking("reading the group's offsets"):
-            offsets = self._last_offsets.committed(places, timeout=TIMEOUT_SECONDS)
+        offsets = self._group_offsets(self.partitions)
         _check_count(now, {str(self.partitions), *(offset.metadata for offset in offsets)})
 
     def identity(self) -> LogIdentity:
@@ -131,14 +184,7 @@ class KafkaLog:
 
     def retention_seconds(self) -> dict[Topic, float | None]:
         """Ask for how long each topic keeps a message, where None is for ever."""
-        asked = {t: ConfigResource(ResourceType.TOPIC, self.connection.topic(t)) for t in TOPICS}
-        with self._asking("reading the topics' settings"):
-            answers = self._admin.describe_configs(
-                [*asked.values()], request_timeout=TIMEOUT_SECONDS
-            )
-            found = {
-                t: int(answers[one].result()["retention.ms"].value) for t, one in asked.items()
-            }
+        found = {t: int(one.settings["retention.ms"]) for t, one in self._describe().items()}
         return {topic: None if ms < 0 else ms / 1000 for topic, ms in found.items()}
 
     def has_workers(self, timeout_seconds: float = TIMEOUT_SECONDS) -> bool:
@@ -150,9 +196,10 @@ class KafkaLog:
         return any(g.group_id == self.connection.name and g.state not in idle for g in groups.valid)
 
     def spans(self, partition: int) -> dict[Topic, range]:
-        starts = self._offsets(partition, OffsetSpec.earliest())
-        ends = self._offsets(partition, OffsetSpec.latest())
-        return {topic: range(starts[topic], ends[topic]) for topic in TOPICS}
+        places = [(topic, partition) for topic in TOPICS]
+        starts = patiently(partial(self._offsets, places, OffsetSpec.earliest()))
+        ends = patiently(partial(self._offsets, places, OffsetSpec.latest()))
+        return dict(zip(TOPICS, map(range, starts, ends), strict=True))
 
     def committed(self, partition: int) -> int | Literal["pending"] | None:
         place = TopicPartition(self.connection.topic("events"), partition)
@@ -213,49 +260,108 @@ class KafkaLog:
     def _last_offsets(self) -> Consumer:
         return standalone_consumer(self.connection, {"isolation.level": "read_uncommitted"})
 
-    def _offsets(self, partition: int, which: OffsetSpec) -> dict[Topic, int]:
-        asked = {t: TopicPartition(self.connection.topic(t), partition) for t in TOPICS}
+    def _offsets(self, places: Sequence[tuple[Topic, int]], which: OffsetSpec) -> list[int]:
+        asked = [TopicPartition(self.connection.topic(topic), n) for topic, n in places]
         with self._asking("reading the topics' offsets"):
             answers = self._admin.list_offsets(
-                dict.fromkeys(asked.values(), which),
+                dict.fromkeys(asked, which),
                 isolation_level=IsolationLevel.READ_UNCOMMITTED,
                 request_timeout=TIMEOUT_SECONDS,
             )
-            return {topic: answers[place].result().offset for topic, place in asked.items()}
+            return [answers[place].result().offset for place in asked]
 
-    def _partition_counts(self, topics: tuple[Topic, ...] | list[Topic]) -> dict[Topic, int]:
-        counts = {}
-        for topic in topics:
+    def _ends(self, counts: dict[Topic, int]) -> list[int]:
+        places = [(topic, number) for topic, count in counts.items() for number in range(count)]
+        return self._offsets(places, OffsetSpec.latest()) if places else []
+
+    def _group_offsets(self, partitions: int) -> list[TopicPartition]:
+        places = [TopicPartition(self.connection.topic("events"), n) for n in range(partitions)]
+        with self._asking("reading the group's offsets"):
+            return self._last_offsets.committed(places, timeout=TIMEOUT_SECONDS)
+
+    def _has_run(self, counts: dict[Topic, int]) -> bool:
+        if any(patiently(partial(self._ends, {t: counts[t] for t in OUTPUTS if t in counts}))):
+            return True
+        # Kafka forgets a group's offsets on a topic that is deleted.
+        offsets = partial(self._group_offsets, counts.get("events", 0))
+        return "events" in counts and any(place.offset >= 0 for place in patiently(offsets))
+
+    def _partition_counts(self, topics: Iterable[Topic]) -> dict[Topic, int]:
+        counts = {topic: len(self.replicas(self.connection.topic(topic))) for topic in topics}
+        return {topic: count for topic, count in counts.items() if count}
+
+    def _brokers(self) -> list[int]:
+        with self._asking("listing the brokers"):
+            events = self.connection.topic("events")
+            return sorted(self._admin.list_topics(events, timeout=TIMEOUT_SECONDS).brokers)
+
+    def _settings(self, kind: ResourceType, name: str) -> list[ConfigEntry]:
+        resource = ConfigResource(kind, name)
+        with self._asking(f"reading the settings of {kind.name.lower()} {name}"):
+            answers = self._admin.describe_configs([resource], request_timeout=TIMEOUT_SECONDS)
+            return list(answers[resource].result().values())
+
+    def _describe(self) -> dict[Topic, TopicDescription]:
+        described = {}
+        for topic in TOPICS:
             name = self.connection.topic(topic)
-            try:
-                found = self._admin.list_topics(name, timeout=TIMEOUT_SECONDS).topics[name]
-            except KafkaException as error:
-                self._admin.poll(0)
-                cause = (self._last_error or error.args[0]).str()
-                self.close()
-                raise LogError(f"cannot reach Kafka at {self.connection.kafka}: {cause}") from None
-            if found.partitions:
-                counts[topic] = len(found.partitions)
-            elif found.error and found.error.code() != KafkaError.UNKNOWN_TOPIC_OR_PART:
-                raise failure(found.error, f"describing {name}")
-        return counts
+            entries = self._settings(ResourceType.TOPIC, name)
+            own = ConfigSource.DYNAMIC_TOPIC_CONFIG
+            described[topic] = TopicDescription(
+                name,
+                self.replicas(name),
+                {entry.name: entry.value for entry in entries},
+                configured=any(ConfigSource(entry.source) == own for entry in entries),
+            )
+        return described
+
+    def _problems(self, topics: dict[Topic, TopicDescription]) -> dict[Topic, list[str]]:
+        brokers = self._brokers()
+        return {t: problems_of(self.connection, one, brokers) for t, one in topics.items()}
+
+    def _one_partition_by_accident(self, topics: dict[Topic, TopicDescription]) -> bool:
+        chosen = self._given_count or self.shadow or self.partitions > 1
+        return not chosen and not any(topic.configured for topic in topics.values())
+
+    def _refuse_to_complete(self, counts: dict[Topic, int], has_run: bool) -> None:
+        """Raise if the topics that are missing must not be made to match those that exist."""
+        missing = [self.connection.topic(topic) for topic in TOPICS if topic not in counts]
+        if missing and has_run:
+            raise MissingTopicError(
+                f"topic {missing[0]} was deleted: {self.connection.name} has run, and an empty"
+                " topic would hide what is lost. See"
+                " docs/operations/runbook.md#a-worker-that-will-not-start"
+            )
+        single = [self.connection.topic(topic) for topic, count in counts.items() if count == 1]
+        if missing and single and self._given_count != 1 and not self.shadow:
+            raise PaynopayError(one_partition(self.connection, single))
+
+    def _check_equal(self, counts: dict[Topic, int], wanted: int | None) -> None:
+        if len({*counts.values(), *([wanted] if wanted else [])}) > 1:
+            found = ", ".join(f"{self.connection.topic(t)} has {n}" for t, n in counts.items())
+            raise PaynopayError(
+                f"the topics need {wanted or 'equal numbers of'} partitions: {found}. {_MOVE}"
+            )
 
     def _create(self, topics: list[Topic], partitions: int) -> None:
+        replicas = replication_factor(self.connection, len(self._brokers()))
+        settings = safe_settings(self.connection, replicas)
         new = [
-            NewTopic(self.connection.topic(t), partitions, config=_TOPIC_SETTINGS) for t in topics
+            NewTopic(self.connection.topic(t), partitions, replicas, config=settings)
+            for t in topics
         ]
         for name, answer in self._admin.create_topics(new, request_timeout=30).items():
             error = answer.exception()
             if error and error.args[0].code() != KafkaError.TOPIC_ALREADY_EXISTS:
                 raise failure(error.args[0], f"creating {name}")
 
-    def _await_topics(self) -> dict[Topic, int]:
-        for _ in range(10 * TIMEOUT_SECONDS):
-            counts = self._partition_counts(TOPICS)
-            if len(counts) == len(TOPICS):
-                return counts
-            time.sleep(0.1)
-        raise LogError("Kafka has not yet made the topics")
+    def _served_counts(self) -> dict[Topic, int]:
+        """A broker lists a new topic before it answers for each partition."""
+        counts = self._partition_counts(TOPICS)
+        if len(counts) < len(TOPICS):
+            raise LogError("Kafka has not yet made the topics")
+        self._ends(counts)
+        return counts
 
     def _note_error(self, error: KafkaError) -> None:
         if error.code() != KafkaError._ALL_BROKERS_DOWN:  # the one before it says why

@@ -4,8 +4,8 @@ from confluent_kafka import KafkaError, KafkaException, Message, Producer
 
 from paynopay_engine.stream.adapters.kafka.clients import (
     PRODUCER,
-    client_settings,
     failure,
+    producer_settings,
     translate_errors,
 )
 from paynopay_engine.stream.adapters.kafka.log import KafkaLog
@@ -22,9 +22,10 @@ class KafkaPublisher:
             "delivery.timeout.ms": timeout_seconds * 1_000,
             "enable.gapless.guarantee": True,  # after a failure, nothing later gets through
             "log_level": 3,  # or it warns on every run that the guarantee is experimental
-            "queue.buffering.max.kbytes": 32 * 1024,
         }
-        self._producer = Producer(client_settings(log.connection) | PRODUCER | own)
+        defaults = PRODUCER | {"queue.buffering.max.kbytes": 32 * 1024}
+        with translate_errors("setting up"):
+            self._producer = Producer(producer_settings(log.connection, defaults) | own)
 
     def send(self, account_id: str | None, event: bytes) -> None:
         """An event with no account goes to the first partition, to be rejected there."""

@@ -10,17 +10,20 @@ from functools import partial
 import confluent_kafka
 from confluent_kafka import Consumer, KafkaError, KafkaException, Producer, TopicPartition
 
+from paynopay_contracts.errors import PaynopayError
 from paynopay_engine.stream.adapters.kafka.clients import (
-    CONSUMER,
     TIMEOUT_SECONDS,
     TRANSACTIONS,
     as_message,
-    client_settings,
+    consumer_settings,
     failure,
+    producer_settings,
     translate_errors,
 )
 from paynopay_engine.stream.adapters.kafka.log import KafkaLog
 from paynopay_engine.stream.log import Listener, LogError, Message, Outgoing, Topic
+
+_LONGEST_SESSION_SECONDS = 3_600  # librdkafka's own limit
 
 
 def _start(call: Callable[[], object]) -> Future[object]:
@@ -37,6 +40,16 @@ def _start(call: Callable[[], object]) -> Future[object]:
     return outcome
 
 
+def _when_there_is_room(producer: Producer, produce: Callable[[], object]) -> None:
+    """The queue always empties: what the broker does not take expires with the transaction."""
+    while True:
+        try:
+            produce()
+            return
+        except BufferError:
+            producer.poll(0.01)
+
+
 class KafkaTransactionalConsumer:
     def __init__(
         self, log: KafkaLog, session_seconds: float = 10, stall_seconds: float = 60
@@ -44,35 +57,33 @@ class KafkaTransactionalConsumer:
         """We lose our place after a session of silence, or after a stall between two polls."""
         self._log, self._connection = log, log.connection
         self._events = self._connection.topic("events")
-        settings, session_ms = client_settings(self._connection), round(session_seconds * 1000)
+        if not session_seconds <= _LONGEST_SESSION_SECONDS:
+            raise PaynopayError(
+                f"--session-seconds cannot be over {_LONGEST_SESSION_SECONDS:,}, and a stock broker"
+                " allows 6 to 900"
+            )
+        session_ms = round(session_seconds * 1000)
         self._quiet_seconds = min(session_seconds, TIMEOUT_SECONDS)
-        self._consumer_settings = (
-            settings
-            | CONSUMER
-            | {
-                "group.id": self._connection.name,
-                "enable.partition.eof": True,  # which tells how far the markers reach
-                # Under an eager rebalance the group cannot move on in the middle of our commit
-                # unless we are really gone, and our generation is fixed for the whole assignment.
-                "group.protocol": "classic",
-                "partition.assignment.strategy": "roundrobin",
-                "session.timeout.ms": session_ms,
-                "heartbeat.interval.ms": min(1_000, session_ms // 4),
-                "max.poll.interval.ms": max(round(stall_seconds * 1000), session_ms),
-                # By default, added partitions would go unnoticed for five minutes.
-                "topic.metadata.refresh.interval.ms": session_ms,
-                "metadata.max.age.ms": max(900_000, 3 * session_ms),
-            }
-        )
-        self._consumer = Consumer(self._consumer_settings)
-        self._producer_settings = (
-            settings
-            | TRANSACTIONS
-            | {
-                "transactional.id": f"{self._connection.name}.{uuid.uuid4().hex}",
-                "transaction.timeout.ms": session_ms,
-            }
-        )
+        self._consumer_settings = consumer_settings(self._connection) | {
+            "group.id": self._connection.name,
+            "enable.partition.eof": True,  # which tells how far the markers reach
+            # Under an eager rebalance the group cannot move on in the middle of our commit
+            # unless we are really gone, and our generation is fixed for the whole assignment.
+            "group.protocol": "classic",
+            "partition.assignment.strategy": "roundrobin",
+            "session.timeout.ms": session_ms,
+            "heartbeat.interval.ms": min(1_000, session_ms // 4),
+            "max.poll.interval.ms": max(round(stall_seconds * 1000), session_ms),
+            # By default, added partitions would go unnoticed for five minutes.
+            "topic.metadata.refresh.interval.ms": session_ms,
+            "metadata.max.age.ms": max(900_000, 3 * session_ms),
+        }
+        with translate_errors("setting up"):
+            self._consumer = Consumer(self._consumer_settings)
+        self._producer_settings = producer_settings(self._connection, TRANSACTIONS) | {
+            "transactional.id": f"{self._connection.name}.{uuid.uuid4().hex}",
+            "transaction.timeout.ms": session_ms,
+        }
         self._producer: Producer | None = None
         self._in_transaction = False
         self._sending_offsets: Future[object] | None = None
@@ -144,11 +155,18 @@ class KafkaTransactionalConsumer:
         self._await_offsets()
         name = self._connection.topic(topic)
         with translate_errors(f"writing to {name}"):
-            produce = self._transaction().produce
+            producer = self._transaction()
+            produce = producer.produce
             for key, value in messages[:-1]:
-                produce(name, value, key, partition)
+                try:
+                    produce(name, value, key, partition)
+                except BufferError:
+                    _when_there_is_room(producer, partial(produce, name, value, key, partition))
             key, value = messages[-1]
-            produce(name, value, key, partition, on_delivery=partial(self._delivered, topic))
+            last = partial(self._delivered, topic)
+            _when_there_is_room(
+                producer, partial(produce, name, value, key, partition, on_delivery=last)
+            )
 
     def send_offsets(self, offsets: Mapping[int, int]) -> None:
         if self._membership is None:
