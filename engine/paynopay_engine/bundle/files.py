@@ -8,12 +8,14 @@ from paynopay_contracts.errors import PaynopayError
 from paynopay_contracts.manifest import MANIFEST_FILE, MODEL_FILE, POLICY_FILE, Manifest
 from paynopay_engine.bundle.policy_file import parse_policy
 from paynopay_engine.core import Bundle
+from paynopay_engine.diagnostics.limits import MAX_JSON_BYTES, MAX_TOML_BYTES, MIB, read_bytes
 from paynopay_engine.diagnostics.mistakes import parse_json
-from paynopay_engine.diagnostics.toml import read_text
+from paynopay_engine.diagnostics.toml import as_text, read_text
 from paynopay_engine.model.scoring import Model
 
 CHECKSUMS_FILE = "SHA256SUMS"
-_CONTENT = (MANIFEST_FILE, MODEL_FILE, POLICY_FILE)
+# Each file, and its most bytes. ONNX itself holds no more than 2 GiB.
+_CONTENT = {MANIFEST_FILE: MAX_JSON_BYTES, MODEL_FILE: 2_048 * MIB, POLICY_FILE: MAX_TOML_BYTES}
 
 
 def _checksums(files: Mapping[str, bytes]) -> bytes:
@@ -27,7 +29,7 @@ def _id(checksums: bytes) -> str:
 
 def _assemble(files: Mapping[str, bytes], source: Path) -> Bundle:
     bundle_id = _id(_checksums(files))
-    compiled = parse_policy(files[POLICY_FILE].decode(), source)
+    compiled = parse_policy(as_text(files[POLICY_FILE], f"{source}: {POLICY_FILE}"), source)
     if MODEL_FILE not in files:
         return Bundle(bundle_id, compiled, None, files)
     advice = "This release cannot read it: upgrade paynopay"
@@ -67,8 +69,9 @@ def write_files(folder: Path, bundle: Bundle) -> None:
 def load_bundle(folder: Path) -> Bundle:
     if not (folder / CHECKSUMS_FILE).is_file():
         raise PaynopayError(f"{folder} is not a bundle: name a folder that `paynopay train` wrote")
-    files = {name: (folder / name).read_bytes() for name in _CONTENT if (folder / name).exists()}
-    recorded = (folder / CHECKSUMS_FILE).read_bytes().splitlines()
+    present = [name for name in _CONTENT if (folder / name).exists()]
+    files = {name: read_bytes(folder / name, _CONTENT[name]) for name in present}
+    recorded = read_bytes(folder / CHECKSUMS_FILE, MIB).splitlines()
     differing = set(recorded) ^ set(_checksums(files).splitlines())
     if differing or POLICY_FILE not in files:
         names = [name for name in _CONTENT if any(name.encode() in line for line in differing)]

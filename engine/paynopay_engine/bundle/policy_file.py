@@ -1,9 +1,11 @@
 """Reads a policy file. A broken one is refused here, before any decision."""
 
+from itertools import islice
 from pathlib import Path
 
 from paynopay_contracts.policy import Policy
 from paynopay_engine.bundle.examples import failed_examples
+from paynopay_engine.diagnostics.limits import MAX_MISTAKES
 from paynopay_engine.diagnostics.toml import DocumentError, parsed, validated
 from paynopay_engine.policy.compiled import CompiledPolicy
 
@@ -12,6 +14,6 @@ def parse_policy(text: str, source: str | Path) -> CompiledPolicy:
     """Compile a policy that is well formed, makes sense as a whole, and passes its own examples."""
     with parsed(text, source) as document:
         compiled = CompiledPolicy(validated(Policy, document, unsuggested=("scope", "example")))
-        if mistakes := list(failed_examples(compiled)):
+        if mistakes := list(islice(failed_examples(compiled), MAX_MISTAKES + 1)):
             raise DocumentError(*mistakes)
     return compiled

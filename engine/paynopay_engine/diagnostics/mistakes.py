@@ -10,6 +10,12 @@ from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
 from paynopay_contracts.errors import PaynopayError, did_you_mean
+from paynopay_engine.diagnostics.limits import (
+    MAX_JSON_BYTES,
+    MAX_JSON_VALUES,
+    MAX_MISTAKES,
+    check_size,
+)
 
 Place = tuple[str | int, ...]  # keys and list positions, from the top of a document
 Mistake = tuple[Place, str]
@@ -45,7 +51,9 @@ def in_plain_words(
     """
     homes = _homes(model, _dotted(within), unsuggested)
     mistakes: dict[Place, str] = {}
-    for detail in error.errors(include_input=not secret):
+    for detail in error.errors(include_url=False, include_input=not secret):
+        if len(mistakes) > MAX_MISTAKES:
+            break
         table, place = _table_at(model, detail["loc"])
         if detail["type"] in ("list_type", "too_short"):  # it may be one list in a table of lists
             place = detail["loc"]
@@ -62,11 +70,19 @@ def in_plain_words(
 def stated(mistake: Mistake) -> str:
     """The mistake as `table.key: words`."""
     place, words = mistake
-    return f"{_dotted(place)}: {words}" if place else words
+    return shortened(f"{_dotted(place)}: {words}" if place else words)
+
+
+def shortened(message: str) -> str:
+    """Take the middle out of a message that quotes something very long."""
+    return message if len(message) <= 2_000 else f"{message[:600]} … {message[-300:]}"
 
 
 def parse_json(model: type[Model], content: bytes, source: str | Path, advice: str) -> Model:
     """Read a file that paynopay wrote. No one edits those, so one mistake is enough to show."""
+    check_size(source, len(content), MAX_JSON_BYTES)
+    if content.count(b",") > MAX_JSON_VALUES:  # each could be a mistake, and pydantic keeps all
+        raise PaynopayError(f"{source} has more than the limit of {MAX_JSON_VALUES:,} values")
     try:
         return model.model_validate_json(content)
     except ValidationError as error:

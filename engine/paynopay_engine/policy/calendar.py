@@ -71,7 +71,7 @@ class BusinessCalendar:
                 "time_zone",
                 f"{settings.time_zone!r} is not a time zone, such as Europe/Lisbon.{hint}",
             ) from None
-        self._closed = [set(settings.extra_days), *map(_holidays_of, settings.holidays)]
+        self._closed = [set(settings.extra_days), *map(_holidays_of, sorted({*settings.holidays}))]
         self._day_of_tick = lru_cache(4096)(self._look_up)
 
     def day(self, moment: datetime) -> int:

@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 from functools import lru_cache
+from itertools import islice
 from operator import attrgetter
 
 from paynopay_contracts.decisions import OpenReview
@@ -11,6 +12,7 @@ from paynopay_contracts.errors import PaynopayError
 from paynopay_contracts.events import REPEAT_WINDOW_DAYS, DebitRequest
 from paynopay_contracts.fees import FEE_HISTORY_DAYS, YEARLY_FEE_HISTORY_DAYS
 from paynopay_contracts.policy import Policy, Review
+from paynopay_engine.diagnostics.limits import MAX_MISTAKES
 from paynopay_engine.diagnostics.mistakes import Place
 from paynopay_engine.diagnostics.toml import DocumentError
 from paynopay_engine.features.attributes import Attributes
@@ -23,6 +25,7 @@ from paynopay_engine.policy.effective import (
     match,
     quoted_fees,
 )
+from paynopay_engine.policy.size import excesses
 from paynopay_engine.policy.validation import contradictions, settings_of
 
 _LATEST_DEADLINE = timedelta(days=REPEAT_WINDOW_DAYS)
@@ -33,11 +36,13 @@ class CompiledPolicy:
         self, policy: Policy, alter: Callable[[EffectivePolicy], EffectivePolicy] | None = None
     ) -> None:
         """Raises DocumentError. `alter` changes every effective policy, for a what-if."""
+        if too_much := list(islice(excesses(policy), MAX_MISTAKES + 1)):
+            raise DocumentError(*too_much)
         self.definition, self._alter = policy, alter
         self.currencies = frozenset(
             {policy.currency, *(s.currency for s in policy.scope if s.currency)}
         )
-        self._mistakes = list(contradictions(policy))
+        self._mistakes = list(islice(contradictions(policy), MAX_MISTAKES + 1))
         try:
             self.calendar = BusinessCalendar(policy.calendar)
         except CalendarError as error:

@@ -135,6 +135,8 @@ def _inputs(code: str) -> list[RuleInput]:
 
 
 def _explain(error: str, source: str) -> str:
+    if deep := re.search(r"recursion limit exceeded. limit: (\d+)", error):
+        return f"it is nested deeper than the limit of {deep[1]} levels: split it, or simplify it"
     if unknown := re.search(r"undeclared reference to '([\w.]+)'", error):
         word = unknown[1]
         if word in COLUMN:
