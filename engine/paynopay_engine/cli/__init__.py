@@ -1,14 +1,16 @@
 """The `paynopay` program. Packages add commands through the `paynopay.commands` entry points."""
 
+import logging
 import os
 import signal
 import sys
 from importlib.metadata import entry_points, version
-from typing import Annotated
+from typing import Annotated, NoReturn
 
 import typer
 
 from paynopay_contracts.errors import PaynopayError
+from paynopay_engine.logs import json_is_wanted, start_logging
 
 
 def _show_version(asked: bool) -> None:
@@ -43,9 +45,23 @@ def main() -> None:
     # Unwind on SIGTERM as on Ctrl-C, so that unfinished outputs are removed.
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     try:
-        _application(sys.argv[1:])(prog_name="paynopay")
+        # Standing alone, typer draws a box around a mistake in the options.
+        standalone = not json_is_wanted()
+        sys.exit(_application(sys.argv[1:])(prog_name="paynopay", standalone_mode=standalone))
+    except typer.Abort:
+        _fail("aborted")
+    except typer.TyperException as error:
+        _fail(error.format_message(), error.exit_code)
     except PaynopayError as error:
-        sys.exit(f"error: {error}")
+        _fail(str(error))
     except OSError as error:
         place = f"{os.fsdecode(error.filename)}: " if error.filename else ""
-        sys.exit(f"error: {place}{error.strerror or error}")
+        _fail(f"{place}{error.strerror or error}")
+
+
+def _fail(message: str, status: int = 1) -> NoReturn:
+    if not json_is_wanted():
+        sys.exit(f"error: {message}")
+    start_logging()
+    logging.getLogger("paynopay").error("%s", message)
+    sys.exit(status)

@@ -1,20 +1,33 @@
 """A worker's HTTP endpoint: /metrics, /healthz and /readyz."""
 
+import logging
+import socket
+import sys
 import threading
-from http.server import ThreadingHTTPServer
-from socketserver import TCPServer
+from http.server import BaseHTTPRequestHandler
+from socketserver import BaseServer, ThreadingTCPServer
 
 from prometheus_client import CollectorRegistry, MetricsHandler
 
 from paynopay_contracts.errors import PaynopayError
+from paynopay_engine.listening import Listener
 from paynopay_engine.stream.worker import Worker
 
 DEFAULT_PORT = 9464
 
+_logger = logging.getLogger(__name__)
 
-class _Server(ThreadingHTTPServer):
-    def server_bind(self) -> None:
-        TCPServer.server_bind(self)  # the HTTP server's own asks DNS for this machine's name
+
+class _Server(ThreadingTCPServer):
+    daemon_threads = True
+
+    def __init__(self, listening: socket.socket, handler: type[BaseHTTPRequestHandler]) -> None:
+        BaseServer.__init__(self, listening.getsockname(), handler)  # TCP's own makes a socket
+        self.socket = listening
+
+    def handle_error(self, request: object, client_address: object) -> None:
+        if not isinstance(sys.exception(), ConnectionError):  # as when a probe gives up
+            _logger.exception("a request to the metrics endpoint failed")
 
 
 class Endpoint:
@@ -42,15 +55,11 @@ class Endpoint:
                 self.wfile.write(f"{text}\n".encode())
 
         # With no port given, further workers on one machine take any that is free.
-        for candidate in (DEFAULT_PORT, 0) if port is None else (port,):
-            try:
-                self._server = _Server((host, candidate), Handler)
-                break
-            except OSError as error:
-                cause = error.strerror
-        else:
-            raise PaynopayError(f"cannot serve metrics on {host}:{port}: {cause}")
-        self.url = f"http://{host}:{self._server.server_address[1]}"
+        try:
+            listener = Listener(host, (DEFAULT_PORT, 0) if port is None else (port,))
+        except PaynopayError as error:
+            raise PaynopayError(f"cannot serve metrics on {error}") from None
+        self._server, self.url = _Server(listener.socket, Handler), f"http://{listener.authority}"
         threading.Thread(target=self._server.serve_forever, daemon=True).start()
 
     def _answer(self, path: str) -> tuple[int, str]:

@@ -1,7 +1,6 @@
 """Serves the pages while another thread keeps their index up."""
 
 import signal
-import socket
 import ssl
 import threading
 from collections.abc import Callable
@@ -14,6 +13,7 @@ import uvicorn
 from paynopay_contracts.errors import PaynopayError
 from paynopay_engine.console.web.app import build_app
 from paynopay_engine.console.web.site import Site
+from paynopay_engine.listening import Listener
 
 DEFAULT_PORT = 8470
 
@@ -32,19 +32,13 @@ class Server:
             raise PaynopayError("--host is empty: give 127.0.0.1, or 0.0.0.0 for all")
         _check_certificate(cert_file, key_file)
         self._cert_file, self._key_file = cert_file, key_file
-        family = socket.AF_INET6 if ":" in host else socket.AF_INET
-        for candidate in (DEFAULT_PORT, 0) if port is None else (port,):
-            try:
-                self._socket = socket.create_server((host, candidate), family=family)
-                break
-            except OSError as error:
-                cause = error.strerror
-        else:
-            raise PaynopayError(f"cannot listen on {host}:{port}: {cause}. Choose another --port.")
-        address, bound = self._socket.getsockname()[:2]
-        self.in_the_clear = not cert_file and not ip_address(address).is_loopback
-        shown = f"[{host}]" if ":" in host else host
-        self.url = f"{'https' if cert_file else 'http'}://{shown}:{bound}"
+        try:
+            listener = Listener(host, (DEFAULT_PORT, 0) if port is None else (port,))
+        except PaynopayError as error:
+            raise PaynopayError(f"cannot listen on {error}. Check --host and --port.") from None
+        self._socket = listener.socket
+        self.in_the_clear = not cert_file and not ip_address(listener.address).is_loopback
+        self.url = f"{'https' if cert_file else 'http'}://{listener.authority}"
 
     def run(self, site: Site, work: Callable[[threading.Event], None]) -> None:
         """Serve until Ctrl-C or SIGTERM, which set the event, or until the work ends or fails."""
