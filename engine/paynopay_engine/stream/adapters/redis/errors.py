@@ -43,4 +43,6 @@ def translate(
         )
     if isinstance(error, redis.exceptions.OutOfMemoryError):
         return StoreError(f"{server} is full ({cause.rstrip('.')}): raise its maxmemory")
+    if isinstance(error, redis.TimeoutError):
+        return StoreError(f"{server} does not answer ({cause})")
     return StoreError(f"{server}: {cause}")
