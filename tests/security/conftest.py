@@ -2,7 +2,8 @@ import pytest
 
 from tests.conftest import _serve
 from tests.security.deployment import SecuredDeployment
-from tests.security.servers import Authority, SecuredKafka, SecuredRedis
+from tests.security.issuer import Issuer
+from tests.security.servers import PASSWORDS, Authority, SecuredKafka, SecuredRedis
 
 
 @pytest.fixture(scope="package")
@@ -11,8 +12,14 @@ def authority(tmp_path_factory):
 
 
 @pytest.fixture(scope="package")
-def secured_kafka(tmp_path_factory, authority):
-    yield from _serve(SecuredKafka(tmp_path_factory.mktemp("kafka"), authority))
+def issuer(tmp_path_factory, authority):
+    with Issuer(tmp_path_factory.mktemp("issuer"), authority, PASSWORDS) as running:
+        yield running
+
+
+@pytest.fixture(scope="package")
+def secured_kafka(tmp_path_factory, authority, issuer):
+    yield from _serve(SecuredKafka(tmp_path_factory.mktemp("kafka"), authority, issuer))
 
 
 @pytest.fixture(scope="package")

@@ -18,6 +18,7 @@ from paynopay_engine.stream.connection import Connection
 from tests.bank import POLICY
 from tests.inline import InlineWorker
 from tests.security.grants import REDIS_RULES
+from tests.security.issuer import AUDIENCE
 from tests.security.servers import PASSWORDS
 
 _PROGRAM = typer.Typer()
@@ -70,6 +71,15 @@ class SecuredDeployment:
                 "redis_password": PASSWORDS[role],
             }
         return environment(**settings | changes)
+
+    def by_token(self, role, **changes):
+        settings = {
+            "kafka": self.kafka.listeners["TOKEN"],
+            "kafka_oauth_url": self.kafka.issuer.url,
+            "kafka_oauth_scope": AUDIENCE,
+            "kafka_oauth_ca_file": self.authority.file,
+        }
+        return self.as_(role, **settings | changes)
 
     def by_certificate(self, role, authority=None, **changes):
         certificate, key = (authority or self.authority).issue(role)

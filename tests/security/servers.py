@@ -11,6 +11,7 @@ from cryptography.hazmat.primitives import serialization
 from ops.stack import Kafka, Redis, free_port
 from ops.stack.ports import HOST
 from tests.security.grants import REDIS_RULES, ROLES
+from tests.security.issuer import AUDIENCE
 from tests.streaming import until
 
 PASSWORDS = {role: secrets.token_hex(12) for role in ROLES}
@@ -39,9 +40,12 @@ class Authority:
 
 
 class SecuredKafka(Kafka):
-    def __init__(self, folder, authority):
+    def __init__(self, folder, authority, issuer):
         super().__init__(folder)
+        self.issuer = issuer
+        oauth, by_token = "org.apache.kafka.common.security.oauthbearer", "listener.name.token"
         protocols = {"PASSWORD": "SASL_SSL", "CERTIFICATE": "SSL", "MISNAMED": "SSL"}
+        protocols["TOKEN"] = "SASL_SSL"
         self.listeners = {name: f"{HOST}:{free_port()}" for name in protocols}
         protocols |= {"PLAINTEXT": "PLAINTEXT", "CONTROLLER": "PLAINTEXT"}
         plain = {"PLAINTEXT": self.address, "CONTROLLER": f"{HOST}:{self.controller_port}"}
@@ -61,13 +65,23 @@ class SecuredKafka(Kafka):
             "listener.name.password.scram-sha-512.sasl.jaas.config": (
                 "org.apache.kafka.common.security.scram.ScramLoginModule required;"
             ),
+            f"{by_token}.sasl.enabled.mechanisms": "OAUTHBEARER",
+            f"{by_token}.oauthbearer.sasl.jaas.config": f"{oauth}.OAuthBearerLoginModule required;",
+            f"{by_token}.oauthbearer.sasl.server.callback.handler.class": (
+                f"{oauth}.OAuthBearerValidatorCallbackHandler"
+            ),
+            f"{by_token}.oauthbearer.connections.max.reauth.ms": 600_000,  # or when a token expires
+            "sasl.oauthbearer.jwks.endpoint.url": issuer.keys_file.as_uri(),
+            "sasl.oauthbearer.expected.audience": AUDIENCE,
+            "sasl.oauthbearer.expected.issuer": issuer.url,
+            "sasl.oauthbearer.clock.skew.seconds": 0,
             "num.network.threads": 1,
         }
 
-    @staticmethod
-    def java_command():
+    def java_command(self):
         """It lives too briefly to repay the optimising compiler."""
-        return [*Kafka.java_command(), "-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC"]
+        keys = f"-Dorg.apache.kafka.sasl.oauthbearer.allowed.urls={self.issuer.keys_file.as_uri()}"
+        return [*Kafka.java_command(), keys, "-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC"]
 
     def start(self):
         super().start()

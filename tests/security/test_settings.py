@@ -7,13 +7,18 @@ import pytest
 from prometheus_client import CollectorRegistry
 
 from paynopay_contracts.errors import PaynopayError
-from paynopay_engine.stream.adapters.kafka.clients import client_settings
+from paynopay_engine.stream.adapters.kafka.clients import (
+    client_settings,
+    consumer_settings,
+    producer_settings,
+)
 from paynopay_engine.stream.adapters.redis import RedisStore
 from paynopay_engine.stream.endpoint import Endpoint
 from tests.bank import POLICY, write_events
 from tests.security.deployment import command, connection, environment
 
 SECRET = "73519"  # digits, so that a careless parser takes it for a port
+CLIENT = {"kafka_username": "me", "kafka_password": SECRET}
 
 
 def refusal(build, **settings):
@@ -81,10 +86,37 @@ def test_a_malformed_redis_url_is_refused_and_not_quoted(url):
         ({"kafka_security": SECRET}, "PAYNOPAY_KAFKA_SECURITY: it must be 'plaintext', 'ssl'"),
         ({"kafka_mechanism": SECRET}, "PAYNOPAY_KAFKA_MECHANISM: it must be 'SCRAM-SHA-512'"),
         ({"kafka_key_file": __file__}, "set both"),
+        ({"kafka_oauth_url": "https://127.0.0.1:1"}, "OAuth needs"),
+        (CLIENT | {"kafka_mechanism": "OAUTHBEARER"}, "OAuth needs"),
+        (CLIENT | {"kafka_oauth_url": "http://127.0.0.1:1"}, "https://HOST/PATH"),
+        (CLIENT | {"kafka_oauth_url": f"https://me:{SECRET}@127.0.0.1:1"}, "https://HOST/PATH"),
+        ({"kafka_settings": "acks=1"}, "acks cannot be set here: exactly-once"),
+        ({"kafka_settings": "producer.topic.request.required.acks=1"}, "acks cannot be set"),
+        ({"kafka_settings": "consumer.isolation.level=read_uncommitted"}, "level cannot be set"),
+        ({"kafka_settings": "enable.ssl.certificate.verification=false"}, "always checked"),
+        ({"kafka_settings": f"sasl.password={SECRET}"}, "has a PAYNOPAY_KAFKA variable"),
+        ({"kafka_settings": f"# ours\n{SECRET}"}, "SETTINGS, line 2: write NAME=VALUE"),
+        ({"kafka_settings": f"{SECRET}=="}, "no such setting"),
+        ({"kafka_settings": "logger=mine"}, "no such setting"),
+        ({"kafka_settings": f"error_cb={SECRET}"}, "value for error_cb"),
+        ({"kafka_settings": f"compression.type={SECRET}"}, "value for compression.type"),
     ],
 )
 def test_kafka_credentials_are_never_ignored_or_quoted(settings, advice):
     assert advice in refusal(client_settings, **{"kafka": "127.0.0.1:1"} | settings)
+
+
+def test_further_kafka_settings_override_our_tuning_and_the_variable_overrides_the_file(tmp_path):
+    (file := tmp_path / "kafka.properties").write_text(
+        "client.id = east\nproducer.compression.type=zstd\nconsumer.fetch.wait.max.ms=20\n"
+    )
+    own = connection(
+        environment(kafka="127.0.0.1:1", kafka_settings_file=file, kafka_settings="client.id=a=b")
+    )
+    consumer, producer = consumer_settings(own), producer_settings(own)
+    assert consumer["client.id"] == producer["client.id"] == "a=b"
+    assert (consumer["fetch.wait.max.ms"], producer["compression.type"]) == ("20", "zstd")
+    assert "compression.type" not in consumer
 
 
 def test_redis_certificates_are_never_ignored():

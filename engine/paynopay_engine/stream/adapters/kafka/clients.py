@@ -2,6 +2,7 @@
 
 import logging
 import re
+import ssl
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -77,6 +78,15 @@ _REFUSALS = {
         " date, or is not for this host name"
     ),
     "alert (bad certificate|certificate|unknown ca)": "Kafka wants a client certificate it trusts",
+}
+_TOKEN_REFUSALS = {
+    "(?s)BEARER token: .*(invalid_(client|scope|grant|request)|unauthorized_|access_denied)": (
+        "the OAuth token endpoint refused this client id, secret or scope"
+    ),
+    "BEARER token: .*(SSL certificate|trust anchors|subject name)": (
+        "the OAuth token endpoint's certificate is not from an authority in"
+        " PAYNOPAY_KAFKA_OAUTH_CA_FILE, or is out of date, or is not for this host name"
+    ),
 }
 _FIRST_TRIES_SECONDS = (0.1, 0.2, 0.2, 0.5, 1, 1, 2, 5)
 
@@ -173,7 +183,9 @@ def _sasl(connection: Connection, security: str, password: str | None) -> Settin
         "sasl.oauthbearer.client.id": user,
         "sasl.oauthbearer.client.secret": password,
         "sasl.oauthbearer.scope": connection.kafka_oauth_scope,
-        "https.ca.location": connection.kafka_oauth_ca_file,
+        # Left alone, or told to probe, librdkafka looks where Red Hat keeps the system's authorities.
+        "https.ca.location": connection.kafka_oauth_ca_file
+        or ssl.get_default_verify_paths().cafile,
     }
 
 
@@ -194,10 +206,10 @@ def _check_admitted(connection: Connection) -> None:
         except KafkaException:
             admin.poll(0)
         causes = [error.str() for error in errors if error.code() != KafkaError._ALL_BROKERS_DOWN]
-        if len(causes) < len(errors):  # until then, another broker may still admit us
-            for pattern, meaning in _REFUSALS.items():
-                if cause := next((text for text in causes if re.search(pattern, text)), None):
-                    raise PaynopayError(f"{meaning}: {cause}")
+        all_tried = len(causes) < len(errors)  # until then, another broker may still admit us
+        for pattern, meaning in (_TOKEN_REFUSALS | (_REFUSALS if all_tried else {})).items():
+            if cause := next((text for text in causes if re.search(pattern, text)), None):
+                raise PaynopayError(f"{meaning}: {cause}")
     cause = causes[-1] if causes else "no answer"
     raise LogError(f"cannot reach Kafka at {connection.kafka}: {cause}")
 
