@@ -140,7 +140,7 @@ def use_redis(secured, role):
     live, spare = RedisStore(own), RedisStore(own, area="spare")
     checkpoint = Checkpoint(partitions=1, time_zone="UTC", offsets={"events": 1})
     live.checkpoint(0)
-    live.write(0, None, checkpoint, {"A": b"state"})
+    live.write(0, None, checkpoint, {"A": b"state", "erased": b""})
     live.read({0: (1, ["A"])})
     with pytest.raises(UnexpectedCheckpointError):
         live.write(0, None, checkpoint, {})

@@ -183,7 +183,7 @@ def _sasl(connection: Connection, security: str, password: str | None) -> Settin
         "sasl.oauthbearer.client.id": user,
         "sasl.oauthbearer.client.secret": password,
         "sasl.oauthbearer.scope": connection.kafka_oauth_scope,
-        # Left alone, or told to probe, librdkafka looks where Red Hat keeps the system's authorities.
+        # Even when told to probe, librdkafka wants the system's authorities at Red Hat's path.
         "https.ca.location": connection.kafka_oauth_ca_file
         or ssl.get_default_verify_paths().cafile,
     }
