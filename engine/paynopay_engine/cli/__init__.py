@@ -1,5 +1,6 @@
 """The `paynopay` program. Packages add commands through the `paynopay.commands` entry points."""
 
+import io
 import logging
 import os
 import signal
@@ -44,6 +45,8 @@ def _application(arguments: list[str]) -> typer.Typer:
 def main() -> None:
     # Unwind on SIGTERM as on Ctrl-C, so that unfinished outputs are removed.
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    if isinstance(sys.stdout, io.TextIOWrapper):  # the locale may lack a letter of someone's text
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         # Standing alone, typer draws a box around a mistake in the options.
         standalone = not json_is_wanted()

@@ -15,7 +15,7 @@ MAX_MISTAKES = 100  # in one report
 
 _MAX_DEPTH = 32
 _MAX_VALUES = 100_000
-_MAX_WORD = 1_000
+_MAX_WORD = 256  # an attribute's name may be that long, and any such number fits a float
 # A string that is left open matches too, or each quote in it would begin another search.
 _TOKEN = re.compile(
     r"""

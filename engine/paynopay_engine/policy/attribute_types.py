@@ -8,7 +8,8 @@ from cel_expr_python import cel
 
 from paynopay_engine.features.attributes import Value, as_flag
 
-STRINGS_AND_COMMENTS = r'"(?:[^"\\]|\\.)*"|\'(?:[^\'\\]|\\.)*\'|//.*'
+# An escaped quote begins no string, or each in one that is left open would begin another search.
+STRINGS_AND_COMMENTS = r'(?<!\\)(?:"(?:[^"\\]|\\.)*+"|\'(?:[^\'\\]|\\.)*+\')|//.*'
 _VALUE = re.compile(
     rf"{STRINGS_AND_COMMENTS}|\bhas\s*\(\s*attributes\b|(?<![.\w])attributes\s*"
     r"""(?:\.\s*(\w++)(?!\s*\()|\[\s*["']([^"'\\]*)["']\s*\])"""

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterator
-from itertools import accumulate
 
 from paynopay_contracts.policy import Policy
 from paynopay_engine.diagnostics.mistakes import Mistake, Place
@@ -13,10 +12,13 @@ _MAX_TABLES = 2_000  # of one kind
 # An expression is compiled again several times for each place where it reads an attribute.
 _MAX_READS, _MAX_READS_IN_ALL = 100, 5_000
 _MAX_GROWTH = 1_000
+_CEL_DEPTH = 32
 
 _NOT_CODE = re.compile(STRINGS_AND_COMMENTS)
 _READ = re.compile(r"\battributes\b")
 _MACRO = re.compile(r"\.\s*(map|filter|all|exists|exists_one)\s*\(\s*(\w+)\s*,")
+_MACRO_OR_BRACKET = re.compile(rf"{_MACRO.pattern}|[()]")
+_WORD = re.compile(r"\w+")
 
 
 def excesses(policy: Policy) -> Iterator[Mistake]:
@@ -46,16 +48,15 @@ def _expressions(policy: Policy) -> Iterator[tuple[Place, str]]:
 
 def _grows_too_much(source: str) -> bool:
     """Each `.map(x, x + x)` doubles a value, and CEL limits only the number of steps."""
-    if not _MACRO.search(source):
-        return False
     code, growth = _NOT_CODE.sub('""', source), 1
-    for macro in _MACRO.finditer(code):
-        body = _until_closed(code[macro.end() :])
-        if macro[1] == "map" or _MACRO.search(body):  # any other passes no new value on
-            growth *= len(re.findall(rf"\b{macro[2]}\b", body)) or 1
+    opened: list[re.Match[str]] = []
+    for token in _MACRO_OR_BRACKET.finditer(code):
+        if token[0] != ")":
+            opened.append(token)
+        elif opened and (macro := opened.pop())[1]:
+            body = code[macro.end() : token.start()]
+            if macro[1] == "map" or _MACRO.search(body):  # any other passes no new value on
+                growth *= _WORD.findall(body).count(macro[2]) or 1
+        if len(opened) > _CEL_DEPTH:
+            return False  # CEL's parser refuses it
     return growth > _MAX_GROWTH
-
-
-def _until_closed(code: str) -> str:
-    depths = accumulate((letter == "(") - (letter == ")") for letter in code)
-    return code[: next((at for at, depth in enumerate(depths) if depth < 0), None)]

@@ -1,4 +1,5 @@
 import json
+import os
 import re
 from datetime import date
 from functools import partial
@@ -183,3 +184,10 @@ def test_the_us_pack_charges_for_checks_and_for_what_import_gives_no_type(item_t
 def test_a_calendar_is_the_payment_system_s(calendar, day, is_open):
     found = BusinessCalendar(Calendar(holidays=[calendar]))
     assert found.is_business_day(date.fromisoformat(day)) == is_open
+
+
+def test_a_letter_that_the_terminal_lacks_is_printed_as_an_escape(tmp_path):
+    text = POLICY + EXAMPLE.replace('"x"', '"Zoë"') + 'expect.action = "pay"\n'
+    (tmp_path / "policy.toml").write_text(text, encoding="utf-8")
+    done = paynopay("policy", "check", tmp_path, env=os.environ | {"PYTHONIOENCODING": "ascii"})
+    assert done.stdout.startswith("ok  Zo\\xeb\n")
