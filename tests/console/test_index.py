@@ -13,7 +13,7 @@ from paynopay_engine.stream import join
 from paynopay_engine.stream.adapters.memory import MemoryTransactionalConsumer
 from paynopay_engine.stream.embedded import Embedded
 from paynopay_engine.stream.log import LogError, partition_of
-from tests.bank import closed, line, posting, request, untidy_events
+from tests.bank import closed, event, line, posting, request, untidy_events
 from tests.console.desk import cheque, soon, words
 
 
@@ -229,3 +229,15 @@ def test_in_an_outage_a_console_starts_only_on_an_index_of_its_own(desk, change,
         with nullcontext() if starts else pytest.raises(LogError):
             follower.start()
     assert lookups.count_open_reviews(desk.index.db) == 1
+
+
+def test_an_erased_account_leaves_the_index_and_its_files_also_after_a_rebuild(desk, open_desk):
+    own = {"account": "forget-me"}
+    astray = line(cheque("astray", **own))
+    desk.embedded.log.append("events", 1 - partition_of("forget-me", 2), astray)
+    desk.happen(posting("p", 5, 5, soon(), **own), cheque("a", **own), cheque("stays"))
+    desk.browser("officer-1").decide("a", "return", **own)
+    desk.happen(event("erase", soon(), **own))
+    for each in (desk, open_desk("rebuilt")):
+        stored = b"".join(path.read_bytes() for path in each.folder.iterdir())
+        assert (b"forget-me" in stored, b"stays" in stored) == (False, True)

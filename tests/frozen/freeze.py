@@ -1,6 +1,6 @@
 """Freezes a small synthetic deployment as this release stores it: `python -m tests.frozen.freeze`.
 
-Run it once for each new state format. A folder that exists is never written again.
+Run it once for each new format of checkpoints. A folder that exists is never written again.
 """
 
 import base64
@@ -15,17 +15,18 @@ import redis
 from ops.stack import Redis
 from paynopay_engine.admin.backup import back_up
 from paynopay_engine.bundle.registry import BundleRegistry
-from paynopay_engine.core import STATE_FORMAT
 from paynopay_engine.stream.adapters.memory import MemoryLog, MemoryTransactionalConsumer
 from paynopay_engine.stream.adapters.redis import RedisStore
 from paynopay_engine.stream.connection import Connection
-from paynopay_engine.stream.log import TOPICS
+from paynopay_engine.stream.log import TOPICS, LogIdentity
 from paynopay_engine.stream.metrics import Metrics
 from paynopay_engine.stream.publishing import publish_lines
+from paynopay_engine.stream.store import CHECKPOINT_FORMAT
 from paynopay_engine.stream.worker import Tuning, Worker
 from tests.bank import NOW, START, closed, event, line, posting, request, update, with_model
 
 NAME, PARTITIONS = "frozen", 2
+IDENTITY = LogIdentity("ITS-CLUSTER", {topic: f"ITS-{topic.upper()}" for topic in TOPICS})
 POLICY = """
 currency = "EUR"
 fallback = "pay"
@@ -131,6 +132,7 @@ def freeze(folder, url):
     folder.mkdir()
     bundle = with_model(folder / "bundle", POLICY, {"shortfall_to_income": -3.0}, 5.0)
     connection, log = Connection.of(redis=url, name=NAME), Unmarked(PARTITIONS, lambda: NOW)
+    log.ids = IDENTITY
     store, client = RedisStore(connection), redis.Redis.from_url(url)
     serve(log, store, bundle, BEFORE_BACKUP)
     back_up(NAME, PARTITIONS, store, RedisStore(connection, area="spare"), folder / "backup.gz")
@@ -153,4 +155,4 @@ def freeze(folder, url):
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch, Redis(Path(scratch)) as server:
-        freeze(Path(__file__).with_name(f"format-{STATE_FORMAT}"), server.url)
+        freeze(Path(__file__).with_name(f"format-{CHECKPOINT_FORMAT}"), server.url)

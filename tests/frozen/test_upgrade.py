@@ -11,13 +11,15 @@ from confluent_kafka import Producer
 
 from paynopay_engine import VERSION
 from paynopay_engine.bundle.files import load_bundle
-from paynopay_engine.core import STATE_FORMAT, Account, PartitionState
+from paynopay_engine.core import Account, PartitionState
 from paynopay_engine.stream.adapters.kafka.group import require_no_workers, set_offsets
+from paynopay_engine.stream.adapters.redis import RedisStore
+from paynopay_engine.stream.store import CHECKPOINT_FORMAT, own_checkpoints
 from tests.bank import posting, request, run
-from tests.frozen.freeze import NAME, PARTITIONS, of
+from tests.frozen.freeze import IDENTITY, NAME, PARTITIONS, of
 from tests.inline import InlineWorker
 
-FOLDERS = [Path(__file__).with_name(f"format-{n}") for n in range(1, STATE_FORMAT + 1)]
+FOLDERS = [Path(__file__).with_name(f"format-{n}") for n in range(1, CHECKPOINT_FORMAT + 1)]
 NEXT = [
     *of("steady", request("posted", 60_00, 50_00), request("new", 1_00, -10_00, 2)),
     *of("steady", posting("p", -60_00, -10_00, item_id="posted")),
@@ -43,10 +45,20 @@ def read(path):
     return json.loads(gzip.decompress(path.read_bytes()))
 
 
-def fill_redis(folder, url, name):
+def as_of(bank, data):
+    """Give what was frozen the ids of the topics into which it is thawed."""
+    now = bank.log.identity()
+    for old, new in zip(
+        *((ids.cluster, *ids.topics.values()) for ids in (IDENTITY, now)), strict=True
+    ):
+        data = data.replace(old.encode(), new.encode())
+    return data
+
+
+def fill_redis(folder, url, bank):
     for key, fields in read(folder / "redis.json.gz").items():
-        stored = {field: base64.b64decode(value) for field, value in fields.items()}
-        redis.Redis.from_url(url).hset(key.replace(NAME, name), mapping=stored)
+        stored = {field: as_of(bank, base64.b64decode(value)) for field, value in fields.items()}
+        redis.Redis.from_url(url).hset(key.replace(NAME, bank.connection.name), mapping=stored)
 
 
 @pytest.fixture(params=FOLDERS, ids=lambda folder: folder.name)
@@ -75,9 +87,9 @@ def thawed(folder, deploy, kafka, redis_server, name):
 @pytest.mark.parametrize("source", ["checkpoint", "backup", "topics"])
 def test_a_worker_goes_on_from_what_was_stored(thawed, folder, source, redis_server, name):
     if source == "checkpoint":
-        fill_redis(folder, redis_server.url, name)
+        fill_redis(folder, redis_server.url, thawed)
     elif source == "backup":
-        lines = gzip.decompress((folder / "backup.gz").read_bytes())
+        lines = as_of(thawed, gzip.decompress((folder / "backup.gz").read_bytes()))
         renamed = thawed.folder / "backup.gz"
         renamed.write_bytes(gzip.compress(lines.replace(NAME.encode(), name.encode(), 1)))
         thawed.run("state", "restore", renamed)
@@ -99,6 +111,8 @@ def test_a_worker_goes_on_from_what_was_stored(thawed, folder, source, redis_ser
     assert (found, len(new)) == (expected, len(expected))
     assert {(d["action"], d["engine_version"]) for d in new} == {("pay", VERSION)}
     assert thawed.read("rejects") == rejects
+    saved = own_checkpoints(thawed.log, RedisStore(thawed.connection))
+    assert [one.log for one in saved] == [thawed.log.identity()] * PARTITIONS
     assert b"Bertie" not in redis.Redis.from_url(redis_server.url).hget(
         f"{name}:state:0", "a:steady"
     )
@@ -118,7 +132,7 @@ def test_verify_passes_after_an_upgrade_and_is_strict_from_a_backup(
     thawed, folder, redis_server, name
 ):
     """0.1.0 dropped a posting of the tenant's, which a replay from the start applies."""
-    fill_redis(folder, redis_server.url, name)
+    fill_redis(folder, redis_server.url, thawed)
     bundle, backup = load_bundle(folder / "bundle"), thawed.folder / "upgrade.gz"
     with InlineWorker(thawed, bundle) as inline:
         inline.drain()

@@ -10,6 +10,7 @@ from paynopay_engine.core import (
     Bundle,
     decide_again,
 )
+from paynopay_engine.stream.join import parse_output
 from paynopay_engine.stream.log import Log, read_span
 from paynopay_engine.stream.store import Store, read_accounts
 
@@ -18,9 +19,12 @@ def _recent(log: Log, partition: int, count: int, end: int) -> list[Decision]:
     """Markers take offsets too, so it looks back twice as far as it needs."""
     span = log.spans(partition)["decisions"]
     tail = range(max(span.start, end - 2 * count), min(end, span.stop))
-    return [parse_decision(data) for _, _, data in read_span(log, "decisions", partition, tail)][
-        -count:
-    ]
+    return _decisions(log, partition, tail)[-count:]
+
+
+def _decisions(log: Log, partition: int, span: range) -> list[Decision]:
+    messages = read_span(log, "decisions", partition, span)
+    return [parse_output(parse_decision, "decisions", partition, one) for one in messages]
 
 
 def _requests(log: Log, partition: int, decisions: list[Decision]) -> dict[int, DebitRequest]:
@@ -42,8 +46,7 @@ def preview(log: Log, store: Store, bundle: Bundle, count: int) -> list[tuple[De
         if found := read_accounts(store, partition, sorted({d.account_id for d in decisions})):
             # Fees are taken off the accounts as read, so the decisions must reach as far.
             start, end = checkpoint.offsets["decisions"], found[0].offsets["decisions"]
-            newer = read_span(log, "decisions", partition, range(start, end))
-            decisions += [parse_decision(data) for _, _, data in newer]
+            decisions += _decisions(log, partition, range(start, end))
             decisions = [
                 decision for decision in decisions if decision.account_id in found[1].accounts
             ]

@@ -8,7 +8,6 @@ from confluent_kafka import Producer
 
 from paynopay_contracts.errors import PaynopayError
 from paynopay_contracts.events import Activate, encode_event
-from paynopay_engine.core import Bundle
 from paynopay_engine.stream.adapters.kafka.clients import (
     PRODUCER,
     TIMEOUT_SECONDS,
@@ -16,50 +15,24 @@ from paynopay_engine.stream.adapters.kafka.clients import (
     translate_errors,
 )
 from paynopay_engine.stream.adapters.kafka.log import KafkaLog
-from paynopay_engine.stream.store import Checkpoint, Store
+from paynopay_engine.stream.store import Store
 
 
-def checkpoints(store: Store, partitions: int) -> list[Checkpoint]:
-    return [found for partition in range(partitions) if (found := store.checkpoint(partition))]
+def rollback_target(activations: Sequence[Activate], live_id: str | None = None) -> str:
+    """Find the bundle to go back to. Each rollback undoes one more promotion.
 
-
-def history(saved: Sequence[Checkpoint]) -> list[Activate]:
-    """The recent activations that any partition followed, oldest first."""
-    distinct = {encode_event(a): a for checkpoint in saved for a in checkpoint.activations}
-    return sorted(distinct.values(), key=lambda activation: activation.time)
-
-
-def live_bundle_id(saved: Sequence[Checkpoint]) -> str | None:
-    if activations := history(saved):
-        return activations[-1].bundle_id
-    # An idle partition's checkpoint may date from before the workers' last restart.
-    newest = max(saved, key=lambda checkpoint: checkpoint.saved_at, default=None)
-    return newest.bundle_id if newest else None
-
-
-def rollback_target(activations: Sequence[Activate]) -> str:
-    """Find the bundle to go back to. Each rollback undoes one more promotion."""
+    `live_id` is the one before them all, for an activation that does not say what it replaced.
+    """
     earlier: list[str | None] = []
     for activation in activations:
+        previous, live_id = activation.previous_bundle_id or live_id, activation.bundle_id
         if activation.rollback:
             del earlier[-1:]
-        elif activation.previous_bundle_id != activation.bundle_id:
-            earlier.append(activation.previous_bundle_id)
+        elif previous != live_id:
+            earlier.append(previous)
     if not earlier or earlier[-1] is None:
         raise PaynopayError("there is no earlier bundle on record: promote the one that you want")
     return earlier[-1]
-
-
-def check_fits(bundle: Bundle, saved: Sequence[Checkpoint]) -> None:
-    zone = bundle.policy.calendar.zone.key
-    for checkpoint in saved:
-        checkpoint.check_time_zone(zone, "Release a bundle whose calendar.time_zone matches.")
-        for currency, days in checkpoint.exposure.items():
-            if days and currency not in bundle.policy.currencies:
-                raise PaynopayError(
-                    f"items are open in {currency}, which the bundle's policy lacks: their"
-                    " postings would be rejected"
-                )
 
 
 def broadcast(log: KafkaLog, activation: Activate) -> None:

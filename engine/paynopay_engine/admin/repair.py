@@ -2,11 +2,19 @@
 
 import msgspec
 
-from paynopay_engine.admin.restore import check_reachable
+from paynopay_engine.admin.restore import check_reachable, check_replaceable
 from paynopay_engine.core import Bundle
 from paynopay_engine.stream.adapters.redis import RedisStore
 from paynopay_engine.stream.join import parse_output
-from paynopay_engine.stream.log import OUTPUTS, TOPICS, Log, read_span, settled_offset
+from paynopay_engine.stream.log import (
+    OUTPUTS,
+    TOPICS,
+    Log,
+    LogIdentity,
+    Topic,
+    read_span,
+    settled_offset,
+)
 from paynopay_engine.stream.recovery import recover
 from paynopay_engine.stream.store import Checkpoint, Store
 from paynopay_engine.terminal import progress
@@ -37,9 +45,27 @@ def safe_offset(log: Log, store: Store, partition: int) -> int:
     return offset
 
 
+def accept_new_outputs(log: Log, store: Store) -> set[Topic]:
+    """Bind the state to output topics that were made anew, and return those."""
+    identity, remade = log.identity(), set[Topic]()
+    saved = {n: found for n in range(log.partitions) if (found := store.checkpoint(n))}
+    for checkpoint in saved.values():
+        if checkpoint.log:
+            topics = checkpoint.remade_topics(identity)
+            outputs = {topic: identity.topics[topic] for topic in OUTPUTS}
+            checkpoint.log = LogIdentity(checkpoint.log.cluster, checkpoint.log.topics | outputs)
+            checkpoint.check_log(identity)  # the cluster and the events must be the same
+            checkpoint.offsets |= dict.fromkeys(topics, 0)
+            remade.update(topics)
+    for number, checkpoint in saved.items():
+        store.write(number, checkpoint.offsets["events"], checkpoint, {})
+    return remade
+
+
 def rebuild(log: Log, live: RedisStore, spare: RedisStore, bundle: Bundle) -> None:
     """Replay each partition from its start. The old state stays until all of the new is whole."""
     partitions = range(log.partitions)
+    check_replaceable(log, live)
     try:
         with progress("Rebuilding", log.partitions) as report:
             for number in partitions:
@@ -70,7 +96,11 @@ def seed_shadow(
                 offsets[partition] = offset = checkpoint.offsets["events"]
                 spans = log.spans(partition)
                 checkpoint.offsets |= {topic: spans[topic].stop for topic in OUTPUTS}
-                checkpoint.activations = []
+                checkpoint.log, checkpoint.activations, checkpoint.started = (
+                    log.identity(),
+                    [],
+                    None,
+                )
                 spare.write(partition, offset, checkpoint, {})
                 spare.move_to(shadow, partition)
         finally:

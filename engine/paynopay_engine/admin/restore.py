@@ -1,5 +1,6 @@
 """Starting from a backup: in Redis, or in memory for a replay."""
 
+from contextlib import suppress
 from pathlib import Path
 
 from paynopay_contracts.errors import PaynopayError
@@ -8,12 +9,13 @@ from paynopay_engine.core import Bundle
 from paynopay_engine.stream.adapters.redis import RedisStore
 from paynopay_engine.stream.log import TOPICS, Log
 from paynopay_engine.stream.partition import Partition
-from paynopay_engine.stream.store import Checkpoint
+from paynopay_engine.stream.store import Checkpoint, DamagedCheckpointError, Store
 
 
 def check_reachable(log: Log, partition: int, checkpoint: Checkpoint) -> None:
     """Raise unless these topics still hold all that came after the checkpoint."""
     advice = "Use a backup of these topics, or start again under a new --name."
+    checkpoint.check_log(log.identity())
     checkpoint.check_partitions(log.partitions, advice)
     spans = log.spans(partition)
     for topic in TOPICS:
@@ -25,11 +27,21 @@ def check_reachable(log: Log, partition: int, checkpoint: Checkpoint) -> None:
             )
 
 
+def check_replaceable(log: Log, store: Store) -> None:
+    """Raise if Redis holds the state of other topics, which may be its only copy."""
+    identity = log.identity()
+    for number in range(log.partitions):
+        with suppress(DamagedCheckpointError):
+            if checkpoint := store.checkpoint(number):
+                checkpoint.check_log(identity)
+
+
 def restore(
     name: str, log: Log, live: RedisStore, spare: RedisStore, path: Path, *, replace: bool
 ) -> dict[int, bool]:
     """Restore a backup, and say which partitions took it. Nothing changes unless it all reads."""
     wanted: dict[int, bool] = {}
+    check_replaceable(log, live)
     try:
         for partition, checkpoint, accounts in read_backup(path, name):
             offset = checkpoint.offsets["events"]

@@ -14,7 +14,7 @@ from itertools import compress
 import msgspec
 
 from paynopay_contracts.decisions import Decision, Reject, encode_output
-from paynopay_contracts.events import AccountEvent, DebitRequest
+from paynopay_contracts.events import AccountEvent, Activate, DebitRequest, Erase
 from paynopay_engine import VERSION
 from paynopay_engine.batching import in_batches
 from paynopay_engine.core import (
@@ -134,6 +134,7 @@ def verify_partition(
                     published[output.source_offset].append(output)
             records, checked = partition.read(messages)[0], set()
             upgrade.note(records, published)
+            yield from _by_retired_bundles(partition.state, records, published, wanted)
             for bundle_id, some in _by_bundle(records, published, wanted):
                 bundle = None if bundle_id is None else find_bundle(bundle_id)
                 for finding in _replay(partition.engine, some, published, bundle, wanted, upgrade):
@@ -149,6 +150,22 @@ def verify_partition(
 
 def _decisions(published: Published, offset: int) -> list[Decision]:
     return [one for one in published.get(offset, ()) if isinstance(one, Decision)]
+
+
+def _by_retired_bundles(
+    state: PartitionState, records: Sequence[LogRecord], published: Published, wanted: Wanted
+) -> Iterator[Finding]:
+    """Find the decisions that name another bundle than the one last activated before them."""
+    live_id = state.activations[-1].bundle_id if state.activations else None
+    for record in records:
+        for one in filter(wanted, _decisions(published, record.offset)):
+            if live_id not in (None, one.bundle_id):
+                item = f"{one.account_id!r}, item {one.item_id!r}"
+                wrong = f"{item}: bundle {one.bundle_id} decided it, while {live_id} was live"
+                yield Finding(record.offset, wrong)
+        rejected = Reject in map(type, published.get(record.offset, ()))
+        if isinstance(record.event, Activate) and not rejected:
+            live_id = record.event.bundle_id
 
 
 def _by_bundle(
@@ -197,7 +214,7 @@ def _decide_again(
     accepted: list[LogRecord] = []
     for record in records:
         rejected = Reject in map(type, published.get(record.offset, ()))
-        if isinstance(record.event, AccountEvent) and not rejected:
+        if isinstance(record.event, AccountEvent | Erase) and not rejected:
             accepted.append(record)
         else:  # it may still have ended reviews
             accepted += (record.ending_review(d) for d in _decisions(published, record.offset))

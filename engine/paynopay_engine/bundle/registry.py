@@ -1,15 +1,16 @@
 """The folder of bundles that workers share."""
 
+import os
 from pathlib import Path
 
 from paynopay_contracts.errors import PaynopayError
 from paynopay_engine.bundle.files import CHECKSUMS_FILE, load_bundle, write_files
-from paynopay_engine.core import Bundle
+from paynopay_engine.core import Bundle, BundleMissingError
 from paynopay_engine.outputs import whole_folder
 
 
 class BundleRegistry:
-    """Finds each bundle that an `activate` names, under its id."""
+    """Finds each bundle that the log names, under its id."""
 
     def __init__(self, folder: Path | None, *at_hand: Bundle) -> None:
         self._folder = folder
@@ -18,19 +19,35 @@ class BundleRegistry:
     def __call__(self, bundle_id: str) -> Bundle:
         if bundle_id not in self._loaded:
             if self._folder is None:
-                raise PaynopayError(f"bundle {bundle_id} is needed: give its folder with --bundles")
+                why = f"bundle {bundle_id} is needed: give its folder with --bundles"
+                raise BundleMissingError(bundle_id, why)
             try:
                 bundle = load_bundle(self._folder / bundle_id)
-            except OSError as error:
-                raise PaynopayError(f"bundle {bundle_id} cannot be read: {error}") from None
+            except (OSError, PaynopayError) as error:
+                why = f"bundle {bundle_id} cannot be read: {error}"
+                raise BundleMissingError(bundle_id, why) from None
             if bundle.id != bundle_id:
-                raise PaynopayError(f"{self._folder / bundle_id} holds bundle {bundle.id} instead")
+                why = f"{self._folder / bundle_id} holds bundle {bundle.id} instead"
+                raise BundleMissingError(bundle_id, why)
             self._loaded[bundle_id] = bundle
         return self._loaded[bundle_id]
 
-    def put(self, bundle: Bundle) -> None:
+    def stand_in(self, lost_id: str, bundle: Bundle) -> None:
+        """Give this bundle wherever the log names one that is lost for good."""
+        self._loaded[lost_id] = bundle
+
+    def check_takes(self, bundle: Bundle) -> None:
+        """Raise unless `put` would work."""
         if self._folder is None:
             raise PaynopayError("name the workers' shared folder: --bundles, or PAYNOPAY_BUNDLES")
-        if not (self._folder / bundle.id / CHECKSUMS_FILE).exists():
+        if self._folder.exists() and not (self._holds(bundle) or os.access(self._folder, os.W_OK)):
+            raise PaynopayError(f"{self._folder} is read-only here, and lacks bundle {bundle.id}")
+
+    def put(self, bundle: Bundle) -> None:
+        self.check_takes(bundle)
+        if self._folder and not self._holds(bundle):
             with whole_folder(self._folder / bundle.id, marker=CHECKSUMS_FILE) as folder:
                 write_files(folder, bundle)
+
+    def _holds(self, bundle: Bundle) -> bool:
+        return bool(self._folder and (self._folder / bundle.id / CHECKSUMS_FILE).exists())

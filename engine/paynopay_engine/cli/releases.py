@@ -31,38 +31,47 @@ class _Deployment:
     def __init__(
         self, kafka: str | None, redis: str | None, name: str, bundles: Path | None
     ) -> None:
-        from paynopay_engine.admin import releases as switch
         from paynopay_engine.bundle.registry import BundleRegistry
+        from paynopay_engine.core import latest_start
         from paynopay_engine.stream.adapters.kafka.log import KafkaLog
         from paynopay_engine.stream.adapters.redis import RedisStore
         from paynopay_engine.stream.connection import Connection
+        from paynopay_engine.stream.live_bundle import history, live_bundle_id
+        from paynopay_engine.stream.store import own_checkpoints
 
         connection = Connection.of(kafka=kafka, redis=redis, name=name)
         if connection.live != connection:
             raise PaynopayError("a shadow has no releases: restart it with another --bundle")
         self.store, self.registry = RedisStore(connection), BundleRegistry(bundles)
         self.log = KafkaLog(connection).open(create=False)
-        self.saved = switch.checkpoints(self.store, self.log.partitions)
-        self.history, self.live_id = switch.history(self.saved), switch.live_bundle_id(self.saved)
+        self.saved = own_checkpoints(self.log, self.store)
+        self.history, self.live_id = history(self.saved), live_bundle_id(self.saved)
+        self.started = latest_start(checkpoint.started for checkpoint in self.saved)
 
-    def release(
-        self, bundle: "Bundle", activation: Activate, recent: int, yes: bool, wait: float
-    ) -> None:
-        from paynopay_engine.admin import releases as switch
+    def try_out(self, bundle: "Bundle", recent: int) -> None:
         from paynopay_engine.admin.preview import preview
+        from paynopay_engine.stream.live_bundle import check_fits
 
-        switch.check_fits(bundle, self.saved)
+        self.registry.check_takes(bundle)
+        check_fits(bundle, self.saved, "Release a bundle whose calendar.time_zone matches.")
         kind = "" if bundle.model else ", rules only"
         print(f"Live: {self.live_id or 'not known'}. New: {bundle.id}{kind}.")
         _show(preview(self.log, self.store, bundle, recent), bundle)
+
+    def release(
+        self, bundle: "Bundle | None", activation: Activate, yes: bool, wait: float
+    ) -> None:
+        from paynopay_engine.admin import releases as switch
+
         if not yes and not (sys.stdin.isatty() and typer.confirm("Switch all workers?", err=True)):
             raise PaynopayError("nothing was switched. To switch without being asked, add --yes")
-        self.registry.put(bundle)
+        if bundle:
+            self.registry.put(bundle)
         activation.time = datetime.now(UTC)
         switch.broadcast(self.log, activation)
         results = switch.await_workers(self.log, self.store, activation, wait)
         switched = sum(map(bool, results.values()))
-        print(f"Bundle {bundle.id} is live on {switched} of {len(results)} partitions.")
+        print(f"Bundle {activation.bundle_id} is live on {switched} of {len(results)} partitions.")
         if waiting := [number for number, result in results.items() if result is None]:
             print(f"Partitions {waiting} will switch when a worker reaches the event.")
         if refused := [number for number, result in results.items() if result is False]:
@@ -72,11 +81,11 @@ class _Deployment:
             )
 
     def record(
-        self, bundle: "Bundle", by: str | None, reason: str | None, rollback: bool
+        self, bundle_id: str, by: str | None, reason: str | None, rollback: bool
     ) -> Activate:
         activation = Activate(
             time=datetime.now(UTC),
-            bundle_id=bundle.id,
+            bundle_id=bundle_id,
             by=by or getpass.getuser(),
             reason=reason,
             previous_bundle_id=self.live_id,
@@ -140,7 +149,9 @@ def promote(
     else:
         raise PaynopayError("name the bundle to promote")
     new = without_model(new) if rules_only else new
-    live.release(new, live.record(new, by, reason, rollback=False), recent, yes, wait)
+    activation = live.record(new.id, by, reason, rollback=False)
+    live.try_out(new, recent)
+    live.release(new, activation, yes, wait)
 
 
 def rollback(
@@ -156,10 +167,23 @@ def rollback(
 ) -> None:
     """Switch all workers back to the bundle before the last promotion."""
     from paynopay_engine.admin.releases import rollback_target
+    from paynopay_engine.core import BundleMissingError
 
     live = _Deployment(kafka, redis, name, bundles)
-    earlier = live.registry(rollback_target(live.history))
-    live.release(earlier, live.record(earlier, by, reason, rollback=True), recent, yes, wait)
+    first_id = live.started.bundle_id if live.started else None
+    activation = live.record(rollback_target(live.history, first_id), by, reason, rollback=True)
+    try:
+        live.try_out(live.registry(activation.bundle_id), recent)
+    except BundleMissingError as missing:
+        if missing.bundle_id != first_id:
+            raise
+        # Workers that may only read the shared folder could not copy it there.
+        print(
+            f"Live: {live.live_id}. New: {first_id}, with which the workers first started.\n"
+            "It is not in the shared folder, so there is no preview, and only workers whose"
+            " --bundle it still is can switch."
+        )
+    live.release(None, activation, yes, wait)
 
 
 def releases(
@@ -167,8 +191,13 @@ def releases(
 ) -> None:
     """List the recent promotions and rollbacks, and who made them."""
     live = _Deployment(kafka, redis, name, None)
+    if start := live.started:
+        print(f"{start.time:%Y-%m-%d %H:%M:%S %Z}  start     {start.bundle_id}")
     for one in live.history:
         kind = "rollback" if one.rollback else "promote "
         words = f"{one.previous_bundle_id} -> {one.bundle_id}  by {one.by}  {one.reason or ''}"
         print(escaped(f"{one.time:%Y-%m-%d %H:%M:%S %Z}  {kind}  {words}").rstrip())
     print(f"Live: {live.live_id or 'not known until a worker has saved a checkpoint'}")
+    astray = Counter(one.bundle_id for one in live.saved if one.bundle_id != live.live_id)
+    for bundle_id, count in astray.items():
+        print(f"But {count} of {live.log.partitions} partitions last decided with {bundle_id}")

@@ -1,11 +1,13 @@
 import logging
 import signal
 import threading
+from functools import partial
 from typing import Annotated
 
 import typer
 
 from paynopay_contracts.errors import PaynopayError
+from paynopay_contracts.events import Started
 from paynopay_engine.cli.options import (
     BundleOption,
     BundlesOption,
@@ -25,6 +27,10 @@ def serve(
     bundle: BundleOption = None,
     policy: PolicyOption = None,
     bundles: BundlesOption = None,
+    instead_of: Annotated[
+        str | None,
+        typer.Option(metavar="ID", help="A live bundle that is lost for good. Ours stands in."),
+    ] = None,
     shadow: Annotated[
         bool, typer.Option("--shadow", help="Run as a challenger, with its own state and topics.")
     ] = False,
@@ -65,7 +71,8 @@ def serve(
 
     from paynopay_engine.bundle.registry import BundleRegistry
     from paynopay_engine.core import compile_kernels
-    from paynopay_engine.stream.adapters.kafka.log import KafkaLog
+    from paynopay_engine.stream.adapters.kafka.log import DEFAULT_PARTITIONS, KafkaLog
+    from paynopay_engine.stream.adapters.kafka.publisher import KafkaPublisher
     from paynopay_engine.stream.adapters.kafka.transactional_consumer import (
         KafkaTransactionalConsumer,
     )
@@ -73,12 +80,16 @@ def serve(
     from paynopay_engine.stream.connection import Connection
     from paynopay_engine.stream.endpoint import Endpoint
     from paynopay_engine.stream.heap import keep_memory_warm
+    from paynopay_engine.stream.log import MissingTopicError
     from paynopay_engine.stream.metrics import Metrics
+    from paynopay_engine.stream.service import Service
     from paynopay_engine.stream.shadow import Agreement, ShadowWorker
     from paynopay_engine.stream.worker import Tuning, Worker
 
     first = chosen_bundle(bundle, policy)
     registry = BundleRegistry(bundles, first)
+    if instead_of:
+        registry.stand_in(instead_of, first)
     if bundles and not shadow:
         try:
             registry.put(first)  # so that a rollback can name it, whatever later workers start with
@@ -92,27 +103,33 @@ def serve(
         raise PaynopayError(f"{name} is a shadow's name: add --shadow, or choose another")
     store, metrics = RedisStore(connection), Metrics(old_reservation_days)
     endpoint = Endpoint(metrics_host, metrics_port, metrics.registry)
-    log = KafkaLog(connection).open(create=True, partitions=partitions)
+    try:
+        log = KafkaLog(connection).open(create=False, partitions=partitions)
+    except MissingTopicError as missing:
+        if any(map(store.checkpoint, range(partitions or DEFAULT_PARTITIONS))):
+            raise PaynopayError(
+                f"{missing} Redis holds state for {connection.name}, so it was deleted, or --kafka"
+                " names another cluster: see docs/operations/runbook.md"
+            ) from None
+        log = KafkaLog(connection).open(create=True, partitions=partitions)
     log.refuse_unsafe()
     compile_kernels()
     keep_memory_warm()
 
-    consumer = KafkaTransactionalConsumer(log, session_seconds)
     tuning = Tuning(batch_size=batch_size, cache_accounts=cache_accounts)
-    kind = ShadowWorker if shadow else Worker
-    worker = kind(log, consumer, store, first, registry, metrics, tuning)
-    if isinstance(worker, ShadowWorker):
-        worker.agreement = Agreement(live_log, metrics.registry)
-    endpoint.worker = worker
-    logger.info(
-        "serving %s with bundle %s; metrics at %s/metrics", connection.name, first.id, endpoint.url
-    )
-    try:
-        while not stop.is_set():
-            worker.step()
-    except BaseException:
-        worker.lost()  # memory may be ahead of what was committed, so it must not be saved
-        raise
-    finally:
-        worker.close()
+    agreement = Agreement(live_log, metrics.registry) if shadow else None
+
+    def new_worker(started: Started | None) -> Worker:
+        consumer = KafkaTransactionalConsumer(log, session_seconds)
+        kind = ShadowWorker if shadow else Worker
+        worker = kind(log, consumer, store, first, registry, metrics, tuning, started=started)
+        if agreement and isinstance(worker, ShadowWorker):
+            worker.agreement = agreement
+        return worker
+
+    new_publisher = partial(KafkaPublisher, log, timeout_seconds=10)
+    service = Service(log, store, first, registry, metrics, new_publisher, new_worker, stop)
+    endpoint.worker = service
+    logger.info("serving %s; metrics at %s/metrics", connection.name, endpoint.url)
+    service.run()
     logger.info("stopped")

@@ -5,10 +5,12 @@ from typing import TYPE_CHECKING, Annotated
 import msgspec
 import typer
 
+from paynopay_contracts.errors import PaynopayError
 from paynopay_engine.cli.options import (
     BundleOption,
     KafkaOption,
     NameOption,
+    PartitionsOption,
     PolicyOption,
     RedisOption,
     chosen_bundle,
@@ -18,11 +20,13 @@ if TYPE_CHECKING:
     from paynopay_engine.stream.adapters.kafka.log import KafkaLog
     from paynopay_engine.stream.adapters.redis import RedisStore
 
-state = typer.Typer(no_args_is_help=True, help="Look at, back up and repair the stored state.")
+state = typer.Typer(
+    no_args_is_help=True, help="Look at, back up, move and repair the stored state."
+)
 
 
 def _open(
-    kafka: str | None, redis: str | None, name: str
+    kafka: str | None, redis: str | None, name: str, create: bool = False
 ) -> tuple["KafkaLog", "RedisStore", "RedisStore"]:
     """The topics, the workers' store, and a spare area of it for this command alone."""
     from paynopay_engine.admin.stores import open_stores
@@ -31,7 +35,7 @@ def _open(
 
     connection = Connection.of(kafka=kafka, redis=redis, name=name)
     live, spare = open_stores(connection)
-    return KafkaLog(connection).open(create=False), live, spare
+    return KafkaLog(connection).open(create=create, again=create), live, spare
 
 
 @state.command()
@@ -48,8 +52,10 @@ def show(
 ) -> None:
     """Print an account's balance, open items, attributes and features, as JSON."""
     from paynopay_engine.admin.inspection import describe_account
+    from paynopay_engine.stream.store import own_checkpoints
 
     log, live, _ = _open(kafka, redis, name)
+    own_checkpoints(log, live)
     day = on.date() if on else None
     description = describe_account(live, log.partitions, account, day, amount_minor)
     print(msgspec.json.format(msgspec.json.encode(description)).decode())
@@ -64,9 +70,13 @@ def backup(
 ) -> None:
     """Write every partition's checkpoint to a file. Workers may be running."""
     from paynopay_engine.admin.backup import back_up
+    from paynopay_engine.admin.stores import open_stores
+    from paynopay_engine.stream.connection import Connection
 
-    log, live, spare = _open(kafka, redis, name)
-    print(f"Backed up {back_up(name, log.partitions, live, spare, output):,} accounts to {output}")
+    live, spare = open_stores(Connection.of(kafka=kafka, redis=redis, name=name))
+    # Kafka is not asked if Redis can say: a backup matters most when the topics are gone.
+    partitions = (live.checkpoint(0) or _open(kafka, redis, name)[0]).partitions
+    print(f"Backed up {back_up(name, partitions, live, spare, output):,} accounts to {output}")
 
 
 @state.command()
@@ -91,15 +101,25 @@ def restore(
 
 @state.command()
 def repair(
-    kafka: KafkaOption = None, redis: RedisOption = None, name: NameOption = "paynopay"
+    new_topics: Annotated[
+        bool,
+        typer.Option("--new-topics", help="Go on without a deleted decisions or rejects topic."),
+    ] = False,
+    kafka: KafkaOption = None,
+    redis: RedisOption = None,
+    name: NameOption = "paynopay",
 ) -> None:
     """Move a lost or rewound group offset to just after what was already published."""
-    from paynopay_engine.admin.repair import safe_offset
+    from paynopay_engine.admin.repair import accept_new_outputs, safe_offset
     from paynopay_engine.stream.adapters.kafka.group import require_no_workers, set_offsets
     from paynopay_engine.stream.log import settled_offset
+    from paynopay_engine.stream.store import own_checkpoints
 
-    log, live, _ = _open(kafka, redis, name)
+    log, live, _ = _open(kafka, redis, name, create=new_topics)
     require_no_workers(log)
+    for topic in sorted(accept_new_outputs(log, live)) if new_topics else ():
+        print(f"Going on with a new {log.connection.topic(topic)}. Take a backup now.")
+    own_checkpoints(log, live)
     found = {partition: settled_offset(log, partition) for partition in range(log.partitions)}
     safe = {partition: safe_offset(log, live, partition) for partition in found}
     moves = {n: offset for n, offset in safe.items() if offset > (found[n] or 0)}
@@ -128,3 +148,67 @@ def rebuild(
     require_no_workers(log)
     rebuild(log, live, spare, chosen)
     print(f"Rebuilt {log.partitions} partitions. Nothing was decided again.")
+
+
+@state.command()
+def export(
+    output: Annotated[Path, typer.Option("--output", "-o", metavar="FILE")],
+    kafka: KafkaOption = None,
+    redis: RedisOption = None,
+    name: NameOption = "paynopay",
+) -> None:
+    """Write the whole state for `import`, once the workers have taken every event and stopped."""
+    from paynopay_engine.admin.moving import export_state
+    from paynopay_engine.stream.adapters.kafka.group import require_no_workers
+
+    log, live, _ = _open(kafka, redis, name)
+    require_no_workers(log)
+    print(f"Exported {export_state(name, log, live, output):,} accounts to {output}")
+    print(f"Send nothing more to {log.connection.topic('events')}: it would not be carried over.")
+
+
+@state.command("import")
+def import_(
+    file: Path,
+    from_backup: Annotated[
+        bool, typer.Option("--from-backup", help="Take a backup, and lose what came after it.")
+    ] = False,
+    partitions: PartitionsOption = None,
+    kafka: KafkaOption = None,
+    redis: RedisOption = None,
+    name: NameOption = "paynopay",
+) -> None:
+    """Begin new topics with an export: on another cluster, name or number of partitions."""
+    from paynopay_engine.admin.moving import Export, import_state
+    from paynopay_engine.admin.stores import open_stores
+    from paynopay_engine.stream.adapters.kafka.group import require_no_workers
+    from paynopay_engine.stream.adapters.kafka.log import KafkaLog
+    from paynopay_engine.stream.connection import Connection
+    from paynopay_engine.stream.log import MissingTopicError
+
+    exported = Export.read(file)
+    if not (exported.final or from_backup):
+        raise PaynopayError(
+            f"{file} is a backup, which lacks what workers did after it. Use `state export` or,"
+            " if the old deployment is gone, add --from-backup."
+        )
+    connection = Connection.of(kafka=kafka, redis=redis, name=name)
+    if connection.live != connection:
+        raise PaynopayError("a shadow is not imported: import the live name, then `shadow seed`")
+    (live, spare), log = open_stores(connection), KafkaLog(connection)
+    try:
+        log.open(create=False, partitions=partitions)
+    except MissingTopicError:
+        if any(map(live.checkpoint, range(exported.saved[0].partitions))):
+            raise PaynopayError(
+                f"Redis holds state for {name} already: give another --name or Redis database"
+            ) from None
+        log.open(create=True, partitions=partitions or exported.saved[0].partitions)
+    log.refuse_unsafe()
+    require_no_workers(log)
+    import_state(exported, log, live, spare)
+    print(
+        f"Imported {exported.accounts:,} accounts and {exported.reviews:,} open reviews from"
+        f" {exported.name} into {log.partitions} partitions of {name}.\n"
+        "Take a `state backup` now: these topics lack the history, so `verify` begins from one."
+    )

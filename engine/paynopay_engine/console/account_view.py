@@ -46,8 +46,5 @@ def account_view(db: Connection, account_id: str, today: date) -> AccountView | 
     account = Account.read(row[0]) if row else None
     if not (account and account.currency and account.newest_balance):
         return None
-    # The engine lets a reservation lapse at the account's next event, as an officer's would be.
-    held = [
-        i for i in account.open_items() if i.in_review or (i.reserved_until or date.min) >= today
-    ]
+    held = account.items_held_on(today)
     return AccountView(account_id, account.currency, *account.newest_balance, held)

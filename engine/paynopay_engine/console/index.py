@@ -53,6 +53,7 @@ CREATE INDEX postings_by_age ON postings (taken_at);
 CREATE TABLE closes (
     account_id TEXT, day INT, available_minor INT, time REAL, seq INT, taken_at REAL,
     PRIMARY KEY (account_id, day)) WITHOUT ROWID;
+CREATE TABLE erased (digest BLOB PRIMARY KEY, taken_at REAL) WITHOUT ROWID;
 CREATE TABLE totals (
     day INT, currency TEXT, action TEXT, decided_by TEXT, count INT, amount_minor INT,
     overdraft_minor INT, fees_minor INT, taken_at REAL,
@@ -69,6 +70,7 @@ _FORGETTING = (
         AND NOT EXISTS (SELECT 1 FROM items i WHERE i.account_id = t.account_id)""",
     "DELETE FROM postings WHERE taken_at < :before",
     "DELETE FROM closes WHERE taken_at < :before",
+    "DELETE FROM erased WHERE taken_at < :before",
     "DELETE FROM totals WHERE taken_at < :before",
 )
 
@@ -98,6 +100,7 @@ class Index:
         self.db = connect(self._path)
         self.db.execute("PRAGMA journal_mode = WAL")
         self.db.execute("PRAGMA synchronous = NORMAL")  # what a power cut loses is read again
+        self.db.execute("PRAGMA secure_delete = ON")
         if self.db.execute("PRAGMA user_version").fetchone() != (VERSION,):
             self.empty("")
 
@@ -134,8 +137,14 @@ class Index:
         self.db.executemany(
             """INSERT INTO accounts VALUES (?, ?, ?, ?)
             ON CONFLICT DO UPDATE SET taken_at = excluded.taken_at, state = excluded.state""",
-            [(one, folded(one), taken_at, state) for one, state in accounts.items()],
+            [(one, folded(one), taken_at, state) for one, state in accounts.items() if state],
         )
+        erased = [(one,) for one, state in accounts.items() if not state]
+        self.db.executemany("DELETE FROM accounts WHERE account_id = ?", erased)
+
+    def empty_journal(self) -> None:
+        """Drop the earlier copies of pages, which may hold what has since been erased."""
+        self.db.execute("PRAGMA wal_checkpoint(TRUNCATE)")
 
     def offsets(self, partition: int) -> dict[Topic, int]:
         return dict(self.db.execute("SELECT topic, next FROM offsets WHERE part = ?", (partition,)))

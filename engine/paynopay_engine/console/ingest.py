@@ -9,7 +9,15 @@ from contextlib import suppress
 from itertools import chain
 
 from paynopay_contracts.decisions import Decision, Reject
-from paynopay_contracts.events import Event, InvalidEventError, OfficerEvent, Posting, parse_event
+from paynopay_contracts.events import (
+    Erase,
+    Event,
+    Imported,
+    InvalidEventError,
+    OfficerEvent,
+    Posting,
+    parse_event,
+)
 from paynopay_contracts.policy import Calendar
 from paynopay_engine.console import projection
 from paynopay_engine.console.index import Index
@@ -32,6 +40,7 @@ class PartitionIngest:
         self._first_ends = {topic: spans[topic].stop for topic in OUTPUTS}
         self._first_judged: int | None = None
         self._calendar = BusinessCalendar(Calendar(time_zone=index.zone.key))
+        self._has_erased = False
         self.unreadable = 0
 
     @property
@@ -61,6 +70,9 @@ class PartitionIngest:
             return moved
         with self._index.advancing(self._number, join.offsets):
             self._record(rows)
+        if self._has_erased:
+            self._index.empty_journal()
+            self._has_erased = False
         return True
 
     def close(self) -> None:
@@ -79,6 +91,7 @@ class PartitionIngest:
                     projection.record_decision(
                         index, taken_at, output, reserved_minor, not row.event
                     )
+                    projection.count_decision(index, taken_at, output)
                 else:
                     projection.record_reject(index.db, taken_at, rejected_event(output), output)
             if not (record := events.get(row.offset)) or row.rejected:
@@ -86,6 +99,11 @@ class PartitionIngest:
             event, applied = record.event, mirror.applied.get(row.offset)
             if isinstance(event, OfficerEvent):
                 projection.record_answer(index.db, record.taken_at, event)
+            elif isinstance(event, Erase):
+                projection.record_erasure(index.db, record.taken_at, event)
+                self._has_erased = True
+            elif isinstance(event, Imported) and event.review:
+                projection.record_imported_review(index, record.taken_at, event.review)
             elif isinstance(applied, Posting):
                 assert isinstance(event, Posting)
                 projection.record_posting(index, record.taken_at, event, applied)

@@ -2,14 +2,16 @@
 
 import time
 from contextlib import suppress
+from hashlib import sha256
 from sqlite3 import Connection
 from typing import Literal
 
 import msgspec
 
-from paynopay_contracts.decisions import Decision, Reject, encode_output
+from paynopay_contracts.decisions import Decision, Reject, encode_output, parse_decision
 from paynopay_contracts.events import (
     DebitRequest,
+    Erase,
     Event,
     Id,
     ItemClosed,
@@ -60,14 +62,21 @@ def record_decision(
     elif first := db.execute(f"SELECT deadline FROM decided WHERE {ITEM}", key).fetchone():
         (deadline,) = first  # it keeps its place in the queue, from which the next is found
     _list(db, key, standing, status, deadline, taken_at)
+
+
+def count_decision(index: Index, taken_at: float, decision: Decision) -> None:
     group = index.day(decision.time), decision.currency, decision.action, decision.decided_by
     sums = decision.amount_minor, decision.added_overdraft_minor, decision.total_fees_minor
-    db.execute(_COUNT, (*group, *sums, taken_at))
+    index.db.execute(_COUNT, (*group, *sums, taken_at))
 
 
 def record_reject(db: Connection, taken_at: float, event: Event | None, reject: Reject) -> None:
     """Record a reject under the item that it names. An event that is invalid is None."""
     if not (key := named_item(event, reject)):
+        return
+    # One that went to another partition may be read after its account's erasure.
+    erased = "SELECT 1 FROM erased WHERE digest = ? AND taken_at > ?"
+    if db.execute(erased, (_digest(key[0]), taken_at)).fetchone():
         return
     standing = _append(db, key, "rejected", taken_at, reject)
     if isinstance(event, OfficerEvent):
@@ -117,6 +126,26 @@ def record_posting(index: Index, taken_at: float, posting: Posting, settled: Pos
 def record_closure(db: Connection, taken_at: float, closure: ItemClosed) -> None:
     _append(db, key_of(closure), "closed", taken_at, closure)
     _settle(db, key_of(closure), closure.outcome)
+
+
+def record_erasure(db: Connection, taken_at: float, erasure: Erase) -> None:
+    """Drop all that names the account. The days' totals name none."""
+    for table in ("items", "history", "answers", "postings", "closes"):
+        db.execute(f"DELETE FROM {table} WHERE account_id = ?", (erasure.account_id,))
+    db.execute("REPLACE INTO erased VALUES (?, ?)", (_digest(erasure.account_id), taken_at))
+
+
+def record_imported_review(index: Index, taken_at: float, review: str) -> None:
+    """List a review that was opened in the deployment from which the accounts came."""
+    with suppress(msgspec.DecodeError, RecursionError):
+        decision = parse_decision(review)
+        known = index.db.execute(f"SELECT 1 FROM decided WHERE {ITEM}", key_of(decision)).fetchone()
+        if decision.review and not known:
+            record_decision(index, taken_at, decision, None, expired=False)
+
+
+def _digest(account_id: str) -> bytes:
+    return sha256(account_id.encode()).digest()
 
 
 def _settle(db: Connection, key: ItemKey, status: Status) -> None:

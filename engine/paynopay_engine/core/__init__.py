@@ -8,7 +8,7 @@ To decide events:
     or a `Rejection`. An `Engine` takes them with a `Bundle`, changes its `PartitionState`, and
     gives a `BatchResult`. `process_batches` does that for several partitions at once.
     `Engine.replay` catches up with what was `Published`. `compile_kernels` comes first where the
-    first event must not wait.
+    first event must not wait. `latest_start` says which worker's bundle stands.
 
 To look at state:
     `Account` opens a stored account, with each `OpenItem`. A `Mirror` keeps a copy of accounts
@@ -27,7 +27,7 @@ from paynopay_engine.core._kernels.pricing import (
     expected_values,
     interest_minor,
 )
-from paynopay_engine.core.bundle import Bundle, FindBundle
+from paynopay_engine.core.bundle import Bundle, BundleMissingError, FindBundle
 from paynopay_engine.core.decisions.batch import Choice
 from paynopay_engine.core.engine import Engine, process_batches
 from paynopay_engine.core.historical import decide_again, decide_historical, observe, trial_request
@@ -38,7 +38,7 @@ from paynopay_engine.core.requests import Request, RequestBatch
 from paynopay_engine.core.result import BatchResult
 from paynopay_engine.core.state.account import Account, OpenItem
 from paynopay_engine.core.state.layout import STATE_FORMAT
-from paynopay_engine.core.state.partition import Deadlines, Exposure, PartitionState
+from paynopay_engine.core.state.partition import Deadlines, Exposure, PartitionState, latest_start
 from paynopay_engine.core.warm_up import compile_kernels
 
 __all__ = [
@@ -47,6 +47,7 @@ __all__ = [
     "Balance",
     "BatchResult",
     "Bundle",
+    "BundleMissingError",
     "Choice",
     "Deadlines",
     "Engine",
@@ -66,6 +67,7 @@ __all__ = [
     "decide_historical",
     "expected_values",
     "interest_minor",
+    "latest_start",
     "observe",
     "process_batches",
     "read_record",

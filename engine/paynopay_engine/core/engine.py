@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from datetime import date
 from itertools import groupby, islice
 from operator import attrgetter
 from traceback import extract_tb
@@ -11,35 +12,52 @@ import numpy as np
 
 from paynopay_contracts.decisions import parse_decision
 from paynopay_contracts.errors import PaynopayError
-from paynopay_contracts.events import Activate, BankEvent, Clock, DebitRequest, Override
+from paynopay_contracts.events import (
+    Activate,
+    BankEvent,
+    Clock,
+    DebitRequest,
+    Erase,
+    OperatorEvent,
+    Override,
+    Started,
+)
 from paynopay_engine import VERSION
 from paynopay_engine.batching import in_batches
 from paynopay_engine.core._kernels.compiler import CompileError
 from paynopay_engine.core._kernels.events import Status
 from paynopay_engine.core.batch import LARGEST_BATCH, Admission, Batch, Part
-from paynopay_engine.core.bundle import Bundle, FindBundle
+from paynopay_engine.core.bundle import Bundle, BundleMissingError, FindBundle
 from paynopay_engine.core.decisions.batch import DecisionBatch
 from paynopay_engine.core.decisions.reviews import end_reviews, note_reviews, take_answers
 from paynopay_engine.core.decisions.rounds import next_round, overdue_before
 from paynopay_engine.core.records import LogRecord, Rejection, event_types
 from paynopay_engine.core.replay import Published, redo_decisions, replay_batch, with_decisions
 from paynopay_engine.core.result import BatchResult
-from paynopay_engine.core.state.partition import PartitionState
-from paynopay_engine.policy.calendar import LAST_TIME
+from paynopay_engine.core.state.account import Account
+from paynopay_engine.core.state.layout import NEW_ACCOUNT
+from paynopay_engine.core.state.partition import PartitionState, latest_start
+from paynopay_engine.policy.calendar import LAST_TIME, date_of
 
-_BANK_EVENTS = set(get_args(BankEvent))
+_BANK_EVENTS, _OPERATOR_EVENTS = set(get_args(BankEvent)), set(get_args(OperatorEvent))
+_CLOCK_SKEW_SECONDS = 300
 
 
 class Engine:
     """Decides one partition's events, on accounts that the caller has loaded into its state."""
 
-    def __init__(self, state: PartitionState, bundle: Bundle, find_bundle: FindBundle) -> None:
+    def __init__(
+        self, state: PartitionState, bundle: Bundle, find_bundle: FindBundle, shadow: bool = False
+    ) -> None:
         self.state, self.bundle, self._find_bundle = state, bundle, find_bundle
+        self._shadow = shadow
+        self._own_start: Started | None = None
 
     def process(self, records: Sequence[LogRecord], *, replaying: bool = False) -> BatchResult:
         """Decide, apply or reject each record. An event on which the core fails is rejected.
 
-        `replaying` is for events that were accepted once, perhaps under another policy.
+        `replaying` is for events that were accepted once, perhaps under another policy. Raises
+        BundleMissingError if a worker has started with a bundle that this one cannot load.
         """
         result, valid = BatchResult(events=len(records)), records
         if Rejection in event_types(records):
@@ -48,8 +66,8 @@ class Engine:
                 if isinstance(record.event, Rejection):
                     self._reject(record, record.event, result)
         for some in _in_batches(valid):
-            if isinstance(some[0].event, Activate):
-                self._activate(some[0], some[0].event, result)
+            if isinstance(some[0].event, OperatorEvent):
+                self._operate(some[0], result, replaying)
                 continue
             while some:
                 now, later = next_round(some, self.state, self.bundle.policy)
@@ -74,8 +92,9 @@ class Engine:
         undecided, remaining = list[LogRecord](), (decision for _, decision in accepted)
         for some in _in_batches([record for record, _ in accepted]):
             decisions = list(islice(remaining, len(some)))
-            if isinstance(some[0].event, Activate):
-                self.state.activate(some[0].event)
+            if isinstance(some[0].event, OperatorEvent):
+                if not self._objection(some[0]):  # its reject may have been lost
+                    self._note(some[0].event)
             else:
                 admission = Admission.under(self.bundle.policy)
                 batch = replay_batch(Part(self.state, some), admission, decisions)
@@ -84,16 +103,16 @@ class Engine:
                 undecided += (some[row] for row in asked if not decisions[row])
         return undecided
 
-    def resume(self) -> list[str]:
-        """Take up the last activated bundle that loads, and say why any later one does not."""
-        faults = []
-        for activation in reversed(self.state.activations):
-            try:
-                self._use(activation.bundle_id)
-                break
-            except PaynopayError as error:
-                faults.append(str(error))
-        return faults
+    def resume(self, own_start: Started | None = None) -> None:
+        """Take up the bundle that the log makes live, or raise BundleMissingError.
+
+        `own_start` is this worker's `started` event, which counts before the partition reaches it.
+        """
+        self._own_start = own_start
+        if self.state.activations:
+            self.bundle = self._fitting(self.state.activations[-1].bundle_id)
+        else:
+            self._follow_start(self.state.started)
 
     def suppose(
         self, debit: DebitRequest, features: Mapping[str, float], probability: float | None
@@ -132,27 +151,78 @@ class Engine:
                 most = max(most, review.fees)
         return most
 
-    def _activate(self, record: LogRecord, event: Activate, result: BatchResult) -> None:
+    def _operate(self, record: LogRecord, result: BatchResult, replaying: bool) -> None:
+        event = record.event
+        assert isinstance(event, OperatorEvent)
+        rejection = None if replaying else self._objection(record)
+        if isinstance(event, Activate):
+            self._end_overdue_reviews(record, result)
+        try:
+            if isinstance(event, Activate):
+                self.bundle = self._fitting(event.bundle_id)
+            elif isinstance(event, Started) and not (rejection or self.state.activations):
+                self._follow_start(event)
+        except PaynopayError as error:
+            # Some worker does have the bundle that it started with, and can take our partitions.
+            if isinstance(event, Started) and isinstance(error, BundleMissingError):
+                raise
+            rejection = Rejection("bundle_unusable", str(error))
+        if rejection:
+            self._reject(record, rejection, result)
+        else:
+            self._note(event)
+
+    def _objection(self, record: LogRecord) -> Rejection | None:
+        """Say why an operator's event must be rejected, whatever bundles there are."""
+        event = record.event
+        if not isinstance(event, (Started, Erase)):
+            return None
+        if event.time.timestamp() > record.taken_at + _CLOCK_SKEW_SECONDS:
+            return Rejection(
+                "future", "its time is ahead of the broker's: check the sender's clock"
+            )
+        # A shadow has reservations of its own, which must not keep an account that is to go.
+        if isinstance(event, Erase) and not self._shadow:
+            account = Account.read(self.state.accounts.get(event.account_id, NEW_ACCOUNT))
+            today = (
+                date_of(self.bundle.policy.calendar.day(event.time))
+                if record.is_timely
+                else date.min
+            )
+            if held := len(account.items_held_on(today)):
+                return Rejection("items_open", f"{held} of its items are in review or reserved")
+        return None
+
+    def _note(self, event: OperatorEvent) -> None:
+        if isinstance(event, Activate):
+            self.state.activate(event)
+        elif isinstance(event, Started):
+            self.state.started = latest_start([self.state.started, event])
+        elif isinstance(event, Erase):
+            self.state.erase(event.account_id)
+
+    def _end_overdue_reviews(self, activation: LogRecord, result: BatchResult) -> None:
         ended = BatchResult()
-        for clocks in _in_batches(overdue_before(record, self.state)):
+        for clocks in _in_batches(overdue_before(activation, self.state)):
             self._take(clocks, ended, replaying=False)
         # A review that cannot be ended must not stop a rollback. Its own clock reports the fault.
         result.add(replace(ended, rejects=[]))
-        try:
-            self._use(event.bundle_id)
-        except PaynopayError as error:
-            self._reject(record, Rejection("bundle_unusable", str(error)), result)
-        else:
-            self.state.activate(event)
 
-    def _use(self, bundle_id: str) -> None:
+    def _follow_start(self, start: Started | None) -> None:
+        latest = latest_start([start, self.state.started, self._own_start])
+        bundle = self._fitting(latest.bundle_id) if latest else self.bundle
+        if not self._shadow:
+            bundle.check_currencies(self.state.exposure)
+        self.bundle = bundle
+
+    def _fitting(self, bundle_id: str) -> Bundle:
         bundle = self._find_bundle(bundle_id)
         own, zone = bundle.policy.calendar.zone.key, self.bundle.policy.calendar.zone.key
         if own != zone:
             raise PaynopayError(
                 f"bundle {bundle.id} counts days in {own}, and the accounts' state in {zone}"
             )
-        self.bundle = bundle
+        return bundle
 
     def _reject(self, record: LogRecord, rejection: Rejection, result: BatchResult) -> None:
         result.rejects.append(record.reject(rejection, self.state.partition))
@@ -239,12 +309,12 @@ def second_pass(
 
 
 def _in_batches(records: Sequence[LogRecord]) -> Iterator[Sequence[LogRecord]]:
-    """Cut records into batches, with each `activate` alone in its own."""
-    if Activate not in event_types(records):
+    """Cut records into batches, with each operator's event alone in its own."""
+    if event_types(records).isdisjoint(_OPERATOR_EVENTS):
         yield from in_batches(records, LARGEST_BATCH)
         return
-    for activates, group in groupby(records, lambda record: isinstance(record.event, Activate)):
-        yield from in_batches(group, 1 if activates else LARGEST_BATCH)
+    for alone, group in groupby(records, lambda record: type(record.event) in _OPERATOR_EVENTS):
+        yield from in_batches(group, 1 if alone else LARGEST_BATCH)
 
 
 def _without(offsets: set[int], records: Sequence[LogRecord]) -> Sequence[LogRecord]:

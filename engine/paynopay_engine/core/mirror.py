@@ -1,11 +1,14 @@
 """Keeps a copy of the workers' accounts from the topics alone, with no bundle and no store."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from itertools import groupby
 
 from msgspec.structs import replace
 
 from paynopay_contracts.decisions import Decision
-from paynopay_contracts.events import DebitRequest, ItemClosed, Posting
+from paynopay_contracts.errors import PaynopayError
+from paynopay_contracts.events import DebitRequest, Erase, Imported, ItemClosed, Posting
 from paynopay_engine.batching import in_batches
 from paynopay_engine.core._kernels.events import Status
 from paynopay_engine.core.batch import LARGEST_BATCH, Admission, Batch, Part
@@ -35,11 +38,15 @@ class Mirror:
         # It is left out if the two do not add up, as when earlier events have expired.
         self.reserved_minor: dict[str, int] = {}
         state = PartitionState(accounts=accounts)
-        for some in in_batches(_moving_money(records, published), LARGEST_BATCH):
-            taken, decisions = zip(*some, strict=True)
-            batch = replay_batch(Part(state, taken), Admission(calendar, ()), decisions)
-            self._note(batch, decisions)
-            batch.close()
+        for _, run in groupby(_bearing_on_accounts(records, published), _is_operators):
+            for some in in_batches(run, LARGEST_BATCH):
+                taken, decisions = zip(*some, strict=True)
+                if _is_operators(some[0]):
+                    _erase_or_import(state, taken)
+                    continue
+                batch = replay_batch(Part(state, taken), Admission(calendar, ()), decisions)
+                self._note(batch, decisions)
+                batch.close()
         self.changed = state.changed
 
     def _note(self, batch: Batch, decisions: Sequence[Decision | None]) -> None:
@@ -64,9 +71,25 @@ class Mirror:
             self.applied[record.offset] = event
 
 
-def _moving_money(
+def _bearing_on_accounts(
     records: Sequence[LogRecord], published: Published
 ) -> Iterator[tuple[LogRecord, Decision | None]]:
     for record, decision in with_decisions(records, published):
-        if decision or isinstance(record.event, (DebitRequest, Posting, ItemClosed)):
+        if decision or isinstance(
+            record.event, (DebitRequest, Posting, ItemClosed, Erase, Imported)
+        ):
             yield record, decision
+
+
+def _is_operators(step: tuple[LogRecord, Decision | None]) -> bool:
+    return isinstance(step[0].event, (Erase, Imported))
+
+
+def _erase_or_import(state: PartitionState, records: Sequence[LogRecord]) -> None:
+    for event in (record.event for record in records):
+        if isinstance(event, Erase):
+            state.erase(event.account_id)
+        elif isinstance(event, Imported) and (account_id := event.account_id) and event.account:
+            with suppress(PaynopayError):  # no worker has judged these bytes
+                state.load([] if account_id in state.accounts else [(account_id, event.account)])
+                state.changed[account_id] = state.accounts[account_id]

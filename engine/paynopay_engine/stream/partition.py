@@ -4,7 +4,8 @@ from collections.abc import Mapping, Sequence
 from itertools import filterfalse, islice, repeat
 from operator import attrgetter
 
-from paynopay_contracts.events import Activate, Clock, OfficerEvent
+from paynopay_contracts.errors import PaynopayError
+from paynopay_contracts.events import Activate, Clock, Imported, OfficerEvent, Started
 from paynopay_engine.core import (
     Bundle,
     Engine,
@@ -14,11 +15,11 @@ from paynopay_engine.core import (
     Rejection,
     read_records,
 )
-from paynopay_engine.stream.log import TOPICS, Message, partition_of
+from paynopay_engine.stream.log import TOPICS, LogIdentity, Message, partition_of
 from paynopay_engine.stream.store import Checkpoint, Expected, Store
 
 _CLOCKS_AT_ONCE = 5_000
-_LIVE_ONLY = Activate | OfficerEvent  # these are about the live bundle and the live reviews
+_LIVE_ONLY = Activate | Started | OfficerEvent  # these are about the live bundle and reviews
 
 
 class Partition:
@@ -35,7 +36,8 @@ class Partition:
         self.number = number
         self.partitions = partitions
         self.state = PartitionState(number)
-        self.engine = Engine(self.state, bundle, find_bundle)
+        self.engine = Engine(self.state, bundle, find_bundle, shadow)
+        self.log: LogIdentity | None = None
         self.offsets = dict.fromkeys(TOPICS, 0)
         self.saved: Expected = None
         self.saved_at = 0.0
@@ -43,20 +45,24 @@ class Partition:
         # The activations as they stood when one named a bundle that this worker cannot load.
         self.unusable_after: list[Activate] | None = None
         self._clocked: set[tuple[str, str, int]] = set()
+        self._is_unbound = bool(checkpoint and not checkpoint.log)
         if checkpoint:
             self.offsets = dict(checkpoint.offsets)
             self.saved = checkpoint.offsets["events"]
             self.state.exposure = checkpoint.exposure
             self.state.deadlines = checkpoint.deadlines
             self.state.activations = checkpoint.activations
+            self.state.started = checkpoint.started
 
     @property
     def unsaved(self) -> bool:
-        return self.offsets["events"] != (self.saved or 0)
+        return self._is_unbound or self.offsets["events"] != (self.saved or 0)
 
     def read(self, messages: Sequence[Message]) -> tuple[list[LogRecord], list[str]]:
         """Parse the messages, and list the accounts among them that are not in memory."""
         records = read_records(messages)
+        if records:
+            check_not_imported(records[0])
         if self._shadow:
             records = [e for e in records if not isinstance(e.event, _LIVE_ONLY)]
         ids = list(
@@ -89,23 +95,35 @@ class Partition:
         """Write a checkpoint, then forget the accounts that have been idle longest."""
         state = self.state
         checkpoint = Checkpoint(
+            log=self.log,
             partitions=self.partitions,
             time_zone=self.engine.bundle.policy.calendar.zone.key,
             offsets=self.offsets,
             saved_at=self.saved_at,
             bundle_id=self.engine.bundle.id,
             activations=state.activations,
+            started=state.started,
             exposure=state.exposure,
             deadlines=state.deadlines,
         )
         store.write(self.number, self.saved, checkpoint, state.stored(state.changed))
         self.saved = self.offsets["events"]
-        self.unsaved_since = None
+        self.unsaved_since, self._is_unbound = None, False
         if (excess := len(state.accounts) - keep_accounts) > 0:
             for account_id in state.changed:  # putting it back moves it to the end
                 state.accounts[account_id] = state.accounts.pop(account_id)
             state.forget(list(islice(state.accounts, excess)))
         state.changed.clear()
+
+
+def check_not_imported(record: LogRecord) -> None:
+    """Refuse to go from the very start of a partition whose accounts came from elsewhere."""
+    if record.offset == 0 and isinstance(record.event, Imported):
+        raise PaynopayError(
+            "these topics begin with imported accounts, which they cannot give back. Begin from a"
+            " backup (`state restore`, or --backup), run the `state import` again or, for a shadow,"
+            " run `shadow seed`."
+        )
 
 
 def prepare(

@@ -19,8 +19,8 @@ logger = logging.getLogger(__name__)
 
 _SAVE_EVERY_EVENTS = 100_000
 _REPAIR = "Stop the workers and run `paynopay state repair`."
-_NEW_NAME = "Adding partitions moves accounts: start again under a new --name."
-_REBUILD = "Set calendar.time_zone to match, or run `paynopay state rebuild` with this policy."
+_NEW_NAME = "Adding partitions moves accounts: start again under a new --name, by `state import`."
+OTHER_ZONE = "Set calendar.time_zone to match, or run `paynopay state rebuild` with this policy."
 
 
 def recover(
@@ -29,14 +29,18 @@ def recover(
     """Load a partition and catch it up. Each yield says whether there was progress."""
     # In this order, each of the three is at least as new as the one before.
     checkpoint = store.checkpoint(number)
+    identity = log.identity()
+    if checkpoint:
+        checkpoint.check_log(identity)
     while (committed := log.committed(number)) == "pending":
         yield False
     spans = log.spans(number)
 
     if checkpoint:
         checkpoint.check_partitions(log.partitions, _NEW_NAME)
-        checkpoint.check_time_zone(bundle.policy.calendar.zone.key, _REBUILD)
+        checkpoint.check_time_zone(bundle.policy.calendar.zone.key, OTHER_ZONE)
     partition = Partition(number, log.partitions, checkpoint, bundle, find_bundle, log.shadow)
+    partition.log = identity
     target = _check_reach(partition, committed, spans)
     if (start := partition.offsets["events"]) < target:
         logger.info("partition %d: catching up from %d to %d", number, start, target)

@@ -7,9 +7,11 @@ from typing import Protocol
 import msgspec
 
 from paynopay_contracts.errors import PaynopayError
-from paynopay_contracts.events import Activate
-from paynopay_engine.core import STATE_FORMAT, Deadlines, Exposure, PartitionState
-from paynopay_engine.stream.log import Topic
+from paynopay_contracts.events import Activate, Started
+from paynopay_engine.core import Deadlines, Exposure, PartitionState
+from paynopay_engine.stream.log import TOPICS, Log, LogIdentity, Topic
+
+CHECKPOINT_FORMAT = 3
 
 
 class StoreError(PaynopayError):
@@ -23,10 +25,15 @@ class UnexpectedCheckpointError(StoreError):
         super().__init__(f"partition {partition}'s checkpoint is not the one expected")
 
 
+class DamagedCheckpointError(PaynopayError):
+    """What is stored is no checkpoint."""
+
+
 class Checkpoint(msgspec.Struct, kw_only=True):
     """What a partition's stored accounts stand for."""
 
-    format_version: int = STATE_FORMAT
+    format_version: int = CHECKPOINT_FORMAT
+    log: LogIdentity | None = None  # formats 1 and 2 have none, and get one at their next save
     partitions: int
     time_zone: str
     # The accounts hold every event before offsets["events"]. No output of a later event lies
@@ -35,8 +42,29 @@ class Checkpoint(msgspec.Struct, kw_only=True):
     saved_at: float = 0.0
     bundle_id: str | None = None  # that its worker was deciding with
     activations: list[Activate] = []
+    started: Started | None = None
     exposure: Exposure = {}
     deadlines: Deadlines = {}
+
+    def remade_topics(self, log: LogIdentity) -> list[Topic]:
+        return [t for t in TOPICS if self.log and self.log.topics.get(t) != log.topics[t]]
+
+    def check_log(self, log: LogIdentity) -> None:
+        """Raise unless this state was made from these very topics."""
+        if self.log and self.log.cluster != log.cluster:
+            raise PaynopayError(
+                f"the stored state belongs to the Kafka cluster {self.log.cluster}, and this is"
+                f" {log.cluster}. Check --kafka. Two clusters need different names or Redis"
+                " databases; to move between them, use `paynopay state export`."
+            )
+        if remade := self.remade_topics(log):
+            advice = "Stop the workers and run `paynopay state repair --new-topics`."
+            if "events" in remade:
+                advice = "Take a `paynopay state backup`, and import it under a new --name."
+            raise PaynopayError(
+                f"the {' and the '.join(remade)} topic was made anew since the state was stored."
+                f" {advice}"
+            )
 
     def check_partitions(self, partitions: int, advice: str) -> None:
         if self.partitions != partitions:
@@ -60,12 +88,12 @@ class _Versioned(msgspec.Struct):
 def parse_checkpoint(data: bytes) -> Checkpoint:
     try:
         version = msgspec.json.decode(data, type=_Versioned).format_version
-        if version <= STATE_FORMAT:  # only the accounts have changed, and each names its format
+        if version <= CHECKPOINT_FORMAT:  # fields were only added, and accounts name their format
             return msgspec.json.decode(data, type=Checkpoint)
-    except msgspec.DecodeError as error:
-        raise PaynopayError(f"a stored checkpoint is damaged: {error}") from None
+    except (msgspec.DecodeError, RecursionError) as error:
+        raise DamagedCheckpointError(f"a stored checkpoint is damaged: {error}") from None
     raise PaynopayError(
-        f"the stored state has format {version}, and this release reads up to {STATE_FORMAT}:"
+        f"the stored state has format {version}, and this release reads up to {CHECKPOINT_FORMAT}:"
         " upgrade paynopay"
     )
 
@@ -106,6 +134,15 @@ class Store(Protocol):
 
         Called only with what Kafka has committed. Raises UnexpectedCheckpointError.
         """
+
+
+def own_checkpoints(log: Log, store: Store) -> list[Checkpoint]:
+    """Read each partition's checkpoint. Raises PaynopayError if any belongs to another log."""
+    saved = [found for partition in range(log.partitions) if (found := store.checkpoint(partition))]
+    identity = log.identity()
+    for checkpoint in saved:
+        checkpoint.check_log(identity)
+    return saved
 
 
 def read_accounts(

@@ -4,14 +4,14 @@ import logging
 import time
 from collections import Counter
 from collections.abc import Callable, Generator, Iterator, Sequence
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass
 from itertools import chain, islice
 from operator import itemgetter
 
 from paynopay_contracts.decisions import encode_output
 from paynopay_contracts.errors import PaynopayError
-from paynopay_contracts.events import encode_event
+from paynopay_contracts.events import Started, encode_event
 from paynopay_engine.core import BatchResult, Bundle, FindBundle, process_batches
 from paynopay_engine.stream.log import Log, LogError, Message, TransactionalConsumer
 from paynopay_engine.stream.metrics import Metrics
@@ -47,7 +47,10 @@ class Worker:
         metrics: Metrics,
         tuning: Tuning,
         clock: Callable[[], float] = time.time,
+        started: Started | None = None,
     ) -> None:
+        """`started` is the event by which this worker told the log of its bundle, if it did."""
+        self._started = started
         self._log, self._consumer, self._store = log, consumer, store
         self._bundle, self._find_bundle = bundle, find_bundle
         self._metrics, self._tuning, self._clock = metrics, tuning, clock
@@ -98,6 +101,13 @@ class Worker:
         self.revoked()
         self._consumer.close()
 
+    def abandon(self) -> None:
+        """Stop in the middle of a step. Memory may be ahead of the log, so none is saved."""
+        self.lost()
+        with suppress(PaynopayError):  # or readers wait for our open transaction to time out
+            self._consumer.reset()
+        self._consumer.close()
+
     def commit(self, offsets: dict[int, int], batch: Batch | None = None) -> list[BatchResult]:
         """Move the group to these offsets, in one transaction with the outputs of the batch."""
         timing, results = self._metrics.timing, []
@@ -138,7 +148,11 @@ class Worker:
     def _serve(self, batch: Batch) -> None:
         # If this batch fails, it may be for outlasting its transaction, so the next is smaller.
         size, self._batch_size = self._batch_size, max(1, self._batch_size // 4)
+        before = {part: part.engine.bundle for part in batch}
         results = self.commit({part.number: batch[part][-1][0] + 1 for part in batch}, batch)
+        for part, bundle in before.items():
+            if part.engine.bundle is not bundle:
+                logger.info("partition %d: now with bundle %s", part.number, part.engine.bundle.id)
         self._batch_size = min(2 * size, self._tuning.batch_size)
         with self._metrics.timing("metrics"):
             for result in results:
@@ -235,12 +249,12 @@ class Worker:
                 busy |= next(recovery)
             except StopIteration as finished:
                 partition: Partition = finished.value
-                for why in partition.engine.resume():
-                    self._keeps_bundle(partition, why)
+                partition.engine.resume(self._started)
                 del self._recovering[number]
                 self.serving[number] = partition
                 self._consumer.follow({n: p.offsets["events"] for n, p in self.serving.items()})
-                logger.info("partition %d: serving from %d", number, partition.offsets["events"])
+                place = number, partition.offsets["events"], partition.engine.bundle.id
+                logger.info("partition %d: serving from %d with bundle %s", *place)
                 busy = True
         return busy
 

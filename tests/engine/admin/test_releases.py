@@ -1,7 +1,9 @@
 import itertools
+import shutil
 import threading
 import time
 from datetime import UTC, datetime
+from types import SimpleNamespace
 
 import pytest
 
@@ -10,11 +12,15 @@ from paynopay_contracts.events import Activate
 from paynopay_engine.admin.preview import preview
 from paynopay_engine.admin.releases import rollback_target
 from paynopay_engine.bundle.files import without_model
+from paynopay_engine.cli.releases import promote, releases, rollback
 from paynopay_engine.stream.adapters.kafka.publisher import KafkaPublisher
 from paynopay_engine.stream.embedded import Embedded
+from paynopay_engine.stream.live_bundle import history
 from paynopay_engine.stream.publishing import publish_lines
 from tests.bank import POLICY, event, line, request, run, untidy_events, with_model
+from tests.engine.admin.commands import invoke
 from tests.inline import InlineWorker
+from tests.streaming import until
 
 WEIGHTS = {"shortfall_minor": -1e-4, "returns_3m": -0.1}
 CAPPED = POLICY + '[[fee]]\nid = "paid"\non = "pay"\namount_minor = 10_00\n'
@@ -104,22 +110,56 @@ def test_a_promotion_rules_only_and_a_rollback_under_load_lose_nothing_and_repla
     assert bank.run("releases").stdout.count("by release-manager  A test.") == 3
 
 
-def test_a_worker_that_cannot_load_the_live_bundle_keeps_the_one_before_and_says_so(bank, tmp_path):
-    old, new = (with_model(tmp_path / str(odds), POLICY, WEIGHTS, odds) for odds in (4, 0))
-    (tmp_path / "0").rename(tmp_path / new.id)
+def test_a_worker_that_lacks_the_promoted_bundle_decides_nothing_until_it_has_it(bank, tmp_path):
+    _, new = (
+        with_model(tmp_path / name, POLICY, WEIGHTS, odds)
+        for name, odds in (("old", 4), ("new", 0))
+    )
+    folder = tmp_path / "bundles"
     bank.publish([event("activate", bundle_id=new.id), request("a", 5, 0)])
+    with InlineWorker(bank, new) as worker:
+        worker.drain()
+    bank.publish([request("b", 5, 0)])
+    worker = bank.serve("--bundle", tmp_path / "old", "--bundles", folder)
+    until(
+        lambda: worker.alive() and f"waiting for the live bundle: bundle {new.id}" in worker.output
+    )
+    assert (worker.get("/readyz")[0], worker.get("/healthz")[0]) == (503, 200)
+    assert not bank.log.has_workers()
+    (tmp_path / "new").rename(folder / new.id)
+    bank.drain(worker.ready())
+    assert [decision["bundle_id"] for decision in bank.read("decisions")] == [new.id] * 2
+    assert f"with bundle {new.id}" in worker.output
 
-    def serve(item, registry, live):
-        bank.publish([request(item, 5, 0)])
-        with InlineWorker(bank, old, registry) as worker:
-            worker.drain()
-            value = worker.metrics.registry.get_sample_value
-            worker.until(lambda: value("paynopay_bundle_partitions", {"bundle_id": live.id}) == 3)
-            return value("paynopay_bundle_unusable_partitions")
 
-    assert (serve("b", tmp_path, new), serve("c", None, old)) == (0, 3)
-    assert [decision["bundle_id"] for decision in bank.read("decisions")] == [
-        new.id,
-        new.id,
-        old.id,
-    ]
+def test_a_rollback_reaches_the_first_bundle_though_workers_could_not_copy_it(bank, tmp_path):
+    old, _ = (
+        with_model(tmp_path / name, POLICY, WEIGHTS, odds)
+        for name, odds in (("old", 4), ("new", 0))
+    )
+    folder = tmp_path / "bundles"
+    bank.environment["PAYNOPAY_BUNDLES"] = str(folder)
+    worker = bank.serve("--bundle", tmp_path / "old").ready()
+    bank.drain(worker)
+    shutil.rmtree(folder / old.id)  # as if the folder were read-only to the worker
+    with pytest.raises(PaynopayError, match="name the workers' shared folder"):
+        invoke(
+            SimpleNamespace(environment=bank.environment | {"PAYNOPAY_BUNDLES": None}),
+            promote,
+            tmp_path / "new",
+        )
+    until(lambda: f"Live: {old.id}" in invoke(bank, releases))
+    invoke(bank, promote, tmp_path / "new", "--yes")
+    assert f"{old.id} is live on 3 of 3" in invoke(bank, rollback, "--yes")
+
+
+def test_an_activation_dated_2099_keeps_its_place_in_the_order():
+    def step(year, new, old=None):
+        return Activate(
+            time=datetime(year, 1, 1, tzinfo=UTC), bundle_id=new, previous_bundle_id=old
+        )
+
+    steps = [step(2099, "b"), step(2026, "c", "b"), step(2027, "d", "c")]
+    saved = [SimpleNamespace(activations=own) for own in (steps[1:], steps[:2], steps[::2], [])]
+    assert history(saved) == steps
+    assert [rollback_target(steps[:count], "a") for count in (1, 3)] == ["a", "c"]

@@ -7,7 +7,6 @@ import pytest
 import redis
 from confluent_kafka import Producer, TopicPartition
 from confluent_kafka.admin import AdminClient
-from typer.testing import CliRunner
 
 from paynopay_contracts.errors import PaynopayError
 from paynopay_engine.cli.rejects import rejects
@@ -16,31 +15,10 @@ from paynopay_engine.stream.adapters.kafka.group import set_offsets
 from paynopay_engine.stream.adapters.redis import RedisStore
 from paynopay_engine.stream.log import TOPICS, partition_of
 from tests.bank import POLICY, by_account, line, posting, request, run, untidy_events, update
+from tests.engine.admin.commands import empty_redis, serve
 from tests.inline import InlineWorker
 
 EVENTS = untidy_events(7, 900, accounts=20)
-
-
-@pytest.fixture
-def command(bank):
-    def invoke(app, *arguments):
-        words = [str(word) for word in arguments]
-        result = CliRunner().invoke(app, words, env=bank.environment, catch_exceptions=False)
-        assert result.exit_code == 0, result.output
-        return result.stdout
-
-    return invoke
-
-
-def serve(bank, events, policy=POLICY):
-    bank.publish(events)
-    with InlineWorker(bank, policy) as worker:
-        worker.drain()
-
-
-def empty_redis(bank):
-    for partition in range(bank.log.partitions):
-        RedisStore(bank.connection).delete(partition)
 
 
 def drop_the_past(bank):
@@ -95,10 +73,10 @@ def test_a_backup_stands_in_for_the_part_of_the_log_that_is_gone(bank, command, 
     with pytest.raises(PaynopayError, match="not a whole backup"):
         command(state, "restore", tmp_path / "cut.gz")
     newer = gzip.decompress(backup.read_bytes()).replace(
-        b'"format_version":2', b'"format_version":3'
+        b'"format_version":3', b'"format_version":4'
     )
     (tmp_path / "newer.gz").write_bytes(gzip.compress(newer))
-    with pytest.raises(PaynopayError, match="format 3"):
+    with pytest.raises(PaynopayError, match="format 4"):
         command(state, "restore", tmp_path / "newer.gz")
     client = redis.Redis.from_url(bank.environment["PAYNOPAY_REDIS"])
     assert not client.keys(f"{bank.connection.name}:*")

@@ -20,11 +20,13 @@ def seed(
     from paynopay_engine.stream.adapters.kafka.log import KafkaLog
     from paynopay_engine.stream.connection import Connection
     from paynopay_engine.stream.log import settled_offset
+    from paynopay_engine.stream.store import own_checkpoints
 
     own = Connection.of(kafka=kafka, redis=redis, name=name).shadow
-    KafkaLog(own.live).open(create=False)
+    own_checkpoints(KafkaLog(own.live).open(create=False), open_stores(own.live)[0])
     log = KafkaLog(own).open(create=True)
     require_no_workers(log)
+    own_checkpoints(log, open_stores(own)[0])
     if any(settled_offset(log, partition) for partition in range(log.partitions)):
         raise PaynopayError(
             f"{own.name} has run before: use another, such as {own.live.name}.shadow-2"

@@ -13,7 +13,13 @@ import numpy as np
 import polars as pl
 
 from paynopay_contracts.errors import PaynopayError
-from paynopay_contracts.events import AccountUpdate, Activate, Event, InvalidEventError, parse_event
+from paynopay_contracts.events import (
+    AccountEvent,
+    AccountUpdate,
+    Event,
+    InvalidEventError,
+    parse_event,
+)
 from paynopay_engine.logfile import read_lines
 from paynopay_engine.policy.calendar import date_of, day_number
 from paynopay_training.models.arrays import IntArray, Vector
@@ -83,7 +89,7 @@ def merged(events: list[AccountUpdate], log: Path) -> Iterator[Event]:
         except InvalidEventError:
             other = None
         # Attributes may be sent far ahead of the ledger, so they say nothing of where we are.
-        if other is not None and not isinstance(other, (Activate, AccountUpdate)):
+        if isinstance(other, AccountEvent) and not isinstance(other, AccountUpdate):
             own = waiting.get(other.account_id)
             while own and own[0].time <= other.time:
                 yield own.popleft()

@@ -97,6 +97,18 @@ class Account:
             if item.name_bytes
         ]
 
+    def items_held_on(self, day: date) -> list[OpenItem]:
+        """List those in review, or paid and not posted, that an event of this day would find."""
+        return [
+            i for i in self.open_items() if i.in_review or (i.reserved_until or date.min) >= day
+        ]
+
+    def exposure(self) -> list[tuple[int, int]]:
+        """Give the request's day and the amount of each reservation in the partition's totals."""
+        uncounted = Reservation.RELEASED, Reservation.TAKEN_AS_POSTED
+        held = self.items[~np.isin(self.items["reservation"], uncounted)]
+        return list(zip(held["request_day"].tolist(), held["reserved_minor"].tolist(), strict=True))
+
     def request_day(self, decision: Decision) -> int | None:
         digest = item_digest(decision.account_id, decision.item_id, decision.presentment)
         found = self.items[self.items["digest"] == Digest.read(digest)]

@@ -10,8 +10,15 @@ from msgspec.structs import replace
 
 from paynopay_contracts.decisions import NO_FEATURES, Decision, encode_output, item_key
 from paynopay_contracts.errors import PaynopayError
-from paynopay_contracts.events import Activate, Clock, ReviewEvent
-from paynopay_engine.core.state.layout import DAMAGED, Notes, StoredReview, account_size
+from paynopay_contracts.events import Activate, Clock, ReviewEvent, Started
+from paynopay_engine.core.state.account import Account
+from paynopay_engine.core.state.layout import (
+    DAMAGED,
+    NEW_ACCOUNT,
+    Notes,
+    StoredReview,
+    account_size,
+)
 from paynopay_engine.core.state.migration import migrated
 from paynopay_engine.features.attributes import Changes, Timeline
 
@@ -40,10 +47,13 @@ class PartitionState:
     accounts: dict[str, bytes] = field(default_factory=dict)
     attributes: dict[str, Timeline] = field(default_factory=dict)
     reviews: dict[str, dict[str, StoredReview]] = field(default_factory=dict)
-    changed: dict[str, bytes] = field(default_factory=dict)  # since the last checkpoint
+    changed: dict[str, bytes] = field(
+        default_factory=dict
+    )  # since the last checkpoint; empty if erased
     exposure: Exposure = field(default_factory=dict)
     deadlines: Deadlines = field(default_factory=dict)
     activations: list[Activate] = field(default_factory=list)  # the last stands
+    started: Started | None = None  # the latest, which stands until the first activation
     # What the batch in hand found, on the accounts whose attributes or reviews it has changed.
     _before_batch: dict[str, Notes] = field(default_factory=dict)
 
@@ -79,6 +89,19 @@ class PartitionState:
 
     def activate(self, event: Activate) -> None:
         self.activations = [*self.activations[1 - _ACTIVATIONS_KEPT :], event]
+
+    def erase(self, account_id: str) -> None:
+        self.count_exposure(self.accounts.get(account_id, NEW_ACCOUNT), -1)
+        for by_account in (self.attributes, self.reviews, self.deadlines):
+            by_account.pop(account_id, None)
+        # It stays in memory as a new account, or the stored one would be loaded again.
+        self.accounts[account_id], self.changed[account_id] = NEW_ACCOUNT, b""
+
+    def count_exposure(self, stored: bytes, sign: int) -> None:
+        """Add a whole account's reservations to the totals, or take them away."""
+        account = Account.read(stored)
+        for day, minor in account.exposure():
+            self.expose(account.currency or "", day, sign, sign * minor)
 
     def set_attributes(self, account_id: str, timeline: Timeline) -> None:
         self._before_changing(account_id)
@@ -139,6 +162,11 @@ class PartitionState:
         count_before, total_before = days.pop(day, (0, 0))
         if count_before + count:
             days[day] = (count_before + count, total_before + total_minor)
+
+
+def latest_start(starts: Iterable[Started | None]) -> Started | None:
+    """Choose by time, so that partitions agree whatever the order in which they were written to."""
+    return max(filter(None, starts), key=lambda start: (start.time, start.bundle_id), default=None)
 
 
 def deadline_clock(account_id: str, key: str, deadline: float) -> Clock:

@@ -17,6 +17,7 @@ from paynopay_engine.policy.calendar import date_of, day_number
 from paynopay_engine.stream.adapters.kafka.log import KafkaLog
 from paynopay_engine.stream.connection import Connection
 from paynopay_engine.stream.log import partition_of, read_span
+from paynopay_engine.stream.partition import check_not_imported
 from paynopay_engine.stream.store import Checkpoint
 from paynopay_engine.terminal import progress
 from paynopay_training.evaluation.backtest.shards import Shard
@@ -95,6 +96,7 @@ class EventsTopic:
         for partition in range(log.partitions):
             held, start = log.spans(partition)["events"], 0
             if checkpoint := saved.get(partition):
+                checkpoint.check_log(log.identity())
                 checkpoint.check_partitions(log.partitions, "Give a --backup of this topic.")
                 checkpoint.check_time_zone(time_zone, "Set calendar.time_zone to match --backup.")
                 start = checkpoint.offsets["events"]
@@ -135,6 +137,7 @@ class EventsTopic:
             for partition, span in own:
                 for message in read_span(log, "events", partition, span):
                     record = read_record(*message)
+                    check_not_imported(record)
                     account_id = getattr(record.event, "account_id", None)
                     if account_id and partition_of(account_id, partitions) != partition:
                         record.event = Rejection(

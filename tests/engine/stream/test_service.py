@@ -1,0 +1,170 @@
+"""Which bundle workers decide with before any promotion. Each runs on a thread, in memory."""
+
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+
+import pytest
+
+from paynopay_contracts.decisions import parse_decision, parse_reject
+from paynopay_contracts.errors import PaynopayError
+from paynopay_engine.admin.restore import partition_at_start
+from paynopay_engine.admin.verify import verify_partition
+from paynopay_engine.bundle.registry import BundleRegistry
+from paynopay_engine.stream.adapters.memory import (
+    MemoryLog,
+    MemoryStore,
+    MemoryTransactionalConsumer,
+)
+from paynopay_engine.stream.log import messages_of
+from paynopay_engine.stream.metrics import Metrics
+from paynopay_engine.stream.publishing import publish_lines
+from paynopay_engine.stream.service import Service
+from paynopay_engine.stream.worker import Tuning, Worker
+from tests.bank import POLICY, event, line, request, rules_only
+from tests.streaming import until
+
+A, B = (rules_only(f"{POLICY}\n# {name}") for name in "AB")
+ACCOUNTS = "ABCDEFGH"
+
+
+class Deployment:
+    """The log in memory is not for threads, so workers take turns."""
+
+    def __init__(self):
+        self.log, self.store, self.turn, self.items = (
+            MemoryLog(4),
+            MemoryStore(),
+            threading.RLock(),
+            0,
+        )
+
+    @contextmanager
+    def worker(self, bundle, *others, instead_of=None):
+        log, store, turn, stop = self.log, self.store, self.turn, threading.Event()
+        registry, metrics = BundleRegistry(None, bundle, *others), Metrics()
+        if instead_of:
+            registry.stand_in(instead_of.id, bundle)
+
+        class TakingTurns(Worker):
+            def step(self):
+                stop.wait(0.002)
+                with turn:
+                    return super().step()
+
+            def abandon(self):
+                with turn:
+                    super().abandon()
+
+        def new_worker(started):
+            parts = log, MemoryTransactionalConsumer(log), store, bundle, registry, metrics
+            return TakingTurns(*parts, Tuning(checkpoint_seconds=0.01), started=started)
+
+        service = Service(
+            log, store, bundle, registry, metrics, lambda: log, new_worker, stop, 0.01
+        )
+        with ThreadPoolExecutor(1) as pool:
+            running = pool.submit(service.run)
+            try:
+                until(lambda: running.done() or service.ready)
+                yield service
+            finally:
+                stop.set()
+        running.result()
+
+    def ask(self, **fields):
+        self.items += 1
+        with self.turn:
+            asked = (request(str(self.items), 1, 9, account=one, **fields) for one in ACCOUNTS)
+            publish_lines(map(line, asked), self.log)
+
+    def read(self, topic, parse):
+        with self.turn:
+            return [parse(data) for _, (_, _, data) in messages_of(self.log, topic)]
+
+    def deciders(self):
+        """The bundles that decided the last items."""
+
+        def last():
+            found = [
+                d for d in self.read("decisions", parse_decision) if d.item_id == str(self.items)
+            ]
+            return len(found) == len(ACCOUNTS) and {one.bundle_id for one in found}
+
+        return until(last)
+
+
+@pytest.fixture
+def bank():
+    return Deployment()
+
+
+def test_a_restart_with_another_bundle_switches_to_it_for_the_waiting_items_too(bank):
+    for bundle in (A, B, A):
+        bank.ask()
+        with bank.worker(bundle):
+            assert bank.deciders() == {bundle.id}
+
+
+@pytest.mark.parametrize("shared", [[B], []], ids=["shared", "not shared"])
+def test_workers_started_with_different_bundles_all_follow_the_later(bank, shared):
+    with bank.worker(A, *shared) as earlier:
+        with bank.worker(B):
+            bank.ask()
+            assert bank.deciders() == {B.id}
+            until(
+                lambda: earlier.ready == bool(shared) and len(bank.log.consumers) == 1 + len(shared)
+            )
+        with bank.worker(A):
+            until(lambda: earlier.ready)
+            bank.ask()
+            assert bank.deciders() == {A.id}
+    assert bank.read("rejects", parse_reject) == []
+
+
+def test_a_start_dated_ahead_is_rejected_and_stops_nobody(bank):
+    with bank.worker(A):
+        bank.log.broadcast(line(event("started", "2099-01-01T00:00:00Z", bundle_id="f" * 16)))
+        bank.ask()
+        assert bank.deciders() == {A.id}
+    assert {reject.cause for reject in bank.read("rejects", parse_reject)} == {"future"}
+
+
+def test_a_worker_does_not_start_without_a_currency_that_has_open_items(bank):
+    both = rules_only(
+        POLICY + '[[scope]]\nid = "usd"\ncurrency = "USD"\neconomics.wrong_return_cost_minor = 1\n'
+    )
+    with bank.worker(both):
+        bank.ask(currency="USD")
+        bank.deciders()
+    events = bank.read("events", bytes)
+    with pytest.raises(PaynopayError, match="items are open in USD"), bank.worker(A):
+        pass
+    assert bank.read("events", bytes) == events  # so no other worker follows it
+    bank.store = MemoryStore()
+    with pytest.raises(PaynopayError, match="items are open in USD"), bank.worker(A):
+        pass
+
+
+def test_a_stand_in_for_a_lost_bundle_decides_in_its_own_name_and_verify_says_so(bank):
+    with bank.worker(A, B):
+        bank.log.broadcast(line(event("activate", bundle_id=B.id)))
+        bank.ask()
+        assert bank.deciders() == {B.id}
+    with bank.worker(A, instead_of=B):
+        bank.ask()
+        assert bank.deciders() == {A.id}
+    differences = [
+        finding.difference
+        for n in range(4)
+        for finding in verify_partition(
+            bank.log,
+            partition_at_start(bank.log, n, A, "", None),
+            bank.log.committed(n),
+            BundleRegistry(None, A, B),
+            bool,
+        )
+        if finding.difference
+    ]
+    assert len(differences) == len(ACCOUNTS)
+    assert f"bundle {A.id} decided it, while {B.id} was live" in differences[0]
