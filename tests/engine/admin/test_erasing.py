@@ -1,11 +1,13 @@
 """`paynopay erase`, and what its event does."""
 
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import pytest
 import redis
 
 from paynopay_contracts.errors import PaynopayError
+from paynopay_engine.bundle.files import load_rules_only
 from paynopay_engine.cli.erase import erase
 from paynopay_engine.cli.state import state
 from paynopay_engine.cli.verify import verify
@@ -25,7 +27,7 @@ from tests.bank import (
     update,
 )
 from tests.console.desk import soon
-from tests.engine.admin.commands import empty_redis, serve
+from tests.engine.admin import commands
 from tests.inline import InlineWorker
 
 TWO_CURRENCIES = (
@@ -74,7 +76,8 @@ def test_an_erased_account_stays_out_of_redis_after_a_rebuild_and_a_restore(
         return b"".join(b"".join(pair) for key in keys for pair in client.hgetall(key).items())
 
     (policy := tmp_path / "policy.toml").write_text(POLICY)
-    own = {"account": "forget-me"}
+    own, bundle = {"account": "forget-me"}, load_rules_only(policy)
+    serve = partial(commands.serve, policy=bundle)
     serve(bank, [update(0, "forget-me", name="Private"), request("a", 5, 0, soon(), **own)])
     serve(bank, [posting("p", 1, 1, account="stays")])
     command(state, "backup", "-o", tmp_path / "old.gz")
@@ -85,7 +88,7 @@ def test_an_erased_account_stays_out_of_redis_after_a_rebuild_and_a_restore(
         command(erase, "forget-me")
     assert b"Private" in in_redis()
 
-    with InlineWorker(bank, POLICY) as worker, ThreadPoolExecutor(1) as pool:
+    with InlineWorker(bank, bundle) as worker, ThreadPoolExecutor(1) as pool:
         worker.drain()
         erasing = pool.submit(bank.run, "erase", "forget-me", "--yes")
         worker.until(erasing.done)
@@ -93,7 +96,7 @@ def test_an_erased_account_stays_out_of_redis_after_a_rebuild_and_a_restore(
     assert f"{bank.connection.name}.events, for ever" in erasing.result().stdout
     for recovery in ([], ["rebuild", "--policy", policy], ["restore", tmp_path / "old.gz"]):
         if recovery:
-            empty_redis(bank)
+            commands.empty_redis(bank)
             command(state, *recovery)
             serve(bank, [])
         assert (b"forget-me" in in_redis(), b"Private" in in_redis()) == (False, False)

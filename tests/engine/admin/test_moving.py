@@ -1,13 +1,13 @@
 """`state export` and `state import`."""
 
 import json
-import time
 from contextlib import closing
 from zoneinfo import ZoneInfo
 
 import pytest
 
 from paynopay_contracts.errors import PaynopayError
+from paynopay_engine.bundle.files import load_rules_only
 from paynopay_engine.cli.state import state
 from paynopay_engine.cli.verify import verify
 from paynopay_engine.console import lookups
@@ -16,8 +16,11 @@ from paynopay_engine.console.follower import Follower
 from paynopay_engine.console.index import Index
 from paynopay_engine.console.topics import KafkaTopics
 from paynopay_engine.stream.adapters.redis import RedisStore
+from paynopay_engine.stream.embedded import Embedded
+from paynopay_engine.stream.log import messages_of
+from paynopay_engine.stream.publishing import publish_lines
 from paynopay_engine.stream.store import own_checkpoints
-from tests.bank import POLICY, START, event, request, run, untidy_events
+from tests.bank import POLICY, START, event, line, request, untidy_events
 from tests.console.desk import cheque, soon
 from tests.engine.admin.commands import empty_redis, invoke, serve
 from tests.streaming import until
@@ -39,10 +42,11 @@ action = "review"
 EVENTS = untidy_events(3, 900, accounts=20, days=40)
 BEFORE = [*EVENTS[:600], cheque("waits", item_type="look", account="R")]
 AFTER = [*EVENTS[560:], event("override", soon(), "R", item_id="waits", revision=1, action="pay")]
+_PLACE = "source_partition", "source_offset"
 
 
 def unplaced(decisions):
-    return {d["decision_id"]: d | {"source_partition": 0, "source_offset": 0} for d in decisions}
+    return {d["decision_id"]: d | dict.fromkeys(_PLACE) for d in decisions}
 
 
 def totals(bank):
@@ -60,17 +64,18 @@ def new(deploy, kafka, redis_server, name):
 def test_moved_accounts_are_decided_as_if_they_had_stayed(bank, command, new, tmp_path):
     export, policy = tmp_path / "export.gz", tmp_path / "policy.toml"
     policy.write_text(CAPPED)
-    serve(bank, BEFORE[:-1], CAPPED)
+    bundle = load_rules_only(policy)
+    serve(bank, BEFORE[:-1], bundle)
     bank.publish(BEFORE[-1:])
     with pytest.raises(PaynopayError, match="let a worker finish"):
         command(state, "export", "-o", export)
-    serve(bank, [], CAPPED)
+    serve(bank, [], bundle)
     command(state, "export", "-o", export)
     assert "21 accounts and 1 open reviews" in invoke(new, state, "import", export)
     assert totals(new) == totals(bank)
     invoke(new, state, "backup", "-o", tmp_path / "first.gz")
 
-    serve(new, [], CAPPED)
+    serve(new, [], bundle)
     with (
         closing(Index(tmp_path / "index.sqlite", ZoneInfo("UTC"))) as index,
         closing(Follower(KafkaTopics(new.connection), index)) as follower,
@@ -79,17 +84,17 @@ def test_moved_accounts_are_decided_as_if_they_had_stayed(bank, command, new, tm
         assert [row.key for row in lookups.open_reviews(index.db, 1).rows] == [("R", "waits", 1)]
         assert account_view(index.db, "R", START.date()).funds().reserved_minor == 300_00
 
-    serve(new, AFTER[:200], CAPPED)
+    serve(new, AFTER[:200], bundle)
     empty_redis(new)
     with pytest.raises(PaynopayError, match="begin with imported accounts"):
-        serve(new, AFTER[200:], CAPPED)
+        serve(new, AFTER[200:], bundle)
     invoke(new, state, "import", export)
-    serve(new, [], CAPPED)
+    serve(new, [], bundle)
     moved = [*bank.read("decisions"), *new.read("decisions")]
-    stayed = [
-        json.loads(message)
-        for message in run([*BEFORE, *AFTER], CAPPED, taken_at=time.time()).messages
-    ]
+    unmoved = Embedded(bundle)
+    publish_lines(map(line, [*BEFORE, *AFTER]), unmoved.log)
+    unmoved.drain()
+    stayed = [json.loads(data) for _, (_, _, data) in messages_of(unmoved.log, "decisions")]
     assert (unplaced(moved), len(moved)) == (unplaced(stayed), len(stayed))
     said = invoke(new, verify, "--policy", policy, "--backup", tmp_path / "first.gz")
     assert ", 0 differences" in said

@@ -11,6 +11,7 @@ from paynopay_contracts.errors import PaynopayError
 from paynopay_engine.admin.restore import partition_at_start
 from paynopay_engine.admin.verify import verify_partition
 from paynopay_engine.bundle.registry import BundleRegistry
+from paynopay_engine.core import Bundle
 from paynopay_engine.stream.adapters.memory import (
     MemoryLog,
     MemoryStore,
@@ -24,7 +25,7 @@ from paynopay_engine.stream.worker import Tuning, Worker
 from tests.bank import POLICY, event, line, request, rules_only
 from tests.streaming import until
 
-A, B = (rules_only(f"{POLICY}\n# {name}") for name in "AB")
+A, B = (Bundle(letter * 16, rules_only(POLICY).policy, None) for letter in "ab")
 ACCOUNTS = "ABCDEFGH"
 
 
