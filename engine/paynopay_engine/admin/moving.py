@@ -13,7 +13,6 @@ from msgspec.structs import replace
 from paynopay_contracts.errors import PaynopayError
 from paynopay_contracts.events import MAX_EVENT_BYTES, Clock, Imported, Started, encode_event
 from paynopay_engine.admin.backup_file import read_backup, read_header, writing_backup
-from paynopay_engine.admin.restore import check_reachable
 from paynopay_engine.core import Account, PartitionState, latest_start, read_record
 from paynopay_engine.stream.adapters.kafka.group import set_offsets
 from paynopay_engine.stream.adapters.kafka.log import KafkaLog
@@ -155,7 +154,6 @@ def _store_accounts(export: Export, log: Log, spare: RedisStore) -> None:
     )
     homes = [PartitionState(number) for number in range(log.partitions)]
     for home in homes:
-        check_reachable(log, home.partition, blank)
         spare.write(home.partition, None, blank, {})
     for state in export.states():
         by_home = defaultdict[int, dict[str, bytes]](dict)

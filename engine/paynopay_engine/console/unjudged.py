@@ -36,7 +36,8 @@ class Unjudged:
         while self._chunks and self._chunks[0][0] < judged:
             self._chunks.popleft()
         # Only officers' events have a revision, so the bank's need not be parsed twice.
-        if records := read_records([one for one in messages if b'"revision"' in one[2]]):
+        waiting = [one for one in messages if one[0] >= judged and b'"revision"' in one[2]]
+        if records := read_records(waiting):
             with transaction(self._index.db) as db:
                 for record in records:
                     if isinstance(record.event, OfficerEvent):
