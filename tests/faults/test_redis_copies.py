@@ -120,7 +120,7 @@ def test_copies_expire_unless_their_command_goes_on_and_state_never_does(site):
     site.spare.write(1, None, CHECKPOINT, SMALL)
     assert site.admin.ttl(first) > 600
     site.spare.move_to(site.live, 0, 1)
-    assert {site.admin.ttl(key) for key in site.admin.keys()} == {-1}
+    assert {site.admin.ttl(key) for key in site.admin.keys("*")} == {-1}
     assert dict(site.live.accounts(1)) == SMALL
 
 
@@ -134,7 +134,7 @@ def test_a_backup_gives_up_on_a_frozen_server(site):
 
 
 def test_a_copy_is_given_time_by_the_size_of_the_server(site):
-    site.admin.setrange("ballast", 200_000_000, "x")
+    site.admin.setrange("ballast", 150_000_000, "x")
     live, spare = (RedisStore(site.connection, 0.5, area) for area in ("state", "spare"))
     site.admin.client_pause(1_000, all=False)  # as a long copy does, this holds only the copy up
     live.copy_to(spare, 1)

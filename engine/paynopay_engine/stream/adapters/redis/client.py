@@ -13,7 +13,7 @@ from redis.retry import Retry
 from redis.sentinel import SentinelConnectionPool, SentinelManagedConnection
 
 from paynopay_contracts.errors import PaynopayError
-from paynopay_engine.stream.adapters.redis.errors import CLUSTER, translate
+from paynopay_engine.stream.adapters.redis.errors import CLUSTER, SENTINEL, translate
 from paynopay_engine.stream.adapters.redis.sentinel import Address, Sentinels
 from paynopay_engine.stream.connection import Connection, secret
 from paynopay_engine.stream.store import StoreError
@@ -27,8 +27,8 @@ _URL = re.compile(
     r"(?(sentinel)/(?P<service>[\w.-]+))(/(?P<db>\d*))?"
 )
 _BAD_URL = (
-    "the Redis URL is not like redis://HOST:PORT/DB, redis+sentinel://HOST:PORT,HOST:PORT/SERVICE/DB"
-    " or either with rediss, with no ?options. Percent-encode a password in it, or use"
+    "the Redis URL is not like redis://HOST:PORT/DB or redis+sentinel://HOST:PORT,…/SERVICE/DB"
+    " (rediss for TLS), with no ?options. Percent-encode a password in it, or use"
     " PAYNOPAY_REDIS_PASSWORD_FILE."
 )
 _PORT, _SENTINEL_PORT = 6379, 26379
@@ -115,9 +115,7 @@ class Client:
         if info.get("cluster_enabled"):
             raise PaynopayError(CLUSTER)
         if "sentinel_masters" in info:
-            raise PaynopayError(
-                "the Redis URL names a Sentinel: write it as redis+sentinel://HOST:PORT/SERVICE"
-            )
+            raise PaynopayError(SENTINEL)
         require_primary(info)
         self.history = info.get("run_id"), info.get("master_replid")
 

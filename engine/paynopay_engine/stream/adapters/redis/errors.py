@@ -12,6 +12,7 @@ CLUSTER = (
     "this is a Redis Cluster, which is not supported. Use one primary, with replicas and Sentinel"
     " if you wish; on a managed service, turn cluster mode off."
 )
+SENTINEL = "the Redis URL names a Sentinel: write it as redis+sentinel://HOST:PORT/SERVICE"
 
 
 def translate(
@@ -28,8 +29,11 @@ def translate(
         or "no permissions" in cause.lower()
     ):
         return PaynopayError(f"{server} refused this user ({cause}): see docs/operations/{see}.md")
-    if "not allowed in cluster mode" in cause:  # SELECT, which comes before we can ask
+    # SELECT comes before we can ask what the server is.
+    if "not allowed in cluster mode" in cause:
         return PaynopayError(CLUSTER)
+    if re.match("unknown command .SELECT", cause):
+        return PaynopayError(SENTINEL)
     beneath = error.__context__
     if isinstance(beneath, ssl.SSLCertVerificationError):
         return PaynopayError(

@@ -27,7 +27,7 @@ from paynopay_engine.stream.store import (
 _CHECKPOINT, _OFFSET, _ACCOUNT = "checkpoint", "offset", "a:"
 _WORKERS_AREA = "state"
 _SPARE_SECONDS = 6 * 3600
-_COPIED_BYTES_A_SECOND = 100e6  # well under what Redis does, and counted on all of its memory
+_COPIED_BYTES_A_SECOND = 50e6  # slow, and counted on all of its memory, not on one partition
 
 _LOST = (
     "Redis lost this command's copy of partition {}, as it does when short of memory. Raise its"
