@@ -7,68 +7,55 @@ import shutil
 import sys
 import tempfile
 import time
-from contextlib import ExitStack, closing
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from ops.bench.workload import train
-from ops.soak.audit import Audit, audit
-from ops.soak.faults import FAULTS, Fault
+from ops.bench.workload import POLICY, train
+from ops.soak.audit import Audit
+from ops.soak.failovers import FAILOVERS
+from ops.soak.faults import FLUSHES, OUTAGES, WORKER_FAULTS
 from ops.soak.harness import Harness, SoakFailed
-from ops.soak.traffic import traffic
-from ops.stack import Kafka, Redis
+from ops.soak.scenario import Scenario, schedule
+from ops.soak.witnesses import REVIEW_RULE
+from ops.stack import Kafka, KafkaCluster, Redis
 from paynopay_contracts.errors import PaynopayError
-from paynopay_engine.bundle.files import load_bundle
+from paynopay_engine.bundle.files import load_bundle, write_bundle
 from paynopay_engine.terminal import note
 
 _ACCOUNTS = 3_000
-_PARTITIONS = 6
+_PARTITIONS = 8
 
 
-def _schedule(count: int, rng: random.Random) -> list[Fault]:
-    """Order the faults so that every kind comes once before any comes again."""
-    faults: list[Fault] = []
-    while len(faults) < count:
-        faults += rng.sample(FAULTS, len(FAULTS))
-    return faults[:count]
+def _bundle(folder: Path) -> Path:
+    trained = load_bundle(train(folder, "boosting")).model
+    assert trained
+    (folder / "bundle").mkdir()
+    policy = POLICY.read_text() + REVIEW_RULE
+    write_bundle(folder / "bundle", policy, (trained.manifest, trained.onnx))
+    return folder / "bundle"
 
 
-def _run(folder: Path, events: int, faults: int, rate: int, seed: int) -> Audit:
-    note("Training a model")
-    bundle, rng = train(folder, "boosting"), random.Random(seed)
-    with ExitStack() as running:
-        kafka = running.enter_context(Kafka(folder / "kafka"))
-        server = running.enter_context(Redis(folder / "redis"))
-        harness = running.enter_context(
-            closing(Harness(folder, kafka, server, bundle, _PARTITIONS))
-        )
-        load = harness.begin(traffic(seed, _ACCOUNTS), rate)
-
-        def send_until(total: int) -> None:
-            while (before := load.sent) < total:
-                harness.until("the load to go on", lambda: load.sent > before)
-
-        for number, fault in enumerate(_schedule(faults, rng), 1):
-            send_until(events * number // (faults + 1))
-            name = fault.__name__.replace("_", " ")
-            print(f"{number:3}  at {load.sent:9,}  {name}: ", end="", flush=True)
-            print(fault(harness, rng), flush=True)
-        send_until(events)
-        harness.finish()
-        note("Comparing with a run without faults")
-        result = audit(harness.log, harness.store, load_bundle(bundle))
-        if result.events < load.sent:
-            raise SoakFailed(f"{load.sent:,} events were sent, and Kafka holds {result.events:,}")
-        return result
+def _report(title: str, result: Audit) -> None:
+    by_model = result.decided_by["model"]
+    print(f"\n{title}{result.events:,} synthetic events; the model decided {by_model:,} items")
+    print(f"{'':10}{'expected':>10}{'lost':>10}{'doubled':>10}{'different':>10}")
+    for name, t in result.tallies.items():
+        print(f"{name:10}{t.expected:10,}{t.lost:10,}{t.doubled:10,}{t.different:10,}")
 
 
 def soak(
     events: Annotated[int, typer.Option(min=1, help="At least this many.")] = 1_000_000,
-    faults: Annotated[int, typer.Option(min=0)] = 2 * len(FAULTS),
+    faults: Annotated[int | None, typer.Option(min=0, show_default="two of each kind")] = None,
     rate: Annotated[int, typer.Option(min=100, help="The most events a second.")] = 5_000,
     seed: Annotated[int, typer.Option(help="Fixes the events and the order of faults.")] = 1,
+    replicated: Annotated[
+        bool, typer.Option("--replicated", help="Use three brokers, and Redis under Sentinel.")
+    ] = False,
+    move: Annotated[
+        bool, typer.Option("--move", help="Move from 8 partitions to 16 half-way.")
+    ] = False,
 ) -> None:
     """Break real workers, Kafka and Redis under load, then compare with a run without faults."""
     for variable in [name for name in os.environ if name.startswith("PAYNOPAY_")]:
@@ -77,15 +64,23 @@ def soak(
     logging.getLogger("kafka").disabled = True  # our own clients complain at each restart
     folder, began = Path(tempfile.mkdtemp(prefix="paynopay-soak-")), time.monotonic()
     note(f"Logs and data are in {folder}, and are kept if it fails")
-    result = _run(folder, events, faults, rate, seed)
-    print(
-        f"\n{result.events:,} synthetic events, {faults} faults, seed {seed},"
-        f" {time.monotonic() - began:.0f} s; the model decided {result.decided_by['model']:,} items"
-    )
-    print(f"{'':10}{'expected':>10}{'lost':>10}{'doubled':>10}{'different':>10}")
-    for name, t in result.tallies.items():
-        print(f"{name:10}{t.expected:10,}{t.lost:10,}{t.doubled:10,}{t.different:10,}")
-    if result.wrong:
+    note("Training a model")
+    bundle, scenario = _bundle(folder), Scenario(events, rate, _ACCOUNTS, seed)
+    kinds = (*WORKER_FAULTS, *FLUSHES, *(FAILOVERS if replicated else OUTAGES))
+    order = schedule(kinds, 2 * len(kinds) if faults is None else faults, random.Random(seed))
+    kafka = KafkaCluster(folder / "kafka") if replicated else Kafka(folder / "kafka")
+    redis = Redis(folder / "redis")
+    with kafka, redis:
+        harness = Harness(folder, kafka, redis, bundle, _PARTITIONS)
+        if move:
+            before, after = scenario.run_with_move(harness, order)
+            results = {"Before the move: ": before, "After the move: ": after}
+        else:
+            results = {"": scenario.run(harness, order)}
+    for title, result in results.items():
+        _report(title, result)
+    print(f"\n{len(order)} faults, seed {seed}, {time.monotonic() - began:.0f} s")
+    if any(result.wrong for result in results.values()):
         raise SoakFailed("the workers' results are not those of a run without faults")
     shutil.rmtree(folder)
 

@@ -1,10 +1,9 @@
 """Compares what workers left in Kafka and Redis with one undisturbed pass over the same events."""
 
-from collections import Counter
-from collections.abc import Iterable
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from hashlib import sha256
-from itertools import islice
 
 from paynopay_contracts.decisions import (
     Decision,
@@ -13,15 +12,16 @@ from paynopay_contracts.decisions import (
     parse_decision,
     parse_reject,
 )
-from paynopay_contracts.events import Clock
+from paynopay_contracts.events import Clock, Imported, Started
+from paynopay_engine.batching import in_batches
 from paynopay_engine.bundle.registry import BundleRegistry
-from paynopay_engine.core import Bundle
-from paynopay_engine.stream.log import Log, read_span, settled_offset
-from paynopay_engine.stream.partition import Partition
+from paynopay_engine.core import Bundle, Engine, LogRecord, PartitionState, read_records
+from paynopay_engine.stream.log import Log, partition_of, read_span, settled_offset
 from paynopay_engine.stream.store import Store
 
 Print = tuple[str | int, bytes]  # which output it is, and a hash of all its bytes
 _BATCH = 5_000
+_OUR_OWN = Clock | Started  # what workers write to the events topic
 
 
 @dataclass
@@ -52,7 +52,7 @@ class Tally:
 
 @dataclass
 class Audit:
-    events: int = 0
+    events: int = 0  # the bank's
     decided_by: Counter[str] = field(default_factory=Counter)
     tallies: dict[str, Tally] = field(
         default_factory=lambda: {name: Tally() for name in ("decisions", "rejects", "accounts")}
@@ -63,24 +63,24 @@ class Audit:
         return sum(tally.wrong for tally in self.tallies.values())
 
 
-def audit(log: Log, store: Store, bundle: Bundle) -> Audit:
+def audit(log: Log, store: Store, bundle: Bundle, moved_from: Log | None = None) -> Audit:
     """Audit a log that workers have drained, and that they have since left cleanly.
 
-    The reference is the events topic as it stands, since workers may write events too. A clock
-    that one of them sent as it left still waits for the next worker, and is left out.
+    The reference is the events topic as it stands, since workers may write events too. After a
+    move it is a deployment that never moved: one that had these partitions from the start, and
+    took the events of `moved_from` itself. It sees nothing that the export or the import wrote.
     """
-    result = Audit()
-    for number in range(log.partitions):
-        spans, end = log.spans(number), settled_offset(log, number) or 0
-        reference = Partition(number, log.partitions, None, bundle, BundleRegistry(None, bundle))
+    result, registry = Audit(), BundleRegistry(None, bundle)
+    references = [Engine(PartitionState(n), bundle, registry) for n in range(log.partitions)]
+    if moved_from:
+        _take_history(moved_from, references)
+    for number, reference in enumerate(references):
+        spans = log.spans(number)
         decisions: list[Print] = []
         rejects: list[Print] = []
-        events = read_span(log, "events", number, spans["events"])
-        while batch := list(islice(events, _BATCH)):
-            records = reference.read(batch)[0]
-            taken = [e for e in records if e.offset < end or not isinstance(e.event, Clock)]
-            outcome = reference.engine.process(taken)
-            result.events += len(batch)
+        for records in _taken(log, number):
+            outcome = reference.process(records)
+            result.events += sum(not isinstance(record.event, _OUR_OWN) for record in records)
             result.decided_by.update(kind.decided_by for kind in outcome.labels)
             decisions += map(_print, outcome.decisions, outcome.messages)
             rejects += (_print(r, encode_output(r)) for r in outcome.rejects)
@@ -90,8 +90,31 @@ def audit(log: Log, store: Store, bundle: Bundle) -> Audit:
         )
         found = (data for _, _, data in read_span(log, "rejects", number, spans["rejects"]))
         result.tallies["rejects"].compare(rejects, (_print(parse_reject(d), d) for d in found))
-        _compare_accounts(reference, store, result.tallies["accounts"])
+        _compare_accounts(reference.state, store, result.tallies["accounts"])
     return result
+
+
+def _taken(log: Log, number: int) -> Iterator[list[LogRecord]]:
+    """Yield a partition's events in batches, but for a worker's own that still wait for one."""
+    end = settled_offset(log, number) or 0
+    for batch in in_batches(read_span(log, "events", number, log.spans(number)["events"]), _BATCH):
+        yield [
+            record
+            for record in read_records(batch)
+            if not isinstance(record.event, Imported)
+            and (record.offset < end or not isinstance(record.event, _OUR_OWN))
+        ]
+
+
+def _take_history(log: Log, references: list[Engine]) -> None:
+    for number in range(log.partitions):
+        for records in _taken(log, number):
+            by_home = defaultdict[int, list[LogRecord]](list)
+            for record in records:
+                if account_id := getattr(record.event, "account_id", None):
+                    by_home[partition_of(account_id, len(references))].append(record)
+            for home, own in by_home.items():
+                references[home].process(own)
 
 
 def _print(output: Decision | Reject, data: bytes) -> Print:
@@ -99,8 +122,8 @@ def _print(output: Decision | Reject, data: bytes) -> Print:
     return key, sha256(data).digest()
 
 
-def _compare_accounts(reference: Partition, store: Store, tally: Tally) -> None:
-    number, state = reference.number, reference.state
+def _compare_accounts(state: PartitionState, store: Store, tally: Tally) -> None:
+    number = state.partition
     tally.expected += len(state.accounts)
     checkpoint = store.checkpoint(number)
     if checkpoint is None:
@@ -111,3 +134,4 @@ def _compare_accounts(reference: Partition, store: Store, tally: Tally) -> None:
         tally.lost += data is None
         tally.different += data is not None and data != account
     tally.different += checkpoint.exposure != state.exposure
+    tally.different += checkpoint.deadlines != state.deadlines

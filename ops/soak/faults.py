@@ -4,17 +4,19 @@ import random
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from typing import Any
 
 from confluent_kafka import Producer
 
-from ops.soak.harness import Harness, SoakFailed
+from ops.soak.harness import AnyHarness, Harness, SoakFailed
 from ops.soak.process import WorkerProcess
+from ops.stack import Kafka, Redis
 from paynopay_engine.stream.adapters.kafka.clients import client_settings
 
-Fault = Callable[[Harness, random.Random], str]
+Fault = Callable[[AnyHarness, random.Random], str]
 
 
-def worker_killed(harness: Harness, rng: random.Random) -> str:
+def worker_killed(harness: AnyHarness, rng: random.Random) -> str:
     victim = rng.choice(harness.workers)
     _freeze(harness, victim, in_transaction=True)
     harness.workers.remove(victim)
@@ -24,14 +26,14 @@ def worker_killed(harness: Harness, rng: random.Random) -> str:
     return f"{victim.name} died with a transaction open"
 
 
-def zombie_between_transactions(harness: Harness, rng: random.Random) -> str:
+def zombie_between_transactions(harness: AnyHarness, rng: random.Random) -> str:
     victim = rng.choice(harness.workers)
     _freeze(harness, victim, in_transaction=False)
     _outlive(harness, victim)
     return f"{victim.name} woke after another had committed on its partitions"
 
 
-def zombie_in_a_transaction(harness: Harness, rng: random.Random) -> str:
+def zombie_in_a_transaction(harness: AnyHarness, rng: random.Random) -> str:
     # A commit that had already left the worker ends the transaction after all, so try again.
     for _ in range(10):
         victim = rng.choice(harness.workers)
@@ -43,7 +45,7 @@ def zombie_in_a_transaction(harness: Harness, rng: random.Random) -> str:
     raise SoakFailed("Kafka refused none of ten zombies that woke with a transaction open")
 
 
-def worker_joins_and_another_leaves(harness: Harness, rng: random.Random) -> str:
+def worker_joins_and_another_leaves(harness: AnyHarness, rng: random.Random) -> str:
     leaver, joiner = rng.choice(harness.workers), harness.start_worker()
     harness.settle()
     harness.stop_workers(leaver)
@@ -51,7 +53,7 @@ def worker_joins_and_another_leaves(harness: Harness, rng: random.Random) -> str
     return f"{joiner.name} joined, and {leaver.name} left"
 
 
-def rebalances_during_recovery(harness: Harness, rng: random.Random) -> str:
+def rebalances_during_recovery(harness: AnyHarness, rng: random.Random) -> str:
     leaver = rng.choice(harness.workers)
     with _recoveries_held_up(harness):
         served = {worker: len(worker.said("serving from")) for worker in harness.workers}
@@ -69,7 +71,7 @@ def rebalances_during_recovery(harness: Harness, rng: random.Random) -> str:
     return f"{joiner.name} joined, and {leaver.name} left, before any recovery had ended"
 
 
-def broker_killed(harness: Harness, rng: random.Random) -> str:
+def broker_killed(harness: Harness[Kafka, Any], rng: random.Random) -> str:
     leaver = rng.choice(harness.workers)
     with _starting_over(harness, [worker for worker in harness.workers if worker is not leaver]):
         harness.kafka.kill()
@@ -79,14 +81,14 @@ def broker_killed(harness: Harness, rng: random.Random) -> str:
     return f"{leaver.name} stopped on SIGTERM while it was down, and the other recovered"
 
 
-def broker_restarted(harness: Harness, _: random.Random) -> str:
+def broker_restarted(harness: Harness[Kafka, Any], _: random.Random) -> str:
     with _starting_over(harness, harness.workers):
         harness.kafka.stop()
         harness.kafka.start()
     return "every worker dropped its memory and recovered"
 
 
-def redis_killed(harness: Harness, _: random.Random) -> str:
+def redis_killed(harness: Harness[Any, Redis], _: random.Random) -> str:
     harness.snapshot()
     with _waiting_for_redis(harness):
         harness.redis.kill()
@@ -95,7 +97,7 @@ def redis_killed(harness: Harness, _: random.Random) -> str:
     return "no worker was ready or committed until it was back"
 
 
-def redis_frozen(harness: Harness, _: random.Random) -> str:
+def redis_frozen(harness: Harness[Any, Redis], _: random.Random) -> str:
     with _waiting_for_redis(harness):
         harness.redis.freeze()
     harness.redis.thaw()
@@ -103,14 +105,14 @@ def redis_frozen(harness: Harness, _: random.Random) -> str:
     return "no worker was ready or committed until it woke"
 
 
-def redis_flushed(harness: Harness, _: random.Random) -> str:
+def redis_flushed(harness: AnyHarness, _: random.Random) -> str:
     with _catching_up(harness, lambda _, start: start == 0):
         harness.tell_redis("FLUSHALL")
     harness.settle()
     return "the workers rebuilt their state from offset 0"
 
 
-def redis_rolled_back(harness: Harness, _: random.Random) -> str:
+def redis_rolled_back(harness: Harness[Any, Redis], _: random.Random) -> str:
     def moved_on() -> bool:
         return all(
             now > old for now, old in zip(harness.saved_offsets(), harness.old_offsets, strict=True)
@@ -125,22 +127,25 @@ def redis_rolled_back(harness: Harness, _: random.Random) -> str:
     return "the workers caught up from the run's first snapshot"
 
 
-FAULTS: tuple[Fault, ...] = (
+WORKER_FAULTS: tuple[Fault, ...] = (
     worker_killed,
     zombie_between_transactions,
     zombie_in_a_transaction,
     worker_joins_and_another_leaves,
-    rebalances_during_recovery,
+)
+# A deployment that has moved cannot get over these by itself: its log lacks its past.
+FLUSHES: tuple[Fault, ...] = (rebalances_during_recovery, redis_flushed)
+# Of a broker and a Redis that have no replica.
+OUTAGES: tuple[Fault, ...] = (
     broker_killed,
     broker_restarted,
     redis_killed,
     redis_frozen,
-    redis_flushed,
     redis_rolled_back,
 )
 
 
-def _freeze(harness: Harness, victim: WorkerProcess, *, in_transaction: bool) -> None:
+def _freeze(harness: AnyHarness, victim: WorkerProcess, *, in_transaction: bool) -> None:
     def caught() -> bool:
         victim.freeze()
         time.sleep(0.1)  # for the broker to finish what is already on its way
@@ -155,7 +160,7 @@ def _freeze(harness: Harness, victim: WorkerProcess, *, in_transaction: bool) ->
     )
 
 
-def _outlive(harness: Harness, zombie: WorkerProcess) -> None:
+def _outlive(harness: AnyHarness, zombie: WorkerProcess) -> None:
     harness.settle(*(worker for worker in harness.workers if worker is not zombie))
     before = len(zombie.assignments)
     zombie.thaw()
@@ -164,7 +169,7 @@ def _outlive(harness: Harness, zombie: WorkerProcess) -> None:
 
 
 @contextmanager
-def _starting_over(harness: Harness, workers: list[WorkerProcess]) -> Iterator[None]:
+def _starting_over(harness: AnyHarness, workers: list[WorkerProcess]) -> Iterator[None]:
     """Require each of these workers to meet a Kafka fault or lose its partitions, and recover."""
 
     def upsets(worker: WorkerProcess) -> int:
@@ -179,7 +184,7 @@ def _starting_over(harness: Harness, workers: list[WorkerProcess]) -> Iterator[N
 
 
 @contextmanager
-def _waiting_for_redis(harness: Harness) -> Iterator[None]:
+def _waiting_for_redis(harness: AnyHarness) -> Iterator[None]:
     """Require that once each worker has noticed, none is ready or commits as new events arrive."""
     before = {worker: worker.faults("Redis") for worker in harness.workers}
     yield
@@ -197,7 +202,7 @@ def _waiting_for_redis(harness: Harness) -> Iterator[None]:
 
 
 @contextmanager
-def _catching_up(harness: Harness, is_start: Callable[[int, int], bool]) -> Iterator[None]:
+def _catching_up(harness: AnyHarness, is_start: Callable[[int, int], bool]) -> Iterator[None]:
     """Require each worker to replay a partition from an offset that `is_start` accepts."""
 
     def starts(worker: WorkerProcess) -> int:
@@ -210,7 +215,7 @@ def _catching_up(harness: Harness, is_start: Callable[[int, int], bool]) -> Iter
 
 
 @contextmanager
-def _recoveries_held_up(harness: Harness) -> Iterator[None]:
+def _recoveries_held_up(harness: AnyHarness) -> Iterator[None]:
     """Leave a transaction open on the decisions, as a zombie would: no recovery can end."""
     own = {
         "transactional.id": f"{harness.connection.name}.zombie",

@@ -1,4 +1,4 @@
-"""Workers on a broker and a Redis that are ours to break."""
+"""Workers on Kafka and Redis servers that are ours to break."""
 
 import subprocess
 import time
@@ -6,13 +6,14 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing
 from itertools import count
 from pathlib import Path
+from typing import Any, Generic, TypeVar
 
 import redis
 from confluent_kafka import TopicPartition
 
 from ops.soak.load import Load
 from ops.soak.process import WorkerProcess
-from ops.stack import Kafka, Redis
+from ops.stack import Kafka, KafkaCluster, Redis
 from paynopay_contracts.errors import PaynopayError
 from paynopay_engine.stream.adapters.kafka.clients import translate_errors
 from paynopay_engine.stream.adapters.kafka.log import KafkaLog, standalone_consumer
@@ -20,7 +21,10 @@ from paynopay_engine.stream.adapters.redis import RedisStore
 from paynopay_engine.stream.connection import Connection
 from paynopay_engine.stream.log import LogError
 
-SESSION_SECONDS = 2
+Found = TypeVar("Found")
+Brokers = TypeVar("Brokers", bound=Kafka | KafkaCluster)
+Servers = TypeVar("Servers", bound=Redis)
+
 _PATIENCE_SECONDS = 300  # only so that a failure does not hang
 
 
@@ -28,24 +32,30 @@ class SoakFailed(PaynopayError):
     """A worker did what it must not, or a fault did not take hold."""
 
 
-class Harness:
+class Harness(Generic[Brokers, Servers]):
     def __init__(
-        self, folder: Path, kafka: Kafka, server: Redis, bundle: Path, partitions: int
+        self,
+        folder: Path,
+        kafka: Brokers,
+        server: Servers,
+        bundle: Path,
+        partitions: int,
+        name: str = "soak",
     ) -> None:
-        self.folder, self.kafka, self.redis = folder, kafka, server
-        self.connection = Connection.of(kafka=kafka.address, redis=server.url, name="soak")
+        self.folder, self.kafka, self.redis, self.bundle = folder, kafka, server, bundle
+        self.connection = Connection.of(kafka=kafka.address, redis=server.url, name=name)
         self.log = KafkaLog(self.connection).open(create=True, partitions=partitions)
         self.store = RedisStore(self.connection)
         self.workers: list[WorkerProcess] = []
         self.load: Load | None = None
         self.old_snapshot, self.old_offsets = b"", [0]
         self._numbers = count(1)
+        self.server_options = [f"--kafka={kafka.address}", f"--redis={server.url}"]
         self._options = [
-            f"--kafka={kafka.address}",
-            f"--redis={server.url}",
-            f"--name={self.connection.name}",
+            *self.server_options,
+            f"--name={name}",
             f"--bundle={bundle}",
-            f"--session-seconds={SESSION_SECONDS}",
+            f"--session-seconds={6 if isinstance(kafka, KafkaCluster) else 2}",  # 6: stock's least
             "--cache-accounts=100",  # so that most accounts come back through Redis
         ]
 
@@ -62,8 +72,7 @@ class Harness:
 
     def finish(self) -> None:
         """Stop the load, let the workers drain it, and stop them."""
-        if self.load:
-            self.load.stop()
+        self.stop_load()
         self.until("the last event", lambda: self.committed() == self.ends())
         self.settle_group()
         self.stop_workers(*self.workers)
@@ -71,11 +80,14 @@ class Harness:
     def close(self) -> None:
         for worker in self.workers:
             worker.kill()
+        self.stop_load()
+
+    def stop_load(self) -> None:
         if self.load:
             self.load.stop()
 
     def start_worker(self) -> WorkerProcess:
-        log = self.folder / f"worker-{next(self._numbers)}.log"
+        log = self.folder / f"{self.connection.name}-worker-{next(self._numbers)}.log"
         self.workers.append(WorkerProcess(self._options, log))
         return self.workers[-1]
 
@@ -91,9 +103,10 @@ class Harness:
                 raise _exited(worker)
             self.workers.remove(worker)
 
-    def until(self, what: str, condition: Callable[[], object]) -> None:
+    def until(self, what: str, condition: Callable[[], Found | None]) -> Found:
+        """Wait for the condition to give something true, and return that."""
         deadline = time.monotonic() + _PATIENCE_SECONDS
-        while not _holds(condition):
+        while not (found := _ask(condition)):
             if self.load:
                 self.load.check()
             for worker in self.workers:
@@ -102,6 +115,7 @@ class Harness:
             if time.monotonic() > deadline:
                 raise SoakFailed(f"waited {_PATIENCE_SECONDS} s in vain for {what}")
             time.sleep(0.05)
+        return found
 
     def settle_group(self, *workers: WorkerProcess) -> None:
         """Wait until these workers, or all, share the partitions and are ready."""
@@ -158,11 +172,14 @@ class Harness:
         return self.redis.folder / "dump.rdb"
 
 
-def _holds(condition: Callable[[], object]) -> bool:
+AnyHarness = Harness[Any, Any]
+
+
+def _ask(condition: Callable[[], Found | None]) -> Found | None:
     try:
-        return bool(condition())
+        return condition()
     except LogError:  # a broker that has just come back
-        return False
+        return None
 
 
 def _exited(worker: WorkerProcess) -> SoakFailed:

@@ -10,14 +10,14 @@ from pathlib import Path
 
 from ops.stack.parent_death import start_with_parent_death
 
-_PAYNOPAY = Path(sys.executable).with_name("paynopay")
+PAYNOPAY = Path(sys.executable).with_name("paynopay")
 _DIRECT = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 
 
 class WorkerProcess:
     def __init__(self, options: Sequence[str], log: Path) -> None:
         self.name, self.log = log.stem, log
-        command = [str(_PAYNOPAY), "serve", "--metrics-port=0", *options]
+        command = [str(PAYNOPAY), "serve", "--metrics-port=0", *options]
         self.process = start_with_parent_death(command, log.parent, log)
 
     def said(self, pattern: str) -> list[str]:

@@ -25,6 +25,11 @@ class Broker(Kafka):
         super().__init__(folder, {"node.id": node_id})
         self.node_id, self._id_if_new = node_id, cluster_id
 
+    def metadata(self) -> ClusterMetadata:
+        """Ask this broker first, as a frozen one would keep a client of the cluster waiting."""
+        admin = AdminClient({"bootstrap.servers": self.address, "log_level": 0})
+        return admin.list_topics(timeout=2)
+
 
 class KafkaCluster:
     """The brokers, with their data under `folder`. `settings` are properties of each."""

@@ -16,7 +16,8 @@ pytestmark = pytest.mark.servers
 
 FEE = '[[fee]]\nid = "paid-item"\non = "pay"\namount_minor = 10_00\n'
 # A broker is slow to start, so of its two faults the gentler is left to the soak.
-FAULTS = [fault for fault in faults.FAULTS if fault is not faults.broker_restarted]
+KINDS = (*faults.WORKER_FAULTS, *faults.FLUSHES, *faults.OUTAGES)
+FAULTS = [fault for fault in KINDS if fault is not faults.broker_restarted]
 
 
 def test_no_fault_of_a_worker_the_broker_or_redis_loses_doubles_or_changes_a_decision(
