@@ -19,7 +19,7 @@ from ops.soak.faults import FLUSHES, OUTAGES, WORKER_FAULTS
 from ops.soak.harness import Harness, SoakFailed
 from ops.soak.scenario import Scenario, schedule
 from ops.soak.witnesses import REVIEW_RULE
-from ops.stack import Kafka, KafkaCluster, Redis
+from ops.stack import Kafka, KafkaCluster, Redis, RedisWithSentinels
 from paynopay_contracts.errors import PaynopayError
 from paynopay_engine.bundle.files import load_bundle, write_bundle
 from paynopay_engine.terminal import note
@@ -69,7 +69,7 @@ def soak(
     kinds = (*WORKER_FAULTS, *FLUSHES, *(FAILOVERS if replicated else OUTAGES))
     order = schedule(kinds, 2 * len(kinds) if faults is None else faults, random.Random(seed))
     kafka = KafkaCluster(folder / "kafka") if replicated else Kafka(folder / "kafka")
-    redis = Redis(folder / "redis")
+    redis = RedisWithSentinels(folder / "redis") if replicated else Redis(folder / "redis")
     with kafka, redis:
         harness = Harness(folder, kafka, redis, bundle, _PARTITIONS)
         if move:

@@ -6,15 +6,20 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
+import redis
 from confluent_kafka import IsolationLevel, KafkaException, TopicPartition
 from confluent_kafka.admin import OffsetSpec
 
 from ops.soak.faults import Fault
 from ops.soak.harness import Harness
-from ops.stack import KafkaCluster
+from ops.stack import KafkaCluster, Redis, RedisWithSentinels
 from ops.stack.kafka_cluster import Broker
+from ops.stack.sentinel import SERVICE
+from paynopay_engine.stream.adapters.redis import RedisStore
+from paynopay_engine.stream.connection import Connection
 
 OnCluster = Harness[KafkaCluster, Any]
+OnSentinel = Harness[Any, RedisWithSentinels]
 
 # A coordinator is the leader of the partition in which it keeps the group or the transaction.
 _GROUPS, _TRANSACTIONS = "__consumer_offsets", "__transaction_state"
@@ -44,6 +49,37 @@ def coordinator_stopped(harness: OnCluster, rng: random.Random) -> str:
     return _lose_leader(harness, rng, rng.choice([_GROUPS, _TRANSACTIONS]), Broker.stop)
 
 
+def primary_killed(harness: OnSentinel, _: random.Random) -> str:
+    old = harness.redis.kill_primary()
+    proof = _on_new_primary(harness, old)
+    harness.redis.restart_as_replica(old)
+    return proof
+
+
+def primary_frozen(harness: OnSentinel, _: random.Random) -> str:
+    (old := harness.primary).freeze()
+    proof = _on_new_primary(harness, old)
+    old.thaw()  # it takes itself for the primary still
+    _until_replica(harness, old)
+    return proof
+
+
+def primary_demoted(harness: OnSentinel, _: random.Random) -> str:
+    """Fail over as for maintenance. The old primary takes writes for a while, and loses them."""
+    old = harness.primary
+
+    def accepted() -> bool:
+        sentinel = redis.Redis.from_url(harness.redis.sentinels[0].url)
+        with suppress(redis.ResponseError), sentinel:  # no replica is fit yet
+            return bool(sentinel.execute_command("SENTINEL FAILOVER", SERVICE))
+        return False
+
+    harness.until("Sentinel to start a failover", accepted)
+    proof = _on_new_primary(harness, old)
+    _until_replica(harness, old)
+    return proof
+
+
 FAILOVERS: tuple[Fault, ...] = (
     leader_killed,
     leader_stopped,
@@ -51,6 +87,9 @@ FAILOVERS: tuple[Fault, ...] = (
     group_coordinator_killed,
     transaction_coordinator_killed,
     coordinator_stopped,
+    primary_killed,
+    primary_frozen,
+    primary_demoted,
 )
 
 
@@ -110,3 +149,32 @@ def _in_sync(cluster: KafkaCluster) -> bool:
             for partition in topic.partitions.values()
         )
     return False
+
+
+def _on_new_primary(harness: OnSentinel, old: Redis) -> str:
+    """Require the other server to be promoted, and to get every partition's later checkpoints."""
+    began = time.monotonic()
+    harness.until("Sentinel to promote the replica", lambda: harness.primary is not old)
+    new = harness.primary
+    store = RedisStore(Connection.of(redis=new.url, name=harness.connection.name))
+    for number, end in enumerate(harness.until("the ends of the events", harness.ends)):
+
+        def saved(number: int = number, end: int = end) -> bool:
+            checkpoint = store.checkpoint(number)
+            return checkpoint is not None and checkpoint.offsets["events"] > end
+
+        harness.until(f"a new checkpoint of partition {number} on the new primary", saved)
+    seconds = time.monotonic() - began
+    harness.settle()
+    return f"{new.folder.name} was promoted, and had new checkpoints after {seconds:.0f} s"
+
+
+def _until_replica(harness: OnSentinel, server: Redis) -> None:
+    def follows() -> bool:
+        with suppress(redis.RedisError), redis.Redis.from_url(server.url) as client:
+            return client.info("replication").get("master_link_status") == "up"
+        return False
+
+    harness.until("the old primary to follow the new one", follows)
+    harness.redis.wait_until_ready()
+    harness.settle()

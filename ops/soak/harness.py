@@ -13,17 +13,18 @@ from confluent_kafka import TopicPartition
 
 from ops.soak.load import Load
 from ops.soak.process import WorkerProcess
-from ops.stack import Kafka, KafkaCluster, Redis
+from ops.stack import Kafka, KafkaCluster, Redis, RedisWithSentinels
 from paynopay_contracts.errors import PaynopayError
 from paynopay_engine.stream.adapters.kafka.clients import translate_errors
 from paynopay_engine.stream.adapters.kafka.log import KafkaLog, standalone_consumer
 from paynopay_engine.stream.adapters.redis import RedisStore
 from paynopay_engine.stream.connection import Connection
 from paynopay_engine.stream.log import LogError
+from paynopay_engine.stream.store import StoreError
 
 Found = TypeVar("Found")
 Brokers = TypeVar("Brokers", bound=Kafka | KafkaCluster)
-Servers = TypeVar("Servers", bound=Redis)
+Servers = TypeVar("Servers", bound=Redis | RedisWithSentinels)
 
 _PATIENCE_SECONDS = 300  # only so that a failure does not hang
 
@@ -55,9 +56,15 @@ class Harness(Generic[Brokers, Servers]):
             *self.server_options,
             f"--name={name}",
             f"--bundle={bundle}",
-            f"--session-seconds={6 if isinstance(kafka, KafkaCluster) else 2}",  # 6: stock's least
             "--cache-accounts=100",  # so that most accounts come back through Redis
         ]
+        if not isinstance(kafka, KafkaCluster):  # on stock brokers, workers keep their default
+            self._options.append("--session-seconds=2")
+
+    @property
+    def primary(self) -> Redis:
+        server: Redis | RedisWithSentinels = self.redis
+        return server if isinstance(server, Redis) else server.primary()
 
     def begin(self, feed: Iterator[bytes], per_second: int) -> Load:
         """Start two workers under load, and take a snapshot of Redis to go back to."""
@@ -131,7 +138,7 @@ class Harness(Generic[Brokers, Servers]):
     def settle(self, *workers: WorkerProcess) -> None:
         """Wait as `settle_group` does, and then for a commit newer than every event so far."""
         self.settle_group(*workers)
-        for number, end in enumerate(self.ends()):
+        for number, end in enumerate(self.until("the ends of the events", self.ends)):
 
             def passed(number: int = number, end: int = end) -> bool:
                 offset = self.log.committed(number)
@@ -164,12 +171,12 @@ class Harness(Generic[Brokers, Servers]):
         return False
 
     def tell_redis(self, command: str) -> None:
-        with redis.Redis.from_url(self.redis.url) as client:
+        with redis.Redis.from_url(self.primary.url) as client:
             client.execute_command(command)
 
     def snapshot(self) -> Path:
         self.tell_redis("SAVE")
-        return self.redis.folder / "dump.rdb"
+        return self.primary.folder / "dump.rdb"
 
 
 AnyHarness = Harness[Any, Any]
@@ -178,7 +185,7 @@ AnyHarness = Harness[Any, Any]
 def _ask(condition: Callable[[], Found | None]) -> Found | None:
     try:
         return condition()
-    except LogError:  # a broker that has just come back
+    except (LogError, StoreError):  # a server that has just come back
         return None
 
 

@@ -6,6 +6,7 @@ from ops.stack.kafka_cluster import KafkaCluster
 from ops.stack.ports import free_port
 from ops.stack.prometheus import Prometheus
 from ops.stack.redis import Redis
+from ops.stack.sentinel import RedisWithSentinels
 from ops.stack.server import Server
 
 __all__ = [
@@ -13,6 +14,7 @@ __all__ = [
     "KafkaCluster",
     "Prometheus",
     "Redis",
+    "RedisWithSentinels",
     "Server",
     "ServerFailed",
     "StockKafka",

@@ -5,9 +5,13 @@ from itertools import islice
 from unittest import mock
 
 import pytest
+from msgspec.structs import replace
 
+from ops.bench.workload import POLICY as BENCH_POLICY
 from ops.soak.audit import audit
+from ops.soak.harness import SoakFailed
 from ops.soak.traffic import traffic
+from ops.soak.witnesses import REVIEW_RULE, Witnesses, check_witnesses
 from paynopay_engine.stream.embedded import Embedded
 from paynopay_engine.stream.publishing import publish_lines
 from tests.bank import POLICY, event, line, request, rules_only
@@ -56,3 +60,32 @@ def test_only_a_clock_may_be_left_waiting_for_the_next_worker(kind, lost):
     embedded.worker.close()
     embedded.log.send("A", line(event(kind, now, item_id="a", revision=1, action="pay")))
     assert audit(embedded.log, embedded.store, bundle).tallies["decisions"].lost == lost
+
+
+def test_the_audit_finds_a_deadline_that_was_not_the_logs(drained):
+    checkpoint = replace(drained.store.checkpoint(0), deadlines={"A": {"1:a": 0.0}})
+    drained.store.write(0, checkpoint.offsets["events"], checkpoint, {})
+    assert audit(drained.log, drained.store, rules_only()).tallies["accounts"].different == 1
+
+
+def served(lines, bundle, partitions):
+    embedded = Embedded(bundle, partitions)
+    publish_lines(lines, embedded.log)
+    embedded.drain()
+    embedded.worker.close()
+    return embedded
+
+
+def test_the_audit_finds_a_move_that_carried_nothing():
+    bundle, feed = rules_only(), traffic(seed=1, accounts=10)
+    old, new = served(islice(feed, 500), bundle, 1), served(islice(feed, 500), bundle, 2)
+    assert audit(new.log, new.store, bundle).wrong == 0
+    tallies = audit(new.log, new.store, bundle, moved_from=old.log).tallies
+    assert tallies["decisions"].different
+    assert tallies["accounts"].different
+
+
+def test_the_witnesses_name_all_that_a_move_left_behind():
+    new = served(Witnesses().after(), rules_only(BENCH_POLICY.read_text() + REVIEW_RULE), 2)
+    with pytest.raises(SoakFailed, match="lost its repeat ids, reviews, reservations, fee counts"):
+        check_witnesses(new.log)

@@ -1,15 +1,19 @@
-"""Real workers under load meet the soak's faults, one after another on one broker."""
+"""Real workers under load meet the soak's faults, one after another."""
 
 import random
 from contextlib import closing
 
 import pytest
 
-from ops.soak import faults
+from ops.bench.workload import POLICY as BENCH_POLICY
+from ops.soak import failovers, faults
 from ops.soak.audit import audit
 from ops.soak.harness import Harness
+from ops.soak.scenario import Scenario
 from ops.soak.traffic import traffic
-from ops.stack import Kafka, Redis
+from ops.soak.witnesses import REVIEW_RULE
+from ops.stack import Kafka, KafkaCluster, Redis, RedisWithSentinels
+from paynopay_engine.bundle.files import write_bundle
 from tests.bank import POLICY, with_model
 
 pytestmark = pytest.mark.servers
@@ -37,3 +41,18 @@ def test_no_fault_of_a_worker_the_broker_or_redis_loses_doubles_or_changes_a_dec
     assert result.events >= load.sent
     assert result.decided_by["model"]
     assert all(tally.expected for tally in result.tallies.values())
+
+
+@pytest.mark.heavy
+def test_no_decision_changes_over_a_new_primary_a_new_leader_and_a_move(start_server, tmp_path):
+    (bundle := tmp_path / "bundle").mkdir()
+    write_bundle(bundle, BENCH_POLICY.read_text() + REVIEW_RULE, None)
+    kafka = start_server(KafkaCluster(tmp_path / "kafka"))
+    server = start_server(RedisWithSentinels(tmp_path / "redis"))
+    audits = Scenario(events=1_000, rate=300, accounts=200, seed=1).run_with_move(
+        Harness(tmp_path, kafka, server, bundle, partitions=2),
+        [failovers.primary_killed, failovers.leader_stopped],
+    )
+    for result in audits:
+        assert result.wrong == 0, result
+        assert all(tally.expected for tally in result.tallies.values())
