@@ -117,7 +117,7 @@ def _lose_leader(
     harness.settle()
     return (
         f"{topic}-{number} passed from broker {victim.node_id} to {leader},"
-        f" and the workers had caught up without it after {seconds:.0f} s"
+        f" and the workers had caught up without it within {seconds:.0f} s"
     )
 
 
@@ -166,7 +166,7 @@ def _on_new_primary(harness: OnSentinel, old: Redis) -> str:
         harness.until(f"a new checkpoint of partition {number} on the new primary", saved)
     seconds = time.monotonic() - began
     harness.settle()
-    return f"{new.folder.name} was promoted, and had new checkpoints after {seconds:.0f} s"
+    return f"{new.folder.name} was promoted, and had new checkpoints within {seconds:.0f} s"
 
 
 def _until_replica(harness: OnSentinel, server: Redis) -> None:
