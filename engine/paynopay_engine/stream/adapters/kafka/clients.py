@@ -61,12 +61,9 @@ _MOVING = {
 }
 _SESSION_LIMITS = {
     KafkaError.INVALID_SESSION_TIMEOUT: (
-        "between its group.min.session.timeout.ms and group.max.session.timeout.ms, which by"
-        " default are 6 s and 1,800 s"
+        "group.min.session.timeout.ms and group.max.session.timeout.ms"
     ),
-    KafkaError.INVALID_TRANSACTION_TIMEOUT: (
-        "within its transaction.max.timeout.ms, which by default is 900 s"
-    ),
+    KafkaError.INVALID_TRANSACTION_TIMEOUT: "transaction.max.timeout.ms",
 }
 # A connection that drops during the handshake has the same codes, so only the text tells.
 _REFUSALS = {
@@ -225,7 +222,10 @@ def failure(error: KafkaError, doing: str) -> Exception:
             )
     for code, limits in _SESSION_LIMITS.items():
         if error.code() == code or KafkaError(code).str() in error.str():
-            return PaynopayError(f"Kafka refused --session-seconds: give a time {limits}")
+            return PaynopayError(
+                f"Kafka refused --session-seconds: give a time within the brokers' {limits}."
+                " A stock broker allows 6 to 900"
+            )
     if error.code() == KafkaError._INVALID_ARG and error.str().startswith("Failed to create"):
         return PaynopayError(f"librdkafka refused the Kafka settings: {error.str()}")
     kind = MovingError if error.code() in _MOVING else LogError

@@ -10,13 +10,14 @@ from paynopay_engine.stream.adapters.kafka.clients import (
     patiently,
     translate_errors,
 )
-from paynopay_engine.stream.adapters.kafka.log import KafkaLog, standalone_consumer
+from paynopay_engine.stream.adapters.kafka.log import KafkaLog
+from paynopay_engine.stream.adapters.kafka.reader import standalone_consumer
 from paynopay_engine.stream.log import settled_offset
 
 
 def require_no_workers(log: KafkaLog) -> None:
     settled_offset(log, 0)  # this is denied, where the list would only leave the group out
-    if log.has_workers():
+    if patiently(log.has_workers):
         raise PaynopayError(
             f"workers of {log.connection.name} are running: stop them first. One that was killed"
             " counts until its session ends."

@@ -35,13 +35,12 @@ from paynopay_contracts.errors import PaynopayError
 from paynopay_engine.stream.adapters.kafka.clients import (
     TIMEOUT_SECONDS,
     Settings,
-    as_message,
     client_settings,
-    consumer_settings,
     failure,
     patiently,
     translate_errors,
 )
+from paynopay_engine.stream.adapters.kafka.reader import KafkaReader, standalone_consumer
 from paynopay_engine.stream.adapters.kafka.topics import (
     DEFAULT_PARTITIONS,
     TopicDescription,
@@ -57,13 +56,13 @@ from paynopay_engine.stream.log import (
     TOPICS,
     LogError,
     LogIdentity,
-    Message,
     MissingTopicError,
     Topic,
 )
 
 logger = logging.getLogger(__name__)
 
+_RUNBOOK = "docs/operations/runbook.md#a-worker-that-will-not-start"
 _MOVE = (
     "Adding partitions moves accounts: start again under a new --name, and carry the state over"
     " with `paynopay state export` and `state import`."
@@ -75,13 +74,6 @@ _NOT_YET = {
     KafkaError.COORDINATOR_NOT_AVAILABLE,
     KafkaError._TIMED_OUT,
 }
-
-
-def standalone_consumer(connection: Connection, settings: Settings) -> Consumer:
-    """A consumer that names the group, as it must, but never joins it or commits."""
-    own = {"retry.backoff.ms": 10} | consumer_settings(connection) | {"group.id": connection.name}
-    with translate_errors("setting up"):
-        return Consumer(own | settings)
 
 
 def _check_count(partitions: int, noted: set[str | None]) -> None:
@@ -151,7 +143,7 @@ class KafkaLog:
     def broker_settings(self) -> dict[int, dict[str, str]]:
         """Ask each broker that is up. This needs DescribeConfigs on the cluster."""
         found = {id_: self._settings(ResourceType.BROKER, str(id_)) for id_ in self._brokers()}
-        return {id_: {e.name: e.value for e in entries} for id_, entries in found.items()}
+        return {id_: {e.name: e.value or "" for e in entries} for id_, entries in found.items()}
 
     def replicas(self, name: str) -> list[list[int]]:
         """Return the brokers that hold each partition of any topic, or none if it is missing."""
@@ -226,7 +218,7 @@ class KafkaLog:
         _check_count(self.partitions, {found.metadata})
         return found.offset if found.offset >= 0 else None
 
-    def reader(self, topic: Topic, partition: int, start: int) -> "KafkaReader":
+    def reader(self, topic: Topic, partition: int, start: int) -> KafkaReader:
         return KafkaReader(self.connection, topic, partition, start)
 
     @contextmanager
@@ -310,7 +302,7 @@ class KafkaLog:
             described[topic] = TopicDescription(
                 name,
                 self.replicas(name),
-                {entry.name: entry.value for entry in entries},
+                {entry.name: entry.value for entry in entries if entry.value is not None},
                 configured=any(ConfigSource(entry.source) == own for entry in entries),
             )
         return described
@@ -329,8 +321,7 @@ class KafkaLog:
         if missing and has_run:
             raise MissingTopicError(
                 f"topic {missing[0]} was deleted: {self.connection.name} has run, and an empty"
-                " topic would hide what is lost. See"
-                " docs/operations/runbook.md#a-worker-that-will-not-start"
+                f" topic would hide what is lost. See {_RUNBOOK}"
             )
         single = [self.connection.topic(topic) for topic, count in counts.items() if count == 1]
         if missing and single and self._given_count != 1 and not self.shadow:
@@ -341,6 +332,7 @@ class KafkaLog:
             found = ", ".join(f"{self.connection.topic(t)} has {n}" for t, n in counts.items())
             raise PaynopayError(
                 f"the topics need {wanted or 'equal numbers of'} partitions: {found}. {_MOVE}"
+                f" If one was deleted, and a broker made it again, see {_RUNBOOK}"
             )
 
     def _create(self, topics: list[Topic], partitions: int) -> None:
@@ -366,40 +358,3 @@ class KafkaLog:
     def _note_error(self, error: KafkaError) -> None:
         if error.code() != KafkaError._ALL_BROKERS_DOWN:  # the one before it says why
             self._last_error = error
-
-
-class KafkaReader:
-    def __init__(self, connection: Connection, topic: Topic, partition: int, start: int) -> None:
-        self.position = start
-        self._connection, self._place = connection, (connection.topic(topic), partition)
-        self._doing = f"reading {connection.topic(topic)}"
-        self._connect()
-
-    def read(self, limit: int) -> list[Message]:
-        messages = []
-        with translate_errors(self._doing):
-            first = self._consumer.poll(0.01)
-            records = [] if first is None else [first, *self._consumer.consume(limit - 1, 0)]
-        if records:
-            self._heard_at = time.monotonic()
-        elif time.monotonic() - self._heard_at > TIMEOUT_SECONDS:
-            self.close()
-            self._connect()
-        for record in records:
-            error = record.error()
-            if error is None:
-                messages.append(as_message(record))
-                self.position = messages[-1][0] + 1
-            elif error.code() == KafkaError._PARTITION_EOF:
-                self.position = max(self.position, record.offset() or 0)
-            else:
-                raise failure(error, self._doing)
-        return messages
-
-    def close(self) -> None:
-        self._consumer.close()
-
-    def _connect(self) -> None:
-        self._consumer = standalone_consumer(self._connection, {"enable.partition.eof": True})
-        self._consumer.assign([TopicPartition(*self._place, self.position)])
-        self._heard_at = time.monotonic()
