@@ -4,7 +4,7 @@ import time
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
 import redis
 
@@ -15,6 +15,8 @@ from ops.stack.redis import Redis
 
 SERVICE = "paynopay"
 _WAIT_SECONDS = 120
+
+_Found = TypeVar("_Found")
 
 
 class Sentinel(Redis):
@@ -132,7 +134,7 @@ def _ask(server: Redis, command: str, argument: str) -> Any:
         return getattr(client, command)(argument)
 
 
-def _wait(what: str, found: Callable[[], Any]) -> Any:
+def _wait(what: str, found: Callable[[], _Found | None]) -> _Found:
     deadline = time.monotonic() + _WAIT_SECONDS
     while time.monotonic() < deadline:
         with suppress(redis.RedisError):

@@ -12,9 +12,10 @@ from paynopay_engine.admin.backup_file import read_backup
 from paynopay_engine.admin.stores import open_stores
 from paynopay_engine.stream.adapters.redis import RedisStore
 from paynopay_engine.stream.connection import Connection
+from paynopay_engine.stream.log import TOPICS
 from paynopay_engine.stream.store import Checkpoint, StoreError
 
-CHECKPOINT = Checkpoint(partitions=2, time_zone="UTC", offsets={"events": 1})
+CHECKPOINT = Checkpoint(partitions=2, time_zone="UTC", offsets=dict.fromkeys(TOPICS, 1))
 SMALL = {"A": b"state"}
 LARGE = {f"account-{n}": b"x" * 1_000 for n in range(4_000)}
 LOST = "lost this command's copy"

@@ -11,6 +11,7 @@ from paynopay_engine.stream.adapters.redis.checks import check_redis
 from paynopay_engine.stream.connection import Connection
 from paynopay_engine.stream.finding import Finding
 from paynopay_engine.stream.log import TOPICS, LogError
+from paynopay_engine.stream.store import own_checkpoints
 
 
 class Doctor:
@@ -86,13 +87,10 @@ class Doctor:
 
     def _state(self, store: RedisStore) -> Iterator[Finding]:
         if self._log:
-            count = self._log.partitions
-            held = [store.checkpoint(number) for number in range(count)]
-            for checkpoint in filter(None, held):
+            held, count = own_checkpoints(self._log, store), self._log.partitions
+            for checkpoint in held:
                 checkpoint.check_partitions(count, "See docs/operations/state.md.")
-            yield Finding(
-                "ok", "state", f"checkpoints of {count - held.count(None)} of {count} partitions"
-            )
+            yield Finding("ok", "state", f"checkpoints of {len(held)} of {count} partitions")
         elif self._missing and store.checkpoint(0):
             yield Finding(
                 "fail",

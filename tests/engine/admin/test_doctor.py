@@ -12,6 +12,7 @@ from paynopay_engine.cli.doctor import doctor
 from paynopay_engine.stream.adapters.redis import RedisStore
 from paynopay_engine.stream.adapters.redis.checks import check_redis, version
 from paynopay_engine.stream.connection import Connection
+from paynopay_engine.stream.log import LogIdentity
 from paynopay_engine.stream.store import Checkpoint
 from tests.bank import POLICY, untidy_events
 from tests.inline import InlineWorker
@@ -79,6 +80,14 @@ def test_a_topic_that_a_producer_caused_fails_before_the_first_start(kafka, redi
     make_topics(kafka, name, 1, "events")
     assert "has one partition" in report(kafka.address, redis_server.url, name)
     assert "Failed: 0" in report(kafka.address, redis_server.url, name, "--partitions", "1")
+
+
+def test_the_state_of_another_cluster_fails(bank, name):
+    log = LogIdentity("another", bank.log.identity().topics)
+    checkpoint = Checkpoint(partitions=3, time_zone="UTC", offsets={"events": 1}, log=log)
+    RedisStore(bank.connection).write(1, None, checkpoint, {})
+    text = report(bank.connection.kafka, bank.environment["PAYNOPAY_REDIS"], name)
+    assert "FAIL  Redis state: the stored state belongs to the Kafka cluster another" in text
 
 
 def test_state_without_its_topics_fails(kafka, redis_server, name):
