@@ -11,6 +11,7 @@ from prometheus_client import CollectorRegistry, MetricsHandler
 
 from paynopay_contracts.errors import PaynopayError
 from paynopay_engine.listening import Listener
+from paynopay_engine.stream.service import Service
 from paynopay_engine.stream.worker import Worker
 
 DEFAULT_PORT = 9464
@@ -36,7 +37,7 @@ class Endpoint:
     def __init__(self, host: str, port: int | None, metrics: CollectorRegistry) -> None:
         if not host:  # as from an unset shell variable; to a socket it means every address
             raise PaynopayError("--metrics-host is empty: give 127.0.0.1, or 0.0.0.0 for all")
-        self.worker: Worker | None = None
+        self.worker: Service | Worker | None = None
         endpoint = self
 
         class Handler(MetricsHandler):

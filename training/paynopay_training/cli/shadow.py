@@ -25,6 +25,7 @@ def seed(
     own = Connection.of(kafka=kafka, redis=redis, name=name).shadow
     own_checkpoints(KafkaLog(own.live).open(create=False), open_stores(own.live)[0])
     log = KafkaLog(own).open(create=True)
+    log.refuse_unsafe()
     require_no_workers(log)
     own_checkpoints(log, open_stores(own)[0])
     if any(settled_offset(log, partition) for partition in range(log.partitions)):
