@@ -10,6 +10,7 @@ from paynopay_contracts.errors import PaynopayError
 from paynopay_engine.admin.backup import back_up
 from paynopay_engine.admin.backup_file import read_backup
 from paynopay_engine.admin.stores import open_stores
+from paynopay_engine.stream.adapters.memory import MemoryLog
 from paynopay_engine.stream.adapters.redis import RedisStore
 from paynopay_engine.stream.connection import Connection
 from paynopay_engine.stream.log import TOPICS
@@ -30,10 +31,12 @@ class Site:
         self.live, self.spare = open_stores(self.connection)
         self.live.write(0, None, CHECKPOINT, SMALL)
         self.live.write(1, None, CHECKPOINT, LARGE)
+        self.log = MemoryLog(2)
+        self.log.offsets = {0: 1, 1: 1}
         self.file = server.folder / "backup.gz"
 
     def back_up(self):
-        return back_up("bank", 2, self.live, self.spare, self.file)
+        return back_up("bank", lambda: self.log, self.live, self.spare, self.file)
 
     def leave_room(self, size):
         self.admin.config_set("maxmemory", self.admin.info()["used_memory"] + size)
@@ -61,7 +64,7 @@ def test_a_backup_of_a_nearly_full_server_fails_and_leaves_the_old_file(site):
     assert (site.file.read_bytes(), site.copies()) == (good, [])
 
 
-def test_a_backup_needs_every_partition(site):
+def test_a_backup_needs_every_partition_that_was_served(site):
     site.back_up()
     site.live.delete(1)
     with pytest.raises(PaynopayError, match=r"partition 1.*no backup was written"):
@@ -70,8 +73,14 @@ def test_a_backup_needs_every_partition(site):
 
 
 def test_a_backup_holds_the_state_s_partitions_whatever_the_topics_now_have(site):
-    for partitions in (1, 3):
-        assert back_up("bank", partitions, site.live, site.spare, site.file) == 4_001
+    for site.log in (MemoryLog(1), MemoryLog(3), None):
+        assert site.back_up() == 4_001
+
+
+def test_a_partition_that_has_had_no_event_needs_no_state(site):
+    site.live.delete(0)
+    del site.log.offsets[0]
+    assert site.back_up() == 4_000
 
 
 def test_a_copy_that_is_evicted_while_it_is_read_does_not_just_end(site):

@@ -135,7 +135,7 @@ def freeze(folder, url):
     log.ids = IDENTITY
     store, client = RedisStore(connection), redis.Redis.from_url(url)
     serve(log, store, bundle, BEFORE_BACKUP)
-    back_up(NAME, PARTITIONS, store, RedisStore(connection, area="spare"), folder / "backup.gz")
+    back_up(NAME, lambda: log, store, RedisStore(connection, area="spare"), folder / "backup.gz")
     serve(log, store, bundle, BEFORE_CHECKPOINT)
     hashes = {
         key.decode(): {

@@ -1,29 +1,43 @@
 """Takes a backup while workers run."""
 
+from collections.abc import Callable
+from functools import cache
 from pathlib import Path
 
 from paynopay_contracts.errors import PaynopayError
 from paynopay_engine.admin.backup_file import writing_backup
 from paynopay_engine.stream.adapters.redis import RedisStore
+from paynopay_engine.stream.log import Log, has_been_served
 from paynopay_engine.terminal import progress
 
 
-def back_up(name: str, partitions: int, live: RedisStore, spare: RedisStore, path: Path) -> int:
-    """Write a backup, and return the number of accounts. Any but a whole one leaves `path` be."""
-    if first := live.checkpoint(0):
-        partitions = first.partitions  # the topics' count may have been changed since
-    count = 0
+def back_up(
+    name: str, open_log: Callable[[], Log], live: RedisStore, spare: RedisStore, path: Path
+) -> int:
+    """Write a backup, and return the number of accounts. Any but a whole one leaves `path` be.
+
+    Kafka is asked only what Redis cannot say: a backup matters most when the topics are gone.
+    """
+    log = cache(open_log)
+    partitions, counts = (live.checkpoint(0) or log()).partitions, []
     with writing_backup(path, name) as write, progress("Backing up", partitions) as report:
         for partition in range(partitions):
             try:
                 live.copy_to(spare, partition)
-                if not (checkpoint := spare.checkpoint(partition)):
-                    raise PaynopayError(
-                        f"Redis holds no state for partition {partition} of {name}, so no backup"
-                        " was written. Start the workers, and try again when they are ready."
-                    )
-                count += write(partition, checkpoint, spare.accounts(partition))
+                if checkpoint := spare.checkpoint(partition):
+                    counts.append(write(partition, checkpoint, spare.accounts(partition)))
+                elif has_been_served(log(), partition):
+                    raise _lacking(f"partition {partition} of {name}")
             finally:
                 spare.delete(partition)
             report(partition + 1)
-    return count
+        if not counts:
+            raise _lacking(name)
+    return sum(counts)
+
+
+def _lacking(what: str) -> PaynopayError:
+    return PaynopayError(
+        f"Redis holds no state for {what}, so no backup was written. Start the workers, and try"
+        " again when they are ready."
+    )

@@ -6,6 +6,7 @@ from contextlib import closing
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from hashlib import file_digest
+from itertools import filterfalse
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -116,9 +117,7 @@ def import_state(export: Export, log: KafkaLog, live: RedisStore, spare: RedisSt
         for event in _open_items(export, mark) if unset and not has_run else ():
             publisher.send(event.account_id, encode_event(event))
         publisher.flush()
-        for number in numbers:
-            if not live.checkpoint(number):
-                spare.move_to(live, number)
+        spare.move_to(live, *filterfalse(live.checkpoint, numbers))
     finally:
         for number in numbers:
             spare.delete(number)

@@ -9,9 +9,8 @@ from confluent_kafka import Producer
 from paynopay_contracts.errors import PaynopayError
 from paynopay_contracts.events import Activate, encode_event
 from paynopay_engine.stream.adapters.kafka.clients import (
-    PRODUCER,
     TIMEOUT_SECONDS,
-    client_settings,
+    producer_settings,
     translate_errors,
 )
 from paynopay_engine.stream.adapters.kafka.log import KafkaLog
@@ -40,7 +39,7 @@ def broadcast(log: KafkaLog, activation: Activate) -> None:
     own = {"transactional.id": f"{log.connection.name}.release-{uuid.uuid4().hex}"}
     own["transaction.timeout.ms"] = str(TIMEOUT_SECONDS * 1000)
     with translate_errors("sending the release"):
-        producer = Producer(client_settings(log.connection) | PRODUCER | own)
+        producer = Producer(producer_settings(log.connection) | own)
         producer.init_transactions(TIMEOUT_SECONDS)
         producer.begin_transaction()
         for partition in range(log.partitions):

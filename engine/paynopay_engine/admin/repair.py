@@ -2,6 +2,7 @@
 
 import msgspec
 
+from paynopay_contracts.errors import PaynopayError
 from paynopay_engine.admin.restore import check_reachable, check_replaceable
 from paynopay_engine.core import Bundle
 from paynopay_engine.stream.adapters.redis import RedisStore
@@ -12,6 +13,7 @@ from paynopay_engine.stream.log import (
     Log,
     LogIdentity,
     Topic,
+    has_been_served,
     read_span,
     settled_offset,
 )
@@ -77,15 +79,14 @@ def rebuild(log: Log, live: RedisStore, spare: RedisStore, bundle: Bundle) -> No
                         report(number)
                 except StopIteration as finished:
                     finished.value.save(spare, 0)
-        for number in partitions:
-            spare.move_to(live, number)
+        spare.move_to(live, *partitions)
     finally:
         for number in partitions:
             spare.delete(number)
 
 
 def seed_shadow(
-    log: Log, live: RedisStore, shadow: RedisStore, spare: RedisStore
+    live_log: Log, log: Log, live: RedisStore, shadow: RedisStore, spare: RedisStore
 ) -> dict[int, int]:
     """Give a new shadow a copy of the live accounts, and return the offsets to go on from."""
     offsets = {}
@@ -103,6 +104,11 @@ def seed_shadow(
                 )
                 spare.write(partition, offset, checkpoint, {})
                 spare.move_to(shadow, partition)
+            elif has_been_served(live_log, partition):
+                raise PaynopayError(
+                    f"Redis holds no live state for partition {partition}: seed the shadow again"
+                    " when the live workers are ready"
+                )
         finally:
             spare.delete(partition)
     return offsets

@@ -53,8 +53,7 @@ def restore(
                     check_reachable(log, partition, checkpoint)
             if wanted[partition]:
                 spare.write(partition, None if first else offset, checkpoint, accounts)
-        for partition in filter(wanted.get, wanted):
-            spare.move_to(live, partition)
+        spare.move_to(live, *filter(wanted.get, wanted))
     finally:
         for partition in wanted:
             spare.delete(partition)

@@ -71,8 +71,9 @@ def serve(
 
     from paynopay_engine.bundle.registry import BundleRegistry
     from paynopay_engine.core import compile_kernels
-    from paynopay_engine.stream.adapters.kafka.log import DEFAULT_PARTITIONS, KafkaLog
+    from paynopay_engine.stream.adapters.kafka.log import KafkaLog
     from paynopay_engine.stream.adapters.kafka.publisher import KafkaPublisher
+    from paynopay_engine.stream.adapters.kafka.topics import DEFAULT_PARTITIONS
     from paynopay_engine.stream.adapters.kafka.transactional_consumer import (
         KafkaTransactionalConsumer,
     )

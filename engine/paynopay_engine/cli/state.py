@@ -71,12 +71,14 @@ def backup(
     """Write every partition's checkpoint to a file. Workers may be running."""
     from paynopay_engine.admin.backup import back_up
     from paynopay_engine.admin.stores import open_stores
+    from paynopay_engine.stream.adapters.kafka.log import KafkaLog
     from paynopay_engine.stream.connection import Connection
 
-    live, spare = open_stores(Connection.of(kafka=kafka, redis=redis, name=name))
-    # Kafka is not asked if Redis can say: a backup matters most when the topics are gone.
-    partitions = (live.checkpoint(0) or _open(kafka, redis, name)[0]).partitions
-    print(f"Backed up {back_up(name, partitions, live, spare, output):,} accounts to {output}")
+    connection = Connection.of(kafka=kafka, redis=redis, name=name)
+    count = back_up(
+        name, lambda: KafkaLog(connection).open(create=False), *open_stores(connection), output
+    )
+    print(f"Backed up {count:,} accounts to {output}")
 
 
 @state.command()

@@ -166,6 +166,12 @@ def settled_offset(log: Log, partition: int) -> int | None:
     raise LogError(f"partition {partition}: the group's offset is held by an open transaction")
 
 
+def has_been_served(log: Log, partition: int) -> bool:
+    """Say whether workers have taken any event of a partition, so that it must have state."""
+    spans = log.spans(partition)
+    return bool(settled_offset(log, partition)) or any(spans[topic].stop for topic in OUTPUTS)
+
+
 class Patience:
     """Ends a blocking read that has long stood still."""
 

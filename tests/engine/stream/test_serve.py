@@ -82,7 +82,8 @@ def test_real_prometheus_scrapes_a_healthy_ready_worker(bank, policy, start_serv
             series = json.load(response)["data"]["result"]
         return {one["metric"]["result"]: one["value"][1] for one in series}
 
-    until(lambda: events() == {"decided": "2", "repeat": "1", "rejected": "1"})
+    started = {"applied": "3"}  # one on each partition
+    until(lambda: events() == {"decided": "2", "repeat": "1", "rejected": "1"} | started)
     assert (
         'paynopay_decisions_total{action="pay",decided_by="funds"} 1.0' in worker.get("/metrics")[1]
     )

@@ -23,16 +23,18 @@ def seed(
     from paynopay_engine.stream.store import own_checkpoints
 
     own = Connection.of(kafka=kafka, redis=redis, name=name).shadow
-    own_checkpoints(KafkaLog(own.live).open(create=False), open_stores(own.live)[0])
+    live_log, (live, _) = KafkaLog(own.live).open(create=False), open_stores(own.live)
+    own_checkpoints(live_log, live)
+    store, spare = open_stores(own)
     log = KafkaLog(own).open(create=True)
     log.refuse_unsafe()
     require_no_workers(log)
-    own_checkpoints(log, open_stores(own)[0])
+    own_checkpoints(log, store)
     if any(settled_offset(log, partition) for partition in range(log.partitions)):
         raise PaynopayError(
             f"{own.name} has run before: use another, such as {own.live.name}.shadow-2"
         )
-    offsets = seed_shadow(log, open_stores(own.live)[0], *open_stores(own))
+    offsets = seed_shadow(live_log, log, live, store, spare)
     if not offsets:
         raise PaynopayError(f"Redis holds no state for {own.live.name}")
     set_offsets(log, offsets)

@@ -8,6 +8,7 @@ import numpy as np
 import polars as pl
 
 from paynopay_contracts.errors import PaynopayError
+from paynopay_engine.diagnostics.limits import MAX_JSON_BYTES, read_bytes
 from paynopay_engine.diagnostics.mistakes import parse_json
 from paynopay_engine.model.calibration import logit
 from paynopay_engine.model.scoring import SCORE_TOLERANCE
@@ -89,4 +90,6 @@ def _read_manifest(folder: Path) -> AccountManifest:
     path = folder / MANIFEST_FILE
     if not path.is_file():
         raise PaynopayError(f"{folder} has no {MANIFEST_FILE}: name a folder from `paynopay fit`")
-    return parse_json(AccountManifest, path.read_bytes(), path, "The file is damaged: fit again")
+    return parse_json(
+        AccountManifest, read_bytes(path, MAX_JSON_BYTES), path, "The file is damaged: fit again"
+    )

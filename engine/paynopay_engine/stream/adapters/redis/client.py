@@ -74,7 +74,7 @@ class Client:
         }
         username, _, password = map(unquote, (url["user"] or "").partition(":"))
         otherwise = secret(connection.redis_password, connection.redis_password_file)
-        options = common | {
+        options: dict[str, Any] = common | {
             "db": int(url["db"] or 0),
             "username": username or connection.redis_username,
             "password": password or otherwise,

@@ -36,7 +36,7 @@ class Sentinels:
             (field, *_), words = in_plain_words(error, _User, secret=True)[0]
             raise PaynopayError(f"{_PREFIX}{str(field).upper()}: {words}") from None
         self.addresses, self.service = addresses, service
-        self._options = options | {
+        self._options: dict[str, Any] = options | {
             "username": user.username,
             "password": secret(user.password, user.password_file),
             "socket_timeout": _TIMEOUT_SECONDS,
