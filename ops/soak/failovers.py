@@ -137,7 +137,7 @@ def _growing(cluster: KafkaCluster, topic: str) -> list[int]:
     with suppress(KafkaException):
         before = ends()
         time.sleep(0.5)
-        return sorted(number for number, end in ends().items() if end > before[number])
+        return sorted(number for number, end in ends().items() if end > before[number] >= 0)
     return []
 
 
