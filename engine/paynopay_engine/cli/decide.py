@@ -7,6 +7,7 @@ from typing import Annotated
 import typer
 
 from paynopay_contracts.decisions import encode_output
+from paynopay_contracts.events import Started
 from paynopay_engine.cli.options import (
     BundleOption,
     BundlesOption,
@@ -40,7 +41,9 @@ def decide(
         refuse_overwriting(rejects, log, policy)
     counts: Counter[str] = Counter()
     with whole_file(rejects) if rejects else nullcontext() as rejects_file:
-        for batch in in_batches(read_log(log, "Deciding"), batch_size):
+        # A copy of a topic says what its workers started with. Here that is the option's to say.
+        records = (one for one in read_log(log, "Deciding") if not isinstance(one.event, Started))
+        for batch in in_batches(records, batch_size):
             outcome = engine.process(batch)
             sys.stdout.buffer.writelines(message + b"\n" for message in outcome.messages)
             counts.update(kind.action for kind in outcome.labels)

@@ -29,7 +29,7 @@ def publish(
     lines = (line for _, line in read_lines(log, "Publishing"))
     with translate_errors("publishing"):
         counts = publish_lines(lines, KafkaPublisher(topics), history=history)
-    left_out = f", leaving out {counts['left_out']:,}" if history else ""
+    left_out = f", leaving out {counts['left_out']:,}" if history or counts["left_out"] else ""
     print(f"Published {counts['sent']:,} events to {connection.topic('events')}{left_out}")
     if counts["unreadable"]:
         note(f"{counts['unreadable']:,} name no account: see {connection.topic('rejects')} for why")

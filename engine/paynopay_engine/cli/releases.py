@@ -73,7 +73,10 @@ class _Deployment:
         switched = sum(map(bool, results.values()))
         print(f"Bundle {activation.bundle_id} is live on {switched} of {len(results)} partitions.")
         if waiting := [number for number, result in results.items() if result is None]:
-            print(f"Partitions {waiting} will switch when a worker reaches the event.")
+            print(
+                f"Partitions {waiting} will switch when a worker reaches the event. One that waits"
+                " for an earlier bundle needs that first, or --instead-of."
+            )
         if refused := [number for number, result in results.items() if result is False]:
             raise PaynopayError(
                 f"the workers of partitions {refused} could not load it, and keep their bundle."

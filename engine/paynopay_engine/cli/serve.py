@@ -7,7 +7,6 @@ from typing import Annotated
 import typer
 
 from paynopay_contracts.errors import PaynopayError
-from paynopay_contracts.events import Started
 from paynopay_engine.cli.options import (
     BundleOption,
     BundlesOption,
@@ -85,7 +84,7 @@ def serve(
     from paynopay_engine.stream.metrics import Metrics
     from paynopay_engine.stream.service import Service
     from paynopay_engine.stream.shadow import Agreement, ShadowWorker
-    from paynopay_engine.stream.worker import Tuning, Worker
+    from paynopay_engine.stream.worker import Arrival, Tuning, Worker
 
     first = chosen_bundle(bundle, policy)
     registry = BundleRegistry(bundles, first)
@@ -120,10 +119,10 @@ def serve(
     tuning = Tuning(batch_size=batch_size, cache_accounts=cache_accounts)
     agreement = Agreement(live_log, metrics.registry) if shadow else None
 
-    def new_worker(started: Started | None) -> Worker:
+    def new_worker(arrival: Arrival) -> Worker:
         consumer = KafkaTransactionalConsumer(log, session_seconds)
         kind = ShadowWorker if shadow else Worker
-        worker = kind(log, consumer, store, first, registry, metrics, tuning, started=started)
+        worker = kind(log, consumer, store, first, registry, metrics, tuning, arrival=arrival)
         if agreement and isinstance(worker, ShadowWorker):
             worker.agreement = agreement
         return worker

@@ -29,7 +29,7 @@ from paynopay_engine.core._kernels.pricing import (
 )
 from paynopay_engine.core.bundle import Bundle, BundleMissingError, FindBundle
 from paynopay_engine.core.decisions.batch import Choice
-from paynopay_engine.core.engine import Engine, process_batches
+from paynopay_engine.core.engine import MOST_CLOCK_SKEW_SECONDS, Engine, process_batches
 from paynopay_engine.core.historical import decide_again, decide_historical, observe, trial_request
 from paynopay_engine.core.mirror import Mirror
 from paynopay_engine.core.records import LogRecord, Rejection, read_record, read_records
@@ -42,6 +42,7 @@ from paynopay_engine.core.state.partition import Deadlines, Exposure, PartitionS
 from paynopay_engine.core.warm_up import compile_kernels
 
 __all__ = [
+    "MOST_CLOCK_SKEW_SECONDS",
     "STATE_FORMAT",
     "Account",
     "Balance",

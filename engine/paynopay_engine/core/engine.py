@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from datetime import date
 from itertools import groupby, islice
+from math import inf
 from operator import attrgetter
 from traceback import extract_tb
 from typing import get_args
@@ -40,7 +41,8 @@ from paynopay_engine.core.state.partition import PartitionState, latest_start
 from paynopay_engine.policy.calendar import LAST_TIME, date_of
 
 _BANK_EVENTS, _OPERATOR_EVENTS = set(get_args(BankEvent)), set(get_args(OperatorEvent))
-_CLOCK_SKEW_SECONDS = 300
+MOST_CLOCK_SKEW_SECONDS = 300
+_ZONES_APART_DAYS = 2  # by which a rebuild in another zone may move a reservation's last day
 
 
 class Engine:
@@ -52,12 +54,13 @@ class Engine:
         self.state, self.bundle, self._find_bundle = state, bundle, find_bundle
         self._shadow = shadow
         self._own_start: Started | None = None
+        self._since = -inf
 
     def process(self, records: Sequence[LogRecord], *, replaying: bool = False) -> BatchResult:
         """Decide, apply or reject each record. An event on which the core fails is rejected.
 
         `replaying` is for events that were accepted once, perhaps under another policy. Raises
-        BundleMissingError if a worker has started with a bundle that this one cannot load.
+        BundleMissingError where the log makes a bundle live that this worker cannot load.
         """
         result, valid = BatchResult(events=len(records)), records
         if Rejection in event_types(records):
@@ -93,7 +96,7 @@ class Engine:
         for some in _in_batches([record for record, _ in accepted]):
             decisions = list(islice(remaining, len(some)))
             if isinstance(some[0].event, OperatorEvent):
-                if not self._objection(some[0]):  # its reject may have been lost
+                if not self._objection(some[0], _ZONES_APART_DAYS):  # its reject may be lost
                     self._note(some[0].event)
             else:
                 admission = Admission.under(self.bundle.policy)
@@ -103,16 +106,20 @@ class Engine:
                 undecided += (some[row] for row in asked if not decisions[row])
         return undecided
 
-    def resume(self, own_start: Started | None = None) -> None:
+    def resume(self, own_start: Started | None = None, since: float = -inf) -> None:
         """Take up the bundle that the log makes live, or raise BundleMissingError.
 
         `own_start` is this worker's `started` event, which counts before the partition reaches it.
+        `since` is when the worker started.
         """
-        self._own_start = own_start
-        if self.state.activations:
-            self.bundle = self._fitting(self.state.activations[-1].bundle_id)
-        else:
+        self._own_start, self._since = own_start, since
+        if not self.state.activations:
             self._follow_start(self.state.started)
+            return
+        live_id = self.state.activations[-1].bundle_id
+        self.bundle = self._fitting(live_id)
+        if self.bundle.id != live_id:  # a stand-in, which no promotion has checked
+            self.bundle.check_currencies(self.state.exposure)
 
     def suppose(
         self, debit: DebitRequest, features: Mapping[str, float], probability: float | None
@@ -163,8 +170,10 @@ class Engine:
             elif isinstance(event, Started) and not (rejection or self.state.activations):
                 self._follow_start(event)
         except PaynopayError as error:
-            # Some worker does have the bundle that it started with, and can take our partitions.
-            if isinstance(event, Started) and isinstance(error, BundleMissingError):
+            # Refusing a promotion keeps items flowing while `promote` tells of it. One from before
+            # we started is nobody's to hear of, and a worker that starts does have its bundle.
+            binding = isinstance(event, Started) or record.taken_at < self._since
+            if binding and isinstance(error, BundleMissingError):
                 raise
             rejection = Rejection("bundle_unusable", str(error))
         if rejection:
@@ -172,12 +181,12 @@ class Engine:
         else:
             self._note(event)
 
-    def _objection(self, record: LogRecord) -> Rejection | None:
+    def _objection(self, record: LogRecord, days_later: int = 0) -> Rejection | None:
         """Say why an operator's event must be rejected, whatever bundles there are."""
         event = record.event
         if not isinstance(event, (Started, Erase)):
             return None
-        if event.time.timestamp() > record.taken_at + _CLOCK_SKEW_SECONDS:
+        if event.time.timestamp() > record.taken_at + MOST_CLOCK_SKEW_SECONDS:
             return Rejection(
                 "future", "its time is ahead of the broker's: check the sender's clock"
             )
@@ -185,7 +194,7 @@ class Engine:
         if isinstance(event, Erase) and not self._shadow:
             account = Account.read(self.state.accounts.get(event.account_id, NEW_ACCOUNT))
             today = (
-                date_of(self.bundle.policy.calendar.day(event.time))
+                date_of(self.bundle.policy.calendar.day(event.time) + days_later)
                 if record.is_timely
                 else date.min
             )

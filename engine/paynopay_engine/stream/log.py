@@ -18,6 +18,10 @@ Topic = Literal["events", "decisions", "rejects"]
 TOPICS: tuple[Topic, ...] = ("events", "decisions", "rejects")
 OUTPUTS: tuple[Topic, ...] = ("decisions", "rejects")
 
+ADDED_PARTITIONS = (
+    "Adding partitions moves accounts: start again under a new --name, and carry the state over"
+    " with `paynopay state backup` and `state import --from-backup`."
+)
 _PATIENCE_SECONDS = 90
 
 Message = tuple[int, float, bytes]  # offset, when the broker took it, value

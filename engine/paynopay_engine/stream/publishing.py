@@ -9,6 +9,7 @@ import msgspec
 from paynopay_contracts.events import Id
 
 _ABOUT_DECISIONS = ("debit_request", "override", "recommendation", "clock")
+_OF_ONE_DEPLOYMENT = ("started", "imported")  # in another, they would be false
 
 
 class Publisher(Protocol):
@@ -37,7 +38,7 @@ def publish_lines(lines: Iterable[bytes], to: Publisher, *, history: bool = Fals
             address = _read_address(line)
         except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
             address = _Address()
-        if history and address.type in _ABOUT_DECISIONS:
+        if address.type in _OF_ONE_DEPLOYMENT or (history and address.type in _ABOUT_DECISIONS):
             counts["left_out"] += 1
             continue
         counts["sent"] += 1

@@ -11,7 +11,7 @@ from contextlib import closing
 from paynopay_contracts.errors import PaynopayError
 from paynopay_engine.core import Bundle, FindBundle
 from paynopay_engine.stream.join import Join
-from paynopay_engine.stream.log import OUTPUTS, Log, LogError, Topic
+from paynopay_engine.stream.log import ADDED_PARTITIONS, OUTPUTS, Log, LogError, Topic
 from paynopay_engine.stream.partition import Partition, prepare
 from paynopay_engine.stream.store import Store
 
@@ -19,7 +19,6 @@ logger = logging.getLogger(__name__)
 
 _SAVE_EVERY_EVENTS = 100_000
 _REPAIR = "Stop the workers and run `paynopay state repair`."
-_NEW_NAME = "Adding partitions moves accounts: start again under a new --name, by `state import`."
 OTHER_ZONE = "Set calendar.time_zone to match, or run `paynopay state rebuild` with this policy."
 
 
@@ -37,7 +36,7 @@ def recover(
     spans = log.spans(number)
 
     if checkpoint:
-        checkpoint.check_partitions(log.partitions, _NEW_NAME)
+        checkpoint.check_partitions(log.partitions, ADDED_PARTITIONS)
         checkpoint.check_time_zone(bundle.policy.calendar.zone.key, OTHER_ZONE)
     partition = Partition(number, log.partitions, checkpoint, bundle, find_bundle, log.shadow)
     partition.log = identity

@@ -2,23 +2,27 @@
 
 import logging
 import threading
+import time
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from typing import TypeVar
 
+from paynopay_contracts.errors import PaynopayError
 from paynopay_contracts.events import Activate, Started, encode_event
-from paynopay_engine.core import Bundle, BundleMissingError, FindBundle
+from paynopay_engine.core import MOST_CLOCK_SKEW_SECONDS, Bundle, BundleMissingError, FindBundle
 from paynopay_engine.stream.live_bundle import check_fits, live_record
-from paynopay_engine.stream.log import Log, LogError
+from paynopay_engine.stream.log import Log, LogError, read_span
 from paynopay_engine.stream.metrics import Metrics
 from paynopay_engine.stream.publishing import Publisher
 from paynopay_engine.stream.recovery import OTHER_ZONE
 from paynopay_engine.stream.store import Store, StoreError, own_checkpoints
-from paynopay_engine.stream.worker import Worker
+from paynopay_engine.stream.worker import Arrival, Worker
 
 logger = logging.getLogger(__name__)
+
+_IF_LOST = "If it is lost for good, see --instead-of in docs/operations/releases.md"
 
 Answer = TypeVar("Answer")
 
@@ -35,7 +39,7 @@ class Service:
     find_bundle: FindBundle
     metrics: Metrics
     new_publisher: Callable[[], Publisher]
-    new_worker: Callable[[Started | None], Worker]
+    new_worker: Callable[[Arrival], Worker]
     stop: threading.Event
     retry_seconds: float = 1.0
     worker: Worker | None = None  # None while we are out of the group
@@ -51,12 +55,12 @@ class Service:
     def run(self) -> None:
         """Work until told to stop. Raises PaynopayError where going on would be wrong."""
         with suppress(_StoppedError):
-            started = self._patiently(self._announce)
+            arrival = Arrival(self._patiently(self._announce), time.time())
             while not self.stop.is_set():
                 try:
                     if isinstance(live := self._patiently(self._live), Activate):
                         self.find_bundle(live.bundle_id)
-                    self._work(started)
+                    self._work(arrival)
                 except BundleMissingError as missing:
                     self._await(missing)
 
@@ -67,16 +71,27 @@ class Service:
         if self.log.shadow or isinstance(live, Activate):
             return None
         check_fits(self.bundle, saved, OTHER_ZONE)  # before other workers follow us
-        time = datetime.now(UTC)
+        now = datetime.now(UTC)
         if live:  # its worker's clock may have been ahead of ours
-            time = max(time, live.time + timedelta(microseconds=1))
-        started, publisher = Started(time=time, bundle_id=self.bundle.id), self.new_publisher()
-        publisher.broadcast(encode_event(started))
-        publisher.flush()
+            now = max(now, live.time + timedelta(microseconds=1))
+        started = Started(time=now, bundle_id=self.bundle.id)
+        self._publish(started)
         return started
 
-    def _work(self, started: Started | None) -> None:
-        self.worker = worker = self.new_worker(started)
+    def _publish(self, started: Started) -> None:
+        """Raise if the other workers will reject it, as we would then be alone in following it."""
+        event, publisher = encode_event(started), self.new_publisher()
+        before = self.log.spans(0)["events"].stop
+        publisher.broadcast(event)
+        publisher.flush()
+        since = range(before, self.log.spans(0)["events"].stop)
+        for _, taken_at, data in read_span(self.log, "events", 0, since):
+            ahead = started.time.timestamp() - taken_at
+            if data == event and ahead > MOST_CLOCK_SKEW_SECONDS:
+                raise PaynopayError(f"our clock is {ahead:.0f} s ahead of the broker's: set them")
+
+    def _work(self, arrival: Arrival) -> None:
+        self.worker = worker = self.new_worker(arrival)
         try:
             while not self.stop.is_set():
                 worker.step()
@@ -89,7 +104,7 @@ class Service:
 
     def _await(self, missing: BundleMissingError) -> None:
         """Stay out of the group, so that workers which have the bundle take our partitions."""
-        logger.error("not ready, and waiting for the live bundle: %s", missing)
+        logger.error("not ready, and waiting for the live bundle: %s. %s", missing, _IF_LOST)
         before = self._patiently(self._live)
         while not self.stop.wait(self.retry_seconds):
             live = self._patiently(self._live)

@@ -7,7 +7,9 @@ from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import nullcontext, suppress
 from dataclasses import dataclass
 from itertools import chain, islice
+from math import inf
 from operator import itemgetter
+from typing import NamedTuple
 
 from paynopay_contracts.decisions import encode_output
 from paynopay_contracts.errors import PaynopayError
@@ -36,6 +38,16 @@ class Tuning:
     retry_seconds: float = 0.5
 
 
+class Arrival(NamedTuple):
+    """How a worker's process began."""
+
+    started: Started | None  # the event by which it told the log of its bundle, if it did
+    time: float
+
+
+_LONG_AGO = Arrival(None, -inf)
+
+
 class Worker:
     def __init__(
         self,
@@ -47,10 +59,9 @@ class Worker:
         metrics: Metrics,
         tuning: Tuning,
         clock: Callable[[], float] = time.time,
-        started: Started | None = None,
+        arrival: Arrival = _LONG_AGO,
     ) -> None:
-        """`started` is the event by which this worker told the log of its bundle, if it did."""
-        self._started = started
+        self._arrival = arrival
         self._log, self._consumer, self._store = log, consumer, store
         self._bundle, self._find_bundle = bundle, find_bundle
         self._metrics, self._tuning, self._clock = metrics, tuning, clock
@@ -249,7 +260,7 @@ class Worker:
                 busy |= next(recovery)
             except StopIteration as finished:
                 partition: Partition = finished.value
-                partition.engine.resume(self._started)
+                partition.engine.resume(*self._arrival)
                 del self._recovering[number]
                 self.serving[number] = partition
                 self._consumer.follow({n: p.offsets["events"] for n, p in self.serving.items()})

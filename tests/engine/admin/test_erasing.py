@@ -60,6 +60,19 @@ def test_erasing_frees_an_account_that_began_in_the_wrong_currency():
     assert (causes(outcome), [d.currency for d in outcome.decisions]) == (["currency"], ["EUR"])
 
 
+@pytest.mark.parametrize(("day", "erased"), [(11, True), (2, False)])
+def test_a_replay_in_another_zone_keeps_an_erasure_and_refuses_one_whose_reject_is_lost(
+    day, erased
+):
+    events = [request("a", 5, 0, "2025-03-03T23:30:00Z"), event("erase", day)]
+    (paid,) = run(events).decisions
+    berlin = rules_only(POLICY + '[calendar]\ntime_zone = "Europe/Berlin"\n')
+    replayed = Partition(0, 1, None, berlin, None)
+    records = [read_record(n, NOW, line(one)) for n, one in enumerate(events)]
+    replayed.engine.replay(records, {0: [paid]})
+    assert (replayed.state.changed["A"] == b"") == erased
+
+
 def test_a_shadow_erases_an_account_whatever_it_has_itself_reserved():
     shadow = Partition(0, 1, None, rules_only(POLICY), None, shadow=True)
     events = [request("a", 5, 0), event("erase")]

@@ -3,7 +3,7 @@ import json
 
 import pytest
 
-from tests.bank import POLICY, SCENARIOS, line, paynopay, request, write_events
+from tests.bank import POLICY, SCENARIOS, event, line, paynopay, request, write_events
 
 
 @pytest.fixture
@@ -33,6 +33,12 @@ def test_a_log_may_have_a_bom_crlf_blank_and_overlong_lines_and_be_gzipped(tmp_p
     done = paynopay("decide", tmp_path / "log.jsonl.gz", "--policy", policy)
     assert [json.loads(text)["source_offset"] for text in done.stdout.splitlines()] == [1, 4]
     assert "line 3: rejected: the event is longer than" in done.stderr
+
+
+def test_a_copy_of_a_topic_is_decided_with_the_policy_given(tmp_path, policy):
+    events = [event("started", bundle_id="f" * 16), request("a", 5, 0)]
+    done = paynopay("decide", write_events(tmp_path / "log.jsonl", events), "--policy", policy)
+    assert json.loads(done.stdout)["action"] == "pay"
 
 
 def test_a_log_that_was_cut_short_fails_and_leaves_no_rejects_file(tmp_path, policy):

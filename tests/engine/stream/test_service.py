@@ -1,6 +1,7 @@
 """Which bundle workers decide with before any promotion. Each runs on a thread, in memory."""
 
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
@@ -26,6 +27,9 @@ from tests.bank import POLICY, event, line, request, rules_only
 from tests.streaming import until
 
 A, B = (Bundle(letter * 16, rules_only(POLICY).policy, None) for letter in "ab")
+TWO_CURRENCIES = (
+    POLICY + '[[scope]]\nid = "usd"\ncurrency = "USD"\neconomics.wrong_return_cost_minor = 1\n'
+)
 ACCOUNTS = "ABCDEFGH"
 
 
@@ -41,7 +45,7 @@ class Deployment:
         )
 
     @contextmanager
-    def worker(self, bundle, *others, instead_of=None):
+    def worker(self, bundle, *others, instead_of=None, waits=False):
         log, store, turn, stop = self.log, self.store, self.turn, threading.Event()
         registry, metrics = BundleRegistry(None, bundle, *others), Metrics()
         if instead_of:
@@ -57,9 +61,9 @@ class Deployment:
                 with turn:
                     super().abandon()
 
-        def new_worker(started):
+        def new_worker(arrival):
             parts = log, MemoryTransactionalConsumer(log), store, bundle, registry, metrics
-            return TakingTurns(*parts, Tuning(checkpoint_seconds=0.01), started=started)
+            return TakingTurns(*parts, Tuning(checkpoint_seconds=0.01), arrival=arrival)
 
         service = Service(
             log, store, bundle, registry, metrics, lambda: log, new_worker, stop, 0.01
@@ -67,7 +71,7 @@ class Deployment:
         with ThreadPoolExecutor(1) as pool:
             running = pool.submit(service.run)
             try:
-                until(lambda: running.done() or service.ready)
+                until(lambda: waits or running.done() or service.ready)
                 yield service
             finally:
                 stop.set()
@@ -132,9 +136,7 @@ def test_a_start_dated_ahead_is_rejected_and_stops_nobody(bank):
 
 
 def test_a_worker_does_not_start_without_a_currency_that_has_open_items(bank):
-    both = rules_only(
-        POLICY + '[[scope]]\nid = "usd"\ncurrency = "USD"\neconomics.wrong_return_cost_minor = 1\n'
-    )
+    both = rules_only(TWO_CURRENCIES)
     with bank.worker(both):
         bank.ask(currency="USD")
         bank.deciders()
@@ -169,3 +171,40 @@ def test_a_stand_in_for_a_lost_bundle_decides_in_its_own_name_and_verify_says_so
     ]
     assert len(differences) == len(ACCOUNTS)
     assert f"bundle {A.id} decided it, while {B.id} was live" in differences[0]
+
+
+def test_a_promotion_made_while_no_worker_ran_binds_one_that_lacks_the_bundle(bank, caplog):
+    bank.log.broadcast(line(event("activate", bundle_id=B.id)))
+    bank.ask()
+    with bank.worker(A, waits=True):
+        until(lambda: "waiting for the live bundle" in caplog.text)
+    with bank.worker(A, B):
+        assert bank.deciders() == {B.id}
+
+
+def test_a_running_worker_refuses_a_promotion_that_it_cannot_load_and_goes_on(bank):
+    with bank.worker(A):
+        bank.log.broadcast(line(event("activate", bundle_id=B.id)))
+        bank.ask()
+        assert bank.deciders() == {A.id}
+
+
+def test_a_worker_whose_clock_is_far_ahead_does_not_start(bank):
+    bank.log = MemoryLog(4, lambda: time.time() - 600)
+    with pytest.raises(PaynopayError, match="ahead of the broker's"), bank.worker(A):
+        pass
+
+
+def test_a_stand_in_needs_the_currencies_that_have_open_items(bank):
+    both = Bundle(B.id, rules_only(TWO_CURRENCIES).policy, None)
+    with bank.worker(A, both):
+        bank.log.broadcast(line(event("activate", bundle_id=B.id)))
+        bank.ask(currency="USD")
+        bank.deciders()
+    with pytest.raises(PaynopayError, match="open in USD"), bank.worker(A, instead_of=B):
+        pass
+
+
+def test_a_start_in_a_file_is_not_published(bank):
+    counts = publish_lines([line(event("started", bundle_id=B.id))], bank.log)
+    assert (counts["left_out"], bank.read("events", bytes)) == (1, [])

@@ -52,6 +52,7 @@ from paynopay_engine.stream.adapters.kafka.topics import (
 )
 from paynopay_engine.stream.connection import Connection
 from paynopay_engine.stream.log import (
+    ADDED_PARTITIONS,
     OUTPUTS,
     TOPICS,
     LogError,
@@ -63,10 +64,6 @@ from paynopay_engine.stream.log import (
 logger = logging.getLogger(__name__)
 
 _RUNBOOK = "docs/operations/runbook.md#a-worker-that-will-not-start"
-_MOVE = (
-    "Adding partitions moves accounts: start again under a new --name, and carry the state over"
-    " with `paynopay state export` and `state import`."
-)
 _NOT_YET = {
     KafkaError.UNSTABLE_OFFSET_COMMIT,
     KafkaError.NOT_COORDINATOR,
@@ -80,7 +77,7 @@ def _check_count(partitions: int, noted: set[str | None]) -> None:
     if others := {note for note in noted if note and note.isdigit()} - {str(partitions)}:
         raise PaynopayError(
             f"the state is for {min(others)} partitions and the events topic now has {partitions}."
-            f" {_MOVE}"
+            f" {ADDED_PARTITIONS}"
         )
 
 
@@ -331,8 +328,8 @@ class KafkaLog:
         if len({*counts.values(), *([wanted] if wanted else [])}) > 1:
             found = ", ".join(f"{self.connection.topic(t)} has {n}" for t, n in counts.items())
             raise PaynopayError(
-                f"the topics need {wanted or 'equal numbers of'} partitions: {found}. {_MOVE}"
-                f" If one was deleted, and a broker made it again, see {_RUNBOOK}"
+                f"the topics need {wanted or 'equal numbers of'} partitions: {found}."
+                f" {ADDED_PARTITIONS} If one was deleted, and a broker made it again, see {_RUNBOOK}"
             )
 
     def _create(self, topics: list[Topic], partitions: int) -> None:
