@@ -71,7 +71,7 @@ def primary_demoted(harness: OnSentinel, _: random.Random) -> str:
     def accepted() -> bool:
         sentinel = redis.Redis.from_url(harness.redis.sentinels[0].url)
         with suppress(redis.ResponseError), sentinel:  # no replica is fit yet
-            return bool(sentinel.execute_command("SENTINEL FAILOVER", SERVICE))
+            return bool(sentinel.sentinel_failover(SERVICE))
         return False
 
     harness.until("Sentinel to start a failover", accepted)
@@ -172,7 +172,7 @@ def _on_new_primary(harness: OnSentinel, old: Redis) -> str:
 def _until_replica(harness: OnSentinel, server: Redis) -> None:
     def follows() -> bool:
         with suppress(redis.RedisError), redis.Redis.from_url(server.url) as client:
-            return client.info("replication").get("master_link_status") == "up"
+            return bool(client.info("replication").get("master_link_status") == "up")
         return False
 
     harness.until("the old primary to follow the new one", follows)

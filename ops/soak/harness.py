@@ -16,7 +16,8 @@ from ops.soak.process import WorkerProcess
 from ops.stack import Kafka, KafkaCluster, Redis, RedisWithSentinels
 from paynopay_contracts.errors import PaynopayError
 from paynopay_engine.stream.adapters.kafka.clients import translate_errors
-from paynopay_engine.stream.adapters.kafka.log import KafkaLog, standalone_consumer
+from paynopay_engine.stream.adapters.kafka.log import KafkaLog
+from paynopay_engine.stream.adapters.kafka.reader import standalone_consumer
 from paynopay_engine.stream.adapters.redis import RedisStore
 from paynopay_engine.stream.connection import Connection
 from paynopay_engine.stream.log import LogError

@@ -10,6 +10,7 @@ from pathlib import Path
 from confluent_kafka import KafkaException
 from confluent_kafka.admin import AdminClient
 
+from ops.stack.errors import ServerFailed
 from ops.stack.kafka_jars import kafka_jars
 from ops.stack.ports import HOST, remembered_port
 from ops.stack.programs import JAVA
@@ -102,6 +103,15 @@ class Kafka(Server):
             )
         if done.returncode != 0:
             raise self._failure("could not format its storage")
+
+    def _failure(self, what: str) -> ServerFailed:
+        failure = super()._failure(what)
+        if "UnsupportedVersionException" in str(failure):
+            return ServerFailed(
+                f"{self.folder} holds the data of a newer Kafka, which this one cannot read."
+                " Start in a new folder."
+            )
+        return failure
 
     def _is_ready(self) -> bool:
         socket.create_connection((HOST, self.port), timeout=1).close()
