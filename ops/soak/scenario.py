@@ -11,7 +11,7 @@ from ops.soak.move import move
 from ops.soak.traffic import traffic
 from ops.soak.witnesses import check_witnesses
 from paynopay_engine.bundle.files import load_bundle
-from paynopay_engine.stream.log import Log
+from paynopay_engine.stream.adapters.kafka.log import KafkaLog
 
 
 def schedule(kinds: Sequence[Fault], count: int, rng: random.Random) -> list[Fault]:
@@ -65,7 +65,9 @@ class Scenario:
         send_until(events)
 
 
-def _audit(harness: AnyHarness, moved_from: Log | None = None) -> Audit:
+def _audit(harness: AnyHarness, moved_from: KafkaLog | None = None) -> Audit:
+    for log in filter(None, (harness.log, moved_from)):
+        log.close()  # its clients may remember leaders from before the faults
     result = audit(harness.log, harness.store, load_bundle(harness.bundle), moved_from)
     if harness.load and result.events < (sent := harness.load.sent):
         raise SoakFailed(f"{sent:,} events were sent, and Kafka holds {result.events:,}")
