@@ -13,6 +13,7 @@ pytestmark = pytest.mark.slow
 CHECKOUT = Path(__file__).parents[1]
 
 
+@pytest.mark.heavy
 def test_the_wheel_runs_the_demo_outside_the_checkout(tmp_path):
     build = [sys.executable, "-m", "hatchling", "build", "-t", "wheel", "-d", tmp_path]
     subprocess.run(build, cwd=CHECKOUT, check=True)

@@ -111,6 +111,7 @@ class OAuth2Proxy(Server):
             return True
 
 
+@pytest.mark.heavy
 def test_behind_oauth2_proxy_two_people_whom_nobody_added_recommend_and_approve(
     start_server, open_tab, bank, reviewing_bundle, groups, tmp_path
 ):

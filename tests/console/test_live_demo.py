@@ -19,6 +19,7 @@ from tests.streaming import until
 pytestmark = pytest.mark.slow
 
 
+@pytest.mark.heavy
 def test_the_live_demo_has_reviews_to_decide_and_stops_cleanly(tmp_path):
     command = [PAYNOPAY, "demo", "--live", "--port", "0", "--metrics-port", "0"]
     scratch, output = tmp_path / "scratch", tmp_path / "output"

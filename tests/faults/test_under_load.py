@@ -24,6 +24,7 @@ KINDS = (*faults.WORKER_FAULTS, *faults.FLUSHES, *faults.OUTAGES)
 FAULTS = [fault for fault in KINDS if fault is not faults.broker_restarted]
 
 
+@pytest.mark.heavy
 def test_no_fault_of_a_worker_the_broker_or_redis_loses_doubles_or_changes_a_decision(
     start_server, tmp_path
 ):

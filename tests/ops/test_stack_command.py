@@ -33,6 +33,7 @@ def running_stack(folder):
 
 
 @pytest.mark.usefixtures("kafka", "redis_server")
+@pytest.mark.heavy
 def test_the_stack_stops_cleanly_keeps_its_data_and_reports_a_dead_server(start_server, tmp_path):
     start_server(Prometheus(tmp_path / "available")).stop()
     folder = tmp_path / "stack"

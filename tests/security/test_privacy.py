@@ -75,7 +75,7 @@ def read_only(redis):
     with socket.create_server((HOST, 0)) as silent_primary:
         redis.admin.replicaof(*silent_primary.getsockname())
         try:
-            yield "read only"
+            yield "replica"
         finally:
             redis.admin.replicaof("NO", "ONE")
 

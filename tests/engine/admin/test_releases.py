@@ -66,6 +66,7 @@ def test_each_rollback_undoes_one_more_promotion():
         rollback_target(steps)
 
 
+@pytest.mark.heavy
 def test_a_promotion_rules_only_and_a_rollback_under_load_lose_nothing_and_replay_exactly(
     bank, tmp_path
 ):

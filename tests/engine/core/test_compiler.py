@@ -54,6 +54,7 @@ def start(install, *, writable, **more):
 
 
 @pytest.mark.slow
+@pytest.mark.heavy
 def test_a_read_only_install_starts_and_uses_only_code_that_was_compiled_for_it(
     install, tmp_path_factory
 ):

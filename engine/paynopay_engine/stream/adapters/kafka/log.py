@@ -257,7 +257,11 @@ class KafkaLog:
                 isolation_level=IsolationLevel.READ_UNCOMMITTED,
                 request_timeout=TIMEOUT_SECONDS,
             )
-            return [answers[place].result().offset for place in asked]
+            offsets: list[int] = [answers[place].result().offset for place in asked]
+            # For a leader that is gone, librdkafka gives no error but the offset -1001.
+            if min(offsets) < 0:
+                raise LogError("Kafka: reading the topics' offsets failed: a leader gave no answer")
+            return offsets
 
     def _ends(self, counts: dict[Topic, int]) -> list[int]:
         places = [(topic, number) for topic, count in counts.items() for number in range(count)]
@@ -329,7 +333,7 @@ class KafkaLog:
             found = ", ".join(f"{self.connection.topic(t)} has {n}" for t, n in counts.items())
             raise PaynopayError(
                 f"the topics need {wanted or 'equal numbers of'} partitions: {found}."
-                f" {ADDED_PARTITIONS} If one was deleted, and a broker made it again, see {_RUNBOOK}"
+                f" {ADDED_PARTITIONS} If a broker made a deleted one again, see {_RUNBOOK}"
             )
 
     def _create(self, topics: list[Topic], partitions: int) -> None:
