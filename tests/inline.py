@@ -14,7 +14,7 @@ class InlineWorker:
         bundle = rules_only(bundle) if isinstance(bundle, str) else bundle
         self._bank, self.metrics = bank, Metrics()
         parts = bank.log, KafkaTransactionalConsumer(bank.log), RedisStore(bank.connection)
-        tuning = Tuning(wait_seconds=0.01, checkpoint_seconds=0.2)
+        tuning = Tuning(wait_seconds=0.01, checkpoint_seconds=0.2, identity_seconds=1)
         self.worker = Worker(*parts, bundle, BundleRegistry(registry, bundle), self.metrics, tuning)
 
     def until(self, condition):

@@ -36,6 +36,7 @@ class Tuning:
     checkpoint_seconds: float = 1.0
     wait_seconds: float = 0.1
     retry_seconds: float = 0.5
+    identity_seconds: float = 30
 
 
 class Arrival(NamedTuple):
@@ -71,7 +72,7 @@ class Worker:
         self._restart_at: float | None = 0.0  # starting is the same as coming back from a fault
         self._batch_size = tuning.batch_size
         self._observed_at = self._clocks_at = 0.0
-        self.stepped_at = clock()
+        self.stepped_at = self._identified_at = clock()
         metrics.watch(lambda: self.ready and not self.stuck)
         consumer.join(self)
 
@@ -212,12 +213,25 @@ class Worker:
         if self.serving:
             # Else an idle worker stays ready while Redis is down, and never refills an empty one.
             self._store.read({n: (partition.saved, ()) for n, partition in self.serving.items()})
+            self._check_topics()
         known = {n: progress for n in self.serving if (progress := self._consumer.progress(n))}
         passed = {n: at for n, (at, _) in known.items() if at > self.serving[n].offsets["events"]}
         if passed:
             self.commit(passed)
         lags = {number: max(0, end - at) for number, (at, end) in known.items()}
         self._metrics.observe(self.serving.values(), lags, self._clock())
+
+    def _check_topics(self) -> None:
+        """Recover, and so refuse, if a topic was made anew: Kafka's clients would just go on."""
+        if self._clock() - self._identified_at < self._tuning.identity_seconds:
+            return
+        self._identified_at = self._clock()
+        try:
+            identity = self._log.identity()
+        except LogError:  # any broker may be asked, and our partitions may not need that one
+            return
+        if any(partition.log != identity for partition in self.serving.values()):
+            raise LogError("a topic was made anew")
 
     def _send_clocks(self) -> list[int]:
         """Send a clock event for each overdue review, and return the partitions written to.

@@ -11,6 +11,7 @@ from paynopay_engine.stream.adapters.redis import RedisStore
 from paynopay_engine.stream.log import TOPICS
 from tests.bank import POLICY, posting, request
 from tests.engine.admin.commands import empty_redis, invoke, serve
+from tests.inline import InlineWorker
 from tests.streaming import until
 
 
@@ -73,8 +74,12 @@ def test_deleted_topics_are_not_made_again_and_new_ones_are_not_taken_for_them(
 
 def test_workers_go_on_without_a_deleted_output_topic_only_when_told_to(bank, command):
     serve(bank, [request("a", 60_00, 100_00)])
-    delete_topics(bank, "decisions")
-    bank.log.open(create=True, again=True)
+    with InlineWorker(bank, POLICY) as running:
+        running.drain()
+        delete_topics(bank, "decisions")
+        bank.log.open(create=True, again=True)
+        with pytest.raises(PaynopayError, match="decisions topic was made anew"):
+            running.until(lambda: False)
     with pytest.raises(PaynopayError, match=r"decisions topic was made anew.*--new-topics"):
         serve(bank, [request("b", 1, 100_00)])
     assert "with a new" in command(state, "repair", "--new-topics")
