@@ -29,9 +29,10 @@ from paynopay_engine.core._kernels.pricing import (
 )
 from paynopay_engine.core.bundle import Bundle, BundleMissingError, FindBundle
 from paynopay_engine.core.decisions.batch import Choice
-from paynopay_engine.core.engine import MOST_CLOCK_SKEW_SECONDS, Engine, process_batches
+from paynopay_engine.core.engine import Engine, process_batches
 from paynopay_engine.core.historical import decide_again, decide_historical, observe, trial_request
 from paynopay_engine.core.mirror import Mirror
+from paynopay_engine.core.operating import MOST_CLOCK_SKEW_SECONDS
 from paynopay_engine.core.records import LogRecord, Rejection, read_record, read_records
 from paynopay_engine.core.replay import Published
 from paynopay_engine.core.requests import Request, RequestBatch

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
-from datetime import date
 from itertools import groupby, islice
 from math import inf
 from operator import attrgetter
@@ -18,7 +17,6 @@ from paynopay_contracts.events import (
     BankEvent,
     Clock,
     DebitRequest,
-    Erase,
     OperatorEvent,
     Override,
     Started,
@@ -32,17 +30,14 @@ from paynopay_engine.core.bundle import Bundle, BundleMissingError, FindBundle
 from paynopay_engine.core.decisions.batch import DecisionBatch
 from paynopay_engine.core.decisions.reviews import end_reviews, note_reviews, take_answers
 from paynopay_engine.core.decisions.rounds import next_round, overdue_before
+from paynopay_engine.core.operating import apply_operator_event, objection
 from paynopay_engine.core.records import LogRecord, Rejection, event_types
 from paynopay_engine.core.replay import Published, redo_decisions, replay_batch, with_decisions
 from paynopay_engine.core.result import BatchResult
-from paynopay_engine.core.state.account import Account
-from paynopay_engine.core.state.layout import NEW_ACCOUNT
 from paynopay_engine.core.state.partition import PartitionState, latest_start
-from paynopay_engine.policy.calendar import LAST_TIME, date_of
+from paynopay_engine.policy.calendar import LAST_TIME
 
 _BANK_EVENTS, _OPERATOR_EVENTS = set(get_args(BankEvent)), set(get_args(OperatorEvent))
-MOST_CLOCK_SKEW_SECONDS = 300
-_ZONES_APART_DAYS = 2  # by which a rebuild in another zone may move a reservation's last day
 
 
 class Engine:
@@ -96,8 +91,8 @@ class Engine:
         for some in _in_batches([record for record, _ in accepted]):
             decisions = list(islice(remaining, len(some)))
             if isinstance(some[0].event, OperatorEvent):
-                if not self._objection(some[0], _ZONES_APART_DAYS):  # its reject may be lost
-                    self._note(some[0].event)
+                if not self._objection(some[0], again=True):
+                    apply_operator_event(some[0].event, self.state)
             else:
                 admission = Admission.under(self.bundle.policy)
                 batch = replay_batch(Part(self.state, some), admission, decisions)
@@ -179,36 +174,11 @@ class Engine:
         if rejection:
             self._reject(record, rejection, result)
         else:
-            self._note(event)
+            apply_operator_event(event, self.state)
 
-    def _objection(self, record: LogRecord, days_later: int = 0) -> Rejection | None:
-        """Say why an operator's event must be rejected, whatever bundles there are."""
-        event = record.event
-        if not isinstance(event, (Started, Erase)):
-            return None
-        if event.time.timestamp() > record.taken_at + MOST_CLOCK_SKEW_SECONDS:
-            return Rejection(
-                "future", "its time is ahead of the broker's: check the sender's clock"
-            )
-        # A shadow has reservations of its own, which must not keep an account that is to go.
-        if isinstance(event, Erase) and not self._shadow:
-            account = Account.read(self.state.accounts.get(event.account_id, NEW_ACCOUNT))
-            today = (
-                date_of(self.bundle.policy.calendar.day(event.time) + days_later)
-                if record.is_timely
-                else date.min
-            )
-            if held := len(account.items_held_on(today)):
-                return Rejection("items_open", f"{held} of its items are in review or reserved")
-        return None
-
-    def _note(self, event: OperatorEvent) -> None:
-        if isinstance(event, Activate):
-            self.state.activate(event)
-        elif isinstance(event, Started):
-            self.state.started = latest_start([self.state.started, event])
-        elif isinstance(event, Erase):
-            self.state.erase(event.account_id)
+    def _objection(self, record: LogRecord, *, again: bool = False) -> Rejection | None:
+        calendar = self.bundle.policy.calendar
+        return objection(record, self.state, calendar, shadow=self._shadow, again=again)
 
     def _end_overdue_reviews(self, activation: LogRecord, result: BatchResult) -> None:
         ended = BatchResult()
