@@ -3,7 +3,7 @@
 import pytest
 from confluent_kafka.admin import AdminClient
 
-from ops.stack import Kafka
+from ops.stack import StockKafka
 from paynopay_contracts.errors import PaynopayError
 from paynopay_engine.cli.releases import releases
 from paynopay_engine.cli.state import state
@@ -37,7 +37,7 @@ def test_nothing_uses_or_overwrites_the_state_of_another_cluster(
     serve(bank, [posting("p", 9_000_00, 9_000_00)])
     invoke(bank, state, "backup", "-o", backup)
     before = stored(bank)
-    other = deploy(start_server(Kafka(tmp_path / "kafka")).address, redis_server.url, name)
+    other = deploy(start_server(StockKafka(tmp_path / "kafka")).address, redis_server.url, name)
     other.publish([request("a", 500_00, 0, -1), request("b", 1, 0, account="B")])
     assert "belongs to the Kafka cluster" in other.serve("--policy", policy).refusal()
     for words in (

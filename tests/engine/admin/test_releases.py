@@ -7,11 +7,12 @@ from types import SimpleNamespace
 
 import pytest
 
+from ops.stack import StockKafka
 from paynopay_contracts.errors import PaynopayError
 from paynopay_contracts.events import Activate
 from paynopay_engine.admin.preview import preview
 from paynopay_engine.admin.releases import rollback_target
-from paynopay_engine.bundle.files import without_model
+from paynopay_engine.bundle.files import load_rules_only, without_model
 from paynopay_engine.cli.releases import promote, releases, rollback
 from paynopay_engine.stream.adapters.kafka.publisher import KafkaPublisher
 from paynopay_engine.stream.embedded import Embedded
@@ -164,3 +165,32 @@ def test_an_activation_dated_2099_keeps_its_place_in_the_order():
     saved = [SimpleNamespace(activations=own) for own in (steps[1:], steps[:2], steps[::2], [])]
     assert history(saved) == steps
     assert [rollback_target(steps[:count], "a") for count in (1, 3)] == ["a", "c"]
+
+
+@pytest.mark.heavy
+def test_on_a_stock_broker_restarts_choose_the_bundle_until_the_first_activation(
+    deploy, start_server, redis_server, name, tmp_path
+):
+    def decider(item, *options, **fields):
+        bank.publish([request(item, 5, 9, account=item, **fields)])
+        worker = bank.serve(*options)
+        bank.drain(worker.ready())
+        worker.stop()
+        return next(one["bundle_id"] for one in bank.read("decisions") if one["item_id"] == item)
+
+    bank = deploy(start_server(StockKafka(tmp_path / "kafka")).address, redis_server.url, name)
+    bank.environment["PAYNOPAY_BUNDLES"] = str(tmp_path / "bundles")
+    dollars = '[[scope]]\nid = "usd"\ncurrency = "USD"\neconomics.wrong_return_cost_minor = '
+    texts = {"euro": POLICY, "first": f"{POLICY}{dollars}1", "second": f"{POLICY}{dollars}2"}
+    for stem, text in texts.items():
+        (tmp_path / stem).write_text(text)
+    first, second = (load_rules_only(tmp_path / stem).id for stem in ("first", "second"))
+
+    assert decider("a", "--policy", tmp_path / "first", currency="USD") == first
+    assert "items are open in USD" in bank.serve("--policy", tmp_path / "euro").refusal()
+    assert decider("b", "--policy", tmp_path / "second") == second
+    bank.publish([event("activate", "2099-01-01T00:00:00Z", bundle_id=first)])
+    assert decider("c", "--policy", tmp_path / "second") == first
+    invoke(bank, rollback, "--yes", "--wait", 0)
+    assert decider("d", "--policy", tmp_path / "first") == second
+    assert f"Live: {second}" in invoke(bank, releases)
