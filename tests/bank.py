@@ -22,6 +22,9 @@ from paynopay_engine.model.scoring import Graph
 START = datetime(2025, 3, 3, 9, tzinfo=UTC)  # a Monday
 NOW = datetime(2026, 9, 1, tzinfo=UTC).timestamp()
 POLICY = 'currency = "EUR"\nfallback = "pay"\n'
+TWO_CURRENCIES = (
+    POLICY + '[[scope]]\nid = "usd"\ncurrency = "USD"\neconomics.wrong_return_cost_minor = 1\n'
+)
 PAYNOPAY = Path(sys.executable).with_name("paynopay")
 SCENARIOS = sorted(Path(__file__).with_name("scenarios").iterdir())
 

@@ -89,7 +89,7 @@ def seed_shadow(
     live_log: Log, log: Log, live: RedisStore, shadow: RedisStore, spare: RedisStore
 ) -> dict[int, int]:
     """Give a new shadow a copy of the live accounts, and return the offsets to go on from."""
-    offsets = {}
+    offsets, identity = {}, log.identity()
     for partition in range(log.partitions):
         try:
             live.copy_to(spare, partition)
@@ -97,11 +97,7 @@ def seed_shadow(
                 offsets[partition] = offset = checkpoint.offsets["events"]
                 spans = log.spans(partition)
                 checkpoint.offsets |= {topic: spans[topic].stop for topic in OUTPUTS}
-                checkpoint.log, checkpoint.activations, checkpoint.started = (
-                    log.identity(),
-                    [],
-                    None,
-                )
+                checkpoint.log, checkpoint.activations, checkpoint.started = identity, [], None
                 spare.write(partition, offset, checkpoint, {})
                 spare.move_to(shadow, partition)
             elif has_been_served(live_log, partition):

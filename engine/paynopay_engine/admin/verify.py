@@ -152,6 +152,10 @@ def _decisions(published: Published, offset: int) -> list[Decision]:
     return [one for one in published.get(offset, ()) if isinstance(one, Decision)]
 
 
+def _is_rejected(published: Published, offset: int) -> bool:
+    return Reject in map(type, published.get(offset, ()))
+
+
 def _by_retired_bundles(
     state: PartitionState, records: Sequence[LogRecord], published: Published, wanted: Wanted
 ) -> Iterator[Finding]:
@@ -163,8 +167,7 @@ def _by_retired_bundles(
                 item = f"{one.account_id!r}, item {one.item_id!r}"
                 wrong = f"{item}: bundle {one.bundle_id} decided it, while {live_id} was live"
                 yield Finding(record.offset, wrong)
-        rejected = Reject in map(type, published.get(record.offset, ()))
-        if isinstance(record.event, Activate) and not rejected:
+        if isinstance(record.event, Activate) and not _is_rejected(published, record.offset):
             live_id = record.event.bundle_id
 
 
@@ -213,7 +216,7 @@ def _decide_again(
 ) -> dict[object, Decision]:
     accepted: list[LogRecord] = []
     for record in records:
-        rejected = Reject in map(type, published.get(record.offset, ()))
+        rejected = _is_rejected(published, record.offset)
         if isinstance(record.event, AccountEvent | Erase) and not rejected:
             accepted.append(record)
         else:  # it may still have ended reviews

@@ -12,7 +12,7 @@ import typer
 from paynopay_contracts.errors import PaynopayError
 from paynopay_contracts.money import format_money, to_minor
 from paynopay_engine.cli.options import KafkaOption, NameOption
-from paynopay_engine.console import require_extra
+from paynopay_engine.console import GROUPS_HEADER, require_extra
 from paynopay_engine.logs import start_logging
 
 if TYPE_CHECKING:
@@ -68,7 +68,7 @@ def serve_console(
     ] = None,
     groups_header: Annotated[
         str, _setting("GROUPS_HEADER", "Where that proxy lists the user's groups.")
-    ] = "X-Forwarded-Groups",
+    ] = GROUPS_HEADER,
     kafka: KafkaOption = None,
     name: NameOption = "paynopay",
 ) -> None:

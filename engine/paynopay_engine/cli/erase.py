@@ -1,5 +1,4 @@
 import getpass
-import sys
 from datetime import UTC, datetime, timedelta
 from typing import TYPE_CHECKING, Annotated
 
@@ -7,7 +6,7 @@ import typer
 
 from paynopay_contracts.errors import PaynopayError
 from paynopay_contracts.events import Erase, InvalidEventError, encode_event, parse_event
-from paynopay_engine.cli.options import KafkaOption, NameOption, RedisOption
+from paynopay_engine.cli.options import KafkaOption, NameOption, RedisOption, agrees
 from paynopay_engine.cli.releases import ByOption, ReasonOption, WaitOption
 from paynopay_engine.terminal import escaped
 
@@ -60,7 +59,7 @@ def erase(
         print(f"No account {account!r} is stored, and ids are compared exactly.")
         print("A console may still hold its rejected requests.")
     print(_what_remains(log, event.time))
-    if not yes and not (sys.stdin.isatty() and typer.confirm(f"Erase {account!r}?", err=True)):
+    if not (yes or agrees(f"Erase {account!r}?")):
         raise PaynopayError("nothing was erased. To erase without being asked, add --yes")
     event.time = datetime.now(UTC)
     result = erase_account(log, store, KafkaPublisher(log), event, wait)

@@ -1,5 +1,6 @@
 """Options that several commands share."""
 
+import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -38,6 +39,11 @@ PartitionsOption = Annotated[
         help="For new topics; 8 if not given. It caps the number of workers for good.",
     ),
 ]
+
+
+def agrees(question: str) -> bool:
+    """Ask the person at the terminal. Without one, the answer is no."""
+    return sys.stdin.isatty() and typer.confirm(question, err=True)
 
 
 def chosen_bundle(bundle: Path | None, policy: Path | None) -> "Bundle":

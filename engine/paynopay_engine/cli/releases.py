@@ -1,5 +1,4 @@
 import getpass
-import sys
 from collections import Counter
 from collections.abc import Sequence
 from datetime import UTC, datetime
@@ -12,7 +11,7 @@ from paynopay_contracts.decisions import Decision
 from paynopay_contracts.errors import PaynopayError
 from paynopay_contracts.events import Activate, InvalidEventError, encode_event, parse_event
 from paynopay_contracts.money import format_money
-from paynopay_engine.cli.options import BundlesOption, KafkaOption, NameOption, RedisOption
+from paynopay_engine.cli.options import BundlesOption, KafkaOption, NameOption, RedisOption, agrees
 from paynopay_engine.terminal import escaped
 
 if TYPE_CHECKING:
@@ -63,7 +62,7 @@ class _Deployment:
     ) -> None:
         from paynopay_engine.admin import releases as switch
 
-        if not yes and not (sys.stdin.isatty() and typer.confirm("Switch all workers?", err=True)):
+        if not (yes or agrees("Switch all workers?")):
             raise PaynopayError("nothing was switched. To switch without being asked, add --yes")
         if bundle:
             self.registry.put(bundle)

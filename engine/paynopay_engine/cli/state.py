@@ -115,13 +115,11 @@ def repair(
     from paynopay_engine.admin.repair import accept_new_outputs, safe_offset
     from paynopay_engine.stream.adapters.kafka.group import require_no_workers, set_offsets
     from paynopay_engine.stream.log import settled_offset
-    from paynopay_engine.stream.store import own_checkpoints
 
     log, live, _ = _open(kafka, redis, name, create=new_topics)
     require_no_workers(log)
     for topic in sorted(accept_new_outputs(log, live)) if new_topics else ():
         print(f"Going on with a new {log.connection.topic(topic)}. Take a backup now.")
-    own_checkpoints(log, live)
     found = {partition: settled_offset(log, partition) for partition in range(log.partitions)}
     safe = {partition: safe_offset(log, live, partition) for partition in found}
     moves = {n: offset for n, offset in safe.items() if offset > (found[n] or 0)}

@@ -4,6 +4,8 @@ from importlib.util import find_spec
 
 from paynopay_contracts.errors import PaynopayError
 
+GROUPS_HEADER = "X-Forwarded-Groups"
+
 
 def require_extra() -> None:
     missing = [n for n in ("argon2", "fastapi", "python_multipart", "uvicorn") if not find_spec(n)]

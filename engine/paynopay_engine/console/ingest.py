@@ -40,7 +40,6 @@ class PartitionIngest:
         self._first_ends = {topic: spans[topic].stop for topic in OUTPUTS}
         self._first_judged: int | None = None
         self._calendar = BusinessCalendar(Calendar(time_zone=index.zone.key))
-        self._has_erased = False
         self.unreadable = 0
 
     @property
@@ -69,21 +68,20 @@ class PartitionIngest:
         if not rows and join.reached == reached:
             return moved
         with self._index.advancing(self._number, join.offsets):
-            self._record(rows)
-        if self._has_erased:
+            has_erased = self._record(rows)
+        if has_erased:
             self._index.empty_journal()
-            self._has_erased = False
         return True
 
     def close(self) -> None:
         self._join.close()
 
-    def _record(self, rows: Sequence[Joined]) -> None:
-        """Replay the rows on their accounts, and record what each did, in order."""
+    def _record(self, rows: Sequence[Joined]) -> bool:
+        """Replay the rows on their accounts, record what each did, and say whether any erased."""
         events = {r.offset: r for r in read_records([row.event for row in rows if row.event])}
         if self._account_id is not None:
             rows = [row for row in rows if self._account_id in _owners(row, events.get(row.offset))]
-        mirror, index = self._mirror(rows, events), self._index
+        mirror, index, has_erased = self._mirror(rows, events), self._index, False
         for row in rows:
             for taken_at, output in row.outputs:
                 if isinstance(output, Decision):
@@ -101,7 +99,7 @@ class PartitionIngest:
                 projection.record_answer(index.db, record.taken_at, event)
             elif isinstance(event, Erase):
                 projection.record_erasure(index.db, record.taken_at, event)
-                self._has_erased = True
+                has_erased = True
             elif isinstance(event, Imported) and event.review:
                 projection.record_imported_review(index, record.taken_at, event.review)
             elif isinstance(applied, Posting):
@@ -109,6 +107,7 @@ class PartitionIngest:
                 projection.record_posting(index, record.taken_at, event, applied)
             elif applied:
                 projection.record_closure(index.db, record.taken_at, applied)
+        return has_erased
 
     def _mirror(self, rows: Sequence[Joined], events: dict[int, LogRecord]) -> Mirror:
         records = [events[row.offset] for row in rows if row.event]

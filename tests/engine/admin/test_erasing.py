@@ -16,6 +16,7 @@ from paynopay_engine.stream.partition import Partition
 from tests.bank import (
     NOW,
     POLICY,
+    TWO_CURRENCIES,
     causes,
     closed,
     event,
@@ -30,9 +31,6 @@ from tests.console.desk import soon
 from tests.engine.admin import commands
 from tests.inline import InlineWorker
 
-TWO_CURRENCIES = (
-    POLICY + '[[scope]]\nid = "usd"\ncurrency = "USD"\neconomics.wrong_return_cost_minor = 1\n'
-)
 REVIEWED = POLICY + '[[rule]]\nid = "look"\nwhen = "true"\naction = "review"\n'
 
 

@@ -23,13 +23,10 @@ from paynopay_engine.stream.metrics import Metrics
 from paynopay_engine.stream.publishing import publish_lines
 from paynopay_engine.stream.service import Service
 from paynopay_engine.stream.worker import Tuning, Worker
-from tests.bank import POLICY, event, line, request, rules_only
+from tests.bank import POLICY, TWO_CURRENCIES, event, line, request, rules_only
 from tests.streaming import until
 
 A, B = (Bundle(letter * 16, rules_only(POLICY).policy, None) for letter in "ab")
-TWO_CURRENCIES = (
-    POLICY + '[[scope]]\nid = "usd"\ncurrency = "USD"\neconomics.wrong_return_cost_minor = 1\n'
-)
 ACCOUNTS = "ABCDEFGH"
 
 

@@ -9,12 +9,12 @@ from typing import NamedTuple, Self
 from fastapi import HTTPException, Request, Response
 
 from paynopay_contracts.errors import PaynopayError
+from paynopay_engine.console import GROUPS_HEADER
 from paynopay_engine.console.staff.groups import Groups
 from paynopay_engine.console.staff.sessions import Sessions
 from paynopay_engine.console.staff.users import User
 
 SESSION_COOKIE, VISIT_COOKIE = "paynopay_session", "paynopay_visit"
-GROUPS_HEADER = "X-Forwarded-Groups"
 _LONGEST_NAME = 128
 
 
