@@ -1,10 +1,12 @@
 import os
+import shutil
 import uuid
 from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, settings
+from playwright.sync_api import sync_playwright
 
 from ops.stack import Kafka, Prometheus, Redis, Unavailable
 from paynopay_engine.core import compile_kernels
@@ -111,3 +113,17 @@ def deploy(tmp_path):
 @pytest.fixture
 def bank(deploy, kafka, redis_server, name):
     return deploy(kafka.address, redis_server.url, name)
+
+
+@pytest.fixture(scope="module")
+def chromium():
+    path = shutil.which("chromium") or shutil.which("chromium-browser")
+    if not path:
+        advice = "There is no chromium on PATH. On Debian: apt-get install chromium"
+        if os.environ.get("CI", "").lower() in ("true", "1"):
+            pytest.fail(f"CI must run this test. {advice}", pytrace=False)
+        pytest.skip(advice)
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=path, args=["--disable-quic"])
+        yield browser
+        browser.close()

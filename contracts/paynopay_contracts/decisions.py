@@ -92,6 +92,10 @@ class Decision(Struct, kw_only=True, gc=False):
     probability: float | None = None
     expected_pay_minor: int | None = None
     expected_return_minor: int | None = None
+    explore_chance: Annotated[
+        float | msgspec.UnsetType,
+        Meta(description="Where the model would return it: the chance that `explore` pays it."),
+    ] = msgspec.UNSET
     fees: list[Fee] = []
     total_fees_minor: int = 0
     return_code: str | None = None

@@ -64,6 +64,7 @@ class DebitRequest(_Event, tag="debit_request", kw_only=True):
     # Where the history came from. These change no decision; bundles and reports repeat them.
     synthetic: bool = False
     floor_minor: Minor = 0
+    time_zone: Annotated[Any, Meta(description="The IANA name of the bank's. Else ignored.")] = None
     # The caller's own, which each decision repeats. Once read, each is text or None: producers
     # may use these names for other things, and a label is no reason to leave an item undecided.
     traceparent: Annotated[Any, Meta(description="W3C Trace Context. Else ignored.")] = None

@@ -1,7 +1,7 @@
 """A bundle's manifest: what its model takes, how to calibrate it, and where it came from."""
 
 from datetime import date
-from typing import Literal
+from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
@@ -10,6 +10,7 @@ HORIZON = 22  # business days in which to be back in credit, unless a model is t
 MODEL_FILE = "model.onnx"
 POLICY_FILE = "policy.toml"
 MANIFEST_FILE = "manifest.json"
+METRICS_FILE = "metrics.json"
 
 # The graph maps float32 [rows, features], NaN for unknown, to float32 [rows, 1] before calibration.
 MODEL_INPUT = "features"
@@ -66,8 +67,20 @@ class Distribution(_Part):
     shares: list[float] = Field(description="Of each bin, and last of all of the unknown values.")
 
 
+class MeasuredEconomics(_Part):
+    """What the run-off before the test gave, for a policy that leaves these to be measured."""
+
+    loss_given_default: float = Field(ge=0, le=1)
+    expected_days: float = Field(ge=0, le=3650)
+
+
+def _since_format_2(description: str) -> Any:
+    """Declare a field that a manifest of format 1 is written without."""
+    return Field(None, description=description, exclude_if=lambda value: value is None)
+
+
 class Manifest(_Part):
-    format_version: Literal[1] = 1
+    format_version: Literal[1, 2] = 2
     family: str
     currency: str
     time_zone: str = Field(description="The zone whose days the features were counted in.")
@@ -82,3 +95,4 @@ class Manifest(_Part):
     distributions: dict[str, Distribution] = Field(
         {}, description="Of `probability` and of the main features, by name."
     )
+    economics: MeasuredEconomics | None = _since_format_2("As `train` measured them.")

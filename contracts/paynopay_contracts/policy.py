@@ -41,7 +41,7 @@ class Economics(Table):
     interest_rate: Share = Field(0.18, description="Earned on an overdraft, a year.")
     funding_rate: Share = Field(0.03, description="What the money costs the bank, a year.")
     expected_days: float = Field(10, ge=0, le=3650, description="How long an overdraft lasts.")
-    loss_given_default: Share = 0.6
+    loss_given_default: Share = Field(0.6, description="The share lost, when it is not cured.")
     wrong_return_cost_minor: Minor = Field(500, description="The cost of returning a good item.")
     cutoff: Share = Field(0.95, description="For `cutoff`: pay from this chance of cure.")
     uncollected_fee_cost: Share = Field(
@@ -58,6 +58,13 @@ class Review(Table):
     cut_off: TimeOfDay = Field(time(16), description="The deadline is the next, on a business day.")
     extra_business_days: int = Field(0, ge=0, le=20, description="Move it on by this many.")
     default: ReviewDefault = Field("return", description="What happens at the deadline.")
+
+
+class Explore(Table):
+    """Pay a few of the model's returns, free of charge, to learn how such items end."""
+
+    share: Share = Field(0, description="The chance that such an item is paid. Off at 0.")
+    max_amount_minor: Minor = Field(0, description="No larger item is paid for this reason.")
 
 
 class ReturnCodes(Table):
@@ -89,6 +96,7 @@ class Settings(Table):
     limits: Limits = Limits()
     economics: Economics = Economics()
     review: Review = Review()
+    explore: Explore = Explore()
     return_codes: ReturnCodes = ReturnCodes()
     wording: Wording = Wording()
 

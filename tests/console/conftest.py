@@ -1,9 +1,6 @@
-import os
-import shutil
 from contextlib import ExitStack, closing
 
 import pytest
-from playwright.sync_api import sync_playwright
 
 from paynopay_engine.stream.embedded import Embedded
 from tests.bank import told_the_chance
@@ -38,20 +35,6 @@ def desk(open_desk):
 @pytest.fixture
 def officer(desk):
     return desk.browser("officer-1")
-
-
-@pytest.fixture(scope="module")
-def chromium():
-    path = shutil.which("chromium") or shutil.which("chromium-browser")
-    if not path:
-        advice = "There is no chromium on PATH. On Debian: apt-get install chromium"
-        if os.environ.get("CI", "").lower() in ("true", "1"):
-            pytest.fail(f"CI must run this test. {advice}", pytrace=False)
-        pytest.skip(advice)
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=path, args=["--disable-quic"])
-        yield browser
-        browser.close()
 
 
 @pytest.fixture

@@ -1,11 +1,18 @@
 """A bundle on disk: a policy and, unless it is rules only, a model. Its id is a hash of both."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from hashlib import sha256
 from pathlib import Path
 
 from paynopay_contracts.errors import PaynopayError
-from paynopay_contracts.manifest import MANIFEST_FILE, MODEL_FILE, POLICY_FILE, Manifest
+from paynopay_contracts.manifest import (
+    MANIFEST_FILE,
+    METRICS_FILE,
+    MODEL_FILE,
+    POLICY_FILE,
+    Manifest,
+)
 from paynopay_engine.bundle.policy_file import parse_policy
 from paynopay_engine.core import Bundle
 from paynopay_engine.diagnostics.limits import MAX_JSON_BYTES, MAX_TOML_BYTES, MIB, read_bytes
@@ -14,6 +21,8 @@ from paynopay_engine.diagnostics.toml import as_text, read_text
 from paynopay_engine.model.scoring import Model
 
 CHECKSUMS_FILE = "SHA256SUMS"
+# The `metrics.json` of the bundle that a model was trained in, as it follows the model about.
+_TRAINED_METRICS_FILE = "trained-metrics.json"
 # Each file, and its most bytes. ONNX itself holds no more than 2 GiB.
 _CONTENT = {MANIFEST_FILE: MAX_JSON_BYTES, MODEL_FILE: 2_048 * MIB, POLICY_FILE: MAX_TOML_BYTES}
 
@@ -50,13 +59,18 @@ def _assemble(files: Mapping[str, bytes], source: Path) -> Bundle:
     return Bundle(bundle_id, compiled, model, files)
 
 
-def write_bundle(folder: Path, policy_text: str, model: tuple[Manifest, bytes] | None) -> Bundle:
+def write_bundle(
+    folder: Path,
+    policy_text: str,
+    model: tuple[Manifest, bytes] | None,
+    trained_metrics: bytes = b"",
+) -> Bundle:
     """Write a bundle's files into an existing folder, having checked that they will load."""
     files = {POLICY_FILE: policy_text.encode()}
     if model:
         files[MANIFEST_FILE] = model[0].model_dump_json(indent=1).encode()
         files[MODEL_FILE] = model[1]
-    bundle = _assemble(files, Path(POLICY_FILE))
+    bundle = replace(_assemble(files, Path(POLICY_FILE)), trained_metrics=trained_metrics)
     write_files(folder, bundle)
     return bundle
 
@@ -64,6 +78,8 @@ def write_bundle(folder: Path, policy_text: str, model: tuple[Manifest, bytes] |
 def write_files(folder: Path, bundle: Bundle) -> None:
     for name, content in {**bundle.files, CHECKSUMS_FILE: _checksums(bundle.files)}.items():
         (folder / name).write_bytes(content)
+    if bundle.trained_metrics:
+        (folder / _TRAINED_METRICS_FILE).write_bytes(bundle.trained_metrics)
 
 
 def load_bundle(folder: Path) -> Bundle:
@@ -79,7 +95,9 @@ def load_bundle(folder: Path) -> Bundle:
             f"{folder} was altered after it was made ({', '.join(names) or CHECKSUMS_FILE}):"
             " restore it. To change its policy, make a new bundle with `paynopay policy apply`."
         )
-    return _assemble(files, folder)
+    beside = (folder / name for name in (METRICS_FILE, _TRAINED_METRICS_FILE))
+    metrics = next((read_bytes(path, MAX_JSON_BYTES) for path in beside if path.is_file()), b"")
+    return replace(_assemble(files, folder), trained_metrics=metrics)
 
 
 def load_rules_only(policy: Path) -> Bundle:

@@ -54,14 +54,22 @@ def apply(
 ) -> None:
     """Make a new bundle from a policy and an existing model, with no retraining."""
     from paynopay_engine.bundle.files import CHECKSUMS_FILE, load_bundle, write_bundle
+    from paynopay_engine.bundle.measured import left_to_measure, with_measured
     from paynopay_engine.bundle.policy_file import parse_policy
     from paynopay_engine.diagnostics.toml import read_text
 
     text = read_text(file)
-    parse_policy(text, file)
-    model = load_bundle(bundle).model if bundle else None
+    given = parse_policy(text, file).definition
+    source = load_bundle(bundle) if bundle else None
+    model, metrics = (source.model, source.trained_metrics) if source else (None, b"")
+    if model and model.manifest.economics:
+        text = with_measured(text, given, model.manifest.economics)
     if (output / CHECKSUMS_FILE).exists():
         raise PaynopayError(f"{output} is a bundle that decisions may name: choose a new folder")
     with whole_folder(output, marker=CHECKSUMS_FILE) as folder:
-        made = write_bundle(folder, text, (model.manifest, model.onnx) if model else None)
+        made = write_bundle(folder, text, (model.manifest, model.onnx) if model else None, metrics)
     print(f"Bundle {made.id}{'' if model else ' (rules only)'}: {output}")
+    for name in left_to_measure(given) if model else ():
+        origin = "as `train` set it" if model and model.manifest.economics else "the default"
+        value = getattr(made.policy.definition.economics, name)
+        print(f"The policy does not state {name}, so it is {value:g}: {origin}.")

@@ -16,6 +16,7 @@ _DECIDERS = {
     "funds": "sufficient funds",
     "limit": "the overdraft limit",
     "model": "the model",
+    "explore": "chance, to learn from it",
     "fallback": "the policy for unscored items",
     "override": "an officer",
     "deadline": "the deadline",

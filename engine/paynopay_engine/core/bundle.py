@@ -15,6 +15,7 @@ class Bundle:
     policy: CompiledPolicy
     model: Model | None
     files: Mapping[str, bytes] = field(default_factory=dict)  # what its id is a hash of
+    trained_metrics: bytes = b""  # how its model tested, which is no part of its id
 
     def check_currencies(self, exposure: Exposure) -> None:
         for currency, days in exposure.items():

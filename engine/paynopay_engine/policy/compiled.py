@@ -1,11 +1,13 @@
 """A policy made ready to apply: its rules compiled, and its effective policies numbered."""
 
 from collections.abc import Callable, Sequence
+from copy import copy
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 from functools import lru_cache
 from itertools import islice
 from operator import attrgetter
+from typing import Self
 
 from paynopay_contracts.decisions import OpenReview
 from paynopay_contracts.errors import PaynopayError
@@ -26,19 +28,19 @@ from paynopay_engine.policy.effective import (
     quoted_fees,
 )
 from paynopay_engine.policy.size import excesses
-from paynopay_engine.policy.validation import contradictions, settings_of
+from paynopay_engine.policy.validation import contradictions, explores, settings_of
 
 _LATEST_DEADLINE = timedelta(days=REPEAT_WINDOW_DAYS)
 
+Alteration = Callable[[EffectivePolicy], EffectivePolicy]
+
 
 class CompiledPolicy:
-    def __init__(
-        self, policy: Policy, alter: Callable[[EffectivePolicy], EffectivePolicy] | None = None
-    ) -> None:
-        """Raises DocumentError. `alter` changes every effective policy, for a what-if."""
+    def __init__(self, policy: Policy) -> None:
+        """Raises DocumentError."""
         if too_much := list(islice(excesses(policy), MAX_MISTAKES + 1)):
             raise DocumentError(*too_much)
-        self.definition, self._alter = policy, alter
+        self.definition = policy
         self.currencies = frozenset(
             {policy.currency, *(s.currency for s in policy.scope if s.currency)}
         )
@@ -66,15 +68,26 @@ class CompiledPolicy:
             raise DocumentError(*self._mistakes)
         self.has_yearly_cap = any(cap.per == "year" for cap in policy.cap)
         self.fee_history_days = YEARLY_FEE_HISTORY_DAYS if self.has_yearly_cap else FEE_HISTORY_DAYS
-        self.effective: list[EffectivePolicy] = []  # those that items have met so far
-        self._numbers: dict[object, int] = {}
-        self._number = lru_cache(maxsize=4096)(self._select)
+        self.explores = explores(policy)
+        self._begin(None)
         reviews = [settings.review for _, settings in settings_of(policy)]
         self.may_review = any(rule.action == "review" for rule in policy.rule) or any(
             review.probability_below or review.values_within_minor is not None for review in reviews
         )
         self._cut_offs = {review.cut_off for review in reviews}
         self._cut_off_after = lru_cache(maxsize=4096)(self._first_cut_off)
+
+    def altered(self, alter: Alteration) -> Self:
+        """Make a what-if: this policy, with a change to every effective policy."""
+        other = copy(self)
+        other._begin(alter)
+        return other
+
+    def _begin(self, alter: Alteration | None) -> None:
+        self.effective: list[EffectivePolicy] = []  # those that items have met so far
+        self._alter = alter
+        self._numbers: dict[object, int] = {}
+        self._number = lru_cache(maxsize=4096)(self._select)
 
     def number(self, currency: str, item_type: str, attributes: Attributes, day: int) -> int:
         """Find an item's effective policy, by its place in `effective`."""

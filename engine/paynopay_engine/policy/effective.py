@@ -10,6 +10,7 @@ from paynopay_contracts.decisions import OpenReview
 from paynopay_contracts.fees import Cap, Fee
 from paynopay_contracts.policy import (
     Economics,
+    Explore,
     Policy,
     ReturnCodes,
     Review,
@@ -47,6 +48,7 @@ class EffectivePolicy:
     limit_if_unknown_minor: int
     economics: Economics
     review: Review
+    explore: Explore
     return_codes: ReturnCodes
     wording: Wording
     fees: list[Fee]  # those on paying, then those on returning
@@ -120,6 +122,7 @@ def effective_policy(
         limit_if_unknown_minor=settings.limits.if_unknown_minor,
         economics=settings.economics,
         review=settings.review,
+        explore=settings.explore,
         return_codes=settings.return_codes,
         wording=settings.wording,
         fees=sorted(matched.fees, key=lambda fee: fee.on != "pay"),

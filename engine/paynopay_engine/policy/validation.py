@@ -22,6 +22,10 @@ def settings_of(policy: Policy) -> Iterator[tuple[Place, Settings]]:
     yield from ((("scope", number), scope) for number, scope in enumerate(policy.scope))
 
 
+def explores(policy: Policy) -> bool:
+    return any(settings.explore.share for _, settings in settings_of(policy))
+
+
 def contradictions(policy: Policy) -> Iterator[Mistake]:
     currencies = {policy.currency, *(scope.currency for scope in policy.scope)} - {None}
     for kind in ("scope", "fee", "cap", "rule"):
@@ -45,7 +49,12 @@ def contradictions(policy: Policy) -> Iterator[Mistake]:
     for number, cap in enumerate(policy.cap):
         if cap.max_minor is None and cap.max_count is None:
             yield ("cap", number), "it caps nothing: give `max_minor`, `max_count` or both"
+    # A policy that does not explore is free to call a rule so.
+    taken = BUILT_IN_DECIDERS | ({"explore"} if explores(policy) else set())
     for number, rule in enumerate(policy.rule):
+        if rule.id in taken:
+            own = f"{rule.id!r} is one of the engine's own names: rename the rule"
+            yield ("rule", number, "id"), own
         yield from _in_rule(("rule", number), rule, several_currencies=len(currencies) > 1)
     for place, settings in settings_of(policy):
         yield from _in_settings(place, settings, overlay(policy, settings))
@@ -53,8 +62,6 @@ def contradictions(policy: Policy) -> Iterator[Mistake]:
 
 
 def _in_rule(place: Place, rule: Rule, *, several_currencies: bool) -> Iterator[Mistake]:
-    if rule.id in BUILT_IN_DECIDERS:
-        yield (*place, "id"), f"{rule.id!r} is one of the engine's own names: rename the rule"
     for key, action in _ONLY_FOR.items():
         if getattr(rule, key) is not None and rule.action != action:
             yield (*place, key), f'it has a meaning only with action = "{action}"'
@@ -75,6 +82,8 @@ def _in_settings(place: Place, own: Settings, merged: Settings) -> Iterator[Mist
         (low is None) != (high is None) or (low or 0) > (high or 0)
     ):
         yield (*place, "review"), "give both `probability_from` and a higher `probability_below`"
+    if own.explore.share and not merged.explore.max_amount_minor:
+        yield (*place, "explore"), "give `max_amount_minor`, the largest item that it may pay"
     for key in sorted(own.wording.model_fields_set):
         try:
             parts = list(Formatter().parse(getattr(own.wording, key)))
@@ -88,7 +97,7 @@ def _in_other_currencies(policy: Policy) -> Iterator[Mistake]:
     """The first scope of each other currency covers all its items, and restates every amount."""
     amounts = {("economics", "wrong_return_cost_minor")} | {
         (table, key)
-        for table in ("limits", "review")
+        for table in ("limits", "review", "explore")
         for key in getattr(policy, table).model_fields_set
         if key.endswith("_minor")
     }

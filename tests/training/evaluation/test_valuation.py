@@ -15,6 +15,7 @@ from paynopay_training.evaluation.strategies import choose_all, up_to
 from paynopay_training.evaluation.valuation import Valuation
 from paynopay_training.simulator.bank import SyntheticBank
 from paynopay_training.train import train_bundle
+from paynopay_training.train.run_off import run_off_until
 from paynopay_training.train.testing import profit_curve
 from tests.bank import posting, request, rules_only
 from tests.training.overdrafts import history_of
@@ -65,7 +66,8 @@ def test_an_expected_value_weighs_the_two_outcomes(rows):
 
 
 def test_the_best_fixed_limit_stops_before_the_losses(rows):
-    assert best_limits(gains_from_paying(COMPILED, rows.batches())).fixed_minor == 100_00
+    gains = gains_from_paying(COMPILED, rows.batches(), run_off_until(rows, rows.day.max() + 60))
+    assert best_limits(gains).fixed_minor == 100_00
 
 
 def test_the_curve_takes_the_items_that_were_paid_first_and_never_splits_a_tie():

@@ -3,6 +3,7 @@ from scipy.special import expit
 
 from paynopay_contracts.manifest import Calibration
 from paynopay_engine.model.calibration import calibrate
+from paynopay_training.models.arrays import Sample
 from paynopay_training.models.calibration import fit_calibration
 from paynopay_training.models.families import FAMILIES
 from paynopay_training.models.trials import Trial, best_of, try_family
@@ -32,9 +33,9 @@ def test_calibration_never_reverses_the_models_order():
 
 def test_a_family_is_calibrated_on_rows_that_it_was_not_fitted_on(table):
     training, rows = (table.rows, table.outcomes), table.held_out
-    usual = try_family(FAMILIES["logistic"], training, (rows, table.held_out_outcomes))
+    usual = try_family(FAMILIES["logistic"], training, Sample(rows, table.held_out_outcomes))
     worse_times = table.held_out_outcomes & (np.arange(len(rows)) % 2 == 0)
-    later = try_family(FAMILIES["logistic"], training, (rows, worse_times))
+    later = try_family(FAMILIES["logistic"], training, Sample(rows, worse_times))
     assert later.calibration.intercept < usual.calibration.intercept - 0.5
 
 

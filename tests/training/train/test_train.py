@@ -1,6 +1,7 @@
 import json
 import re
 import tomllib
+from datetime import timedelta
 from html import unescape
 from importlib.metadata import version
 from types import SimpleNamespace
@@ -11,10 +12,12 @@ from sklearn.metrics import brier_score_loss, roc_auc_score
 
 from paynopay_contracts.errors import PaynopayError
 from paynopay_engine.bundle.files import load_bundle
+from paynopay_engine.policy.calendar import day_number
 from paynopay_training.dataset.split import split_by_time
 from paynopay_training.models.export import trees
 from paynopay_training.models.families import FAMILIES
 from paynopay_training.train import train_bundle
+from paynopay_training.train.run_off import run_off_until
 from tests.bank import paynopay, run, update, write_events
 from tests.training.overdrafts import MARKUP, TEST_FROM, history_of, overdrafts
 
@@ -61,7 +64,7 @@ def test_a_few_hundred_rows_give_a_bundle_of_the_best_family(trained):
     low, high = metrics["test"]["auc_interval"]
     assert 0.6 < low < metrics["test"]["auc"] < high
     assert metrics["bundle_id"] == trained.bundle.id
-    assert trained.files["policy.toml"].decode() == POLICY
+    assert trained.files["policy.toml"].decode().startswith(POLICY)
 
 
 def test_the_manifest_names_the_converter(trained):
@@ -108,7 +111,7 @@ def test_nothing_from_the_test_period_reaches_the_bundle(trained, tmp_path):
 def test_the_report_is_one_page_with_every_chart_and_the_banks_text_escaped(trained):
     report = trained.report
     charts = re.findall(r'<svg [^>]*aria-label="([^"]+)"', report)
-    assert charts == ["Profit curve", "ROC curve", "Calibration"]
+    assert charts == ["Profit curve", "Run-off", "ROC curve", "Calibration"]
     assert re.search(r"Importance.*?<code>([^<]+)", report, re.DOTALL)[1] == "attributes.risk"
     assert f"{trained.metrics['test']['auc']:.3f}" in report
     assert not re.search(r'<script|//|src=|href="(?!#|data:)', report)
@@ -173,3 +176,26 @@ def test_a_bundle_carries_what_drift_is_measured_against(trained):
     assert "probability" in expected
     assert "month" not in expected
     assert all(sum(one["shares"]) == pytest.approx(1, abs=1e-4) for one in expected.values())
+
+
+def test_the_economics_come_from_the_run_off_before_the_test(trained, tmp_path):
+    found, economics = trained.metrics["economics"], trained.bundle.policy.definition.economics
+    assert economics.loss_given_default == found["run_off"]["loss_given_default"] < 0.3
+    assert economics.expected_days == trained.bundle.model.manifest.economics.expected_days == 5
+    lost = [
+        event | {"category": "write_off"} if event["time"] >= str(TEST_FROM) else event
+        for event in trained.events
+        if event["time"] < str(TEST_FROM + timedelta(30))
+    ]
+    rows = history_of(tmp_path, lost).rows
+    run_off = run_off_until(rows, day_number(TEST_FROM) - 1).figures
+    assert run_off.loss_given_default == economics.loss_given_default
+
+
+def test_a_stated_loss_rate_stands_and_is_questioned(tmp_path, capsys):
+    metrics = train(
+        tmp_path, overdrafts(), POLICY + "economics.loss_given_default = 0.9", family="tree"
+    )
+    assert load_bundle(tmp_path / "bundle").policy.definition.economics.loss_given_default == 0.9
+    assert metrics.economics.from_run_off == ["expected_days"]
+    assert "The log does not bear out the loss rate" in capsys.readouterr().err

@@ -58,13 +58,23 @@ def monitor(
         counts = found.total.fates.items()
         statuses = (f"{n:,} {status.replace('_', ' ')}" for status, n in counts if n)
         print(f"{found.total.items:,} uncovered items in {currency}: {', '.join(statuses)}.")
-        if scored := found.total.scored:
+        figures = found.after_training or found.total
+        if figures.items < found.total.items:
+            print(f"Of those, {figures.items:,} came after the model's training, and give these:")
+        if scored := figures.scored:
             print(
                 f"Of {scored.items:,} scored items with an outcome, {scored.realised_cure:.1%} were"
-                f" cured, against {scored.predicted_cure:.1%} predicted. They made"
-                f" {format_money(scored.realised_profit_minor, currency)}, against"
-                f" {format_money(scored.predicted_profit_minor, currency)}."
+                f" cured, against {scored.predicted_cure:.1%} predicted."
             )
+        print(
+            f"Profit: {format_money(figures.realised.profit_minor, currency)} realised, and"
+            f" {format_money(figures.profit_minor, currency)} by the policy's assumptions."
+        )
+        print(f"Run-off of all the paid items: {found.run_off}.")
+        if caution := found.run_off.caution:
+            print(". ".join(caution))
+        if found.exploration:
+            print(found.exploration.in_words(currency))
     if summary.in_training:
         print(f"Items from the training period, which flatter the model: {summary.in_training:,}")
     if summary.without_request:

@@ -36,13 +36,23 @@ def train(
     horizon: Annotated[
         int, typer.Option(min=1, max=260, help="The business days in which to be back in credit.")
     ] = 22,
+    decisions: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="The decisions on the log, if its policy explored."),
+    ] = None,
 ) -> None:
     """Train a model on a log, test it on later items, and write a bundle with its report."""
     from paynopay_training.reports.page import REPORT_FILE
     from paynopay_training.train import train_bundle
 
     metrics = train_bundle(
-        log, output, test_from=test_from.date(), family=model, policy=policy, horizon=horizon
+        log,
+        output,
+        test_from=test_from.date(),
+        family=model,
+        policy=policy,
+        horizon=horizon,
+        decisions=decisions,
     )
     test, (low, high) = metrics.test, metrics.test.auc_interval
     origin = ", synthetic data" if metrics.synthetic else ""
@@ -53,4 +63,9 @@ def train(
         f"Test: AUC {test.auc:.3f} ({low:.3f} to {high:.3f}), Brier {test.brier:.3f},"
         f" {test.rows:,} rows, {test.cure_rate:.1%} cured"
     )
+    for name in ("loss_given_default", "expected_days"):
+        origin = "from the run-off" if name in metrics.economics.from_run_off else "as stated"
+        print(f"In its policy: {name} = {getattr(metrics.economics, name):g}, {origin}")
+    if metrics.exploration:
+        print(metrics.exploration.in_words(metrics.currency))
     print(f"Report: {output / REPORT_FILE}")

@@ -12,6 +12,7 @@ from paynopay_contracts.events import REPEAT_WINDOW_DAYS, ItemClosed, Posting
 from paynopay_contracts.manifest import HORIZON
 from paynopay_engine.core import Balance, Request
 from paynopay_engine.policy.calendar import BusinessCalendar, date_of, day_number
+from paynopay_training.dataset.run_off import Entry, Falls, RunOff
 
 # The core takes no event this many days before an account's newest, so such a day is final.
 _FINAL_AFTER_DAYS = REPEAT_WINDOW_DAYS + 2
@@ -32,7 +33,8 @@ class Window:
     last_day: int
     row: int  # from 0, in the order of the requests
     item: tuple[str, str]  # its account and its key
-    posted: tuple[int, "_Entry"] | None = None  # the item's own posting, with its day
+    posted: tuple[int, Entry] | None = None  # the item's own posting, with its day
+    run_off: RunOff | None = None  # from that posting on
     closed: str | None = None  # the outcome of its `item_closed`
     cured: bool = False
     judged: bool = False
@@ -47,25 +49,14 @@ class Window:
 
 
 @dataclass(slots=True)
-class _Entry:
-    """A posting's balance, and its place in the log."""
-
-    place: int
-    balance: Balance
-
-    def follows(self, other: "_Entry") -> bool:
-        if self.place > other.place:
-            return self.balance.is_newer_than(other.balance)
-        return not other.balance.is_newer_than(self.balance)
-
-
-@dataclass(slots=True)
 class _Account:
     """Only the days that an open window, or a late request's, may still need."""
 
-    closes: dict[int, _Entry] = field(default_factory=dict)  # each day's newest posting
-    write_offs: list[tuple[int, _Entry, int]] = field(default_factory=list)  # day, entry, amount
+    closes: dict[int, Entry] = field(default_factory=dict)  # each day's newest posting
+    write_offs: list[tuple[int, Entry, int]] = field(default_factory=list)  # day, entry, amount
     windows: list[Window] = field(default_factory=list)
+    overdrawn: list[Window] = field(default_factory=list)  # posted, and not run off yet
+    falls: Falls = field(default_factory=Falls)
     tidied_day: int = 0
 
     def is_cured(self, window: Window) -> bool:
@@ -87,7 +78,11 @@ class _Account:
         return False
 
     def judge(self, final_before: int) -> list[Window]:
-        """Judge the windows that end before this day, and forget what no window needs."""
+        """Judge the windows that end before this day, and forget what no window needs.
+
+        Returns those, and any that were judged earlier and have now run off.
+        """
+        run_off = self._run_off(final_before)
         ended = [window for window in self.windows if window.last_day < final_before]
         for window in ended:
             window.cured, window.judged = self.is_cured(window), True
@@ -95,14 +90,21 @@ class _Account:
         needed = min([final_before, *(window.first_day for window in self.windows)])
         self.closes = {day: close for day, close in self.closes.items() if day >= needed}
         self.write_offs = [entry for entry in self.write_offs if entry[0] >= needed]
-        return ended
+        return ended + run_off
+
+    def _run_off(self, final_before: int) -> list[Window]:
+        posted = [(w, w.posted[1], w.run_off) for w in self.overdrawn if w.posted and w.run_off]
+        self.falls.apply([(entry, run_off) for _, entry, run_off in posted], final_before)
+        at_the_end = final_before == sys.maxsize
+        self.overdrawn = [w for w, _, run_off in posted if not (run_off.has_ended or at_the_end)]
+        return [w for w, _, run_off in posted if w.judged and (run_off.has_ended or at_the_end)]
 
 
 class Labeller:
     """Takes the uncovered requests and the postings as `observe` gives them, in the log's order.
 
     With `on_judged`, each window is handed over once it is judged, and is not kept in `windows`.
-    It is handed over again if the bank posts or closes its item later still.
+    It is handed over again when it has run off, or if the bank posts or closes its item later.
     """
 
     def __init__(
@@ -133,17 +135,22 @@ class Labeller:
     def posting(self, posting: Posting, day: int) -> None:
         account = self._accounts[posting.account_id]
         self._postings += 1
-        entry = _Entry(self._postings, Balance.after(posting))
+        entry = Entry(self._postings, Balance.after(posting))
         if day not in account.closes or entry.follows(account.closes[day]):
             account.closes[day] = entry
         if posting.category == "write_off":
             account.write_offs.append((day, entry, posting.amount_minor))
+        account.falls.note(posting, entry, day, any_open=bool(account.overdrawn))
         if posting.item_id:
             key = posting.account_id, item_key(posting.item_id, posting.presentment or 1)
             if posting.outcome == "returned":
                 self._reverse(account, key)
             elif window := self._unposted.pop(key, None):
                 window.posted, window.first_day = (day, entry), min(window.first_day, day)
+                window.run_off = RunOff(day)
+                if posting.available_minor >= 0:  # money came in after the request
+                    window.run_off.fall(day, 0, written_off=False)
+                account.overdrawn.append(window)
                 self._hand_over(window)
         self._tidy(account, day)
 
@@ -168,7 +175,7 @@ class Labeller:
     def _reverse(self, account: _Account, item: tuple[str, str]) -> None:
         """The item was returned after all, so nobody saw whether it would have been repaid."""
         if window := next((w for w in reversed(account.windows) if w.item == item), None):
-            window.posted, window.closed = None, "returned"
+            window.posted, window.run_off, window.closed = None, None, "returned"
             self._unposted.pop(item, None)
 
     def _tidy(self, account: _Account, day: int) -> None:

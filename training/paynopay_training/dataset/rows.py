@@ -24,7 +24,7 @@ from paynopay_training.dataset.past_items import (
     features_of,
     outcome_of,
 )
-from paynopay_training.models.arrays import BoolArray, IntArray, Matrix
+from paynopay_training.models.arrays import BoolArray, IntArray, Matrix, Sample, Vector
 
 _REJECTS_SHOWN = 5
 
@@ -43,6 +43,7 @@ class Rows:
     engine_features: Matrix
     item_type: NDArray[np.object_]
     attributes: NDArray[np.object_]
+    weight: Vector  # the items that it stands for: more than 1 if chance chose to pay it
     past_item: NDArray[np.object_]  # without its history: enough for the engine to decide it
 
     def __len__(self) -> int:
@@ -74,6 +75,9 @@ class Rows:
         """The model's input, laid out by the code that does so in service."""
         item_types, attributes = self.item_type.tolist(), self.attributes.tolist()
         return columns.select(columns.extend(self.engine_features, item_types, attributes))
+
+    def sample(self, columns: Columns) -> Sample:
+        return Sample(self.matrix(columns), self.cured, self.weight)
 
 
 @dataclass
@@ -172,7 +176,7 @@ class _Table:
     def rows(self, windows: list[Window], labels: NDArray[np.str_], last_day: int) -> Rows:
         requests, accounts = self.requests, dict[str, int]()
         items = [
-            PastItem(request, window.last_day, outcome_of(window, last_day))
+            PastItem(request, window.last_day, outcome_of(window, last_day), window.run_off)
             for request, window in zip(requests, windows, strict=True)
         ]
         numbers = [
@@ -191,6 +195,7 @@ class _Table:
             attributes=np.array(
                 [request.fresh_attributes(self._max_ages) for request in requests], object
             ),
+            weight=np.ones(len(requests)),
             past_item=np.array(items, object),
         )
 

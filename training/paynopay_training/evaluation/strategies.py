@@ -19,6 +19,7 @@ from paynopay_training.dataset.past_items import PastItem
 from paynopay_training.models.arrays import Matrix
 
 FIXED_LIMIT, INCOME_LIMIT, BANK = "fixed_limit", "income_limit", "bank"
+MEASURED_LIMIT = "measured_limit"
 PAY_ALL, RETURN_ALL, PERFECT = "pay_all", "return_all", "perfect_knowledge"
 
 
@@ -26,6 +27,7 @@ PAY_ALL, RETURN_ALL, PERFECT = "pay_all", "return_all", "perfect_knowledge"
 class Limits:
     fixed_minor: int
     income_percent: int  # of a month's income
+    at_measured_rates_minor: int  # the fixed limit, chosen by the run-off's economics
     chosen_on_items: int
 
 
@@ -58,7 +60,7 @@ class _Dictated(Strategy):
 def _baseline(compiled: CompiledPolicy, **changes: Any) -> Bundle:
     """Keep the policy's fees, caps and waivers, but change how it decides in every scope."""
     alter = partial(with_changes, other_rules=[], **changes)
-    return Bundle("baseline", CompiledPolicy(compiled.definition, alter), None)
+    return Bundle("baseline", compiled.altered(alter), None)
 
 
 def up_to(compiled: CompiledPolicy, limit: int | rules.Expression | None) -> Strategy:
@@ -70,6 +72,7 @@ def baselines(compiled: CompiledPolicy, limits: Limits) -> dict[str, Strategy]:
     from_income = f"{limits.income_percent}.0 * features.monthly_income_minor / 100.0"
     return {
         FIXED_LIMIT: up_to(compiled, limits.fixed_minor),
+        MEASURED_LIMIT: up_to(compiled, limits.at_measured_rates_minor),
         INCOME_LIMIT: up_to(compiled, rules.amount(from_income)),
         BANK: _Dictated(compiled, lambda item: item.has_outcome),
         PAY_ALL: _Dictated(compiled, lambda _: True),

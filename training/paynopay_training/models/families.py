@@ -11,12 +11,12 @@ from sklearn.ensemble import HistGradientBoostingClassifier, RandomForestClassif
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression
 from sklearn.neural_network import MLPClassifier
-from sklearn.pipeline import make_pipeline
+from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.tree import DecisionTreeClassifier
 from threadpoolctl import threadpool_limits
 
 from paynopay_contracts.errors import PaynopayError
-from paynopay_training.models.arrays import BoolArray, Matrix
+from paynopay_training.models.arrays import BoolArray, Matrix, Vector
 from paynopay_training.models.export.layers import layered_graph
 from paynopay_training.models.export.trees import tree_graph
 from paynopay_training.models.signed_log import SignedLogScaler
@@ -31,14 +31,18 @@ class Family:
     estimator: Callable[[int], Any]  # unfitted, with settings that suit this many rows
     export: Callable[[Any], bytes]
 
-    def fit(self, rows: Matrix, outcomes: BoolArray) -> Any:
+    def fit(self, rows: Matrix, outcomes: BoolArray, weights: Vector | None = None) -> Any:
         """The same rows give the same estimator, on any number of cores."""
         # Boosting cannot bin a column that is never known; a constant says just as little.
         rows = np.where(np.isnan(rows).all(axis=0), np.float32(0), rows)
+        estimator, options = self.estimator(len(rows)), {}
+        if weights is not None and np.ptp(weights):
+            step = f"{estimator.steps[-1][0]}__" if isinstance(estimator, Pipeline) else ""
+            options[f"{step}sample_weight"] = weights / weights.mean()
         with threadpool_limits(1), warnings.catch_warnings():
             # The limit on a network's passes is deliberate: it keeps it from learning noise.
             warnings.simplefilter("ignore", ConvergenceWarning)
-            return self.estimator(len(rows)).fit(rows, outcomes)
+            return estimator.fit(rows, outcomes, **options)
 
 
 def _within(low: int, value: float, high: int) -> int:

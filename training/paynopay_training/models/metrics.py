@@ -1,4 +1,7 @@
-"""How good a model's probabilities are. Where rows share an account, so does their luck."""
+"""How good a model's probabilities are. Where rows share an account, so does their luck.
+
+A row's weight is the number of items that it stands for.
+"""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -7,6 +10,8 @@ import numpy as np
 from sklearn.metrics import roc_curve
 
 from paynopay_training.models.arrays import BoolArray, IntArray, Matrix, Scorer, Vector
+
+FEWEST_ACCOUNTS = 30  # with fewer, a bootstrap's interval is far too narrow
 
 _RESAMPLES = 1_000
 _IMPORTANCE_ROWS = 2_500  # of each outcome, at most
@@ -21,17 +26,18 @@ class Band:
     observed: float
 
 
-def auc(outcomes: BoolArray, scores: Vector) -> float:
+def auc(outcomes: BoolArray, scores: Vector, weights: Vector | None = None) -> float:
     """The chance that a positive row outscores a negative one. Both kinds must be present."""
-    return _auc_of_ranks(outcomes, _ranks(scores), np.ones(len(outcomes), np.int64))
+    return _auc_of_ranks(outcomes, _ranks(scores), _or_ones(weights, outcomes))
 
 
-def brier(outcomes: BoolArray, probabilities: Vector) -> float:
-    return float(np.mean((probabilities - outcomes) ** 2))
+def brier(outcomes: BoolArray, probabilities: Vector, weights: Vector | None = None) -> float:
+    return float(np.average((probabilities - outcomes) ** 2, weights=weights))
 
 
-def log_loss(outcomes: BoolArray, probabilities: Vector) -> float:
-    return float(-np.mean(np.log(np.where(outcomes, probabilities, 1 - probabilities))))
+def log_loss(outcomes: BoolArray, probabilities: Vector, weights: Vector | None = None) -> float:
+    right = np.where(outcomes, probabilities, 1 - probabilities)
+    return float(-np.average(np.log(right), weights=weights))
 
 
 def account_resamples(accounts: IntArray, resamples: int = _RESAMPLES) -> Iterator[IntArray]:
@@ -43,39 +49,65 @@ def account_resamples(accounts: IntArray, resamples: int = _RESAMPLES) -> Iterat
         yield np.bincount(drawn, minlength=len(distinct))[index]
 
 
-def interval(estimates: Sequence[float]) -> tuple[float, float]:
+def interval(estimates: Sequence[float] | Vector) -> tuple[float, float]:
     """The middle 95% of a bootstrap's estimates."""
     low, high = np.quantile(estimates, [0.025, 0.975])
     return float(low), float(high)
 
 
-def auc_interval(outcomes: BoolArray, scores: Vector, accounts: IntArray) -> tuple[float, float]:
-    ranks = _ranks(scores)
+def mean_interval(
+    values: Vector, weights: Vector, accounts: Sequence[str]
+) -> tuple[float, float] | None:
+    """Bootstrap a weighted mean, unless the accounts are too few or all the values are alike."""
+    _, account = np.unique(accounts, return_inverse=True)
+    sums, totals = np.bincount(account, values * weights), np.bincount(account, weights)
+    if len(totals) < FEWEST_ACCOUNTS or not np.ptp(values):
+        return None
+    draws = account_resamples(np.arange(len(totals)))
+    return interval([float(drawn @ sums / (drawn @ totals)) for drawn in draws])
+
+
+def auc_interval(
+    outcomes: BoolArray, scores: Vector, accounts: IntArray, weights: Vector | None = None
+) -> tuple[float, float]:
+    ranks, weights = _ranks(scores), _or_ones(weights, outcomes)
     return interval(
         [
-            _auc_of_ranks(outcomes, ranks, drawn)
+            _auc_of_ranks(outcomes, ranks, drawn * weights)
             for drawn in account_resamples(accounts)
             if drawn[outcomes].any() and drawn[~outcomes].any()
         ]
     )
 
 
-def roc(outcomes: BoolArray, scores: Vector) -> tuple[Vector, Vector]:
+def shows_skill(auc_interval: tuple[float, float]) -> bool:
+    return auc_interval[0] > 0.5
+
+
+def roc(
+    outcomes: BoolArray, scores: Vector, weights: Vector | None = None
+) -> tuple[Vector, Vector]:
     """The shares of negative and of positive rows above each cut-off."""
-    negatives, positives, _ = roc_curve(outcomes, scores)
+    negatives, positives, _ = roc_curve(outcomes, scores, sample_weight=weights)
     return negatives, positives
 
 
-def band(outcomes: BoolArray, probabilities: Vector, rows: BoolArray) -> Band:
-    return Band(int(rows.sum()), float(probabilities[rows].mean()), float(outcomes[rows].mean()))
+def band(
+    outcomes: BoolArray, probabilities: Vector, rows: BoolArray, weights: Vector | None = None
+) -> Band:
+    own = _or_ones(weights, outcomes)[rows]
+    means = (float(np.average(values[rows], weights=own)) for values in (probabilities, outcomes))
+    return Band(int(rows.sum()), *means)
 
 
-def calibration_bands(outcomes: BoolArray, probabilities: Vector, most: int = 10) -> list[Band]:
+def calibration_bands(
+    outcomes: BoolArray, probabilities: Vector, most: int = 10, weights: Vector | None = None
+) -> list[Band]:
     """Bands of about equal size, lowest first. Equal probabilities stay together."""
     count = max(1, min(most, len(outcomes) // 20))
     edges = np.quantile(probabilities, np.arange(1, count) / count)
     places = np.searchsorted(edges, probabilities)
-    return [band(outcomes, probabilities, places == place) for place in np.unique(places)]
+    return [band(outcomes, probabilities, places == place, weights) for place in np.unique(places)]
 
 
 def importance(
@@ -101,11 +133,15 @@ def importance(
     return losses
 
 
+def _or_ones(weights: Vector | None, outcomes: BoolArray) -> Vector:
+    return np.ones(len(outcomes)) if weights is None else weights
+
+
 def _ranks(scores: Vector) -> IntArray:
     return np.unique(scores, return_inverse=True)[1]
 
 
-def _auc_of_ranks(outcomes: BoolArray, ranks: IntArray, weights: IntArray) -> float:
+def _auc_of_ranks(outcomes: BoolArray, ranks: IntArray, weights: Vector) -> float:
     positives = np.bincount(ranks, weights * outcomes)
     negatives = np.bincount(ranks, weights * ~outcomes)
     beaten = np.cumsum(negatives) - negatives / 2

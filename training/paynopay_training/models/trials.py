@@ -5,12 +5,10 @@ from dataclasses import dataclass
 from paynopay_contracts.manifest import Calibration
 from paynopay_engine.model.calibration import calibrate
 from paynopay_engine.model.scoring import Graph
-from paynopay_training.models.arrays import BoolArray, Matrix, Vector
+from paynopay_training.models.arrays import Sample, Vector
 from paynopay_training.models.calibration import fit_calibration
 from paynopay_training.models.families import Family
 from paynopay_training.models.metrics import auc, brier, log_loss
-
-Sample = tuple[Matrix, BoolArray]
 
 
 @dataclass(frozen=True)
@@ -26,12 +24,12 @@ class Trial:
 
 
 def try_family(family: Family, training: Sample, validation: Sample) -> Trial:
-    rows, outcomes = validation
+    rows, outcomes, weights = validation
     scores = Graph(family.export(family.fit(*training))).run(rows)
-    calibration = fit_calibration(scores, outcomes)
+    calibration = fit_calibration(scores, outcomes, weights)
     chances = calibrate(calibration, scores)
-    metrics = auc(outcomes, chances), brier(outcomes, chances), log_loss(outcomes, chances)
-    return Trial(family, calibration, *metrics, chances)
+    scored = outcomes, chances, weights
+    return Trial(family, calibration, auc(*scored), brier(*scored), log_loss(*scored), chances)
 
 
 def best_of(trials: list[Trial]) -> Trial:

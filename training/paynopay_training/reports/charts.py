@@ -88,6 +88,28 @@ def calibration_chart(bands: Sequence[Band], *, predicted: str, observed: str) -
     return chart("Calibration", draw)
 
 
+def run_off_chart(
+    repaid: Sequence[float], written_off: Sequence[float], title: str = "Run-off"
+) -> Markup:
+    """Draw, by the days since it was lent, how much of an overdraft has ended in each way."""
+
+    def draw(axes: Axes) -> None:
+        days, unlost = np.arange(len(repaid)), 1 - np.array(written_off)
+        for low, high, colour, label in (
+            (0, repaid, ACCENT, "Repaid"),
+            (repaid, unlost, _RULE, "Outstanding"),
+            (unlost, 1, SECOND, "Written off"),
+        ):
+            axes.fill_between(days, low, high, step="post", color=colour, linewidth=0, label=label)
+        axes.set(
+            xlim=(0, max(1, len(days) - 1)), ylim=(0, 1), xlabel="Days since the item was paid"
+        )
+        axes.yaxis.set_major_formatter(PercentFormatter(1))
+        axes.legend(loc="lower left", bbox_to_anchor=(0, 1), ncols=3, columnspacing=1)
+
+    return chart(title, draw)
+
+
 def share_chart(
     title: str, curves: Mapping[str, tuple[Vector, Vector]], *, across: str, up: str
 ) -> Markup:

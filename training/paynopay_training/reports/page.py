@@ -22,6 +22,7 @@ def render_page(template: str, **values: object) -> str:
         count="{:,}".format,
         day=_day,
         decimals=lambda value, places=3: f"{value:z.{places}f}".replace("-", "−"),
+        major=_major,
         money=_money,
         whole_money=_whole_money,
         percent=lambda share, places=1: f"{share:.{places}%}",
@@ -39,4 +40,9 @@ def _money(minor: float, currency: str) -> str:
 
 def _whole_money(minor: float, currency: str) -> str:
     """Format a total, in which cents are noise. A long one may wrap after its currency."""
-    return f"{currency} {minor / 10 ** exponent(currency):z,.0f}".replace("-", "−")
+    return f"{currency} {_major(minor, currency)}"
+
+
+def _major(minor: float, currency: str) -> str:
+    """Format a total for a table that names its currency once."""
+    return f"{minor / 10 ** exponent(currency):z,.0f}".replace("-", "−")

@@ -11,15 +11,17 @@ import numpy as np
 
 from paynopay_contracts.manifest import (
     HORIZON,
+    METRICS_FILE,
     Calibration,
     Feature,
     Manifest,
+    MeasuredEconomics,
     ReferenceRow,
     TrainingData,
 )
 from paynopay_contracts.money import EXPONENTS, format_money
-from paynopay_contracts.policy import Calendar
 from paynopay_engine.bundle.files import CHECKSUMS_FILE, write_bundle
+from paynopay_engine.bundle.measured import left_to_measure, with_measured
 from paynopay_engine.bundle.policy_file import parse_policy
 from paynopay_engine.diagnostics.toml import read_text
 from paynopay_engine.features.catalogue import FEATURE_NAMES
@@ -27,7 +29,7 @@ from paynopay_engine.model.calibration import calibrate
 from paynopay_engine.model.columns import Columns
 from paynopay_engine.model.scoring import Graph
 from paynopay_engine.outputs import whole_folder
-from paynopay_engine.policy.calendar import BusinessCalendar, date_of
+from paynopay_engine.policy.calendar import BusinessCalendar, date_of, day_number
 from paynopay_engine.terminal import note
 from paynopay_training.dataset.bank_features import choose_bank_features
 from paynopay_training.dataset.rows import History, Rows, read_history
@@ -38,9 +40,10 @@ from paynopay_training.models.gate import Probe, check_export
 from paynopay_training.models.trials import Trial, best_of, try_family
 from paynopay_training.reports.page import REPORT_FILE
 from paynopay_training.train.distributions import distributions
-from paynopay_training.train.metrics import METRICS_FILE, Metrics, gather_metrics
+from paynopay_training.train.metrics import EconomicsUsed, Metrics, gather_metrics
 from paynopay_training.train.report import render_report, warnings_about
-from paynopay_training.train.starter_policy import starter_policy
+from paynopay_training.train.run_off import explored, read_draws, run_off_until, weighted
+from paynopay_training.train.starter_policy import own_calendar, starter_policy
 from paynopay_training.train.testing import evaluate
 
 _LIBRARIES = ("paynopay", "numpy", "onnx", "onnxruntime", "scikit-learn", "skl2onnx")
@@ -55,12 +58,13 @@ def train_bundle(
     family: str | None = None,
     policy: Path | None = None,
     horizon: int = HORIZON,
+    decisions: Path | None = None,
 ) -> Metrics:
     """Write the whole bundle or nothing. With no family, take the best on validation rows."""
     families = list(FAMILIES.values()) if family is None else [family_named(family)]
     policy_text = read_text(policy) if policy else None
     compiled = None if policy_text is None else parse_policy(policy_text, str(policy))
-    calendar = compiled.calendar if compiled else BusinessCalendar(Calendar())
+    calendar = compiled.calendar if compiled else own_calendar(log)
 
     with whole_folder(output, marker=CHECKSUMS_FILE) as folder:
         history = read_history(
@@ -72,7 +76,16 @@ def train_bundle(
         )
         if history.rejects.causes:
             note(f"{log}: {history.rejects}")
+        draws = read_draws(decisions, history.rows) if decisions else {}
+        history = weighted(history, draws)
         split = split_by_time(history, test_from)
+        measured = run_off_until(history.rows, day_number(test_from) - 1)
+        note(f"Run-off before {test_from}: {measured.figures}")
+        policy_text = policy_text or starter_policy(
+            history.currency, calendar.zone.key, split.final
+        )
+        given = (compiled or parse_policy(policy_text, "the starter policy")).definition
+        policy_text = with_measured(policy_text, given, measured.figures.economics)
         features = [Feature(key=name) for name in FEATURE_NAMES]
         features += choose_bank_features(split.training)
         columns = Columns(features)
@@ -80,7 +93,7 @@ def train_bundle(
         trials = _try_families(families, split, columns)
         best = best_of(trials)
         note(f"Fitting {best.family.name} again on all {len(split.final):,} rows before the test")
-        estimator = best.family.fit(split.final.matrix(columns), split.final.cured)
+        estimator = best.family.fit(*split.final.sample(columns))
         manifest, model, probes = export_model(
             best.family,
             estimator,
@@ -89,10 +102,10 @@ def train_bundle(
             history,
             split,
             calendar,
+            measured.figures.economics,
             best.chances,
         )
         graph = Graph(model)
-        policy_text = policy_text or starter_policy(history.currency, split.final)
         bundle = write_bundle(folder, policy_text, (manifest, model))
         terms = bundle.policy.definition
 
@@ -103,6 +116,7 @@ def train_bundle(
             split.test.matrix(columns),
             split,
             bundle,
+            measured,
         )
         metrics = gather_metrics(
             bundle_id=bundle.id,
@@ -113,17 +127,28 @@ def train_bundle(
             trials=trials,
             probes=probes,
             evaluation=evaluation,
+            economics=EconomicsUsed(
+                **terms.economics.model_dump(include={*MeasuredEconomics.model_fields}),
+                from_run_off=left_to_measure(given),
+                run_off=measured.figures,
+            ),
+            exploration=explored(history, draws, bundle.policy),
         )
-        report = render_report(metrics, evaluation, split.test, manifest, terms, not policy)
+        report = render_report(
+            metrics, evaluation, split.test, manifest, terms, measured.curve, not policy
+        )
         (folder / METRICS_FILE).write_bytes(metrics.model_dump_json(indent=2).encode() + b"\n")
         (folder / REPORT_FILE).write_bytes(report.encode())
 
     for heading, text in warnings_about(metrics):
         note(f"{heading}. {text}")
+    if bundle.policy.explores and not decisions:
+        note("The policy explores. If it ran on this log, give --decisions to weight what it paid.")
     if not policy and isinstance(limit := terms.limits.max_overdraft_minor, int):
         note(
-            "With no --policy, the bundle has a starter policy: default economics, no fees, and an"
-            f" overdraft limit of {format_money(limit, history.currency)}. Review it before use."
+            "With no --policy, the bundle has a starter policy: no fees, days counted in"
+            f" {calendar.zone.key}, and an overdraft limit of"
+            f" {format_money(limit, history.currency)}. Review it before use."
         )
     return metrics
 
@@ -136,6 +161,7 @@ def export_model(
     history: History,
     split: Split,
     calendar: BusinessCalendar,
+    economics: MeasuredEconomics,
     unseen_probabilities: Vector | None = None,
 ) -> tuple[Manifest, bytes, list[Probe]]:
     """Export an estimator that was fitted on `split.final`, if it passes the export gate."""
@@ -160,13 +186,13 @@ def export_model(
             inputs,
             unseen_probabilities,
         ),
+        economics=economics,
     )
     return manifest, model, probes
 
 
 def _try_families(families: Sequence[Family], split: Split, columns: Columns) -> list[Trial]:
-    training = split.training.matrix(columns), split.training.cured
-    validation = split.validation.matrix(columns), split.validation.cured
+    training, validation = split.training.sample(columns), split.validation.sample(columns)
     note(f"Fitting on {len(split.training):,} rows, validating on {len(split.validation):,} later")
     trials = []
     for family in families:

@@ -11,13 +11,13 @@ from paynopay_engine.policy.calendar import date_of
 from paynopay_training.dataset.labels import Label
 from paynopay_training.dataset.rows import History, Rows
 from paynopay_training.dataset.split import Split
+from paynopay_training.evaluation.economics import Measurement
+from paynopay_training.evaluation.exploration import Exploration
 from paynopay_training.models.arrays import Vector
 from paynopay_training.models.gate import Probe
 from paynopay_training.models.metrics import auc, auc_interval, brier, log_loss
 from paynopay_training.models.trials import Trial
 from paynopay_training.train.testing import Evaluation, Result
-
-METRICS_FILE = "metrics.json"
 
 Figure = Annotated[float, AfterValidator(lambda value: round(value, 6))]
 
@@ -36,7 +36,7 @@ class Period(BaseModel):
             last_day=date_of(int(rows.day.max())),
             rows=len(rows),
             accounts=len(np.unique(rows.account)),
-            cure_rate=rows.cured.mean(),
+            cure_rate=np.average(rows.cured, weights=rows.weight),
             **more,
         )
 
@@ -59,6 +59,15 @@ class Periods(BaseModel):
     final: Period
 
 
+class EconomicsUsed(BaseModel):
+    """The two figures as the bundle's policy has them, before its scopes."""
+
+    loss_given_default: float
+    expected_days: float
+    from_run_off: list[str]  # those that the given policy did not state
+    run_off: Measurement  # before the test
+
+
 class Metrics(BaseModel):
     bundle_id: str
     family: str
@@ -71,6 +80,8 @@ class Metrics(BaseModel):
     split: Periods
     labels: dict[Label, int]
     rejects: dict[str, int]  # by cause
+    economics: EconomicsUsed
+    exploration: Exploration | None
     fixed_limit_minor: int
     profit: dict[str, Result]
     export: list[Probe]
@@ -86,6 +97,8 @@ def gather_metrics(
     trials: Sequence[Trial],
     probes: list[Probe],
     evaluation: Evaluation,
+    economics: EconomicsUsed,
+    exploration: Exploration | None,
 ) -> Metrics:
     return Metrics(
         bundle_id=bundle_id,
@@ -107,6 +120,8 @@ def gather_metrics(
         ),
         labels={label: (history.rows.label == label).sum() for label in Label},
         rejects=history.rejects.causes,
+        economics=economics,
+        exploration=exploration,
         fixed_limit_minor=evaluation.fixed_limit_minor,
         profit=evaluation.results,
         export=probes,
@@ -116,9 +131,9 @@ def gather_metrics(
 def _tested(rows: Rows, probabilities: Vector) -> Tested:
     return Tested.of(
         rows,
-        auc=auc(rows.cured, probabilities),
-        auc_interval=auc_interval(rows.cured, probabilities, rows.account),
-        brier=brier(rows.cured, probabilities),
-        log_loss=log_loss(rows.cured, probabilities),
-        mean_probability=probabilities.mean(),
+        auc=auc(rows.cured, probabilities, rows.weight),
+        auc_interval=auc_interval(rows.cured, probabilities, rows.account, rows.weight),
+        brier=brier(rows.cured, probabilities, rows.weight),
+        log_loss=log_loss(rows.cured, probabilities, rows.weight),
+        mean_probability=np.average(probabilities, weights=rows.weight),
     )

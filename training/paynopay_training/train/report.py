@@ -9,9 +9,10 @@ from paynopay_contracts.money import exponent
 from paynopay_contracts.policy import Policy
 from paynopay_engine.features.catalogue import FEATURES
 from paynopay_training.dataset.rows import Rows
+from paynopay_training.evaluation.economics import Curve
 from paynopay_training.models.families import FAMILIES
 from paynopay_training.models.gate import TOLERANCE
-from paynopay_training.models.metrics import calibration_bands, roc
+from paynopay_training.models.metrics import calibration_bands, roc, shows_skill
 from paynopay_training.reports import charts
 from paynopay_training.reports.page import render_page
 from paynopay_training.train.metrics import Metrics
@@ -36,13 +37,23 @@ def warnings_about(metrics: Metrics) -> list[tuple[str, str]]:
     if test.accounts < _FEW_ACCOUNTS:
         text = f"The test covers only {test.accounts}, so its interval may be too narrow."
         found.append(("Few accounts", text))
-    if test.auc_interval[0] <= 0.5:
+    if not shows_skill(test.auc_interval):
         found.append(
             ("No proven skill", "On the test rows, the model may be no better than chance.")
         )
     if test.auc >= _SUSPECT_AUC:
         text = "Check that no attribute in the log was written after the outcome was known."
         found.append(("Almost perfect", text))
+    economics = metrics.economics
+    run_off, (low, high) = economics.run_off, economics.run_off.loss_interval
+    if "loss_given_default" in economics.from_run_off:
+        found += filter(None, [run_off.caution])
+    elif run_off.basis != "too_short" and not low <= economics.loss_given_default <= high:
+        text = (
+            f"The policy states {economics.loss_given_default:.1%}, and the run-off gives {low:.1%}"
+            f" to {high:.1%}. Take loss_given_default out of the policy to use the measured rate."
+        )
+        found.append(("The log does not bear out the loss rate", text))
     return found
 
 
@@ -52,9 +63,10 @@ def render_report(
     test: Rows,
     manifest: Manifest,
     policy: Policy,
+    run_off: Curve,
     is_starter_policy: bool,
 ) -> str:
-    bands = calibration_bands(test.cured, evaluation.probabilities)
+    bands = calibration_bands(test.cured, evaluation.probabilities, weights=test.weight)
     return render_page(
         "train.html",
         metrics=metrics,
@@ -67,13 +79,14 @@ def render_report(
         descriptions={name: text for group in FEATURES.values() for name, text in group.items()},
         tolerance=TOLERANCE,
         roc_chart=charts.roc_chart(
-            roc(test.cured, evaluation.probabilities),
+            roc(test.cured, evaluation.probabilities, test.weight),
             negatives="Items not cured that would be paid",
             positives="Cured items that would be paid",
         ),
         calibration_chart=charts.calibration_chart(
             bands, predicted="Chance of cure given", observed="Share that were cured"
         ),
+        run_off_chart=charts.run_off_chart(run_off.repaid, run_off.written_off),
         profit_chart=_profit_chart(evaluation, metrics.currency),
     )
 

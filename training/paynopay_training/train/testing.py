@@ -11,6 +11,7 @@ from paynopay_engine.core import Bundle
 from paynopay_engine.features.catalogue import FEATURES
 from paynopay_training.dataset.rows import Rows
 from paynopay_training.dataset.split import Split
+from paynopay_training.evaluation.economics import Measured
 from paynopay_training.evaluation.limits import best_limits, gains_from_paying
 from paynopay_training.evaluation.strategies import (
     FIXED_LIMIT,
@@ -22,7 +23,7 @@ from paynopay_training.evaluation.strategies import (
     choose_all,
     use_up_yearly_caps,
 )
-from paynopay_training.evaluation.valuation import Valuation, overdraft_minor
+from paynopay_training.evaluation.valuation import Valuation
 from paynopay_training.models import metrics
 from paynopay_training.models.arrays import BoolArray, IntArray, Matrix, Scorer, Vector
 
@@ -65,11 +66,16 @@ class Evaluation:
 
 
 def evaluate(
-    score: Scorer, features: Sequence[Feature], inputs: Matrix, split: Split, bundle: Bundle
+    score: Scorer,
+    features: Sequence[Feature],
+    inputs: Matrix,
+    split: Split,
+    bundle: Bundle,
+    measured: Measured,
 ) -> Evaluation:
     """Test a bundle. `score` gives its probabilities, and `inputs` is the test rows' matrix."""
     test, probabilities = split.test, score(inputs)
-    limits = best_limits(gains_from_paying(bundle.policy, split.final.batches()))
+    limits = best_limits(gains_from_paying(bundle.policy, split.final.batches(), measured))
     rivals = baselines(bundle.policy, limits)
     strategies = {"model": Strategy(bundle)} | {
         name: rivals[name] for name in (FIXED_LIMIT, PAY_ALL, RETURN_ALL, PERFECT)
@@ -154,9 +160,9 @@ def _whole_name(feature: Feature) -> str:
 
 
 def _by_size(test: Rows, probabilities: Vector) -> list[SizeBand]:
-    sizes = np.array([overdraft_minor(item.request) for item in test.past_item])
+    sizes = np.array([item.exposure.overdraft_minor for item in test.past_item])
     bands = np.searchsorted(np.quantile(sizes, _SIZE_QUANTILES), sizes)
     return [
-        SizeBand(int(sizes[rows].max()), metrics.band(test.cured, probabilities, rows))
+        SizeBand(int(sizes[rows].max()), metrics.band(test.cured, probabilities, rows, test.weight))
         for rows in (bands == band for band in np.unique(bands))
     ]

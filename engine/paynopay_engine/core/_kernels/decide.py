@@ -114,6 +114,8 @@ def _decide(tables: PolicyTables, work: Work, row: int, tallies: Table[Tally]) -
     elif verdict.scored:
         paid = verdict.action == Action.PAY
         figures.value_minor = figures.expected_pay_minor if paid else figures.expected_return_minor
+    if verdict.decider == Decider.MODEL and verdict.action == Action.RETURN:
+        _explore(tables, work, row)
     _add_up_fees(tables, work, row)
 
 
@@ -131,7 +133,7 @@ def _begin(work: Work, row: int) -> None:
     verdict.in_doubt = verdict.overdraws and figures.in_doubt_minor > 0
     verdict.scored = verdict.overdraws and work.causes[row] == Cause.NONE
     verdict.ends_review, verdict.mandatory_review = request.ending != Ending.NONE, request.mandatory
-    verdict.waiting = verdict.noted = verdict.rule_fault = False
+    verdict.waiting = verdict.noted = verdict.rule_fault = verdict.may_explore = False
     verdict.cause, verdict.doubt, verdict.default = Cause.NONE, Doubt.NONE, Action.NONE
     verdict.rule = 0
 
@@ -168,6 +170,24 @@ def _price(
 
 
 @routine
+def _explore(tables: PolicyTables, work: Work, row: int) -> None:
+    """Let chance pay one of the model's returns. The bank wants to learn, so it bears the cost."""
+    verdict, figures = work.verdicts[row], work.figures[row]
+    policy = tables.policies[verdict.policy]
+    small = figures.amount_minor <= policy.explore_max_minor
+    verdict.may_explore = small and policy.explore_share > 0
+    if verdict.may_explore and work.draws[row] < policy.explore_share:
+        verdict.action, verdict.decider = Action.PAY, Decider.EXPLORE
+        for line in work.lines[lines_on(Action.PAY, tables, work, row)]:
+            if line.amount_minor:
+                line.waived_minor += line.amount_minor
+                line.amount_minor = line.tax_minor = 0
+                line.waiver.kind, line.waiver.by = Waiver.EXPLORING, 0
+        free, _ = expected_values(policy, work.probabilities[row], figures.added_overdraft_minor, 0)
+        figures.value_minor = round(free)
+
+
+@routine
 def hundredths(percent: float) -> int:
     """Round to hundredths from the exact binary value, as Python's own formatting would."""
     fraction, exponent = frexp(percent)
@@ -201,10 +221,13 @@ def _final_action(verdict: Verdict) -> Action:
 def _add_up_fees(tables: PolicyTables, work: Work, row: int) -> None:
     verdict, figures = work.verdicts[row], work.figures[row]
     figures.total_fees_minor = figures.fee_income_minor = 0
+    figures.fee_tax_minor = figures.fees_charged = 0
     for line in work.lines[lines_on(verdict.action, tables, work, row)]:
         figures.total_fees_minor += line.amount_minor + line.tax_minor
     for line in work.lines[lines_on(_final_action(verdict), tables, work, row)]:
         figures.fee_income_minor += line.amount_minor
+        figures.fee_tax_minor += line.tax_minor
+        figures.fees_charged += line.amount_minor > 0
     verdict.charged = figures.total_fees_minor > 0
 
 

@@ -52,6 +52,8 @@ class PolicyRow(EconomicsRow):
     review_below: float
     review_within_minor: int
     review_default: Action
+    explore_share: float
+    explore_max_minor: int
 
     # The first row of each group, which runs up to the next.
     paying_fees: int

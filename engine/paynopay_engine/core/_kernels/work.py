@@ -52,6 +52,7 @@ class Decider(IntEnum):
     FALLBACK = 5
     MODEL = 6
     DEADLINE = 7  # a review's default, or its officer
+    EXPLORE = 8
 
 
 class Cause(IntEnum):
@@ -82,6 +83,7 @@ class Waiver(IntEnum):
     BY_RULE = 5
     ONCE_A_MONTH = 6
     BY_CAP = 7
+    EXPLORING = 8
 
 
 class Answer(IntEnum):
@@ -108,6 +110,7 @@ class Verdict(Row):
     overdraws: bool
     reserving: bool
     scored: bool
+    may_explore: bool  # the model would return it, and chance has the last word
     charged: bool
     noted: bool
     in_doubt: bool
@@ -137,6 +140,8 @@ class Figures(Row):
     value_minor: int  # of the action taken
     total_fees_minor: int  # of that action, with tax
     fee_income_minor: int  # of that action or a review's default, before tax
+    fee_tax_minor: int  # on those
+    fees_charged: int  # how many they are
 
 
 class FeeWaiver(Row):
@@ -162,6 +167,7 @@ class Work(NamedTuple):
     requests: Table[RequestRow]
     probabilities: Floats
     causes: Integers  # why it has no probability
+    draws: Floats  # from 0 to 1: an item is explored if its draw is below the policy's share
     answers: Integers  # a column for each question
     verdicts: Table[Verdict]
     figures: Table[Figures]

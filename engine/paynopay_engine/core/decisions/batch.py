@@ -32,7 +32,7 @@ from paynopay_engine.core.decisions.templates import (
     template_of,
 )
 from paynopay_engine.core.requests import RequestBatch
-from paynopay_engine.layouts import Table
+from paynopay_engine.layouts import Floats, Table
 
 _encode = msgspec.json.Encoder()
 
@@ -43,6 +43,8 @@ class Choice(Struct, gc=False):
     action: Literal["pay", "return"]
     fees_minor: int  # before tax, which is not income
     interest_rate: float
+    tax_minor: int = 0
+    fees_charged: int = 0
     # How it came about, which does not change what it earns.
     reviewed: bool = False
     decided_by: str | None = None
@@ -82,6 +84,8 @@ class DecisionBatch:
             requests=requests.table,
             probabilities=scores.probabilities,
             causes=scores.causes,
+            # A score that is given belongs to an example or a what-if, which chance must not turn.
+            draws=_draws(requests) if policy.explores and probabilities is None else np.ones(count),
             answers=self._rules.answers,
             verdicts=self.verdicts,
             figures=self.figures,
@@ -135,7 +139,8 @@ class DecisionBatch:
 
     def choices(self) -> list[Choice]:
         probabilities = np.where(self.verdicts["scored"], self.scores.probabilities, np.array(None))
-        columns = self.figures["fee_income_minor"], probabilities, self._work.values
+        fees = (self.figures[key] for key in ("fee_income_minor", "fee_tax_minor", "fees_charged"))
+        columns = *fees, probabilities, self._work.values
         return list(map(_choice, self.templates, *(column.tolist() for column in columns)))
 
     def _deadlines(self) -> list[datetime | None]:
@@ -154,6 +159,12 @@ class DecisionBatch:
         return notes
 
 
+def _draws(requests: RequestBatch) -> Floats:
+    """Give each item a number from 0 up to 1 that follows from its ids alone."""
+    words = np.frombuffer(b"".join(digest[:4] for digest in requests.item_digests), ">u4")
+    return np.asarray(words / 2**32)
+
+
 def _append_field(messages: list[bytes], name: str, values: list[str | None]) -> None:
     """End each message with its value, if it has one. A blank would cost those that have none."""
     key = name.encode()
@@ -162,13 +173,20 @@ def _append_field(messages: list[bytes], name: str, values: list[str | None]) ->
 
 
 def _choice(
-    template: Template, fees_minor: int, probability: float | None, values: list[float]
+    template: Template,
+    fees_minor: int,
+    tax_minor: int,
+    fees_charged: int,
+    probability: float | None,
+    values: list[float],
 ) -> Choice:
     decision, review = template.decision, template.decision.review
     return Choice(
         "pay" if (review.default if review else decision.action) == "pay" else "return",
         fees_minor,
         template.policy.economics.interest_rate,
+        tax_minor,
+        fees_charged,
         review is not None,
         decision.decided_by,
         probability,

@@ -77,6 +77,8 @@ class PolicyLayout:
             review_below=review.probability_below or 0,
             review_within_minor=_or_unset(review.values_within_minor),
             review_default=_action(review.default),
+            explore_share=policy.explore.share,
+            explore_max_minor=policy.explore.max_amount_minor,
             paying_fees=fee,
             returning_fees=fee + sum(one.on == "pay" for one in policy.fees),
             end_of_fees=fee + len(policy.fees),

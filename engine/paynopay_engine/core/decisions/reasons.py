@@ -31,6 +31,7 @@ _WAIVERS = {
     Waiver.TOO_SMALL: "The overdraft is too small to charge for.",
     Waiver.RESTS_ON_DOUBT: "It would rest on items that may be counted twice.",
     Waiver.ONCE_A_MONTH: "It is charged once a month, and already has been.",
+    Waiver.EXPLORING: "The item is paid so that the bank can learn from it.",
 }
 
 
@@ -109,6 +110,13 @@ def too_close(within_minor: int, currency: str) -> str:
     return (
         "An officer decides, because paying and returning are worth nearly the same to the bank:"
         f" they differ by {format_money(within_minor, currency)} at most."
+    )
+
+
+def explored(share: float) -> str:
+    return (
+        f"The policy pays {100 * share:g}% of such returns, chosen by chance and free of charge,"
+        " to learn how they end. This item is one of them."
     )
 
 

@@ -134,6 +134,7 @@ def _decision(
         probability=_text("probability") if verdict.scored else None,
         expected_pay_minor=_figure("expected_pay_minor") if verdict.scored else None,
         expected_return_minor=_figure("expected_return_minor") if verdict.scored else None,
+        explore_chance=policy.explore.share if verdict.may_explore else UNSET,
         fees=fees,
         total_fees_minor=_figure("total_fees_minor"),
         return_code=code if ours and action == "return" else None,
@@ -184,6 +185,8 @@ def _reasons(
         because = [reasons.fallback(cause, policy.fallback)]
     elif verdict.decider == Decider.MODEL:
         because = _by_model(bundle, policy, verdict)
+    elif verdict.decider == Decider.EXPLORE:
+        because = [*_by_model(bundle, policy, verdict), reasons.explored(policy.explore.share)]
     reserved = _money(policy, "reserved_minor") if verdict.reserving else None
     short = _money(policy, "overdraft_after_minor") if verdict.overdraws else None
     because.append(reasons.funds(_money(policy, "balance_used_minor"), reserved, short))

@@ -35,3 +35,22 @@ def item(account, amount, available, ending, day=0, p=0.5, name="i", **fields):
 
 def the_end(day=100):
     return [posting("end", 1, 1, day, account="Z")]
+
+
+def many(ending, p, count=30, prefix=None, **fields):
+    """Items of 100.00 on as many empty accounts."""
+    accounts = (f"{prefix or ending}{n}" for n in range(count))
+    return [e for account in accounts for e in item(account, 100_00, 0, ending, p=p, **fields)]
+
+
+def late(count, p, day=0, prefix="late", category=None):
+    """Items that are not cured, and after 73 days are repaid or, by `category`, written off."""
+    ends = (
+        posting("later", 100_00, 0, day + 73, account=f"{prefix}{n}", category=category)
+        for n in range(count)
+    )
+    return [*many("unpaid", p, count, prefix, day=day), *ends]
+
+
+def run_off_of_a_tenth():
+    return late(36, 0.5, -300, "old") + late(4, 0.5, -300, "lost", "write_off")

@@ -4,7 +4,7 @@ import pytest
 from msgspec.structs import astuple
 
 from paynopay_contracts.errors import PaynopayError
-from paynopay_training.evaluation.backtest.conclusion import conclusion_of
+from paynopay_training.evaluation.backtest.conclusion import conclusions_of
 from paynopay_training.evaluation.strategies import Limits
 from tests.bank import closed, posting, request
 from tests.training.evaluation.backtest.past import FEE, PAYING, RETURNING, item
@@ -35,6 +35,7 @@ def test_net_value_is_fees_and_interest_less_losses_and_wrong_returns(backtest):
     assert summary.net_value_minor == {
         "bundle": 13_00 - 50_00 - 5_00,
         "fixed_limit": -5_00 - 50_00 + 12_00,
+        "measured_limit": -5_00 - 50_00 + 12_00,
         "income_limit": -10_00,
         "bank": 13_00 - 50_00 + 12_00 - 300_00,
         "pay_all": 13_00 - 50_00 + 12_00 - 300_00,
@@ -94,7 +95,7 @@ def test_the_file_of_disagreements_says_what_each_did_and_what_came_of_it(backte
 def test_the_limits_are_chosen_only_on_windows_that_ended_before_the_period(backtest):
     still_open = item("E4", 300_00, 0, "cured", -32)  # its window ends on day 0
     summary = backtest(EARLIER, still_open, PERIOD, bundles=[TARIFF], first=0)
-    assert summary.limits == Limits(200_00, 0, 3)
+    assert summary.limits == Limits(200_00, 0, 200_00, 3)
     later = backtest(EARLIER, still_open, PERIOD, bundles=[TARIFF], first=1)
     assert later.limits.fixed_minor == 300_00
 
@@ -113,9 +114,9 @@ def test_the_limit_from_income_is_the_best_share_of_a_month_s_credits(backtest):
 
 def test_with_no_earlier_items_the_limits_are_zero_and_no_win_over_them_is_claimed(backtest):
     summary = backtest(PERIOD, bundles=[TARIFF])
-    assert summary.limits == Limits(0, 0, 0)
+    assert summary.limits == Limits(0, 0, 0, 0)
     assert "No limit could be chosen" in [warning.heading for warning in summary.cautions]
-    assert conclusion_of(summary).rival == "bank"
+    assert conclusions_of(summary)[0].rival == "bank"
 
 
 def test_every_request_of_the_period_is_counted_once_and_the_last_day_is_included(backtest):

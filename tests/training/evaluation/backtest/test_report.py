@@ -3,16 +3,12 @@ import re
 
 import pytest
 
-from paynopay_training.evaluation.backtest.conclusion import conclusion_of
+from paynopay_training.evaluation.backtest.conclusion import conclusions_of
 from tests.bank import paynopay, told_the_chance, write_events
-from tests.training.evaluation.backtest.past import FEE, PAYING, RETURNING, item, on, the_end
+from tests.training.evaluation.backtest.past import FEE, PAYING, RETURNING, item, many, on, the_end
 
 TARIFF = RETURNING + FEE
 EARLIER = item("E", 1_00, 0, "cured", -60)  # so the best limit is 1.00
-
-
-def many(ending, p, **fields):
-    return [e for n in range(30) for e in item(f"{ending}{n}", 100_00, 0, ending, p=p, **fields)]
 
 
 def test_the_bank_s_text_stays_text_and_the_page_needs_nothing_else(
@@ -42,25 +38,24 @@ def test_the_page_says_where_its_log_came_from(backtest, tmp_path):
     [
         (many("cured", 0.99), "ahead", "480 more than the best fixed limit"),
         (many("unpaid", 0.99), "behind", "1,500 less than"),
-        (many("cured", 0.01), "unclear", "the same as"),
+        (many("cured", 0.01), "tie", "the same as"),
         (many("cured", 0.99) + many("returned", 0.99), "unclear", "480 more than"),
     ],
 )
 def test_a_lead_is_called_clear_only_if_chance_and_returned_items_cannot_undo_it(
     backtest, period, standing, words
 ):
-    conclusion = conclusion_of(backtest(EARLIER, period, bundles=[TARIFF]))
+    (conclusion,) = conclusions_of(backtest(EARLIER, period, bundles=[TARIFF]))
     assert conclusion.standing == standing
     assert words in conclusion.headline
 
 
 @pytest.mark.usefixtures("no_report")
-def test_the_finding_sets_the_leader_beside_the_other_candidates_and_the_bank(backtest):
+def test_a_lead_over_the_limit_is_not_clear_if_the_bank_earned_more(backtest):
     doubted = [e for n in range(9) for e in item(f"D{n}", 100_00, 0, "cured", p=0.01)]
-    summary = backtest(EARLIER, many("cured", 0.99), doubted, bundles=[TARIFF], policies=[TARIFF])
-    conclusion = conclusion_of(summary)
+    summary = backtest(EARLIER, many("cured", 0.99), doubted, bundles=[TARIFF])
+    (conclusion,) = conclusions_of(summary)
     said = " ".join(conclusion.sentences).replace("\N{NO-BREAK SPACE}", " ")
-    assert "Bundle b0 leads policy p0.toml by EUR 480" in said
     assert "the bank's own decisions earned more" in said
     assert conclusion.standing == "unclear"
 
@@ -73,7 +68,7 @@ def test_a_period_that_the_model_learnt_from_is_warned_of(backtest, tmp_path, ca
     page = (tmp_path / "out" / "report.html").read_text()
     for text in (page, capsys.readouterr().err):
         assert ("overlaps the training data" in text) == bool(word)
-    assert conclusion_of(summary).standing == ("unclear" if word else "ahead")
+    assert conclusions_of(summary)[0].standing == ("unclear" if word else "ahead")
 
 
 @pytest.mark.slow

@@ -95,7 +95,7 @@ def test_the_same_input_gives_the_same_bytes_with_any_processes_and_batches(
 
     sharded = files("two", 2)
     monkeypatch.setattr(spool, "BATCH_SIZE", 37)
-    assert sorted(sharded) == ["disagreements.csv", "report.html", "summary.json"]
+    assert sorted(sharded) == ["disagreements.csv", "items.csv", "report.html", "summary.json"]
     assert files("one", 1) == sharded
 
 

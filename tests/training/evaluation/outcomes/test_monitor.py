@@ -363,3 +363,35 @@ def test_topics_whose_start_is_gone_are_read_and_left_as_they_were(bank, bundle,
     assert found.statuses == {"cured": 1, "not_cured": 1, "returned": 1}
     assert found.summary["without_request"] == 1
     assert "Some requests are missing" in found.page
+
+
+def test_the_realised_profit_stands_beside_the_assumed(report):
+    lost = posting("off", 100_00, 0, 90, account="C", category="write_off")
+    events = [
+        *paid("A", 0.99, repaid_on=10),
+        *paid("B", 0.99, repaid_on=73),
+        *paid("C", 0.99),
+        lost,
+    ]
+    total = report(events).total
+    assert total["profit_minor"] == 11_00 - 100_00
+    assert total["realised"]["profit_minor"] == 11_00 + 17_30 - 100_00
+    assert total["turning_loss_rate"] == 0.055
+
+
+def test_the_training_period_is_marked_and_the_later_months_are_totalled(report):
+    seen = paid("A", 0.99, -1_530, repaid_on=-1_529)  # in December 2020
+    found = report([*seen, *paid("B", 0.99), the_log_reaches(50)])
+    months = found.euros["by_month"]
+    assert {month: one["in_training"] for month, one in months.items()} == {
+        "2020-12": 1,
+        "2025-03": 0,
+    }
+    assert found.euros["after_training"] == months["2025-03"]
+    assert "After training" in found.page
+    assert ">training</span>" in found.page
+
+
+def test_returned_means_the_same_in_every_table(report):
+    found = report([*paid("A", 0.01), the_log_reaches(50)], "--repeat-days", 1)
+    assert found.statuses["returned"] == int(found.customers[0]["returned"]) == 1

@@ -2,16 +2,21 @@ import json
 import re
 from datetime import date, timedelta
 
+import numpy as np
 import pytest
 import typer
 from typer.testing import CliRunner
 
 from paynopay_contracts.errors import PaynopayError
+from paynopay_contracts.manifest import Calibration, Feature
+from paynopay_engine.model.columns import Columns
 from paynopay_training.cli.study import study as command
-from paynopay_training.evaluation.study.grid import Grid
+from paynopay_training.evaluation.study.grid import Fitted, Grid
+from paynopay_training.evaluation.study.items import price_items
+from paynopay_training.evaluation.study.protocol import Round, choose_winner
 from paynopay_training.evaluation.study.run import run_study
 from paynopay_training.models.gate import ExportError
-from tests.bank import paynopay, write_events
+from tests.bank import paynopay, rules_only, write_events
 from tests.training.overdrafts import TEST_FROM, history_of, overdrafts
 
 pytestmark = pytest.mark.slow
@@ -78,6 +83,21 @@ def test_other_outcomes_in_the_test_period_change_nothing_in_the_bundle(
     other = study(tmp_path, unpaid)
     assert other.test.cure_rate < summary.test.cure_rate - 0.2
     assert files_in(tmp_path / "study/bundle") == files_in(folder / "study/bundle")
+
+
+@pytest.mark.parametrize(("underrated", "keeps_default"), [(2, True), (200, False)])
+def test_the_default_is_kept_unless_another_variant_is_clearly_better(
+    tmp_path, underrated, keeps_default
+):
+    """The default returns the cured items that the model underrates, and a cut-off pays them."""
+    rows, columns = history_of(tmp_path, overdrafts()).rows, Columns([Feature(key="month")])
+    items = price_items(rows, columns, rules_only(POLICY).policy)
+    scores, validation = np.where(items.cured, 0.999, 0.001), Round(items)
+    scores[np.flatnonzero(items.cured & items.scored)[:underrated]] = 0.51
+    validation.add(Fitted("m", "tree", None, scores, scores), items, Calibration())
+    net = {one.variant: score.net_value_minor for one, score in validation.scores.items()}
+    assert net["V0"] > net["Default"]
+    assert (choose_winner(validation).variant == "Default") == keeps_default
 
 
 def test_the_same_input_gives_the_same_bytes(done, tmp_path):

@@ -47,6 +47,7 @@ def as_events(
                     item_type=entry.item_type,
                     available_minor=before_minor,
                     floor_minor=floor_minor,
+                    time_zone=None if zone.key == "UTC" else zone.key,
                 )
             if kind in ("returned", "cancelled"):
                 summary.closed_items += 1

@@ -5,92 +5,155 @@ from collections.abc import Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field
 
+import numpy as np
+
+from paynopay_engine.core import Choice
 from paynopay_training.dataset.past_items import PastItem, features_of
-from paynopay_training.evaluation.backtest.disagreements import Disagreements, compared
-from paynopay_training.evaluation.backtest.plan import Plan
+from paynopay_training.evaluation.backtest.item_files import ItemTable
+from paynopay_training.evaluation.backtest.plan import Panel, Plan
 from paynopay_training.evaluation.backtest.shards import Shard
 from paynopay_training.evaluation.backtest.slices import Slicer
 from paynopay_training.evaluation.backtest.spool import read_spool
-from paynopay_training.evaluation.backtest.tally import Tally
+from paynopay_training.evaluation.backtest.tally import (
+    BASES,
+    Sums,
+    Tally,
+    View,
+    add_to,
+    merge_into,
+)
+from paynopay_training.evaluation.backtest.what_ifs import WhatIf, WhatIfs
+from paynopay_training.evaluation.economics import Measured, RunOffBook
 from paynopay_training.evaluation.limits import Gains, gains_from_paying
 from paynopay_training.evaluation.strategies import (
     BANK,
     FIXED_LIMIT,
+    MEASURED_LIMIT,
     Limits,
     Strategy,
     baselines,
     choose_all,
     use_up_yearly_caps,
 )
-from paynopay_training.evaluation.valuation import Valuation
+from paynopay_training.evaluation.valuation import Valuation, economics_of
 from paynopay_training.models.arrays import Matrix
+
+
+@dataclass(frozen=True)
+class Groundwork:
+    """What the earlier steps settled, for every shard alike."""
+
+    measured: Measured
+    limits: Limits
+    slicer: Slicer
+    limits_to_sweep: list[int]
 
 
 @dataclass
 class Evaluation:
-    strategies: list[str]  # in the order of the tally's columns
+    strategies: list[str]  # in the order of the tally's columns; the candidates come first
     rivals: list[str]
+    what_ifs: list[WhatIf]
+    what_if_sums: Sums[str]
+    hits: Counter[tuple[str, str | None]]
     tally: Tally = field(default_factory=Tally)
     outcomes: Counter[str] = field(default_factory=Counter)  # of the uncovered items
     days: set[int] = field(default_factory=set)  # on which items were evaluated
-    accounts: int = 0
+    lent: Sums[int] = field(default_factory=dict)  # by day: the rise in overdraft outstanding
+    fees: Sums[str] = field(default_factory=dict)  # by account: [with tax and how many, strategies]
     disagreements: int = 0
 
     @classmethod
     def merged(cls, parts: Sequence["Evaluation"]) -> "Evaluation":
-        whole = cls(parts[0].strategies, parts[0].rivals)
-        for part in parts:
+        whole, *others = parts
+        for part in others:
             whole.tally.merge(part.tally)
+            merge_into(whole.what_if_sums, part.what_if_sums)
+            merge_into(whole.lent, part.lent)
+            whole.hits += part.hits
             whole.outcomes += part.outcomes
             whole.days |= part.days
-            whole.accounts += part.accounts
+            whole.fees |= part.fees
             whole.disagreements += part.disagreements
         return whole
 
+    def add_uncovered(self, item: PastItem, choices: Sequence[Choice], last_day: int) -> None:
+        self.days.add(item.request.day)
+        charged = [(one.fees_minor + one.tax_minor, one.fees_charged) for one in choices]
+        add_to(self.fees, item.request.debit.account_id, np.array(charged).T)
+        paid = np.array([one.action == "pay" for one in choices])
+        for ending, days, amount_minor in item.exposure.flows(last_day):
+            assert item.run_off
+            add_to(self.lent, item.run_off.day, paid * amount_minor)
+            if ending != "open":
+                add_to(self.lent, item.run_off.day + days, paid * -amount_minor)
 
-def earlier_gains(plan: Plan, last_day: int, shard: Shard) -> Gains:
+
+def run_off_of(last_day: int, shard: Shard) -> RunOffBook:
+    book = RunOffBook(last_day)
+    for batch in read_spool(shard.folder, last_day, "Following overdrafts to their end"):
+        for item in batch:
+            book.add(item.request.debit.account_id, item.exposure)
+    return book
+
+
+def earlier_gains(plan: Plan, measured: Measured, shard: Shard) -> Gains:
     """Value the items whose windows ended before the period, on which the limits are chosen."""
 
     def batches() -> Iterator[tuple[list[PastItem], Matrix]]:
         start = plan.days.start
-        for batch in read_spool(shard.folder, last_day, "Choosing the baselines' limits"):
+        for batch in read_spool(shard.folder, measured.last_day, "Choosing the baselines' limits"):
             if items := [item for item in batch if item.window_end < start and item.has_outcome]:
                 yield items, features_of([item.request for item in items])
 
-    return gains_from_paying(plan.load().first.policy, batches())
+    return gains_from_paying(plan.load().first.policy, batches(), measured)
 
 
-def evaluate_shard(
-    plan: Plan, limits: Limits, slicer: Slicer, last_day: int, shard: Shard
-) -> Evaluation:
-    panel, period = plan.load(), plan.days
-    compiled, shown = panel.first.policy, len(compared(panel))
+def evaluate_shard(plan: Plan, groundwork: Groundwork, shard: Shard) -> Evaluation:
+    panel, period, measured = plan.load(), plan.days, groundwork.measured
     strategies = {candidate.key: Strategy(candidate.bundle) for candidate in panel.candidates}
-    strategies |= baselines(compiled, limits)
+    strategies |= baselines(panel.first.policy, groundwork.limits)
+    what_ifs = WhatIfs(panel, groundwork.limits_to_sweep, measured)
     keys, earlier = list(strategies), plan.earlier_in_year(panel)
-    rivals = {key: keys.index(key) for key in (FIXED_LIMIT, BANK, keys[0])}
-    evaluation, accounts = Evaluation(keys, list(rivals)), set[str]()
-    with closing(Disagreements(shard)) as disagreements:
-        for batch in read_spool(shard.folder, last_day, "Judging the period's items"):
+    rivals = {key: keys.index(key) for key in (FIXED_LIMIT, MEASURED_LIMIT, BANK, keys[0])}
+    evaluation = Evaluation(
+        keys, list(rivals), list(what_ifs.strategies), what_ifs.sums, what_ifs.hits
+    )
+    with closing(ItemTable(shard, panel, measured.last_day)) as table:
+        for batch in read_spool(shard.folder, measured.last_day, "Judging the period's items"):
             if items := [i for i in batch if i.request.day in earlier and i.can_be_evaluated]:
-                features = features_of([item.request for item in items])
-                use_up_yearly_caps(strategies.values(), items, features)
+                everyone = *strategies.values(), *what_ifs.strategies.values()
+                use_up_yearly_caps(everyone, items, features_of([item.request for item in items]))
             items = [item for item in batch if item.request.day in period]
             evaluation.outcomes.update(item.outcome for item in items if item.request.uncovered)
+            table.add_left_out(i for i in items if i.request.uncovered and not i.can_be_evaluated)
             if not (items := [item for item in items if item.can_be_evaluated]):
                 continue
             requests = [item.request for item in items]
-            choices = choose_all(strategies.values(), items, features_of(requests))
-            valuation = Valuation.of(compiled, items, choices)
+            features = features_of(requests)
+            choices = choose_all(strategies.values(), items, features)
+            views = _views(panel, items, choices, measured)
             owners = [request.debit.account_id for request in requests]
             evaluation.tally.add(
-                valuation, owners, [slicer.slices(request) for request in requests], rivals
+                views, owners, list(map(groundwork.slicer.slices, requests)), rivals
             )
-            evaluation.days.update(request.day for request in requests if request.uncovered)
-            accounts.update(request.debit.account_id for request in requests if request.uncovered)
-            for item, row, net_minor in zip(
-                items, choices, valuation.net_minor.tolist(), strict=True
-            ):
-                disagreements.note(item, row[:shown], net_minor[:shown])
-    evaluation.accounts, evaluation.disagreements = len(accounts), disagreements.count
+            what_ifs.add(items, features, choices)
+            table.add(items, choices, *(views[View(b, keys[0])] for b in ("assumed", "realised")))
+            for item, row in zip(items, choices, strict=True):
+                if item.request.uncovered:
+                    evaluation.add_uncovered(item, row, measured.last_day)
+    evaluation.disagreements = table.disagreements
     return evaluation
+
+
+def _views(
+    panel: Panel, items: Sequence[PastItem], choices: Sequence[Sequence[Choice]], measured: Measured
+) -> dict[View, Valuation]:
+    """Value a batch on every basis, by each candidate's assumptions."""
+    first = Valuation.of(panel.first.policy, items, choices)
+    return {
+        View(basis, judge.key): view(assumed, measured)
+        for judge in panel.candidates
+        for assumed in [first.assuming(economics_of(judge.bundle.policy, items))]
+        for basis, view in BASES.items()
+    }

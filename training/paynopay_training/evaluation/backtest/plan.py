@@ -4,11 +4,15 @@ from dataclasses import dataclass
 from datetime import date
 from pathlib import Path
 
+from pydantic import BaseModel
+
 from paynopay_contracts.errors import PaynopayError
-from paynopay_contracts.manifest import HORIZON
+from paynopay_contracts.manifest import HORIZON, METRICS_FILE
 from paynopay_engine.bundle.files import load_bundle, load_rules_only
 from paynopay_engine.core import Bundle
+from paynopay_engine.diagnostics.mistakes import parse_json
 from paynopay_engine.policy.calendar import day_number, first_of_year
+from paynopay_training.models.metrics import shows_skill
 
 
 @dataclass(frozen=True)
@@ -16,6 +20,7 @@ class Candidate:
     key: str  # in summary.json
     name: str  # of its folder or file
     bundle: Bundle
+    unproven: bool  # `train` found that its model may be no better than chance
 
 
 @dataclass(frozen=True)
@@ -82,7 +87,10 @@ class Plan:
         panel = Panel(
             [
                 Candidate(
-                    kind if len(paths) == 1 else f"{kind}_{number}", _name(path, paths), load(path)
+                    kind if len(paths) == 1 else f"{kind}_{number}",
+                    _name(path, paths),
+                    bundle := load(path),
+                    _is_unproven(bundle, path),
                 )
                 for kind, paths, load in kinds
                 for number, path in enumerate(paths, 1)
@@ -97,6 +105,23 @@ def _name(path: Path, among: tuple[Path, ...]) -> str:
     """Name a candidate by its path's last part, unless that would not tell it from another."""
     name = path.absolute().name
     return name if sum(other.absolute().name == name for other in among) == 1 else str(path)
+
+
+def _is_unproven(bundle: Bundle, folder: Path) -> bool:
+    if not (bundle.model and bundle.trained_metrics):
+        return False
+    figures = parse_json(
+        _Metrics, bundle.trained_metrics, f"{folder}: {METRICS_FILE}", "Restore it"
+    )
+    return not shows_skill(figures.test.auc_interval)
+
+
+class _Tested(BaseModel):
+    auc_interval: tuple[float, float]
+
+
+class _Metrics(BaseModel):
+    test: _Tested
 
 
 def _check_comparable(candidate: Candidate, panel: Panel) -> None:

@@ -13,6 +13,7 @@ from paynopay_training.evaluation.backtest.shards import Shard
 from paynopay_training.evaluation.backtest.slices import segment_of
 from paynopay_training.evaluation.backtest.sources import Source
 from paynopay_training.evaluation.backtest.spool import Spool
+from paynopay_training.evaluation.backtest.what_ifs import round_limit
 
 
 @dataclass
@@ -26,6 +27,8 @@ class Reading:
     requests: Counter[str] = field(default_factory=Counter)
     segments: Counter[str] = field(default_factory=Counter)
     item_types: Counter[str] = field(default_factory=Counter)
+    shortfalls: Counter[int] = field(default_factory=Counter)  # by the round limit that pays each
+    accounts: int = 0  # that were in use in the period
 
     @property
     def last_day(self) -> int:
@@ -42,6 +45,8 @@ class Reading:
             whole.requests += part.requests
             whole.segments += part.segments
             whole.item_types += part.item_types
+            whole.shortfalls += part.shortfalls
+            whole.accounts += part.accounts
         return whole
 
     def note_request(self, request: Request, currency: str) -> None:
@@ -53,13 +58,17 @@ class Reading:
             self.requests["uncovered" if request.uncovered else "covered"] += 1
             self.segments[segment_of(request)] += 1
             self.item_types[request.debit.item_type] += 1
+            if request.uncovered:
+                self.shortfalls[
+                    round_limit(request.debit.amount_minor - request.balance_used_minor)
+                ] += 1
 
 
 def read_shard(source: Source, plan: Plan, shard: Shard) -> Reading:
     panel, reading, period = plan.load(), Reading(), plan.days
     compiled, currency = panel.first.policy, panel.currency
     calendar, keep_covered = compiled.calendar, panel.may_return_covered_items
-    earlier = plan.earlier_in_year(panel)
+    accounts = set[str]()
     with closing(Spool(shard.folder)) as spool:
         labeller = Labeller(calendar, panel.horizon, spool.note_outcome)
 
@@ -69,8 +78,8 @@ def read_shard(source: Source, plan: Plan, shard: Shard) -> Reading:
             if request.day in period:
                 reading.note_request(request, currency)
                 wanted = request.uncovered or (keep_covered and not request.settled)
-            else:  # the baselines' limits are chosen on these, or they use up a cap
-                wanted = request.uncovered and (window_end < period.start or request.day in earlier)
+            else:  # earlier ones show the run-off, choose the baselines' limits and use up caps
+                wanted = request.uncovered and request.day < period.start
             if wanted and debit.currency == currency:
                 reading.floors_minor.add(debit.floor_minor)
                 labeller.request(request)
@@ -84,6 +93,9 @@ def read_shard(source: Source, plan: Plan, shard: Shard) -> Reading:
             elif not isinstance(seen, AccountUpdate):
                 day = seen.day if isinstance(seen, Request) else calendar.day(seen.time)
                 reading.days.add(day)
+                event = seen.debit if isinstance(seen, Request) else seen
+                if day in period and getattr(event, "currency", None) == currency:
+                    accounts.add(event.account_id)
                 if isinstance(seen, Posting):
                     labeller.posting(seen, day)
                 elif isinstance(seen, ItemClosed):
@@ -91,4 +103,5 @@ def read_shard(source: Source, plan: Plan, shard: Shard) -> Reading:
                 elif isinstance(seen, Request):
                     take(seen)
         labeller.finish()
+    reading.accounts = len(accounts)
     return reading

@@ -9,37 +9,50 @@ from matplotlib.axes import Axes
 
 from paynopay_contracts.money import exponent
 from paynopay_training.evaluation.backtest.conclusion import (
+    TAGS,
     Conclusion,
-    conclusion_of,
+    conclusions_of,
     labels,
-    standing,
+    within_a_sentence,
 )
-from paynopay_training.evaluation.backtest.disagreements import DISAGREEMENTS_FILE, compared
+from paynopay_training.evaluation.backtest.item_files import (
+    DISAGREEMENTS_FILE,
+    ITEMS_FILE,
+    compared,
+)
 from paynopay_training.evaluation.backtest.plan import Panel
 from paynopay_training.evaluation.backtest.summary import Summary
+from paynopay_training.evaluation.backtest.what_ifs import MOST_RULES_VALUED
+from paynopay_training.evaluation.economics import Curve
 from paynopay_training.reports import charts
 from paynopay_training.reports.page import render_page
 
 _MOST_MONTH_LABELS = 12
-_COLOURS = {"ahead": charts.ACCENT, "behind": charts.SECOND, "unclear": "#b8c2cc"}
+_COLOURS = {"ahead": charts.ACCENT, "behind": charts.SECOND, "unclear": "#b8c2cc", "tie": "#b8c2cc"}
 
 
-def render_report(summary: Summary, panel: Panel, source: str) -> str:
-    conclusion, unit = conclusion_of(summary), 10 ** exponent(summary.currency)
+def render_report(summary: Summary, panel: Panel, source: str, run_off: Curve) -> str:
+    conclusions, unit = conclusions_of(summary), 10 ** exponent(summary.currency)
+    main = max(conclusions, key=lambda one: summary.results[one.candidate].by_basis[one.basis])
     return render_page(
         "backtest.html",
         summary=summary,
         source=source,
-        conclusion=conclusion,
+        conclusions=conclusions,
+        main=main,
         labels=labels(summary),
-        standing=standing,
+        within_a_sentence=within_a_sentence,
+        tags=TAGS,
         month_name=_month_name,
         major=lambda minor, sign="": f"{minor / unit:{sign}z,.0f}".replace("-", "−"),
         place=_scale(summary),
         compared=compared(panel),
         disagreements_file=DISAGREEMENTS_FILE,
+        items_file=ITEMS_FILE,
+        most_rules_valued=MOST_RULES_VALUED,
         has_scopes=bool(panel.first.policy.definition.scope),
-        months_chart=_months_chart(summary, conclusion),
+        months_chart=_months_chart(summary, main),
+        run_off_chart=charts.run_off_chart(run_off.repaid, run_off.written_off),
     )
 
 
@@ -56,20 +69,19 @@ def _scale(summary: Summary) -> Callable[[int], float]:
 
 def _months_chart(summary: Summary, conclusion: Conclusion) -> Markup:
     unit = 10 ** exponent(summary.currency)
-    gains = [
-        month[conclusion.leader].against[conclusion.rival] for month in summary.by_month.values()
-    ]
+    results = [month[conclusion.candidate] for month in summary.by_month.values()]
+    gains = [result.gain_over(conclusion.rival, conclusion.basis) for result in results]
     places = np.arange(len(gains))
     step = -(-len(gains) // _MOST_MONTH_LABELS)
 
     def draw(axes: Axes) -> None:
-        colours = [_COLOURS[standing(gain.interval_minor)] for gain in gains]
+        colours = [_COLOURS[result.standing or "unclear"] for result in results]
         axes.bar(places, [gain.gain_minor / unit for gain in gains], 0.62, color=colours)
         lows, highs = np.array([gain.interval_minor for gain in gains]).T / unit
         axes.vlines(places, lows, highs, color="#1f2933", linewidth=min(1.2, 30 / len(gains)))
         axes.axhline(0, color=charts.MUTED, linewidth=1)
-        names = [_month_name(month).replace(" ", "\n") for month in summary.by_month]
-        axes.set_xticks(places[::step], names[::step])
+        months = [_month_name(month).replace(" ", "\n") for month in summary.by_month]
+        axes.set_xticks(places[::step], months[::step])
         margin = max(0.6, (7 - len(gains)) / 2)
         axes.set(xlim=(-margin, len(gains) - 1 + margin), ylabel=f"Difference, {summary.currency}")
         axes.xaxis.grid(visible=False)

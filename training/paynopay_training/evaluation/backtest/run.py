@@ -8,11 +8,14 @@ from paynopay_contracts.errors import PaynopayError
 from paynopay_engine.outputs import whole_folder
 from paynopay_engine.policy.calendar import date_of
 from paynopay_engine.terminal import note
-from paynopay_training.evaluation.backtest.disagreements import (
-    DISAGREEMENTS_FILE,
-    write_disagreements,
+from paynopay_training.evaluation.backtest.evaluate import (
+    Evaluation,
+    Groundwork,
+    earlier_gains,
+    evaluate_shard,
+    run_off_of,
 )
-from paynopay_training.evaluation.backtest.evaluate import Evaluation, earlier_gains, evaluate_shard
+from paynopay_training.evaluation.backtest.item_files import DISAGREEMENTS_FILE, write_item_files
 from paynopay_training.evaluation.backtest.plan import Panel, Plan
 from paynopay_training.evaluation.backtest.reading import Reading, read_shard
 from paynopay_training.evaluation.backtest.report import render_report
@@ -21,6 +24,8 @@ from paynopay_training.evaluation.backtest.slices import Slicer
 from paynopay_training.evaluation.backtest.sources import Source
 from paynopay_training.evaluation.backtest.summary import SUMMARY_FILE, Summary, summarise
 from paynopay_training.evaluation.backtest.warnings import counted_rejects, warnings_about
+from paynopay_training.evaluation.backtest.what_ifs import limits_to_sweep
+from paynopay_training.evaluation.economics import RunOffBook
 from paynopay_training.evaluation.limits import best_limits
 from paynopay_training.reports.page import REPORT_FILE
 
@@ -41,17 +46,22 @@ def run_backtest(
         _check_reading(source, plan, panel, reading)
 
         note(f"Judging {reading.requests['uncovered']:,} items that their balance did not cover")
-        limits = best_limits(*crew.each(partial(earlier_gains, plan, reading.last_day)))
-        slicer = Slicer.naming_the_commonest(reading.segments, reading.item_types)
-        evaluate = partial(evaluate_shard, plan, limits, slicer, reading.last_day)
-        evaluation = Evaluation.merged(crew.each(evaluate))
+        measured = RunOffBook.merged(crew.each(partial(run_off_of, reading.last_day))).measure()
+        groundwork = Groundwork(
+            measured,
+            best_limits(*crew.each(partial(earlier_gains, plan, measured))),
+            Slicer.naming_the_commonest(reading.segments, reading.item_types),
+            limits_to_sweep(reading.shortfalls),
+        )
+        evaluation = Evaluation.merged(crew.each(partial(evaluate_shard, plan, groundwork)))
         _check_evaluation(source, panel, reading, evaluation)
 
-        summary = summarise(plan, panel, reading, limits, evaluation)
+        summary = summarise(plan, panel, reading, groundwork, evaluation)
         summary.cautions = list(warnings_about(summary, panel))
-        write_disagreements(folder / DISAGREEMENTS_FILE, panel, crew.shards)
+        write_item_files(folder, panel, crew.shards)
         (folder / SUMMARY_FILE).write_bytes(summary.as_json())
-        (folder / REPORT_FILE).write_bytes(render_report(summary, panel, source.name).encode())
+        page = render_report(summary, panel, source.name, measured.curve)
+        (folder / REPORT_FILE).write_bytes(page.encode())
     for warning in summary.cautions:
         note(f"warning: {warning.heading}. {warning.text}")
     return summary

@@ -3,6 +3,7 @@
 import multiprocessing
 import os
 import signal
+import sqlite3
 import sys
 import threading
 from collections.abc import Callable, Iterator
@@ -36,6 +37,15 @@ class Crew:
         own, *others = self.shards
         running = [self.pool.submit(step, shard) for shard in others] if self.pool else []
         return [step(own), *(future.result() for future in running)]
+
+
+def scratch_table(path: Path, definition: str) -> sqlite3.Connection:
+    """Make a table in a shard's folder, for what is too much to hold or to sort in memory."""
+    table = sqlite3.connect(path)
+    table.executescript(
+        f"PRAGMA synchronous = OFF; PRAGMA journal_mode = OFF; CREATE TABLE {definition}"
+    )
+    return table
 
 
 def usable_cores() -> int:

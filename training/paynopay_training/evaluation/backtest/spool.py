@@ -1,9 +1,10 @@
 """A shard's requests wait on disk, as the engine saw them, until their outcomes are known."""
 
+import sqlite3
 import zlib
 from collections.abc import Iterator
+from contextlib import closing
 from pathlib import Path
-from typing import get_args
 
 import msgspec
 from msgspec.structs import replace
@@ -13,17 +14,21 @@ from paynopay_engine.core import Request
 from paynopay_engine.terminal import progress
 from paynopay_training.dataset.labels import Window
 from paynopay_training.dataset.past_items import ItemOutcome, PastItem, outcome_of
+from paynopay_training.dataset.run_off import RunOff
+from paynopay_training.evaluation.backtest.shards import scratch_table
 
-_OUTCOMES: tuple[ItemOutcome, ...] = get_args(ItemOutcome)
-_OUTCOMES_FILE = "outcomes"  # a byte for each request
+_OUTCOMES_FILE = "outcomes.sqlite"
 
 _decode = msgspec.msgpack.Decoder(list[PastItem]).decode
+_decode_outcome = msgspec.msgpack.Decoder(tuple[ItemOutcome, RunOff | None]).decode
 
 
 class Spool:
     def __init__(self, folder: Path) -> None:
         self._folder = folder
-        self._outcomes = (folder / _OUTCOMES_FILE).open("wb", buffering=0)
+        self._outcomes = scratch_table(
+            folder / _OUTCOMES_FILE, "outcomes (row INTEGER PRIMARY KEY, outcome BLOB)"
+        )
         self._waiting: list[PastItem] = []
         self._batches = 0
 
@@ -36,11 +41,14 @@ class Spool:
 
     def note_outcome(self, window: Window) -> None:
         """Record an item's outcome. `read_spool` checks that the log runs to the window's end."""
-        self._outcomes.seek(window.row)
-        self._outcomes.write(bytes([_OUTCOMES.index(outcome_of(window, window.last_day))]))
+        packed = msgspec.msgpack.encode((outcome_of(window, window.last_day), window.run_off))
+        self._outcomes.execute(
+            "INSERT OR REPLACE INTO outcomes VALUES (?, ?)", (window.row, packed)
+        )
 
     def close(self) -> None:
-        with self._outcomes:
+        with closing(self._outcomes):
+            self._outcomes.commit()
             if self._waiting:
                 self._flush()
 
@@ -52,14 +60,17 @@ class Spool:
 
 def read_spool(folder: Path, last_day_of_data: int, task: str) -> Iterator[list[PastItem]]:
     """Yield a shard's items with their outcomes, in batches and in the log's order."""
-    path = folder / _OUTCOMES_FILE
-    batches = -(-path.stat().st_size // BATCH_SIZE)
-    with path.open("rb") as outcomes, progress(task, batches) as report:
+    batches = sum(1 for _ in folder.glob("*.items"))
+    with (
+        closing(sqlite3.connect(folder / _OUTCOMES_FILE)) as table,
+        progress(task, batches) as report,
+    ):
+        outcomes = table.execute("SELECT outcome FROM outcomes ORDER BY row")
         for number in range(batches):
             items = _decode(zlib.decompress((folder / f"{number}.items").read_bytes()))
-            for item, code in zip(items, outcomes.read(len(items)), strict=True):
+            for item, (packed,) in zip(items, outcomes.fetchmany(len(items)), strict=True):
                 # A covered item overdraws nothing, so it has no window to wait for.
                 if item.window_end <= last_day_of_data or not item.request.uncovered:
-                    item.outcome = _OUTCOMES[code]
+                    item.outcome, item.run_off = _decode_outcome(packed)
             yield items
             report(number + 1)

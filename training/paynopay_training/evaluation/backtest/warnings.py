@@ -27,6 +27,8 @@ def warnings_about(summary: Summary, panel: Panel) -> Iterator[ReportWarning]:
     if summary.accounts < _FEW_ACCOUNTS:
         text = f"The period covers only {summary.accounts}, so the intervals are rough."
         yield ReportWarning("Few accounts", text)
+    if caution := summary.run_off.caution:
+        yield ReportWarning(*caution)
     if summary.rejects:
         text = f"They were left out: {counted_rejects(summary.rejects)}."
         yield ReportWarning("Rejected events", text)
@@ -41,6 +43,9 @@ def _about_the_model(summary: Summary, candidate: Candidate) -> Iterator[ReportW
         return
     name, manifest = candidate.name, candidate.bundle.model.manifest
     training, result = manifest.training, summary.results[candidate.key]
+    if candidate.unproven:
+        text = f"In its own test, the model in {name} may have been no better than chance."
+        yield ReportWarning("No proven skill", text)
     if summary.first_date <= training.last_day:
         overlaps = summary.last_date >= training.first_day
         yield ReportWarning(

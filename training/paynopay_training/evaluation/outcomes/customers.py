@@ -18,7 +18,7 @@ class Customer(NamedTuple):
     days_short: int  # days with an item that the balance did not cover
     items: int
     posted: int
-    returned: int
+    returned: int  # by decision, as everywhere in the report, even if the bank then posted it
     not_cured: int
     overdraft_minor: int  # added by the posted items
     fees_with_tax_minor: int
@@ -47,7 +47,7 @@ def _customer(items: list[Item]) -> Customer:
         days_short=len(days),
         items=len(items),
         posted=sum(item.posted for item in items),
-        returned=sum(item.status == ItemStatus.RETURNED and not item.posted for item in items),
+        returned=sum(item.status == ItemStatus.RETURNED for item in items),
         not_cured=sum(item.status == ItemStatus.NOT_CURED for item in items),
         overdraft_minor=sum(item.decision.overdraft_minor for item in items if item.posted),
         fees_with_tax_minor=sum(item.decision.fees_with_tax_minor for item in items),

@@ -2,24 +2,16 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from typing import Literal
 
 import numpy as np
 
 from paynopay_engine.core import Choice
+from paynopay_training.evaluation.economics import Measured
 from paynopay_training.evaluation.outcomes.items import OUTCOMES, Item, ItemStatus
-from paynopay_training.evaluation.valuation import Exposure, Valuation
-from paynopay_training.models.arrays import Vector
-from paynopay_training.models.metrics import (
-    Band,
-    account_resamples,
-    brier,
-    calibration_bands,
-    interval,
-)
-
-FEWEST_ACCOUNTS = 30  # with fewer, a bootstrap's interval is far too narrow
+from paynopay_training.evaluation.valuation import Valuation, turning_loss_rate
+from paynopay_training.models.metrics import Band, brier, calibration_bands, mean_interval
 
 
 @dataclass(frozen=True)
@@ -42,8 +34,23 @@ class Assumed:
 
 
 @dataclass(frozen=True)
+class Realised:
+    """What the run-off makes of the same items."""
+
+    profit_minor: int
+    fees_minor: int
+    interest_minor: int
+    written_off_minor: int
+    open_minor: int
+    provision_minor: int  # the part of that which is expected to be lost
+
+
+@dataclass(frozen=True)
 class Scored:
-    """The figures of the items that have both a probability and an outcome."""
+    """The figures of the items that have both a probability and an outcome.
+
+    In all but the money, an item that chance chose to pay stands for those that it did not.
+    """
 
     items: int
     predicted_cure: float
@@ -51,7 +58,7 @@ class Scored:
     gap_interval: tuple[float, float] | None  # 95%, of realised less predicted
     brier: float
     predicted_profit_minor: int
-    realised_profit_minor: int
+    realised_profit_minor: int  # by their outcomes, and the assumed losses
     calibration: list[Band]
 
 
@@ -63,11 +70,18 @@ class Figures:
     observed: Observed
     assumed: Assumed
     profit_minor: int  # of all items with an outcome: fees of the cured, plus interest, less losses
+    realised: Realised
+    turning_loss_rate: float | None  # at which the profit is zero; null if none from 0 to 1 is
+    in_training: int  # items from days that their model had learnt from
     scored: Scored | None
 
 
-def figures_of(items: Sequence[Item]) -> Figures:
-    totals = {name: int(values.sum()) for name, values in _valuation(items).metrics().items()}
+def figures_of(items: Sequence[Item], measured: Measured) -> Figures:
+    valuation = _valuation(items)
+    totals, realised = (
+        {name: int(values.sum()) for name, values in metrics.items()}
+        for metrics in (valuation.metrics(), valuation.realised(measured).money())
+    )
     by_status = grouped(items, lambda item: item.status)
     not_cured = by_status[ItemStatus.NOT_CURED]
     known = [item for item in items if item.status in OUTCOMES]
@@ -84,6 +98,13 @@ def figures_of(items: Sequence[Item]) -> Figures:
         ),
         assumed=Assumed(totals["interest_minor"], totals["losses_minor"]),
         profit_minor=totals["net_value_minor"],
+        realised=Realised(
+            realised["net_value_minor"], *(realised[part.name] for part in fields(Realised)[1:])
+        ),
+        turning_loss_rate=turning_loss_rate(
+            totals["net_value_minor"], totals["losses_minor"], totals["exposure_not_cured_minor"]
+        ),
+        in_training=sum(item.in_training for item in items),
         scored=_scored([item for item in known if item.decision.probability is not None]),
     )
 
@@ -98,13 +119,11 @@ def grouped(items: Iterable[Item], key: Callable[[Item], str]) -> defaultdict[st
 
 def _valuation(items: Sequence[Item]) -> Valuation:
     """Value the choices that were really made, with the fees that were really decided."""
-    exposures, choices = [], []
+    choices = []
     for item in items:
-        outcome = OUTCOMES.get(item.status, "unobserved")
-        exposures.append(Exposure(item.decision.overdraft_minor, item.economics, outcome))
         action: Literal["pay", "return"] = "return" if item.status == ItemStatus.RETURNED else "pay"
         choices.append([Choice(action, item.decision.fees_minor, item.economics.interest_rate)])
-    return Valuation(exposures, choices)
+    return Valuation([i.exposure for i in items], [i.economics for i in items], choices)
 
 
 def _scored(items: list[Item]) -> Scored | None:
@@ -113,23 +132,17 @@ def _scored(items: list[Item]) -> Scored | None:
     probabilities = np.array([item.decision.probability for item in items], np.float64)
     cured = np.array([item.status == ItemStatus.CURED for item in items])
     mixed, valuation = cured.any() and not cured.all(), _valuation(items)
+    weights, accounts = (
+        np.array([i.weight for i in items], np.float64),
+        [i.account_id for i in items],
+    )
     return Scored(
         items=len(items),
-        predicted_cure=float(probabilities.mean()),
-        realised_cure=float(cured.mean()),
-        gap_interval=_gap_interval(items, cured - probabilities) if mixed else None,
-        brier=brier(cured, probabilities),
+        predicted_cure=float(np.average(probabilities, weights=weights)),
+        realised_cure=float(np.average(cured, weights=weights)),
+        gap_interval=mean_interval(cured - probabilities, weights, accounts) if mixed else None,
+        brier=brier(cured, probabilities, weights),
         predicted_profit_minor=round(valuation.expected_minor(probabilities).sum()),
         realised_profit_minor=int(valuation.net_minor.sum()),
-        calibration=calibration_bands(cured, probabilities),
+        calibration=calibration_bands(cured, probabilities, weights=weights),
     )
-
-
-def _gap_interval(items: list[Item], gaps: Vector) -> tuple[float, float] | None:
-    """Bootstrap the mean gap. Accounts are drawn whole, since their items share their luck."""
-    _, account = np.unique([item.account_id for item in items], return_inverse=True)
-    sums, counts = np.bincount(account, gaps), np.bincount(account)
-    if len(counts) < FEWEST_ACCOUNTS:
-        return None
-    draws = account_resamples(np.arange(len(counts)))
-    return interval([float(drawn @ sums / (drawn @ counts)) for drawn in draws])

@@ -1,5 +1,6 @@
 """Find each decided item's request in the events, and follow its account from there."""
 
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from datetime import UTC, date, datetime
@@ -22,7 +23,6 @@ from paynopay_engine.core import (
 from paynopay_engine.policy.calendar import BusinessCalendar, date_of
 from paynopay_training.dataset.labels import Label, Labeller, Window
 from paynopay_training.evaluation.outcomes.items import (
-    OUTCOMES,
     FinalDecision,
     FinalDecisions,
     Item,
@@ -43,7 +43,7 @@ _STATUS_IF_PAID = {
 class Joined:
     items: list[Item]
     without_request: int  # decided items whose request is not among the events
-    in_training: int  # scored items with an outcome, from days that their model had learnt from
+    accounts: dict[str, int]  # by currency: those in use from the first item's day on
     last_day: date  # of the newest event
     horizons: dict[str, int]  # by bundle
     synthetic: bool
@@ -70,9 +70,7 @@ def join_outcomes(source: Source, find_bundle: FindBundle) -> Joined:
     return Joined(
         items=items,
         without_request=len(used) - len(reading.found),
-        in_training=sum(
-            _was_seen(item, reading.bundles[item.decision.bundle_id]) for item in items
-        ),
+        accounts=reading.accounts_since(min(one.day for one in reading.found)),
         last_day=date_of(reading.calendar.day(reading.newest)),
         horizons={name: _horizon(bundle) for name, bundle in reading.bundles.items()},
         synthetic=reading.synthetic,
@@ -82,12 +80,6 @@ def join_outcomes(source: Source, find_bundle: FindBundle) -> Joined:
 
 def _horizon(bundle: Bundle) -> int:
     return bundle.model.manifest.horizon_business_days if bundle.model else HORIZON
-
-
-def _was_seen(item: Item, bundle: Bundle) -> bool:
-    if bundle.model is None or item.decision.probability is None:
-        return False
-    return item.status in OUTCOMES and item.day <= bundle.model.manifest.training.last_day
 
 
 def _labellers(
@@ -129,6 +121,7 @@ class _Reading:
     decided: FinalDecisions  # those still without a request
     bundles: dict[str, Bundle]
     found: list[_Found] = field(default_factory=list)
+    last_used: dict[tuple[str, str], datetime] = field(default_factory=dict)  # by currency, account
     newest: datetime = datetime(1970, 1, 1, tzinfo=UTC)
     synthetic: bool = False
     floors: set[tuple[str, int]] = field(default_factory=set)
@@ -177,15 +170,29 @@ class _Reading:
         # Attributes often come from another system, and say nothing of how far the ledger runs.
         if not isinstance(event, AccountUpdate):
             self.newest = max(self.newest, event.time)
+        if isinstance(event, (DebitRequest, Posting)):
+            key = event.currency, event.account_id
+            self.last_used[key] = max(event.time, self.last_used.get(key, event.time))
+
+    def accounts_since(self, day: int) -> dict[str, int]:
+        days = ((key[0], self.calendar.day(time)) for key, time in self.last_used.items())
+        return Counter(currency for currency, last_day in days if last_day >= day)
 
     def items(self) -> Iterator[Item]:
         # The newest event's day may be unfinished, and could yet bring a cure.
         whole = {name: b.policy.calendar.day(self.newest) - 1 for name, b in self.bundles.items()}
         for one in self.found:
             status = one.status(whole[one.decision.bundle_id])
-            day, posted = date_of(one.day), one.window.posted is not None
+            day, model = date_of(one.day), self.bundles[one.decision.bundle_id].model
             yield Item(
-                one.account_id, one.currency, day, one.decision, one.economics, status, posted
+                account_id=one.account_id,
+                currency=one.currency,
+                day=day,
+                decision=one.decision,
+                economics=one.economics,
+                status=status,
+                run_off=one.window.run_off,
+                in_training=model is not None and day <= model.manifest.training.last_day,
             )
 
     def _claim(self, debit: DebitRequest) -> FinalDecision | None:

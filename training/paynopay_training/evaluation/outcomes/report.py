@@ -15,11 +15,12 @@ from paynopay_contracts.money import exponent
 from paynopay_engine.core import FindBundle
 from paynopay_engine.outputs import whole_folder
 from paynopay_training.evaluation.outcomes.customers import Customer, repeat_customers
-from paynopay_training.evaluation.outcomes.figures import FEWEST_ACCOUNTS, Scored
+from paynopay_training.evaluation.outcomes.figures import Scored
 from paynopay_training.evaluation.outcomes.joining import join_outcomes
 from paynopay_training.evaluation.outcomes.sources import Source
-from paynopay_training.evaluation.outcomes.summary import Breakdown, Summary, summarise
-from paynopay_training.reports.charts import ACCENT, MUTED, SECOND, chart
+from paynopay_training.evaluation.outcomes.summary import Breakdown, Summary, run_offs_of, summarise
+from paynopay_training.models.metrics import FEWEST_ACCOUNTS
+from paynopay_training.reports.charts import ACCENT, MUTED, SECOND, chart, run_off_chart
 from paynopay_training.reports.page import REPORT_FILE, render_page
 from paynopay_training.reports.spreadsheet import write_csv
 
@@ -34,7 +35,8 @@ def write_outcomes(
     with whole_folder(output, marker=CUSTOMERS_FILE) as folder:
         joined = join_outcomes(source, find_bundle)
         customers = repeat_customers(joined.items, joined.last_day, repeat_days)
-        summary = summarise(source.name, joined, repeat_days, len(customers))
+        run_offs = run_offs_of(joined)
+        summary = summarise(source.name, joined, run_offs, repeat_days, len(customers))
         write_csv(folder / CUSTOMERS_FILE, Customer._fields, customers)
         text = msgspec.json.format(msgspec.json.encode(summary))
         (folder / "summary.json").write_bytes(text + b"\n")
@@ -42,6 +44,10 @@ def write_outcomes(
             "monitor.html",
             summary=summary,
             charts={code: _charts(code, found) for code, found in summary.currencies.items()},
+            run_off_charts={
+                code: run_off_chart(one.curve.repaid, one.curve.written_off, f"Run-off, {code}")
+                for code, one in run_offs.items()
+            },
             customers=customers[:_CUSTOMERS_SHOWN],
             customers_file=CUSTOMERS_FILE,
             fewest_accounts=FEWEST_ACCOUNTS,
@@ -59,11 +65,13 @@ def _charts(currency: str, found: Breakdown) -> dict[str, Markup]:
     overall = found.total.scored
     if not overall:
         return {}
+    judged = (found.after_training or found.total).scored or overall
     months = {month: one.scored for month, one in found.by_month.items() if one.scored}
+    seen = [month for month in months if found.by_month[month].in_training]
     unit = 10 ** exponent(currency)
 
     def cure(axes: Axes) -> None:
-        _monthly(axes, months, lambda one: (one.predicted_cure, one.realised_cure))
+        _monthly(axes, months, seen, lambda one: (one.predicted_cure, one.realised_cure))
         axes.set_ylabel("Back in credit in time")
         _in_percent(axes.yaxis)
 
@@ -71,29 +79,40 @@ def _charts(currency: str, found: Breakdown) -> dict[str, Markup]:
         _monthly(
             axes,
             months,
+            seen,
             lambda one: (one.predicted_profit_minor / unit, one.realised_profit_minor / unit),
         )
         axes.axhline(0, color=MUTED, linewidth=1)
-        axes.set_ylabel(f"Profit, {currency}")
+        axes.set_ylabel(f"Profit with assumed losses, {currency}")
         axes.yaxis.set_major_formatter(FuncFormatter(lambda v, _: f"{v:z,.10g}".replace("-", "−")))
 
     return {
         "cure": chart(f"Cure by month, {currency}", cure),
         "profit": chart(f"Profit by month, {currency}", profit),
-        "calibration": chart(f"Calibration, {currency}", lambda axes: _calibration(axes, overall)),
+        "calibration": chart(f"Calibration, {currency}", lambda axes: _calibration(axes, judged)),
     }
 
 
 def _monthly(
-    axes: Axes, months: dict[str, Scored], pair: Callable[[Scored], tuple[float, float]]
+    axes: Axes,
+    months: dict[str, Scored],
+    in_training: list[str],
+    pair: Callable[[Scored], tuple[float, float]],
 ) -> None:
-    places = [int(month[:4]) * 12 + int(month[5:]) for month in months]
+    places = list(map(_month_number, months))
+    for number, place in enumerate(map(_month_number, in_training)):
+        label = None if number else "Training"
+        axes.axvspan(place - 0.5, place + 0.5, color=MUTED, alpha=0.15, linewidth=0, label=label)
     predicted, realised = zip(*map(pair, months.values()), strict=True)
     axes.plot(places, predicted, "o--", color=SECOND, markersize=4, label="Predicted")
-    axes.plot(places, realised, "o-", color=ACCENT, markersize=4, label="Realised")
+    axes.plot(places, realised, "o-", color=ACCENT, markersize=4, label="Seen")
     step = math.ceil(len(places) / _MONTHS_LABELLED)
     axes.set_xticks(places[::step], [_month_name(month) for month in months][::step])
-    axes.legend(loc="lower left", bbox_to_anchor=(0, 1), ncols=2)
+    axes.legend(loc="lower left", bbox_to_anchor=(0, 1), ncols=3, columnspacing=1)
+
+
+def _month_number(month: str) -> int:
+    return int(month[:4]) * 12 + int(month[5:])
 
 
 def _calibration(axes: Axes, scored: Scored) -> None:
@@ -103,7 +122,7 @@ def _calibration(axes: Axes, scored: Scored) -> None:
     low = max(0, min(predicted + realised) - 0.02)
     axes.plot([low, 1], [low, 1], "--", color=MUTED, linewidth=1, label="Exactly right")
     axes.plot(predicted, realised, "o-", color=ACCENT, markersize=5, label="Paid", clip_on=False)
-    axes.set(xlim=(low, 1), ylim=(low, 1), xlabel="Predicted cure", ylabel="Realised cure")
+    axes.set(xlim=(low, 1), ylim=(low, 1), xlabel="Predicted cure", ylabel="Cure seen")
     _in_percent(axes.xaxis)
     _in_percent(axes.yaxis)
     axes.legend(loc="lower right")

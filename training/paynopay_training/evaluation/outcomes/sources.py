@@ -18,6 +18,17 @@ from paynopay_engine.stream.log import Log, Topic, messages_of
 from paynopay_engine.terminal import progress
 
 
+def read_decisions(path: Path) -> Iterator[Decision]:
+    for number, line in read_lines(path, "Reading the decisions"):
+        try:
+            yield parse_decision(line)
+        except (msgspec.DecodeError, UnicodeDecodeError) as error:
+            raise PaynopayError(
+                f"{path}, line {number} is not a decision ({error}): give --decisions the output"
+                " of `paynopay decide`, or a copy of the decisions topic"
+            ) from None
+
+
 class Source(Protocol):
     @property
     def name(self) -> str: ...
@@ -39,14 +50,7 @@ class Files:
         return self.decisions_file.name
 
     def decisions(self) -> Iterator[Decision]:
-        for number, line in read_lines(self.decisions_file, "Reading the decisions"):
-            try:
-                yield parse_decision(line)
-            except (msgspec.DecodeError, UnicodeDecodeError) as error:
-                raise PaynopayError(
-                    f"{self.decisions_file}, line {number} is not a decision ({error}): give"
-                    " --decisions the output of `paynopay decide`, or a copy of the decisions topic"
-                ) from None
+        return read_decisions(self.decisions_file)
 
     def partitions(self) -> Iterator[Iterator[LogRecord]]:
         yield read_log(self.events_file, "Reading the events")

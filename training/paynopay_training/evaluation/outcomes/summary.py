@@ -3,8 +3,14 @@
 from dataclasses import dataclass
 from datetime import date
 
+import numpy as np
+
+from paynopay_engine.policy.calendar import day_number
+from paynopay_training.evaluation.burden import Burden, burden_of
+from paynopay_training.evaluation.economics import Measured, Measurement, RunOffBook
+from paynopay_training.evaluation.exploration import Drawn, Exploration, exploration_of
 from paynopay_training.evaluation.outcomes.figures import Figures, figures_of, grouped
-from paynopay_training.evaluation.outcomes.items import Item
+from paynopay_training.evaluation.outcomes.items import OUTCOMES, Item
 from paynopay_training.evaluation.outcomes.joining import Joined
 
 
@@ -13,6 +19,10 @@ class Breakdown:
     """One currency's figures, by bundle and by the month of the request."""
 
     total: Figures
+    after_training: Figures | None  # without the items from days that their model had learnt from
+    run_off: Measurement
+    exploration: Exploration | None
+    customers: Burden
     by_month: dict[str, Figures]
     by_bundle: dict[str, Figures]
     by_bundle_and_month: dict[str, dict[str, Figures]]
@@ -33,9 +43,25 @@ class Summary:
     currencies: dict[str, Breakdown]
 
 
-def summarise(source: str, joined: Joined, repeat_days: int, repeat_customers: int) -> Summary:
+def run_offs_of(joined: Joined) -> dict[str, Measured]:
+    """Measure each currency's."""
+    books = {item.currency: RunOffBook(day_number(joined.last_day)) for item in joined.items}
+    for item in joined.items:
+        books[item.currency].add(item.account_id, item.exposure, item.weight)
+    return {currency: book.measure() for currency, book in books.items()}
+
+
+def summarise(
+    source: str,
+    joined: Joined,
+    run_offs: dict[str, Measured],
+    repeat_days: int,
+    repeat_customers: int,
+) -> Summary:
     items = sorted(joined.items, key=lambda item: (item.day, item.account_id))
     currencies = grouped(items, lambda item: item.currency)
+    tested = (i for i in items if i.status in OUTCOMES and i.decision.probability is not None)
+    days = (joined.last_day - items[0].day).days + 1
     return Summary(
         source=source,
         first_day=items[0].day,
@@ -44,23 +70,48 @@ def summarise(source: str, joined: Joined, repeat_days: int, repeat_customers: i
         floors_minor=joined.floors_minor,
         horizon_business_days=joined.horizons,
         without_request=joined.without_request,
-        in_training=joined.in_training,
+        in_training=sum(item.in_training for item in tested),
         repeat_days=repeat_days,
         repeat_customers=repeat_customers,
-        currencies={code: _breakdown(currencies[code]) for code in sorted(currencies)},
+        currencies={
+            code: _breakdown(own, run_offs[code], _burden(own, joined.accounts[code], days))
+            for code, own in sorted(currencies.items())
+        },
     )
 
 
-def _breakdown(items: list[Item]) -> Breakdown:
+def _breakdown(items: list[Item], measured: Measured, customers: Burden) -> Breakdown:
     bundles = grouped(items, lambda item: item.decision.bundle_id)
+    later = [item for item in items if not item.in_training]
+    drawn = [
+        Drawn(item.account_id, item.decision.draw, item.exposure, item.economics)
+        for item in items
+        if item.decision.draw
+    ]
     return Breakdown(
-        total=figures_of(items),
-        by_month=_by_month(items),
-        by_bundle={name: figures_of(own) for name, own in bundles.items()},
-        by_bundle_and_month={name: _by_month(own) for name, own in bundles.items()},
+        total=figures_of(items, measured),
+        after_training=figures_of(later, measured) if later else None,
+        run_off=measured.figures,
+        exploration=exploration_of(drawn, measured),
+        customers=customers,
+        by_month=_by_month(items, measured),
+        by_bundle={name: figures_of(own, measured) for name, own in bundles.items()},
+        by_bundle_and_month={name: _by_month(own, measured) for name, own in bundles.items()},
     )
 
 
-def _by_month(items: list[Item]) -> dict[str, Figures]:
+def _by_month(items: list[Item], measured: Measured) -> dict[str, Figures]:
     months = grouped(items, lambda item: item.day.isoformat()[:7])
-    return {month: figures_of(own) for month, own in months.items()}
+    return {month: figures_of(own, measured) for month, own in months.items()}
+
+
+def _burden(items: list[Item], accounts: int, days: int) -> Burden:
+    fees = [
+        (
+            sum(i.decision.fees_with_tax_minor for i in own),
+            sum(i.decision.fees_charged for i in own),
+        )
+        for own in grouped(items, lambda item: item.account_id).values()
+    ]
+    fees_minor, fees_charged = np.array(fees).T
+    return burden_of(fees_minor, fees_charged, accounts, days)

@@ -19,7 +19,6 @@ from paynopay_engine.model.columns import Columns
 from paynopay_engine.policy.compiled import CompiledPolicy
 from paynopay_engine.policy.effective import EffectivePolicy
 from paynopay_training.dataset.rows import Rows
-from paynopay_training.evaluation.valuation import overdraft_minor
 from paynopay_training.models.arrays import BoolArray, IntArray, Matrix, Vector
 
 Yardstick = Literal["expected_value", "benefit_matrix"]
@@ -85,7 +84,7 @@ def price_items(rows: Rows, columns: Columns, compiled: CompiledPolicy) -> Items
     requests, choices = [item.request for item in rows.past_item], _decide(compiled, rows, 0.5)
     payoffs = np.empty((len(rows), len(YARDSTICKS), len(_OUTCOMES), 2))
     for yardstick, method in enumerate(YARDSTICKS):
-        measured = CompiledPolicy(compiled.definition, partial(_by_method, method))
+        measured = compiled.altered(partial(_by_method, method))
         for outcome, probability in enumerate(_OUTCOMES):
             priced = _decide(measured, rows, probability)
             payoffs[:, yardstick, outcome] = [choice.values_minor for choice in priced]
@@ -97,7 +96,7 @@ def price_items(rows: Rows, columns: Columns, compiled: CompiledPolicy) -> Items
         cured=rows.cured,
         amount_minor=rows.amount_minor,
         shortfall_minor=rows.shortfall_minor,
-        overdraft_minor=np.array(list(map(overdraft_minor, requests))),
+        overdraft_minor=np.array([item.exposure.overdraft_minor for item in rows.past_item]),
         payoffs=payoffs,
         ruled=ruled,
         ruled_paid=ruled & [choice.action == "pay" for choice in choices],

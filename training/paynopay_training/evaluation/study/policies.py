@@ -7,15 +7,18 @@ from typing import Any, TypeVar
 
 import tomlkit
 
+from paynopay_contracts.manifest import MeasuredEconomics
 from paynopay_contracts.policy import Policy, Rule, Settings
 from paynopay_engine.bundle.examples import failed_examples
+from paynopay_engine.bundle.measured import fill_in
 from paynopay_engine.bundle.policy_file import parse_policy
 from paynopay_engine.diagnostics.toml import read_text
 from paynopay_engine.policy.attribute_types import STRINGS_AND_COMMENTS
 from paynopay_engine.policy.compiled import CompiledPolicy
 from paynopay_engine.policy.presets import preset_text
+from paynopay_training.dataset.rows import Rows
 from paynopay_training.evaluation.study.variants import Tuned
-from paynopay_training.train.starter_policy import own_return_codes
+from paynopay_training.train.starter_policy import own_return_codes, wrong_return_cost_minor
 
 WINNER_ID = "study-winner"  # of the scope and the rule that a study adds
 
@@ -36,14 +39,23 @@ def given_policy(path: Path) -> str:
     return _without_failed_examples(document)
 
 
-def invented_policy(currency: str) -> str:
+def invented_policy(currency: str, time_zone: str, training: Rows) -> str:
     """Invent a policy with fees, without which the benefit matrix has no reason to pay."""
     preset = tomllib.loads(preset_text("benefit-matrix"))
-    tables = {key: preset[key] for key in ("fallback", "limits", "fee")}
+    tables = {key: preset[key] for key in ("fallback", "limits", "fee")} | {
+        "calendar": {"time_zone": time_zone},
+        "economics": {"wrong_return_cost_minor": wrong_return_cost_minor(training)},
+    }
     return (
         "# The fees and the limit are invented: those of the benefit-matrix preset.\n"
         "# Run the study again with the bank's own --policy before using this bundle.\n"
     ) + tomlkit.dumps({"currency": currency, **tables, **own_return_codes(currency)})
+
+
+def measured_policy(text: str, measured: MeasuredEconomics) -> str:
+    document = tomlkit.parse(text.rstrip() + "\n")
+    fill_in(document, measured)
+    return _without_failed_examples(document)
 
 
 def countable(policy: Policy) -> CompiledPolicy:

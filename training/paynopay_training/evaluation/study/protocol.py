@@ -12,14 +12,17 @@ from paynopay_training.evaluation.study.grid import Fitted, Grid, fit_models
 from paynopay_training.evaluation.study.items import Items
 from paynopay_training.evaluation.study.metrics import Score
 from paynopay_training.evaluation.study.review_band import Band, review_bands
-from paynopay_training.evaluation.study.variants import VARIANTS, Tuned, tune
-from paynopay_training.models.arrays import BoolArray
+from paynopay_training.evaluation.study.variants import DEFAULT, VARIANTS, Tuned, tune
+from paynopay_training.models.arrays import BoolArray, Vector
 from paynopay_training.models.calibration import fit_calibration
+from paynopay_training.models.metrics import account_resamples, log_loss
 
 HOLDOUTS = 10
 ROUNDS = HOLDOUTS + 2  # with validation, and the test out of time
 
 _SEED = 0
+_BY_LUCK = 0.025  # the chance of taking a variant that is no better, over all that are tried
+_RESAMPLES = 4_000
 
 
 class Candidate(NamedTuple):
@@ -33,8 +36,10 @@ class Round:
     scores: dict[Candidate, Score] = field(default_factory=dict)
     tuned: dict[Candidate, Tuned] = field(default_factory=dict)
     bands: list[Band] = field(default_factory=list)  # of the winner's model
+    test_scores: dict[str, Vector] = field(default_factory=dict)  # by model
 
     def add(self, model: Fitted, training: Items, calibration: Calibration) -> None:
+        self.test_scores[model.name] = model.test_scores
         for variant in VARIANTS.values():
             candidate = Candidate(model.name, variant.name)
             tuned = self.tuned[candidate] = tune(
@@ -115,5 +120,24 @@ def random_thirds(cured: BoolArray) -> Iterator[BoolArray]:
 
 
 def choose_winner(validation: Round) -> Candidate:
-    """Choose the highest net value. A tie goes to a tree before a forest, and V2 before V3."""
-    return max(validation.scores, key=lambda one: validation.scores[one].net_value_minor)
+    """Choose the model as `train` does, and keep the default unless a variant is clearly better.
+
+    Net value rests on a few large items, so among all the candidates luck would have the highest.
+    """
+    items, scores = validation.test, validation.test_scores
+
+    def loss(model: str) -> float:
+        default = validation.tuned[Candidate(model, DEFAULT)]
+        return log_loss(items.cured, default.probabilities(scores[model]))
+
+    model = min(scores, key=loss)
+    values = {
+        variant: items.realised("expected_value", tuned.paid(items, scores[model]))
+        for (own, variant), tuned in validation.tuned.items()
+        if own == model
+    }
+    default = values.pop(DEFAULT)
+    gains = np.array(list(values.values())) - default
+    drawn = [(gains * times).sum(axis=1) for times in account_resamples(items.account, _RESAMPLES)]
+    least = np.quantile(drawn, _BY_LUCK / len(gains), axis=0)
+    return Candidate(model, list(values)[least.argmax()] if least.max() > 0 else DEFAULT)

@@ -9,13 +9,12 @@ import numpy as np
 from paynopay_contracts.errors import PaynopayError
 from paynopay_contracts.manifest import Feature
 from paynopay_contracts.money import EXPONENTS
-from paynopay_contracts.policy import Calendar
 from paynopay_engine.bundle.files import write_bundle
 from paynopay_engine.bundle.policy_file import parse_policy
 from paynopay_engine.features.catalogue import FEATURE_NAMES
 from paynopay_engine.model.columns import Columns
 from paynopay_engine.outputs import whole_folder
-from paynopay_engine.policy.calendar import BusinessCalendar, date_of
+from paynopay_engine.policy.calendar import date_of, day_number
 from paynopay_engine.terminal import note, progress
 from paynopay_training.dataset.bank_features import choose_bank_features
 from paynopay_training.dataset.rows import History, read_history
@@ -38,6 +37,8 @@ from paynopay_training.evaluation.study.warnings import warnings_about
 from paynopay_training.models.families import FAMILIES
 from paynopay_training.reports.page import REPORT_FILE
 from paynopay_training.train import export_model
+from paynopay_training.train.run_off import run_off_until
+from paynopay_training.train.starter_policy import own_calendar
 
 BUNDLE_FOLDER = "bundle"
 
@@ -55,7 +56,7 @@ def run_study(
     """Run a study, and write its whole folder or nothing."""
     text = policies.given_policy(policy) if policy else None
     compiled = None if text is None else parse_policy(text, str(policy))
-    calendar = compiled.calendar if compiled else BusinessCalendar(Calendar())
+    calendar = compiled.calendar if compiled else own_calendar(log)
     _refuse_another_commands_folder(output)
 
     with whole_folder(output, marker=SUMMARY_FILE) as folder:
@@ -68,10 +69,13 @@ def run_study(
         )
         if history.rejects.causes:
             note(f"{log}: {history.rejects}")
-        text = text or policies.invented_policy(history.currency)
-        terms = (compiled or parse_policy(text, "the invented policy")).definition
         test_from = test_from or _last_quarter(log, history)
         split = split_by_time(history, test_from)
+        run_off = run_off_until(history.rows, day_number(test_from) - 1).figures
+        text = text or policies.invented_policy(history.currency, calendar.zone.key, split.final)
+        given = (compiled or parse_policy(text, "the invented policy")).definition
+        text = policies.measured_policy(text, run_off.economics)
+        terms = parse_policy(text, "the policy").definition
         features = [Feature(key=name) for name in FEATURE_NAMES]
         features += choose_bank_features(split.training)
         items = price_items(history.rows, Columns(features), policies.countable(terms))
@@ -80,7 +84,14 @@ def run_study(
         note("Checking the winner's graph, and writing its bundle")
         family, estimator = FAMILIES[findings.model.family], findings.model.estimator
         manifest, graph, probes = export_model(
-            family, estimator, findings.tuned.calibration, features, history, split, calendar
+            family,
+            estimator,
+            findings.tuned.calibration,
+            features,
+            history,
+            split,
+            calendar,
+            run_off.economics,
         )
         (folder / BUNDLE_FOLDER).mkdir()
         winning_text = policies.winning_policy(text, findings.tuned, history.currency)
@@ -99,8 +110,9 @@ def run_study(
             ),
             bundle_id=bundle.id,
             probes=probes,
+            run_off=run_off,
             warnings=warnings_about(
-                split, test, terms, bundle.policy.definition, invented=not policy
+                split, test, given, bundle.policy.definition, run_off, invented=not policy
             ),
         )
         (folder / SUMMARY_FILE).write_bytes(summary.model_dump_json(indent=1).encode() + b"\n")

@@ -10,6 +10,7 @@ from paynopay_contracts.manifest import Calibration
 from paynopay_training.dataset.labels import Label
 from paynopay_training.dataset.rows import History
 from paynopay_training.dataset.split import Split
+from paynopay_training.evaluation.economics import Measurement
 from paynopay_training.evaluation.limits import best_limit
 from paynopay_training.evaluation.study.cure import Cure
 from paynopay_training.evaluation.study.grid import Grid
@@ -76,6 +77,7 @@ class Summary(BaseModel):
     holdout_items: int
     fixed_limit_minor: int
     baselines: dict[str, Score]  # out of time
+    run_off: Measurement  # before the test
     cure: list[Cure]
     review: list[Review]
     models_wilcoxon_p: dict[str, Figure | None]  # of net value, under the winner's variant
@@ -97,6 +99,7 @@ def summarise(
     cure: list[Cure],
     bundle_id: str,
     probes: list[Probe],
+    run_off: Measurement,
     warnings: dict[str, str],
 ) -> Summary:
     winner, holdouts, test = findings.winner, findings.holdouts, findings.out_of_time.test
@@ -142,6 +145,7 @@ def summarise(
         holdout_items=len(holdouts[0].test),
         fixed_limit_minor=limit_minor,
         baselines={name: Score.of(test, paid) for name, paid in baselines.items()},
+        run_off=run_off,
         cure=cure,
         review=[
             Review(

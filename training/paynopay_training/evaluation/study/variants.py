@@ -11,6 +11,8 @@ from paynopay_engine.model.calibration import calibrate
 from paynopay_training.evaluation.study.items import Items, Yardstick
 from paynopay_training.models.arrays import BoolArray, Vector
 
+DEFAULT = "Default"
+
 _PERCENTILES = np.arange(1, 100) / 100
 
 Threshold = TypeVar("Threshold", int, float)
@@ -50,7 +52,7 @@ VARIANTS = {
         ),
         Variant("Default, raw", "The larger expected net value", "expected_value"),
         Variant(
-            "Default",
+            DEFAULT,
             "The larger expected net value, on calibrated chances",
             "expected_value",
             calibrated=True,

@@ -1,7 +1,9 @@
 """Reasons not to take a study's figures, or its bundle, at face value."""
 
 from paynopay_contracts.policy import Policy
+from paynopay_engine.bundle.measured import left_to_measure
 from paynopay_training.dataset.split import Split
+from paynopay_training.evaluation.economics import Measurement
 from paynopay_training.evaluation.study.items import Items
 from paynopay_training.evaluation.study.policies import not_counted
 
@@ -9,7 +11,13 @@ _FEW_ROWS = 50  # of the rarer outcome
 
 
 def warnings_about(
-    split: Split, test: Items, policy: Policy, winning: Policy, *, invented: bool
+    split: Split,
+    test: Items,
+    policy: Policy,
+    winning: Policy,
+    run_off: Measurement,
+    *,
+    invented: bool,
 ) -> dict[str, str]:
     """Return the text of each warning, by its heading."""
     found = {}
@@ -23,12 +31,13 @@ def warnings_about(
             "The benefit matrix earns nothing but fees, and the policy has none for paying. So V2"
             " to V4 have no reason to pay an item."
         )
+    if "loss_given_default" in left_to_measure(policy) and run_off.caution:
+        found.update([run_off.caution])
     periods = (split.training, split.validation, split.test)
     rarest = min(min(rows.cured.sum(), (~rows.cured).sum()) for rows in periods)
     if rarest < _FEW_ROWS:
         found["Few items"] = (
-            f"One period has only {rarest} of the rarer outcome, so the figures are rough and the"
-            " winner may owe its place to luck."
+            f"One period has only {rarest} of the rarer outcome, so the figures are rough."
         )
     if (left := test.left_to_model.mean()) < 0.5:
         found["Little left to the model"] = (

@@ -1,0 +1,39 @@
+"""What fees come to for the customers who bear them."""
+
+from dataclasses import dataclass
+from math import ceil
+
+import numpy as np
+
+from paynopay_training.models.arrays import IntArray
+
+_YEAR_DAYS = 365
+
+
+@dataclass(frozen=True)
+class Burden:
+    """Every fee that was charged, on paying or on returning, with its tax."""
+
+    accounts: int  # all that were in use
+    days: int  # from which the yearly figures are scaled
+    accounts_charged: int
+    fees_minor: int
+    fees_per_account_year_minor: int
+    heaviest_tenth_share: float | None  # of the fees, paid by a tenth of all the accounts
+    accounts_over_6_a_year: int
+    accounts_over_12_a_year: int
+
+
+def burden_of(fees_minor: IntArray, fees_charged: IntArray, accounts: int, days: int) -> Burden:
+    """Sum up the amount and the number of fees of each account. Those with none may be missing."""
+    total_minor, heaviest = int(fees_minor.sum()), np.sort(fees_minor)[::-1][: ceil(accounts / 10)]
+    return Burden(
+        accounts=accounts,
+        days=days,
+        accounts_charged=int(np.count_nonzero(fees_minor)),
+        fees_minor=total_minor,
+        fees_per_account_year_minor=round(total_minor * _YEAR_DAYS / (accounts * days)),
+        heaviest_tenth_share=round(int(heaviest.sum()) / total_minor, 6) if total_minor else None,
+        accounts_over_6_a_year=int((fees_charged * _YEAR_DAYS > 6 * days).sum()),
+        accounts_over_12_a_year=int((fees_charged * _YEAR_DAYS > 12 * days).sum()),
+    )
