@@ -6,10 +6,10 @@ import numpy as np
 import pytest
 
 from paynopay_engine.bundle.files import load_bundle
-from paynopay_training.dataset.rows import read_history
+from paynopay_training.dataset.rows import LogReader
 from tests.bank import by_account, paynopay
 
-pytestmark = pytest.mark.slow
+pytestmark = pytest.mark.heavy
 
 
 @pytest.fixture(scope="module")
@@ -28,10 +28,9 @@ def berka(shared_data, tmp_path_factory):
 def test_1998_gives_the_figures_that_the_readme_claims(berka):
     metrics = json.loads((berka[1] / "metrics.json").read_text())
     crowns = {name: result["net_value_minor"] / 100 for name, result in metrics["profit"].items()}
-    assert round(metrics["test"]["auc"], 3) == 0.870
-    # Noise in the scores moves money only by turning a decision. The closest call is 1e-4 from
-    # breaking even and is worth CZK 191, so there is room for about one to turn.
-    assert crowns["model"] == pytest.approx(311_899, abs=200)
+    assert round(metrics["test"]["auc"], 3) == 0.876
+    # Noise in the scores moves money only by turning a decision: there is room for about one.
+    assert crowns["model"] == pytest.approx(322_409, abs=200)
     assert round(crowns["fixed_limit"]) == 116_587  # no score enters this
 
 
@@ -49,10 +48,12 @@ def test_kafka_gives_the_decisions_of_a_file_run_on_the_features_of_the_training
     assert not bank.read("rejects")
 
     bundle = load_bundle(folder)
-    rows = read_history(log, bundle.policy.calendar, {"CZK"}).rows
+    rows = LogReader(log, bundle.policy.calendar, {"CZK"}).history().rows
     served = {decision["decision_id"]: decision["features"] for decision in live}
     by_line = {decision["source_offset"]: served[decision["decision_id"]] for decision in offline}
-    names = [feature.name for feature in bundle.model.manifest.features]
+    names = bundle.model.columns.names
     used = np.array([[by_line[line][name] for name in names] for line in rows.line], np.float32)
     assert len(used) == 26_478
-    np.testing.assert_array_equal(used, rows.matrix(bundle.model.columns))
+    np.testing.assert_array_equal(
+        bundle.model.columns.select(used), rows.matrix(bundle.model.columns)
+    )

@@ -58,6 +58,14 @@ class Fee(Struct, frozen=True, gc=False):
     ] = msgspec.UNSET
 
 
+class Driver(Struct, frozen=True, gc=False):
+    """A group of features that moved the chance of cure from that of a usual item."""
+
+    code: str
+    direction: Literal["raises", "lowers"]
+    text: str
+
+
 class OpenReview(Struct, gc=False):
     """What an officer needs. The fees are worked out again when the review ends."""
 
@@ -92,6 +100,10 @@ class Decision(Struct, kw_only=True, gc=False):
     probability: float | None = None
     expected_pay_minor: int | None = None
     expected_return_minor: int | None = None
+    drivers: Annotated[
+        list[Driver] | msgspec.UnsetType,
+        Meta(description="The strongest first. Absent if unscored, or the model gives none."),
+    ] = msgspec.UNSET
     explore_chance: Annotated[
         float | msgspec.UnsetType,
         Meta(description="Where the model would return it: the chance that `explore` pays it."),

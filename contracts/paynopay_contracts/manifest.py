@@ -15,10 +15,17 @@ METRICS_FILE = "metrics.json"
 # The graph maps float32 [rows, features], NaN for unknown, to float32 [rows, 1] before calibration.
 MODEL_INPUT = "features"
 MODEL_OUTPUT = "score"
+# It may also give float32 [rows, drivers]: how far each group of features moved the score.
+DRIVERS_OUTPUT = "drivers"
 
 
 class _Part(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+
+
+def _since_format_2(description: str) -> Any:
+    """Declare a field that a manifest of format 1 is written without."""
+    return Field(None, description=description, exclude_if=lambda value: value is None)
 
 
 class Feature(_Part):
@@ -27,6 +34,7 @@ class Feature(_Part):
     source: Literal["engine", "item_type", "attribute"] = "engine"
     key: str = Field("", description="The engine feature's or the attribute's name.")
     equals: str | None = Field(None, description="For text: the column is 1 on a match, else 0.")
+    if_unknown: float | None = _since_format_2("What the model gets in place of NaN.")
 
     @property
     def name(self) -> str:
@@ -74,11 +82,6 @@ class MeasuredEconomics(_Part):
     expected_days: float = Field(ge=0, le=3650)
 
 
-def _since_format_2(description: str) -> Any:
-    """Declare a field that a manifest of format 1 is written without."""
-    return Field(None, description=description, exclude_if=lambda value: value is None)
-
-
 class Manifest(_Part):
     format_version: Literal[1, 2] = 2
     family: str
@@ -96,3 +99,5 @@ class Manifest(_Part):
         {}, description="Of `probability` and of the main features, by name."
     )
     economics: MeasuredEconomics | None = _since_format_2("As `train` measured them.")
+    drivers: list[str] | None = _since_format_2("The code of each column of the graph's `drivers`.")
+    row_by_row: bool | None = _since_format_2("The graph's scores depend on the size of a batch.")

@@ -170,6 +170,12 @@ class Policy(Settings):
     attribute_max_age_days: dict[str, Annotated[int, Field(ge=1, le=36_500)]] = Field(
         {}, description="By attribute. A value older than this counts as missing."
     )
+    use_attributes: list[Annotated[str, Field(min_length=1)]] = Field(
+        [], description="The attributes that `train` may make inputs of the model. No other is."
+    )
+    adverse_action: dict[str, Sentence] = Field(
+        {}, description="By a driver's code: what to tell a customer whose item the model returns."
+    )
     calendar: Calendar = Calendar()
     scope: list[Scope] = Field([])
     fee: list[Fee] = Field([])

@@ -62,7 +62,14 @@ def _further_measures(harness: Harness, bundle: Path) -> Measures:
         alone = offline.onnxruntime_alone(other, harness.workload)["us"]
         return {"us": harness.paynopay(other, requests)["us"], "onnxruntime_us": alone}
 
+    def drivers(family: str) -> Figures:
+        """Take turns with and without them, as the machine's speed drifts."""
+        pair = [train(harness.folder, family, drivers=on) for on in (False, True)]
+        turns = [[harness.paynopay(one, 100_000)["us"] for one in pair] for _ in range(3)]
+        return {"ratio": median(on / off for off, on in turns)}
+
     measures: Measures = {
+        **{f"drivers_{name}": partial(drivers, name) for name in ("boosting", "forest", "mlp")},
         "mlp": partial(other_model, "mlp", 200_000),
         "forest": partial(other_model, "forest", 200_000),
         "forest_500": partial(other_model, "forest-500", 50_000),

@@ -33,14 +33,29 @@ def account_id(number: int) -> str:
     return f"SYN-{number:08}"
 
 
-def train(folder: Path, family: str) -> Path:
-    """Train a bundle, on enough rows to give boosting 200 trees and a forest 100."""
+def train(folder: Path, family: str, *, drivers: bool = False) -> Path:
+    """Train a bundle, on enough rows to give boosting 200 trees and a forest 100.
+
+    The baselines name no drivers, so by default neither does the bundle.
+    """
     log = folder / "synthetic-bank.jsonl"
     if not log.exists():
         SyntheticBank(accounts=1_500, days=540, seed=1).write(log)
-    with patch.dict(FAMILIES, {_LARGE_FOREST.name: _LARGE_FOREST}):
-        output, start = folder / family, date(2025, 4, 1)
-        metrics = train_bundle(log, output, test_from=start, family=family, policy=POLICY)
+    usual = _LARGE_FOREST if family == _LARGE_FOREST.name else FAMILIES[family]
+
+    def scores_alone(estimator: object, _groups: object = None) -> bytes:
+        return usual.export(estimator)
+
+    with patch.dict(FAMILIES, {family: usual if drivers else replace(usual, export=scores_alone)}):
+        output = folder / (f"{family}-with-drivers" if drivers else family)
+        metrics = train_bundle(
+            log,
+            output,
+            test_from=date(2025, 4, 1),
+            family=family,
+            policy=POLICY,
+            raise_line=False,
+        )
     if metrics.split.final.rows < 10_000:
         raise RuntimeError("too few training rows for models of the stated size")
     return output

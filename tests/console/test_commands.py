@@ -12,9 +12,11 @@ from paynopay_engine.cli.explain import explain
 from paynopay_engine.console.explanation import as_text, explanation_of
 from paynopay_engine.console.item_history import history_in_log
 from paynopay_engine.console.staff.users import Users
+from paynopay_engine.stream.embedded import Embedded
 from paynopay_training.cli.demo import demo
 from tests.bank import chance, posting
-from tests.console.desk import PASSWORD, cheque, soon, words
+from tests.console.desk import PASSWORD, POLICY, cheque, soon, words
+from tests.driven import driven
 
 EXTRA = ("argon2", "fastapi", "python_multipart", "starlette", "uvicorn")
 
@@ -114,3 +116,15 @@ def test_explain_names_the_line_that_is_no_decision(run, tmp_path):
     (tmp_path / "events.jsonl").write_text('\n{"type": "posting"}\n')
     with pytest.raises(PaynopayError, match="line 2 is not a decision"):
         run(f"explain A a --decisions {tmp_path / 'events.jsonl'}")
+
+
+def test_the_console_and_explain_show_what_moved_the_chance(open_desk, run, tmp_path):
+    bundle = driven(
+        tmp_path, {"shortfall": -1, "attributes.kind": 0.5}, "min_history_days = 0\n" + POLICY
+    )
+    desk = open_desk(embedded=Embedded(bundle))
+    desk.happen(cheque("a", attributes={"kind": "person"}))
+    (tmp_path / "decisions.jsonl").write_bytes(b"\n".join(desk.published("decisions")))
+    printed = run(f"explain A a --decisions {tmp_path / 'decisions.jsonl'}")
+    assert "Lowers it  Paying would leave the account EUR 200.00 overdrawn." in printed
+    assert "Raises it: The account's kind is person." in words(desk.browser("viewer-1").item("a"))

@@ -5,7 +5,7 @@ from datetime import timedelta
 
 from paynopay_contracts.policy import Calendar
 from paynopay_engine.policy.calendar import BusinessCalendar
-from paynopay_training.dataset.rows import read_history
+from paynopay_training.dataset.rows import LogReader
 from tests.bank import START, closed, posting, request, update, write_events
 
 TEST_FROM = (START + timedelta(300)).date()
@@ -40,4 +40,4 @@ def overdrafts(accounts=60, cured=None, **on_requests):
 
 def history_of(folder, events):
     log = write_events(folder / "log.jsonl", events)
-    return read_history(log, BusinessCalendar(Calendar()), {"EUR"})
+    return LogReader(log, BusinessCalendar(Calendar()), {"EUR"}).history()

@@ -1,7 +1,9 @@
 """A bundle on disk: a policy and, unless it is rules only, a model. Its id is a hash of both."""
 
+import logging
 from collections.abc import Mapping
 from dataclasses import replace
+from functools import cache
 from hashlib import sha256
 from pathlib import Path
 
@@ -18,6 +20,7 @@ from paynopay_engine.core import Bundle
 from paynopay_engine.diagnostics.limits import MAX_JSON_BYTES, MAX_TOML_BYTES, MIB, read_bytes
 from paynopay_engine.diagnostics.mistakes import parse_json
 from paynopay_engine.diagnostics.toml import as_text, read_text
+from paynopay_engine.model.protected import protected_among
 from paynopay_engine.model.scoring import Model
 
 CHECKSUMS_FILE = "SHA256SUMS"
@@ -25,6 +28,8 @@ CHECKSUMS_FILE = "SHA256SUMS"
 _TRAINED_METRICS_FILE = "trained-metrics.json"
 # Each file, and its most bytes. ONNX itself holds no more than 2 GiB.
 _CONTENT = {MANIFEST_FILE: MAX_JSON_BYTES, MODEL_FILE: 2_048 * MIB, POLICY_FILE: MAX_TOML_BYTES}
+
+log = logging.getLogger(__name__)
 
 
 def _checksums(files: Mapping[str, bytes]) -> bytes:
@@ -97,7 +102,20 @@ def load_bundle(folder: Path) -> Bundle:
         )
     beside = (folder / name for name in (METRICS_FILE, _TRAINED_METRICS_FILE))
     metrics = next((read_bytes(path, MAX_JSON_BYTES) for path in beside if path.is_file()), b"")
-    return replace(_assemble(files, folder), trained_metrics=metrics)
+    bundle = replace(_assemble(files, folder), trained_metrics=metrics)
+    if bundle.model and (protected := protected_among(bundle.model.attributes)):
+        _warn_once(bundle.id, ", ".join(map(repr, protected)))
+    return bundle
+
+
+@cache
+def _warn_once(bundle_id: str, attributes: str) -> None:
+    log.warning(
+        "the model of bundle %s decides by %s, which may be protected by law. Unless the bank may"
+        " use them, train it again: a new model takes only the attributes that are named for it",
+        bundle_id,
+        attributes,
+    )
 
 
 def load_rules_only(policy: Path) -> Bundle:

@@ -10,6 +10,7 @@ DEFINITIONS = [feature for group in GROUPS for feature in group.features]
 
 FEATURES = {group.title: {f.name: f.description for f in group.features} for group in GROUPS}
 FEATURE_NAMES = [feature.name for feature in DEFINITIONS]
+DEFINITION = {feature.name: feature for feature in DEFINITIONS}
 COLUMN = {name: index for index, name in enumerate(FEATURE_NAMES)}
 
 Matrix = NDArray[np.float32]  # a row for each request and a column for each feature

@@ -2,11 +2,13 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from enum import IntEnum
 from typing import Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
+from paynopay_engine.features.drivers import Driver
 from paynopay_engine.features.history import History
 from paynopay_engine.layouts import Row
 
@@ -31,23 +33,49 @@ class Earlier(Protocol):
 Formula = Callable[[Item, History, Earlier], float]
 
 
+class Direction(IntEnum):
+    """What a higher value, with all else the same, may do to the chance of cure."""
+
+    LOWERS = -1
+    EITHER = 0
+    RAISES = 1
+
+
+LOWERS, RAISES = Direction.LOWERS, Direction.RAISES
+
+
 @dataclass(frozen=True)
 class Definition:
     name: str
     description: str
     formula: Formula
+    driver: Driver
+    direction: Direction
+    never: float | None  # where unknown means that it never happened: the value that a model gets
 
 
 @dataclass
 class Group:
     title: str
+    driver: Driver  # of the features that name none
     features: list[Definition] = field(default_factory=list)
 
-    def feature(self, description: str) -> Callable[[Formula], Formula]:
+    def feature(
+        self,
+        description: str,
+        direction: Direction = Direction.EITHER,
+        driver: Driver | None = None,
+        *,
+        never: float | None = None,
+    ) -> Callable[[Formula], Formula]:
         """Add a formula to the group, under its function's name. It returns NaN for unknown."""
 
         def add(formula: Formula) -> Formula:
-            self.features.append(Definition(formula.__name__, description, formula))
+            self.features.append(
+                Definition(
+                    formula.__name__, description, formula, driver or self.driver, direction, never
+                )
+            )
             return formula
 
         return add

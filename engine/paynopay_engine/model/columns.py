@@ -27,11 +27,21 @@ class Columns:
             raise PaynopayError(
                 f"the model needs the unknown feature {unknown[0]}: upgrade paynopay"
             )
-        self._bank = [feature for feature in features if feature.source != "engine"]
+        bank = [feature for feature in features if feature.source != "engine"]
+        # The columns of one text lie together, whatever the model's order.
+        texts = [(one.source, one.key, one.equals is None) for one in bank]
+        places = sorted(range(len(bank)), key=lambda place: texts.index(texts[place]))
+        self._bank = [bank[place] for place in places]
         self.names = (*FEATURE_NAMES, *(feature.name for feature in self._bank))
         if twice := [name for name, count in Counter(self.names).items() if count > 1]:
             raise PaynopayError(f"the model has two features named {twice[0]}: rename an attribute")
-        self._order = np.array([self.names.index(feature.name) for feature in features])
+        self.selected = tuple(feature.name for feature in features)
+        self._order = np.array(list(map(self.names.index, self.selected)))
+        self._stand_ins = [
+            (column, feature.if_unknown)
+            for column, feature in enumerate(features)
+            if feature.if_unknown is not None
+        ]
 
     def extend(
         self, engine: Matrix, item_types: Sequence[str], attributes: Sequence[Attributes]
@@ -59,4 +69,7 @@ class Columns:
 
     def select(self, extended: Matrix) -> Matrix:
         """Take the model's own columns, in its order."""
-        return extended.take(self._order, axis=1)
+        inputs = extended.take(self._order, axis=1)
+        for column, value in self._stand_ins:
+            inputs[np.isnan(inputs[:, column]), column] = value
+        return inputs

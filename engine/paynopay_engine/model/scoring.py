@@ -8,11 +8,13 @@ from numpy.typing import NDArray
 
 from paynopay_contracts.errors import PaynopayError
 from paynopay_contracts.manifest import (
+    DRIVERS_OUTPUT,
     MODEL_INPUT,
     MODEL_OUTPUT,
     Manifest,
 )
 from paynopay_engine.features.catalogue import Matrix
+from paynopay_engine.features.drivers import ATTRIBUTE, DRIVERS
 from paynopay_engine.model.calibration import calibrate
 from paynopay_engine.model.columns import Columns
 
@@ -24,26 +26,41 @@ log = logging.getLogger(__name__)
 class Graph:
     """An ONNX graph on one thread: idle thread pools spin, and workers scale by process."""
 
-    def __init__(self, model: bytes) -> None:
+    def __init__(self, model: bytes, *, row_by_row: bool = False) -> None:
+        self._row_by_row = row_by_row
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = options.inter_op_num_threads = 1
         options.log_severity_level = 3
         self._session = onnxruntime.InferenceSession(model, options, ["CPUExecutionProvider"])
+        self.output_names = [output.name for output in self._session.get_outputs()]
 
     def run(self, inputs: Matrix) -> NDArray[np.float64]:
         """Give each row's score, before calibration."""
-        (scores,) = self._session.run([MODEL_OUTPUT], {MODEL_INPUT: inputs})
+        (scores,) = self.outputs(inputs, [MODEL_OUTPUT])
         return np.asarray(scores, np.float64).reshape(len(inputs))
+
+    def outputs(self, inputs: Matrix, names: list[str]) -> list[Matrix]:
+        if self._row_by_row:
+            rows = (self._session.run(names, {MODEL_INPUT: row[None]}) for row in inputs)
+            return list(map(np.concatenate, zip(*rows, strict=True)))
+        outputs: list[Matrix] = self._session.run(names, {MODEL_INPUT: inputs})
+        return outputs
 
 
 class Model:
     def __init__(self, manifest: Manifest, model: bytes) -> None:
         self.manifest, self.onnx = manifest, model
         self.columns = Columns(manifest.features)
+        self.attributes = {one.key for one in manifest.features if one.source == "attribute"}
+        self.drivers = manifest.drivers or []
+        known = {*DRIVERS, *(ATTRIBUTE + name for name in self.attributes)}
+        if unknown := [code for code in self.drivers if code not in known]:
+            raise PaynopayError(f"the model has the unknown driver {unknown[0]}: upgrade paynopay")
+        self._outputs = [MODEL_OUTPUT, DRIVERS_OUTPUT] if self.drivers else [MODEL_OUTPUT]
         references = manifest.reference_rows
         try:
-            self._graph = Graph(model)
-            scores = self._graph.run(np.array([row.values for row in references], np.float32))
+            self._graph = Graph(model, row_by_row=bool(manifest.row_by_row))
+            scores, _ = self._run(np.array([row.values for row in references], np.float32))
         except Exception as error:  # onnxruntime's errors share no narrower base
             raise PaynopayError(f"onnxruntime cannot run the model: {error}") from None
         error_size = np.abs(scores - [row.score for row in references]).max()
@@ -53,11 +70,20 @@ class Model:
                 f" {onnxruntime.__version__}: use the version in its manifest, or train it again"
             )
 
-    def probabilities(self, extended: Matrix) -> NDArray[np.float64]:
-        """Give each row's probability of cure, or NaN where scoring failed."""
+    def score(self, extended: Matrix) -> tuple[NDArray[np.float64], Matrix]:
+        """Give each row's chance of cure, or NaN where scoring failed, and its drivers' effects."""
         try:
-            scores = self._graph.run(self.columns.select(extended))
+            scores, effects = self._run(self.columns.select(extended))
         except Exception as error:  # the items still get a decision, from the fallback
             log.error("scoring failed: %s", type(error).__name__)
-            return np.full(len(extended), np.nan)
-        return calibrate(self.manifest.calibration, np.where(np.isinf(scores), np.nan, scores))
+            scores = np.full(len(extended), np.nan)
+            effects = np.zeros((len(extended), len(self.drivers)), np.float32)
+        finite = np.where(np.isinf(scores), np.nan, scores)
+        return calibrate(self.manifest.calibration, finite), effects
+
+    def _run(self, inputs: Matrix) -> tuple[NDArray[np.float64], Matrix]:
+        scores, *effects = self._graph.outputs(inputs, self._outputs)
+        return (
+            np.asarray(scores, np.float64).reshape(len(inputs)),
+            np.asarray(effects, np.float32).reshape(len(inputs), len(self.drivers)),
+        )

@@ -10,6 +10,7 @@ from paynopay_contracts.fees import Cap, Fee
 from paynopay_contracts.policy import Policy, Rule, Scope, Settings
 from paynopay_contracts.policy_types import Selected
 from paynopay_engine.diagnostics.mistakes import Mistake, Place
+from paynopay_engine.features.drivers import ATTRIBUTE, DRIVERS
 from paynopay_engine.policy.effective import overlay
 
 _PLACEHOLDERS = ("amount", "deposit", "fees")
@@ -58,6 +59,9 @@ def contradictions(policy: Policy) -> Iterator[Mistake]:
         yield from _in_rule(("rule", number), rule, several_currencies=len(currencies) > 1)
     for place, settings in settings_of(policy):
         yield from _in_settings(place, settings, overlay(policy, settings))
+    for code in policy.adverse_action:
+        if code not in DRIVERS and not code.startswith(ATTRIBUTE):
+            yield ("adverse_action", code), f"no driver has this code.{did_you_mean(code, DRIVERS)}"
     yield from _in_other_currencies(policy)
 
 

@@ -45,6 +45,7 @@ class Single:
         self._policy, self._calendar = bundle.policy.definition, bundle.policy.calendar
         self._terms = bundle.policy.effective_for(self._policy.currency, "cheque", {}, 0)
         self._graph, self._names = Graph(bundle.model.onnx), bundle.model.columns.names
+        self._select = bundle.model.columns.select
         self._item_types = [feature.equals for feature in self._manifest.features[len(COLUMN) :]]
         # Buffers for the compiled features, made once.
         self._history, self._request = bytearray(EMPTY_HISTORY), RequestRow.zeros(1)
@@ -76,7 +77,10 @@ class Single:
         self._request[0] = day, *own, balance, len(today), sum(today), *[0] * 10
         self._fill()
         self._features[0, len(COLUMN) :] = [request.item_type == one for one in self._item_types]
-        fit, score = self._manifest.calibration, self._graph.run(self._features).item()
+        fit, score = (
+            self._manifest.calibration,
+            self._graph.run(self._select(self._features)).item(),
+        )
         score = min(max(score, fit.score_margin), 1 - fit.score_margin)
         chance = 1 / (1 + math.exp(-fit.slope * math.log(score / (1 - score)) - fit.intercept))
         return round(min(max(chance, fit.margin), 1 - fit.margin), 6)

@@ -82,7 +82,7 @@ def test_the_model_waits_for_30_days_of_history(tmp_path):
 
 def test_a_scoring_fault_goes_to_the_fallback(tmp_path, monkeypatch):
     bundle = told_the_chance(tmp_path, TARIFF)
-    monkeypatch.setattr(bundle.model._graph, "run", lambda inputs: 1 / 0)
+    monkeypatch.setattr(bundle.model._graph, "outputs", lambda *_: 1 / 0)
     (decision,) = run([request("a", 5, 0, attributes=chance(0.99))], bundle).decisions
     assert (decision.action, decision.fallback_cause) == ("return", "scoring_fault")
 

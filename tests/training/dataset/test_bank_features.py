@@ -10,7 +10,8 @@ def chosen(folder, attributes, item_type=lambda _: "cheque"):
         )
         for n in range(120)
     ]
-    return [feature.name for feature in choose_bank_features(history_of(folder, events).rows)]
+    rows = history_of(folder, events).rows
+    return [feature.name for feature in choose_bank_features(rows, attributes(0))]
 
 
 def test_numbers_flags_and_common_texts_become_columns(tmp_path):

@@ -7,7 +7,7 @@ import pytest
 
 from paynopay_contracts.policy import Calendar
 from paynopay_engine.policy.calendar import BusinessCalendar
-from paynopay_training.dataset.rows import read_history
+from paynopay_training.dataset.rows import LogReader
 from tests.bank import START, closed, posting, request, update, write_events
 
 ASKED = request("i", 300, 100)
@@ -18,7 +18,7 @@ PAID = posting("paid", -300, -200, item_id="i")
 def labels(tmp_path):
     def read(*events, ends=200, horizon=22, **calendar):
         log = write_events(tmp_path / "log", [*events, posting("end", 1, 1, ends, account="Z")])
-        history = read_history(log, BusinessCalendar(Calendar(**calendar)), {"EUR"}, horizon)
+        history = LogReader(log, BusinessCalendar(Calendar(**calendar)), {"EUR"}, horizon).history()
         return history.rows.label.tolist()
 
     return read

@@ -8,7 +8,7 @@ from paynopay_contracts.errors import PaynopayError
 from paynopay_contracts.policy import Calendar
 from paynopay_engine.features.catalogue import COLUMN, FEATURE_NAMES
 from paynopay_engine.policy.calendar import BusinessCalendar
-from paynopay_training.dataset.rows import read_history
+from paynopay_training.dataset.rows import LogReader
 from tests.bank import posting, request, run, untidy_events, update, write_events
 
 
@@ -16,7 +16,7 @@ from tests.bank import posting, request, run, untidy_events, update, write_event
 def read(tmp_path):
     def read(events, currencies=("EUR",)):
         log = write_events(tmp_path / "log", events)
-        return read_history(log, BusinessCalendar(Calendar()), currencies)
+        return LogReader(log, BusinessCalendar(Calendar()), currencies).history()
 
     return read
 
@@ -64,7 +64,7 @@ def test_memory_does_not_grow_with_the_number_of_events(tmp_path):
         events = [posting(f"p{n}", 1, n, n / 4 - days) for n in range(4 * days)]
         log = write_events(tmp_path / "log", [request("i", 9, 0, -days - 1), *events])
         tracemalloc.start()
-        read_history(log, BusinessCalendar(Calendar()), {"EUR"})
+        LogReader(log, BusinessCalendar(Calendar()), {"EUR"}).history()
         _, size = tracemalloc.get_traced_memory()
         tracemalloc.stop()
         return size
@@ -102,5 +102,7 @@ def test_rows_leave_out_the_attributes_that_the_policy_would_find_too_old(tmp_pa
         tmp_path / "log", [update(-91, old=1), update(-90, new=1), request("a", 5, 0)]
     )
     ages = {"old": 90, "new": 90}
-    history = read_history(log, BusinessCalendar(Calendar()), {"EUR"}, attribute_max_age_days=ages)
+    history = LogReader(
+        log, BusinessCalendar(Calendar()), {"EUR"}, attribute_max_age_days=ages
+    ).history()
     assert history.rows.attributes.tolist() == [{"new": 1}]

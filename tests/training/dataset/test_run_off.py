@@ -80,3 +80,13 @@ def test_a_balance_in_credit_ends_it_even_if_the_log_lacks_the_credit(flows):
 def test_an_item_that_was_reversed_has_no_run_off(flows):
     reversal = posting("back", 100_00, 0, 1, item_id="a", category="reversal")
     assert flows(*paid("a", 100_00, 0), reversal) == [[]]
+
+
+@pytest.mark.parametrize("amount", [-900_00, 60_00, 500_00])
+def test_a_posting_that_is_reversed_repays_nothing(flows, amount):
+    assert flows(
+        *paid("a", 100_00, 0),
+        posting("b", amount, amount - 100_00, 5),
+        posting("c", -amount, -100_00, 5.1, category="reversal"),
+        written_off(100_00, 0, 120),
+    ) == [[("written_off", 120, 100_00)]]

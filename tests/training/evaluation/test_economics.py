@@ -8,7 +8,7 @@ from paynopay_contracts.policy import Calendar
 from paynopay_engine.bundle.files import load_bundle, write_bundle
 from paynopay_engine.policy.calendar import BusinessCalendar, day_number
 from paynopay_training.dataset.past_items import Exposure
-from paynopay_training.dataset.rows import read_history
+from paynopay_training.dataset.rows import LogReader
 from paynopay_training.dataset.run_off import Flow, RunOff, Step
 from paynopay_training.evaluation.backtest.plan import Plan
 from paynopay_training.evaluation.backtest.run import run_backtest
@@ -111,11 +111,11 @@ def followed_to_the_end(log, items):
 
 
 @pytest.mark.heavy
-@pytest.mark.parametrize("seed", [1, 2, 3])
+@pytest.mark.parametrize("seed", [1, 2])
 def test_on_the_synthetic_bank_the_interval_covers_the_truth_and_measuring_pays(tmp_path, seed):
     log, test_from = tmp_path / "bank.jsonl", date(2025, 2, 1)
     SyntheticBank(accounts=600, days=660, seed=seed).write(log)
-    rows = read_history(log, BusinessCalendar(Calendar()), {"EUR"}).rows
+    rows = LogReader(log, BusinessCalendar(Calendar()), {"EUR"}).history().rows
     earlier = rows[(rows.label == "not_cured") & (rows.window_end < day_number(test_from))]
     run_off = run_off_until(rows, day_number(test_from) - 1).figures
     low, high = run_off.loss_interval

@@ -109,6 +109,5 @@ def test_the_estimate_agrees_with_the_simulator_s_truth(tmp_path):
                 Drawn(debit.account_id, draws[line], exposure, bundle.policy.definition.economics)
             )
     found = exploration_of(drawn, run_off_until(history.rows, history.last_day))
-    print(found, np.mean(cured), np.mean(seen))
     assert found.cure_interval[0] < np.mean(cured) < found.cure_interval[1]
     assert abs(found.cure_rate - np.mean(cured)) < abs(np.mean(seen) - np.mean(cured))

@@ -6,7 +6,7 @@ from paynopay_engine.model.calibration import calibrate
 from paynopay_training.models.arrays import Sample
 from paynopay_training.models.calibration import fit_calibration
 from paynopay_training.models.families import FAMILIES
-from paynopay_training.models.trials import Trial, best_of, try_family
+from paynopay_training.models.trials import Trial, best_of, try_graph
 
 
 def test_overconfident_scores_become_true_chances_up_to_the_top():
@@ -32,18 +32,17 @@ def test_calibration_never_reverses_the_models_order():
 
 
 def test_a_family_is_calibrated_on_rows_that_it_was_not_fitted_on(table):
-    training, rows = (table.rows, table.outcomes), table.held_out
-    usual = try_family(FAMILIES["logistic"], training, Sample(rows, table.held_out_outcomes))
+    family, rows, no_directions = FAMILIES["logistic"], table.held_out, np.zeros(6)
+    graph = family.export(family.fit(table.rows, table.outcomes))
+    usual = try_graph(graph, Sample(rows, table.held_out_outcomes), no_directions)
     worse_times = table.held_out_outcomes & (np.arange(len(rows)) % 2 == 0)
-    later = try_family(FAMILIES["logistic"], training, Sample(rows, worse_times))
+    later = try_graph(graph, Sample(rows, worse_times), no_directions)
     assert later.calibration.intercept < usual.calibration.intercept - 0.5
 
 
-def test_the_best_family_is_the_one_with_the_truest_probabilities():
-    ranks_well = Trial(
-        FAMILIES["forest"], Calibration(), auc=0.9, brier=0.1, log_loss=0.5, chances=None
-    )
-    prices_well = Trial(
-        FAMILIES["mlp"], Calibration(), auc=0.8, brier=0.1, log_loss=0.4, chances=None
-    )
-    assert best_of([ranks_well, prices_well]) is prices_well
+def test_the_best_has_the_truest_probabilities_of_those_that_keep_to_the_directions():
+    def trial(auc, log_loss, wrong_way=0):
+        return Trial(Calibration(), auc, 0.1, log_loss, wrong_way, chances=None)
+
+    ranks_well, prices_well, perverse = trial(0.9, 0.5), trial(0.8, 0.4), trial(0.9, 0.3, 0.06)
+    assert best_of([ranks_well, prices_well, perverse]) is prices_well

@@ -10,10 +10,12 @@ import numpy as np
 import onnx
 import onnxruntime
 import pytest
+from scipy.special import logit
 
 from paynopay_contracts.errors import PaynopayError
-from paynopay_contracts.manifest import MODEL_INPUT, MODEL_OUTPUT
+from paynopay_contracts.manifest import DRIVERS_OUTPUT, MODEL_INPUT, MODEL_OUTPUT
 from paynopay_engine.model.scoring import Graph
+from paynopay_training.models.directions import wrong_way_shares
 from paynopay_training.models.families import FAMILIES, family_named
 from paynopay_training.models.gate import TOLERANCE, check_export
 from paynopay_training.models.metrics import auc
@@ -102,3 +104,32 @@ def test_it_fits_and_exports_a_few_rows(model, table, columns):
 def test_an_unknown_family_is_answered_with_the_known_ones():
     with pytest.raises(PaynopayError, match=r"'svm' is not a model family.*boosting, forest"):
         family_named("svm")
+
+
+def test_a_direction_is_enforced_or_else_its_breach_is_found(model, table):
+    """The second column raises the chance, and is declared to lower it."""
+    directions = np.array([-1, -1, 1, 0, 0, 0])
+    assert wrong_way_shares(model.score, table.held_out, directions)[1] > 0.3
+    estimator = model.family.fit(table.rows, table.outcomes, directions=directions)
+    graph = model.family.export(estimator)
+    assert check_export(estimator, graph, table.held_out)
+    shares = wrong_way_shares(Graph(graph).run, table.held_out, directions)
+    assert shares.any() == (model.family.fit_directed is None)
+
+
+def test_its_drivers_add_up_to_the_score_and_change_no_score(model, table):
+    graph = model.family.export(model.estimator, np.array([0, 1, 1, 2, 3, 3]))
+    scores, effects = Graph(graph).outputs(table.held_out, [MODEL_OUTPUT, DRIVERS_OUTPUT])
+    assert np.array_equal(scores.ravel(), model.score(table.held_out))
+    assert not effects[:, 3].any()
+    sure = (scores.ravel() > 0.01) & (scores.ravel() < 0.99)
+    scale = scores if model.family.name in ("forest", "tree") else logit(scores.clip(0.01, 0.99))
+    assert np.ptp((scale.ravel() - effects.sum(axis=1))[sure]) < 1e-3
+    (singly,) = Graph(graph, row_by_row=True).outputs(table.held_out, [DRIVERS_OUTPUT])
+    assert np.array_equal(singly, effects)
+
+
+def test_weights_count(model, table):
+    weights = np.where(table.outcomes, 1.0, 10.0)
+    wary = Graph(model.family.export(model.family.fit(table.rows, table.outcomes, weights))).run
+    assert wary(table.held_out).mean() < model.score(table.held_out).mean() - 0.1

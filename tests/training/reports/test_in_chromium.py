@@ -33,11 +33,17 @@ def reports(tmp_path_factory):
     ]
     log, bundle = write_events(folder / "log.jsonl", events), folder / "the-bundle-of-this-quarter"
     (policy := folder / "the-policy-before-the-last-change.toml").write_text(PAYING + FEE)
-    train_bundle(log, bundle, test_from=TEST_FROM, family="logistic")
-    run_backtest(LogFile(log), Plan(TEST_FROM, on(400), (bundle,), (policy,)), folder / "backtest")
+    train_bundle(log, bundle, test_from=TEST_FROM, family="logistic", use=["risk"], by=["segment"])
+    run_backtest(
+        LogFile(log),
+        Plan(TEST_FROM, on(400), (bundle,), (policy,), ("segment",)),
+        folder / "backtest",
+    )
     loaded = load_bundle(bundle)
     decisions = write_events(folder / "d", map(encode_output, run(events, loaded).decisions))
-    write_outcomes(Files(log, decisions), BundleRegistry(None, loaded), folder / "monitor", 6)
+    write_outcomes(
+        Files(log, decisions), BundleRegistry(None, loaded), folder / "monitor", 6, ["segment"]
+    )
     return {"train": bundle, "backtest": folder / "backtest", "monitor": folder / "monitor"}
 
 

@@ -1,7 +1,8 @@
 import json
 import re
 import tomllib
-from datetime import timedelta
+from datetime import date, timedelta
+from hashlib import sha256
 from html import unescape
 from importlib.metadata import version
 from types import SimpleNamespace
@@ -12,11 +13,14 @@ from sklearn.metrics import brier_score_loss, roc_auc_score
 
 from paynopay_contracts.errors import PaynopayError
 from paynopay_engine.bundle.files import load_bundle
+from paynopay_engine.features.catalogue import COLUMN
 from paynopay_engine.policy.calendar import day_number
 from paynopay_training.dataset.split import split_by_time
 from paynopay_training.models.export import trees
 from paynopay_training.models.families import FAMILIES
+from paynopay_training.simulator.bank import SyntheticBank
 from paynopay_training.train import train_bundle
+from paynopay_training.train.preparation import read_history
 from paynopay_training.train.run_off import run_off_until
 from tests.bank import paynopay, run, update, write_events
 from tests.training.overdrafts import MARKUP, TEST_FROM, history_of, overdrafts
@@ -24,6 +28,7 @@ from tests.training.overdrafts import MARKUP, TEST_FROM, history_of, overdrafts
 POLICY = """# The bank's own.
 currency = "EUR"
 min_history_days = 0
+use_attributes = ["risk", "segment", "name", "<script>alert('x')</script> $a^$"]
 limits.max_overdraft_minor = 250_00
 fee = [{id = "paid", on = "pay", amount_minor = 10_00}]
 """
@@ -59,7 +64,9 @@ def test_a_few_hundred_rows_give_a_bundle_of_the_best_family(trained):
     metrics = trained.metrics
     assert sum(metrics["labels"].values()) == 480
     assert set(metrics["validation"]) == set(FAMILIES)
-    losses = {name: trial["log_loss"] for name, trial in metrics["validation"].items()}
+    losses = {
+        name: t["log_loss"] for name, t in metrics["validation"].items() if t["wrong_way"] <= 0.05
+    }
     assert metrics["family"] == trained.bundle.model.manifest.family == min(losses, key=losses.get)
     low, high = metrics["test"]["auc_interval"]
     assert 0.6 < low < metrics["test"]["auc"] < high
@@ -143,7 +150,7 @@ def test_an_attribute_that_gives_the_outcome_away_draws_a_caution(tmp_path, caps
     rows = history_of(tmp_path, events).rows
     for line, cured in zip(rows.line, rows.cured.tolist(), strict=True):
         events[line - 1]["attributes"] = {"repaid": cured}
-    train(tmp_path, events, family="tree")
+    train(tmp_path, events, POLICY.replace('"name"', '"repaid"'), family="tree")
     notes = capsys.readouterr().err
     assert "Almost perfect. Check that no attribute" in notes
     assert "Few accounts. The test covers only 19" in notes
@@ -199,3 +206,72 @@ def test_a_stated_loss_rate_stands_and_is_questioned(tmp_path, capsys):
     assert load_bundle(tmp_path / "bundle").policy.definition.economics.loss_given_default == 0.9
     assert metrics.economics.from_run_off == ["expected_days"]
     assert "The log does not bear out the loss rate" in capsys.readouterr().err
+
+
+def test_an_attribute_that_was_not_named_changes_no_score(tmp_path, capsys):
+    def told(sex):
+        """It gives the outcome away, so any model that saw it would use it."""
+        return [
+            event | {"attributes": event["attributes"] | {"sex": sex(event["attributes"]["risk"])}}
+            if "risk" in event.get("attributes", {})
+            else event
+            for event in overdrafts()
+        ]
+
+    def scores(events):
+        return [one.probability for one in run(events, load_bundle(tmp_path / "bundle")).decisions]
+
+    events, changed = told(lambda risk: "MF"[risk > 0.7]), told(lambda risk: "FM"[risk > 0.7])
+    policy = 'currency = "EUR"\nmin_history_days = 0'
+    metrics = train(tmp_path, events, policy, family="logistic", use=["segment"], by=["sex"])
+    assert len(set(scores(events))) > 100
+    assert scores(events) == scores(changed)
+    assert metrics.attributes.used == ["segment"]
+    assert "name, risk, sex. To use one" in capsys.readouterr().err
+    assert "Fairness by sex" in (tmp_path / "bundle" / "report.html").read_text()
+
+    train(tmp_path, events, policy, family="logistic", use=["sex"])
+    assert scores(events) != scores(changed)
+    assert "Inputs that look protected. The model decides by sex" in capsys.readouterr().err
+    with pytest.raises(PaynopayError, match=r"attribute 'rissk'.*risk"):
+        train(tmp_path, events, policy, use=["rissk"])
+
+
+def test_the_report_is_a_validation_document_whose_command_makes_the_bundle_again(
+    trained, tmp_path
+):
+    headings = re.findall(r"<h2>([^<:]+)", trained.report)
+    wanted = [
+        "Purpose",
+        "Stability over time",
+        "Inputs, and those left out",
+        "Directions",
+        "Limits",
+    ]
+    assert set(wanted) < set(headings)
+    assert (
+        sum(one["rows"] for one in trained.metrics["stability"]) == trained.metrics["test"]["rows"]
+    )
+    (tmp_path / "policy.toml").write_text(POLICY)
+    log = write_events(tmp_path / "log.jsonl", trained.events)
+    assert sha256(log.read_bytes()).hexdigest() in trained.report
+    command = re.search(r"<code>paynopay (train [^<]+)", trained.report)[1]
+    assert trained.bundle.id in paynopay(*command.split(), cwd=tmp_path).stdout
+
+
+@pytest.mark.slow
+def test_on_the_synthetic_bank_returned_items_never_raise_the_chance(tmp_path):
+    log, test_from = tmp_path / "bank.jsonl", date(2024, 10, 1)
+    SyntheticBank(accounts=300, days=400, seed=3).write(log)
+    metrics = train_bundle(log, tmp_path / "bundle", test_from=test_from)
+    assert metrics.validation["mlp"].wrong_way > 0.05
+    assert metrics.raised.used
+    assert metrics.test.rows == sum(one.rows for one in metrics.stability) < metrics.raised.rows
+    model, rows = load_bundle(tmp_path / "bundle").model, read_history(log, None)[1].rows
+    usual = model.columns.extend(
+        rows.engine_features, rows.item_type.tolist(), rows.attributes.tolist()
+    )
+    worse = usual.copy()
+    worse[:, [COLUMN["returns_3m"], COLUMN["returns_12m"]]] += 2
+    worse[:, COLUMN["days_since_return"]] = 0
+    assert (model.score(worse)[0] <= model.score(usual)[0]).all()

@@ -6,6 +6,7 @@ import typer
 
 from paynopay_contracts.errors import PaynopayError
 from paynopay_engine.cli.options import KafkaOption
+from paynopay_training.cli.options import ByOption
 
 
 def _day(name: str, meaning: str) -> Any:
@@ -37,6 +38,7 @@ def backtest(
         Path | None,
         typer.Option(metavar="FILE", help="A state backup, for a topic whose start is gone."),
     ] = None,
+    by: ByOption = None,
     kafka: KafkaOption = None,
     processes: Annotated[
         int | None,
@@ -66,7 +68,7 @@ def backtest(
     if backup and logs:
         raise PaynopayError("--backup goes with --topic: a LOG is always read from its start")
 
-    plan = Plan(first.date(), last.date(), tuple(bundles), tuple(policies))
+    plan = Plan(first.date(), last.date(), tuple(bundles), tuple(policies), tuple(by or ()))
     source: Source
     if topic is None:
         source = LogFile(logs[0])

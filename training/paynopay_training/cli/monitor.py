@@ -6,6 +6,7 @@ import typer
 from paynopay_contracts.errors import PaynopayError
 from paynopay_contracts.money import format_money
 from paynopay_engine.cli.options import BundlesOption, KafkaOption, NameOption
+from paynopay_training.cli.options import ByOption
 
 
 def monitor(
@@ -24,6 +25,7 @@ def monitor(
     repeat_days: Annotated[
         int, typer.Option(min=1, help="List customers who were short on this many days in a year.")
     ] = 6,
+    by: ByOption = None,
     kafka: KafkaOption = None,
     name: NameOption = "paynopay",
 ) -> None:
@@ -48,7 +50,7 @@ def monitor(
     else:
         connection = Connection.of(kafka=kafka, name=name)
         source = Topics(connection.topic("decisions"), KafkaLog(connection).open(create=False))
-    summary = write_outcomes(source, registry, output, repeat_days)
+    summary = write_outcomes(source, registry, output, repeat_days, by or ())
 
     if summary.synthetic:
         print("The accounts are synthetic, so these figures say nothing about real customers.")

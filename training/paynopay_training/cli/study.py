@@ -6,6 +6,7 @@ import typer
 
 from paynopay_contracts.money import format_money
 from paynopay_engine.cli.options import LogArgument
+from paynopay_training.cli.options import UseOption
 
 
 def study(
@@ -26,6 +27,7 @@ def study(
             show_default="the last quarter of the items",
         ),
     ] = None,
+    use: UseOption = None,
     full: Annotated[
         bool, typer.Option("--full", help="Grow up to 1,500 trees to a forest, in place of 75.")
     ] = False,
@@ -40,18 +42,19 @@ def study(
         output,
         policy=policy,
         test_from=test_from.date() if test_from else None,
+        use=use or (),
         grid=FULL if full else QUICK,
     )
-    winner, score, currency = summary.winner, summary.winning.out_of_time, summary.currency
+    winner, currency = summary.winner, summary.currency
     origin = ", synthetic data" if summary.synthetic else ""
     if summary.floor_minor:
         origin += f", floor {format_money(summary.floor_minor, currency)}"
-    limit = summary.baselines["fixed_limit"]
+    limit_minor = winner.net_value_minor - winner.over_fixed_limit_minor
     print(f"Winner: {winner.model}, variant {winner.variant} ({summary.grid.name} grid{origin})")
     print(
         f"Net value on {summary.test.rows:,} items from {summary.split.test_from}:"
-        f" {format_money(score.net_value_minor, currency)}, against"
-        f" {format_money(limit.net_value_minor, currency)} for the best fixed limit"
+        f" {format_money(winner.net_value_minor, currency)}, against"
+        f" {format_money(limit_minor, currency)} for the best fixed limit"
     )
     print(f"Bundle {winner.bundle_id}: {output / BUNDLE_FOLDER}")
     print(f"Report: {output / REPORT_FILE}")

@@ -6,6 +6,7 @@ import typer
 
 from paynopay_contracts.money import format_money
 from paynopay_engine.cli.options import LogArgument
+from paynopay_training.cli.options import ByOption, HorizonOption, UseOption
 
 
 def train(
@@ -33,9 +34,12 @@ def train(
         Path | None,
         typer.Option(help="The policy to put in the bundle.", show_default="a starter policy"),
     ] = None,
-    horizon: Annotated[
-        int, typer.Option(min=1, max=260, help="The business days in which to be back in credit.")
-    ] = 22,
+    use: UseOption = None,
+    by: ByOption = None,
+    horizon: HorizonOption = 22,
+    raise_line: Annotated[
+        bool, typer.Option(help="Also try boosting with rows from raised zero lines.")
+    ] = True,
     decisions: Annotated[
         Path | None,
         typer.Option(metavar="FILE", help="The decisions on the log, if its policy explored."),
@@ -53,6 +57,9 @@ def train(
         policy=policy,
         horizon=horizon,
         decisions=decisions,
+        use=use or (),
+        by=by or (),
+        raise_line=raise_line,
     )
     test, (low, high) = metrics.test, metrics.test.auc_interval
     origin = ", synthetic data" if metrics.synthetic else ""
@@ -64,7 +71,7 @@ def train(
         f" {test.rows:,} rows, {test.cure_rate:.1%} cured"
     )
     for name in ("loss_given_default", "expected_days"):
-        origin = "from the run-off" if name in metrics.economics.from_run_off else "as stated"
+        origin = metrics.economics.origin(name)
         print(f"In its policy: {name} = {getattr(metrics.economics, name):g}, {origin}")
     if metrics.exploration:
         print(metrics.exploration.in_words(metrics.currency))

@@ -1,7 +1,7 @@
 """Which item types and which of the bank's own attributes become columns of the model's input."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 
 from paynopay_contracts.manifest import Feature
 from paynopay_engine.features.attributes import Attributes, Value
@@ -16,15 +16,18 @@ _MOST_VALUES = 20  # of one text
 _Column = tuple[str | None, str | None]  # the attribute, or None for the item type; the text
 
 
-def choose_bank_features(rows: Rows) -> list[Feature]:
-    """Numbers, flags and values of text that are common in these rows, and not the same in all."""
+def choose_bank_features(rows: Rows, named: Collection[str]) -> list[Feature]:
+    """Numbers, flags and values of text that are common in these rows, and not the same in all.
+
+    An attribute is used only if it is named: the bank may hold some only to watch for unfairness.
+    """
     uses: Counter[_Column] = Counter()
     holders: defaultdict[_Column, set[int]] = defaultdict(set)
     values: defaultdict[_Column, set[Value]] = defaultdict(set)
     for account, kind, attributes in zip(
         rows.account, rows.item_type, rows.attributes, strict=True
     ):
-        for column, value in _cells(kind, attributes):
+        for column, value in _cells(kind, attributes, named):
             uses[column] += 1
             if len(holders[column]) < _LEAST_ACCOUNTS:
                 holders[column].add(account)
@@ -46,7 +49,10 @@ def choose_bank_features(rows: Rows) -> list[Feature]:
     return [chosen[name] for name in sorted(list(chosen)[:MOST_COLUMNS])]
 
 
-def _cells(item_type: str, attributes: Attributes) -> Iterator[tuple[_Column, Value]]:
+def _cells(
+    item_type: str, attributes: Attributes, named: Collection[str]
+) -> Iterator[tuple[_Column, Value]]:
     yield (None, item_type), item_type
     for key, value in attributes.items():
-        yield (key, value if isinstance(value, str) else None), value
+        if key in named:
+            yield (key, value if isinstance(value, str) else None), value

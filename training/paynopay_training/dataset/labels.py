@@ -82,7 +82,7 @@ class _Account:
 
         Returns those, and any that were judged earlier and have now run off.
         """
-        run_off = self._run_off(final_before)
+        run_off = self._run_off(final_before) if self.overdrawn or self.falls else []
         ended = [window for window in self.windows if window.last_day < final_before]
         for window in ended:
             window.cured, window.judged = self.is_cured(window), True
@@ -112,7 +112,10 @@ class Labeller:
         calendar: BusinessCalendar,
         horizon: int = HORIZON,
         on_judged: Callable[[Window], None] | None = None,
+        *,
+        run_off: bool = True,
     ) -> None:
+        self._follows_run_off = run_off
         self.windows: list[Window] = []
         self.window_end = cache(
             lambda day: day_number(calendar.add_business_days(date_of(day), horizon))
@@ -140,17 +143,17 @@ class Labeller:
             account.closes[day] = entry
         if posting.category == "write_off":
             account.write_offs.append((day, entry, posting.amount_minor))
-        account.falls.note(posting, entry, day, any_open=bool(account.overdrawn))
+        if self._follows_run_off:
+            account.falls.note(posting, entry, day, any_open=bool(account.overdrawn))
         if posting.item_id:
             key = posting.account_id, item_key(posting.item_id, posting.presentment or 1)
             if posting.outcome == "returned":
                 self._reverse(account, key)
             elif window := self._unposted.pop(key, None):
                 window.posted, window.first_day = (day, entry), min(window.first_day, day)
-                window.run_off = RunOff(day)
-                if posting.available_minor >= 0:  # money came in after the request
-                    window.run_off.fall(day, 0, written_off=False)
-                account.overdrawn.append(window)
+                if self._follows_run_off:
+                    window.run_off = RunOff.after(posting, day)
+                    account.overdrawn.append(window)
                 self._hand_over(window)
         self._tidy(account, day)
 

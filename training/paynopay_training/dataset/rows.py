@@ -2,7 +2,7 @@
 
 import sys
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, fields
 from pathlib import Path
 
@@ -11,14 +11,14 @@ from msgspec.structs import replace
 from numpy.typing import NDArray
 
 from paynopay_contracts.errors import PaynopayError
-from paynopay_contracts.events import AccountUpdate, DebitRequest, ItemClosed, Posting
+from paynopay_contracts.events import AccountUpdate, BankEvent, DebitRequest, ItemClosed, Posting
 from paynopay_contracts.manifest import HORIZON
 from paynopay_engine.batching import BATCH_SIZE
-from paynopay_engine.core import Rejection, Request, observe
+from paynopay_engine.core import LogRecord, Rejection, Request, observe
 from paynopay_engine.model.columns import Columns
 from paynopay_engine.policy.calendar import BusinessCalendar
 from paynopay_engine.stream.adapters.file import read_log
-from paynopay_training.dataset.labels import Label, Labeller, Window
+from paynopay_training.dataset.labels import Label, Labeller
 from paynopay_training.dataset.past_items import (
     PastItem,
     features_of,
@@ -103,6 +103,7 @@ class History:
     horizon: int
     first_day: int
     last_day: int
+    events: int
     currency: str
     synthetic: bool
     floor_minor: int
@@ -110,71 +111,94 @@ class History:
     labels_at: dict[int, NDArray[np.str_]]  # each row's label, by horizon
 
 
-def read_history(
-    log: Path,
-    calendar: BusinessCalendar,
-    currencies: Iterable[str],
-    horizon: int = HORIZON,
-    *,
-    other_horizons: Iterable[int] = (),
-    attribute_max_age_days: Mapping[str, int] | None = None,
-) -> History:
-    """Read a log's rows in one pass. Memory follows accounts and rows, not events."""
-    labellers = {days: Labeller(calendar, days) for days in (horizon, *other_horizons)}
-    table, rejects = _Table(attribute_max_age_days or {}), Rejects()
-    first_day, last_day = sys.maxsize, 0
-    for line, seen in observe(read_log(log, "Reading the log"), calendar, currencies):
-        if isinstance(seen, Rejection):
-            rejects.add(line, seen)
-        # Attributes often come from another system, and say nothing of how far the ledger runs.
-        elif not isinstance(seen, AccountUpdate):
-            day = seen.day if isinstance(seen, Request) else calendar.day(seen.time)
-            first_day, last_day = min(first_day, day), max(last_day, day)
-            if isinstance(seen, Posting):
-                for labeller in labellers.values():
-                    labeller.posting(seen, day)
-            elif isinstance(seen, ItemClosed):
-                labellers[horizon].closure(seen, day)
-            elif isinstance(seen, Request) and seen.uncovered:
-                for labeller in labellers.values():
-                    labeller.request(seen)
-                table.add(seen)
-    currency, floor_minor = _one_origin(log, [request.debit for request in table.requests], rejects)
-    labels_at = {
-        days: np.array([label.value for label in labeller.labels(last_day)])
-        for days, labeller in labellers.items()
-    }
-    return History(
-        rows=table.rows(labellers[horizon].windows, labels_at[horizon], last_day),
-        horizon=horizon,
-        first_day=first_day,
-        last_day=last_day,
-        currency=currency,
-        synthetic=any(request.debit.synthetic for request in table.requests),
-        floor_minor=floor_minor,
-        rejects=rejects,
-        labels_at=labels_at,
-    )
+@dataclass(frozen=True)
+class LogReader:
+    """A log, and how to make rows of it."""
+
+    log: Path
+    calendar: BusinessCalendar
+    currencies: Collection[str]
+    horizon: int = HORIZON
+    other_horizons: Collection[int] = ()
+    attribute_max_age_days: Mapping[str, int] = field(default_factory=dict)
+
+    def history(self) -> History:
+        """Read the log's rows in one pass. Memory follows accounts and rows, not events."""
+        table = self._read(read_log(self.log, "Reading the log"), run_off=True)
+        debits = [request.debit for request in table.requests]
+        currency, floor_minor = _one_origin(self.log, debits, table.rejects)
+        return History(
+            rows=table.rows(self.horizon),
+            horizon=self.horizon,
+            first_day=table.first_day,
+            last_day=table.last_day,
+            events=table.events,
+            currency=currency,
+            synthetic=any(debit.synthetic for debit in debits),
+            floor_minor=floor_minor,
+            rejects=table.rejects,
+            labels_at={days: table.labels(days) for days in table.labellers},
+        )
+
+    def rows_of(self, records: Iterable[LogRecord]) -> Rows | None:
+        """Make rows of other records in the same way, if they have any, but with no run-off."""
+        table = self._read(records, run_off=False)
+        return table.rows(self.horizon) if table.requests else None
+
+    def _read(self, records: Iterable[LogRecord], *, run_off: bool) -> "_Table":
+        calendar, horizons = self.calendar, (self.horizon, *self.other_horizons)
+        table = _Table(
+            {
+                days: Labeller(calendar, days, run_off=run_off and days == self.horizon)
+                for days in horizons
+            },
+            self.attribute_max_age_days,
+        )
+        for line, seen in observe(records, calendar, self.currencies):
+            table.events += 1
+            if isinstance(seen, Rejection):
+                table.rejects.add(line, seen)
+            # Attributes often come from another system, and say nothing of how far the ledger runs.
+            elif not isinstance(seen, AccountUpdate):
+                table.add(seen, seen.day if isinstance(seen, Request) else calendar.day(seen.time))
+        return table
 
 
 class _Table:
     """Collects rows. A request carries its account's whole history, so few are kept whole."""
 
-    def __init__(self, attribute_max_age_days: Mapping[str, int]) -> None:
+    def __init__(
+        self, labellers: dict[int, Labeller], attribute_max_age_days: Mapping[str, int]
+    ) -> None:
+        self.labellers, self.rejects = labellers, Rejects()  # the labellers are by horizon
+        self.first_day, self.last_day, self.events = sys.maxsize, 0, 0
         self.requests: list[Request] = []
         self._max_ages = attribute_max_age_days
         self._features: list[Matrix] = []
         self._waiting: list[Request] = []
 
-    def add(self, request: Request) -> None:
-        self.requests.append(replace(request, history=b""))
-        self._waiting.append(request)
+    def add(self, seen: Request | BankEvent, day: int) -> None:
+        self.first_day, self.last_day = min(self.first_day, day), max(self.last_day, day)
+        for labeller in self.labellers.values():
+            if isinstance(seen, Posting):
+                labeller.posting(seen, day)
+            elif isinstance(seen, ItemClosed):
+                labeller.closure(seen, day)
+            elif isinstance(seen, Request) and seen.uncovered:
+                labeller.request(seen)
+        if isinstance(seen, Request) and seen.uncovered:
+            self.requests.append(replace(seen, history=b""))
+            self._waiting.append(seen)
         if len(self._waiting) == BATCH_SIZE:
             self._features.append(features_of(self._waiting))
             self._waiting = []
 
-    def rows(self, windows: list[Window], labels: NDArray[np.str_], last_day: int) -> Rows:
-        requests, accounts = self.requests, dict[str, int]()
+    def labels(self, horizon: int) -> NDArray[np.str_]:
+        return np.array([label.value for label in self.labellers[horizon].labels(self.last_day)])
+
+    def rows(self, horizon: int) -> Rows:
+        requests, accounts, last_day = self.requests, dict[str, int](), self.last_day
+        labels, windows = self.labels(horizon), self.labellers[horizon].windows
         items = [
             PastItem(request, window.last_day, outcome_of(window, last_day), window.run_off)
             for request, window in zip(requests, windows, strict=True)

@@ -6,7 +6,7 @@ share of each item that is outstanding, and no loss is counted twice.
 
 from dataclasses import dataclass, field
 from functools import cmp_to_key
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, Self
 
 from msgspec import Struct
 
@@ -52,6 +52,11 @@ class RunOff(Struct, array_like=True):
     day: int
     steps: list[Step] = []
 
+    @classmethod
+    def after(cls, posting: Posting, day: int) -> Self:
+        """Begin at an item's own posting. Money may have come in since its request."""
+        return cls(day, [Step(day, 0, False)] if posting.available_minor >= 0 else [])
+
     @property
     def has_ended(self) -> bool:
         return bool(self.steps) and not self.steps[-1].left
@@ -88,6 +93,7 @@ class _Fall(NamedTuple):
     entry: Entry
     kept: float  # the share of the account's overdraft that is left after it
     written_off: bool
+    credit_minor: int  # 0 if all that is known is that the account was in credit
 
     def order(self, other: "_Fall") -> int:
         return 1 if self.entry.follows(other.entry) else -1
@@ -99,20 +105,37 @@ class Falls:
 
     _waiting: list[_Fall] = field(default_factory=list)
 
+    def __bool__(self) -> bool:
+        return bool(self._waiting)
+
     def note(self, posting: Posting, entry: Entry, day: int, *, any_open: bool) -> None:
         after, before = posting.available_minor, posting.available_minor - posting.amount_minor
-        if before < min(0, after):
-            kept = min(0, after) / before
-            self._waiting.append(_Fall(day, entry, kept, posting.category == "write_off"))
+        reversal = posting.category == "reversal"
+        if reversal and after < before:
+            self._take_back(before - after)
+        elif before < min(0, after) and not (reversal and after < 0):  # that undoes another debt
+            kept, written_off = min(0, after) / before, posting.category == "write_off"
+            self._waiting.append(_Fall(day, entry, kept, written_off, after - before))
         elif after >= 0 and any_open:  # the log may lack the credit, or a limit was raised
-            self._waiting.append(_Fall(day, entry, 0, False))
+            self._waiting.append(_Fall(day, entry, 0, False, 0))
+
+    def _take_back(self, credit_minor: int) -> None:
+        """Forget the newest credit of this amount, and the days in credit that rested on it."""
+        for place, fall in reversed(list(enumerate(self._waiting))):
+            if fall.credit_minor == credit_minor:
+                self._waiting[place:] = [
+                    one for one in self._waiting[place + 1 :] if one.credit_minor
+                ]
+                return
 
     def apply(self, items: list[tuple[Entry, RunOff]], final_before: int) -> None:
         """Run these items off by the final days. Each comes with its own posting's entry."""
-        final = [fall for fall in self._waiting if fall.day < final_before]
+        final = [fall for fall in self._waiting if items and fall.day < final_before]
         self._waiting = [fall for fall in self._waiting if fall.day >= final_before]
         final.sort(key=cmp_to_key(_Fall.order))
         for own, run_off in items:
-            for day, entry, kept, written_off in final:
-                if entry.follows(own) and not run_off.has_ended:
+            for day, entry, kept, written_off, _ in final:
+                if run_off.has_ended:
+                    break
+                if entry.follows(own):
                     run_off.fall(day, kept, written_off)

@@ -15,11 +15,12 @@ class Burden:
     """Every fee that was charged, on paying or on returning, with its tax."""
 
     accounts: int  # all that were in use
-    days: int  # from which the yearly figures are scaled
+    days: int  # that the figures cover
     accounts_charged: int
     fees_minor: int
-    fees_per_account_year_minor: int
+    fees_per_account_year_minor: int  # at the pace of those days
     heaviest_tenth_share: float | None  # of the fees, paid by a tenth of all the accounts
+    # In a period under a year, those that are already over: a bad spell need not go on.
     accounts_over_6_a_year: int
     accounts_over_12_a_year: int
 
@@ -34,6 +35,6 @@ def burden_of(fees_minor: IntArray, fees_charged: IntArray, accounts: int, days:
         fees_minor=total_minor,
         fees_per_account_year_minor=round(total_minor * _YEAR_DAYS / (accounts * days)),
         heaviest_tenth_share=round(int(heaviest.sum()) / total_minor, 6) if total_minor else None,
-        accounts_over_6_a_year=int((fees_charged * _YEAR_DAYS > 6 * days).sum()),
-        accounts_over_12_a_year=int((fees_charged * _YEAR_DAYS > 12 * days).sum()),
+        accounts_over_6_a_year=int((fees_charged * _YEAR_DAYS > 6 * max(days, _YEAR_DAYS)).sum()),
+        accounts_over_12_a_year=int((fees_charged * _YEAR_DAYS > 12 * max(days, _YEAR_DAYS)).sum()),
     )

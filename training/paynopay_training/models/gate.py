@@ -41,6 +41,12 @@ def check_export(estimator: Any, graph: bytes, held_out: Matrix) -> list[Probe]:
     ]
 
 
+def depends_on_batch(graph: bytes, held_out: Matrix) -> bool:
+    """Say whether a row's score can differ with its neighbours, as float32 products often do."""
+    rows = held_out[:_ALTERED_ROWS]
+    return not np.array_equal(Graph(graph).run(rows), Graph(graph, row_by_row=True).run(rows))
+
+
 def check_scores(kind: str, scores: Vector, expected: Vector) -> Probe:
     """Compare a graph's scores with the estimator's on one kind of input, or raise ExportError."""
     error = float(np.abs(scores - expected).max())

@@ -36,8 +36,11 @@ def brier(outcomes: BoolArray, probabilities: Vector, weights: Vector | None = N
 
 
 def log_loss(outcomes: BoolArray, probabilities: Vector, weights: Vector | None = None) -> float:
-    right = np.where(outcomes, probabilities, 1 - probabilities)
-    return float(-np.average(np.log(right), weights=weights))
+    return float(np.average(row_losses(outcomes, probabilities), weights=weights))
+
+
+def row_losses(outcomes: BoolArray, probabilities: Vector) -> Vector:
+    return np.asarray(-np.log(np.where(outcomes, probabilities, 1 - probabilities)))
 
 
 def account_resamples(accounts: IntArray, resamples: int = _RESAMPLES) -> Iterator[IntArray]:

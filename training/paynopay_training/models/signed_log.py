@@ -23,6 +23,7 @@ class SignedLogScaler(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         self.gain_ = np.divide(1, deviation, out=np.zeros_like(deviation), where=deviation > 1e-9)
         unknown = np.isnan(rows)
         self.flagged_ = np.flatnonzero(unknown.any(axis=0) & ~unknown.all(axis=0))
+        self.unknown_share_ = unknown[:, self.flagged_].mean(axis=0)
         return self
 
     def transform(self, rows: Matrix) -> Vector:

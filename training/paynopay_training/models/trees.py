@@ -1,7 +1,9 @@
 """One form for the trees of any fitted model, which the export and its gate both read."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, fields, replace
 from typing import Any
+
+import numpy as np
 
 from paynopay_training.models.arrays import BoolArray, IntArray, Vector
 
@@ -17,6 +19,7 @@ class Tree:
     left: IntArray
     right: IntArray
     value: Vector
+    rows: Vector | None = None  # that reached the node in training
 
 
 def trees_of(estimator: Any) -> list[Tree]:
@@ -29,6 +32,47 @@ def trees_of(estimator: Any) -> list[Tree]:
     return [_voting_tree(member.tree_) for member in members if hasattr(member, "tree_")]
 
 
+def at_least_value(tree: Tree, feature: int) -> Tree:
+    """Cut a tree down to what it does where this feature has its least value."""
+    kept: list[int] = []
+    children: dict[int, tuple[int, int]] = {}
+
+    def keep(node: int) -> int:
+        while not tree.is_leaf[node] and tree.feature[node] == feature:
+            node = tree.left[node]
+        place = len(kept)
+        kept.append(node)
+        children[place] = (
+            (0, 0) if tree.is_leaf[node] else (keep(tree.left[node]), keep(tree.right[node]))
+        )
+        return place
+
+    keep(0)
+    left, right = np.array([children[place] for place in range(len(kept))]).T
+    columns = (getattr(tree, column.name)[kept] for column in fields(tree))
+    return replace(Tree(*columns), left=left, right=right)
+
+
+def path_effects(tree: Tree, groups: IntArray) -> Vector:
+    """Share each node's distance from the tree's mean among the groups of features on its path.
+
+    Each split is credited with the change in the mean value that it brings. A child comes after
+    its parent in every tree of scikit-learn's.
+    """
+    assert tree.rows is not None
+    rows, totals = tree.rows.copy(), tree.rows * tree.value
+    branches = [
+        (node, [tree.left[node], tree.right[node]]) for node in np.flatnonzero(~tree.is_leaf)
+    ]
+    for node, (left, right) in reversed(branches):
+        rows[node], totals[node] = rows[left] + rows[right], totals[left] + totals[right]
+    means, effects = totals / rows, np.zeros((len(rows), groups.max() + 1))
+    for node, children in branches:
+        effects[children] = effects[node]
+        effects[children, groups[tree.feature[node]]] += means[children] - means[node]
+    return effects
+
+
 def _voting_tree(tree: Any) -> Tree:
     return Tree(
         is_leaf=tree.children_left < 0,
@@ -38,6 +82,7 @@ def _voting_tree(tree: Any) -> Tree:
         left=tree.children_left,
         right=tree.children_right,
         value=tree.value[:, 0, 1],
+        rows=tree.weighted_n_node_samples,
     )
 
 
@@ -50,4 +95,5 @@ def _boosted_tree(nodes: Any) -> Tree:
         left=nodes["left"],
         right=nodes["right"],
         value=nodes["value"],
+        rows=nodes["count"].astype(float),
     )

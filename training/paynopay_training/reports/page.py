@@ -5,6 +5,7 @@ from datetime import date
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from paynopay_contracts.money import exponent, format_money
+from paynopay_training.models.metrics import FEWEST_ACCOUNTS
 
 REPORT_FILE = "report.html"
 
@@ -18,6 +19,7 @@ def render_page(template: str, **values: object) -> str:
         trim_blocks=True,
         lstrip_blocks=True,
     )
+    environment.globals["fewest_accounts"] = FEWEST_ACCOUNTS
     environment.filters.update(
         count="{:,}".format,
         day=_day,

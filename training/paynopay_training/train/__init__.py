@@ -1,53 +1,35 @@
 """Train a bundle on a log, and write it with its figures and its report."""
 
+import shlex
 from collections.abc import Sequence
+from dataclasses import replace
 from datetime import date
-from hashlib import sha256
-from importlib.metadata import version
 from pathlib import Path
-from typing import Any
 
-import numpy as np
-
-from paynopay_contracts.manifest import (
-    HORIZON,
-    METRICS_FILE,
-    Calibration,
-    Feature,
-    Manifest,
-    MeasuredEconomics,
-    ReferenceRow,
-    TrainingData,
-)
-from paynopay_contracts.money import EXPONENTS, format_money
+from paynopay_contracts.manifest import HORIZON, METRICS_FILE
+from paynopay_contracts.money import format_money
 from paynopay_engine.bundle.files import CHECKSUMS_FILE, write_bundle
 from paynopay_engine.bundle.measured import left_to_measure, with_measured
 from paynopay_engine.bundle.policy_file import parse_policy
 from paynopay_engine.diagnostics.toml import read_text
-from paynopay_engine.features.catalogue import FEATURE_NAMES
-from paynopay_engine.model.calibration import calibrate
-from paynopay_engine.model.columns import Columns
-from paynopay_engine.model.scoring import Graph
 from paynopay_engine.outputs import whole_folder
-from paynopay_engine.policy.calendar import BusinessCalendar, date_of, day_number
-from paynopay_engine.terminal import note
-from paynopay_training.dataset.bank_features import choose_bank_features
-from paynopay_training.dataset.rows import History, Rows, read_history
-from paynopay_training.dataset.split import Split, split_by_time
-from paynopay_training.models.arrays import Matrix, Vector
+from paynopay_engine.policy.calendar import day_number
+from paynopay_engine.terminal import escaped, note
+from paynopay_training.dataset.raised import RaisedRows, raised_rows
+from paynopay_training.evaluation.fairness import check_attributes
 from paynopay_training.models.families import FAMILIES, Family, family_named
-from paynopay_training.models.gate import Probe, check_export
-from paynopay_training.models.trials import Trial, best_of, try_family
 from paynopay_training.reports.page import REPORT_FILE
-from paynopay_training.train.distributions import distributions
-from paynopay_training.train.metrics import EconomicsUsed, Metrics, gather_metrics
-from paynopay_training.train.report import render_report, warnings_about
-from paynopay_training.train.run_off import explored, read_draws, run_off_until, weighted
-from paynopay_training.train.starter_policy import own_calendar, starter_policy
+from paynopay_training.train.export import export_model
+from paynopay_training.train.metrics import Metrics, gather_metrics
+from paynopay_training.train.own_model import OwnModel
+from paynopay_training.train.preparation import Prepared, named_attributes, read_history
+from paynopay_training.train.report import Provenance, render_report, warnings_about
+from paynopay_training.train.run_off import explored, read_draws, weighted
+from paynopay_training.train.selection import of_family, select, with_raised_lines
+from paynopay_training.train.starter_policy import starter_policy
 from paynopay_training.train.testing import evaluate
 
-_LIBRARIES = ("paynopay", "numpy", "onnx", "onnxruntime", "scikit-learn", "skl2onnx")
-_REFERENCE_ROWS = 16
+_ENOUGH_ROWS = 100_000  # with more real ones, raised lines are not tried
 
 
 def train_bundle(
@@ -55,171 +37,105 @@ def train_bundle(
     output: Path,
     *,
     test_from: date,
-    family: str | None = None,
+    family: str | OwnModel | None = None,
     policy: Path | None = None,
     horizon: int = HORIZON,
     decisions: Path | None = None,
+    use: Sequence[str] = (),
+    by: Sequence[str] = (),
+    raise_line: bool = True,
 ) -> Metrics:
     """Write the whole bundle or nothing. With no family, take the best on validation rows."""
-    families = list(FAMILIES.values()) if family is None else [family_named(family)]
+    own = family if isinstance(family, OwnModel) else None
+    families = (
+        [family_named(family)] if isinstance(family, str) else [] if own else [*FAMILIES.values()]
+    )
     policy_text = read_text(policy) if policy else None
     compiled = None if policy_text is None else parse_policy(policy_text, str(policy))
-    calendar = compiled.calendar if compiled else own_calendar(log)
 
     with whole_folder(output, marker=CHECKSUMS_FILE) as folder:
-        history = read_history(
-            log,
-            calendar,
-            compiled.currencies if compiled else EXPONENTS,
-            horizon,
-            attribute_max_age_days=compiled.definition.attribute_max_age_days if compiled else None,
-        )
-        if history.rejects.causes:
-            note(f"{log}: {history.rejects}")
+        reader, history = read_history(log, compiled, horizon)
         draws = read_draws(decisions, history.rows) if decisions else {}
         history = weighted(history, draws)
-        split = split_by_time(history, test_from)
-        measured = run_off_until(history.rows, day_number(test_from) - 1)
-        note(f"Run-off before {test_from}: {measured.figures}")
-        policy_text = policy_text or starter_policy(
-            history.currency, calendar.zone.key, split.final
+        prepared = Prepared.of(reader, history, test_from, named_attributes(compiled, use))
+        prepared = replace(prepared, inputs=own.narrowed(prepared.inputs)) if own else prepared
+        split, inputs, zone = prepared.split, prepared.inputs, reader.calendar.zone.key
+        check_attributes(
+            by, {name for item in split.test.past_item for name in item.request.attributes}
         )
-        given = (compiled or parse_policy(policy_text, "the starter policy")).definition
-        policy_text = with_measured(policy_text, given, measured.figures.economics)
-        features = [Feature(key=name) for name in FEATURE_NAMES]
-        features += choose_bank_features(split.training)
-        columns = Columns(features)
 
-        trials = _try_families(families, split, columns)
-        best = best_of(trials)
-        note(f"Fitting {best.family.name} again on all {len(split.final):,} rows before the test")
-        estimator = best.family.fit(*split.final.sample(columns))
-        manifest, model, probes = export_model(
-            best.family,
-            estimator,
-            best.calibration,
-            features,
-            history,
-            split,
-            calendar,
-            measured.figures.economics,
-            best.chances,
+        policy_text = policy_text or starter_policy(history.currency, zone, split.final, use)
+        given = (compiled or parse_policy(policy_text, "the starter policy")).definition
+        policy_text = with_measured(policy_text, given, prepared.measured.figures.economics)
+
+        raised = _raised(prepared, families) if raise_line else None
+        candidates = [own.candidate(inputs)] if own else [of_family(f, inputs) for f in families]
+        candidates += [with_raised_lines(raised, inputs)] if raised else []
+        selection = select(candidates, split, inputs)
+        chosen, trial = selection.chosen, selection.trial
+        exported = export_model(
+            prepared,
+            chosen.family,
+            chosen.export,
+            selection.estimator,
+            trial.calibration,
+            trial.chances,
         )
-        graph = Graph(model)
-        bundle = write_bundle(folder, policy_text, (manifest, model))
-        terms = bundle.policy.definition
+        bundle = write_bundle(folder, policy_text, (exported.manifest, exported.graph))
 
         note(f"Testing on {len(split.test):,} rows from {test_from}")
-        evaluation = evaluate(
-            lambda rows: calibrate(best.calibration, graph.run(rows)),
-            features,
-            split.test.matrix(columns),
-            split,
-            bundle,
-            measured,
-        )
+        evaluation = evaluate(prepared, bundle, by)
         metrics = gather_metrics(
-            bundle_id=bundle.id,
-            family=best.family.name,
-            history=history,
-            test_from=test_from,
-            split=split,
-            trials=trials,
-            probes=probes,
+            prepared=prepared,
+            bundle=bundle,
+            selection=selection,
+            raised=raised,
+            probes=exported.probes,
             evaluation=evaluation,
-            economics=EconomicsUsed(
-                **terms.economics.model_dump(include={*MeasuredEconomics.model_fields}),
-                from_run_off=left_to_measure(given),
-                run_off=measured.figures,
-            ),
+            from_run_off=left_to_measure(given),
             exploration=explored(history, draws, bundle.policy),
         )
-        report = render_report(
-            metrics, evaluation, split.test, manifest, terms, measured.curve, not policy
+        options: dict[str, Sequence[object]] = {
+            "--test-from": [test_from],
+            "--model": [family] if isinstance(family, str) else [],
+            "--policy": [policy.name] if policy else [],
+            "--horizon": [horizon],
+            "--decisions": [decisions.name] if decisions else [],
+            "--use": use,
+            "--by": by,
+        }
+        words = [
+            str(word) for name, values in options.items() for one in values for word in (name, one)
+        ]
+        words += [] if raise_line else ["--no-raise-line"]
+        provenance = Provenance(
+            log,
+            command=None
+            if own
+            else shlex.join(["paynopay", "train", log.name, *words, "-o", "bundle"]),
+            has_starter_policy=not policy,
+            was_fitted_elsewhere=bool(own and own.is_fitted),
         )
+        report = render_report(metrics, evaluation, prepared, bundle, chosen, provenance)
         (folder / METRICS_FILE).write_bytes(metrics.model_dump_json(indent=2).encode() + b"\n")
         (folder / REPORT_FILE).write_bytes(report.encode())
 
-    for heading, text in warnings_about(metrics):
-        note(f"{heading}. {text}")
+    for heading, text in warnings_about(metrics, provenance):
+        note(escaped(f"{heading}. {text}"))
     if bundle.policy.explores and not decisions:
         note("The policy explores. If it ran on this log, give --decisions to weight what it paid.")
-    if not policy and isinstance(limit := terms.limits.max_overdraft_minor, int):
+    if not policy and isinstance(limit := given.limits.max_overdraft_minor, int):
         note(
-            "With no --policy, the bundle has a starter policy: no fees, days counted in"
-            f" {calendar.zone.key}, and an overdraft limit of"
-            f" {format_money(limit, history.currency)}. Review it before use."
+            f"With no --policy, the bundle has a starter policy: no fees, days counted in {zone},"
+            f" and an overdraft limit of {format_money(limit, history.currency)}. Review it first."
         )
     return metrics
 
 
-def export_model(
-    family: Family,
-    estimator: Any,
-    calibration: Calibration,
-    features: list[Feature],
-    history: History,
-    split: Split,
-    calendar: BusinessCalendar,
-    economics: MeasuredEconomics,
-    unseen_probabilities: Vector | None = None,
-) -> tuple[Manifest, bytes, list[Probe]]:
-    """Export an estimator that was fitted on `split.final`, if it passes the export gate."""
-    columns = Columns(features)
-    inputs = split.final.matrix(columns)
-    model = family.export(estimator)
-    probes = check_export(estimator, model, split.test.matrix(columns))
-    graph = Graph(model)
-    manifest = Manifest(
-        family=family.name,
-        currency=history.currency,
-        time_zone=calendar.zone.key,
-        horizon_business_days=history.horizon,
-        features=features,
-        calibration=calibration,
-        training=_training_data(history, split.final, inputs),
-        libraries={name: version(name) for name in _LIBRARIES},
-        reference_rows=_reference_rows(graph, inputs),
-        distributions=distributions(
-            lambda rows: calibrate(calibration, graph.run(rows)),
-            features,
-            inputs,
-            unseen_probabilities,
-        ),
-        economics=economics,
-    )
-    return manifest, model, probes
-
-
-def _try_families(families: Sequence[Family], split: Split, columns: Columns) -> list[Trial]:
-    training, validation = split.training.sample(columns), split.validation.sample(columns)
-    note(f"Fitting on {len(split.training):,} rows, validating on {len(split.validation):,} later")
-    trials = []
-    for family in families:
-        trials.append(trial := try_family(family, training, validation))
-        note(f"  {family.name:<9} AUC {trial.auc:.3f}  log loss {trial.log_loss:.4f}")
-    return trials
-
-
-def _training_data(history: History, rows: Rows, inputs: Matrix) -> TrainingData:
-    # Processors differ in the bits that they give a NaN.
-    values = np.where(np.isnan(inputs), np.nan, inputs).astype("<f4")
-    return TrainingData(
-        sha256=sha256(values.tobytes() + rows.cured.tobytes()).hexdigest(),
-        rows=len(rows),
-        first_day=date_of(history.first_day),
-        last_day=date_of(int(rows.window_end.max())),
-        synthetic=history.synthetic,
-        floor_minor=history.floor_minor,
-    )
-
-
-def _reference_rows(graph: Graph, inputs: Matrix) -> list[ReferenceRow]:
-    """Make reference rows, each value from another row, so that none is a customer's record."""
-    picks = np.random.default_rng(0).integers(len(inputs), size=(_REFERENCE_ROWS, inputs.shape[1]))
-    rows = np.take_along_axis(inputs, picks, axis=0)
-    rows[0] = np.nan
-    return [
-        ReferenceRow(values=[None if np.isnan(value) else value for value in row], score=score)
-        for row, score in zip(rows.tolist(), graph.run(rows).tolist(), strict=True)
-    ]
+def _raised(prepared: Prepared, families: Sequence[Family]) -> RaisedRows | None:
+    reader, wanted = prepared.reader, FAMILIES["boosting"] in families
+    # A pipe cannot be read again.
+    if not (wanted and len(prepared.split.final) < _ENOUGH_ROWS and reader.log.is_file()):
+        return None
+    before_day = day_number(prepared.test_from)
+    return raised_rows(reader, prepared.history, prepared.inputs.columns, before_day)

@@ -1,22 +1,26 @@
 """`metrics.json`: a trained bundle's figures, for programs to read."""
 
-from collections.abc import Sequence
 from datetime import date
 from typing import Annotated, Self
 
 import numpy as np
 from pydantic import AfterValidator, BaseModel
 
+from paynopay_engine.core import Bundle
 from paynopay_engine.policy.calendar import date_of
 from paynopay_training.dataset.labels import Label
-from paynopay_training.dataset.rows import History, Rows
-from paynopay_training.dataset.split import Split
+from paynopay_training.dataset.raised import RaisedRows
+from paynopay_training.dataset.rows import Rows
 from paynopay_training.evaluation.economics import Measurement
 from paynopay_training.evaluation.exploration import Exploration
+from paynopay_training.evaluation.fairness import Fairness
 from paynopay_training.models.arrays import Vector
 from paynopay_training.models.gate import Probe
 from paynopay_training.models.metrics import auc, auc_interval, brier, log_loss
 from paynopay_training.models.trials import Trial
+from paynopay_training.train.preparation import Prepared
+from paynopay_training.train.selection import POOLED, Selection
+from paynopay_training.train.stability import Stretch, stretches_of
 from paynopay_training.train.testing import Evaluation, Result
 
 Figure = Annotated[float, AfterValidator(lambda value: round(value, 6))]
@@ -58,6 +62,14 @@ class Periods(BaseModel):
     validation: Period
     final: Period
 
+    @classmethod
+    def of(cls, prepared: Prepared) -> Self:
+        parts = {
+            name: Period.of(getattr(prepared.split, name))
+            for name in ("training", "validation", "final")
+        }
+        return cls(test_from=prepared.test_from, **parts)
+
 
 class EconomicsUsed(BaseModel):
     """The two figures as the bundle's policy has them, before its scopes."""
@@ -66,6 +78,37 @@ class EconomicsUsed(BaseModel):
     expected_days: float
     from_run_off: list[str]  # those that the given policy did not state
     run_off: Measurement  # before the test
+
+    def origin(self, name: str) -> str:
+        if name not in self.from_run_off:
+            return "as stated"
+        cautious = name == "loss_given_default" and self.run_off.caution
+        return "a cautious stand-in" if cautious else "from the run-off"
+
+
+class Validated(Measures):
+    wrong_way: Figure  # the largest share of rows that any one feature moves against its direction
+
+    @classmethod
+    def of(cls, trial: Trial) -> Self:
+        return cls(
+            auc=trial.auc, brier=trial.brier, log_loss=trial.log_loss, wrong_way=trial.wrong_way
+        )
+
+
+class Raised(BaseModel):
+    """The rows from raised zero lines, and how boosting did with them."""
+
+    lines_minor: list[int]
+    rows: int
+    validation: Validated
+    used: bool
+
+
+class Attributes(BaseModel):
+    used: list[str]
+    not_named: list[str]
+    unusable: list[str]  # named, but too rare or the same in all
 
 
 class Metrics(BaseModel):
@@ -76,7 +119,12 @@ class Metrics(BaseModel):
     floor_minor: int
     horizon_business_days: int
     test: Tested
-    validation: dict[str, Measures]  # by family
+    validation: dict[str, Validated]  # by family, on real rows alone
+    raised: Raised | None
+    attributes: Attributes
+    wrong_way: dict[str, Figure]  # on the test rows, by each feature that has a direction
+    stability: list[Stretch]
+    fairness: dict[str, Fairness]
     split: Periods
     labels: dict[Label, int]
     rejects: dict[str, int]  # by cause
@@ -89,42 +137,62 @@ class Metrics(BaseModel):
 
 def gather_metrics(
     *,
-    bundle_id: str,
-    family: str,
-    history: History,
-    test_from: date,
-    split: Split,
-    trials: Sequence[Trial],
+    prepared: Prepared,
+    bundle: Bundle,
+    selection: Selection,
+    raised: RaisedRows | None,
     probes: list[Probe],
     evaluation: Evaluation,
-    economics: EconomicsUsed,
+    from_run_off: list[str],
     exploration: Exploration | None,
 ) -> Metrics:
+    assert bundle.model
+    history, split, inputs = prepared.history, prepared.split, prepared.inputs
+    economics, trials = bundle.policy.definition.economics, selection.trials
+    shares = zip(inputs.features, inputs.directions, evaluation.wrong_way, strict=True)
     return Metrics(
-        bundle_id=bundle_id,
-        family=family,
+        bundle_id=bundle.id,
+        family=selection.chosen.family,
         currency=history.currency,
         synthetic=history.synthetic,
         floor_minor=history.floor_minor,
         horizon_business_days=history.horizon,
         test=_tested(split.test, evaluation.probabilities),
-        validation={
-            trial.family.name: Measures(auc=trial.auc, brier=trial.brier, log_loss=trial.log_loss)
-            for trial in trials
-        },
-        split=Periods(
-            test_from=test_from,
-            training=Period.of(split.training),
-            validation=Period.of(split.validation),
-            final=Period.of(split.final),
+        validation={name: Validated.of(trial) for name, trial in trials.items() if name != POOLED},
+        raised=_raised(raised, selection) if raised else None,
+        attributes=Attributes(
+            used=inputs.attributes, not_named=inputs.not_named, unusable=inputs.unusable
         ),
+        wrong_way={feature.name: share for feature, direction, share in shares if direction},
+        stability=stretches_of(
+            split.test,
+            split.test.matrix(inputs.columns),
+            evaluation.probabilities,
+            bundle.model.manifest,
+        ),
+        fairness=evaluation.fairness,
+        split=Periods.of(prepared),
         labels={label: (history.rows.label == label).sum() for label in Label},
         rejects=history.rejects.causes,
-        economics=economics,
+        economics=EconomicsUsed(
+            loss_given_default=economics.loss_given_default,
+            expected_days=economics.expected_days,
+            from_run_off=from_run_off,
+            run_off=prepared.measured.figures,
+        ),
         exploration=exploration,
         fixed_limit_minor=evaluation.fixed_limit_minor,
         profit=evaluation.results,
         export=probes,
+    )
+
+
+def _raised(raised: RaisedRows, selection: Selection) -> Raised:
+    return Raised(
+        lines_minor=np.unique(raised.line_minor).tolist(),
+        rows=len(raised.cured),
+        validation=Validated.of(selection.trials[POOLED]),
+        used=selection.chosen.name == POOLED,
     )
 
 

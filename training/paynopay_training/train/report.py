@@ -1,21 +1,25 @@
 """A trained bundle's `report.html`."""
 
+from dataclasses import dataclass
+from hashlib import file_digest
+from pathlib import Path
+
 from markupsafe import Markup
 from matplotlib.axes import Axes
 from matplotlib.ticker import PercentFormatter
 
-from paynopay_contracts.manifest import Manifest
 from paynopay_contracts.money import exponent
-from paynopay_contracts.policy import Policy
-from paynopay_engine.features.catalogue import FEATURES
-from paynopay_training.dataset.rows import Rows
-from paynopay_training.evaluation.economics import Curve
-from paynopay_training.models.families import FAMILIES
+from paynopay_engine.core import Bundle
+from paynopay_engine.features.catalogue import DEFINITION
+from paynopay_engine.model.protected import protected_among
+from paynopay_training.models.directions import MATERIAL_SHARE, WRONG_MOVE
 from paynopay_training.models.gate import TOLERANCE
 from paynopay_training.models.metrics import calibration_bands, roc, shows_skill
 from paynopay_training.reports import charts
 from paynopay_training.reports.page import render_page
 from paynopay_training.train.metrics import Metrics
+from paynopay_training.train.preparation import Prepared
+from paynopay_training.train.selection import POOLED, Candidate
 from paynopay_training.train.testing import Evaluation
 
 _FEW_ROWS = 50  # of the rarer outcome
@@ -23,7 +27,24 @@ _FEW_ACCOUNTS = 20
 _SUSPECT_AUC = 0.99
 
 
-def warnings_about(metrics: Metrics) -> list[tuple[str, str]]:
+@dataclass(frozen=True)
+class Provenance:
+    """How a bundle came about."""
+
+    log: Path
+    command: str | None  # that makes it again; none makes a modeller's own model
+    has_starter_policy: bool
+    was_fitted_elsewhere: bool
+
+    @property
+    def log_sha256(self) -> str | None:
+        if not self.log.is_file():
+            return None
+        with self.log.open("rb") as file:
+            return file_digest(file, "sha256").hexdigest()
+
+
+def warnings_about(metrics: Metrics, provenance: Provenance) -> list[tuple[str, str]]:
     """List the reasons not to take the figures at face value, each with a heading."""
     found = []
     test, split = metrics.test, metrics.split
@@ -44,6 +65,22 @@ def warnings_about(metrics: Metrics) -> list[tuple[str, str]]:
     if test.auc >= _SUSPECT_AUC:
         text = "Check that no attribute in the log was written after the outcome was known."
         found.append(("Almost perfect", text))
+    if provenance.was_fitted_elsewhere:
+        text = "Its calibration and test hold only if it saw no row past the training period."
+        found.append(("Fitted elsewhere", text))
+    if protected := protected_among(metrics.attributes.used):
+        text = f"The model decides by {', '.join(protected)}. Check that the law allows it."
+        found.append(("Inputs that look protected", text))
+    if unusable := metrics.attributes.unusable:
+        text = f"In the training period, these are too rare or never vary: {', '.join(unusable)}."
+        found.append(("Named, and not used", text))
+    if broken := [name for name, share in metrics.wrong_way.items() if share > MATERIAL_SHARE]:
+        worst = max(broken, key=metrics.wrong_way.__getitem__)
+        text = (
+            f"{len(broken)} of the features move the chance of cure the wrong way, and {worst}"
+            f" does so on {metrics.wrong_way[worst]:.0%} of the test rows."
+        )
+        found.append(("Against the features' directions", text))
     economics = metrics.economics
     run_off, (low, high) = economics.run_off, economics.run_off.loss_interval
     if "loss_given_default" in economics.from_run_off:
@@ -60,23 +97,28 @@ def warnings_about(metrics: Metrics) -> list[tuple[str, str]]:
 def render_report(
     metrics: Metrics,
     evaluation: Evaluation,
-    test: Rows,
-    manifest: Manifest,
-    policy: Policy,
-    run_off: Curve,
-    is_starter_policy: bool,
+    prepared: Prepared,
+    bundle: Bundle,
+    chosen: Candidate,
+    provenance: Provenance,
 ) -> str:
+    assert bundle.model
+    test, run_off = prepared.split.test, prepared.measured.curve
     bands = calibration_bands(test.cured, evaluation.probabilities, weights=test.weight)
     return render_page(
         "train.html",
         metrics=metrics,
         evaluation=evaluation,
-        manifest=manifest,
-        policy=policy,
-        is_starter_policy=is_starter_policy,
-        warnings=warnings_about(metrics),
-        families=FAMILIES,
-        descriptions={name: text for group in FEATURES.values() for name, text in group.items()},
+        history=prepared.history,
+        manifest=bundle.model.manifest,
+        policy=bundle.policy.definition,
+        chosen=chosen,
+        pooled=POOLED,
+        provenance=provenance,
+        warnings=warnings_about(metrics, provenance),
+        definitions=DEFINITION,
+        material_share=MATERIAL_SHARE,
+        wrong_move=WRONG_MOVE,
         tolerance=TOLERANCE,
         roc_chart=charts.roc_chart(
             roc(test.cured, evaluation.probabilities, test.weight),

@@ -1,6 +1,7 @@
 """The policy that a bundle gets when none is given: cautious, and spelled out for editing."""
 
 import tomllib
+from collections.abc import Sequence
 from pathlib import Path
 from zoneinfo import available_timezones
 
@@ -45,7 +46,7 @@ def wrong_return_cost_minor(training: Rows) -> int:
     return _rounded(_COST_TO_AMOUNT * float(np.median(training.amount_minor)))
 
 
-def starter_policy(currency: str, time_zone: str, training: Rows) -> str:
+def starter_policy(currency: str, time_zone: str, training: Rows, use: Sequence[str] = ()) -> str:
     """Write a policy that leaves the loss given default and the expected days to be measured."""
     limit = _rounded(
         float(np.quantile(training.shortfall_minor[training.cured], _SHARE_WITHIN_LIMIT))
@@ -55,7 +56,7 @@ def starter_policy(currency: str, time_zone: str, training: Rows) -> str:
 # A starter policy. Copy it, put in the bank's own figures, and run `paynopay policy apply`.
 currency = "{currency}"
 fallback = "return"
-
+{tomlkit.dumps({"use_attributes": list(use)})}
 [calendar]
 time_zone = "{time_zone}"
 

@@ -1,6 +1,6 @@
 """How a trained model did on the test rows. Nothing here feeds back into the model."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import compress
 
@@ -9,9 +9,10 @@ import numpy as np
 from paynopay_contracts.manifest import Feature
 from paynopay_engine.core import Bundle
 from paynopay_engine.features.catalogue import FEATURES
+from paynopay_engine.model.calibration import calibrate
+from paynopay_engine.model.scoring import Graph
 from paynopay_training.dataset.rows import Rows
-from paynopay_training.dataset.split import Split
-from paynopay_training.evaluation.economics import Measured
+from paynopay_training.evaluation.fairness import Fairness, FairnessBook
 from paynopay_training.evaluation.limits import best_limits, gains_from_paying
 from paynopay_training.evaluation.strategies import (
     FIXED_LIMIT,
@@ -25,7 +26,9 @@ from paynopay_training.evaluation.strategies import (
 )
 from paynopay_training.evaluation.valuation import Valuation
 from paynopay_training.models import metrics
-from paynopay_training.models.arrays import BoolArray, IntArray, Matrix, Scorer, Vector
+from paynopay_training.models.arrays import BoolArray, IntArray, Scorer, Vector
+from paynopay_training.models.directions import wrong_way_shares
+from paynopay_training.train.preparation import Prepared
 
 _SIZE_QUANTILES = (0.25, 0.5, 0.75, 0.9)
 _GROUPS = {name: group for group, names in FEATURES.items() for name in names}
@@ -59,30 +62,57 @@ class Evaluation:
     by_size: list[SizeBand]
     group_importance: list[Importance]
     feature_importance: list[Importance]
-    fixed_limit_minor: int  # chosen on the rows that the model was fitted on
+    fixed_limit_minor: int
     results: dict[str, Result]
     model_curve: tuple[Vector, Vector]
     limit_curve: tuple[Vector, Vector]
+    wrong_way: Vector  # by column
+    fairness: dict[str, Fairness]
 
 
-def evaluate(
-    score: Scorer,
-    features: Sequence[Feature],
-    inputs: Matrix,
-    split: Split,
-    bundle: Bundle,
-    measured: Measured,
-) -> Evaluation:
-    """Test a bundle. `score` gives its probabilities, and `inputs` is the test rows' matrix."""
-    test, probabilities = split.test, score(inputs)
-    limits = best_limits(gains_from_paying(bundle.policy, split.final.batches(), measured))
-    rivals = baselines(bundle.policy, limits)
+@dataclass(frozen=True)
+class Profit:
+    """What a bundle and the baselines earn on the test rows, as a backtest counts it."""
+
+    strategies: list[str]  # the valuation's columns, the model's first
+    valuation: Valuation
+    fixed_limit_minor: int  # chosen on the rows that the model was fitted on
+    fairness: dict[str, Fairness]
+
+
+def profit_on_test(prepared: Prepared, bundle: Bundle, by: Sequence[str] = ()) -> Profit:
+    split, policy = prepared.split, bundle.policy
+    limits = best_limits(gains_from_paying(policy, split.final.batches(), prepared.measured))
+    rivals = baselines(policy, limits)
     strategies = {"model": Strategy(bundle)} | {
         name: rivals[name] for name in (FIXED_LIMIT, PAY_ALL, RETURN_ALL, PERFECT)
     }
     for batch in _decided(split.earlier_in_year).batches():
         use_up_yearly_caps(strategies.values(), *batch)
-    valuation = _value(strategies.values(), split.test_period, bundle)
+    # Those that the bank returned have no value, and still count towards caps.
+    decided, book = _decided(split.test_period), FairnessBook(by)
+    choices = [
+        row for batch in decided.batches() for row in choose_all(strategies.values(), *batch)
+    ]
+    own = (row[0] for row in choices)
+    book.add_decided(decided.past_item.tolist(), decided.engine_features, own, bundle.model)
+    known = list(compress(choices, decided.has_outcome))
+    valuation = Valuation.of(policy, split.test.past_item.tolist(), known)
+    return Profit(list(strategies), valuation, limits.fixed_minor, book.findings())
+
+
+def scorer_of(bundle: Bundle) -> Scorer:
+    """Make a function from a model's own columns to its probabilities."""
+    assert bundle.model
+    graph, calibration = Graph(bundle.model.onnx), bundle.model.manifest.calibration
+    return lambda rows: calibrate(calibration, graph.run(rows))
+
+
+def evaluate(prepared: Prepared, bundle: Bundle, by: Sequence[str]) -> Evaluation:
+    test, features, score = prepared.split.test, prepared.inputs.features, scorer_of(bundle)
+    inputs = test.matrix(prepared.inputs.columns)
+    probabilities, profit = score(inputs), profit_on_test(prepared, bundle, by)
+    strategies, valuation = profit.strategies, profit.valuation
     paid, net_minor, expected_minor = (
         dict(zip(strategies, columns.T, strict=True))
         for columns in (
@@ -115,24 +145,17 @@ def evaluate(
         by_size=_by_size(test, probabilities),
         group_importance=importance([_group(feature) for feature in features]),
         feature_importance=importance([_whole_name(feature) for feature in features]),
-        fixed_limit_minor=limits.fixed_minor,
+        fixed_limit_minor=profit.fixed_limit_minor,
         results={name: result(name) for name in strategies},
         model_curve=curve("model", expected_minor[PAY_ALL] - expected_minor[RETURN_ALL]),
         limit_curve=curve(FIXED_LIMIT, -test.shortfall_minor),
+        wrong_way=wrong_way_shares(score, inputs, prepared.inputs.directions),
+        fairness=profit.fairness,
     )
 
 
 def _decided(rows: Rows) -> Rows:
     return rows[np.array([item.can_be_evaluated for item in rows.past_item], np.bool_)]
-
-
-def _value(strategies: Collection[Strategy], period: Rows, bundle: Bundle) -> Valuation:
-    """Value the rows with an outcome. Those that the bank returned still count towards caps."""
-    decided = _decided(period)
-    choices = [row for batch in decided.batches() for row in choose_all(strategies, *batch)]
-    known = decided.has_outcome
-    items = decided.past_item[known].tolist()
-    return Valuation.of(bundle.policy, items, list(compress(choices, known)))
 
 
 def profit_curve(

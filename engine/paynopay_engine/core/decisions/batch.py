@@ -19,6 +19,7 @@ from paynopay_engine.core._kernels.policy import Action
 from paynopay_engine.core._kernels.work import FeeLine, Figures, Mode, Verdict, Work
 from paynopay_engine.core.batch import slots_of
 from paynopay_engine.core.bundle import Bundle
+from paynopay_engine.core.decisions.drivers import driver_lines
 from paynopay_engine.core.decisions.policy_tables import layout_of
 from paynopay_engine.core.decisions.render import render
 from paynopay_engine.core.decisions.rule_inputs import RuleInputs
@@ -127,7 +128,10 @@ class DecisionBatch:
             [template.text for template in self._distinct],
             self._chosen,
             np.concatenate([one.view(np.int64).reshape(len(debits), -1) for one in tables], axis=1),
-            [_encode.encode_lines(columns[name]) for name in TEXTS],
+            [
+                *(_encode.encode_lines(columns[name]) for name in TEXTS),
+                *driver_lines(self.bundle, self.scores),
+            ],
             self.scores.features.take(showing, axis=0),
         )
         for name in ("traceparent", "reference"):

@@ -48,19 +48,48 @@ def render(
     `figures` has a row for each, and each of `texts` a line. `features` has a row for each that
     shows them, and each value is written as the shortest text that reads back as the same float32.
     """
+    sources, longest = _sources(templates, chosen, figures, texts, features)
+    room = min(len(chosen), _AT_ONCE) * longest + len(sources.lines) + len(sources.values)
+    out, messages, value = np.empty(room, np.uint8), list[bytes](), 1
+    for first in range(0, len(chosen), _AT_ONCE):
+        ends = np.empty(min(_AT_ONCE, len(chosen) - first), np.int64)
+        value = fill_blanks(sources, first, value, out, ends)
+        messages += split_bytes(out, ends.tolist())
+    return messages
+
+
+class Phrases:
+    """A fixed set of templates with one figure each, many of which are rendered into one text."""
+
+    def __init__(self, marked: Sequence[bytes]) -> None:
+        templates, none = list(map(split_at_blanks, marked)), np.empty((0, 0), np.float32)
+        every = range(len(templates))
+        self._sources, self._longest = _sources(
+            templates, every, np.empty((0, 1), np.int64), [], none
+        )
+
+    def joined(self, chosen: Integers, figures: Integers) -> bytes:
+        starts = self._sources.starts.take(chosen.ravel(), axis=0)
+        sources = self._sources._replace(starts=starts, figures=figures.reshape(-1, 1))
+        out, ends = np.empty(len(starts) * self._longest, np.uint8), np.empty(len(starts), np.int64)
+        fill_blanks(sources, 0, 1, out, ends)
+        return out[: ends[-1]].tobytes()
+
+
+def _sources(
+    templates: Sequence[TextWithBlanks],
+    chosen: Sequence[int],
+    figures: Integers,
+    texts: Sequence[bytes],
+    features: Matrix,
+) -> tuple[Sources, int]:
+    """Lay all out for compiled code, and say how long a template can get with its figures."""
     text = join_bytes(one.text for one in templates)
     pieces = Piece.join(one.pieces for one in templates)
     sizes = np.array([(len(one.text), len(one.pieces) // Piece.size) for one in templates])
     starts = (sizes.cumsum(axis=0) - sizes).take(chosen, axis=0)
     lines = join_bytes([b"\n", *texts])
     values = np.frombuffer(orjson.dumps(features, option=orjson.OPT_SERIALIZE_NUMPY), np.uint8)
-    longest = (sizes @ (1, _LONGEST_NUMBER)).max()
-    out = np.empty(min(len(chosen), _AT_ONCE) * longest + len(lines) + len(values), np.uint8)
     breaks = (lines == ord("\n")).nonzero()[0]
-    sources = Sources(text, pieces, starts, figures, lines, breaks, values)
-    messages, value = list[bytes](), 1
-    for first in range(0, len(chosen), _AT_ONCE):
-        ends = np.empty(min(_AT_ONCE, len(chosen) - first), np.int64)
-        value = fill_blanks(sources, first, value, out, ends)
-        messages += split_bytes(out, ends.tolist())
-    return messages
+    longest = int((sizes @ (1, _LONGEST_NUMBER)).max())
+    return Sources(text, pieces, starts, figures, lines, breaks, values), longest

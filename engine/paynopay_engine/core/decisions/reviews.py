@@ -170,6 +170,7 @@ def _revision(bundle: Bundle, ending: ReviewEnd, item: bytes, made: Decision) ->
             fee if fee.waiver else alike.get((fee.id, fee.amount_minor, fee.tax_minor), fee)
             for fee in made.fees
         ],
+        drivers=first.drivers if made.probability is not None else UNSET,
         officer=override.officer if override else None,
         recommended_by=(override.recommended_by if override else None) or UNSET,
         reasons=[why, *made.reasons, *earlier],

@@ -26,6 +26,7 @@ class Scores:
         self.causes = np.full(
             len(requests), Cause.NO_MODEL.value, np.int64
         )  # of having no probability
+        self.effects = np.zeros((len(requests), len(model.drivers) if model else 0), np.float32)
         if given is not None:
             self.probabilities[:] = np.array(given, np.float64)
             self.causes[~np.isnan(self.probabilities)] = Cause.NONE.value
@@ -47,7 +48,8 @@ class Scores:
         doubtful = table["others_open"] | (table["amount_minor"] > table["balance_minor"])
         (rows,) = (doubtful & (causes == Cause.NONE.value)).nonzero()
         if len(rows):
-            self.probabilities[rows] = model.probabilities(self.features.take(rows, axis=0))
+            scored = model.score(self.features.take(rows, axis=0))
+            self.probabilities[rows], self.effects[rows] = scored
         causes[np.isnan(self.probabilities) & (causes == Cause.NONE.value)] = (
             Cause.SCORING_FAULT.value
         )

@@ -42,6 +42,7 @@ from paynopay_engine.policy.effective import EffectivePolicy
 # The texts that a template may have blanks for. They come as JSON.
 TEXTS_OF_THE_DEBIT = ("account_id", "item_id", "time", "item_type")
 TEXTS = (*TEXTS_OF_THE_DEBIT, "decision_id", "probability", "deadline", "notes")
+DRIVER_TEXTS = ("drivers", "adverse_action")  # these follow, ready to go inside a list and a text
 # A decision's figures come first, and then those of each of its fee lines.
 _FIGURES, _LINE = Figures.dtype.names or (), FeeLine.dtype.names or ()
 
@@ -115,6 +116,8 @@ def _decision(
     ours, days = verdict.decider != Decider.SETTLED, bundle.policy.definition.reservation_days
     with_features = shows_features(verdict.decider, verdict.ends_review)
     history = bundle.policy.fee_history_days
+    has_drivers = verdict.scored and bundle.model and bundle.model.drivers
+    is_adverse = has_drivers and (verdict.decider, action) == (Decider.MODEL, "return")
     review = OpenReview(_text("deadline"), default, quotes["pay"], quotes["return"], code)
     return Decision(
         decision_id=_text("decision_id"),
@@ -134,6 +137,7 @@ def _decision(
         probability=_text("probability") if verdict.scored else None,
         expected_pay_minor=_figure("expected_pay_minor") if verdict.scored else None,
         expected_return_minor=_figure("expected_return_minor") if verdict.scored else None,
+        drivers=[_text("drivers")] if has_drivers else UNSET,
         explore_chance=policy.explore.share if verdict.may_explore else UNSET,
         fees=fees,
         total_fees_minor=_figure("total_fees_minor"),
@@ -151,7 +155,8 @@ def _decision(
             amount=_money(policy, "amount_minor"),
             deposit=_money(policy, "overdraft_after_minor"),
             fees=_money(policy, "total_fees_minor"),
-        ),
+        )
+        + (_text_blank("adverse_action") if is_adverse else ""),
         deposit_to_cover_minor=_figure("overdraft_after_minor"),
         bundle_id=bundle.id,
         engine_version=VERSION,
@@ -233,7 +238,11 @@ def _figure(name: str, line: int | None = None) -> Any:
 
 
 def _text(name: str) -> Any:
-    return Raw(blank(Blank.TEXT, TEXTS.index(name)))
+    return Raw(_text_blank(name))
+
+
+def _text_blank(name: str) -> str:
+    return blank(Blank.TEXT, (*TEXTS, *DRIVER_TEXTS).index(name))
 
 
 def _money(policy: EffectivePolicy, name: str) -> str:

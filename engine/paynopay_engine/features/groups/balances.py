@@ -2,7 +2,10 @@
 
 import numpy as np
 
+from paynopay_engine.features import drivers
 from paynopay_engine.features.definition import (
+    LOWERS,
+    RAISES,
     Earlier,
     Group,
     Item,
@@ -13,10 +16,10 @@ from paynopay_engine.features.definition import (
 )
 from paynopay_engine.features.history import MONTHS, History
 
-GROUP = Group("Balances")
+GROUP = Group("Balances", drivers.USUAL_BALANCE)
 
 
-@GROUP.feature("The mean close over the 30 days before today.")
+@GROUP.feature("The mean close over the 30 days before today.", RAISES, drivers.RECENT_BALANCE)
 def mean_balance_30d_minor(item: Item, h: History, f: Earlier) -> float:
     days = closes = 0.0
     for close in h.daily_close[1:31]:
@@ -25,7 +28,7 @@ def mean_balance_30d_minor(item: Item, h: History, f: Earlier) -> float:
     return ratio(closes, days)
 
 
-@GROUP.feature("The lowest close over the 30 days before today.")
+@GROUP.feature("The lowest close over the 30 days before today.", driver=drivers.RECENT_BALANCE)
 def low_balance_30d_minor(item: Item, h: History, f: Earlier) -> float:
     low = np.inf
     for close in h.daily_close[1:31]:
@@ -34,7 +37,7 @@ def low_balance_30d_minor(item: Item, h: History, f: Earlier) -> float:
     return low if low < np.inf else np.nan
 
 
-@GROUP.feature("The highest close over the 30 days before today.")
+@GROUP.feature("The highest close over the 30 days before today.", RAISES, drivers.RECENT_BALANCE)
 def high_balance_30d_minor(item: Item, h: History, f: Earlier) -> float:
     high = -np.inf
     for close in h.daily_close[1:31]:
@@ -43,12 +46,12 @@ def high_balance_30d_minor(item: Item, h: History, f: Earlier) -> float:
     return high if high > -np.inf else np.nan
 
 
-@GROUP.feature("The mean close over 3 months.")
+@GROUP.feature("The mean close over 3 months.", RAISES)
 def mean_balance_3m_minor(item: Item, h: History, f: Earlier) -> float:
     return ratio(total(h.close_sum, 0, 3), total(h.days, 0, 3))
 
 
-@GROUP.feature("The mean close over 12 months.")
+@GROUP.feature("The mean close over 12 months.", RAISES)
 def mean_balance_12m_minor(item: Item, h: History, f: Earlier) -> float:
     return ratio(total(h.close_sum, 0, 12), total(h.days, 0, 12))
 
@@ -62,7 +65,7 @@ def low_balance_12m_minor(item: Item, h: History, f: Earlier) -> float:
     return low if low < np.inf else np.nan
 
 
-@GROUP.feature("A month's highest close: the mean over the last 3 whole months.")
+@GROUP.feature("A month's highest close: the mean over the last 3 whole months.", RAISES)
 def monthly_high_minor(item: Item, h: History, f: Earlier) -> float:
     return monthly_mean(h.high_close, h, 3)
 
@@ -72,35 +75,51 @@ def monthly_low_minor(item: Item, h: History, f: Earlier) -> float:
     return monthly_mean(h.low_close, h, 3)
 
 
-@GROUP.feature("The mean close over 30 days less that over 12 months.")
+@GROUP.feature(
+    "The mean close over 30 days less that over 12 months.", driver=drivers.RECENT_BALANCE
+)
 def balance_trend_minor(item: Item, h: History, f: Earlier) -> float:
     return f.mean_balance_30d_minor - f.mean_balance_12m_minor
 
 
-@GROUP.feature("The balance after the item less the close 30 days ago.")
+@GROUP.feature(
+    "The balance after the item less the close 30 days ago.", driver=drivers.RECENT_BALANCE
+)
 def balance_change_30d_minor(item: Item, h: History, f: Earlier) -> float:
     return float(-f.shortfall_minor - h.daily_close[30])
 
 
-@GROUP.feature("The shortfall ÷ the gap from the monthly low to the monthly high.")
+@GROUP.feature(
+    "The shortfall ÷ the gap from the monthly low to the monthly high.",
+    LOWERS,
+    drivers.SHORTFALL_TO_INCOME,
+)
 def shortfall_to_swing(item: Item, h: History, f: Earlier) -> float:
     return ratio(f.shortfall_minor, f.monthly_high_minor - f.monthly_low_minor)
 
 
-@GROUP.feature("The shortfall ÷ the gap from the 30 days' low to their high.")
+@GROUP.feature(
+    "The shortfall ÷ the gap from the 30 days' low to their high.",
+    LOWERS,
+    drivers.SHORTFALL_TO_INCOME,
+)
 def shortfall_to_range_30d(item: Item, h: History, f: Earlier) -> float:
     return ratio(f.shortfall_minor, np.float64(f.high_balance_30d_minor) - f.low_balance_30d_minor)
 
 
 @GROUP.feature(
-    "The balance after the item, plus the rise from the close 30 days ago to the highest since."
+    "The balance after the item, plus the rise from the close 30 days ago to the highest since.",
+    RAISES,
+    drivers.OUTLOOK,
 )
 def rebound_minor(item: Item, h: History, f: Earlier) -> float:
     return float(f.high_balance_30d_minor - h.daily_close[30] - f.shortfall_minor)
 
 
 @GROUP.feature(
-    "The share of the last 12 whole months whose swing from low to high would repay the shortfall."
+    "The share of the last 12 whole months whose swing from low to high would repay the shortfall.",
+    RAISES,
+    drivers.SHORTFALL_TO_INCOME,
 )
 def swing_covers_share(item: Item, h: History, f: Earlier) -> float:
     months = 0.0
@@ -110,7 +129,7 @@ def swing_covers_share(item: Item, h: History, f: Earlier) -> float:
     return ratio(months, whole_months(h, 12))
 
 
-@GROUP.feature("The share of the last 12 whole months with a close in credit.")
+@GROUP.feature("The share of the last 12 whole months with a close in credit.", RAISES)
 def months_in_credit_share(item: Item, h: History, f: Earlier) -> float:
     months = 0.0
     for month in range(1, MONTHS):

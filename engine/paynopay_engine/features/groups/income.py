@@ -2,7 +2,10 @@
 
 import numpy as np
 
+from paynopay_engine.features import drivers
 from paynopay_engine.features.definition import (
+    LOWERS,
+    RAISES,
     Earlier,
     Group,
     Item,
@@ -12,15 +15,17 @@ from paynopay_engine.features.definition import (
 )
 from paynopay_engine.features.history import DAY_OF_MONTH, MONTHS, RECENT_DAYS, History
 
-GROUP = Group("Income")
+GROUP = Group("Income", drivers.PAYDAY)
 
 
-@GROUP.feature("A month's largest credit: the mean over the last 3 whole months.")
+@GROUP.feature(
+    "A month's largest credit: the mean over the last 3 whole months.", RAISES, drivers.INCOME
+)
 def main_credit_minor(item: Item, h: History, f: Earlier) -> float:
     return monthly_mean(h.top_credit, h, 3)
 
 
-@GROUP.feature("The share of the last 12 whole months that had a credit.")
+@GROUP.feature("The share of the last 12 whole months that had a credit.", RAISES, drivers.INCOME)
 def income_months_share(item: Item, h: History, f: Earlier) -> float:
     months = 0.0
     for month in range(1, MONTHS):
@@ -28,7 +33,9 @@ def income_months_share(item: Item, h: History, f: Earlier) -> float:
     return ratio(months, whole_months(h, 12))
 
 
-@GROUP.feature("The deviation of the last 12 whole months' credits ÷ their mean.")
+@GROUP.feature(
+    "The deviation of the last 12 whole months' credits ÷ their mean.", driver=drivers.INCOME
+)
 def income_variation(item: Item, h: History, f: Earlier) -> float:
     squares, mean = 0.0, f.monthly_income_12m_minor
     for month in range(1, MONTHS):
@@ -38,7 +45,9 @@ def income_variation(item: Item, h: History, f: Earlier) -> float:
 
 
 @GROUP.feature(
-    "The share of the last 12 whole months whose largest credit would repay the shortfall."
+    "The share of the last 12 whole months whose largest credit would repay the shortfall.",
+    RAISES,
+    drivers.SHORTFALL_TO_INCOME,
 )
 def credit_covers_share(item: Item, h: History, f: Earlier) -> float:
     months = 0.0
@@ -95,13 +104,15 @@ def days_since_credit(item: Item, h: History, f: Earlier) -> float:
     return age
 
 
-@GROUP.feature("Next month's credits a year ago ÷ monthly income over 12 months.")
+@GROUP.feature("Next month's credits a year ago ÷ monthly income over 12 months.", RAISES)
 def income_ahead_to_usual(item: Item, h: History, f: Earlier) -> float:
     return ratio(h.credits[11] if h.days[11] else np.nan, f.monthly_income_12m_minor)
 
 
 @GROUP.feature(
-    "The best close within 31 days, if the item is paid and the last month's flows repeat."
+    "The best close within 31 days, if the item is paid and the last month's flows repeat.",
+    RAISES,
+    drivers.OUTLOOK,
 )
 def projected_peak_minor(item: Item, h: History, f: Earlier) -> float:
     return _project(h, f.shortfall_minor)[0]
@@ -109,7 +120,9 @@ def projected_peak_minor(item: Item, h: History, f: Earlier) -> float:
 
 @GROUP.feature(
     "Days until the account is in credit, if the item is paid and the last month's flows repeat;"
-    " 32 for never."
+    " 32 for never.",
+    LOWERS,
+    drivers.OUTLOOK,
 )
 def projected_days_to_cure(item: Item, h: History, f: Earlier) -> float:
     return _project(h, f.shortfall_minor)[1]

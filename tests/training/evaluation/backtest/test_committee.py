@@ -110,3 +110,6 @@ def test_what_customers_bear_counts_every_fee_with_its_tax_over_all_accounts(bac
     assert (burden.accounts, burden.days, burden.accounts_charged) == (10, 365, 3)
     assert (burden.fees_per_account_year_minor, burden.heaviest_tenth_share) == (28_60, 0.5)
     assert (burden.accounts_over_6_a_year, burden.accounts_over_12_a_year) == (2, 1)
+    # No account is said to pay more often than it did, which a yearly cap may forbid.
+    brief = backtest(*often, quiet, policies=[policy], last=48).customers["policy"]
+    assert (brief.accounts_over_6_a_year, brief.accounts_over_12_a_year) == (2, 0)

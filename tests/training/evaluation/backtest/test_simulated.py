@@ -8,7 +8,7 @@ import pytest
 from paynopay_contracts.policy import Calendar
 from paynopay_engine.policy.calendar import BusinessCalendar, day_number
 from paynopay_training.dataset.labels import Labeller
-from paynopay_training.dataset.rows import read_history
+from paynopay_training.dataset.rows import LogReader
 from paynopay_training.evaluation.backtest import spool
 from paynopay_training.evaluation.backtest.plan import Plan
 from paynopay_training.evaluation.backtest.run import run_backtest
@@ -71,7 +71,7 @@ def test_the_truth_lies_inside_the_bounds(log, extremes):
 
 def test_labels_agree_with_those_of_training(log, extremes):
     summary, _ = extremes
-    rows = read_history(log, BusinessCalendar(Calendar()), {"EUR"}).rows
+    rows = LogReader(log, BusinessCalendar(Calendar()), {"EUR"}).history().rows
     period = rows[rows.day >= day_number(FIRST)]
     for label in ("cured", "not_cured", "unobserved", "immature"):
         assert summary.items[label] == (period.label == label).sum() > 0

@@ -2,7 +2,7 @@ import numpy as np
 
 from paynopay_contracts.policy import Calendar
 from paynopay_engine.policy.calendar import BusinessCalendar
-from paynopay_training.dataset.rows import read_history
+from paynopay_training.dataset.rows import LogReader
 from paynopay_training.evaluation.study.cure import HORIZONS, cure_by_horizon
 from tests.bank import posting, request, write_events
 
@@ -18,7 +18,9 @@ def test_cure_is_counted_at_each_horizon_and_apart_for_forced_payments(tmp_path)
             posting("in", 100, 0, repaid, account=account),
         ]
     log = write_events(tmp_path / "log.jsonl", events)
-    history = read_history(log, BusinessCalendar(Calendar()), {"EUR"}, other_horizons=HORIZONS)
+    history = LogReader(
+        log, BusinessCalendar(Calendar()), {"EUR"}, other_horizons=HORIZONS
+    ).history()
     cure = cure_by_horizon(history, np.array([False, True, False, True, False]))
 
     assert [(c.business_days, c.finished.items, c.finished.cure_rate) for c in cure] == [

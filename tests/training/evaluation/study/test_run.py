@@ -11,6 +11,9 @@ from paynopay_contracts.errors import PaynopayError
 from paynopay_contracts.manifest import Calibration, Feature
 from paynopay_engine.model.columns import Columns
 from paynopay_training.cli.study import study as command
+from paynopay_training.evaluation.backtest.plan import Plan
+from paynopay_training.evaluation.backtest.run import run_backtest
+from paynopay_training.evaluation.backtest.sources import LogFile
 from paynopay_training.evaluation.study.grid import Fitted, Grid
 from paynopay_training.evaluation.study.items import price_items
 from paynopay_training.evaluation.study.protocol import Round, choose_winner
@@ -29,7 +32,7 @@ EVENTS = overdrafts(40, synthetic=True, floor_minor=150_00)
 def study(folder, events=EVENTS, **options):
     (policy := folder / "policy.toml").write_text(POLICY)
     log = write_events(folder / "log.jsonl", events)
-    options = {"policy": policy, "test_from": TEST_FROM, "grid": SMALL} | options
+    options = {"policy": policy, "test_from": TEST_FROM, "grid": SMALL, "use": ["risk"]} | options
     return run_study(log, folder / "study", **options)
 
 
@@ -72,7 +75,7 @@ def test_other_outcomes_in_the_test_period_change_nothing_in_the_bundle(
     done, tmp_path, monkeypatch
 ):
     monkeypatch.setattr("paynopay_training.evaluation.study.run.render_report", lambda _: "")
-    folder, summary = done
+    _, summary = done
     late = str(TEST_FROM + timedelta(20))
     unpaid = [
         event | {"available_minor": -1}
@@ -82,7 +85,7 @@ def test_other_outcomes_in_the_test_period_change_nothing_in_the_bundle(
     ]
     other = study(tmp_path, unpaid)
     assert other.test.cure_rate < summary.test.cure_rate - 0.2
-    assert files_in(tmp_path / "study/bundle") == files_in(folder / "study/bundle")
+    assert other.winner.bundle_id == summary.winner.bundle_id
 
 
 @pytest.mark.parametrize(("underrated", "keeps_default"), [(2, True), (200, False)])
@@ -98,6 +101,19 @@ def test_the_default_is_kept_unless_another_variant_is_clearly_better(
     net = {one.variant: score.net_value_minor for one, score in validation.scores.items()}
     assert net["V0"] > net["Default"]
     assert (choose_winner(validation).variant == "Default") == keeps_default
+
+
+def test_the_winner_s_money_is_a_backtest_s_even_under_a_cap(tmp_path):
+    capped = tmp_path / "capped.toml"
+    capped.write_text(POLICY + '[[cap]]\nid = "c"\nper = "year"\nmax_count = 2\n')
+    winner = study(tmp_path, policy=capped).winner
+    plan = Plan(TEST_FROM, TEST_FROM + timedelta(200), (tmp_path / "study/bundle",))
+    net_minor = run_backtest(
+        LogFile(tmp_path / "log.jsonl"), plan, tmp_path / "out"
+    ).net_value_minor
+    assert winner.net_value_minor == net_minor["bundle"]
+    assert winner.over_fixed_limit_minor == net_minor["bundle"] - net_minor["fixed_limit"]
+    assert plan.load().first.trained_metrics
 
 
 def test_the_same_input_gives_the_same_bytes(done, tmp_path):

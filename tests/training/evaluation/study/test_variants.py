@@ -11,7 +11,7 @@ from paynopay_engine.bundle.policy_file import parse_policy
 from paynopay_engine.model.columns import Columns
 from paynopay_engine.model.scoring import Graph
 from paynopay_engine.policy.presets import preset_text
-from paynopay_training.dataset.rows import read_history
+from paynopay_training.dataset.rows import LogReader
 from paynopay_training.evaluation.study import policies
 from paynopay_training.evaluation.study.items import price_items
 from paynopay_training.evaluation.study.metrics import Score
@@ -58,7 +58,7 @@ action = "waive"
 def items_of(folder, events, policy):
     compiled = parse_policy(policy, "policy.toml")
     log = write_events(folder / "log.jsonl", events)
-    rows = read_history(log, compiled.calendar, {"EUR"}).rows
+    rows = LogReader(log, compiled.calendar, {"EUR"}).history().rows
     return price_items(rows, Columns([RISK]), policies.countable(compiled.definition))
 
 

@@ -20,7 +20,7 @@ _ADVICE: dict[Standing, str] = {
     "ahead": "It is worth a shadow run on live events.",
     "behind": "This period gives no ground for adopting it.",
     "unclear": "Do not adopt it on this evidence alone.",
-    "tie": "Money gives no ground to choose between them.",
+    "tie": "Net value gives no ground to choose between them.",
 }
 _RIVALS = {
     strategies.FIXED_LIMIT: "the best fixed limit",
@@ -108,9 +108,18 @@ class _Wording:
             finding.standing,
             finding.basis,
             headline + (", at the measured loss rate" if finding.basis == "measured" else ""),
-            ["They earn the same on every account."] if finding.standing == "tie" else sentences,
+            [self._of_a_tie()] if finding.standing == "tie" else sentences,
             _ADVICE[finding.standing],
         )
+
+    def _of_a_tie(self) -> str:
+        finding, said = self._finding, "Their net values are the same on every account."
+        own, theirs = (
+            self._summary.customers[key].fees_minor for key in (finding.candidate, finding.rival)
+        )
+        if own == theirs:
+            return said
+        return f"{said} But it charges customers {self._money(own)}, against {self._money(theirs)}."
 
     def _money(self, minor: int) -> str:
         return whole_money(minor, self._summary.currency)
@@ -177,8 +186,8 @@ class _Wording:
         is_ahead = clear_side(self._finding.headline.gain) == "ahead"
         whose = "its model" if is_ahead else "the other's model"
         return {
-            "own_assumptions": "the result is not clear by both candidates' assumptions",
-            "measured": "the result is not clear at the log's rate",
+            "own_assumptions": "it does not hold by both candidates' assumptions",
+            "measured": "that result does not hold at the log's rate",
             "realised": "what really happened goes against it",
             "bank": "the bank's own decisions earned more",
             "no_skill": f"{whose} has no proven skill",

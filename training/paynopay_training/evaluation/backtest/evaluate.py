@@ -24,6 +24,7 @@ from paynopay_training.evaluation.backtest.tally import (
 )
 from paynopay_training.evaluation.backtest.what_ifs import WhatIf, WhatIfs
 from paynopay_training.evaluation.economics import Measured, RunOffBook
+from paynopay_training.evaluation.fairness import FairnessBook
 from paynopay_training.evaluation.limits import Gains, gains_from_paying
 from paynopay_training.evaluation.strategies import (
     BANK,
@@ -56,6 +57,7 @@ class Evaluation:
     what_ifs: list[WhatIf]
     what_if_sums: Sums[str]
     hits: Counter[tuple[str, str | None]]
+    fairness: dict[str, FairnessBook]  # by candidate
     tally: Tally = field(default_factory=Tally)
     outcomes: Counter[str] = field(default_factory=Counter)  # of the uncovered items
     days: set[int] = field(default_factory=set)  # on which items were evaluated
@@ -70,6 +72,8 @@ class Evaluation:
             whole.tally.merge(part.tally)
             merge_into(whole.what_if_sums, part.what_if_sums)
             merge_into(whole.lent, part.lent)
+            for key, book in part.fairness.items():
+                whole.fairness[key].merge(book)
             whole.hits += part.hits
             whole.outcomes += part.outcomes
             whole.days |= part.days
@@ -116,8 +120,9 @@ def evaluate_shard(plan: Plan, groundwork: Groundwork, shard: Shard) -> Evaluati
     what_ifs = WhatIfs(panel, groundwork.limits_to_sweep, measured)
     keys, earlier = list(strategies), plan.earlier_in_year(panel)
     rivals = {key: keys.index(key) for key in (FIXED_LIMIT, MEASURED_LIMIT, BANK, keys[0])}
+    books = {candidate.key: FairnessBook(plan.by) for candidate in panel.candidates}
     evaluation = Evaluation(
-        keys, list(rivals), list(what_ifs.strategies), what_ifs.sums, what_ifs.hits
+        keys, list(rivals), list(what_ifs.strategies), what_ifs.sums, what_ifs.hits, books
     )
     with closing(ItemTable(shard, panel, measured.last_day)) as table:
         for batch in read_spool(shard.folder, measured.last_day, "Judging the period's items"):
@@ -138,6 +143,8 @@ def evaluate_shard(plan: Plan, groundwork: Groundwork, shard: Shard) -> Evaluati
                 views, owners, list(map(groundwork.slicer.slices, requests)), rivals
             )
             what_ifs.add(items, features, choices)
+            for candidate, own in zip(panel.candidates, zip(*choices, strict=True), strict=False):
+                books[candidate.key].add_decided(items, features, own, candidate.bundle.model)
             table.add(items, choices, *(views[View(b, keys[0])] for b in ("assumed", "realised")))
             for item, row in zip(items, choices, strict=True):
                 if item.request.uncovered:

@@ -64,6 +64,7 @@ class Plan:
     last_date: date
     bundles: tuple[Path, ...] = ()
     policies: tuple[Path, ...] = ()
+    by: tuple[str, ...] = ()  # the attributes by which to compare groups of customers
 
     def __post_init__(self) -> None:
         if self.last_date < self.first_date:

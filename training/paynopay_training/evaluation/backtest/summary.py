@@ -17,6 +17,7 @@ from paynopay_training.evaluation.backtest.slices import WHOLE, Slice
 from paynopay_training.evaluation.backtest.what_ifs import RuleWorth, Sweep, rules_of, sweeps_of
 from paynopay_training.evaluation.burden import Burden, burden_of
 from paynopay_training.evaluation.economics import Measurement
+from paynopay_training.evaluation.fairness import Fairness
 from paynopay_training.evaluation.strategies import Limits
 from paynopay_training.evaluation.valuation import ASSUMPTIONS
 
@@ -74,6 +75,7 @@ class Summary(Struct, kw_only=True):
     results: dict[str, Result]
     peaks: dict[str, Peak]
     customers: dict[str, Burden]
+    fairness: dict[str, dict[str, Fairness]]  # by candidate and attribute
     rules: dict[str, dict[str, RuleWorth]]
     sweeps: dict[str, Sweep]
     by_month: Breakdown
@@ -126,6 +128,7 @@ def summarise(
         results=results,
         peaks=_peaks(evaluation),
         customers=_burdens(evaluation, reading.accounts, _days_judged(plan, panel, reading)),
+        fairness={key: book.findings() for key, book in evaluation.fairness.items() if plan.by},
         rules=rules_of(
             panel, evaluation.what_ifs, evaluation.what_if_sums, evaluation.hits, net_minor
         ),

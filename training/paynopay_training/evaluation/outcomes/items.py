@@ -8,6 +8,7 @@ from enum import StrEnum
 
 from paynopay_contracts.decisions import Action, Decision, item_key
 from paynopay_contracts.policy import Economics
+from paynopay_engine.features.attributes import Attributes
 from paynopay_training.dataset.past_items import Exposure, ItemOutcome
 from paynopay_training.dataset.run_off import RunOff
 from paynopay_training.evaluation.exploration import Draw, draw_of
@@ -63,6 +64,7 @@ class Item:
     economics: Economics
     status: ItemStatus
     run_off: RunOff | None  # if the bank posted it
+    attributes: Attributes
     in_training: bool  # its model had learnt from its day
 
     @property

@@ -1,7 +1,7 @@
 """Find each decided item's request in the events, and follow its account from there."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, date, datetime
 
@@ -20,8 +20,11 @@ from paynopay_engine.core import (
     Request,
     observe,
 )
+from paynopay_engine.features.attributes import Attributes
 from paynopay_engine.policy.calendar import BusinessCalendar, date_of
 from paynopay_training.dataset.labels import Label, Labeller, Window
+from paynopay_training.dataset.past_items import features_of
+from paynopay_training.evaluation.fairness import FairnessBook
 from paynopay_training.evaluation.outcomes.items import (
     FinalDecision,
     FinalDecisions,
@@ -46,11 +49,12 @@ class Joined:
     accounts: dict[str, int]  # by currency: those in use from the first item's day on
     last_day: date  # of the newest event
     horizons: dict[str, int]  # by bundle
+    fairness: dict[str, FairnessBook]  # by currency; they hold what the models saw, and no item yet
     synthetic: bool
     floors_minor: list[tuple[str, int]]  # each with its currency
 
 
-def join_outcomes(source: Source, find_bundle: FindBundle) -> Joined:
+def join_outcomes(source: Source, find_bundle: FindBundle, by: Sequence[str] = ()) -> Joined:
     decided = final_decisions(source.decisions())
     used = [use.bundle_id for own in decided.values() for uses in own.values() for use in uses]
     if not used:
@@ -58,7 +62,7 @@ def join_outcomes(source: Source, find_bundle: FindBundle) -> Joined:
             f"{source.name} holds no decision on an item that its balance did not cover, so there"
             " is no outcome to report: check that it is the right one"
         )
-    reading = _Reading(decided, {name: find_bundle(name) for name in sorted(set(used))})
+    reading = _Reading(decided, {name: find_bundle(name) for name in sorted(set(used))}, by)
     for records in source.partitions():
         reading.take(records)
     if not reading.found:
@@ -73,6 +77,7 @@ def join_outcomes(source: Source, find_bundle: FindBundle) -> Joined:
         accounts=reading.accounts_since(min(one.day for one in reading.found)),
         last_day=date_of(reading.calendar.day(reading.newest)),
         horizons={name: _horizon(bundle) for name, bundle in reading.bundles.items()},
+        fairness=reading.fairness,
         synthetic=reading.synthetic,
         floors_minor=sorted(floor for floor in reading.floors if floor[1]),
     )
@@ -105,6 +110,7 @@ class _Found:
     decision: FinalDecision
     economics: Economics
     window: Window
+    attributes: Attributes
 
     def status(self, last_whole_day: int) -> ItemStatus:
         action, window = self.decision.action, self.window
@@ -120,6 +126,8 @@ class _Found:
 class _Reading:
     decided: FinalDecisions  # those still without a request
     bundles: dict[str, Bundle]
+    by: Sequence[str]
+    fairness: dict[str, FairnessBook] = field(default_factory=dict)
     found: list[_Found] = field(default_factory=list)
     last_used: dict[tuple[str, str], datetime] = field(default_factory=dict)  # by currency, account
     newest: datetime = datetime(1970, 1, 1, tzinfo=UTC)
@@ -192,6 +200,7 @@ class _Reading:
                 economics=one.economics,
                 status=status,
                 run_off=one.window.run_off,
+                attributes=one.attributes,
                 in_training=model is not None and day <= model.manifest.training.last_day,
             )
 
@@ -211,7 +220,18 @@ class _Reading:
         terms = request.effective_policy(compiled)
         window = labeller.windows[-1]
         self.found.append(
-            _Found(debit.account_id, debit.currency, day, decision, terms.economics, window)
+            _Found(
+                debit.account_id,
+                debit.currency,
+                day,
+                decision,
+                terms.economics,
+                window,
+                request.attributes if self.by else {},
+            )
         )
+        book = self.fairness.setdefault(debit.currency, FairnessBook(self.by))
+        if self.by and (model := self.bundles[decision.bundle_id].model):
+            book.add_inputs(request, model, features_of([request])[0])
         self.synthetic |= debit.synthetic
         self.floors.add((debit.currency, debit.floor_minor))

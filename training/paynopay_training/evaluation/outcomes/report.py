@@ -1,7 +1,7 @@
 """Write the page, the summary and the list of customers."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from datetime import date
 from pathlib import Path
 
@@ -19,7 +19,6 @@ from paynopay_training.evaluation.outcomes.figures import Scored
 from paynopay_training.evaluation.outcomes.joining import join_outcomes
 from paynopay_training.evaluation.outcomes.sources import Source
 from paynopay_training.evaluation.outcomes.summary import Breakdown, Summary, run_offs_of, summarise
-from paynopay_training.models.metrics import FEWEST_ACCOUNTS
 from paynopay_training.reports.charts import ACCENT, MUTED, SECOND, chart, run_off_chart
 from paynopay_training.reports.page import REPORT_FILE, render_page
 from paynopay_training.reports.spreadsheet import write_csv
@@ -30,10 +29,10 @@ _MONTHS_LABELLED = 5
 
 
 def write_outcomes(
-    source: Source, find_bundle: FindBundle, output: Path, repeat_days: int
+    source: Source, find_bundle: FindBundle, output: Path, repeat_days: int, by: Sequence[str] = ()
 ) -> Summary:
     with whole_folder(output, marker=CUSTOMERS_FILE) as folder:
-        joined = join_outcomes(source, find_bundle)
+        joined = join_outcomes(source, find_bundle, by)
         customers = repeat_customers(joined.items, joined.last_day, repeat_days)
         run_offs = run_offs_of(joined)
         summary = summarise(source.name, joined, run_offs, repeat_days, len(customers))
@@ -50,7 +49,6 @@ def write_outcomes(
             },
             customers=customers[:_CUSTOMERS_SHOWN],
             customers_file=CUSTOMERS_FILE,
-            fewest_accounts=FEWEST_ACCOUNTS,
             month_name=_month_name,
         )
         (folder / REPORT_FILE).write_bytes(page.encode())

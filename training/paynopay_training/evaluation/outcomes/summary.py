@@ -9,8 +9,9 @@ from paynopay_engine.policy.calendar import day_number
 from paynopay_training.evaluation.burden import Burden, burden_of
 from paynopay_training.evaluation.economics import Measured, Measurement, RunOffBook
 from paynopay_training.evaluation.exploration import Drawn, Exploration, exploration_of
+from paynopay_training.evaluation.fairness import Fairness, FairnessBook, Treatment
 from paynopay_training.evaluation.outcomes.figures import Figures, figures_of, grouped
-from paynopay_training.evaluation.outcomes.items import OUTCOMES, Item
+from paynopay_training.evaluation.outcomes.items import OUTCOMES, Item, ItemStatus
 from paynopay_training.evaluation.outcomes.joining import Joined
 
 
@@ -23,6 +24,7 @@ class Breakdown:
     run_off: Measurement
     exploration: Exploration | None
     customers: Burden
+    fairness: dict[str, Fairness]  # by attribute
     by_month: dict[str, Figures]
     by_bundle: dict[str, Figures]
     by_bundle_and_month: dict[str, dict[str, Figures]]
@@ -74,13 +76,20 @@ def summarise(
         repeat_days=repeat_days,
         repeat_customers=repeat_customers,
         currencies={
-            code: _breakdown(own, run_offs[code], _burden(own, joined.accounts[code], days))
+            code: _breakdown(
+                own,
+                run_offs[code],
+                _burden(own, joined.accounts[code], days),
+                _fairness(own, joined.fairness[code]),
+            )
             for code, own in sorted(currencies.items())
         },
     )
 
 
-def _breakdown(items: list[Item], measured: Measured, customers: Burden) -> Breakdown:
+def _breakdown(
+    items: list[Item], measured: Measured, customers: Burden, fairness: dict[str, Fairness]
+) -> Breakdown:
     bundles = grouped(items, lambda item: item.decision.bundle_id)
     later = [item for item in items if not item.in_training]
     drawn = [
@@ -94,6 +103,7 @@ def _breakdown(items: list[Item], measured: Measured, customers: Burden) -> Brea
         run_off=measured.figures,
         exploration=exploration_of(drawn, measured),
         customers=customers,
+        fairness=fairness,
         by_month=_by_month(items, measured),
         by_bundle={name: figures_of(own, measured) for name, own in bundles.items()},
         by_bundle_and_month={name: _by_month(own, measured) for name, own in bundles.items()},
@@ -103,6 +113,22 @@ def _breakdown(items: list[Item], measured: Measured, customers: Burden) -> Brea
 def _by_month(items: list[Item], measured: Measured) -> dict[str, Figures]:
     months = grouped(items, lambda item: item.day.isoformat()[:7])
     return {month: figures_of(own, measured) for month, own in months.items()}
+
+
+def _fairness(items: list[Item], book: FairnessBook) -> dict[str, Fairness]:
+    """A returned item has no outcome, so every item counts as good by its model's chance."""
+    for item in items if book.by else ():
+        decision, returned = item.decision, item.status == ItemStatus.RETURNED
+        treatment = Treatment(
+            returned=returned,
+            good=decision.probability or 0,
+            fees_minor=decision.fees_with_tax_minor,
+            probability=decision.probability,
+            outcome=item.exposure.outcome,
+            weight=item.weight,
+        )
+        book.add(item.account_id, item.attributes, treatment)
+    return book.findings()
 
 
 def _burden(items: list[Item], accounts: int, days: int) -> Burden:

@@ -67,11 +67,6 @@ class Findings:
     def tuned(self) -> Tuned:
         return self.out_of_time.tuned[self.winner]
 
-    @property
-    def paid(self) -> BoolArray:
-        """The winner's choices out of time."""
-        return self.tuned.paid(self.out_of_time.test, self.model.test_scores)
-
 
 class Rounds:
     def __init__(self, grid: Grid, report_models_done: Callable[[float], None]) -> None:

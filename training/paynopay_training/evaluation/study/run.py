@@ -1,5 +1,7 @@
 """Run a study on a log, and write its summary, its report and the winner's bundle."""
 
+import json
+from collections.abc import Sequence
 from contextlib import suppress
 from datetime import date
 from pathlib import Path
@@ -7,17 +9,12 @@ from pathlib import Path
 import numpy as np
 
 from paynopay_contracts.errors import PaynopayError
-from paynopay_contracts.manifest import Feature
-from paynopay_contracts.money import EXPONENTS
 from paynopay_engine.bundle.files import write_bundle
 from paynopay_engine.bundle.policy_file import parse_policy
-from paynopay_engine.features.catalogue import FEATURE_NAMES
-from paynopay_engine.model.columns import Columns
 from paynopay_engine.outputs import whole_folder
-from paynopay_engine.policy.calendar import date_of, day_number
+from paynopay_engine.policy.calendar import date_of
 from paynopay_engine.terminal import note, progress
-from paynopay_training.dataset.bank_features import choose_bank_features
-from paynopay_training.dataset.rows import History, read_history
+from paynopay_training.dataset.rows import History
 from paynopay_training.dataset.split import Split, split_by_time
 from paynopay_training.evaluation.study import policies
 from paynopay_training.evaluation.study.cure import HORIZONS, cure_by_horizon
@@ -34,11 +31,13 @@ from paynopay_training.evaluation.study.report import render_report
 from paynopay_training.evaluation.study.summary import SUMMARY_FILE, Summary, summarise
 from paynopay_training.evaluation.study.variants import VARIANTS
 from paynopay_training.evaluation.study.warnings import warnings_about
+from paynopay_training.models.directions import wrong_way_shares
 from paynopay_training.models.families import FAMILIES
+from paynopay_training.models.metrics import auc_interval
 from paynopay_training.reports.page import REPORT_FILE
-from paynopay_training.train import export_model
-from paynopay_training.train.run_off import run_off_until
-from paynopay_training.train.starter_policy import own_calendar
+from paynopay_training.train.export import export_model
+from paynopay_training.train.preparation import Prepared, named_attributes, read_history
+from paynopay_training.train.testing import profit_on_test, scorer_of
 
 BUNDLE_FOLDER = "bundle"
 
@@ -51,68 +50,58 @@ def run_study(
     *,
     policy: Path | None = None,
     test_from: date | None = None,
+    use: Sequence[str] = (),
     grid: Grid = QUICK,
 ) -> Summary:
     """Run a study, and write its whole folder or nothing."""
     text = policies.given_policy(policy) if policy else None
     compiled = None if text is None else parse_policy(text, str(policy))
-    calendar = compiled.calendar if compiled else own_calendar(log)
     _refuse_another_commands_folder(output)
 
     with whole_folder(output, marker=SUMMARY_FILE) as folder:
-        history = read_history(
-            log,
-            calendar,
-            compiled.currencies if compiled else EXPONENTS,
-            other_horizons=HORIZONS,
-            attribute_max_age_days=compiled.definition.attribute_max_age_days if compiled else None,
-        )
-        if history.rejects.causes:
-            note(f"{log}: {history.rejects}")
+        reader, history = read_history(log, compiled, other_horizons=HORIZONS)
         test_from = test_from or _last_quarter(log, history)
-        split = split_by_time(history, test_from)
-        run_off = run_off_until(history.rows, day_number(test_from) - 1).figures
-        text = text or policies.invented_policy(history.currency, calendar.zone.key, split.final)
+        prepared = Prepared.of(reader, history, test_from, named_attributes(compiled, use))
+        split, run_off = prepared.split, prepared.measured.figures
+        text = text or policies.invented_policy(
+            history.currency, reader.calendar.zone.key, split.final
+        )
         given = (compiled or parse_policy(text, "the invented policy")).definition
         text = policies.measured_policy(text, run_off.economics)
         terms = parse_policy(text, "the policy").definition
-        features = [Feature(key=name) for name in FEATURE_NAMES]
-        features += choose_bank_features(split.training)
-        items = price_items(history.rows, Columns(features), policies.countable(terms))
+        items = price_items(history.rows, prepared.inputs.columns, policies.countable(terms))
 
         findings = _compare(items, split, test_from, grid)
         note("Checking the winner's graph, and writing its bundle")
-        family, estimator = FAMILIES[findings.model.family], findings.model.estimator
-        manifest, graph, probes = export_model(
-            family,
-            estimator,
-            findings.tuned.calibration,
-            features,
-            history,
-            split,
-            calendar,
-            run_off.economics,
+        model, calibration = findings.model, findings.tuned.calibration
+        exported = export_model(
+            prepared, model.family, FAMILIES[model.family].export, model.estimator, calibration
         )
         (folder / BUNDLE_FOLDER).mkdir()
-        winning_text = policies.winning_policy(text, findings.tuned, history.currency)
-        bundle = write_bundle(folder / BUNDLE_FOLDER, winning_text, (manifest, graph))
-
         test = findings.out_of_time.test
+        skill = {
+            "test": {"auc_interval": auc_interval(test.cured, model.test_scores, test.account)}
+        }
+        bundle = write_bundle(
+            folder / BUNDLE_FOLDER,
+            policies.winning_policy(text, findings.tuned, history.currency),
+            (exported.manifest, exported.graph),
+            json.dumps(skill).encode(),
+        )
+        wrong_way = wrong_way_shares(scorer_of(bundle), test.inputs, prepared.inputs.directions)
         summary = summarise(
-            history=history,
-            split=split,
-            test_from=test_from,
+            prepared=prepared,
             grid=grid,
             final=items.among(split.final),
             findings=findings,
+            profit=profit_on_test(prepared, bundle),
             cure=cure_by_horizon(
                 history, np.array([one.request.debit.force_pay for one in history.rows.past_item])
             ),
             bundle_id=bundle.id,
-            probes=probes,
-            run_off=run_off,
+            probes=exported.probes,
             warnings=warnings_about(
-                split, test, given, bundle.policy.definition, run_off, invented=not policy
+                prepared, test, given, bundle.policy.definition, wrong_way, invented=not policy
             ),
         )
         (folder / SUMMARY_FILE).write_bytes(summary.model_dump_json(indent=1).encode() + b"\n")

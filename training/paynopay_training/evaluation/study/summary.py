@@ -1,15 +1,12 @@
 """`summary.json`: a study's figures, for programs to read. The report is drawn from it alone."""
 
 from collections.abc import Sequence
-from datetime import date
 
 import numpy as np
 from pydantic import BaseModel
 
 from paynopay_contracts.manifest import Calibration
 from paynopay_training.dataset.labels import Label
-from paynopay_training.dataset.rows import History
-from paynopay_training.dataset.split import Split
 from paynopay_training.evaluation.economics import Measurement
 from paynopay_training.evaluation.limits import best_limit
 from paynopay_training.evaluation.study.cure import Cure
@@ -29,6 +26,8 @@ from paynopay_training.evaluation.study.variants import VARIANTS
 from paynopay_training.models.gate import Probe
 from paynopay_training.models.metrics import account_resamples, interval
 from paynopay_training.train.metrics import Figure, Period, Periods
+from paynopay_training.train.preparation import Prepared
+from paynopay_training.train.testing import Profit
 
 SUMMARY_FILE = "summary.json"
 
@@ -50,7 +49,10 @@ class Winner(BaseModel):
     variant: str
     bundle_id: str
     calibration: Calibration
-    over_fixed_limit_minor: int  # net value, out of time
+    # Out of time, by the bundle's own decisions under its whole policy, as in a backtest.
+    net_value_minor: int
+    fixed_limit_minor: int
+    over_fixed_limit_minor: int
     over_fixed_limit_interval_minor: tuple[int, int]  # 95%, by bootstrap over accounts
     export: list[Probe]
 
@@ -90,18 +92,17 @@ class Summary(BaseModel):
 
 def summarise(
     *,
-    history: History,
-    split: Split,
-    test_from: date,
+    prepared: Prepared,
     grid: Grid,
     final: Items,
     findings: Findings,
+    profit: Profit,
     cure: list[Cure],
     bundle_id: str,
     probes: list[Probe],
-    run_off: Measurement,
     warnings: dict[str, str],
 ) -> Summary:
+    history, split = prepared.history, prepared.split
     winner, holdouts, test = findings.winner, findings.holdouts, findings.out_of_time.test
     models = list(dict.fromkeys(candidate.model for candidate in findings.validation.scores))
     gains = final.gain_from_paying("expected_value") * ~final.ruled
@@ -112,8 +113,8 @@ def summarise(
         "return_all": test.within_rules(np.zeros_like(test.cured)),
         "perfect_knowledge": test.within_rules(test.cured),
     }
-    lead = test.realised("expected_value", findings.paid)
-    lead -= test.realised("expected_value", baselines["fixed_limit"])
+    net_minor = dict(zip(profit.strategies, profit.valuation.net_minor.T, strict=True))
+    lead = net_minor["model"] - net_minor["fixed_limit"]
     low, high = interval([(lead * drawn).sum() for drawn in account_resamples(test.account)])
     rivals = {model: Candidate(model, winner.variant) for model in models}
     return Summary(
@@ -127,6 +128,8 @@ def summarise(
             variant=winner.variant,
             bundle_id=bundle_id,
             calibration=findings.tuned.calibration,
+            net_value_minor=int(net_minor["model"].sum()),
+            fixed_limit_minor=profit.fixed_limit_minor,
             over_fixed_limit_minor=round(lead.sum()),
             over_fixed_limit_interval_minor=(round(low), round(high)),
             export=probes,
@@ -134,18 +137,13 @@ def summarise(
         cautions=warnings,
         labels={label: (history.rows.label == label).sum() for label in Label},
         rejects=history.rejects.causes,
-        split=Periods(
-            test_from=test_from,
-            training=Period.of(split.training),
-            validation=Period.of(split.validation),
-            final=Period.of(split.final),
-        ),
+        split=Periods.of(prepared),
         test=Period.of(split.test),
         test_items_left_to_model=test.left_to_model.sum(),
         holdout_items=len(holdouts[0].test),
         fixed_limit_minor=limit_minor,
         baselines={name: Score.of(test, paid) for name, paid in baselines.items()},
-        run_off=run_off,
+        run_off=prepared.measured.figures,
         cure=cure,
         review=[
             Review(

@@ -2,25 +2,31 @@
 
 from paynopay_contracts.policy import Policy
 from paynopay_engine.bundle.measured import left_to_measure
-from paynopay_training.dataset.split import Split
-from paynopay_training.evaluation.economics import Measurement
 from paynopay_training.evaluation.study.items import Items
 from paynopay_training.evaluation.study.policies import not_counted
+from paynopay_training.models.arrays import Vector
+from paynopay_training.models.directions import MATERIAL_SHARE
+from paynopay_training.train.preparation import Prepared
 
 _FEW_ROWS = 50  # of the rarer outcome
 
 
 def warnings_about(
-    split: Split,
+    prepared: Prepared,
     test: Items,
     policy: Policy,
     winning: Policy,
-    run_off: Measurement,
+    wrong_way: Vector,
     *,
     invented: bool,
 ) -> dict[str, str]:
     """Return the text of each warning, by its heading."""
-    found = {}
+    split, run_off, found = prepared.split, prepared.measured.figures, {}
+    if broken := (wrong_way > MATERIAL_SHARE).sum():
+        found["Against the features' directions"] = (
+            f"The study's models are as published, and {broken} of the features move this one the"
+            " wrong way. For a model to put in service, use `paynopay train`."
+        )
     if invented:
         found["Invented tariff"] = (
             "No policy was given, so the figures and the bundle rest on the invented fees and limit"

@@ -9,7 +9,7 @@ from onnx import TensorProto, helper, numpy_helper
 from onnx.shape_inference import infer_shapes
 from onnx.utils import Extractor
 
-from paynopay_contracts.manifest import MODEL_INPUT, MODEL_OUTPUT
+from paynopay_contracts.manifest import DRIVERS_OUTPUT, MODEL_INPUT, MODEL_OUTPUT
 
 ML_DOMAIN = "ai.onnx.ml"
 
@@ -64,14 +64,28 @@ class GraphBuilder:
         onnx.checker.check_model(whole)
         return bytes(whole.SerializeToString())
 
-    def finish(self, score: str) -> bytes:
-        """The ONNX file whose output is `score`, a double of shape [rows, 1]."""
-        output = helper.make_node("Cast", [score], [MODEL_OUTPUT], to=TensorProto.FLOAT)
+    def columns(self, value: str, start: int, stop: int) -> str:
+        ends = (self.constant([number], np.int64) for number in (start, stop, 1))
+        return self.apply("Slice", value, *ends)
+
+    def finish(self, score: str, effects: str | None = None) -> bytes:
+        """The ONNX file that gives `score`, of shape [rows, 1], and any drivers' `effects`."""
+        outputs: list[tuple[str, str, int | str]]
+        outputs = [
+            (score, MODEL_OUTPUT, 1),
+            *([(effects, DRIVERS_OUTPUT, "drivers")] if effects else []),
+        ]
+        casts = [
+            helper.make_node("Cast", [v], [name], to=TensorProto.FLOAT) for v, name, _ in outputs
+        ]
         graph = helper.make_graph(
-            [*self._nodes, output],
+            [*self._nodes, *casts],
             "paynopay",
             [helper.make_tensor_value_info(MODEL_INPUT, TensorProto.FLOAT, ["rows", self._width])],
-            [helper.make_tensor_value_info(MODEL_OUTPUT, TensorProto.FLOAT, ["rows", 1])],
+            [
+                helper.make_tensor_value_info(name, TensorProto.FLOAT, ["rows", width])
+                for _, name, width in outputs
+            ],
             self._constants,
         )
         model = helper.make_model(

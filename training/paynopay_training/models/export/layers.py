@@ -10,12 +10,13 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import Pipeline
 
 from paynopay_contracts.manifest import MODEL_INPUT
+from paynopay_training.models.arrays import IntArray
 from paynopay_training.models.export.conversion import convert
 from paynopay_training.models.export.graph import GraphBuilder
 from paynopay_training.models.signed_log import LIMIT_DEVIATIONS, SignedLogScaler
 
 
-def layered_graph(pipeline: Pipeline) -> bytes:
+def layered_graph(pipeline: Pipeline, groups: IntArray | None = None) -> bytes:
     """Export an `MLPClassifier` or a `LogisticRegression`, alone or after a `SignedLogScaler`."""
     graph = GraphBuilder(pipeline.n_features_in_)
     rows = _scaled(graph, pipeline[0]) if len(pipeline) > 1 else graph.double(MODEL_INPUT)
@@ -25,7 +26,33 @@ def layered_graph(pipeline: Pipeline) -> bytes:
     graph.include(model, score)
     if isinstance(pipeline[-1], LogisticRegression):  # it has a column for each class
         score = graph.apply("Gather", score, graph.constant([1], np.int64), axis=1)
-    return graph.finish(score)
+    return graph.finish(score, None if groups is None else _effects(graph, pipeline, rows, groups))
+
+
+def _effects(graph: GraphBuilder, pipeline: Pipeline, rows: str, groups: IntArray) -> str:
+    """Share among the groups the distance in log odds from the mean row.
+
+    That is exact for a regression. A hidden unit passes on its inputs in proportion to how far it
+    moved (DeepLIFT's rescale rule), so a network's effects add up exactly too.
+    """
+    scaler, model = pipeline[0], pipeline[-1]
+    mean = np.concatenate([np.zeros(len(groups)), scaler.unknown_share_])
+    members = np.eye(groups.max() + 1)[np.concatenate([groups, groups[scaler.flagged_]])]
+    moved = graph.apply("Sub", rows, graph.constant(mean))
+    if isinstance(model, LogisticRegression):
+        return graph.apply("MatMul", moved, graph.constant(model.coef_.T * members))
+    inner, outer = model.coefs_
+    usual = mean @ inner + model.intercepts_[0]
+    change = graph.apply("MatMul", moved, graph.constant(inner))
+    active = graph.apply(
+        "Max", graph.apply("Add", change, graph.constant(usual)), graph.constant(0)
+    )
+    rise = graph.apply("Abs", graph.apply("Sub", active, graph.constant(usual.clip(0))))
+    run = graph.apply("Max", graph.apply("Abs", change), graph.constant(1e-12))
+    slopes = graph.apply(
+        "MatMul", graph.apply("Div", rise, run), graph.constant((inner * outer.T).T)
+    )
+    return graph.apply("MatMul", graph.apply("Mul", moved, slopes), graph.constant(members))
 
 
 def _scaled(graph: GraphBuilder, scaler: SignedLogScaler) -> str:

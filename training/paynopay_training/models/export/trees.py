@@ -1,6 +1,7 @@
 """Trees, forests and boosting as ONNX graphs."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -9,15 +10,15 @@ from skl2onnx.common.data_types import FloatTensorType
 from sklearn.base import BaseEstimator
 
 from paynopay_contracts.manifest import MODEL_INPUT
-from paynopay_training.models.arrays import Vector
+from paynopay_training.models.arrays import IntArray, Vector
 from paynopay_training.models.export.conversion import convert
 from paynopay_training.models.export.graph import ML_DOMAIN, GraphBuilder
-from paynopay_training.models.trees import Tree, trees_of
+from paynopay_training.models.trees import Tree, path_effects, trees_of
 
-Attributes = dict[str, object]  # of an ONNX tree ensemble
+Attributes = dict[str, Any]  # of an ONNX tree ensemble
 
 
-def tree_graph(estimator: BaseEstimator) -> bytes:
+def tree_graph(estimator: BaseEstimator, groups: IntArray | None = None) -> bytes:
     """Export a tree, a forest or histogram boosting with skl2onnx, and correct its splits."""
     (classifier,) = convert(estimator, MODEL_INPUT, FloatTensorType).graph.node
     # As a regressor of the positive class, the same trees score faster: there is no label to pick.
@@ -28,17 +29,22 @@ def tree_graph(estimator: BaseEstimator) -> bytes:
     }
     gives_log_odds = ensemble.pop("post_transform") == b"LOGISTIC"
     graph = GraphBuilder(estimator.n_features_in_)
-    total = _sum_of_leaves(graph, ensemble | _exact_splits(trees_of(estimator)))
+    trees = trees_of(estimator)
+    total, effects = _sum_of_leaves(
+        graph, ensemble, trees, groups, 1 if gives_log_odds else 1 / len(trees)
+    )
     # In float32, a forest's votes can add up to a little over 1.
     return graph.finish(
-        graph.apply("Sigmoid", total) if gives_log_odds else graph.clip(total, 0, 1)
+        graph.apply("Sigmoid", total) if gives_log_odds else graph.clip(total, 0, 1), effects
     )
 
 
-def additive_graph(trees: Sequence[Tree], baseline: float, width: int) -> bytes:
+def additive_graph(
+    trees: Sequence[Tree], baseline: float, width: int, groups: IntArray | None = None
+) -> bytes:
     """Export the sigmoid of a baseline plus the trees' steps.
 
-    This one is built by hand, for CatBoost, which skl2onnx has no converter for.
+    This one is built by hand, for CatBoost and for trees that were cut down after fitting.
     """
     is_leaf = np.concatenate([tree.is_leaf for tree in trees])
     tree_ids = np.repeat(np.arange(len(trees)), [len(tree.is_leaf) for tree in trees])
@@ -56,8 +62,9 @@ def additive_graph(trees: Sequence[Tree], baseline: float, width: int) -> bytes:
         "target_weights": np.concatenate([tree.value for tree in trees])[is_leaf].tolist(),
     }
     graph = GraphBuilder(width)
-    total = _sum_of_leaves(graph, ensemble | _exact_splits(trees))
-    return graph.finish(graph.apply("Sigmoid", graph.apply("Add", total, graph.constant(baseline))))
+    total, effects = _sum_of_leaves(graph, ensemble, trees, groups)
+    log_odds = graph.apply("Add", total, graph.constant(baseline))
+    return graph.finish(graph.apply("Sigmoid", log_odds), effects)
 
 
 def round_down(thresholds: Vector) -> NDArray[np.float32]:
@@ -83,7 +90,36 @@ def _of_branches(trees: Sequence[Tree], columns: Sequence[ArrayLike]) -> object:
     return np.where(is_leaf, 0, np.concatenate(columns)).tolist()
 
 
-def _sum_of_leaves(graph: GraphBuilder, ensemble: Attributes) -> str:
-    return graph.double(
-        graph.apply("TreeEnsembleRegressor", MODEL_INPUT, domain=ML_DOMAIN, n_targets=1, **ensemble)
-    )
+def _sum_of_leaves(
+    graph: GraphBuilder,
+    ensemble: Attributes,
+    trees: Sequence[Tree],
+    groups: IntArray | None,
+    vote: float = 1,
+) -> tuple[str, str | None]:
+    """Add the ensemble. With `groups`, the same walk down the trees also gives their effects."""
+    ensemble = ensemble | _exact_splits(trees) | {"n_targets": 1}
+    if groups is not None:
+        ensemble |= _with_effects(ensemble, trees, groups, vote)
+    sums = graph.apply("TreeEnsembleRegressor", MODEL_INPUT, domain=ML_DOMAIN, **ensemble)
+    if groups is None:
+        return graph.double(sums), None
+    return graph.double(graph.columns(sums, 0, 1)), graph.columns(sums, 1, ensemble["n_targets"])
+
+
+def _with_effects(
+    ensemble: Attributes, trees: Sequence[Tree], groups: IntArray, vote: float
+) -> Attributes:
+    """Give each leaf a further target for each group on its path."""
+    names = [f"target_{name}" for name in ("treeids", "nodeids", "ids", "weights")]
+    parts = [[np.array(ensemble[name]) for name in names]]
+    for number, tree in enumerate(trees):
+        effects = vote * path_effects(tree, groups) * tree.is_leaf[:, None]
+        leaves, own = effects.nonzero()
+        parts.append([np.full(len(leaves), number), leaves, 1 + own, effects[leaves, own]])
+    columns = [np.concatenate(column) for column in zip(*parts, strict=True)]
+    order, targets = np.lexsort(columns[2::-1]), int(groups.max()) + 2
+    return {name: column[order].tolist() for name, column in zip(names, columns, strict=True)} | {
+        "n_targets": targets,
+        "base_values": [*ensemble.get("base_values", [0.0]), *[0.0] * (targets - 1)],
+    }

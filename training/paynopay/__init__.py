@@ -1,0 +1,179 @@
+"""paynopay from Python: training rows, a bundle from your own model, decisions and backtests.
+
+The manual's page is docs/guides/python.md. Whatever a user can put right raises `PaynopayError`.
+"""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from datetime import date
+from os import PathLike
+from pathlib import Path
+from time import time
+
+import msgspec
+import polars as pl
+from sklearn.base import BaseEstimator
+
+from paynopay_contracts.decisions import Decision, Reject
+from paynopay_contracts.errors import PaynopayError
+from paynopay_contracts.events import Event
+from paynopay_contracts.manifest import HORIZON
+from paynopay_engine.batching import in_batches
+from paynopay_engine.bundle.files import load_bundle, load_rules_only
+from paynopay_engine.bundle.registry import BundleRegistry
+from paynopay_engine.core import Engine, PartitionState, read_record
+from paynopay_training.evaluation.backtest.plan import Plan
+from paynopay_training.evaluation.backtest.run import run_backtest
+from paynopay_training.evaluation.backtest.sources import LogFile
+from paynopay_training.evaluation.backtest.summary import Summary
+from paynopay_training.train import train_bundle
+from paynopay_training.train.metrics import Metrics
+from paynopay_training.train.own_model import OwnModel
+from paynopay_training.train.table import ABOUT_THE_ITEM, training_table
+
+__all__ = [
+    "Decision",
+    "Metrics",
+    "PaynopayError",
+    "Reject",
+    "Summary",
+    "backtest",
+    "decide",
+    "input_names",
+    "rows",
+    "train",
+]
+
+File = str | PathLike[str]
+Day = date | str  # such as "2025-01-31"
+Names = str | Sequence[str]
+
+
+def rows(
+    log: File,
+    *,
+    test_from: Day | None = None,
+    policy: File | None = None,
+    use: Names = (),
+    horizon: int = HORIZON,
+) -> pl.DataFrame:
+    """Give a row for each uncovered item, with its label and the inputs that `train` would use."""
+    day = None if test_from is None else _day(test_from)
+    return training_table(
+        Path(log), test_from=day, policy=_path(policy), horizon=horizon, use=_names(use)
+    )
+
+
+def input_names(table: pl.DataFrame) -> list[str]:
+    """Name the columns of `rows` that a model may take."""
+    return [name for name in table.columns if name not in ABOUT_THE_ITEM]
+
+
+def train(
+    log: File,
+    output: File,
+    *,
+    test_from: Day,
+    model: BaseEstimator | File | None = None,
+    inputs: Sequence[str] | None = None,
+    policy: File | None = None,
+    use: Names = (),
+    by: Names = (),
+    horizon: int = HORIZON,
+    decisions: File | None = None,
+    raise_line: bool = True,
+) -> Metrics:
+    """Write a bundle with its report, as `paynopay train` does, and give its figures.
+
+    `model` is a family's name, a scikit-learn classifier or an .onnx file. For the last two,
+    `inputs` names the columns that it takes, in order.
+    """
+    family: str | OwnModel | None
+    if model is None or (isinstance(model, str) and not model.lower().endswith(".onnx")):
+        if inputs is not None:
+            raise PaynopayError("`inputs` goes with your own estimator or .onnx file")
+        family = model
+    else:
+        family = OwnModel(Path(model) if isinstance(model, str | PathLike) else model, inputs)
+    return train_bundle(
+        Path(log),
+        Path(output),
+        test_from=_day(test_from),
+        family=family,
+        policy=_path(policy),
+        horizon=horizon,
+        decisions=_path(decisions),
+        use=_names(use),
+        by=_names(by),
+        raise_line=raise_line,
+    )
+
+
+def decide(
+    events: Iterable[Mapping[str, object] | Event | str | bytes],
+    bundle: File,
+    *,
+    on_reject: Callable[[Reject], object] | None = None,
+) -> list[Decision]:
+    """Decide events in order, on accounts that begin empty, by a bundle or a .toml policy.
+
+    An event is a dictionary or a line of JSON. One that is rejected raises, unless `on_reject`
+    is there to hear of it.
+    """
+    path = Path(bundle)
+    loaded = load_rules_only(path) if _is_policy(path) else load_bundle(path)
+    engine, now, made = Engine(PartitionState(), loaded, BundleRegistry(None, loaded)), time(), []
+    records = (read_record(place, now, _line(event)) for place, event in enumerate(events))
+    for result in map(engine.process, in_batches(records)):
+        for reject in result.rejects:
+            if not on_reject:
+                raise PaynopayError(f"event {reject.source_offset} was rejected: {reject.detail}")
+            on_reject(reject)
+        made += result.decisions
+    return made
+
+
+def backtest(
+    log: File,
+    candidates: File | Sequence[File],
+    output: File,
+    *,
+    first: Day,
+    last: Day,
+    by: Names = (),
+    processes: int = 1,
+) -> Summary:
+    """Backtest bundles or .toml policies, as `paynopay backtest` does, and give its figures.
+
+    With more than one process, a script needs `if __name__ == "__main__":`.
+    """
+    paths = list(map(Path, [candidates] if isinstance(candidates, str | PathLike) else candidates))
+    bundles = tuple(path for path in paths if not _is_policy(path))
+    plan = Plan(_day(first), _day(last), bundles, tuple(filter(_is_policy, paths)), _names(by))
+    return run_backtest(LogFile(Path(log)), plan, Path(output), processes=processes)
+
+
+def _day(day: Day) -> date:
+    try:
+        return (
+            date.fromisoformat(day) if isinstance(day, str) else date(day.year, day.month, day.day)
+        )
+    except ValueError:
+        raise PaynopayError(f"{day!r} is not a date written like 2025-01-31") from None
+
+
+def _path(file: File | None) -> Path | None:
+    return None if file is None else Path(file)
+
+
+def _names(names: Names) -> tuple[str, ...]:
+    return (names,) if isinstance(names, str) else tuple(names)
+
+
+def _is_policy(path: Path) -> bool:
+    return path.suffix.lower() == ".toml"
+
+
+def _line(event: Mapping[str, object] | Event | str | bytes) -> bytes:
+    if isinstance(event, str | bytes):
+        return event.encode() if isinstance(event, str) else event
+    return msgspec.json.encode(event)

@@ -1,0 +1,47 @@
+from datetime import datetime
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from paynopay_contracts.errors import PaynopayError
+from paynopay_engine.cli.options import LogArgument
+from paynopay_engine.outputs import refuse_overwriting, whole_file
+from paynopay_training.cli.options import HorizonOption, UseOption
+
+
+def rows(
+    log: LogArgument,
+    output: Annotated[
+        Path, typer.Option("--output", "-o", metavar="FILE", help="A .parquet or .csv file.")
+    ],
+    test_from: Annotated[
+        datetime | None,
+        typer.Option(
+            formats=["%Y-%m-%d"],
+            metavar="YYYY-MM-DD",
+            help="Mark the periods that `train` would use.",
+        ),
+    ] = None,
+    policy: Annotated[
+        Path | None, typer.Option(help="For its currency, calendar and attributes.")
+    ] = None,
+    use: UseOption = None,
+    horizon: HorizonOption = 22,
+) -> None:
+    """Write a log's training rows as a table: each item's features and label."""
+    if (kind := output.suffix.lower()) not in (".parquet", ".csv"):
+        raise PaynopayError(f"{output} must end in .parquet or .csv")
+    refuse_overwriting(output, log, policy)
+
+    from paynopay_training.reports.spreadsheet import write_csv
+    from paynopay_training.train.table import training_table
+
+    day = test_from.date() if test_from else None
+    table = training_table(log, test_from=day, policy=policy, horizon=horizon, use=use or ())
+    if kind == ".csv":
+        write_csv(output, table.columns, table.fill_nan(None).iter_rows())
+    else:
+        with whole_file(output) as file:
+            table.write_parquet(file)
+    print(f"{table.height:,} rows, {table['cured'].count():,} with an outcome: {output}")

@@ -1,0 +1,100 @@
+"""Turns a fitted estimator into a bundle's graph and manifest."""
+
+import warnings
+from dataclasses import dataclass
+from hashlib import sha256
+from importlib.metadata import version
+from typing import Any
+
+import numpy as np
+
+from paynopay_contracts.manifest import (
+    DRIVERS_OUTPUT,
+    Calibration,
+    Manifest,
+    ReferenceRow,
+    TrainingData,
+)
+from paynopay_engine.model.calibration import calibrate
+from paynopay_engine.model.scoring import Graph
+from paynopay_engine.policy.calendar import date_of
+from paynopay_training.dataset.rows import History, Rows
+from paynopay_training.models.arrays import Matrix, Vector
+from paynopay_training.models.families import Export
+from paynopay_training.models.gate import Probe, check_export, depends_on_batch
+from paynopay_training.train.distributions import distributions
+from paynopay_training.train.preparation import Prepared
+
+_LIBRARIES = ("paynopay", "numpy", "onnx", "onnxruntime", "scikit-learn", "skl2onnx")
+_REFERENCE_ROWS = 16
+
+
+@dataclass(frozen=True)
+class Exported:
+    manifest: Manifest
+    graph: bytes
+    probes: list[Probe]
+
+
+def export_model(
+    prepared: Prepared,
+    family: str,
+    export: Export,
+    estimator: Any,
+    calibration: Calibration,
+    unseen_probabilities: Vector | None = None,
+) -> Exported:
+    """Export an estimator that was fitted on the rows before the test, if it passes the gate."""
+    history, split, features = prepared.history, prepared.split, prepared.inputs.features
+    columns, (codes, groups) = prepared.inputs.columns, prepared.inputs.drivers
+    inputs, model = split.final.matrix(columns), export(estimator, groups)
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "X does not have valid feature names")
+        probes = check_export(estimator, model, split.test.matrix(columns))
+    row_by_row = depends_on_batch(model, inputs)
+    graph = Graph(model, row_by_row=row_by_row)
+    manifest = Manifest(
+        family=family,
+        currency=history.currency,
+        time_zone=prepared.reader.calendar.zone.key,
+        horizon_business_days=history.horizon,
+        features=features,
+        calibration=calibration,
+        training=_training_data(history, split.final, inputs),
+        libraries={name: version(name) for name in _LIBRARIES},
+        reference_rows=_reference_rows(graph, inputs),
+        distributions=distributions(
+            lambda rows: calibrate(calibration, graph.run(rows)),
+            features,
+            inputs,
+            unseen_probabilities,
+        ),
+        economics=prepared.measured.figures.economics,
+        drivers=codes if DRIVERS_OUTPUT in graph.output_names else None,
+        row_by_row=row_by_row or None,
+    )
+    return Exported(manifest, model, probes)
+
+
+def _training_data(history: History, rows: Rows, inputs: Matrix) -> TrainingData:
+    # Processors differ in the bits that they give a NaN.
+    values = np.where(np.isnan(inputs), np.nan, inputs).astype("<f4")
+    return TrainingData(
+        sha256=sha256(values.tobytes() + rows.cured.tobytes()).hexdigest(),
+        rows=len(rows),
+        first_day=date_of(history.first_day),
+        last_day=date_of(int(rows.window_end.max())),
+        synthetic=history.synthetic,
+        floor_minor=history.floor_minor,
+    )
+
+
+def _reference_rows(graph: Graph, inputs: Matrix) -> list[ReferenceRow]:
+    """Make reference rows, each value from another row, so that none is a customer's record."""
+    picks = np.random.default_rng(0).integers(len(inputs), size=(_REFERENCE_ROWS, inputs.shape[1]))
+    rows = np.take_along_axis(inputs, picks, axis=0)
+    rows[0] = np.nan
+    return [
+        ReferenceRow(values=[None if np.isnan(value) else value for value in row], score=score)
+        for row, score in zip(rows.tolist(), graph.run(rows).tolist(), strict=True)
+    ]

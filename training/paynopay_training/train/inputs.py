@@ -1,0 +1,76 @@
+"""A model's inputs: which they are, their directions, and the driver that each belongs to."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+
+from paynopay_contracts.errors import PaynopayError, did_you_mean
+from paynopay_contracts.manifest import Feature
+from paynopay_engine.features import drivers
+from paynopay_engine.features.catalogue import DEFINITION, DEFINITIONS
+from paynopay_engine.model.columns import Columns
+from paynopay_training.dataset.bank_features import choose_bank_features
+from paynopay_training.dataset.rows import Rows
+from paynopay_training.models.arrays import IntArray
+
+
+@dataclass(frozen=True)
+class Inputs:
+    features: list[Feature]
+    not_named: list[str]  # attributes that the log has
+    unusable: list[str]  # attributes that were named, and are too rare or never vary
+
+    @classmethod
+    def of(cls, everything: Rows, training: Rows, named: Collection[str]) -> Self:
+        """Choose on the training rows: the engine's features, item types and named attributes."""
+        held = {name for item in everything.past_item for name in item.request.attributes}
+        if unknown := sorted(set(named) - held):
+            raise PaynopayError(
+                f"no item in the log has the attribute {unknown[0]!r}, which is named for use."
+                + (did_you_mean(unknown[0], held) or " Name each with a --use of its own.")
+            )
+        bank = choose_bank_features(training, named)
+        return cls(
+            [Feature(key=one.name, if_unknown=one.never) for one in DEFINITIONS] + bank,
+            not_named=sorted(held - set(named)),
+            unusable=sorted(set(named) - {one.key for one in bank if one.source == "attribute"}),
+        )
+
+    def only(self, names: Sequence[str]) -> Self:
+        """Keep these, in this order."""
+        offered = {feature.name: feature for feature in self.features}
+        if unknown := [name for name in names if name not in offered]:
+            raise PaynopayError(
+                f"{unknown[0]!r} is not among the inputs that this log and `use` give."
+                + did_you_mean(unknown[0], offered)
+            )
+        return type(self)([offered[name] for name in names], self.not_named, self.unusable)
+
+    @cached_property
+    def columns(self) -> Columns:
+        return Columns(self.features)
+
+    @property
+    def attributes(self) -> list[str]:
+        return sorted({one.key for one in self.features if one.source == "attribute"})
+
+    @property
+    def directions(self) -> IntArray:
+        return np.array(
+            [DEFINITION[f.key].direction if f.source == "engine" else 0 for f in self.features]
+        )
+
+    @property
+    def drivers(self) -> tuple[list[str], IntArray]:
+        """Give the drivers' codes, and each column's place among them."""
+        codes, groups = np.unique(list(map(_driver, self.features)), return_inverse=True)
+        return codes.tolist(), groups
+
+
+def _driver(feature: Feature) -> str:
+    if feature.source == "attribute":
+        return drivers.ATTRIBUTE + feature.key
+    return DEFINITION[feature.key].driver.code if feature.source == "engine" else drivers.ITEM.code

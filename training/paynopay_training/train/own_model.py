@@ -1,0 +1,107 @@
+"""A modeller's own estimator or ONNX file, as a candidate like any other."""
+
+import warnings
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import onnx
+from google.protobuf.message import DecodeError
+from sklearn.base import BaseEstimator, clone, is_classifier
+from sklearn.ensemble import HistGradientBoostingClassifier, RandomForestClassifier
+from sklearn.exceptions import NotFittedError
+from sklearn.tree import DecisionTreeClassifier
+from sklearn.utils.validation import check_is_fitted
+
+from paynopay_contracts.errors import PaynopayError
+from paynopay_engine.model.scoring import Graph
+from paynopay_training.dataset.rows import Rows
+from paynopay_training.models.arrays import IntArray, Matrix, Vector
+from paynopay_training.models.export.foreign import adapted_graph, converted_graph
+from paynopay_training.models.export.trees import tree_graph
+from paynopay_training.models.families import Family
+from paynopay_training.train.inputs import Inputs
+from paynopay_training.train.selection import Candidate, of_family
+
+OWN = "own"
+
+_TREES = (DecisionTreeClassifier, HistGradientBoostingClassifier, RandomForestClassifier)
+
+
+@dataclass(frozen=True)
+class OwnModel:
+    model: BaseEstimator | Path
+    inputs: Sequence[str] | None = None  # its columns, in order
+
+    @property
+    def is_fitted(self) -> bool:
+        try:
+            return isinstance(self.model, Path) or check_is_fitted(self.model) is None
+        except NotFittedError:
+            return False
+
+    def narrowed(self, inputs: Inputs) -> Inputs:
+        names = self.inputs or list(getattr(self.model, "feature_names_in_", ()))
+        return inputs.only(names) if names else inputs
+
+    def candidate(self, inputs: Inputs) -> Candidate:
+        model, width = self.model, len(inputs.features)
+        if isinstance(model, Path):
+            given = _GivenGraph(model, width)
+            return Candidate(
+                OWN, OWN, "The modeller's own graph", lambda _: given, _GivenGraph.graph, False
+            )
+        if not (is_classifier(model) and hasattr(model, "predict_proba")):
+            raise PaynopayError("the estimator must be a classifier that has predict_proba")
+        if getattr(model, "n_features_in_", width) != width:
+            raise PaynopayError(
+                f"the estimator takes {model.n_features_in_} columns, and there are {width} inputs:"
+                " name its own, in order, with `inputs`"
+            )
+
+        def export(estimator: Any, groups: IntArray | None = None) -> bytes:
+            if type(estimator) in _TREES:
+                return tree_graph(estimator, groups)
+            return converted_graph(estimator, width)
+
+        description = f"The modeller's own {type(model).__name__}"
+        usual = of_family(Family(OWN, description, lambda _: clone(model), export), inputs)
+
+        def fit(rows: Rows) -> Any:
+            try:
+                estimator = model if self.is_fitted else usual.fit(rows)
+                with warnings.catch_warnings(action="ignore"):
+                    estimator.predict_proba(np.full((1, width), np.nan, np.float32))
+            except ValueError as error:
+                raise PaynopayError(
+                    f"the estimator failed: {str(error).splitlines()[0]} It must take an array with"
+                    " NaN for unknown, as a Pipeline that begins with a SimpleImputer does"
+                ) from None
+            if list(estimator.classes_) != [0, 1]:
+                raise PaynopayError("the estimator's classes must be false and true, for `cured`")
+            return estimator
+
+        return replace(usual, fit=fit)
+
+
+class _GivenGraph:
+    """A file has no estimator to be checked against, so the gate holds it to its single rows."""
+
+    def __init__(self, path: Path, width: int) -> None:
+        try:
+            self._graph = adapted_graph(onnx.load_from_string(path.read_bytes()), width)
+        except (DecodeError, PaynopayError) as error:
+            raise PaynopayError(f"{path} cannot be used: {error}") from None
+        try:
+            self._score = Graph(self._graph, row_by_row=True).run
+        except Exception as error:  # onnxruntime's errors share no narrower base
+            raise PaynopayError(f"onnxruntime cannot run {path}: {error}") from None
+
+    def predict_proba(self, rows: Matrix) -> Vector:
+        scores = self._score(rows)
+        return np.column_stack([1 - scores, scores])
+
+    def graph(self, _groups: IntArray | None = None) -> bytes:
+        return self._graph

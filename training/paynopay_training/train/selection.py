@@ -1,0 +1,91 @@
+"""Tries each candidate on validation rows, and fits the best again on all before the test."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from paynopay_engine.terminal import note
+from paynopay_training.dataset.raised import RaisedRows
+from paynopay_training.dataset.rows import Rows
+from paynopay_training.dataset.split import Split
+from paynopay_training.models.arrays import Sample
+from paynopay_training.models.families import FAMILIES, Export, Family
+from paynopay_training.models.metrics import row_losses
+from paynopay_training.models.pooled import PooledBoosting
+from paynopay_training.models.trials import Trial, best_of, try_graph
+from paynopay_training.train.inputs import Inputs
+
+POOLED = "boosting, with raised lines"
+
+
+@dataclass(frozen=True)
+class Candidate:
+    name: str
+    family: str
+    description: str
+    fit: Callable[[Rows], Any]
+    export: Export
+    enforces_directions: bool
+
+
+def of_family(family: Family, inputs: Inputs) -> Candidate:
+    def fit(rows: Rows) -> Any:
+        return family.fit(*rows.sample(inputs.columns), inputs.directions)
+
+    enforces = family.fit_directed is not None
+    return Candidate(family.name, family.name, family.description, fit, family.export, enforces)
+
+
+def with_raised_lines(raised: RaisedRows, inputs: Inputs) -> Candidate:
+    def fit(rows: Rows) -> PooledBoosting:
+        known = raised.window_end <= rows.window_end.max()  # no later than the real rows' outcomes
+        more = Sample(raised.inputs[known], raised.cured[known])
+        return PooledBoosting(
+            rows.sample(inputs.columns), more, raised.line_minor[known], inputs.directions
+        )
+
+    boosting = FAMILIES["boosting"]
+    return Candidate(POOLED, boosting.name, boosting.description, fit, PooledBoosting.graph, True)
+
+
+@dataclass(frozen=True)
+class Selection:
+    chosen: Candidate
+    estimator: Any  # fitted on all the rows before the test
+    trials: dict[str, Trial]  # by candidate
+
+    @property
+    def trial(self) -> Trial:
+        return self.trials[self.chosen.name]
+
+
+def select(candidates: Sequence[Candidate], split: Split, inputs: Inputs) -> Selection:
+    note(f"Fitting on {len(split.training):,} rows, validating on {len(split.validation):,} later")
+    validation, trials = split.validation.sample(inputs.columns), {}
+    for one in candidates:
+        trial = trials[one.name] = try_graph(
+            one.export(one.fit(split.training)), validation, inputs.directions
+        )
+        fault = "" if trial.keeps_directions else "  breaks the features' directions"
+        note(f"  AUC {trial.auc:.3f}  log loss {trial.log_loss:.4f}  {one.name}{fault}")
+    best = best_of(trials.values())
+    if POOLED in trials and _raised_lines_win(trials, best, split.validation):
+        best = trials[POOLED]
+    chosen = next(one for one in candidates if trials[one.name] is best)
+    note(f"Chose {chosen.name}, on all {len(split.final):,} rows before the test")
+    return Selection(chosen, chosen.fit(split.final), trials)
+
+
+def _raised_lines_win(trials: dict[str, Trial], best: Trial, validation: Rows) -> bool:
+    """They must help boosting, and bring it within a standard error of the best.
+
+    A few validation rows rank the families by luck, so a close call goes to the most data.
+    """
+    pooled = trials[POOLED]
+    gaps = row_losses(validation.cured, pooled.chances) - row_losses(validation.cured, best.chances)
+    weights = validation.weight / validation.weight.sum()
+    gap = float(weights @ gaps)
+    error = float(np.linalg.norm(np.bincount(validation.account, weights * (gaps - gap))))
+    return pooled.log_loss < trials["boosting"].log_loss and gap <= error
