@@ -8,7 +8,11 @@ import numpy as np
 import polars as pl
 import pytest
 from skl2onnx import to_onnx
-from sklearn.ensemble import HistGradientBoostingClassifier, RandomForestClassifier
+from sklearn.ensemble import (
+    ExtraTreesClassifier,
+    HistGradientBoostingClassifier,
+    RandomForestClassifier,
+)
 from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LinearRegression, LogisticRegression
 from sklearn.neural_network import MLPClassifier
@@ -107,6 +111,26 @@ def test_own_trees_get_the_exact_export_and_drivers(train, tmp_path):
     assert paynopay.decide(EVENTS, tmp_path / "bundle")[-1].drivers[0].code == "attributes.risk"
 
 
+@pytest.mark.parametrize("forest", [RandomForestClassifier, ExtraTreesClassifier])
+def test_votes_that_round_to_over_one_are_no_reason_to_refuse(train, forest):
+    model = make_pipeline(SimpleImputer(), forest(10, random_state=0))
+    assert train(model, inputs=INPUTS).test.auc > 0.6
+
+
+def test_a_fitted_model_is_never_fed_its_columns_in_another_order(rows, train):
+    with pytest.raises(paynopay.PaynopayError, match="was fitted on"):
+        train(fitted(HistGradientBoostingClassifier(max_iter=1), rows), inputs=INPUTS[::-1])
+
+
+def test_a_file_that_gives_margins_is_refused(rows, train, tmp_path):
+    model = fitted(make_pipeline(SimpleImputer(), LinearRegression()), rows)
+    (tmp_path / "own.onnx").write_bytes(
+        to_onnx(model, np.zeros((1, 2), np.float32)).SerializeToString()
+    )
+    with pytest.raises(paynopay.PaynopayError, match="graph was refused"):
+        train(tmp_path / "own.onnx", inputs=INPUTS)
+
+
 def test_the_gate_refuses_an_estimator_that_converts_wrongly(train, tmp_path):
     """skl2onnx sends every unknown to the right, and only a bare forest is corrected."""
     with pytest.raises(paynopay.PaynopayError, match="graph was refused"):
@@ -121,6 +145,7 @@ def test_the_gate_refuses_an_estimator_that_converts_wrongly(train, tmp_path):
         (LinearRegression(), INPUTS, "must be a classifier"),
         (LogisticRegression(), ["cured"], "not among the inputs"),
         (LogisticRegression(), ["attributes.segment=firm"], "not among the inputs"),
+        (LogisticRegression, INPUTS, "must be a classifier"),
         ("tree", INPUTS, "goes with your own"),
     ],
 )
@@ -140,7 +165,7 @@ def test_a_file_that_is_no_graph_or_has_other_inputs_is_refused(rows, train, tmp
 
 def test_a_rejected_event_is_never_passed_over_in_silence(tmp_path):
     (policy := tmp_path / "policy.toml").write_text(bank.POLICY)
-    events, rejects = [{"type": "posting"}, bank.request("i", 1, 0)], []
+    events, rejects = [{"type": "posting"}, "\n", bank.request("i", np.int64(1), 0)], []
     with pytest.raises(paynopay.PaynopayError, match="event 0 was rejected"):
         paynopay.decide(events, policy)
     assert len(paynopay.decide(events, policy, on_reject=rejects.append)) == len(rejects) == 1

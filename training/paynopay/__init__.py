@@ -1,6 +1,7 @@
 """paynopay from Python: training rows, a bundle from your own model, decisions and backtests.
 
-The manual's page is docs/guides/python.md. Whatever a user can put right raises `PaynopayError`.
+The manual's page is docs/guides/python.md. Bad input raises `PaynopayError`, and a file that
+cannot be opened `OSError`.
 """
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -10,6 +11,7 @@ from pathlib import Path
 from time import time
 
 import msgspec
+import numpy as np
 import polars as pl
 from sklearn.base import BaseEstimator
 
@@ -122,7 +124,8 @@ def decide(
     path = Path(bundle)
     loaded = load_rules_only(path) if _is_policy(path) else load_bundle(path)
     engine, now, made = Engine(PartitionState(), loaded, BundleRegistry(None, loaded)), time(), []
-    records = (read_record(place, now, _line(event)) for place, event in enumerate(events))
+    lines = enumerate(map(_line, events))
+    records = (read_record(place, now, line) for place, line in lines if line.strip())
     for result in map(engine.process, in_batches(records)):
         for reject in result.rejects:
             if not on_reject:
@@ -176,4 +179,10 @@ def _is_policy(path: Path) -> bool:
 def _line(event: Mapping[str, object] | Event | str | bytes) -> bytes:
     if isinstance(event, str | bytes):
         return event.encode() if isinstance(event, str) else event
-    return msgspec.json.encode(event)
+    return msgspec.json.encode(event, enc_hook=_plain)
+
+
+def _plain(value: object) -> object:
+    if isinstance(value, np.generic):
+        return value.item()
+    raise PaynopayError(f"an event holds a {type(value).__name__}, which is no value of JSON's")

@@ -69,6 +69,8 @@ def apply(
     with whole_folder(output, marker=CHECKSUMS_FILE) as folder:
         made = write_bundle(folder, text, (model.manifest, model.onnx) if model else None, metrics)
     print(f"Bundle {made.id}{'' if model else ' (rules only)'}: {output}")
+    if idle := sorted(given.adverse_action.keys() - set(model.drivers if model else ())):
+        print(f"adverse_action has no effect for {', '.join(idle)}: the model has no such driver.")
     for name in left_to_measure(given) if model else ():
         origin = "as `train` set it" if model and model.manifest.economics else "the default"
         value = getattr(made.policy.definition.economics, name)

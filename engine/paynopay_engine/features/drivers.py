@@ -6,7 +6,9 @@ Codes are stable: policies and banks' systems match on them.
 from dataclasses import dataclass
 from typing import Literal
 
-ATTRIBUTE = "attributes."  # begins the code of each attribute that a model uses
+ATTRIBUTE = (
+    "attributes."  # begins an attribute's name as a feature, which is also its driver's code
+)
 
 
 @dataclass(frozen=True)

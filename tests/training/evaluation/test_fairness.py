@@ -116,8 +116,11 @@ def test_monitor_counts_good_items_by_the_model_s_chances(bank, tmp_path):
         Files(log, decisions), BundleRegistry(None, bundle), tmp_path / "out", 6, ["origin"]
     )
     origin = summary.currencies["EUR"].fairness["origin"]
-    rates = {name: rate.value for name, rate in origin.groups["<b>south"].rates.items()}
-    assert (rates["return_rate"], rates["calibration_gap"]) == (0.8, 0.01)
-    assert rates["good_returned_rate"] == pytest.approx(32 / (32 + 16 * 0.99), abs=1e-6)
+    rates = origin.groups["<b>south"].rates
+    assert rates["return_rate"].value == 0.8
+    assert rates["good_returned_rate"].value == pytest.approx(32 / (32 + 16 * 0.99), abs=1e-6)
+    # Only 16 of the south's accounts were paid, and so have an outcome.
+    assert rates["calibration_gap"] is None
+    assert origin.groups["north"].rates["calibration_gap"].value == 0.01
     assert origin.proxies[0].input == "attributes.odds"
     assert "Fairness by origin" in (tmp_path / "out" / "report.html").read_text()

@@ -236,3 +236,14 @@ def test_the_propensity_recipe_reports_every_step_of_its_method(tmp_path):
     by_heart = next(one for one in metrics["overfitting"] if one["layers"] == [30, 30])
     assert by_heart["training_error"] + 0.1 < by_heart["validation_error"]
     assert metrics["leaks"] == []
+
+
+def test_a_snapshot_s_attribute_is_a_feature_only_if_it_is_named(tmp_path):
+    table = customers().rename(
+        {"home": "attributes.sex", "noise": "attributes.score", "income": "age"}
+    )
+    roles = Roles("left", use=("score",))
+    assert sample_of(table, roles)[0].features.columns == ["debt", "age", "attributes.score"]
+    warnings = " ".join(fit_table(table, roles, recipe(tmp_path), tmp_path / "out")["warnings"])
+    assert "Attributes left out: sex." in warnings
+    assert "may be protected by law: age." in warnings

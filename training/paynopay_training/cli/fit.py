@@ -6,6 +6,7 @@ import typer
 
 from paynopay_contracts.errors import PaynopayError
 from paynopay_engine.terminal import escaped
+from paynopay_training.cli.options import UseOption
 from paynopay_training.data.tables.options import TableOption, table_layout
 
 
@@ -36,6 +37,7 @@ def fit(
     drop: Annotated[
         list[str] | None, typer.Option(metavar="COLUMN…", help="Columns that are no features.")
     ] = None,
+    use: UseOption = None,
     time: Annotated[
         str | None,
         typer.Option(metavar="COLUMN", help="Each row's date, to split by.", show_default="as_of"),
@@ -71,7 +73,7 @@ def fit(
     steps = load_recipe(recipe)
     table = read_frame(path, table_layout(layout), text_columns=[id_] if id_ else USUAL_IDS)
     known_on = labels_known.date() if labels_known else None
-    roles = Roles(target, positive, id_, time, dropped, horizon, known_on)
+    roles = Roles(target, positive, id_, time, dropped, horizon, known_on, tuple(use or ()))
     metrics = fit_table(table, roles, steps, output)
 
     test, (low, high) = metrics["test"], metrics["test"]["auc_interval"]

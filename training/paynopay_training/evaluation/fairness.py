@@ -7,22 +7,19 @@ from itertools import chain, pairwise
 from typing import NamedTuple, Self
 
 import numpy as np
-from scipy.stats import norm, rankdata
 
 from paynopay_contracts.errors import PaynopayError, did_you_mean
 from paynopay_engine.core import Choice, Request
 from paynopay_engine.features.attributes import Attributes, Value
 from paynopay_engine.model.scoring import Model
 from paynopay_training.dataset.past_items import ItemOutcome, PastItem
-from paynopay_training.models.arrays import BoolArray, Matrix, Vector
+from paynopay_training.evaluation.proxies import Proxy, proxies_among
+from paynopay_training.models.arrays import Matrix, Vector
 from paynopay_training.models.metrics import FEWEST_ACCOUNTS, account_resamples, interval
 
 NOT_GIVEN = "(not given)"
-PROXY_AUC = 0.6
 
 _MOST_NUMBERS = 6  # a number with more values is cut into quarters
-_MOST_PROXIES = 5
-_BY_LUCK = 0.05  # the chance of naming any input that has nothing to do with the attribute
 
 
 class Treatment(NamedTuple):
@@ -76,15 +73,6 @@ class Group:
     items: int
     rates: dict[str, Estimate | None]  # with `calibration_gap`: cure seen less predicted
     ratios: dict[str, Estimate | None]  # to the reference group's rates
-
-
-@dataclass(frozen=True)
-class Proxy:
-    """An input that tells one group's accounts from the others."""
-
-    input: str
-    group: str
-    auc: float
 
 
 @dataclass(frozen=True)
@@ -188,6 +176,10 @@ class FairnessBook:
         totals = np.array(
             [[(drawn[rows, None] * table[rows]).sum(axis=0) for rows in members] for drawn in draws]
         )
+        for place, rows in enumerate(members):
+            # A figure that rests on few of a group's accounts is as small a group as any.
+            few = np.count_nonzero(table[rows], axis=0) < FEWEST_ACCOUNTS
+            totals[:, place, [whole for _, whole in _RATES.values() if few[whole]]] = np.nan
         by_group = {label: totals[:, place] for place, label in enumerate(shown)}
         return Fairness(
             is_input=name in self.used,
@@ -206,17 +198,9 @@ class FairnessBook:
         seen = [one for _, one in sorted(self.inputs.items()) if name in one.attributes]
         labels = np.array([group_of(one.attributes[name]) for one in seen])
         rows = [dict(zip(one.model, one.values.tolist(), strict=True)) for one in seen]
-        columns = sorted(
-            {c for row in rows for c in row if c.partition("=")[0] != f"attributes.{name}"}
-        )
-        found = []
-        for column in columns if groups else ():
-            # Whether a value is known can give a group away too.
-            ranks = rankdata(np.nan_to_num([row.get(column, np.nan) for row in rows], nan=-np.inf))
-            least_z = norm.isf(_BY_LUCK / (2 * len(columns) * len(groups)))
-            auc, group = max((_separation(ranks, labels == one, least_z), one) for one in groups)
-            found += [Proxy(column, group, round(auc, 3))] if auc >= PROXY_AUC else []
-        return sorted(found, key=lambda proxy: -proxy.auc)[:_MOST_PROXIES]
+        own = f"attributes.{name}"
+        columns = {column for row in rows for column in row if column.partition("=")[0] != own}
+        return proxies_among(sorted(columns), rows, labels, groups)
 
 
 def check_attributes(by: Sequence[str], held: set[str]) -> None:
@@ -276,13 +260,3 @@ def _estimate(values: Vector) -> Estimate | None:
         return None
     low, high = interval(values[1:][np.isfinite(values[1:])])
     return Estimate(round(float(values[0]), 6), (round(low, 6), round(high, 6)))
-
-
-def _separation(ranks: Vector, members: BoolArray, least_z: float) -> float:
-    """Give the AUC, either way up, or 0.5 if luck could explain it (Mann and Whitney's test)."""
-    inside, outside = int(members.sum()), int((~members).sum())
-    if not (inside and outside):
-        return 0.5
-    lead = abs(float(ranks[members].mean()) - (len(ranks) + 1) / 2)
-    error = float(ranks.std()) * (outside / inside / (len(ranks) - 1)) ** 0.5
-    return 0.5 + lead / outside if lead > least_z * error else 0.5

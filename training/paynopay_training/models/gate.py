@@ -61,7 +61,8 @@ def check_scores(kind: str, scores: Vector, expected: Vector) -> Probe:
 def _refusal(finding: str) -> ExportError:
     return ExportError(
         f"the ONNX graph was refused: it {finding}. Choose another model family, or install the "
-        "versions of scikit-learn, skl2onnx, onnx and onnxruntime that paynopay locks"
+        "versions of scikit-learn, skl2onnx, onnx and onnxruntime that paynopay locks. For a model "
+        "of your own, docs/guides/python.md lists those that convert exactly"
     )
 
 

@@ -1,7 +1,7 @@
 """A model's inputs: which they are, their directions, and the driver that each belongs to."""
 
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
 
@@ -22,6 +22,7 @@ class Inputs:
     features: list[Feature]
     not_named: list[str]  # attributes that the log has
     unusable: list[str]  # attributes that were named, and are too rare or never vary
+    passed_over: Sequence[str] = ()  # columns that a modeller's own model does not take
 
     @classmethod
     def of(cls, everything: Rows, training: Rows, named: Collection[str]) -> Self:
@@ -47,7 +48,8 @@ class Inputs:
                 f"{unknown[0]!r} is not among the inputs that this log and `use` give."
                 + did_you_mean(unknown[0], offered)
             )
-        return type(self)([offered[name] for name in names], self.not_named, self.unusable)
+        passed_over = [name for name in offered if name not in names]
+        return replace(self, features=[offered[name] for name in names], passed_over=passed_over)
 
     @cached_property
     def columns(self) -> Columns:

@@ -35,6 +35,14 @@ class OwnModel:
     model: BaseEstimator | Path
     inputs: Sequence[str] | None = None  # its columns, in order
 
+    def __post_init__(self) -> None:
+        model = self.model
+        predicts = isinstance(model, BaseEstimator) and hasattr(model, "predict_proba")
+        if not (isinstance(model, Path) or (predicts and is_classifier(model))):
+            raise PaynopayError(
+                "the model must be a classifier with predict_proba, such as LogisticRegression()"
+            )
+
     @property
     def is_fitted(self) -> bool:
         try:
@@ -43,7 +51,12 @@ class OwnModel:
             return False
 
     def narrowed(self, inputs: Inputs) -> Inputs:
-        names = self.inputs or list(getattr(self.model, "feature_names_in_", ()))
+        fitted_on = list(getattr(self.model, "feature_names_in_", ()))
+        names = list(self.inputs or fitted_on)
+        if fitted_on and names != fitted_on:
+            raise PaynopayError(
+                f"the estimator was fitted on {', '.join(fitted_on)}: leave out `inputs`"
+            )
         return inputs.only(names) if names else inputs
 
     def candidate(self, inputs: Inputs) -> Candidate:
@@ -53,8 +66,6 @@ class OwnModel:
             return Candidate(
                 OWN, OWN, "The modeller's own graph", lambda _: given, _GivenGraph.graph, False
             )
-        if not (is_classifier(model) and hasattr(model, "predict_proba")):
-            raise PaynopayError("the estimator must be a classifier that has predict_proba")
         if getattr(model, "n_features_in_", width) != width:
             raise PaynopayError(
                 f"the estimator takes {model.n_features_in_} columns, and there are {width} inputs:"
@@ -76,8 +87,8 @@ class OwnModel:
                     estimator.predict_proba(np.full((1, width), np.nan, np.float32))
             except ValueError as error:
                 raise PaynopayError(
-                    f"the estimator failed: {str(error).splitlines()[0]} It must take an array with"
-                    " NaN for unknown, as a Pipeline that begins with a SimpleImputer does"
+                    f"the estimator failed: {str(error).splitlines()[0]} It is given an array, with"
+                    " columns by position and NaN for unknown, which a SimpleImputer can fill"
                 ) from None
             if list(estimator.classes_) != [0, 1]:
                 raise PaynopayError("the estimator's classes must be false and true, for `cured`")
@@ -91,11 +102,12 @@ class _GivenGraph:
 
     def __init__(self, path: Path, width: int) -> None:
         try:
-            self._graph = adapted_graph(onnx.load_from_string(path.read_bytes()), width)
+            model = onnx.load_from_string(path.read_bytes())
+            self._graph = adapted_graph(model, width)
         except (DecodeError, PaynopayError) as error:
             raise PaynopayError(f"{path} cannot be used: {error}") from None
         try:
-            self._score = Graph(self._graph, row_by_row=True).run
+            self._score = Graph(adapted_graph(model, width, clipped=False), row_by_row=True).run
         except Exception as error:  # onnxruntime's errors share no narrower base
             raise PaynopayError(f"onnxruntime cannot run {path}: {error}") from None
 

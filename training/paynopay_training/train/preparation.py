@@ -6,6 +6,7 @@ from datetime import date
 from pathlib import Path
 from typing import Self
 
+from paynopay_contracts.errors import PaynopayError
 from paynopay_contracts.manifest import HORIZON
 from paynopay_contracts.money import EXPONENTS
 from paynopay_engine.policy.calendar import day_number
@@ -26,6 +27,8 @@ def read_history(
     other_horizons: Collection[int] = (),
 ) -> tuple[LogReader, History]:
     """Read a log by a policy's calendar and currencies, or with none, by its own."""
+    if not 1 <= horizon <= 260:
+        raise PaynopayError(f"the horizon must be from 1 to 260 business days, not {horizon}")
     reader = LogReader(
         log,
         policy.calendar if policy else own_calendar(log),

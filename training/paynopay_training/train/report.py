@@ -25,6 +25,7 @@ from paynopay_training.train.testing import Evaluation
 _FEW_ROWS = 50  # of the rarer outcome
 _FEW_ACCOUNTS = 20
 _SUSPECT_AUC = 0.99
+_LARGE_GAP = 0.1
 
 
 @dataclass(frozen=True)
@@ -62,6 +63,12 @@ def warnings_about(metrics: Metrics, provenance: Provenance) -> list[tuple[str, 
         found.append(
             ("No proven skill", "On the test rows, the model may be no better than chance.")
         )
+    if abs(test.mean_probability - test.cure_rate) > _LARGE_GAP:
+        text = (
+            f"It expected {test.mean_probability:.0%} of the test items to be cured, and"
+            f" {test.cure_rate:.0%} were. Prices rest on these chances."
+        )
+        found.append(("Poorly calibrated", text))
     if test.auc >= _SUSPECT_AUC:
         text = "Check that no attribute in the log was written after the outcome was known."
         found.append(("Almost perfect", text))
@@ -110,6 +117,7 @@ def render_report(
         metrics=metrics,
         evaluation=evaluation,
         history=prepared.history,
+        passed_over=prepared.inputs.passed_over,
         manifest=bundle.model.manifest,
         policy=bundle.policy.definition,
         chosen=chosen,

@@ -7,6 +7,7 @@ import numpy as np
 import polars as pl
 
 from paynopay_contracts.errors import PaynopayError
+from paynopay_engine.features.drivers import ATTRIBUTE
 from paynopay_training.workbench.kinds import Labels
 from paynopay_training.workbench.samples import Parts, Roles, Sample
 from paynopay_training.workbench.target import LOOKS_AHEAD, days_of, require_columns
@@ -16,6 +17,8 @@ SNAPSHOT_ID, SNAPSHOT_TIME = "account_id", "as_of"
 USUAL_IDS = (SNAPSHOT_ID, "customer_id", "client_id", "id")
 _NAMED_AS_ID = re.compile(r"(?i:(^|[\W_])(id|no|number|key|index|row)$)|[a-z]I[Dd]$")
 _LEAST_ROWS_TO_JUDGE = 20
+
+NOT_NAMED = "An attribute that --use does not name"
 
 LeftOut = dict[str, str]  # why each column is no feature
 
@@ -30,6 +33,7 @@ def settle_roles(table: pl.DataFrame, roles: Roles) -> Roles:
     require_columns(table, [roles.id], "which --id names")
     require_columns(table, [roles.time], "which --time names")
     require_columns(table, roles.drop, "which --drop names")
+    require_columns(table, [ATTRIBUTE + name for name in roles.use], "which --use names")
     if roles.target in (roles.id, roles.time, *roles.drop):
         raise PaynopayError(
             f"{roles.target!r} is the target: take it out of --id, --time and --drop"
@@ -87,6 +91,7 @@ def _barred(column: pl.Series, roles: Roles, labels: Labels) -> str | None:
         (name in labels.withheld, "Part of the label"),
         (LOOKS_AHEAD.fullmatch(name), "An outcome that lies in the future"),
         (column.dtype.is_temporal(), "A date"),
+        (name.startswith(ATTRIBUTE) and name.removeprefix(ATTRIBUTE) not in roles.use, NOT_NAMED),
     )
     reason = next((reason for holds, reason in reasons if holds), None)
     return reason or ("A row number or an id" if _numbers_rows(column) else None)

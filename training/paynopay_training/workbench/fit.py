@@ -12,12 +12,15 @@ import numpy as np
 import orjson
 import polars as pl
 
+from paynopay_engine.features.drivers import ATTRIBUTE
+from paynopay_engine.model.protected import protected_among
 from paynopay_engine.outputs import whole_folder
 from paynopay_engine.policy.calendar import date_of, days_of_month
 from paynopay_engine.terminal import escaped, note
 from paynopay_training.reports.page import REPORT_FILE, render_page
 from paynopay_training.reports.spreadsheet import write_csv
 from paynopay_training.workbench.candidates import (
+    NOT_NAMED,
     LeftOut,
     labelled_sample,
     settle_roles,
@@ -112,6 +115,12 @@ def _fill(folder: Path, table: pl.DataFrame, roles: Roles, recipe: Recipe) -> se
 def _cautions(
     roles: Roles, parts: Parts, left_out: LeftOut, horizon_days: int | None
 ) -> Iterator[str]:
+    if unnamed := [
+        name.removeprefix(ATTRIBUTE) for name, why in left_out.items() if why == NOT_NAMED
+    ]:
+        yield f"Attributes left out: {', '.join(unnamed)}. To use one, name it with --use."
+    if protected := protected_among(parts.training.features.columns):
+        yield f"These columns may be protected by law: {', '.join(protected)}. If so, --drop them."
     dates = [name for name, reason in left_out.items() if reason == "A date"]
     if dates and not roles.time:
         yield (

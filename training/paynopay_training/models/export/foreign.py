@@ -1,5 +1,6 @@
 """A modeller's own estimator or ONNX graph, given the input and output that a bundle promises."""
 
+import math
 import warnings
 
 import onnx
@@ -21,13 +22,16 @@ def converted_graph(estimator: BaseEstimator, width: int) -> bytes:
         with warnings.catch_warnings(action="ignore"):
             rows = [("rows", FloatTensorType([None, width]))]
             model = convert_sklearn(estimator, "paynopay", rows, target_opset=OPSETS)
-    except (RuntimeError, ValueError) as error:
-        raise PaynopayError(f"skl2onnx cannot convert the estimator: {error}") from None
+    except Exception as error:  # its converters raise all kinds
+        raise PaynopayError(f"skl2onnx cannot convert the estimator: {error!r}") from None
     return adapted_graph(model, width)
 
 
-def adapted_graph(model: onnx.ModelProto, width: int) -> bytes:
-    """Feed a graph with a bundle's input, and take the last column of its probabilities."""
+def adapted_graph(model: onnx.ModelProto, width: int, *, clipped: bool = True) -> bytes:
+    """Feed a graph with a bundle's input, and take the last column of its probabilities.
+
+    In float32, votes can add up to a little over 1. The gate refuses a graph that is further out.
+    """
     model = add_prefix(model, "own/")
     graph = model.graph
     constants = {constant.name for constant in graph.initializer}
@@ -51,7 +55,15 @@ def adapted_graph(model: onnx.ModelProto, width: int) -> bytes:
         *(node for node in graph.node if node.op_type != "ZipMap"),
         helper.make_node("Flatten", chances, ["chances"], axis=1),
         helper.make_node("Gather", ["chances", "last"], ["chance"], axis=1),
-        helper.make_node("Cast", ["chance"], [MODEL_OUTPUT], to=TensorProto.FLOAT),
+        helper.make_node("Cast", ["chance"], ["float"], to=TensorProto.FLOAT),
+        helper.make_node("Max", ["float", "least"], ["raised"]),
+        helper.make_node("Min", ["raised", "most"], [MODEL_OUTPUT]),
+    ]
+    least, most = (0, 1) if clipped else (-math.inf, math.inf)
+    own = [
+        helper.make_tensor("last", TensorProto.INT64, [1], [-1]),
+        helper.make_tensor("least", TensorProto.FLOAT, [1], [least]),
+        helper.make_tensor("most", TensorProto.FLOAT, [1], [most]),
     ]
     model.graph.CopyFrom(
         helper.make_graph(
@@ -59,7 +71,7 @@ def adapted_graph(model: onnx.ModelProto, width: int) -> bytes:
             "paynopay",
             [helper.make_tensor_value_info(MODEL_INPUT, TensorProto.FLOAT, ["rows", width])],
             [helper.make_tensor_value_info(MODEL_OUTPUT, TensorProto.FLOAT, ["rows", 1])],
-            [*graph.initializer, helper.make_tensor("last", TensorProto.INT64, [1], [-1])],
+            [*graph.initializer, *own],
         )
     )
     model.opset_import.sort(key=lambda opset: opset.domain)  # a bundle's id is a hash of its bytes
