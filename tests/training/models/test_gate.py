@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from sklearn.ensemble import HistGradientBoostingClassifier
+from sklearn.ensemble import HistGradientBoostingClassifier, RandomForestClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.tree import DecisionTreeClassifier
@@ -130,3 +130,10 @@ def test_the_limit_is_one_in_a_hundred_thousand():
 def test_a_score_that_is_no_probability_is_refused(score, finding):
     with pytest.raises(ExportError, match=finding):
         check_export(Constant(0.0), Constant(score).graph(), np.zeros((3, 1), np.float32))
+
+
+def test_a_forest_of_the_full_study_s_size_passes(table):
+    forest = RandomForestClassifier(1_500, max_features=1, random_state=0)
+    forest.fit(table.rows[:40, :2], table.rows[:40, 1] > -1)
+    probes = check_export(forest, trees.tree_graph(forest), table.held_out[:, :2])
+    assert max(probe.largest_error for probe in probes) < 1e-6

@@ -88,7 +88,7 @@ def test_other_outcomes_in_the_test_period_change_nothing_in_the_bundle(
     assert other.winner.bundle_id == summary.winner.bundle_id
 
 
-@pytest.mark.parametrize(("underrated", "keeps_default"), [(2, True), (200, False)])
+@pytest.mark.parametrize(("underrated", "keeps_default"), [(2, True), (15, True), (200, False)])
 def test_the_default_is_kept_unless_another_variant_is_clearly_better(
     tmp_path, underrated, keeps_default
 ):

@@ -126,13 +126,17 @@ def choose_winner(validation: Round) -> Candidate:
         return log_loss(items.cured, default.probabilities(scores[model]))
 
     model = min(scores, key=loss)
-    values = {
-        variant: items.realised("expected_value", tuned.paid(items, scores[model]))
+    paid = {
+        variant: tuned.paid(items, scores[model])
         for (own, variant), tuned in validation.tuned.items()
         if own == model
     }
-    default = values.pop(DEFAULT)
-    gains = np.array(list(values.values())) - default
+    default = paid.pop(DEFAULT)
+    changes = np.array(list(paid.values()), np.float64) - default  # 1 where it pays instead
+    gains = changes * items.gain_from_paying("expected_value")
     drawn = [(gains * times).sum(axis=1) for times in account_resamples(items.account, _RESAMPLES)]
-    least = np.quantile(drawn, _BY_LUCK / len(gains), axis=0)
-    return Candidate(model, list(values)[least.argmax()] if least.max() > 0 else DEFAULT)
+    # A bootstrap cannot draw a loss that it never saw, so a lead must outlast one more bad account.
+    if_paid, _ = items.values("expected_value", np.zeros(len(items)))
+    one_more = [np.bincount(items.account, -if_paid * (own > 0)).max() for own in changes]
+    least = np.quantile(drawn, _BY_LUCK / len(paid), axis=0) - one_more
+    return Candidate(model, list(paid)[least.argmax()] if least.max() > 0 else DEFAULT)

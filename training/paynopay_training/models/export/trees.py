@@ -30,13 +30,14 @@ def tree_graph(estimator: BaseEstimator, groups: IntArray | None = None) -> byte
     gives_log_odds = ensemble.pop("post_transform") == b"LOGISTIC"
     graph = GraphBuilder(estimator.n_features_in_)
     trees = trees_of(estimator)
-    total, effects = _sum_of_leaves(
-        graph, ensemble, trees, groups, 1 if gives_log_odds else 1 / len(trees)
-    )
-    # In float32, a forest's votes can add up to a little over 1.
-    return graph.finish(
-        graph.apply("Sigmoid", total) if gives_log_odds else graph.clip(total, 0, 1), effects
-    )
+    if gives_log_odds:
+        total, effects = _sum_of_leaves(graph, ensemble, trees, groups)
+        return graph.finish(graph.apply("Sigmoid", total), effects)
+    # Votes are added whole and divided after: in float32, a thousand small shares add up wrongly.
+    leaves = zip(ensemble["target_treeids"], ensemble["target_nodeids"], strict=True)
+    ensemble["target_weights"] = [float(trees[tree].value[leaf]) for tree, leaf in leaves]
+    votes, effects = _sum_of_leaves(graph, ensemble, trees, groups, 1 / len(trees))
+    return graph.finish(graph.apply("Div", votes, graph.constant(len(trees))), effects)
 
 
 def additive_graph(
