@@ -22,8 +22,9 @@ from paynopay_training.models.families import FAMILIES
 from paynopay_training.simulator.bank import SyntheticBank
 from paynopay_training.train import train_bundle
 from paynopay_training.train.metrics import Metrics
+from paynopay_training.train.options import Options
 from paynopay_training.train.preparation import read_history
-from paynopay_training.train.report import Provenance, warnings_about
+from paynopay_training.train.report import warnings_about
 from paynopay_training.train.run_off import run_off_until
 from tests.bank import paynopay, run, update, write_events
 from tests.training.overdrafts import MARKUP, TEST_FROM, history_of, overdrafts
@@ -281,7 +282,7 @@ def test_on_the_synthetic_bank_returned_items_never_raise_the_chance(tmp_path):
 
 
 def test_a_model_that_expects_far_more_cures_than_come_draws_a_caution(trained):
-    metrics, made = Metrics.model_validate(trained.metrics), Provenance(Path(), None, False, False)
+    metrics, made = Metrics.model_validate(trained.metrics), Options(Path(), TEST_FROM)
     assert "Poorly calibrated" not in dict(warnings_about(metrics, made))
     metrics.test.mean_probability = metrics.test.cure_rate + 0.11
     assert "Poorly calibrated" in dict(warnings_about(metrics, made))

@@ -1,6 +1,5 @@
 """Train a bundle on a log, and write it with its figures and its report."""
 
-import shlex
 from collections.abc import Sequence
 from dataclasses import replace
 from datetime import date
@@ -17,13 +16,14 @@ from paynopay_engine.policy.calendar import day_number
 from paynopay_engine.terminal import escaped, note
 from paynopay_training.dataset.raised import RaisedRows, raised_rows
 from paynopay_training.evaluation.fairness import check_attributes
-from paynopay_training.models.families import FAMILIES, Family, family_named
+from paynopay_training.models.families import FAMILIES, Family
 from paynopay_training.reports.page import REPORT_FILE
 from paynopay_training.train.export import export_model
 from paynopay_training.train.metrics import Metrics, gather_metrics
+from paynopay_training.train.options import Options
 from paynopay_training.train.own_model import OwnModel
 from paynopay_training.train.preparation import Prepared, named_attributes, read_history
-from paynopay_training.train.report import Provenance, render_report, warnings_about
+from paynopay_training.train.report import render_report, warnings_about
 from paynopay_training.train.run_off import explored, read_draws, weighted
 from paynopay_training.train.selection import of_family, select, with_raised_lines
 from paynopay_training.train.starter_policy import starter_policy
@@ -46,10 +46,8 @@ def train_bundle(
     raise_line: bool = True,
 ) -> Metrics:
     """Write the whole bundle or nothing. With no family, take the best on validation rows."""
-    own = family if isinstance(family, OwnModel) else None
-    families = (
-        [family_named(family)] if isinstance(family, str) else [] if own else [*FAMILIES.values()]
-    )
+    options = Options(log, test_from, family, policy, horizon, decisions, use, by, raise_line)
+    own, families = options.own_model, options.families
     policy_text = read_text(policy) if policy else None
     compiled = None if policy_text is None else parse_policy(policy_text, str(policy))
 
@@ -95,32 +93,11 @@ def train_bundle(
             from_run_off=left_to_measure(given),
             exploration=explored(history, draws, bundle.policy),
         )
-        options: dict[str, Sequence[object]] = {
-            "--test-from": [test_from],
-            "--model": [family] if isinstance(family, str) else [],
-            "--policy": [policy.name] if policy else [],
-            "--horizon": [horizon],
-            "--decisions": [decisions.name] if decisions else [],
-            "--use": use,
-            "--by": by,
-        }
-        words = [
-            str(word) for name, values in options.items() for one in values for word in (name, one)
-        ]
-        words += [] if raise_line else ["--no-raise-line"]
-        provenance = Provenance(
-            log,
-            command=None
-            if own
-            else shlex.join(["paynopay", "train", log.name, *words, "-o", "bundle"]),
-            has_starter_policy=not policy,
-            was_fitted_elsewhere=bool(own and own.is_fitted),
-        )
-        report = render_report(metrics, evaluation, prepared, bundle, chosen, provenance)
+        report = render_report(metrics, evaluation, prepared, bundle, chosen, options)
         (folder / METRICS_FILE).write_bytes(metrics.model_dump_json(indent=2).encode() + b"\n")
         (folder / REPORT_FILE).write_bytes(report.encode())
 
-    for heading, text in warnings_about(metrics, provenance):
+    for heading, text in warnings_about(metrics, options):
         note(escaped(f"{heading}. {text}"))
     if bundle.policy.explores and not decisions:
         note("The policy explores. If it ran on this log, give --decisions to weight what it paid.")

@@ -1,9 +1,5 @@
 """A trained bundle's `report.html`."""
 
-from dataclasses import dataclass
-from hashlib import file_digest
-from pathlib import Path
-
 from markupsafe import Markup
 from matplotlib.axes import Axes
 from matplotlib.ticker import PercentFormatter
@@ -18,6 +14,7 @@ from paynopay_training.models.metrics import calibration_bands, roc, shows_skill
 from paynopay_training.reports import charts
 from paynopay_training.reports.page import render_page
 from paynopay_training.train.metrics import Metrics
+from paynopay_training.train.options import Options
 from paynopay_training.train.preparation import Prepared
 from paynopay_training.train.selection import POOLED, Candidate
 from paynopay_training.train.testing import Evaluation
@@ -28,24 +25,7 @@ _SUSPECT_AUC = 0.99
 _LARGE_GAP = 0.1
 
 
-@dataclass(frozen=True)
-class Provenance:
-    """How a bundle came about."""
-
-    log: Path
-    command: str | None  # that makes it again; none makes a modeller's own model
-    has_starter_policy: bool
-    was_fitted_elsewhere: bool
-
-    @property
-    def log_sha256(self) -> str | None:
-        if not self.log.is_file():
-            return None
-        with self.log.open("rb") as file:
-            return file_digest(file, "sha256").hexdigest()
-
-
-def warnings_about(metrics: Metrics, provenance: Provenance) -> list[tuple[str, str]]:
+def warnings_about(metrics: Metrics, options: Options) -> list[tuple[str, str]]:
     """List the reasons not to take the figures at face value, each with a heading."""
     found = []
     test, split = metrics.test, metrics.split
@@ -72,7 +52,7 @@ def warnings_about(metrics: Metrics, provenance: Provenance) -> list[tuple[str, 
     if test.auc >= _SUSPECT_AUC:
         text = "Check that no attribute in the log was written after the outcome was known."
         found.append(("Almost perfect", text))
-    if provenance.was_fitted_elsewhere:
+    if options.was_fitted_elsewhere:
         text = "Its calibration and test hold only if it saw no row past the training period."
         found.append(("Fitted elsewhere", text))
     if protected := protected_among(metrics.attributes.used):
@@ -107,7 +87,7 @@ def render_report(
     prepared: Prepared,
     bundle: Bundle,
     chosen: Candidate,
-    provenance: Provenance,
+    options: Options,
 ) -> str:
     assert bundle.model
     test, run_off = prepared.split.test, prepared.measured.curve
@@ -122,8 +102,8 @@ def render_report(
         policy=bundle.policy.definition,
         chosen=chosen,
         pooled=POOLED,
-        provenance=provenance,
-        warnings=warnings_about(metrics, provenance),
+        options=options,
+        warnings=warnings_about(metrics, options),
         definitions=DEFINITION,
         material_share=MATERIAL_SHARE,
         wrong_move=WRONG_MOVE,

@@ -111,11 +111,9 @@ class Examiner:
 
 def _doubts_in(checks: list[Check], side: Standing) -> Iterator[Doubt]:
     for check in checks:
+        sampled = side_of(check.gain.interval_minor)
         if check.basis in _DOUBTS and clear_side(check.gain) != side:
             yield _DOUBTS[check.basis]
         # Write-offs are too few to prove a lead, so they need only not disprove it.
-        if check.basis == "realised" and side_of(check.gain.interval_minor) not in (
-            side,
-            "unclear",
-        ):
+        if check.basis == "realised" and sampled not in (side, "unclear"):
             yield "realised"
