@@ -65,8 +65,9 @@ def _further_measures(harness: Harness, bundle: Path) -> Measures:
     def drivers(family: str) -> Figures:
         """Take turns with and without them, as the machine's speed drifts."""
         pair = [train(harness.folder, family, drivers=on) for on in (False, True)]
-        turns = [[harness.paynopay(one, 100_000)["us"] for one in pair] for _ in range(3)]
-        return {"ratio": median(on / off for off, on in turns)}
+        turns = [[harness.paynopay(one, 100_000)["us"] for one in pair] for _ in range(5)]
+        ratios = [on / off for off, on in turns]
+        return {"ratio": median(ratios), "least": min(ratios), "most": max(ratios)}
 
     measures: Measures = {
         **{f"drivers_{name}": partial(drivers, name) for name in ("boosting", "forest", "mlp")},

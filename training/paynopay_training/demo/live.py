@@ -37,6 +37,7 @@ _LONGEST_HOURS = 12  # the log is in memory, and only grows
 _OPENING_REVIEWS = 10
 _REVIEWS = """
 [review]
+values_within_minor = 21_00
 probability_from = 0.4
 probability_below = 0.85
 default = "model"
