@@ -1,21 +1,19 @@
 from datetime import datetime
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
 from paynopay_contracts.errors import PaynopayError
 from paynopay_engine.cli.options import KafkaOption
-from paynopay_training.cli.options import ByOption
-
-
-def _day(name: str, meaning: str) -> Any:
-    return typer.Option(name, formats=["%Y-%m-%d"], metavar="YYYY-MM-DD", help=meaning)
+from paynopay_training.cli.options import ByOption, day_option
 
 
 def backtest(
-    first: Annotated[datetime, _day("--from", "The first day of requests to judge.")],
-    last: Annotated[datetime, _day("--to", "The last. Later events still give outcomes.")],
+    first: Annotated[datetime, day_option("--from", help="The first day of requests to judge.")],
+    last: Annotated[
+        datetime, day_option("--to", help="The last. Later events still give outcomes.")
+    ],
     output: Annotated[
         Path, typer.Option("--output", "-o", metavar="DIR", help="The folder to write.")
     ],

@@ -6,7 +6,7 @@ import typer
 
 from paynopay_contracts.errors import PaynopayError
 from paynopay_engine.terminal import escaped
-from paynopay_training.cli.options import UseOption
+from paynopay_training.cli.options import UseOption, day_option
 from paynopay_training.data.tables.options import TableOption, table_layout
 
 
@@ -52,9 +52,7 @@ def fit(
     ] = None,
     labels_known: Annotated[
         datetime | None,
-        typer.Option(
-            formats=["%Y-%m-%d"],
-            metavar="YYYY-MM-DD",
+        day_option(
             help="The day by which every outcome was known. No score is dated before it.",
             show_default="from the time and the horizon; else today",
         ),

@@ -1,6 +1,6 @@
 """Options that several commands share."""
 
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -15,3 +15,9 @@ UseOption = Annotated[
 HorizonOption = Annotated[
     int, typer.Option(min=1, max=260, help="The business days in which to be back in credit.")
 ]
+
+
+def day_option(*names: str, help: str, show_default: bool | str = True) -> Any:
+    return typer.Option(
+        *names, formats=["%Y-%m-%d"], metavar="YYYY-MM-DD", help=help, show_default=show_default
+    )

@@ -7,7 +7,7 @@ import typer
 from paynopay_contracts.errors import PaynopayError
 from paynopay_engine.cli.options import LogArgument
 from paynopay_engine.outputs import refuse_overwriting, whole_file
-from paynopay_training.cli.options import HorizonOption, UseOption
+from paynopay_training.cli.options import HorizonOption, UseOption, day_option
 
 
 def rows(
@@ -17,11 +17,7 @@ def rows(
     ],
     test_from: Annotated[
         datetime | None,
-        typer.Option(
-            formats=["%Y-%m-%d"],
-            metavar="YYYY-MM-DD",
-            help="Mark the periods that `train` would use.",
-        ),
+        day_option(help="Mark the periods that `train` would use."),
     ] = None,
     policy: Annotated[
         Path | None, typer.Option(help="For its currency, calendar and attributes.")

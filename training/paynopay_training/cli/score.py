@@ -6,6 +6,7 @@ import typer
 
 from paynopay_contracts.errors import PaynopayError
 from paynopay_engine.cli.options import KafkaOption, NameOption
+from paynopay_training.cli.options import day_option
 from paynopay_training.cli.snapshot import CalendarOption, calendar_of
 from paynopay_training.data.tables.options import TableOption, table_layout
 
@@ -42,9 +43,7 @@ def score(
     ] = None,
     on: Annotated[
         datetime | None,
-        typer.Option(
-            formats=["%Y-%m-%d"],
-            metavar="YYYY-MM-DD",
+        day_option(
             help="The date of a table that has no time column.",
             show_default="today",
         ),

@@ -6,7 +6,7 @@ import typer
 
 from paynopay_contracts.money import format_money
 from paynopay_engine.cli.options import LogArgument
-from paynopay_training.cli.options import UseOption
+from paynopay_training.cli.options import UseOption, day_option
 
 
 def study(
@@ -20,9 +20,7 @@ def study(
     ] = None,
     test_from: Annotated[
         datetime | None,
-        typer.Option(
-            formats=["%Y-%m-%d"],
-            metavar="YYYY-MM-DD",
+        day_option(
             help="Requests from this day on play no part in choosing the winner, and test it.",
             show_default="the last quarter of the items",
         ),

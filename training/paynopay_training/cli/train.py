@@ -6,18 +6,14 @@ import typer
 
 from paynopay_contracts.money import format_money
 from paynopay_engine.cli.options import LogArgument
-from paynopay_training.cli.options import ByOption, HorizonOption, UseOption
+from paynopay_training.cli.options import ByOption, HorizonOption, UseOption, day_option
 
 
 def train(
     log: LogArgument,
     test_from: Annotated[
         datetime,
-        typer.Option(
-            formats=["%Y-%m-%d"],
-            metavar="YYYY-MM-DD",
-            help="Requests from this day on are kept for the test.",
-        ),
+        day_option(help="Requests from this day on are kept for the test."),
     ],
     output: Annotated[
         Path, typer.Option("--output", "-o", metavar="BUNDLE", help="The folder to write.")

@@ -11,6 +11,7 @@ from paynopay_training.dataset.run_off import Flow, RunOff
 from paynopay_training.models.arrays import Matrix
 
 ItemOutcome = Literal["cured", "not_cured", "unobserved", "cancelled", "immature"]
+KNOWN_OUTCOMES: tuple[ItemOutcome, ...] = ("cured", "not_cured")
 
 
 class Exposure(NamedTuple):
@@ -22,7 +23,7 @@ class Exposure(NamedTuple):
 
     def flows(self, last_day: int) -> list[Flow]:
         """Say what had become of it by this day. An item with no outcome has no flows."""
-        if not self.run_off or self.outcome not in ("cured", "not_cured"):
+        if not self.run_off or self.outcome not in KNOWN_OUTCOMES:
             return []
         return self.run_off.flows(self.overdraft_minor, last_day, cured=self.outcome == "cured")
 
@@ -35,7 +36,7 @@ class PastItem(Struct, gc=False):
 
     @property
     def has_outcome(self) -> bool:
-        return self.outcome in ("cured", "not_cured")
+        return self.outcome in KNOWN_OUTCOMES
 
     @property
     def exposure(self) -> Exposure:

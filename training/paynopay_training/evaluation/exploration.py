@@ -10,7 +10,7 @@ from paynopay_contracts.decisions import Decision
 from paynopay_contracts.money import format_money
 from paynopay_contracts.policy import Economics
 from paynopay_engine.core import Choice
-from paynopay_training.dataset.past_items import Exposure
+from paynopay_training.dataset.past_items import KNOWN_OUTCOMES, Exposure
 from paynopay_training.evaluation.economics import Measured
 from paynopay_training.evaluation.valuation import Valuation
 from paynopay_training.models.metrics import mean_interval
@@ -67,7 +67,7 @@ class Exploration:
 
 def exploration_of(items: Sequence[Drawn], measured: Measured) -> Exploration | None:
     paid = [item for item in items if item.draw.paid]
-    known = [item for item in paid if item.exposure.outcome in ("cured", "not_cured")]
+    known = [item for item in paid if item.exposure.outcome in KNOWN_OUTCOMES]
     if not known:
         return Exploration(len(items), len(paid), 0) if items else None
     accounts, draws, exposures, economics = zip(*known, strict=True)

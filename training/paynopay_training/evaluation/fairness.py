@@ -12,7 +12,7 @@ from paynopay_contracts.errors import PaynopayError, did_you_mean
 from paynopay_engine.core import Choice, Request
 from paynopay_engine.features.attributes import Attributes, Value
 from paynopay_engine.model.scoring import Model
-from paynopay_training.dataset.past_items import ItemOutcome, PastItem
+from paynopay_training.dataset.past_items import KNOWN_OUTCOMES, ItemOutcome, PastItem
 from paynopay_training.evaluation.proxies import Proxy, proxies_among
 from paynopay_training.models.arrays import Matrix, Vector
 from paynopay_training.models.metrics import FEWEST_ACCOUNTS, account_resamples, interval
@@ -102,9 +102,7 @@ class FairnessBook:
 
     def add(self, account_id: str, attributes: Attributes, item: Treatment) -> None:
         self.held.update(attributes)
-        tested = item.weight * (
-            item.probability is not None and item.outcome in ("cured", "not_cured")
-        )
+        tested = item.weight * (item.probability is not None and item.outcome in KNOWN_OUTCOMES)
         sums = _Sums(
             *(1, item.returned, item.good, item.good * item.returned, item.fees_minor),
             *(tested, tested * (item.probability or 0), tested * (item.outcome == "cured")),

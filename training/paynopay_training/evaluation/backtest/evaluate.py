@@ -142,10 +142,11 @@ def evaluate_shard(plan: Plan, groundwork: Groundwork, shard: Shard) -> Evaluati
             evaluation.tally.add(
                 views, owners, list(map(groundwork.slicer.slices, requests)), rivals
             )
-            what_ifs.add(items, features, choices)
+            assumed, realised = (views[View(basis, keys[0])] for basis in ("assumed", "realised"))
+            what_ifs.add(items, features, choices, assumed)
             for candidate, own in zip(panel.candidates, zip(*choices, strict=True), strict=False):
                 books[candidate.key].add_decided(items, features, own, candidate.bundle.model)
-            table.add(items, choices, *(views[View(b, keys[0])] for b in ("assumed", "realised")))
+            table.add(items, choices, assumed, realised)
             for item, row in zip(items, choices, strict=True):
                 if item.request.uncovered:
                     evaluation.add_uncovered(item, row, measured.last_day)

@@ -91,16 +91,16 @@ def summarise(
 ) -> Summary:
     examiner = Examiner(plan, panel, groundwork, evaluation)
 
-    def examined(part: Slice) -> dict[str, Result]:
-        results = results_of(evaluation, part)
-        for finding in examiner.findings(part):
+    def examined(part: Slice) -> tuple[dict[str, Result], list[Finding]]:
+        results, findings = results_of(evaluation, part), examiner.findings(part)
+        for finding in findings:
             results[finding.candidate].standing = finding.standing
-        return results
+        return results, findings
 
     def by(breakdown: str) -> Breakdown:
-        return {part[1]: examined(part) for part in evaluation.tally.slices(breakdown)}
+        return {part[1]: examined(part)[0] for part in evaluation.tally.slices(breakdown)}
 
-    results = examined(WHOLE)
+    results, findings = examined(WHOLE)
     net_minor = {strategy: result.by_basis for strategy, result in results.items()}
     return Summary(
         currency=panel.currency,
@@ -110,7 +110,7 @@ def summarise(
         floor_minor=max(reading.floors_minor),
         net_value_minor={strategy: result.net_value_minor for strategy, result in results.items()},
         realised_minor={strategy: values["realised"] for strategy, values in net_minor.items()},
-        findings=examiner.findings(WHOLE),
+        findings=findings,
         candidates={candidate.key: _named(candidate) for candidate in panel.candidates},
         differences={one.key: differences(panel.first, one.bundle) for one in panel.candidates[1:]},
         limits=groundwork.limits,

@@ -6,7 +6,6 @@ from dataclasses import replace
 from functools import partial
 from typing import Any, Literal, NamedTuple
 
-import numpy as np
 from msgspec import Struct
 from numpy.typing import NDArray
 
@@ -72,7 +71,7 @@ def limits_to_sweep(shortfalls: Counter[int]) -> list[int]:
 
 
 class WhatIfs:
-    """Adds up one shard's what-ifs. `sums` has a column for each, in the order of `asked`."""
+    """Adds up one shard's what-ifs. `sums` has a column for each of `strategies`, in order."""
 
     def __init__(self, panel: Panel, limits: Sequence[int], measured: Measured) -> None:
         self._panel, self._measured = panel, measured
@@ -81,9 +80,13 @@ class WhatIfs:
         self.hits: Counter[tuple[str, str | None]] = Counter()  # by candidate and decider
 
     def add(
-        self, items: Sequence[PastItem], features: Matrix, own: Sequence[Sequence[Choice]]
+        self,
+        items: Sequence[PastItem],
+        features: Matrix,
+        own: Sequence[Sequence[Choice]],
+        valued: Valuation,
     ) -> None:
-        """Add a batch. Each row of `own` begins with the candidates' own choices."""
+        """Add a batch. Each row of `own`, and of `valued`, begins with the candidates' choices."""
         keys = [candidate.key for candidate in self._panel.candidates]
         self.hits.update(
             (key, one.decided_by) for row in own for key, one in zip(keys, row, strict=False)
@@ -95,14 +98,10 @@ class WhatIfs:
         columns = [
             keys.index(one.strategy) if one.strategy in keys else 0 for one in self.strategies
         ]
-        paid = np.array([[choice.action == "pay" for choice in row] for row in own])[:, columns]
-        fees_minor = np.array([[choice.fees_minor for choice in row] for row in own])[:, columns]
         metrics = valuation.metrics()
         added: dict[str, NDArray[Any]] = {name: metrics[name] for name in _SHOWN}
-        added["changed"], added["dearer"] = (
-            valuation.paid != paid,
-            valuation.fees_minor > fees_minor,
-        )
+        added["changed"] = valuation.paid != valued.paid[:, columns]
+        added["dearer"] = valuation.fees_minor > valued.fees_minor[:, columns]
         for basis, view in BASES.items():
             added[basis] = view(valuation, self._measured).net_minor
         for name, values in added.items():
