@@ -3,11 +3,15 @@
 import json
 import os
 import re
+import secrets
 import signal
 import subprocess
 import time
 import urllib.error
 import urllib.request
+from contextlib import contextmanager
+
+import httpx2
 
 from paynopay_engine.stream.adapters.kafka.log import KafkaLog
 from paynopay_engine.stream.adapters.kafka.publisher import KafkaPublisher
@@ -117,3 +121,24 @@ class Deployment:
         self._publisher = None
         for worker in self.workers:
             worker.kill()
+
+
+@contextmanager
+def running_api(bank):
+    (tokens := bank.folder / "tokens").write_text(token := secrets.token_hex())
+    with (output := bank.folder / "api.log").open("w") as file:
+        command = [PAYNOPAY, "api", "--port", "0", "--tokens-file", tokens]
+        process = subprocess.Popen(command, env=bank.environment, stdout=file, stderr=file)
+    try:
+        until(lambda: process.poll() is not None or " is at " in output.read_text())
+        (url,) = re.findall(r"is at (\S+)", output.read_text())
+        options = {
+            "headers": {"Authorization": f"Bearer {token}"},
+            "params": {"timeout_ms": 30_000},
+        }
+        with httpx2.Client(base_url=url, trust_env=False, timeout=60, **options) as client:
+            yield client, process
+    finally:
+        process.kill()
+        process.wait()
+    assert "Traceback" not in output.read_text()

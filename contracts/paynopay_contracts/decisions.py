@@ -38,7 +38,7 @@ _FEATURES_SCHEMA = {
     "additionalProperties": {"type": ["number", "null"]},
 }
 NO_FEATURES = msgspec.Raw(b"null")
-_FromTheRequest = Annotated[
+FromTheRequest = Annotated[
     str | msgspec.UnsetType, Meta(description="The request's, if it had one.")
 ]
 
@@ -77,7 +77,7 @@ class OpenReview(Struct, gc=False):
 
 
 class Decision(Struct, kw_only=True, gc=False):
-    """The answer for one item. The highest revision stands."""
+    """What becomes of one item, and why. The highest revision stands."""
 
     format_version: Literal[1] = 1
     decision_id: str
@@ -123,6 +123,10 @@ class Decision(Struct, kw_only=True, gc=False):
     recommended_by: Annotated[
         str | msgspec.UnsetType, Meta(description="Whose recommendation the officer approved.")
     ] = msgspec.UNSET
+    bound_by_answer: Annotated[
+        bool | msgspec.UnsetType,
+        Meta(description="An earlier worker's answer overruled this bundle's choice or wording."),
+    ] = msgspec.UNSET
     reasons: list[str]
     customer_message: str
     deposit_to_cover_minor: int
@@ -132,8 +136,8 @@ class Decision(Struct, kw_only=True, gc=False):
     source_offset: int
     # Left as JSON: it is most of the message, and most readers never look inside.
     features: Annotated[msgspec.Raw, Meta(extra_json_schema=_FEATURES_SCHEMA)]
-    traceparent: _FromTheRequest = msgspec.UNSET
-    reference: _FromTheRequest = msgspec.UNSET
+    traceparent: FromTheRequest = msgspec.UNSET
+    reference: FromTheRequest = msgspec.UNSET
 
     def feature_values(self) -> dict[str, float | None] | None:
         values: dict[str, float | None] | None = msgspec.json.decode(self.features)

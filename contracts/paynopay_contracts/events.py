@@ -60,6 +60,7 @@ class DebitRequest(_Event, tag="debit_request", kw_only=True):
     balance_seq: BalanceSeq | None = None
     decide_by: Time | None = None
     force_pay: bool = False
+    no_review: bool = False  # it cannot wait for one, and takes the default at once
     attributes: AttributeChanges | None = None
     # Where the history came from. These change no decision; bundles and reports repeat them.
     synthetic: bool = False

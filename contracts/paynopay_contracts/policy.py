@@ -176,6 +176,9 @@ class Policy(Settings):
     adverse_action: dict[str, Sentence] = Field(
         {}, description="By a driver's code: what to tell a customer whose item the model returns."
     )
+    publish_features: bool = Field(
+        True, description="False leaves the named features out of decisions, to make them smaller."
+    )
     calendar: Calendar = Calendar()
     scope: list[Scope] = Field([])
     fee: list[Fee] = Field([])

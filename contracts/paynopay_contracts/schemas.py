@@ -8,26 +8,33 @@ from typing import Any
 
 import msgspec
 
+from paynopay_contracts.answers import Answer
 from paynopay_contracts.decisions import Decision, Reject
 from paynopay_contracts.events import Event
 from paynopay_contracts.manifest import Manifest
 from paynopay_contracts.policy import Policy
 
 
+def allow_nulls(event: dict[str, Any]) -> None:
+    """Let any optional field of an event's schema be null."""
+    null = {"type": "null"}
+    for name, field in event["properties"].items():
+        if name not in event["required"] and null not in field.get("anyOf", ()):
+            default = field.pop("default")
+            event["properties"][name] = {"anyOf": [field, null], "default": default}
+
+
 def _event_schema() -> dict[str, Any]:
-    """Any optional field may be null."""
-    schema, null = msgspec.json.schema(Event), {"type": "null"}
+    schema = msgspec.json.schema(Event)
     for kind in schema["$defs"].values():
-        for name, field in kind["properties"].items():
-            if name not in kind["required"] and null not in field.get("anyOf", ()):
-                default = field.pop("default")
-                kind["properties"][name] = {"anyOf": [field, null], "default": default}
+        allow_nulls(kind)
     return schema
 
 
 SCHEMAS: dict[str, Callable[[], dict[str, Any]]] = {
     "event": _event_schema,
     "decision": partial(msgspec.json.schema, Decision),
+    "answer": partial(msgspec.json.schema, Answer),
     "reject": partial(msgspec.json.schema, Reject),
     "policy": Policy.model_json_schema,
     "manifest": Manifest.model_json_schema,

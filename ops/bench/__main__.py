@@ -3,57 +3,66 @@
 import json
 import os
 import tempfile
-from collections import defaultdict
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from statistics import median
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
 from ops.bench import offline
-from ops.bench.harness import Figures, Harness
-from ops.bench.peer_environment import peer_python
-from ops.bench.workload import Workload, train
+from ops.bench.harness import HTTP_RATE, Figures, Harness
+from ops.bench.workload import Workload, train, without_features
 from ops.stack import Kafka, Redis
 from paynopay_engine.terminal import note
 
 Measures = dict[str, Callable[[], Figures]]
 
+_SECONDS = 10
 
-def _medians(measures: Measures, repeats: int) -> Figures:
-    """Take each measure's median, in turns, so that a slow spell of the machine falls on all."""
-    taken: dict[str, list[float]] = defaultdict(list)
-    for _ in range(repeats):
+
+def _rounds(measures: Measures, repeats: int) -> list[Figures]:
+    """Take the measures in turns, so that a slow spell of the machine falls on all."""
+    rounds: list[Figures] = [{} for _ in range(repeats)]
+    for taken in rounds:
         for name, measure in measures.items():
             figures = measure()
             note(f"{name}: {', '.join(f'{key} {value:,.2f}' for key, value in figures.items())}")
-            for key, value in figures.items():
-                taken[f"{name}.{key}"].append(value)
-    return {key: median(values) for key, values in taken.items()}
+            taken |= {f"{name}.{key}": value for key, value in figures.items()}
+    return rounds
 
 
-def _main_measures(harness: Harness, bundle: Path, quick: bool) -> Measures:
+def _cpu_measures(harness: Harness, bundle: Path, quick: bool) -> Measures:
     singly = 8_000 if quick else 20_000
     measures: Measures = {
+        "mixed": partial(harness.paynopay, bundle, 30_000, 9),
+        "mixed_peer_own_store": partial(harness.peer, bundle, "own", 3_000, 9),
         "paynopay": partial(harness.paynopay, bundle, 200_000),
-        "peer_redis": partial(harness.peer, bundle, "redis", singly),
         "peer_own_store": partial(harness.peer, bundle, "own", singly),
         "bare_loop": partial(harness.bare_loop, 400_000),
         "onnxruntime": partial(offline.onnxruntime_alone, bundle, harness.workload),
-        "one_at_a_time": partial(harness.one_at_a_time, bundle, singly * 3 // 4),
-        "latency": partial(harness.latency, bundle, 10),
-        "bare_latency": partial(harness.latency, None, 10),
     }
     if not quick:
+        lean = without_features(bundle)
         measures |= {
-            "mixed": partial(harness.paynopay, bundle, 30_000, 9),
-            "mixed_peer_redis": partial(harness.peer, bundle, "redis", 3_000, 9),
-            "mixed_peer_own_store": partial(harness.peer, bundle, "own", 3_000, 9),
-            "million": partial(harness.paynopay, bundle, 200_000, 0, 1_000_000),
+            "mixed_lean": partial(harness.paynopay, lean, 30_000, 9),
+            "lean": partial(harness.paynopay, lean, 200_000),
         }
     return measures
+
+
+def _latency_measures(harness: Harness, bundle: Path) -> Measures:
+    return {
+        "copying": partial(harness.copying_latency, _SECONDS),
+        "answers": partial(harness.latency, bundle, "answers", _SECONDS),
+        "transactional_copying": partial(harness.bare_latency, _SECONDS),
+        "decisions": partial(harness.latency, bundle, "decisions", _SECONDS),
+        "streams": partial(harness.streams_latency, _SECONDS),
+        "copying_at_300": partial(harness.copying_latency, _SECONDS, HTTP_RATE),
+        "http": partial(harness.http_latency, bundle, _SECONDS),
+    }
 
 
 def _further_measures(harness: Harness, bundle: Path) -> Measures:
@@ -70,6 +79,10 @@ def _further_measures(harness: Harness, bundle: Path) -> Measures:
         return {"ratio": median(ratios), "least": min(ratios), "most": max(ratios)}
 
     measures: Measures = {
+        "mixed_peer_redis": partial(harness.peer, bundle, "redis", 3_000, 9),
+        "peer_redis": partial(harness.peer, bundle, "redis", 20_000),
+        "one_at_a_time": partial(harness.one_at_a_time, bundle, 15_000),
+        "million": partial(harness.paynopay, bundle, 200_000, 0, 1_000_000),
         **{f"drivers_{name}": partial(drivers, name) for name in ("boosting", "forest", "mlp")},
         "mlp": partial(other_model, "mlp", 200_000),
         "forest": partial(other_model, "forest", 200_000),
@@ -82,43 +95,61 @@ def _further_measures(harness: Harness, bundle: Path) -> Measures:
     return measures
 
 
-def _ratios(f: Figures) -> Figures:
-    ours, scoring = f["paynopay.us"], f["onnxruntime.us"]
-    ratios = {
-        "vs_peer": min(f["peer_redis.us"], f["peer_own_store.us"]) / ours,
-        "vs_floor": ours / (f["bare_loop.us"] + scoring),
-        "p99_vs_floor": f["latency.p99_ms"] / f["bare_latency.p99_ms"],
-        "vs_one_at_a_time": f["one_at_a_time.us"] / ours,
-        "redis_bytes_per_account": f["paynopay.redis_bytes"],
-    }
-    if "mixed.us" in f:
-        peer = min(f["mixed_peer_redis.us"], f["mixed_peer_own_store.us"])
-        ratios |= {
-            "mixed_vs_peer": peer / f["mixed.us"],
-            "mixed_vs_floor": f["mixed.us"] / (10 * f["bare_loop.us"] + scoring),
-            "million_vs_50000": f["million.us"] / ours,
-            "two_workers_vs_one": f["two_workers.per_second"] / f["paynopay.per_second"],
-        }
-    return ratios
+_RATIOS: dict[str, Callable[[Figures], float]] = {
+    "mixed_vs_peer": lambda f: f["mixed_peer_own_store.us"] / f["mixed.us"],
+    "mixed_lean_vs_peer": lambda f: f["mixed_peer_own_store.us"] / f["mixed_lean.us"],
+    "vs_peer": lambda f: f["peer_own_store.us"] / f["paynopay.us"],
+    "lean_vs_peer": lambda f: f["peer_own_store.us"] / f["lean.us"],
+    "mixed_vs_floor": lambda f: f["mixed.us"] / (10 * f["bare_loop.us"] + f["onnxruntime.us"]),
+    "vs_floor": lambda f: f["paynopay.us"] / (f["bare_loop.us"] + f["onnxruntime.us"]),
+    "answers_p50_over_copying_ms": lambda f: f["answers.p50_ms"] - f["copying.p50_ms"],
+    "answers_p99_vs_copying": lambda f: f["answers.p99_ms"] / f["copying.p99_ms"],
+    "http_p99_vs_copying": lambda f: f["http.p99_ms"] / f["copying_at_300.p99_ms"],
+    "p50_vs_floor": lambda f: f["decisions.p50_ms"] / f["transactional_copying.p50_ms"],
+    "p99_vs_floor": lambda f: f["decisions.p99_ms"] / f["transactional_copying.p99_ms"],
+    "vs_one_at_a_time": lambda f: f["one_at_a_time.us"] / f["paynopay.us"],
+    "million_vs_50000": lambda f: f["million.us"] / f["paynopay.us"],
+    "two_workers_vs_one": lambda f: f["two_workers.per_second"] / f["paynopay.per_second"],
+    "redis_bytes_per_account": lambda f: f["paynopay.redis_bytes"],
+}
+
+
+def _summary(rounds: list[Figures], once: Figures) -> Figures:
+    """Give each figure's median, and each ratio's with its range over the rounds."""
+    summary: Figures = {}
+    for name, ratio in _RATIOS.items():
+        with suppress(KeyError):  # its measures were not asked for
+            each = [ratio(taken | once) for taken in rounds]
+            summary |= {name: median(each), f"{name}.least": min(each), f"{name}.most": max(each)}
+    return summary | {key: median(taken[key] for taken in rounds) for key in rounds[0]} | once
 
 
 def bench(
     quick: Annotated[
         bool, typer.Option("--quick", help="The main ratios alone, once each.")
     ] = False,
+    only: Annotated[
+        Literal["latency", "cpu"] | None, typer.Option(help="The rounds of one part alone.")
+    ] = None,
+    rounds: Annotated[int, typer.Option(min=1, help="Of the main ratios.")] = 3,
     as_json: Annotated[bool, typer.Option("--json", help="Print the figures as JSON.")] = False,
 ) -> None:
-    """Measure paynopay against a peer and a floor, on real Kafka and Redis."""
+    """Measure paynopay against peers and floors, on real Kafka and Redis."""
     with tempfile.TemporaryDirectory(prefix="paynopay-bench-") as scratch:
-        folder = Path(scratch)
-        peer, bundle = peer_python(folder / "peer"), train(folder, "boosting")
+        folder, measures = Path(scratch), Measures()
         with Kafka(folder / "kafka") as kafka, Redis(folder / "redis") as store:
-            harness = Harness(kafka, store, folder, Workload.make(), peer)
-            harness.latency(None, 5)  # the broker is slow until Java has compiled its hot paths
-            figures = _medians(_main_measures(harness, bundle, quick), 1 if quick else 3)
-            figures |= {} if quick else _medians(_further_measures(harness, bundle), 1)
-    figures = {key: round(value, 3) for key, value in (_ratios(figures) | figures).items()}
-    lines = (f"{key:<34}{value:12,.2f}" for key, value in figures.items())
+            harness = Harness(kafka, store, folder, Workload.make())
+            if only != "cpu":
+                measures |= _latency_measures(harness, train(folder, "boosting", drivers=True))
+            if only != "latency":
+                measures |= _cpu_measures(harness, bundle := train(folder, "boosting"), quick)
+            # The broker is slow until Java has compiled its hot paths.
+            harness.copying_latency(2 * _SECONDS)
+            harness.bare_latency(2 * _SECONDS)
+            taken = _rounds(measures, 1 if quick else rounds)
+            (once,) = _rounds({} if quick or only else _further_measures(harness, bundle), 1)
+    figures = {key: round(value, 3) for key, value in _summary(taken, once).items()}
+    lines = (f"{key:<40}{value:12,.2f}" for key, value in figures.items())
     print(json.dumps(figures, indent=2) if as_json else "\n".join(lines))
 
 

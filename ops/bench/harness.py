@@ -1,19 +1,26 @@
 """The measurements that need servers. Costs are CPU microseconds for each request."""
 
+import re
+import secrets
 import sys
 import time
-from collections.abc import Callable
-from contextlib import ExitStack
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from ops.bench.latency import RATE, WARM_UP_SECONDS, latencies_ms
-from ops.bench.trial import Trial
+from ops.bench.latency import WARM_UP_SECONDS, over_http, over_kafka
+from ops.bench.peer_environment import peer_python
+from ops.bench.streams_peer import streams_command
+from ops.bench.trial import Keyed, Running, Trial
 from ops.bench.workload import Workload
 from ops.stack import Kafka, Redis
+from paynopay_engine.stream.log import Topic
 from paynopay_engine.stream.worker import Tuning
 
 ACCOUNTS = 50_000
+RATE, HTTP_RATE = 1_000, 300  # requests a second
+_PAYNOPAY = Path(sys.executable).with_name("paynopay")
 Figures = dict[str, float]
 
 
@@ -27,7 +34,6 @@ class Harness:
     store: Redis
     folder: Path
     workload: Workload
-    peer_python: Path
 
     def paynopay(
         self, bundle: Path, requests: int, postings_each: int = 0, accounts: int = ACCOUNTS
@@ -60,7 +66,9 @@ class Harness:
             }
 
     def peer(self, bundle: Path, state_in: str, requests: int, postings_each: int = 0) -> Figures:
-        command = _baseline(self.peer_python, "quix", bundle, state_in, self.folder)
+        command = _baseline(
+            peer_python(self.folder / "peer"), "quix", bundle, state_in, self.folder
+        )
         with self._trial() as trial, trial.running(command) as peer:
             if state_in == "redis":
                 trial.store_keys(self.workload.single_accounts(ACCOUNTS))
@@ -86,16 +94,33 @@ class Harness:
         with self._trial() as trial:
             return self._cost(trial, _baseline(sys.executable, "bare_loop"), events)
 
-    def latency(self, bundle: Path | None, seconds: int) -> Figures:
-        """Measure the latency of paynopay, or with no bundle, of the bare loop."""
-        with self._trial() as trial:
-            trial.store_checkpoints(self.workload.accounts(ACCOUNTS if bundle else 0))
-            command = self._serve(bundle) if bundle else _baseline(sys.executable, "bare_loop")
-            with trial.running(command):
-                trial.backlog(self.workload.nudges(ACCOUNTS if bundle else 200))()
-                time.sleep(2)  # for the checkpoints that follow
-                events = self.workload.events((WARM_UP_SECONDS + seconds) * RATE, ACCOUNTS)
-                return dict(zip(("p50_ms", "p99_ms"), latencies_ms(trial, events), strict=True))
+    def latency(self, bundle: Path, replies: Topic, seconds: int) -> Figures:
+        with self._trial() as trial, self._warm_worker(trial, bundle) as worker:
+            before = worker.cpu_seconds
+            figures = over_kafka(trial, self._requests(seconds, RATE), RATE, replies)
+            return figures | {
+                "cpu_share": (worker.cpu_seconds - before) / (WARM_UP_SECONDS + seconds)
+            }
+
+    def http_latency(self, bundle: Path, seconds: int) -> Figures:
+        (tokens := self.folder / "tokens").write_text(token := secrets.token_hex())
+        api = [_PAYNOPAY, "api", "--port", 0, "--tokens-file", tokens]
+        with (
+            self._trial() as trial,
+            self._warm_worker(trial, bundle),
+            trial.running(api, "is at http") as server,
+        ):
+            (url,) = re.findall(r"is at (http://\S+)", server.output.read_text())
+            return over_http(url, token, self._requests(seconds, HTTP_RATE), HTTP_RATE)
+
+    def copying_latency(self, seconds: int, rate: int = RATE) -> Figures:
+        return self._latency_of(_baseline(sys.executable, "copying_loop"), "answers", seconds, rate)
+
+    def bare_latency(self, seconds: int) -> Figures:
+        return self._latency_of(_baseline(sys.executable, "bare_loop"), "decisions", seconds)
+
+    def streams_latency(self, seconds: int) -> Figures:
+        return self._latency_of(streams_command(self.folder), "decisions", seconds)
 
     def two_workers(self, bundle: Path, requests: int) -> Figures:
         """Measure two workers' throughput, their idle cost, and how long one takes to take over."""
@@ -122,8 +147,24 @@ class Harness:
         return Trial(self.kafka, self.store, self.folder)
 
     def _serve(self, bundle: Path) -> list[object]:
-        program = Path(sys.executable).with_name("paynopay")
-        return [program, "serve", "--bundle", bundle, "--metrics-port", 0]
+        return [_PAYNOPAY, "serve", "--bundle", bundle, "--metrics-port", 0]
+
+    @contextmanager
+    def _warm_worker(self, trial: Trial, bundle: Path) -> Iterator[Running]:
+        trial.store_checkpoints(self.workload.accounts(ACCOUNTS))
+        with trial.running(self._serve(bundle)) as worker:
+            trial.backlog(self.workload.nudges(ACCOUNTS))()
+            time.sleep(2)  # for the checkpoints that follow
+            yield worker
+
+    def _requests(self, seconds: int, rate: int) -> Keyed:
+        return self.workload.events((WARM_UP_SECONDS + seconds) * rate, ACCOUNTS)
+
+    def _latency_of(
+        self, command: list[object], replies: Topic, seconds: int, rate: int = RATE
+    ) -> Figures:
+        with self._trial() as trial, trial.running(command):
+            return over_kafka(trial, self._requests(seconds, rate), rate, replies)
 
     def _backlog(
         self, trial: Trial, requests: int, postings_each: int = 0, accounts: int = ACCOUNTS

@@ -1,50 +1,109 @@
-"""The time from sending a request to a read_committed reader seeing its answer, at a fixed rate."""
+"""The time from sending a request to seeing its reply, at a fixed rate.
 
+The loop is open: each request is timed from when it was due to be sent, so a stall counts against
+every request that it holds up.
+"""
+
+import asyncio
 import gc
 import time
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, contextmanager
+from urllib.parse import urlsplit
 
 import numpy as np
-from confluent_kafka import Consumer, Producer, TopicPartition
+from confluent_kafka import OFFSET_END, Consumer, Producer, TopicPartition
 
 from ops.bench.trial import Keyed, Trial
-from paynopay_engine.stream.adapters.kafka.clients import CONSUMER, PRODUCER
+from paynopay_engine.stream.adapters.kafka.clients import AT_ONCE, CONSUMER
+from paynopay_engine.stream.log import Topic
 
-RATE = 3_000
 WARM_UP_SECONDS = 3
+_PATIENCE_SECONDS = 60
+
+Latencies = dict[str, float]
+
+
+def over_kafka(trial: Trial, events: Keyed, rate: int, replies: Topic) -> Latencies:
+    """Time requests to the events topic, until a read_committed reader has each one's reply."""
+    waiting = list(events)
+    order = {_item_id(event): number for number, (_, event) in enumerate(waiting)}
+    client, seconds = trial.client | {"socket.nagle.disable": True}, np.zeros(len(waiting))
+    producer = Producer(client | AT_ONCE)
+    producer.list_topics(f"{trial.name}.events")
+    reader = Consumer(client | CONSUMER | {"group.id": f"{trial.name}-reader"})
+    topic, partitions = f"{trial.name}.{replies}", range(trial.log.partitions)
+    reader.assign([TopicPartition(topic, number, OFFSET_END) for number in partitions])
+    reader.poll(1)
+
+    def send(start: float) -> None:
+        for number, (key, event) in enumerate(waiting):
+            time.sleep(max(0, start + number / rate - time.perf_counter()))
+            producer.produce(f"{trial.name}.events", event, key)
+
+    with closing(reader), _no_collections(), ThreadPoolExecutor(1) as sender:
+        sending = sender.submit(send, start := time.perf_counter())
+        while order and time.perf_counter() < start + len(waiting) / rate + _PATIENCE_SECONDS:
+            record = reader.poll(0.1)
+            # A review's later revision names the same item.
+            if record and (number := order.pop(_item_id(record.value() or b""), None)) is not None:
+                seconds[number] = time.perf_counter() - start - number / rate
+        sending.result()
+    if order:
+        raise RuntimeError(f"{len(order)} requests were never answered")
+    return _percentiles(seconds.tolist(), rate)
+
+
+def over_http(url: str, token: str, events: Keyed, rate: int) -> Latencies:
+    """Time POSTs on connections that are kept alive. A library's client would be the slow part."""
+    address, idle = urlsplit(url), list[tuple[asyncio.StreamReader, asyncio.StreamWriter]]()
+    head = (
+        f"POST /v1/decisions HTTP/1.1\r\nHost: {address.netloc}\r\n"
+        f"Authorization: Bearer {token}\r\n"
+        "Content-Type: application/json\r\nContent-Length: %d\r\n\r\n"
+    ).encode()
+
+    async def ask(event: bytes, due: float) -> float:
+        link = idle.pop() if idle else await asyncio.open_connection(address.hostname, address.port)
+        link[1].write(head % len(event) + event)
+        headers = await link[0].readuntil(b"\r\n\r\n")
+        body = await link[0].readexactly(int(headers.split(b"content-length:")[1].split()[0]))
+        if not headers.startswith(b"HTTP/1.1 200") or _item_id(body) != _item_id(event):
+            raise RuntimeError(f"a request got {body!r}")
+        idle.append(link)
+        return time.perf_counter() - due
+
+    def send(loop: asyncio.AbstractEventLoop) -> list[float]:
+        """Keep time on a thread: the loop's own timers are only good to a millisecond."""
+        start, asked = time.perf_counter(), []
+        for number, event in enumerate(waiting):
+            time.sleep(max(0, (due := start + number / rate) - time.perf_counter()))
+            asked.append(asyncio.run_coroutine_threadsafe(ask(event, due), loop))
+        return [one.result(_PATIENCE_SECONDS) for one in asked]
+
+    async def run() -> list[float]:
+        return await asyncio.to_thread(send, asyncio.get_running_loop())
+
+    waiting = [event for _, event in events]
+    with _no_collections():
+        return _percentiles(asyncio.run(run()), rate)
 
 
 def _item_id(message: bytes) -> bytes:
-    start = message.index(b'"item_id":"') + 11
+    start = message.find(b'"item_id":"') + 11
     return message[start : start + 16]
 
 
-def latencies_ms(trial: Trial, events: Keyed) -> tuple[float, float]:
-    """The median and the 99th percentile. The loop is open: each event is timed from when it was
-    due to be sent, so a stall counts against every event that it holds up."""
-    waiting = list(events)
-    order = {_item_id(event): number for number, (_, event) in enumerate(waiting)}
-    client = trial.client | {"socket.nagle.disable": True}
-    producer = Producer(client | PRODUCER | {"linger.ms": 0})
-    reader = Consumer(client | CONSUMER | {"group.id": f"{trial.name}-reader"})
-    partitions = range(trial.log.partitions)
-    ends = {number: trial.log.spans(number)["decisions"].stop for number in partitions}
-    reader.assign([TopicPartition(f"{trial.name}.decisions", *end) for end in ends.items()])
-    seconds, sent = np.zeros(len(waiting)), 0
+def _percentiles(seconds: list[float], rate: int) -> Latencies:
+    median, slow = np.percentile(seconds[WARM_UP_SECONDS * rate :], [50, 99]) * 1000
+    return {"p50_ms": float(median), "p99_ms": float(slow)}
+
+
+@contextmanager
+def _no_collections() -> Iterator[None]:
     gc.disable()
-    start = time.perf_counter()
-    while order and time.perf_counter() < start + len(waiting) / RATE + 60:
-        due = min(len(waiting), int((time.perf_counter() - start) * RATE) + 1)
-        for key, event in waiting[sent:due]:
-            producer.produce(f"{trial.name}.events", event, key)
-        sent = due
-        producer.poll(0)
-        for record in reader.consume(1_000, 0.002):
-            # A review's later revision names the same item.
-            if (number := order.pop(_item_id(record.value() or b""), None)) is not None:
-                seconds[number] = time.perf_counter() - start - number / RATE
-    gc.enable()
-    reader.close()
-    if order:
-        raise RuntimeError(f"{len(order)} requests were never answered")
-    median, slow = np.percentile(seconds[WARM_UP_SECONDS * RATE :] * 1000, [50, 99])
-    return float(median), float(slow)
+    try:
+        yield
+    finally:
+        gc.enable()

@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+from functools import cache
 from importlib.metadata import version
 from pathlib import Path
 
@@ -13,6 +14,7 @@ _CHECKOUT = Path(__file__).parents[2]
 _SHARED = "cel-expr-python hiredis holidays iso4217 msgspec numba numpy onnxruntime orjson redis"
 
 
+@cache
 def peer_python(folder: Path) -> Path:
     note(f"Installing {QUIX}")
     (uv,) = sorted(Path(sys.prefix).glob("uv-*/bin/uv"))[-1:]  # the one that ./run fetched

@@ -103,7 +103,7 @@ class Trial:
         return sum(self.redis.memory_usage(key, samples=0) or 0 for key in self.redis.scan_iter())
 
     @contextmanager
-    def running(self, command: Sequence[object]) -> Iterator[Running]:
+    def running(self, command: Sequence[object], ready: str = "serving from") -> Iterator[Running]:
         """Start a program, and yield it once it is waiting for events."""
         output = self._folder / f"{self.name}-{uuid.uuid4().hex[:4]}.log"
         with output.open("wb") as file:
@@ -111,7 +111,7 @@ class Trial:
             process = subprocess.Popen(words, env=self._environment, stdout=file, stderr=file)
         self._running.append(process)
         try:
-            self.until(lambda: "serving from" in output.read_text())
+            self.until(lambda: ready in output.read_text())
             time.sleep(1)
             yield Running(psutil.Process(process.pid), output)
         except RuntimeError as error:

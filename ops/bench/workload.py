@@ -14,6 +14,7 @@ from sklearn.ensemble import RandomForestClassifier
 from ops.bench.baselines import single_account
 from paynopay_contracts.events import DebitRequest, Posting, encode_event
 from paynopay_contracts.policy import Calendar
+from paynopay_engine.bundle.files import load_bundle, write_bundle
 from paynopay_engine.core import LogRecord, PartitionState, observe
 from paynopay_engine.policy.calendar import BusinessCalendar
 from paynopay_training.models.families import FAMILIES
@@ -59,6 +60,16 @@ def train(folder: Path, family: str, *, drivers: bool = False) -> Path:
     if metrics.split.final.rows < 10_000:
         raise RuntimeError("too few training rows for models of the stated size")
     return output
+
+
+def without_features(bundle: Path) -> Path:
+    """Copy a bundle, with a policy that leaves the named features out of its decisions."""
+    model, lean = load_bundle(bundle).model, bundle.with_name(f"{bundle.name}-lean")
+    assert model
+    lean.mkdir()
+    policy = "publish_features = false\n" + (bundle / "policy.toml").read_text()
+    write_bundle(lean, policy, (model.manifest, model.onnx))
+    return lean
 
 
 @dataclass(frozen=True)

@@ -43,6 +43,7 @@ def _report(title: str, result: Audit) -> None:
     print(f"{'':10}{'expected':>10}{'lost':>10}{'doubled':>10}{'different':>10}")
     for name, t in result.tallies.items():
         print(f"{name:10}{t.expected:10,}{t.lost:10,}{t.doubled:10,}{t.different:10,}")
+    print(f"{result.answered_again:,} answers came again, unchanged")
 
 
 def soak(

@@ -4,7 +4,10 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from hashlib import sha256
+from itertools import chain
+from operator import attrgetter
 
+from paynopay_contracts.answers import Answer, answer_of, parse_answer
 from paynopay_contracts.decisions import (
     Decision,
     Reject,
@@ -15,12 +18,20 @@ from paynopay_contracts.decisions import (
 from paynopay_contracts.events import Clock, Imported, Started
 from paynopay_engine.batching import in_batches
 from paynopay_engine.bundle.registry import BundleRegistry
-from paynopay_engine.core import Bundle, Engine, LogRecord, PartitionState, read_records
+from paynopay_engine.core import (
+    BatchResult,
+    Bundle,
+    Engine,
+    LogRecord,
+    PartitionState,
+    read_records,
+)
 from paynopay_engine.stream.log import Log, partition_of, read_span, settled_offset
 from paynopay_engine.stream.store import Store
 
 Print = tuple[str | int, bytes]  # which output it is, and a hash of all its bytes
 _BATCH = 5_000
+_AUDITED = "decisions", "rejects", "answers", "accounts"
 _OUR_OWN = Clock | Started  # what workers write to the events topic
 
 
@@ -53,10 +64,9 @@ class Tally:
 @dataclass
 class Audit:
     events: int = 0  # the bank's
+    answered_again: int = 0
     decided_by: Counter[str] = field(default_factory=Counter)
-    tallies: dict[str, Tally] = field(
-        default_factory=lambda: {name: Tally() for name in ("decisions", "rejects", "accounts")}
-    )
+    tallies: dict[str, Tally] = field(default_factory=lambda: {name: Tally() for name in _AUDITED})
 
     @property
     def wrong(self) -> int:
@@ -78,12 +88,15 @@ def audit(log: Log, store: Store, bundle: Bundle, moved_from: Log | None = None)
         spans = log.spans(number)
         decisions: list[Print] = []
         rejects: list[Print] = []
+        answers: list[Print] = []
         for records in _taken(log, number):
             outcome = reference.process(records)
             result.events += sum(not isinstance(record.event, _OUR_OWN) for record in records)
             result.decided_by.update(kind.decided_by for kind in outcome.labels)
             decisions += map(_print, outcome.decisions, outcome.messages)
             rejects += (_print(r, encode_output(r)) for r in outcome.rejects)
+            answers += map(_answer_print, _answers_to(outcome))
+        _compare_answers(log, number, answers, result)
         found = (data for _, _, data in read_span(log, "decisions", number, spans["decisions"]))
         result.tallies["decisions"].compare(
             decisions, (_print(parse_decision(d), d) for d in found)
@@ -120,6 +133,25 @@ def _take_history(log: Log, references: list[Engine]) -> None:
 def _print(output: Decision | Reject, data: bytes) -> Print:
     key = output.decision_id if isinstance(output, Decision) else output.source_offset
     return key, sha256(data).digest()
+
+
+def _answers_to(outcome: BatchResult) -> list[Answer]:
+    """Shorten the decisions themselves, so that an answer which differs from its own shows."""
+    answers = chain(map(answer_of, outcome.decisions), map(answer_of, outcome.rejects))
+    return sorted(filter(None, answers), key=attrgetter("source_offset"))
+
+
+def _answer_print(answer: Answer) -> Print:
+    return repr(answer.subject), sha256(encode_output(answer)).digest()
+
+
+def _compare_answers(log: Log, number: int, expected: list[Print], result: Audit) -> None:
+    """An answer may come again, but only as it came first."""
+    messages = read_span(log, "answers", number, log.answers(number) or range(0))
+    found = [_answer_print(parse_answer(data)) for _, _, data in messages]
+    distinct = dict.fromkeys(found)
+    result.answered_again += len(found) - len(distinct)
+    result.tallies["answers"].compare(expected, distinct)
 
 
 def _compare_accounts(state: PartitionState, store: Store, tally: Tally) -> None:

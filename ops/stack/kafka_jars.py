@@ -4,6 +4,7 @@ import os
 import ssl
 import subprocess
 import tempfile
+from functools import partial
 from pathlib import Path
 
 from ops.stack.cache import cache_folder, cached
@@ -22,7 +23,7 @@ _POM = """\
   <groupId>paynopay</groupId><artifactId>stack</artifactId><version>1</version>
   <dependencies>
     <dependency>
-      <groupId>org.apache.kafka</groupId><artifactId>kafka_2.13</artifactId>
+      <groupId>org.apache.kafka</groupId><artifactId>{artifact}</artifactId>
       <version>{version}</version>
     </dependency>
     <dependency>
@@ -34,19 +35,19 @@ _POM = """\
 """
 
 
-def kafka_jars() -> Path:
-    """The folder of Kafka's jars and those it depends on."""
+def kafka_jars(artifact: str = "kafka_2.13") -> Path:
+    """The folder of the broker's jars, or another artifact's, and those that it depends on."""
     try:
-        return cached(f"kafka-{_VERSION}", _fetch)
+        return cached(f"{artifact.partition('_')[0]}-{_VERSION}", partial(_fetch, artifact))
     except OSError as error:
         raise Unavailable(
             f"Kafka could not be fetched: {error}. Set PAYNOPAY_CACHE to a folder you can write."
         ) from error
 
 
-def _fetch(folder: Path) -> None:
+def _fetch(artifact: str, folder: Path) -> None:
     for version in (_VERSION, _EARLIER_VERSIONS):
-        maven = _copy_jars(version, folder)
+        maven = _copy_jars(_POM.format(artifact=artifact, version=version), folder)
         if maven.returncode == 0:
             return
     cause = "\n".join(maven.stdout.strip().splitlines()[:2])
@@ -56,7 +57,7 @@ def _fetch(folder: Path) -> None:
     )
 
 
-def _copy_jars(version: str, folder: Path) -> subprocess.CompletedProcess[str]:
+def _copy_jars(pom: str, folder: Path) -> subprocess.CompletedProcess[str]:
     environment = dict(os.environ)
     java = JAVA.locate()
     java_home = java.resolve().parents[1]
@@ -64,7 +65,7 @@ def _copy_jars(version: str, folder: Path) -> subprocess.CompletedProcess[str]:
         environment["JAVA_HOME"] = str(java_home)
     # A repository of its own, because Maven remembers failed downloads.
     with tempfile.TemporaryDirectory(dir=folder) as work:
-        Path(work, "pom.xml").write_text(_POM.format(version=version))
+        Path(work, "pom.xml").write_text(pom)
         options = ["--batch-mode", "--quiet", "--strict-checksums", "-DincludeScope=runtime"]
         if java.is_relative_to(cache_folder()):
             options += _trust_as_the_system_does(java, Path(work, "trusted.jks"))

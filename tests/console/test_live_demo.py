@@ -1,9 +1,11 @@
+import json
 import os
 import re
 import signal
 import subprocess
 import time
 from datetime import UTC, datetime, timedelta
+from pathlib import Path
 
 import httpx2
 import pytest
@@ -17,11 +19,12 @@ from tests.console.desk import POLICY, form_token, hidden_fields, listed, words
 from tests.streaming import until
 
 pytestmark = pytest.mark.slow
+README = Path(__file__).parents[2] / "README.md"
 
 
 @pytest.mark.heavy
 def test_the_live_demo_has_reviews_to_decide_and_stops_cleanly(tmp_path):
-    command = [PAYNOPAY, "demo", "--live", "--port", "0", "--metrics-port", "0"]
+    command = [PAYNOPAY, "demo", "--live", "--port", "0", "--metrics-port", "0", "--api-port", "0"]
     scratch, output = tmp_path / "scratch", tmp_path / "output"
     scratch.mkdir()
     with output.open("w") as file:
@@ -46,6 +49,12 @@ def test_the_live_demo_has_reviews_to_decide_and_stops_cleanly(tmp_path):
             pages = [login, queue, sent, *map(browser.get, ("/today", "/search", "/missing"))]
             assert all("A synthetic bank" in page.text for page in pages)
             assert 'decided_by="override"} 1.0' in browser.get(printed["Metrics"]).text
+        (curl,) = re.findall(r"(?ms)^curl .*?}'$", README.read_text())
+        curl = curl.replace("http://127.0.0.1:8480", printed["API"])
+        done = subprocess.run(
+            curl, shell=True, env=os.environ | {"TOKEN": printed["Token"]}, capture_output=True
+        )
+        assert json.loads(done.stdout)["action"] in ("pay", "return")
         process.send_signal(signal.SIGINT)
         assert process.wait(60) == 0
         assert "Traceback" not in output.read_text()

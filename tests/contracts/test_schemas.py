@@ -4,7 +4,9 @@ from pathlib import Path
 
 import jsonschema
 import pytest
+from msgspec import to_builtins
 
+from paynopay_contracts.answers import answer_of
 from paynopay_contracts.decisions import encode_output
 from paynopay_contracts.schemas import SCHEMAS, schema_text
 from tests.bank import SCENARIOS, logistic_model, request, run, untidy_events
@@ -30,6 +32,10 @@ def test_what_we_read_and_write_meets_the_schemas():
     documents = {
         "event": [event for event in events if isinstance(event, dict)],
         "decision": [json.loads(encode_output(decision)) for decision in outcome.decisions],
+        "answer": [
+            *map(json.loads, outcome.answers),
+            *map(to_builtins, filter(None, map(answer_of, outcome.rejects))),
+        ],
         "reject": [json.loads(encode_output(reject)) for reject in outcome.rejects],
         "policy": [tomllib.loads((case / "policy.toml").read_text()) for case in SCENARIOS],
         "manifest": [logistic_model({"amount_minor": 1.0})[0].model_dump(mode="json")],

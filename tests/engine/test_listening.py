@@ -9,7 +9,7 @@ import pytest
 from prometheus_client import CollectorRegistry
 
 from paynopay_contracts.errors import PaynopayError
-from paynopay_engine.console.web.server import Server
+from paynopay_engine.http_server import Server
 from paynopay_engine.stream.endpoint import Endpoint
 
 

@@ -43,6 +43,18 @@ def test_the_audit_finds_one_harmed_output(drained, topic, harm):
     assert getattr(result.tallies[topic], counted_as) == result.wrong == 1
 
 
+@pytest.mark.parametrize(
+    ("copies", "wrong", "again"), [([0], 1, 0), ([1, 0], 1, 0), ([1, 1], 0, 1)]
+)
+def test_the_audit_lets_an_answer_come_twice_but_never_differ(drained, copies, wrong, again):
+    (taken_at, good, within), *rest = drained.log.records["answers", 0]
+    other = good.replace(b'"total_fees_minor":0', b'"total_fees_minor":1')
+    first = [(taken_at, good if is_good else other, within) for is_good in copies]
+    drained.log.records["answers", 0] = [*first, *rest]
+    result = audit(drained.log, drained.store, rules_only())
+    assert (result.tallies["answers"].wrong, result.answered_again) == (wrong, again)
+
+
 def test_the_audit_finds_a_lost_account_and_a_changed_one(drained):
     stored = drained.store.partitions[0].accounts
     stored["účet-0"] = stored.pop("účet-1")

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import yaml
 
-from paynopay_engine.stream.metrics import COUNTERS, GAUGES, LATENCY
+from paynopay_engine.stream.metrics import COUNTERS, GAUGES, HISTOGRAMS
 
 ROOT = Path(__file__).parents[2]
 FOLDER = ROOT / "ops" / "prometheus"
@@ -13,7 +13,7 @@ ALERTS = {rule["alert"]: rule for group in GROUPS for rule in group["rules"]}
 LABELS = {
     **{f"paynopay_{name}_total": kind.labels for name, kind in COUNTERS.items()},
     **{f"paynopay_{name}": kind.labels for name, kind in GAUGES.items()},
-    f"paynopay_{LATENCY}": (),
+    **{f"paynopay_{name}": () for name in HISTOGRAMS},
     "paynopay_shadow_comparisons_total": ("live", "shadow", "agree"),
 }
 

@@ -2,7 +2,10 @@
 
 import json
 import os
+import re
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from types import SimpleNamespace
 from unittest import mock
 
 import pytest
@@ -22,13 +25,19 @@ from paynopay_engine.stream.store import Checkpoint, StoreError, UnexpectedCheck
 from tests.bank import POLICY, by_account, line, request, run, write_events
 from tests.security.deployment import command, connection, working
 from tests.security.grants import KAFKA_GRANTS, REDIS_RULES, ROLES, Grant
+from tests.streaming import running_api
 
+API_PAGE = Path(__file__).parents[2] / "docs/reference/api.md"
 EVENTS = [request("good", 70, 100), request("typo", -5, 100)]
 CORRECTED = request("typo", 5, 100)
 OPERATOR_S_GROUP = Grant("operator", "Read", "Group", "NAME")
 NOT_ALWAYS_MISSED = (
     Grant("worker", "Write", "Topic", "NAME.events"),  # only when a deadline passes
     Grant("reader", "Describe", "Group", "NAME"),  # a short read can end before the denial comes
+    Grant("worker", "Read", "Topic", "NAME.answers"),  # only when some were not committed
+    Grant("reader", "Read", "Topic", "NAME.answers"),  # for the bank's own consumer
+    Grant("operator", "Read", "Topic", "NAME.answers"),  # for `verify`
+    Grant("operator", "Create", "Topic", "NAME.answers"),  # a deployment goes on without it
     OPERATOR_S_GROUP,  # see its own test
 )
 
@@ -73,6 +82,31 @@ def test_each_role_does_its_work_with_the_documented_grants(secured, deploy, tmp
     assert "Repaired 1 of 1" in command(operator, "state", "repair")
     assert "Rebuilt 1" in command(operator, "state", "rebuild", "--policy", policy)
     assert json.loads(command(operator, "state", "show", "A"))["reserved_minor"] == 75
+
+
+def test_a_deployment_with_no_grant_on_the_answers_runs_on_without_them(secured, deploy, tmp_path):
+    secured.kafka.allow(secured.name, [g for g in KAFKA_GRANTS if g.resource != "NAME.answers"])
+    log = write_events(tmp_path / "log", EVENTS)
+    command(secured.as_("operator"), "publish", log, "--partitions", 1)
+    bank = deploy(secured.kafka.address, "", secured.name, partitions=1)
+    with working(connection(secured.as_("worker")), bank) as worker:
+        worker.drain()
+    assert (len(bank.read("decisions")), bank.log.answers(0)) == (1, None)
+
+
+def test_the_api_asks_and_looks_up_with_its_documented_grants(secured, bank):
+    rows = re.findall(r"^\| (Topic|Group) `(\S+)` \| (\w+) \|", API_PAGE.read_text(), re.MULTILINE)
+    own = [Grant("reader", operation, kind, resource) for kind, resource, operation in rows]
+    secured.kafka.allow(secured.name, [*own, *(g for g in KAFKA_GRANTS if g.role == "worker")])
+    view = SimpleNamespace(folder=secured.folder, environment=secured.as_("reader"))
+    with (
+        working(connection(secured.as_("worker")), bank) as worker,
+        running_api(view) as (api, _),
+        ThreadPoolExecutor(1) as pool,
+    ):
+        calls = [pool.submit(api.post, "/v1/decisions", json=one) for one in EVENTS[:1] * 2]
+        worker.until(calls[-1].done)
+    assert [call.result().json()["action"] for call in calls] == ["pay", "pay"]
 
 
 def test_a_worker_recovers_and_serves_on_client_certificates(secured, bank, certificates_only):

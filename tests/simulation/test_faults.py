@@ -2,15 +2,18 @@
 
 import json
 import os
-from collections import Counter
+from collections import Counter, deque
 from unittest import mock
 
 import pytest
 
+from paynopay_contracts.answers import answer_of, parse_answer
+from paynopay_contracts.decisions import encode_output, parse_decision, parse_reject
 from paynopay_contracts.errors import PaynopayError
 from paynopay_engine.bundle.registry import BundleRegistry
 from paynopay_engine.core import Engine, PartitionState, read_record
 from paynopay_engine.core.decisions import rounds
+from paynopay_engine.stream import partition
 from paynopay_engine.stream.adapters.memory import (
     MemoryLog,
     MemoryStore,
@@ -19,6 +22,7 @@ from paynopay_engine.stream.adapters.memory import (
 from paynopay_engine.stream.join import Join
 from paynopay_engine.stream.log import OUTPUTS
 from paynopay_engine.stream.partition import Partition
+from paynopay_engine.stream.recovery import recover
 from tests.bank import by_account, told_the_chance
 from tests.simulation import auditor
 from tests.simulation.feed import Feed
@@ -39,9 +43,22 @@ def undisturbed(events, bundle):
     return state, Engine(state, bundle, BundleRegistry(None)).process(records)
 
 
+def committed_answers(world):
+    outputs = [parse_decision(data) for *_, data in world.committed("decisions")]
+    outputs += [parse_reject(data) for *_, data in world.committed("rejects")]
+    answers = list(filter(None, map(answer_of, outputs)))
+    found = {(one.source_partition, one.subject): encode_output(one) for one in answers}
+    assert len(found) == len(answers)
+    return found
+
+
+def stored_in(store):
+    return {k: data for one in store.partitions.values() for k, data in one.accounts.items()}
+
+
 def simulate(seed, bundle):
     feed = Feed(seed, days=70 if seed % 2 else 6, punctual=seed % 3 == 0)
-    world = World(seed, bundle, feed.sent).run()
+    world = World(seed, [bundle], feed.sent).run()
     events = world.committed("events")
     decisions = [json.loads(data) for *_, data in world.committed("decisions")]
     rejects = [json.loads(data) for *_, data in world.committed("rejects")]
@@ -64,16 +81,15 @@ def simulate(seed, bundle):
         if (decision["action"], decision["decided_by"]) == ("pay", "model"):
             assert decision["amount_minor"] - decision["balance_used_minor"] <= auditor.LIMIT
 
+    answers = world.answers()
+    assert set(answers) == set(committed_answers(world).values())
+    seen["answered again"] = len(answers) - len(set(answers))
+
     state, calm = undisturbed(events, bundle)
     assert by_account(decisions) == by_account(calm.decisions)
     tally = Counter(fates.values())
     assert (calm.applied, calm.repeats) == (tally["applied"], tally["repeat"])
-    stored = {
-        account_id: data
-        for partition in world.store.partitions.values()
-        for account_id, data in partition.accounts.items()
-    }
-    assert stored == state.stored(state.accounts)
+    assert stored_in(world.store) == state.stored(state.accounts)
     if feed.punctual:  # the longest outage there can be: no clock comes until all else has
         _, held_up = undisturbed(sorted(events, key=lambda one: b'"clock"' in one[3]), bundle)
         assert by_account(decisions) == by_account(held_up.decisions)
@@ -91,7 +107,7 @@ def test_each_item_gets_one_decision_and_the_same_one_whatever_breaks(bundle):
         except (AssertionError, PaynopayError) as error:
             error.add_note(f"Run it alone with PAYNOPAY_FIRST_SEED={seed} PAYNOPAY_SEEDS=1")
             raise
-    writes = ("send", "send_offsets", "commit", "write")
+    writes = ("publish", "send", "send_offsets", "commit", "write")
     kinds = ("crash before", "crash after", "refused", "lost reply", "pause")
     wanted = {f"{kind}: {write}" for kind in kinds for write in writes}
     wanted |= {
@@ -103,6 +119,7 @@ def test_each_item_gets_one_decision_and_the_same_one_whatever_breaks(bundle):
         "late write refused",
         "slow marker",
         "outage",
+        "answered again",
     }
     wanted |= {"settled", "funds", "limit", "model", "small-cheque", "no-transfers"}
     wanted |= {"override", "deadline", "blocked", "suspect", "well-scored", "fallback"}
@@ -115,9 +132,55 @@ def test_each_item_gets_one_decision_and_the_same_one_whatever_breaks(bundle):
     assert len(SEEDS) < 100 or not wanted - set(seen)
 
 
-def _any_checkpoint(store, partition, _expected, matching=MemoryStore._matching):
-    held = store.partitions.get(partition)
-    return matching(store, partition, held.offset if held else None)
+def simulate_upgrades(seed, bundles):
+    """Each worker has a bundle of its own, so whoever takes over may want to decide otherwise."""
+    world = World(seed, bundles, Feed(seed, days=6, punctual=False).sent).run()
+    first = {}
+    for answer in map(parse_answer, world.answers()):
+        first.setdefault((answer.source_partition, answer.subject), answer)
+    committed = committed_answers(world)
+    assert committed.items() <= {(key, encode_output(one)) for key, one in first.items()}
+    # A worker that had been replaced may also have ended a review which never came to be.
+    assert all(one.revision > 1 for key, one in first.items() if key not in committed)
+
+    # The accounts are as the published decisions leave them.
+    rebuilt = MemoryStore()
+    for number in range(world.log.partitions):
+        deque(rebuild(world.log, rebuilt, number, bundles[0]), 0)
+    assert stored_in(rebuilt) == stored_in(world.store)
+    decisions = [parse_decision(data) for *_, data in world.committed("decisions")]
+    return Counter((one.action, one.decided_by) for one in decisions if one.bound_by_answer)
+
+
+def rebuild(log, store, number, bundle):
+    partition = yield from recover(log, store, number, bundle, BundleRegistry(None), 1_000)
+    partition.save(store, 0)
+
+
+@pytest.fixture(scope="module")
+def releases(bundle, tmp_path_factory):
+    stricter = auditor.POLICY.replace(f"= {auditor.LIMIT}", "= 50_00").replace("0.1,", "0.2,")
+    stricter = stricter.replace("from = 0.8", "from = 0.3")
+    return [bundle, told_the_chance(tmp_path_factory.mktemp("stricter"), stricter)]
+
+
+@pytest.mark.slow
+def test_the_first_answer_binds_a_worker_with_another_bundle(releases):
+    bound = sum((simulate_upgrades(seed, releases) for seed in SEEDS[::5]), Counter())
+    wanted = {(action, "answer") for action in ("pay", "return", "review")} | {("pay", "model")}
+    assert len(SEEDS) < 100 or wanted <= bound.keys()
+
+
+def test_the_simulation_of_upgrades_fails_without_keeping_to_answers(releases, monkeypatch):
+    monkeypatch.setattr(partition, "process_answered", lambda core, some, _: core.process(some))
+    with pytest.raises(AssertionError):  # noqa: PT012
+        for seed in range(300):
+            simulate_upgrades(seed, releases)
+
+
+def _any_checkpoint(store, number, _expected, matching=MemoryStore._matching):
+    held = store.partitions.get(number)
+    return matching(store, number, held.offset if held else None)
 
 
 def _replay_without_decisions(engine, records, published, replay=Engine.replay):

@@ -8,6 +8,7 @@ of the world goes on, which is how zombies come about.
 import copy
 import random
 from collections import Counter
+from concurrent.futures import Future
 
 from paynopay_engine.bundle.registry import BundleRegistry
 from paynopay_engine.stream.adapters.memory import (
@@ -47,9 +48,30 @@ class Wire:
         return lambda *arguments: self._world.call(name, value, arguments, self._error)
 
 
+class Commit(Future):
+    """A commit on another thread: it runs at some later moment, or when it is waited for."""
+
+    def __init__(self, call):
+        super().__init__()
+        self._call = call
+
+    def run(self):
+        call, self._call = self._call, None
+        if call:
+            try:
+                self.set_result(call())
+            except Exception as error:
+                self.set_exception(error)
+
+    def exception(self):
+        self.run()
+        return super().exception(0)
+
+
 class Process:
     def __init__(self, world):
-        rng = world.rng
+        rng, bundle = world.rng, world.rng.choice(world.bundles)
+        self.commit = Commit(None)
         self.consumer, self.busy = MemoryTransactionalConsumer(world.log), False
         tuning = Tuning(
             batch_size=rng.choice([1, 5, 40]),
@@ -61,20 +83,26 @@ class Process:
             Wire(world, world.log, LogError),
             Wire(world, self.consumer, LogError),
             Wire(world, world.store, StoreError),
-            world.bundle,
-            BundleRegistry(None, world.bundle),
+            bundle,
+            BundleRegistry(None, bundle),
             world.metrics,
             tuning,
             lambda: world.now,
+            start=self._start,
         )
+
+    def _start(self, call):
+        self.commit = Commit(call)
+        return self.commit
 
 
 class World:
     metrics = Metrics()
 
-    def __init__(self, seed, bundle, sent):
-        """Each event comes with the day on which it reaches the broker."""
-        self.rng, self.bundle, self.now = random.Random(seed), bundle, START.timestamp()
+    def __init__(self, seed, bundles, sent):
+        """Each event comes with the day on which it reaches the broker. A worker has any bundle."""
+        self._acting = []
+        self.rng, self.bundles, self.now = random.Random(seed), bundles, START.timestamp()
         self.log, self.store = MemoryLog(PARTITIONS, lambda: self.now), MemoryStore()
         self.unsent = [(self.now + day * 86_400, line(event)) for day, event in reversed(sent)]
         self.fault_rate = self.rng.choice([0.01, 0.03, 0.08])
@@ -90,6 +118,9 @@ class World:
     def committed(self, topic):
         return [(partition, *message) for partition, message in messages_of(self.log, topic)]
 
+    def answers(self):
+        return [data for n in range(PARTITIONS) for _, data, _ in self.log.records["answers", n]]
+
     def tick(self):
         self.now += 0.02
         roll, rng = self.rng.random(), self.rng
@@ -99,13 +130,18 @@ class World:
         elif roll < 0.12 + self.fault_rate:
             self._disturb(idle)
         elif idle:
-            self._act(rng.choice(idle), Worker.step)
+            process = rng.choice(idle)
+            self._act(
+                process, Worker.step if rng.random() < 0.8 else lambda _: process.commit.run()
+            )
         elif len(self.processes) < 3:
             self.processes.append(Process(self))
         if rng.random() < 0.05:
             self._notice_the_dead()
 
     def call(self, name, function, arguments, error):
+        if self._acting and self.rng.random() < 0.2:  # between any two calls of the deciding thread
+            self._acting[-1].commit.run()
         rate = self.fault_rate * (0.1 if name in ("poll", "read") else 1)
         if self.rng.random() >= rate:
             return function(*arguments)
@@ -140,11 +176,12 @@ class World:
 
     def _act(self, process, action):
         process.busy = True
+        self._acting.append(process)
         try:
             action(process.worker)
         except Crash:
             self.processes.remove(process)
-        process.busy = False
+        self._acting.pop().busy = False
 
     def _pause(self):
         if self.rng.random() < 0.7:

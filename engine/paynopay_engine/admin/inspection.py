@@ -3,8 +3,6 @@
 from datetime import UTC, date, datetime, time
 from typing import Any
 
-import orjson
-
 from paynopay_contracts.errors import PaynopayError
 from paynopay_contracts.events import DebitRequest
 from paynopay_contracts.policy import Calendar
@@ -13,7 +11,6 @@ from paynopay_engine.core import (
     RequestBatch,
     trial_request,
 )
-from paynopay_engine.features.catalogue import FEATURE_NAMES
 from paynopay_engine.policy.calendar import LAST_TIME, BusinessCalendar, date_of
 from paynopay_engine.stream.log import partition_of
 from paynopay_engine.stream.store import Store, read_accounts
@@ -51,11 +48,8 @@ def describe_account(
     if calendar.day(trial.time) < (last_day := account.newest_day):
         raise PaynopayError(f"--on cannot be before the account's last day, {date_of(last_day)}")
     request = trial_request(trial, calendar, state)
-    row = orjson.loads(
-        orjson.dumps(RequestBatch.of([request]).features[0], option=orjson.OPT_SERIALIZE_NUMPY)
-    )
     return facts | {
         "attributes": request.attributes,
         "features_on": date_of(request.day),
-        "features": dict(zip(FEATURE_NAMES, row, strict=True)),
+        "features": RequestBatch.of([request]).named_features(0),
     }

@@ -62,7 +62,9 @@ class _Upgrade:
 
     def finding(self, published: Decision, replayed: Decision | None) -> Finding:
         apart, difference = None, _difference(published, replayed)
-        if earlier := _earlier_version(published):
+        if published.bound_by_answer:
+            apart = "bound by an earlier worker's answer"
+        elif earlier := _earlier_version(published):
             apart = f"of the earlier version {earlier}"
         elif difference and self._version and published.account_id in self._accounts:
             same_account = replayed and _met_the_same_account(published, replayed)
@@ -221,8 +223,6 @@ def _decide_again(
             accepted.append(record)
         else:  # it may still have ended reviews
             accepted += (record.ending_review(d) for d in _decisions(published, record.offset))
-    named = {getattr(record.event, "account_id", "") for record in accepted}
-    copy = PartitionState(state.partition)
-    copy.load(state.stored({k: state.accounts[k] for k in named if k in state.accounts}).items())
+    copy = state.copy_of({getattr(record.event, "account_id", "") for record in accepted})
     outcome = Engine(copy, bundle, lambda _: bundle).process(accepted, replaying=True)
     return {_subject(decision): decision for decision in outcome.decisions}

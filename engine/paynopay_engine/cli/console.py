@@ -12,7 +12,7 @@ import typer
 from paynopay_contracts.errors import PaynopayError
 from paynopay_contracts.money import format_money, to_minor
 from paynopay_engine.cli.options import KafkaOption, NameOption
-from paynopay_engine.console import GROUPS_HEADER, require_extra
+from paynopay_engine.console import CONSOLE_PORT, GROUPS_HEADER, require_extra
 from paynopay_engine.logs import start_logging
 
 if TYPE_CHECKING:
@@ -49,7 +49,9 @@ def serve_console(
     context: typer.Context,
     folder: FolderOption = _FOLDER,
     host: Annotated[str, _setting("HOST", "The address to listen on.")] = "127.0.0.1",
-    port: Annotated[int, _setting("PORT", "0 takes any that is free.", min=0, max=65535)] = 8470,
+    port: Annotated[
+        int, _setting("PORT", "0 takes any that is free.", min=0, max=65535)
+    ] = CONSOLE_PORT,
     time_zone: TimeZoneOption = "UTC",
     keep_days: Annotated[
         int, _setting("KEEP_DAYS", "How long the index keeps an item.", min=1, max=36_500)
@@ -86,10 +88,11 @@ def serve_console(
     from paynopay_engine.console.staff.sessions import Sessions
     from paynopay_engine.console.staff.users import Users
     from paynopay_engine.console.topics import KafkaTopics
+    from paynopay_engine.console.web.app import build_app
     from paynopay_engine.console.web.auth import Auth, Proxy
-    from paynopay_engine.console.web.server import Server
     from paynopay_engine.console.web.site import Site
     from paynopay_engine.core import compile_kernels
+    from paynopay_engine.http_server import Server
     from paynopay_engine.stream.connection import Connection
 
     zone = zone_named(time_zone)
@@ -98,7 +101,7 @@ def serve_console(
     if connection.live != connection:
         raise PaynopayError(f"{name} is a shadow, which takes no overrides: name the live workers")
     auth = Auth(Sessions(Users(folder / _USERS_FILE) if groups else _users(folder)), proxy)
-    server = Server(host, port, cert_file, key_file)
+    server = Server(host, port, cert_file=cert_file, key_file=key_file)
     if server.in_the_clear and not proxy.networks:
         logger.warning("passwords will cross the network in the clear: give --cert-file")
     with ExitStack() as held:
@@ -112,7 +115,7 @@ def serve_console(
         compile_kernels()
         follower.start(rebuild=rebuild)  # a wrong name or grant stops us here, not behind a login
         logger.info("the console for %s is at %s", name, server.url)
-        server.run(Site(name, follower, auth), follower.run)
+        server.run(build_app(Site(name, follower, auth)), follower.run)
     logger.info("stopped")
 
 

@@ -1,6 +1,7 @@
 import logging
 import signal
 import threading
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from typing import Annotated
 
@@ -113,16 +114,20 @@ def serve(
             ) from None
         log = KafkaLog(connection).open(create=True, partitions=partitions)
     log.refuse_unsafe()
+    if not shadow and (problem := log.answers_problem()):
+        logger.warning("going on without answers: %s", problem)
     compile_kernels()
     keep_memory_warm()
 
     tuning = Tuning(batch_size=batch_size, cache_accounts=cache_accounts)
+    committer = ThreadPoolExecutor(1, "commit")
     agreement = Agreement(live_log, metrics.registry) if shadow else None
 
     def new_worker(arrival: Arrival) -> Worker:
         consumer = KafkaTransactionalConsumer(log, session_seconds)
         kind = ShadowWorker if shadow else Worker
-        worker = kind(log, consumer, store, first, registry, metrics, tuning, arrival=arrival)
+        parts = log, consumer, store, first, registry, metrics, tuning
+        worker = kind(*parts, arrival=arrival, start=committer.submit)
         if agreement and isinstance(worker, ShadowWorker):
             worker.agreement = agreement
         return worker

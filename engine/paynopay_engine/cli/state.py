@@ -124,7 +124,7 @@ def repair(
     safe = {partition: safe_offset(log, live, partition) for partition in found}
     moves = {n: offset for n, offset in safe.items() if offset > (found[n] or 0)}
     if moves:
-        set_offsets(log, moves)
+        set_offsets(log, moves, answers=0)  # any of them may be to an event that is not committed
     for partition, offset in moves.items():
         before = "missing" if found[partition] is None else found[partition]
         print(f"partition {partition}: {before} -> {offset}")

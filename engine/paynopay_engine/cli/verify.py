@@ -8,7 +8,7 @@ import typer
 from paynopay_contracts.decisions import Decision, parse_decision
 from paynopay_contracts.errors import PaynopayError
 from paynopay_engine.cli.options import BundlesOption, KafkaOption, NameOption
-from paynopay_engine.terminal import progress
+from paynopay_engine.terminal import note, progress
 
 _DIFFERENCES_SHOWN = 20
 
@@ -26,6 +26,7 @@ def verify(
     """Replay the topics, and confirm that each decision is what the bundle that it names gives."""
     from paynopay_engine.admin.restore import partition_at_start
     from paynopay_engine.admin.verify import verify_partition
+    from paynopay_engine.admin.verify_answers import verify_answers
     from paynopay_engine.bundle.files import load_bundle, load_rules_only
     from paynopay_engine.bundle.registry import BundleRegistry
     from paynopay_engine.stream.adapters.kafka.log import KafkaLog
@@ -48,10 +49,16 @@ def verify(
         return days[0] <= decision.time.astimezone(zone).date() <= days[1]
 
     reproduced, differences = 0, Counter[str | None]()  # by why they are apart, if they are
+    answers = Counter[bool]()  # by whether they agree
     with progress("Verifying", log.partitions) as report:
         for number in range(log.partitions):
             partition = partition_at_start(log, number, any_bundle, name, backup)
             end = settled_offset(log, number) or 0
+            events = range(partition.offsets["events"], end)
+            for finding in verify_answers(log, number, log.answers(number) or range(0), events):
+                answers[finding.difference is None] += 1
+                if finding.difference and answers[False] <= _DIFFERENCES_SHOWN:
+                    print(f"partition {number}, offset {finding.offset}: {finding.difference}")
             for finding in verify_partition(log, partition, end, registry, wanted):
                 report(number + finding.offset / max(end, 1))
                 if finding.difference is None:
@@ -67,5 +74,7 @@ def verify(
     print(f"{reproduced:,} decisions reproduced, {different:,} differences")
     for apart, count in differences.items():
         print(f"Apart from those, {count:,} decisions {apart} differ")
-    if different:
+    if answers:
+        note(f"{answers[True]:,} answers agree with what was committed, {answers[False]:,} do not")
+    if different or answers[False]:
         raise typer.Exit(1)

@@ -8,7 +8,9 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from itertools import chain
 
-from paynopay_contracts.decisions import Decision, Reject
+from msgspec import Raw
+
+from paynopay_contracts.decisions import Decision, Reject, encode_output
 from paynopay_contracts.events import (
     Erase,
     Event,
@@ -38,6 +40,8 @@ class PartitionIngest:
         starts = {topic: span.start for topic, span in spans.items()} | index.offsets(number)
         self._join = Join(log, number, starts).up_to(0, spans)  # no event is yet known to be judged
         self._first_ends = {topic: spans[topic].stop for topic in OUTPUTS}
+        # The console's own index drops idle accounts, and with them their history.
+        self._sees_all = account_id is not None and not spans["events"].start
         self._first_judged: int | None = None
         self._calendar = BusinessCalendar(Calendar(time_zone=index.zone.key))
         self.unreadable = 0
@@ -85,6 +89,8 @@ class PartitionIngest:
         for row in rows:
             for taken_at, output in row.outputs:
                 if isinstance(output, Decision):
+                    if self._sees_all and (features := mirror.features.get(output.decision_id)):
+                        output.features = Raw(encode_output(features))
                     reserved_minor = mirror.reserved_minor.get(output.decision_id)
                     projection.record_decision(
                         index, taken_at, output, reserved_minor, not row.event
@@ -124,7 +130,7 @@ class PartitionIngest:
         # In this order: the outputs of every event judged lie before the ends that follow.
         join, committed = self._join, self._log.committed(self._number)
         # An output also shows that its event was judged, should the group's offset have expired.
-        judged = max(committed if isinstance(committed, int) else 0, join.answered_before)
+        judged = max(committed if isinstance(committed, int) else 0, join.published_before)
         if judged > join.end:
             spans = self._log.spans(self._number)
             join.up_to(max(join.end, min(judged, spans["events"].stop)), spans)

@@ -20,6 +20,8 @@ _DECIDERS = {
     "fallback": "the policy for unscored items",
     "override": "an officer",
     "deadline": "the deadline",
+    "no_review": "the review's default, as it could not wait",
+    "answer": "an answer that was already given",
 }
 STATUSES: dict[Status, str] = {
     "waiting": "Waiting for review",

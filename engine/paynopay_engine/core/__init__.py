@@ -7,8 +7,9 @@ To decide events:
     `read_record` or `read_records` parses a message into a `LogRecord`, which holds an event
     or a `Rejection`. An `Engine` takes them with a `Bundle`, changes its `PartitionState`, and
     gives a `BatchResult`. `process_batches` does that for several partitions at once.
-    `Engine.replay` catches up with what was `Published`. `compile_kernels` comes first where the
-    first event must not wait. `latest_start` says which worker's bundle stands.
+    `Engine.replay` catches up with what was `Published`, and `process_answered` keeps to what was
+    only `Answered`. `compile_kernels` comes first where the first event must not wait.
+    `latest_start` says which worker's bundle stands.
 
 To look at state:
     `Account` opens a stored account, with each `OpenItem`. A `Mirror` keeps a copy of accounts
@@ -27,6 +28,7 @@ from paynopay_engine.core._kernels.pricing import (
     expected_values,
     interest_minor,
 )
+from paynopay_engine.core.binding import Answered, process_answered
 from paynopay_engine.core.bundle import Bundle, BundleMissingError, FindBundle
 from paynopay_engine.core.decisions.batch import Choice
 from paynopay_engine.core.engine import Engine, process_batches
@@ -46,6 +48,7 @@ __all__ = [
     "MOST_CLOCK_SKEW_SECONDS",
     "STATE_FORMAT",
     "Account",
+    "Answered",
     "Balance",
     "BatchResult",
     "Bundle",
@@ -71,6 +74,7 @@ __all__ = [
     "interest_minor",
     "latest_start",
     "observe",
+    "process_answered",
     "process_batches",
     "read_record",
     "read_records",

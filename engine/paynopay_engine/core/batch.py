@@ -177,13 +177,12 @@ class Batch:
         self, events: list[AccountEvent], debits: list[DebitRequest]
     ) -> tuple[Sequence[attributes.Attributes], Sequence[attributes.Since]]:
         """Apply the updates, and give each request the attributes that held at its time."""
-        rows, found = self.rows, []
+        rows, found, holders = self.rows, [], chain(self.states.values(), debits)
+        if not (AccountUpdate in map(type, events) or any(map(attrgetter("attributes"), holders))):
+            return [_NO_ATTRIBUTES] * len(debits), [_NO_ATTRIBUTES] * len(debits)
         updates = (rows["kind"] == EventKind.UPDATE.value) & (
             rows["status"] == Status.APPLIED.value
         )
-        holders = chain(self.states.values(), debits)
-        if not (updates.any() or any(map(attrgetter("attributes"), holders))):
-            return [_NO_ATTRIBUTES] * len(debits), [_NO_ATTRIBUTES] * len(debits)
         (chosen,) = (
             updates | rows["new_day"] | (rows["status"] == Status.TO_DECIDE.value)
         ).nonzero()

@@ -28,7 +28,7 @@ from paynopay_engine.core._kernels.events import Status
 from paynopay_engine.core.batch import LARGEST_BATCH, Admission, Batch, Part
 from paynopay_engine.core.bundle import Bundle, BundleMissingError, FindBundle
 from paynopay_engine.core.decisions.batch import DecisionBatch
-from paynopay_engine.core.decisions.reviews import end_reviews, note_reviews, take_answers
+from paynopay_engine.core.decisions.reviews import end_reviews, note_reviews, take_endings
 from paynopay_engine.core.decisions.rounds import next_round, overdue_before
 from paynopay_engine.core.operating import apply_operator_event, objection
 from paynopay_engine.core.records import LogRecord, Rejection, event_types
@@ -270,16 +270,18 @@ def second_pass(
     if counts[Status.TO_DECIDE]:
         made = DecisionBatch(bundle, batch.requests, batch.accounts, batch.rows, probabilities)
         rows = batch.rows_with(Status.TO_DECIDE) if made.in_review else []
-        note_reviews(batch, {rows[at]: parse_decision(made.messages[at]) for at in made.in_review})
+        note_reviews(
+            batch, {rows[at]: parse_decision(made.published.decisions[at]) for at in made.in_review}
+        )
         result.add_first_decisions(made)
     elif counts[Status.APPLIED]:
         redo_decisions(batch, {})
-    if counts[Status.TO_ANSWER]:
-        endings, refused = take_answers(batch)
+    if counts[Status.FOR_REVIEW]:
+        endings, refused = take_endings(batch)
         rejections += refused
         result.overdue = sum(batch.records[ending.row].implied for ending in endings)
         for decision, labels in end_reviews(bundle, batch, endings) if endings else ():
-            result.add_revision(decision, labels)
+            result.add_decision(decision, labels)
     for row, rejection in rejections:
         result.rejects.append(batch.records[row].reject(rejection, batch.state_of(row).partition))
     result.lapsed = int(batch.accounts.places["lapsed"].sum())

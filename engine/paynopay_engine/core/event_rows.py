@@ -99,7 +99,7 @@ def _about_item(record: LogRecord, event: ItemClosed | ReviewEvent) -> bytes:
         record.offset,
         record.taken_at,
         event.time.timestamp(),
-        EventKind.CLOSURE if closes else EventKind.ANSWER,
+        EventKind.CLOSURE if closes else EventKind.REVIEW,
         item_digest(event.account_id, event.item_id, event.presentment),
         event.presentment,
         Outcome.RETURNED if closes else Outcome.OPEN,

@@ -6,7 +6,7 @@ from itertools import groupby
 
 from msgspec.structs import replace
 
-from paynopay_contracts.decisions import Decision
+from paynopay_contracts.decisions import NO_FEATURES, Decision
 from paynopay_contracts.errors import PaynopayError
 from paynopay_contracts.events import DebitRequest, Erase, Imported, ItemClosed, Posting
 from paynopay_engine.batching import in_batches
@@ -37,6 +37,8 @@ class Mirror:
         # By decision id: what was reserved for other items, and so taken off its balance used.
         # It is left out if the two do not add up, as when earlier events have expired.
         self.reserved_minor: dict[str, int] = {}
+        # By decision id, where the policy left them out. They are right if no event is missing.
+        self.features: dict[str, dict[str, float | None]] = {}
         state = PartitionState(accounts=accounts)
         for _, run in groupby(_bearing_on_accounts(records, published), _is_operators):
             for some in in_batches(run, LARGEST_BATCH):
@@ -58,6 +60,9 @@ class Mirror:
         for decision, reserved_minor, *balances in zip(decisions, *figures, strict=True):
             if decision and decision.balance_used_minor + reserved_minor in balances:
                 self.reserved_minor[decision.decision_id] = reserved_minor
+        for at, decision in enumerate(map(decisions.__getitem__, asked)):
+            if decision and decision.features == NO_FEATURES and decision.added_overdraft_minor:
+                self.features[decision.decision_id] = batch.requests.named_features(at)
         settled, outcomes = batch.settled_items("settled_row"), rows["outcome"]
         for row in batch.rows_with(Status.APPLIED):
             record = batch.records[row]

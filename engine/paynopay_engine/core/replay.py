@@ -39,7 +39,7 @@ def replay_batch(part: Part, admission: Admission, decisions: Sequence[Decision 
     most_fees = max(len(decision.fees) if decision else 0 for decision in decisions)
     replayed = list(map(_replayed, decisions))
     batch = Batch([part], admission, most_fees=most_fees, replayed=replayed)
-    rows = [*batch.rows_with(Status.TO_DECIDE), *batch.rows_with(Status.TO_ANSWER)]
+    rows = [*batch.rows_with(Status.TO_DECIDE), *batch.rows_with(Status.FOR_REVIEW)]
     redo_decisions(batch, {row: decision for row in rows if (decision := decisions[row])})
     return batch
 

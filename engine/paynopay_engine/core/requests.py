@@ -11,6 +11,7 @@ from itertools import repeat
 from typing import Self
 
 import numpy as np
+import orjson
 from msgspec import Struct
 from numpy.typing import ArrayLike
 
@@ -116,6 +117,11 @@ class RequestBatch:
         rows = matrix.reshape(-1).view(FEATURE_ROW)
         fill_features(rows, self.table, self.histories, History.empty(1))
         return matrix
+
+    def named_features(self, row: int) -> dict[str, float | None]:
+        """Give one request's features as a decision would show them."""
+        values = orjson.loads(orjson.dumps(self.features[row], option=orjson.OPT_SERIALIZE_NUMPY))
+        return dict(zip(COLUMN, values, strict=True))
 
     def assume_features(self, known: Iterable[Mapping[str, float | None]]) -> None:
         """Put these values, request by request, in place of those that the histories give."""

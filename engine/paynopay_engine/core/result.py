@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field, fields
 from operator import attrgetter
 
+from paynopay_contracts.answers import answer_to_item
 from paynopay_contracts.decisions import Decision, Reject, encode_output, parse_decision
 from paynopay_engine.core.decisions.batch import DecisionBatch
 from paynopay_engine.core.decisions.templates import Labels
@@ -15,6 +16,7 @@ _COLUMNS = (
     "offsets",
     "account_ids",
     "messages",
+    "answers",
     "labels",
     "values_minor",
     "fees_minor",
@@ -30,6 +32,7 @@ class BatchResult:
     offsets: list[int] = field(default_factory=list)
     account_ids: list[str] = field(default_factory=list)
     messages: list[bytes] = field(default_factory=list)
+    answers: list[bytes] = field(default_factory=list)
     labels: list[Labels] = field(default_factory=list)
     values_minor: list[int] = field(default_factory=list)  # expected of the action taken, or 0
     fees_minor: list[int] = field(default_factory=list)  # with tax
@@ -39,6 +42,7 @@ class BatchResult:
     repeats: int = 0
     overdue: int = 0  # decisions on reviews that some other event found past their deadline
     lapsed: int = 0  # reservations
+    bound: int = 0  # outputs that an earlier worker's answer overruled
     # The model that scored, and the features and probabilities of the items that it scored.
     scored: list[tuple[Model, Matrix, Floats]] = field(default_factory=list)
 
@@ -58,7 +62,8 @@ class BatchResult:
         self.partitions += made.figures["source_partition"].tolist()
         self.offsets += made.figures["source_offset"].tolist()
         self.account_ids += map(attrgetter("account_id"), made.requests.debits)
-        self.messages += made.messages
+        self.messages += made.published.decisions
+        self.answers += made.published.answers
         self.labels += map(attrgetter("labels"), made.templates)
         self.values_minor += made.figures["value_minor"].tolist()
         self.fees_minor += made.figures["total_fees_minor"].tolist()
@@ -69,21 +74,22 @@ class BatchResult:
                 (made.bundle.model, features.take(rows, axis=0), probabilities[rows])
             )
 
-    def add_revision(self, decision: Decision, labels: Labels) -> None:
+    def add_decision(self, decision: Decision, labels: Labels) -> None:
         values = {"pay": decision.expected_pay_minor, "return": decision.expected_return_minor}
         self.partitions.append(decision.source_partition)
         self.offsets.append(decision.source_offset)
         self.account_ids.append(decision.account_id)
         self.messages.append(encode_output(decision))
+        self.answers.append(encode_output(answer_to_item(decision)))
         self.labels.append(labels)
         self.values_minor.append(values.get(decision.action) or 0)
         self.fees_minor.append(decision.total_fees_minor)
 
     def add(self, later: "BatchResult") -> None:
-        for part in fields(self):
-            so_far = getattr(self, part.name)
-            so_far += getattr(later, part.name)  # a list grows in place
-            setattr(self, part.name, so_far)
+        for name in _FIELDS:
+            so_far = getattr(self, name)
+            so_far += getattr(later, name)  # a list grows in place
+            setattr(self, name, so_far)
 
     def sort(self) -> None:
         """Put one partition's outputs in the order of its log. Those of one event keep theirs."""
@@ -92,3 +98,6 @@ class BatchResult:
             order = sorted(range(len(self.offsets)), key=self.offsets.__getitem__)
             for name in _COLUMNS:
                 setattr(self, name, list(map(getattr(self, name).__getitem__, order)))
+
+
+_FIELDS = [part.name for part in fields(BatchResult)]

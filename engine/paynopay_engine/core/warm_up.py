@@ -2,8 +2,12 @@
 
 from datetime import UTC, datetime
 
+import numpy as np
+
 from paynopay_contracts.events import DebitRequest, Override, Posting
 from paynopay_contracts.policy import Policy, Rule
+from paynopay_engine.core._kernels.drivers import DriverRow, pick_drivers
+from paynopay_engine.core._kernels.scores import to_score
 from paynopay_engine.core.batch import Admission, Batch, Part
 from paynopay_engine.core.bundle import Bundle
 from paynopay_engine.core.engine import second_pass
@@ -34,4 +38,9 @@ def compile_kernels() -> None:
     for event in (posting, request, override):
         part = Part(state, [LogRecord(0, time.timestamp(), b"", event)])
         second_pass(bundle, Batch([part], Admission.under(bundle.policy)))
-    RequestBatch.of([]).daily_closes()
+    none, numbers = RequestBatch.of([]), np.empty(0, np.int64)
+    none.daily_closes()
+    # Only a bundle with a model reaches these.
+    to_score(none.table, none.features, 0, 0, numbers, numbers)
+    sentences = np.empty((0, 0), np.int64)
+    pick_drivers(none.features, none.features, DriverRow.join([]), sentences, sentences)

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from functools import lru_cache, partial
 from itertools import compress
 
 import numpy as np
@@ -32,6 +33,7 @@ class Columns:
         texts = [(one.source, one.key, one.equals is None) for one in bank]
         places = sorted(range(len(bank)), key=lambda place: texts.index(texts[place]))
         self._bank = [bank[place] for place in places]
+        self._row_without_attributes = lru_cache(256)(partial(self._bank_row, held={}))
         self.names = (*FEATURE_NAMES, *(feature.name for feature in self._bank))
         if twice := [name for name, count in Counter(self.names).items() if count > 1]:
             raise PaynopayError(f"the model has two features named {twice[0]}: rename an attribute")
@@ -49,23 +51,18 @@ class Columns:
         """Add the bank's features after the engine's, under `names`. What is missing is NaN."""
         if not self._bank:
             return engine
-        # Items of one type with no attributes share a row.
-        place_of = {item_type: place for place, item_type in enumerate(set(item_types))}
-        rows = [self._bank_row(item_type, {}) for item_type in place_of]
-        places = list(map(place_of.__getitem__, item_types))
-        for item in compress(range(len(places)), attributes):
-            places[item] = len(rows)
-            rows.append(self._bank_row(item_types[item], attributes[item]))
-        bank = np.array(rows, np.float32).reshape(len(rows), len(self._bank))
-        return np.concatenate([engine, bank.take(np.array(places, np.intp), axis=0)], axis=1)
+        rows = list(map(self._row_without_attributes, item_types))
+        for item in compress(range(len(rows)), attributes):
+            rows[item] = self._bank_row(item_types[item], attributes[item])
+        bank = np.frombuffer(b"".join(rows), np.float32).reshape(len(rows), len(self._bank))
+        return np.concatenate([engine, bank], axis=1)
 
-    def _bank_row(self, item_type: str, held: Attributes) -> list[float]:
-        return [
-            _bank_value(
-                feature, item_type if feature.source == "item_type" else held.get(feature.key)
-            )
-            for feature in self._bank
+    def _bank_row(self, item_type: str, held: Attributes) -> bytes:
+        values = [
+            _bank_value(one, item_type if one.source == "item_type" else held.get(one.key))
+            for one in self._bank
         ]
+        return np.array(values, np.float32).tobytes()
 
     def select(self, extended: Matrix) -> Matrix:
         """Take the model's own columns, in its order."""

@@ -1,6 +1,7 @@
 """A bundle's ONNX graph, checked at load and run on a batch at a time."""
 
 import logging
+from contextlib import suppress
 
 import numpy as np
 import onnxruntime
@@ -19,6 +20,7 @@ from paynopay_engine.model.calibration import calibrate
 from paynopay_engine.model.columns import Columns
 
 SCORE_TOLERANCE = 1e-5
+_TRIES = 3
 
 log = logging.getLogger(__name__)
 
@@ -72,14 +74,25 @@ class Model:
 
     def score(self, extended: Matrix) -> tuple[NDArray[np.float64], Matrix]:
         """Give each row's chance of cure, or NaN where scoring failed, and its drivers' effects."""
+        inputs = self.columns.select(extended)
         try:
-            scores, effects = self._run(self.columns.select(extended))
-        except Exception as error:  # the items still get a decision, from the fallback
-            log.error("scoring failed: %s", type(error).__name__)
-            scores = np.full(len(extended), np.nan)
-            effects = np.zeros((len(extended), len(self.drivers)), np.float32)
+            scores, effects = self._run(inputs)
+        except Exception as error:  # onnxruntime's errors share no narrower base
+            log.error("scoring failed, and is tried again row by row: %s", type(error).__name__)
+            scores, effects = self._run_singly(inputs)
         finite = np.where(np.isinf(scores), np.nan, scores)
         return calibrate(self.manifest.calibration, finite), effects
+
+    def _run_singly(self, inputs: Matrix) -> tuple[NDArray[np.float64], Matrix]:
+        """Fail only the rows that keep failing alone, as they would in any worker and batch."""
+        scores = np.full(len(inputs), np.nan)
+        effects = np.zeros((len(inputs), len(self.drivers)), np.float32)
+        for row in range(len(inputs)):
+            for _ in range(_TRIES):
+                with suppress(Exception):  # the item still gets a decision, from the fallback
+                    scores[row : row + 1], effects[row : row + 1] = self._run(inputs[row : row + 1])
+                    break
+        return scores, effects
 
     def _run(self, inputs: Matrix) -> tuple[NDArray[np.float64], Matrix]:
         scores, *effects = self._graph.outputs(inputs, self._outputs)

@@ -96,7 +96,7 @@ class Join:
         return {topic: b.waiting[0][1][0] if b.waiting else b.position for topic, b in backlogs}
 
     @property
-    def answered_before(self) -> int:
+    def published_before(self) -> int:
         """The offset after the latest event that any output read so far names."""
         return 1 + max(b.latest for topic, b in self._backlogs.items() if topic != "events")
 

@@ -5,16 +5,18 @@ plain PaynopayError when a permission is missing.
 """
 
 import time
-from collections.abc import Generator, Iterator, Mapping, Sequence
+from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from contextlib import closing
-from typing import Literal, Protocol
+from math import inf
+from typing import Literal, NamedTuple, Protocol
 
 import msgspec
 from confluent_kafka import murmur2
 
 from paynopay_contracts.errors import PaynopayError
 
-Topic = Literal["events", "decisions", "rejects"]
+Topic = Literal["events", "decisions", "rejects", "answers"]
+# Those that state rests on. The answers are outside transactions, and a deployment may lack them.
 TOPICS: tuple[Topic, ...] = ("events", "decisions", "rejects")
 OUTPUTS: tuple[Topic, ...] = ("decisions", "rejects")
 
@@ -23,9 +25,12 @@ ADDED_PARTITIONS = (
     " with `paynopay state backup` and `state import --from-backup`."
 )
 _PATIENCE_SECONDS = 90
+_LONGEST_STRETCH = 200_000
 
 Message = tuple[int, float, bytes]  # offset, when the broker took it, value
 Outgoing = tuple[str | None, bytes]  # key, value
+# Waits until the broker has some messages, and gives the offset after them. Raises LogError.
+Receipt = Callable[[], int]
 
 
 class LogIdentity(msgspec.Struct, frozen=True):
@@ -33,6 +38,13 @@ class LogIdentity(msgspec.Struct, frozen=True):
 
     cluster: str
     topics: dict[Topic, str]
+
+
+class Committed(NamedTuple):
+    """The group's place in one partition."""
+
+    offset: int  # of the next event
+    answers: int | None = None  # no first answer to that event or a later one lies before this
 
 
 class MissingTopicError(PaynopayError):
@@ -63,7 +75,7 @@ class Reader(Protocol):
 
 
 class Log(Protocol):
-    """The three topics and the group's offsets, seen from outside the group."""
+    """The topics and the group's offsets, seen from outside the group."""
 
     partitions: int
     shadow: bool  # the outputs are a challenger's, beside those of the live workers
@@ -84,6 +96,15 @@ class Log(Protocol):
         PaynopayError if the offset was committed for another number of partitions.
         """
 
+    def answers(self, partition: int) -> range | None:
+        """Return the offsets that the answers topic holds, or None if there is none to use.
+
+        Called before reading. Blocks for the broker's answer; raises LogError.
+        """
+
+    def last_committed(self, partition: int) -> Committed:
+        """Return the group's place, whatever is pending. Blocks for the answer; raises LogError."""
+
     def reader(self, topic: Topic, partition: int, start: int) -> Reader:
         """Open a reader, which the caller must close. Does not block; its reads report faults."""
 
@@ -98,16 +119,17 @@ class Listener(Protocol):
         """Take these partitions, at the end of a rebalance. Must not block."""
 
     def revoked(self) -> None:
-        """Give up all partitions, at the start of a rebalance. May block, to save them."""
+        """Give up all partitions, as a rebalance starts. May block, to commit and save them."""
 
     def lost(self) -> None:
-        """Drop all partitions unsaved, as others may have them already. Must not block."""
+        """Drop all partitions unsaved, as others may have them. May block on a commit."""
 
 
 class TransactionalConsumer(Protocol):
     """One worker's place in the group, and its transactions.
 
-    After a LogError, call `reset` before the next transaction.
+    After a LogError, call `reset` before the next transaction. A transaction may run on another
+    thread than the other calls, though never beside `reset` or `close`.
     """
 
     def join(self, listener: Listener) -> None:
@@ -130,7 +152,7 @@ class TransactionalConsumer(Protocol):
     def progress(self, partition: int) -> tuple[int, int] | None:
         """Return the next offset to deliver, past any markers, and the partition's end, if known.
 
-        Called between transactions. Does not block; raises LogError.
+        Called once a second. Does not block; raises LogError.
         """
 
     def reset(self) -> None:
@@ -139,13 +161,20 @@ class TransactionalConsumer(Protocol):
         Called at the start and after each fault. Blocks; raises LogError.
         """
 
+    def publish(self, topic: Topic, partition: int, messages: Sequence[Outgoing]) -> Receipt:
+        """Write one or more messages at once, outside any transaction.
+
+        Called as events are decided. Blocks only while its queue is full. Raises LogError, also if
+        we have lately been silent for so long that another worker may have our partitions.
+        """
+
     def send(self, topic: Topic, partition: int, messages: Sequence[Outgoing]) -> None:
         """Queue one or more messages in the transaction, beginning one if need be.
 
         Called before `commit`. Blocks only until the broker has the offsets; raises LogError.
         """
 
-    def send_offsets(self, offsets: Mapping[int, int]) -> None:
+    def send_offsets(self, offsets: Mapping[int, Committed]) -> None:
         """Add the group's next offsets to the transaction, beginning one if need be.
 
         Called once a transaction. Does not block. If the group has moved on since the assignment
@@ -193,9 +222,12 @@ class Patience:
 
 
 def read_span(
-    log: Log, topic: Topic, partition: int, span: range
+    log: Log, topic: Topic, partition: int, span: range, deadline: float = inf
 ) -> Generator[Message, None, None]:
-    """Yield the committed messages at these offsets, waiting out any open transaction."""
+    """Yield the committed messages at these offsets, waiting out any open transaction.
+
+    Raises TimeoutError once the monotonic clock has passed the deadline.
+    """
     if not span:
         return
     with closing(log.reader(topic, partition, span.start)) as reader:
@@ -203,6 +235,15 @@ def read_span(
         while (position := reader.position) < span.stop:
             yield from (message for message in reader.read(2_000) if message[0] < span.stop)
             patience.check(reader.position > position)
+            if time.monotonic() > deadline:
+                raise TimeoutError
+
+
+def stretches_back(span: range, length: int) -> Iterator[range]:
+    """Cut a span into ever longer stretches, the last first, to search a topic from its end."""
+    while span:
+        yield span[-length:]
+        span, length = span[:-length], min(8 * length, _LONGEST_STRETCH)
 
 
 def messages_of(log: Log, topic: Topic) -> Iterator[tuple[int, Message]]:

@@ -4,14 +4,17 @@ The worker adds to plain numbers, which become Prometheus samples only when they
 """
 
 import time
-from bisect import bisect_left
-from collections import Counter
+from bisect import bisect_right
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import contextmanager
-from itertools import compress
+from contextlib import AbstractContextManager
+from itertools import compress, groupby, repeat
+from math import inf
+from operator import itemgetter, sub
 from typing import NamedTuple, get_args
 from weakref import WeakKeyDictionary
 
+import numpy as np
 from prometheus_client import CollectorRegistry, Metric, ProcessCollector
 from prometheus_client.core import HistogramMetricFamily
 
@@ -40,6 +43,7 @@ COUNTERS = {
     "rule_faults": Kind("Decisions on which a rule or an opt-in could not be applied."),
     "balances_in_doubt": Kind("Uncovered items whose reservations may be counted twice."),
     "lapsed_reservations": Kind("Reservations that ended with no posting or closure."),
+    "bound_answers": Kind("Outputs that an earlier worker's answer overruled."),
     "fees_minor": Kind("Fees decided, with tax, in minor units.", ("currency",)),
     "expected_gain_minor": Kind("Expected values above zero of the actions taken.", ("currency",)),
     "expected_loss_minor": Kind(
@@ -56,6 +60,7 @@ GAUGES = {
     ),
     "bundle_partitions": Kind("Partitions on which each bundle is live.", ("bundle_id",)),
     "bundle_unusable_partitions": Kind("Partitions whose last `activate` could not be followed."),
+    "answering_partitions": Kind("Partitions whose requests get answers before their commit."),
     "reserved_minor": Kind("Promised and not yet seen posted, in minor units.", ("currency",)),
     "reservations": Kind("Open reservations."),
     "old_reservations": Kind("Reservations that the bank should have posted or closed by now."),
@@ -65,8 +70,11 @@ GAUGES = {
         "Stability index of the last 10,000 scored items against training.", ("feature",)
     ),
 }
-LATENCY = "event_to_commit_seconds"
-_BUCKETS = (0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 300)
+HISTOGRAMS = {
+    "event_to_answer_seconds": "From the broker taking an event to the end of its batch's answers.",
+    "event_to_commit_seconds": "From the broker taking an event to the commit of its batch.",
+}
+BUCKETS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 300)
 
 Values = dict[str, Counter[tuple[str, ...]]]
 
@@ -78,13 +86,41 @@ def _zeroed(kinds: Mapping[str, Kind]) -> Values:
     }
 
 
+class _Histogram:
+    def __init__(self) -> None:
+        self._within = [0] * (len(BUCKETS) + 1)  # events no slower than each bucket, then all
+        self._sum = 0.0
+
+    def add(self, seconds: Iterable[float]) -> None:
+        ordered = sorted(seconds)
+        self._sum += max(0.0, sum(ordered))
+        for index, most in enumerate((*BUCKETS, inf)):
+            self._within[index] += bisect_right(ordered, most)
+
+    def family(self, name: str) -> Metric:
+        buckets = list(zip([*map(str, map(float, BUCKETS)), "+Inf"], self._within, strict=True))
+        return HistogramMetricFamily(f"paynopay_{name}", HISTOGRAMS[name], buckets, self._sum)
+
+
+class _Timing:
+    """Adds the time inside it to a stage. A generator would cost more than some stages do."""
+
+    def __init__(self) -> None:
+        self.seconds = 0.0
+
+    def __enter__(self) -> None:
+        self._started = time.perf_counter()
+
+    def __exit__(self, *_: object) -> None:
+        self.seconds += time.perf_counter() - self._started
+
+
 class Metrics:
     def __init__(self, old_reservation_days: int = 5) -> None:
         self._old_days = old_reservation_days
         self._counters, self._gauges = _zeroed(COUNTERS), _zeroed(GAUGES)
-        self._stages: dict[tuple[str, ...], float] = {}
-        self._within = [0] * (len(_BUCKETS) + 1)  # events no slower than each bucket, then all
-        self._latency_sum = 0.0
+        self._stages = defaultdict[str, _Timing](_Timing)
+        self._answering, self._committing = _Histogram(), _Histogram()
         self._drifts: WeakKeyDictionary[Model, Drift] = WeakKeyDictionary()
         self._drift: Drift | None = None
         self._ready: Callable[[], bool] = bool
@@ -95,11 +131,9 @@ class Metrics:
     def watch(self, ready: Callable[[], bool]) -> None:
         self._ready = ready
 
-    @contextmanager
-    def timing(self, stage: str) -> Iterator[None]:
-        started = time.perf_counter()
-        yield
-        self._stages[stage,] = self._stages.get((stage,), 0) + time.perf_counter() - started
+    def timing(self, stage: str) -> AbstractContextManager[None]:
+        """Time a stage, which must run on one thread at a time."""
+        return self._stages[stage]
 
     def committed(self, result: BatchResult) -> None:
         counters = self._counters
@@ -109,6 +143,7 @@ class Metrics:
         events["repeat",] += result.repeats
         events["rejected",] += len(result.rejects)
         counters["lapsed_reservations"][()] += result.lapsed
+        counters["bound_answers"][()] += result.bound
         for reject in result.rejects:
             counters["rejects"][reject.cause,] += 1
         counts = Counter(result.labels)
@@ -128,19 +163,16 @@ class Metrics:
             net, gross = sum(own), sum(map(abs, own))
             counters["expected_gain_minor"][currency,] += (gross + net) // 2
             counters["expected_loss_minor"][currency,] += (gross - net) // 2
-        for model, features, probabilities in result.scored:
+        for model, batches in groupby(result.scored, itemgetter(0)):
             if model not in self._drifts:
                 self._drifts[model] = Drift(model)
-            self._drifts[model].add(features, probabilities)
+            _, features, probabilities = zip(*batches, strict=True)
+            self._drifts[model].add(np.concatenate(features), np.concatenate(probabilities))
 
-    def took(self, taken_at: list[float], now: float) -> None:
-        """Time a committed batch, given when the broker took each of its events."""
-        taken_at.sort()
-        count = len(taken_at)
-        self._within[-1] += count
-        self._latency_sum += max(0.0, now * count - sum(taken_at))
-        for index, seconds in enumerate(_BUCKETS):
-            self._within[index] += count - bisect_left(taken_at, now - seconds)
+    def took(self, taken_at: list[float], answered_at: list[float], committed_at: float) -> None:
+        """Time a commit's events, from when the broker took each."""
+        self._answering.add(map(sub, answered_at, taken_at))
+        self._committing.add(map(sub, repeat(committed_at), taken_at))
 
     def fault(self, fault: Exception) -> None:
         self._counters["faults"]["redis" if isinstance(fault, StoreError) else "kafka",] += 1
@@ -154,6 +186,7 @@ class Metrics:
             waited = round(now - (partition.unsaved_since or now))
             gauges["checkpoint_age_seconds"][str(partition.number),] = waited
             gauges["bundle_partitions"][bundle.id,] += 1
+            gauges["answering_partitions"][()] += partition.next_answer is not None
             gauges["bundle_unusable_partitions"][()] += (
                 partition.unusable_after == state.activations
             )
@@ -173,7 +206,7 @@ class Metrics:
         values: dict[str, Mapping[tuple[str, ...], float]] = {
             **self._counters,
             **self._gauges,
-            "stage_seconds": self._stages,
+            "stage_seconds": {(name,): one.seconds for name, one in list(self._stages.items())},
             "ready": {(): float(self._ready())},
             "drift_psi": {(name,): index for name, index in drift.items()},
         }
@@ -185,6 +218,5 @@ class Metrics:
                         metric.name + suffix, dict(zip(kind.labels, labels, strict=True)), value
                     )
                 yield metric
-        buckets = list(zip([*map(str, map(float, _BUCKETS)), "+Inf"], self._within, strict=True))
-        about = "From the broker taking an event to the commit of its batch."
-        yield HistogramMetricFamily(f"paynopay_{LATENCY}", about, buckets, self._latency_sum)
+        yield self._answering.family("event_to_answer_seconds")
+        yield self._committing.family("event_to_commit_seconds")

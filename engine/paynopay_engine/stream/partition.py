@@ -1,25 +1,45 @@
 """One partition in a worker's memory: its last checkpoint, plus the events committed since."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import filterfalse, islice, repeat
 from operator import attrgetter
+from typing import NamedTuple
 
+from paynopay_contracts.answers import Answer
 from paynopay_contracts.errors import PaynopayError
 from paynopay_contracts.events import Activate, Clock, Imported, OfficerEvent, Started
 from paynopay_engine.core import (
+    BatchResult,
     Bundle,
     Engine,
     FindBundle,
     LogRecord,
     PartitionState,
     Rejection,
+    process_answered,
+    process_batches,
     read_records,
 )
-from paynopay_engine.stream.log import TOPICS, LogIdentity, Message, partition_of
+from paynopay_engine.stream.log import TOPICS, Committed, LogIdentity, Message, Topic, partition_of
 from paynopay_engine.stream.store import Checkpoint, Expected, Store
 
 _CLOCKS_AT_ONCE = 5_000
 _LIVE_ONLY = Activate | Started | OfficerEvent  # these are about the live bundle and reviews
+
+
+class Snapshot(NamedTuple):
+    """A partition's changes since its last checkpoint, which later events leave as they are."""
+
+    number: int
+    expected: Expected
+    checkpoint: Checkpoint
+    accounts: dict[str, bytes]
+
+    def write(self, store: Store, written: Mapping[tuple[Topic, int], int]) -> None:
+        """Store it once its events are committed, given where that commit's outputs end."""
+        offsets = self.checkpoint.offsets
+        offsets |= {topic: end for (topic, n), end in written.items() if n == self.number}
+        store.write(self.number, self.expected, self.checkpoint, self.accounts)
 
 
 class Partition:
@@ -38,7 +58,12 @@ class Partition:
         self.state = PartitionState(number)
         self.engine = Engine(self.state, bundle, find_bundle, shadow)
         self.log: LogIdentity | None = None
-        self.offsets = dict.fromkeys(TOPICS, 0)
+        self.offsets = dict.fromkeys(TOPICS, 0)  # as committed
+        self._decided = 0  # the offset after the last event in memory, which may be ahead of those
+        # Answers to events that are still to be decided, and where in their topic they begin.
+        self.answered: dict[int, list[Answer]] = {}
+        self.recalled_from = 0
+        self.next_answer: int | None = None  # the offset that it will get, if there is a topic
         self.saved: Expected = None
         self.saved_at = 0.0
         self.unsaved_since: float | None = None
@@ -56,7 +81,30 @@ class Partition:
 
     @property
     def unsaved(self) -> bool:
-        return self._is_unbound or self.offsets["events"] != (self.saved or 0)
+        return self._is_unbound or self._reached != (self.saved or 0)
+
+    @property
+    def _reached(self) -> int:
+        return max(self._decided, self.offsets["events"])
+
+    @property
+    def place(self) -> Committed:
+        """What to commit, so that the next owner goes on from what is in memory."""
+        return Committed(self._reached, self.recalled_from if self.answered else self.next_answer)
+
+    def check_next(self, offset: int) -> None:
+        if offset < self._reached:
+            raise PaynopayError(
+                f"partition {self.number}: going back from offset {self._reached} to {offset} would"
+                " decide items twice. Start this worker again."
+            )
+
+    def reach(self, offset: int) -> None:
+        """Note that memory holds every event before this offset."""
+        self.check_next(offset)
+        self._decided = offset
+        if self.answered:
+            self.answered = {at: some for at, some in self.answered.items() if at >= offset}
 
     def read(self, messages: Sequence[Message]) -> tuple[list[LogRecord], list[str]]:
         """Parse the messages, and list the accounts among them that are not in memory."""
@@ -92,28 +140,39 @@ class Partition:
         return [due[key] for key in fresh]
 
     def save(self, store: Store, keep_accounts: int) -> None:
-        """Write a checkpoint, then forget the accounts that have been idle longest."""
+        """Write a checkpoint of memory, all of which must be committed."""
+        snapshot = self.snapshot()
+        snapshot.write(store, {})
+        self.has_saved(snapshot, keep_accounts)
+
+    def snapshot(self) -> Snapshot:
+        """Take the changes to be saved. If they never are, this partition must be dropped."""
         state = self.state
         checkpoint = Checkpoint(
             log=self.log,
             partitions=self.partitions,
             time_zone=self.engine.bundle.policy.calendar.zone.key,
-            offsets=self.offsets,
+            offsets=self.offsets | {"events": self._reached},
             saved_at=self.saved_at,
             bundle_id=self.engine.bundle.id,
             activations=state.activations,
             started=state.started,
-            exposure=state.exposure,
-            deadlines=state.deadlines,
+            exposure={currency: {**days} for currency, days in state.exposure.items()},
+            deadlines={account: {**reviews} for account, reviews in state.deadlines.items()},
         )
-        store.write(self.number, self.saved, checkpoint, state.stored(state.changed))
-        self.saved = self.offsets["events"]
+        accounts, state.changed = state.stored(state.changed), {}
+        return Snapshot(self.number, self.saved, checkpoint, accounts)
+
+    def has_saved(self, snapshot: Snapshot, keep_accounts: int) -> None:
+        """Note that the store has a snapshot, and forget the accounts that are idle longest."""
+        state = self.state
+        self.saved = snapshot.checkpoint.offsets["events"]
         self.unsaved_since, self._is_unbound = None, False
         if (excess := len(state.accounts) - keep_accounts) > 0:
-            for account_id in state.changed:  # putting it back moves it to the end
+            for account_id in snapshot.accounts:  # putting it back moves it to the end
                 state.accounts[account_id] = state.accounts.pop(account_id)
-            state.forget(list(islice(state.accounts, excess)))
-        state.changed.clear()
+            stored = filterfalse(state.changed.__contains__, state.accounts)
+            state.forget(list(islice(stored, excess)))
 
 
 def check_not_imported(record: LogRecord) -> None:
@@ -137,3 +196,16 @@ def prepare(
         for partition, ids in missing.items():
             partition.state.load(zip(ids, found[partition.number], strict=True))
     return {partition: records for partition, (records, _) in parsed.items()}
+
+
+def decide(batch: Mapping[Partition, list[LogRecord]]) -> Iterator[BatchResult]:
+    """Decide a batch, keeping to any answers that its events already have."""
+    unanswered = {}
+    for partition, records in batch.items():
+        if partition.answered:
+            last = max(partition.answered)
+            count = sum(record.offset <= last for record in records)
+            yield process_answered(partition.engine, records[:count], partition.answered)
+            records = records[count:]
+        unanswered[partition.engine] = records
+    yield from process_batches(unanswered)

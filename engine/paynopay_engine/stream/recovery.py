@@ -62,7 +62,7 @@ def recover(
             if overdue or len(partition.state.changed) > keep_accounts:
                 partition.save(store, keep_accounts)
             yield moved
-    if join.answered_before > target:
+    if join.published_before > target:
         if log.committed(number) != committed:
             raise LogError(f"another worker is committing on partition {number}")
         found = "missing" if committed is None else f"{committed}, behind what is published"

@@ -22,6 +22,9 @@ from paynopay_engine.stream.worker import Arrival, Worker
 
 logger = logging.getLogger(__name__)
 
+# A batch has a fixed cost of dozens of events. One for each event of a steady stream would fill a
+# core and hold up the commits, so small batches begin no more often than this.
+_SMALL_BATCH, _BATCH_SECONDS = 50, 0.002
 _IF_LOST = "If it is lost for good, see --instead-of in docs/operations/releases.md"
 
 Answer = TypeVar("Answer")
@@ -94,7 +97,9 @@ class Service:
         self.worker = worker = self.new_worker(arrival)
         try:
             while not self.stop.is_set():
-                worker.step()
+                began = time.monotonic()
+                if 0 < worker.step() < _SMALL_BATCH:
+                    time.sleep(max(0, began + _BATCH_SECONDS - time.monotonic()))
         except BaseException:
             worker.abandon()
             raise

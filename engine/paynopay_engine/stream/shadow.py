@@ -110,9 +110,8 @@ class ShadowWorker(Worker):
         super()._observe()
         self.agreement.compare()
 
-    def _send_clocks(self) -> list[int]:
+    def _send_clocks(self) -> None:
         """A shadow never writes to the events topic. The bank's own postings end its reviews."""
-        return []
 
     def _drop(self) -> None:
         super()._drop()

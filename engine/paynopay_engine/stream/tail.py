@@ -10,7 +10,7 @@ from typing import NamedTuple
 import msgspec
 
 from paynopay_contracts.decisions import Action, Decision, parse_decision
-from paynopay_engine.stream.log import Log, Message, partition_of, read_span
+from paynopay_engine.stream.log import Log, Message, partition_of, read_span, stretches_back
 
 
 class Found(NamedTuple):
@@ -53,12 +53,12 @@ class Tail:
                     yield list(self._matching(number, reader.read(2_000)))
 
     def _latest_in(self, partition: int, count: int) -> list[Found]:
-        """Read ever longer stretches backwards: markers and other decisions take offsets too."""
-        found, unread, length = list[Found](), self._spans[partition], 4 * count
-        while unread and len(found) < count:
-            messages = read_span(self._log, "decisions", partition, unread[-length:])
+        found = list[Found]()
+        for stretch in stretches_back(self._spans[partition], 4 * count) if count else ():
+            messages = read_span(self._log, "decisions", partition, stretch)
             found[:0] = deque(self._matching(partition, messages), count - len(found))
-            unread, length = unread[:-length], 8 * length
+            if len(found) == count:
+                break
         return found
 
     def _matching(self, partition: int, messages: Iterable[Message]) -> Iterator[Found]:

@@ -1,32 +1,49 @@
-"""The worker: consume, decide, commit to Kafka, and only then checkpoint to Redis."""
+"""The worker: consume, decide and answer, while another thread commits what went before."""
 
 import logging
 import time
-from collections import Counter
 from collections.abc import Callable, Generator, Iterator, Sequence
-from contextlib import nullcontext, suppress
+from concurrent.futures import Future
+from contextlib import suppress
 from dataclasses import dataclass
-from itertools import chain, islice
+from functools import partial
+from itertools import islice
 from math import inf
 from operator import itemgetter
 from typing import NamedTuple
 
-from paynopay_contracts.decisions import encode_output
+from paynopay_contracts.decisions import Reject
 from paynopay_contracts.errors import PaynopayError
 from paynopay_contracts.events import Started, encode_event
-from paynopay_engine.core import BatchResult, Bundle, FindBundle, process_batches
+from paynopay_engine.core import BatchResult, Bundle, FindBundle, LogRecord
+from paynopay_engine.stream.answers import answers_in, recall_answers
 from paynopay_engine.stream.log import Log, LogError, Message, TransactionalConsumer
 from paynopay_engine.stream.metrics import Metrics
-from paynopay_engine.stream.partition import Partition, prepare
+from paynopay_engine.stream.partition import Partition, decide, prepare
 from paynopay_engine.stream.recovery import recover
-from paynopay_engine.stream.store import Store, StoreError
+from paynopay_engine.stream.store import Store, StoreError, UnexpectedCheckpointError
+from paynopay_engine.stream.transaction import Sent, Transaction
 
 logger = logging.getLogger(__name__)
 
 _RECOVERIES_AT_ONCE = 4  # each holds up to three connections and their buffers
 _STUCK_SECONDS = 60  # longer than any call to Kafka or Redis may block
+_COMMITTING_WAIT_SECONDS = 0.002  # the end of a commit does not wake a poll
 
+Recovery = Generator[bool, None, tuple[Partition, bool]]  # and whether to commit its place
 Batch = dict[Partition, list[Message]]
+Start = Callable[[Callable[[], None]], Future[None]]
+
+
+def at_once(call: Callable[[], None]) -> Future[None]:
+    """Make a call on this thread, and give its outcome as another thread would."""
+    outcome: Future[None] = Future()
+    try:
+        call()
+        outcome.set_result(None)
+    except Exception as error:
+        outcome.set_exception(error)
+    return outcome
 
 
 @dataclass(frozen=True)
@@ -61,14 +78,18 @@ class Worker:
         tuning: Tuning,
         clock: Callable[[], float] = time.time,
         arrival: Arrival = _LONG_AGO,
+        start: Start = at_once,
     ) -> None:
-        self._arrival = arrival
+        """`start` begins a commit: on another thread, if deciding is to go on meanwhile."""
+        self._arrival, self._start = arrival, start
+        self._open = Transaction()
+        self._committing: tuple[Transaction, Future[None]] | None = None
         self._log, self._consumer, self._store = log, consumer, store
         self._bundle, self._find_bundle = bundle, find_bundle
         self._metrics, self._tuning, self._clock = metrics, tuning, clock
         self._assignment: Sequence[int] | None = None
         self.serving: dict[int, Partition] = {}
-        self._recovering: dict[int, Generator[bool, None, Partition]] = {}
+        self._recovering: dict[int, Recovery] = {}
         self._restart_at: float | None = 0.0  # starting is the same as coming back from a fault
         self._batch_size = tuning.batch_size
         self._observed_at = self._clocks_at = 0.0
@@ -91,20 +112,18 @@ class Worker:
             if self._restart_at is not None and self._clock() >= self._restart_at:
                 self._restart()
             busy = self._advance_recoveries()
-            polled = self._consumer.poll(self._batch_size, 0 if busy else self._tuning.wait_seconds)
+            wait = _COMMITTING_WAIT_SECONDS if self._committing else self._tuning.wait_seconds
+            room = self._batch_size - len(self._open.taken_at)
+            polled = self._consumer.poll(max(1, room), 0 if busy else wait)
             batch = {self.serving[n]: polled[n] for n in polled if n in self.serving}
             if batch:
                 self._serve(batch)
-            elif clocked := self._send_clocks():
-                self.commit({n: self.serving[n].offsets["events"] for n in clocked})
+            self._send_clocks()
             self._observe()
-            self._checkpoint()
+            self._finish_commit(wait=len(self._open.taken_at) >= self._batch_size)
+            self._begin_commit()
         except (LogError, StoreError) as fault:
-            # Memory may be ahead of what was committed, so none of it is kept.
-            logger.warning("%s; recovering", fault)
-            self._metrics.fault(fault)
-            self._drop()
-            self._restart_at = self._clock() + self._tuning.retry_seconds
+            self._fail(fault)
             return 0
         return sum(map(len, batch.values()))
 
@@ -115,66 +134,112 @@ class Worker:
 
     def abandon(self) -> None:
         """Stop in the middle of a step. Memory may be ahead of the log, so none is saved."""
-        self.lost()
+        with suppress(PaynopayError):
+            self.lost()
         with suppress(PaynopayError):  # or readers wait for our open transaction to time out
             self._consumer.reset()
         self._consumer.close()
 
-    def commit(self, offsets: dict[int, int], batch: Batch | None = None) -> list[BatchResult]:
-        """Move the group to these offsets, in one transaction with the outputs of the batch."""
-        timing, results = self._metrics.timing, []
-        self._check_offsets_rise(offsets, batch or {})
-        if batch:
-            with timing("read"):
-                records = prepare(self._store, batch)
-        # The offsets are known already, so the broker can take them while we decide.
-        self._consumer.send_offsets(offsets)
-        if batch:
-            results = self._send_as_decided(
-                process_batches({p.engine: e for p, e in records.items()})
-            )
-            self._send_clocks()
-        with timing("commit") if batch else nullcontext():
-            written = self._consumer.commit()
-        # Only now may memory's offsets move, and so reach a checkpoint.
-        for (topic, number), offset in written.items():
-            if topic != "events":
-                self.serving[number].offsets[topic] = offset
-        for number, offset in offsets.items():
-            partition = self.serving[number]
-            partition.offsets["events"] = offset
-            if partition.unsaved and not partition.unsaved_since:
-                partition.unsaved_since = self._clock()
-        return results
-
-    def _check_offsets_rise(self, offsets: dict[int, int], batch: Batch) -> None:
-        for number, offset in offsets.items():
-            partition = self.serving[number]
-            lowest = min(offset, batch[partition][0][0]) if partition in batch else offset
-            if lowest < partition.offsets["events"]:
-                raise PaynopayError(
-                    f"partition {number}: going back from offset {partition.offsets['events']} to"
-                    f" {lowest} would decide items twice. Start this worker again."
-                )
-
     def _serve(self, batch: Batch) -> None:
-        # If this batch fails, it may be for outlasting its transaction, so the next is smaller.
-        size, self._batch_size = self._batch_size, max(1, self._batch_size // 4)
+        for partition, messages in batch.items():
+            partition.check_next(messages[0][0])
         before = {part: part.engine.bundle for part in batch}
-        results = self.commit({part.number: batch[part][-1][0] + 1 for part in batch}, batch)
-        for part, bundle in before.items():
-            if part.engine.bundle is not bundle:
-                logger.info("partition %d: now with bundle %s", part.number, part.engine.bundle.id)
-        self._batch_size = min(2 * size, self._tuning.batch_size)
-        with self._metrics.timing("metrics"):
-            for result in results:
-                self._committed(result)
-            taken_at = map(itemgetter(1), chain.from_iterable(batch.values()))
-            self._metrics.took(list(taken_at), self._clock())
+        with self._metrics.timing("read"):
+            records = self._prepare(batch)
+        results = decide(records)
+        while True:
+            with self._metrics.timing("decide"):
+                if (result := next(results, None)) is None:
+                    break
+            with self._metrics.timing("send"):
+                self._answer(result)
+            self._open.result.add(result)
+            self._tell_of(result.rejects)
+        for partition, messages in batch.items():
+            self._open.taken_at += map(itemgetter(1), messages)
+            self._reach(partition, messages[-1][0] + 1)
+            if (bundle := partition.engine.bundle) is not before[partition]:
+                logger.info("partition %d: now with bundle %s", partition.number, bundle.id)
+        self._open.answered_at += [self._clock()] * sum(map(len, batch.values()))
+
+    def _prepare(self, batch: Batch) -> dict[Partition, list[LogRecord]]:
+        try:
+            return prepare(self._store, batch)
+        except UnexpectedCheckpointError:
+            if not self._committing:
+                raise
+        self._finish_commit(wait=True)  # it may have just saved one of these partitions
+        return prepare(self._store, batch)
+
+    def _answer(self, result: BatchResult) -> None:
+        for number, answers in answers_in(result):
+            partition = self.serving[number]
+            if partition.next_answer is not None:
+                receipt = self._consumer.publish("answers", number, answers)
+                partition.next_answer += len(answers)
+                self._open.sent["answers", number] = Sent(receipt, partition.next_answer)
+
+    def _reach(self, partition: Partition, offset: int) -> None:
+        partition.reach(offset)
+        self._open.offsets[partition.number] = partition.place
+
+    def _begin_commit(self) -> None:
+        """Commit all that is decided, unless a commit is in flight."""
+        if self._committing:
+            return
+        self._open.snapshots = [partition.snapshot() for partition in self._due_checkpoints()]
+        if self._open.checks_store:
+            self._open.expected = {n: (one.saved, ()) for n, one in self.serving.items()}
+        if self._open:
+            transaction, self._open = self._open, Transaction()
+            parts = self._consumer, self._store, self._metrics, self._clock
+            self._committing = transaction, self._start(partial(transaction.commit, *parts))
+            self._finish_commit(wait=False)
+
+    def _finish_commit(self, *, wait: bool) -> None:
+        if not self._committing or not (wait or self._committing[1].done()):
+            return
+        (transaction, outcome), self._committing = self._committing, None
+        outcome.exception()  # waits
+        if transaction.committed_at is not None:
+            self._note_commit(transaction, transaction.committed_at)
+        outcome.result()
+        for snapshot in transaction.snapshots:
+            self.serving[snapshot.number].has_saved(snapshot, self._cache_share())
+
+    def _commit_all(self) -> None:
+        self._finish_commit(wait=True)
+        self._begin_commit()
+        self._finish_commit(wait=True)
+
+    def _note_commit(self, transaction: Transaction, committed_at: float) -> None:
+        for (topic, number), offset in transaction.written.items():
+            self.serving[number].offsets[topic] = offset
+        for number, place in transaction.offsets.items():
+            partition = self.serving[number]
+            partition.offsets["events"] = place.offset
+            if partition.unsaved and not partition.unsaved_since:
+                partition.unsaved_since = committed_at
+        if transaction.taken_at:
+            self._batch_size = min(2 * self._batch_size, self._tuning.batch_size)
+            with self._metrics.timing("metrics"):
+                self._committed(transaction.result)
+                self._metrics.took(transaction.taken_at, transaction.answered_at, committed_at)
+
+    def _fail(self, fault: LogError | StoreError) -> None:
+        """Memory may be ahead of what was committed, so none of it is kept."""
+        logger.warning("%s; recovering", fault)
+        self._metrics.fault(fault)
+        # A batch may have outlasted its transaction, so the next is smaller.
+        self._batch_size = max(1, self._batch_size // 4)
+        self._restart_at = self._clock() + self._tuning.retry_seconds
+        self._drop()
 
     def _committed(self, result: BatchResult) -> None:
         self._metrics.committed(result)
-        for reject in result.rejects:
+
+    def _tell_of(self, rejects: list[Reject]) -> None:
+        for reject in rejects:
             if reject.cause == "bundle_unusable":
                 self._keeps_bundle(self.serving[reject.source_partition], reject.detail)
             elif reject.cause == "internal_error":
@@ -187,37 +252,19 @@ class Worker:
             "partition %d keeps bundle %s: %s", partition.number, partition.engine.bundle.id, why
         )
 
-    def _send_as_decided(self, results: Iterator[BatchResult]) -> list[BatchResult]:
-        timing, done = self._metrics.timing, list[BatchResult]()
-        while True:
-            with timing("decide"):
-                if (result := next(results, None)) is None:
-                    return done
-            with timing("send"):
-                self._send(result)
-            done.append(result)
-
-    def _send(self, result: BatchResult) -> None:
-        decisions = zip(result.account_ids, result.messages, strict=True)
-        for number, count in Counter(result.partitions).items():
-            self._consumer.send("decisions", number, list(islice(decisions, count)))
-        result.messages.clear()  # the next batch can then use memory that is still in the cache
-        for reject in result.rejects:
-            self._consumer.send("rejects", reject.source_partition, [(None, encode_output(reject))])
-
     def _observe(self) -> None:
         """Check the store, report, and step over a quiet partition's markers, once a second."""
         if self._clock() - self._observed_at < self._tuning.checkpoint_seconds:
             return
         self._observed_at = self._clock()
         if self.serving:
-            # Else an idle worker stays ready while Redis is down, and never refills an empty one.
-            self._store.read({n: (partition.saved, ()) for n, partition in self.serving.items()})
             self._check_topics()
+        # Else an idle worker stays ready while Redis is down, and never refills an empty one.
+        self._open.checks_store = bool(self.serving)
         known = {n: progress for n in self.serving if (progress := self._consumer.progress(n))}
-        passed = {n: at for n, (at, _) in known.items() if at > self.serving[n].offsets["events"]}
-        if passed:
-            self.commit(passed)
+        for number, (at, _) in known.items():
+            if at > self.serving[number].place.offset:
+                self._reach(self.serving[number], at)
         lags = {number: max(0, end - at) for number, (at, end) in known.items()}
         self._metrics.observe(self.serving.values(), lags, self._clock())
 
@@ -228,41 +275,41 @@ class Worker:
         self._identified_at = self._clock()
         try:
             identity = self._log.identity()
+            has_answers = self._log.answers(next(iter(self.serving))) is not None
         except LogError:  # any broker may be asked, and our partitions may not need that one
             return
         if any(partition.log != identity for partition in self.serving.values()):
             raise LogError("a topic was made anew")
+        if any(has_answers == (one.next_answer is None) for one in self.serving.values()):
+            raise LogError(f"the answers topic {'was made' if has_answers else 'is gone'}")
 
-    def _send_clocks(self) -> list[int]:
-        """Send a clock event for each overdue review, and return the partitions written to.
+    def _send_clocks(self) -> None:
+        """Send a clock event for each overdue review: as one, it has a place among the others.
 
-        As an event, a deadline has one place among the others. They join any transaction in hand.
+        In a transaction, they would hide all later events until its commit.
         """
         now = self._clock()
         if now - self._clocks_at < self._tuning.checkpoint_seconds:
-            return []
+            return
         self._clocks_at = now
-        due = {
-            n: clocks for n, partition in self.serving.items() if (clocks := partition.clocks(now))
-        }
-        for number, clocks in due.items():
-            self._consumer.send("events", number, [(c.account_id, encode_event(c)) for c in clocks])
-        return list(due)
+        for number, partition in self.serving.items():
+            if clocks := [(one.account_id, encode_event(one)) for one in partition.clocks(now)]:
+                receipt = self._consumer.publish("events", number, clocks)
+                self._open.sent["events", number] = Sent(receipt, None)
 
-    def _checkpoint(self) -> None:
-        """Save one partition a step, so no event waits behind them all; more if any is late."""
+    def _due_checkpoints(self) -> Iterator[Partition]:
+        """Take one partition a commit, so that no commit waits behind them all; more if late."""
         now, share, seconds = self._clock(), self._cache_share(), self._tuning.checkpoint_seconds
         due = [
             partition
             for partition in self.serving.values()
-            if partition.unsaved
-            and (now - partition.saved_at >= seconds or len(partition.state.changed) > share)
+            if (now - partition.saved_at >= seconds or len(partition.state.changed) > share)
+            and partition.unsaved
         ]
         for turn, partition in enumerate(sorted(due, key=lambda partition: partition.saved_at)):
             if not turn or now - (partition.unsaved_since or now) >= 1.5 * seconds:
                 partition.saved_at = now
-                with self._metrics.timing("checkpoint"):
-                    partition.save(self._store, share)
+                yield partition
 
     def _cache_share(self) -> int:
         return self._tuning.cache_accounts // len(self._assignment or [0])
@@ -273,11 +320,14 @@ class Worker:
             try:
                 busy |= next(recovery)
             except StopIteration as finished:
-                partition: Partition = finished.value
+                partition, is_lost = finished.value
                 partition.engine.resume(*self._arrival)
                 del self._recovering[number]
                 self.serving[number] = partition
-                self._consumer.follow({n: p.offsets["events"] for n, p in self.serving.items()})
+                if is_lost:
+                    self._reach(partition, partition.place.offset)
+                    self._commit_all()
+                self._consumer.follow({n: p.place.offset for n, p in self.serving.items()})
                 place = number, partition.offsets["events"], partition.engine.bundle.id
                 logger.info("partition %d: serving from %d with bundle %s", *place)
                 busy = True
@@ -290,18 +340,24 @@ class Worker:
         self._start_recoveries()
 
     def _start_recoveries(self) -> None:
-        self._recovering = {
-            number: recover(
-                self._log, self._store, number, self._bundle, self._find_bundle, self._cache_share()
-            )
-            for number in self._assignment or ()
-        }
+        self._recovering = {number: self._recover(number) for number in self._assignment or ()}
+
+    def _recover(self, number: int) -> Recovery:
+        partition = yield from recover(
+            self._log, self._store, number, self._bundle, self._find_bundle, self._cache_share()
+        )
+        return partition, (yield from recall_answers(self._log, partition))
 
     def _drop(self) -> None:
-        for recovery in self._recovering.values():
-            recovery.close()
-        self.serving, self._recovering = {}, {}
-        self._metrics.observe([], {}, self._clock())
+        try:
+            self._finish_commit(wait=True)
+        except (LogError, StoreError) as fault:
+            self._fail(fault)
+        finally:
+            for recovery in self._recovering.values():
+                recovery.close()
+            self.serving, self._recovering, self._open = {}, {}, Transaction()
+            self._metrics.observe([], {}, self._clock())
 
     def assigned(self, partitions: Sequence[int]) -> None:
         logger.info("assigned partitions %s", list(partitions))
@@ -312,11 +368,12 @@ class Worker:
 
     def revoked(self) -> None:
         try:
+            self._commit_all()
             for partition in self.serving.values():
                 if partition.unsaved:
                     partition.save(self._store, 0)
-        except StoreError as fault:
-            logger.warning("%s; the next owner will catch up from the log", fault)
+        except (LogError, StoreError) as fault:
+            self._fail(fault)
         self.lost()
 
     def lost(self) -> None:

@@ -9,22 +9,23 @@ import sys
 from pathlib import Path
 from typing import Any
 
+import msgspec
 import redis
 from quixstreams import Application, State
+from quixstreams.state.memory import MemoryStore
 
 from ops.bench.baselines.single import Single
-from paynopay_contracts.events import DebitRequest, Posting, parse_event
+from paynopay_contracts.events import DebitRequest, Posting
 from paynopay_engine.stream.heap import keep_memory_warm
 
 
 def main(bundle: Path, state_in: str, folder: Path) -> None:
     name, single = os.environ["PAYNOPAY_NAME"], Single(bundle)
+    parse = msgspec.json.Decoder(DebitRequest | Posting).decode
     store: Any = redis.Redis.from_url(os.environ["PAYNOPAY_REDIS"])
 
     def take(value: bytes, stored: bytes) -> tuple[bytes, bytes | None]:
-        event = parse_event(value)
-        assert isinstance(event, (DebitRequest, Posting))
-        return single.take(event, stored)
+        return single.take(parse(value), stored)
 
     def with_redis(value: bytes, key: bytes, *_: object) -> bytes | None:
         place = f"{name}:{key.decode()}"
@@ -46,9 +47,11 @@ def main(bundle: Path, state_in: str, folder: Path) -> None:
         processing_guarantee="exactly-once",
         state_dir=folder / name,
         consumer_extra_config={"fetch.queue.backoff.ms": 10},
-        producer_extra_config={"compression.type": "lz4"},
+        producer_extra_config={"compression.type": "lz4", "linger.ms": 100},
         loglevel="WARNING",
     )
+    # It has no public setting for this. Its changelog topic still makes the store durable.
+    app._state_manager._default_store_type = MemoryStore
     stream = app.dataframe(app.topic(f"{name}.events", value_deserializer="bytes"))
     if state_in == "redis":
         stream = stream.apply(with_redis, metadata=True)

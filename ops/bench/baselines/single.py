@@ -7,7 +7,7 @@ A test holds its decisions equal to paynopay's.
 
 import math
 from datetime import UTC
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 
 import numpy as np
@@ -25,6 +25,7 @@ from paynopay_contracts.decisions import (
     item_digest,
 )
 from paynopay_contracts.events import DebitRequest, Posting
+from paynopay_contracts.manifest import MODEL_INPUT, MODEL_OUTPUT
 from paynopay_contracts.money import format_money
 from paynopay_engine import VERSION
 from paynopay_engine.bundle.files import load_bundle
@@ -36,6 +37,10 @@ from paynopay_engine.features.catalogue import COLUMN
 from paynopay_engine.features.history import EMPTY_HISTORY, MONTH_OF, History
 from paynopay_engine.model.scoring import Graph
 
+_pack_request = RequestRow.packer(
+    "day", "amount_minor", "presentment", "balance_minor", "open_items_today", "open_today_minor"
+).pack_into
+
 
 class Single:
     def __init__(self, folder: Path) -> None:
@@ -44,9 +49,11 @@ class Single:
         self._id, self._manifest = bundle.id, bundle.model.manifest
         self._policy, self._calendar = bundle.policy.definition, bundle.policy.calendar
         self._terms = bundle.policy.effective_for(self._policy.currency, "cheque", {}, 0)
-        self._graph, self._names = Graph(bundle.model.onnx), bundle.model.columns.names
-        self._select = bundle.model.columns.select
-        self._item_types = [feature.equals for feature in self._manifest.features[len(COLUMN) :]]
+        self._names = bundle.model.columns.names
+        if self._names != bundle.model.columns.selected:
+            raise ValueError("the benchmark's model must take every feature, in their own order")
+        item_types = [feature.equals for feature in self._manifest.features[len(COLUMN) :]]
+        self._type_row = cache(lambda own: np.array([own == t for t in item_types], np.float32))
         # Buffers for the compiled features, made once.
         self._history, self._request = bytearray(EMPTY_HISTORY), RequestRow.zeros(1)
         self._features = np.empty((1, len(self._names)), np.float32)
@@ -57,6 +64,11 @@ class Single:
         self._fill = partial(fill_features, row, self._request, history, History.empty(1))
         self._request["day"], self._request["amount_minor"] = 20_000, 1
         self._fill()
+        self._score = np.empty((1, 1), np.float32)
+        self._session = Graph(bundle.model.onnx)._session
+        self._bound = bound = self._session.io_binding()
+        bound.bind_cpu_input(MODEL_INPUT, self._features)
+        bound.bind_output(MODEL_OUTPUT, "cpu", 0, np.float32, (1, 1), self._score.ctypes.data)
         Account().warm_up()
 
     def take(self, event: DebitRequest | Posting, stored: bytes) -> tuple[bytes, bytes | None]:
@@ -74,13 +86,11 @@ class Single:
         today = [item.amount_minor for item in account.items.values() if item.is_open_on(day)]
         own = request.amount_minor, request.presentment
         self._history[:] = account.history
-        self._request[0] = day, *own, balance, len(today), sum(today), *[0] * 10
+        _pack_request(self._request.data, 0, day, *own, balance, len(today), sum(today))
         self._fill()
-        self._features[0, len(COLUMN) :] = [request.item_type == one for one in self._item_types]
-        fit, score = (
-            self._manifest.calibration,
-            self._graph.run(self._select(self._features)).item(),
-        )
+        self._features[0, len(COLUMN) :] = self._type_row(request.item_type)
+        self._session.run_with_iobinding(self._bound)
+        fit, score = self._manifest.calibration, self._score.item()
         score = min(max(score, fit.score_margin), 1 - fit.score_margin)
         chance = 1 / (1 + math.exp(-fit.slope * math.log(score / (1 - score)) - fit.intercept))
         return round(min(max(chance, fit.margin), 1 - fit.margin), 6)

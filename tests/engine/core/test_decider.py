@@ -87,6 +87,25 @@ def test_a_scoring_fault_goes_to_the_fallback(tmp_path, monkeypatch):
     assert (decision.action, decision.fallback_cause) == ("return", "scoring_fault")
 
 
+@pytest.mark.parametrize("batch_size", [1, 3])
+def test_a_passing_scoring_fault_changes_nothing_and_a_rows_own_spares_the_others(
+    tmp_path, monkeypatch, batch_size
+):
+    bundle, calls = told_the_chance(tmp_path, TARIFF), []
+    events = [request("a", 5, 0, account=f"{p}", attributes=chance(p)) for p in (0.99, 0.5, 0.01)]
+    calm, outputs = run(events, bundle).decisions, bundle.model._graph.outputs
+
+    def faulty(inputs, names):
+        calls.append(inputs)
+        if len(calls) == 1 or (inputs == 0).any():
+            raise RuntimeError
+        return outputs(inputs, names)
+
+    monkeypatch.setattr(bundle.model._graph, "outputs", faulty)
+    first, failed, last = run(events, bundle, batch_size).decisions
+    assert ([first, last], failed.fallback_cause) == (calm[::2], "scoring_fault")
+
+
 @pytest.mark.parametrize("when", ["attributes.risk > 5", "features.monthly_income_minor < 1.0"])
 @pytest.mark.parametrize("mandatory", [True, False])
 def test_a_rule_that_fails_is_no_match_and_leaves_funds_and_limits_standing(when, mandatory):

@@ -1,54 +1,122 @@
+"""Deciding goes on while a commit is in flight, and Redis gets only what Kafka has committed."""
+
 import pytest
 
+from paynopay_contracts.answers import parse_answer
 from paynopay_contracts.errors import PaynopayError
-from paynopay_engine.core import engine
-from paynopay_engine.stream.embedded import Embedded
+from paynopay_engine.bundle.registry import BundleRegistry
+from paynopay_engine.core import Account
+from paynopay_engine.stream.adapters.memory import (
+    MemoryLog,
+    MemoryStore,
+    MemoryTransactionalConsumer,
+)
 from paynopay_engine.stream.log import messages_of
-from paynopay_engine.stream.publishing import publish_lines
-from tests.bank import line, request, rules_only
+from paynopay_engine.stream.metrics import Metrics
+from paynopay_engine.stream.worker import Tuning, Worker
+from tests.bank import POLICY, line, request, rules_only, run
+from tests.simulation.world import Commit
 
 
-def publish(embedded, *items):
-    publish_lines([line(request(item, 5, 9)) for item in items], embedded.log)
+class Held:
+    """A worker whose commits end only when the test lets them, or when it waits for one."""
+
+    def __init__(self, **tuning):
+        self.log, self.store, self.commits, bundle = MemoryLog(1), MemoryStore(), [], rules_only()
+        self.consumer = MemoryTransactionalConsumer(self.log)
+        parts = self.log, self.consumer, self.store, bundle, BundleRegistry(None, bundle), Metrics()
+        self.worker = Worker(*parts, Tuning(checkpoint_seconds=0, **tuning), start=self._start)
+        while not self.worker.ready:
+            self.worker.step()
+        self.commits[-1].run()
+
+    def _start(self, call):
+        self.commits.append(Commit(call))
+        return self.commits[-1]
+
+    def take(self, *items):
+        for item in items:
+            self.log.send("A", line(request(item, 5, 0)))
+        self.worker.step()
+
+    def seen(self):
+        answers = [parse_answer(data).item_id for _, data, _ in self.log.records["answers", 0]]
+        return answers, self.log.committed(0), len(list(messages_of(self.log, "decisions")))
 
 
-@pytest.fixture
-def served():
-    embedded = Embedded(rules_only(), partitions=1)
-    publish(embedded, "a", "b", "c")
-    embedded.drain()
-    return embedded
+def test_requests_are_answered_while_a_commit_is_in_flight_and_committed_together_after_it():
+    held = Held()
+    for item in "abc":
+        held.take(item)
+    assert held.seen() == (["a", "b", "c"], 0, 0)
+    held.commits[-1].run()
+    assert held.seen() == (["a", "b", "c"], 1, 1)
+    held.take()
+    held.commits[-1].run()
+    assert held.seen() == (["a", "b", "c"], 3, 3)
 
 
-def untouched(served):
-    log = served.log
-    return (log.committed(0), log.open, len(list(messages_of(log, "decisions")))) == (3, set(), 3)
+def test_a_checkpoint_holds_nothing_that_was_decided_after_its_commit_began():
+    held = Held()
+    held.take("a")
+    held.take("b")
+    held.commits[-1].run()
+    checkpoint = held.store.checkpoint(0)
+    assert checkpoint.offsets["events"] == 1
+    assert list(checkpoint.exposure["EUR"].values()) == [(1, 5)]
+    assert [
+        minor for _, minor in Account.read(held.store.partitions[0].accounts["A"]).exposure()
+    ] == [5]
 
 
-def test_the_groups_offset_never_goes_back(served):
-    served.worker.commit({0: 3})
-    with pytest.raises(PaynopayError, match="partition 0: going back from offset 3 to 2"):
-        served.worker.commit({0: 2})
-    assert untouched(served)
+def test_an_account_that_changed_during_a_checkpoint_stays_in_memory():
+    held = Held(cache_accounts=0)
+    held.take("a")
+    held.take("b")
+    held.commits[-1].run()
+    held.take()
+    held.take("c")
+    held.worker.close()
+    *_, (_, (_, _, last)) = messages_of(held.log, "decisions")
+    assert b'"balance_used_minor":-10,' in last
+
+
+def test_deciding_waits_once_it_is_a_whole_batch_ahead():
+    held = Held(batch_size=2)
+    held.take("a")
+    held.take("b", "c", "d")
+    assert held.seen() == (["a", "b", "c"], 1, 1)
+
+
+def test_a_clean_stop_commits_all_that_was_answered():
+    held = Held()
+    held.take("a")
+    held.take("b")
+    held.worker.close()
+    assert held.seen() == (["a", "b"], 2, 2)
+
+
+def test_a_replaced_workers_answer_that_lands_before_ours_is_the_one_that_is_committed():
+    held = Held(retry_seconds=0)
+    held.log.append(
+        "answers", 0, run([request("a", 5, 0)], POLICY.replace("pay", "return")).answers[0]
+    )
+    held.take("a")
+    for _ in range(10):
+        held.commits[-1].run()
+        held.take()
+    ((_, (_, _, decision)),) = messages_of(held.log, "decisions")
+    assert b'"action":"return","decided_by":"answer"' in decision
 
 
 @pytest.mark.parametrize("new_items", [(), ("d",)])
-def test_a_worker_stops_rather_than_take_an_event_that_is_delivered_again(served, new_items):
-    publish(served, *new_items)
-    served.worker._consumer.follow({0: 2})
-    with pytest.raises(PaynopayError, match="would decide items twice"):
-        served.worker.step()
-    assert untouched(served)
-
-
-def test_the_offsets_are_on_their_way_before_the_batch_is_decided(served, monkeypatch):
-    seen = []
-
-    def deciding(*arguments, second_pass=engine.second_pass):
-        seen.append(served.log.committed(0))
-        return second_pass(*arguments)
-
-    monkeypatch.setattr(engine, "second_pass", deciding)
-    publish(served, "d")
-    served.drain()
-    assert (seen, served.log.committed(0)) == (["pending"], 4)
+def test_a_worker_stops_rather_than_take_an_event_that_is_delivered_again(new_items):
+    held = Held()
+    held.take("a", "b", "c")
+    held.commits[-1].run()
+    held.consumer.follow({0: 2})
+    with pytest.raises(
+        PaynopayError, match="going back from offset 3 to 2 would decide items twice"
+    ):
+        held.take(*new_items)
+    assert (held.seen(), held.log.open) == ((["a", "b", "c"], 3, 3), set())

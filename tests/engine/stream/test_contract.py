@@ -14,7 +14,7 @@ from paynopay_engine.stream.adapters.memory import (
 )
 from paynopay_engine.stream.adapters.redis import RedisStore
 from paynopay_engine.stream.connection import Connection
-from paynopay_engine.stream.log import LogError, partition_of, read_span
+from paynopay_engine.stream.log import Committed, LogError, partition_of, read_span
 from paynopay_engine.stream.store import Checkpoint, UnexpectedCheckpointError
 from tests.streaming import until
 
@@ -192,12 +192,12 @@ def test_an_open_transaction_hides_what_others_commit_after_it(group):
 def test_the_groups_offset_is_pending_until_its_transaction_is_committed_or_reset(group):
     consumer = group.join()
     assert group.settled_offset() is None
-    consumer.send_offsets({0: 3})
+    consumer.send_offsets({0: Committed(3)})
     write(consumer, b"done")  # which waits for the broker to have the offsets
     assert group.log.committed(0) == "pending"
     consumer.commit()
     assert group.settled_offset() == 3
-    consumer.send_offsets({0: 7})
+    consumer.send_offsets({0: Committed(7)})
     write(consumer, b"undone")
     assert group.log.committed(0) == "pending"
     consumer.reset()
@@ -227,12 +227,12 @@ def test_a_consumer_that_the_group_has_left_behind_cannot_commit(group):
     zombie = group.join(impatient=True)
     group.outwait_consumer(zombie)
     heir = group.join()
-    heir.send_offsets({0: 1})
+    heir.send_offsets({0: Committed(1)})
     write(heir, b"the heir's")
     heir.commit()
     write(zombie, b"the zombie's")
     with pytest.raises(LogError, match=r"moved on|Unknown member|generation"):  # noqa: PT012
-        zombie.send_offsets({0: 2})
+        zombie.send_offsets({0: Committed(2)})
         zombie.commit()
     zombie.reset()
     assert group.settled_offset() == 1
@@ -241,7 +241,7 @@ def test_a_consumer_that_the_group_has_left_behind_cannot_commit(group):
 
 def test_a_transaction_that_timed_out_cannot_commit_and_the_consumer_can_start_again(group):
     consumer = group.join(impatient=True)
-    consumer.send_offsets({0: 1})
+    consumer.send_offsets({0: Committed(1)})
     write(consumer, b"too slow")
     group.outwait_transaction()
     with pytest.raises(LogError):

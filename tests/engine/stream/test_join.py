@@ -76,7 +76,7 @@ def test_a_join_that_resumes_from_the_offsets_repeats_nothing_and_skips_nothing(
     log = log_of(6, decisions=[0, 1, 1, 4, 5], rejects=[1, 3])
     first = join_of(log, end)
     before = brief(first)
-    assert (len(before), first.answered_before > end) == (end, True)
+    assert (len(before), first.published_before > end) == (end, True)
     assert before + brief(join_of(log, **first.offsets)) == brief(join_of(log))
 
 

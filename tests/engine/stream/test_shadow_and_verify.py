@@ -1,5 +1,6 @@
 import csv
 import json
+from zoneinfo import ZoneInfo
 
 import msgspec
 import pytest
@@ -7,7 +8,9 @@ import typer
 from confluent_kafka import Producer
 from typer.testing import CliRunner
 
+from paynopay_engine.bundle.files import load_rules_only
 from paynopay_engine.cli.verify import verify
+from paynopay_engine.console.item_history import history_in_log
 from paynopay_engine.stream.adapters.kafka.group import set_offsets
 from paynopay_engine.stream.adapters.memory import MemoryLog
 from paynopay_engine.stream.log import messages_of
@@ -136,3 +139,17 @@ def test_verify_reproduces_each_decision_with_its_own_bundle_and_finds_a_forged_
     assert "reasons was ['Because.']" in result.stdout
     assert "answered more than once" in result.stdout
     assert f"{len(decisions) - 1} decisions reproduced, 2 differences" in result.stdout
+
+
+def test_features_that_a_policy_leaves_out_are_worked_out_again(bank, tmp_path):
+    (policy := tmp_path / "lean.toml").write_text("publish_features = false\n" + POLICY)
+    bank.publish(EVENTS)
+    with InlineWorker(bank, load_rules_only(policy)) as worker:
+        worker.drain()
+    assert {decision["features"] for decision in bank.read("decisions")} == {None}
+    assert " 0 differences" in invoke(bank, verify, "--policy", policy).stdout
+    full = [one for one in run(EVENTS).decisions if one.added_overdraft_minor][-1]
+    key = full.account_id, full.item_id, full.presentment
+    (again,) = history_in_log(bank.log, key, ZoneInfo("UTC")).decisions
+    assert again.feature_values() == full.feature_values()
+    assert full.feature_values()["history_days"] > 0

@@ -15,7 +15,7 @@ def demo(
         ),
     ] = None,
     live: Annotated[
-        bool, typer.Option("--live", help="Keep the bank streaming, with the console and metrics.")
+        bool, typer.Option("--live", help="Keep streaming, with the console, API and metrics.")
     ] = False,
     port: Annotated[
         int | None,
@@ -25,6 +25,10 @@ def demo(
         int | None,
         typer.Option(min=0, max=65535, help="The live metrics': 9464, or any if that is taken."),
     ] = None,
+    api_port: Annotated[
+        int | None,
+        typer.Option(min=0, max=65535, help="The live API's: 8480, or any if that is taken."),
+    ] = None,
 ) -> None:
     """Simulate a synthetic bank, train on it, and stream it through the worker. No servers."""
     if live:
@@ -33,8 +37,8 @@ def demo(
         require_extra()
         from paynopay_training.demo.live import run_live_demo
 
-        run_live_demo(port, metrics_port)
-    elif (port, metrics_port) != (None, None):
+        run_live_demo(port, metrics_port, api_port)
+    elif (port, metrics_port, api_port) != (None, None, None):
         raise PaynopayError("only the live demo listens on a port: add --live")
     else:
         from paynopay_training.demo.offline import run_demo

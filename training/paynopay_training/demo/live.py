@@ -1,27 +1,35 @@
-"""A synthetic bank that keeps streaming through the worker, with the console and metrics open."""
+"""A synthetic bank that keeps streaming through the worker, with its console, API and metrics."""
 
 import secrets
 import threading
 import time
 from contextlib import ExitStack, closing
 from datetime import UTC, datetime, timedelta
+from functools import partial
 from importlib.resources import files
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from zoneinfo import ZoneInfo
 
 from paynopay_contracts.events import BankEvent
+from paynopay_engine.api import API_PORT
+from paynopay_engine.api.app import Api
+from paynopay_engine.api.callers import Callers
+from paynopay_engine.api.exchange import Exchange
 from paynopay_engine.bundle.files import load_bundle
+from paynopay_engine.console import CONSOLE_PORT
 from paynopay_engine.console.follower import Follower
 from paynopay_engine.console.index import Index
 from paynopay_engine.console.staff.sessions import Sessions
 from paynopay_engine.console.staff.users import User, Users
 from paynopay_engine.console.topics import MemoryTopics
+from paynopay_engine.console.web.app import build_app
 from paynopay_engine.console.web.auth import Auth, Proxy
-from paynopay_engine.console.web.server import Server
 from paynopay_engine.console.web.site import Site
 from paynopay_engine.core import Bundle
+from paynopay_engine.http_server import Server
 from paynopay_engine.logfile import write_log
+from paynopay_engine.stream.adapters.memory import MemoryGateway
 from paynopay_engine.stream.embedded import Embedded
 from paynopay_engine.stream.endpoint import Endpoint
 from paynopay_engine.terminal import note
@@ -35,6 +43,7 @@ _OFFICER = User("officer-1", "officer", {CURRENCY: 1_200_00})
 _APPROVER = User("officer-2", "officer", {CURRENCY: 1_000_000_00})
 _LONGEST_HOURS = 12  # the log is in memory, and only grows
 _OPENING_REVIEWS = 10
+_API_RATE = 100
 _REVIEWS = """
 [review]
 values_within_minor = 21_00
@@ -50,8 +59,8 @@ reason = "An officer decides any item that adds over EUR 1,200 of overdraft."
 """
 
 
-def run_live_demo(port: int | None, metrics_port: int | None) -> None:
-    server = Server("127.0.0.1", port)
+def run_live_demo(port: int | None, metrics_port: int | None, api_port: int | None) -> None:
+    server, api_server = _server(port, CONSOLE_PORT), _server(api_port, API_PORT)
     with ExitStack() as held:
         folder = Path(held.enter_context(TemporaryDirectory(prefix="paynopay-live-")))
         history, bundle = _history_and_bundle(folder)
@@ -68,11 +77,16 @@ def run_live_demo(port: int | None, metrics_port: int | None) -> None:
         users, password = Users(folder / "users.sqlite"), secrets.token_hex(8)
         for user in (_OFFICER, _APPROVER):
             users.add(user, password)
+        gateway, token = MemoryGateway(embedded.log), secrets.token_hex(16)
+        api = Api(exchange := Exchange(gateway), Callers([token], _API_RATE))
+        held.enter_context(api_server.running(api.app, partial(gateway.run, exchange.hear)))
         print(
             "\nA synthetic bank is streaming. No real person, account or payment is in it.\n\n"
             f"  Console   {server.url}\n"
             f"  Name      {_OFFICER.name}   (or {_APPROVER.name}, who approves the largest items)\n"
             f"  Password  {password}   (for this run only)\n"
+            f"  API       {api_server.url}\n"
+            f"  Token     {token}   (for this run only)\n"
             f"  Metrics   {endpoint.url}/metrics\n\n"
             f"Ctrl-C stops it. It stops by itself after {_LONGEST_HOURS} hours, and keeps nothing.",
             flush=True,
@@ -80,13 +94,18 @@ def run_live_demo(port: int | None, metrics_port: int | None) -> None:
 
         def stream(stop: threading.Event) -> None:
             ends_at = time.monotonic() + _LONGEST_HOURS * 3600
-            while not stop.wait(0.1) and time.monotonic() < ends_at:
+            while not stop.wait(0.02) and time.monotonic() < ends_at:
                 bank.step(time.time())
                 embedded.drain()
                 follower.step()
 
-        server.run(Site("demo", follower, Auth(Sessions(users), Proxy()), synthetic=True), stream)
+        site = Site("demo", follower, Auth(Sessions(users), Proxy()), synthetic=True)
+        server.run(build_app(site), stream)
     note("Stopped.")
+
+
+def _server(port: int | None, usual: int) -> Server:
+    return Server("127.0.0.1", *((usual, 0) if port is None else (port,)))
 
 
 def _history_and_bundle(folder: Path) -> tuple[list[BankEvent], Bundle]:

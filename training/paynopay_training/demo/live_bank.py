@@ -52,6 +52,7 @@ class LiveBank:
         self._readers = [log.reader("decisions", n, 0) for n in range(log.partitions)]
         self._final: deque[tuple[float, Decision]] = deque()
         self._asked_at = self._reviewed_at = 0.0
+        self._asked: set[tuple[str, str]] = set()
         self.reviews: set[str] = set()
 
     def step(self, now: float) -> None:
@@ -67,11 +68,14 @@ class LiveBank:
         for reader in self._readers:
             for _, _, data in reader.read(1_000):
                 decision = parse_decision(data)
+                if (decision.account_id, decision.item_id) not in self._asked:
+                    continue  # it came through the API
                 if decision.review:
                     self.reviews.add(decision.item_id)
                     self._reviewed_at = now
                 else:
                     self.reviews.discard(decision.item_id)
+                    self._asked.remove((decision.account_id, decision.item_id))
                     self._final.append((now + _SETTLING_SECONDS, decision))
 
     def ask(self, now: float) -> None:
@@ -92,6 +96,7 @@ class LiveBank:
             decide_by=at.replace(second=0, microsecond=0)
             + timedelta(minutes=self._random.randint(6, 45)),
         )
+        self._asked.add((request.account_id, request.item_id))
         self._send(request)
 
     def _settle(self, decision: Decision, at: datetime) -> None:

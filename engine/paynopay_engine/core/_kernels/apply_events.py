@@ -72,8 +72,8 @@ def _look_up(accounts: AccountTables, event: EventRow) -> None:
     row = accounts.item_index[item_place(accounts, event)] if event.presentment else NOWHERE
     remembered = row != NOWHERE and is_recent(event.today, accounts.items[row].seen_day)
     event.last_item_row = row
-    event.item_row = row if remembered or event.kind == EventKind.ANSWER else NOWHERE
-    if event.kind == EventKind.ANSWER and row != NOWHERE:
+    event.item_row = row if remembered or event.kind == EventKind.REVIEW else NOWHERE
+    if event.kind == EventKind.REVIEW and row != NOWHERE:
         event.may_be_posted = accounts.items[row].outcome == Outcome.POSTED
 
 

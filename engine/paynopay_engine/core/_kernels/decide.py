@@ -22,13 +22,13 @@ from paynopay_engine.core._kernels.pricing import (
 from paynopay_engine.core._kernels.ranking import model_action, rank, rank_at_review_end
 from paynopay_engine.core._kernels.reservations import follow, reserve, reserved_before
 from paynopay_engine.core._kernels.work import (
-    Answer,
     Cause,
     Decider,
     Doubt,
     Ending,
     FeeLine,
     Mode,
+    RuleResult,
     Verdict,
     Waiver,
     Work,
@@ -99,7 +99,7 @@ def _decide(tables: PolicyTables, work: Work, row: int, tallies: Table[Tally]) -
         _price(tables, work, row, tallies, waivers_match)
     if verdict.overdraws and not verdict.waiting:
         for number in range(policy.waivers, policy.mandatory_rules):
-            waivers_match |= ask(work, row, tables.rules[number].question) == Answer.YES
+            waivers_match |= ask(work, row, tables.rules[number].question) == RuleResult.YES
     if verdict.waiting:
         return
     if waivers_match:
@@ -111,7 +111,9 @@ def _decide(tables: PolicyTables, work: Work, row: int, tallies: Table[Tally]) -
         verdict.action, verdict.decider = rank_at_review_end(tables, work, row)
     if verdict.action == Action.REVIEW:
         verdict.default = _review_default(tables, work, row)
-    elif verdict.scored:
+        if work.no_review[row] and not verdict.waiting:
+            _skip_review(tables, work, row)
+    if verdict.scored and verdict.action != Action.REVIEW:
         paid = verdict.action == Action.PAY
         figures.value_minor = figures.expected_pay_minor if paid else figures.expected_return_minor
     if verdict.decider == Decider.MODEL and verdict.action == Action.RETURN:
@@ -134,8 +136,9 @@ def _begin(work: Work, row: int) -> None:
     verdict.scored = verdict.overdraws and work.causes[row] == Cause.NONE
     verdict.ends_review, verdict.mandatory_review = request.ending != Ending.NONE, request.mandatory
     verdict.waiting = verdict.noted = verdict.rule_fault = verdict.may_explore = False
+    verdict.review_skipped = False
     verdict.cause, verdict.doubt, verdict.default = Cause.NONE, Doubt.NONE, Action.NONE
-    verdict.rule = 0
+    verdict.rule = verdict.review_rule = 0
 
 
 @routine
@@ -209,6 +212,16 @@ def _review_default(tables: PolicyTables, work: Work, row: int) -> Action:
     if default == Action.MODEL:
         default = model_action(policy, work, row) if verdict.overdraws else Action.PAY
     return default
+
+
+@routine
+def _skip_review(tables: PolicyTables, work: Work, row: int) -> None:
+    """Give the item what its review's deadline would, if that came now."""
+    verdict = work.verdicts[row]
+    verdict.review_rule, work.requests[row].choice = verdict.rule, verdict.default
+    verdict.action, decider = rank_at_review_end(tables, work, row)
+    verdict.decider = Decider.NO_REVIEW if decider == Decider.DEADLINE else decider
+    verdict.default, verdict.review_skipped = Action.NONE, True
 
 
 @routine

@@ -14,7 +14,7 @@ class EventKind(IntEnum):
     POSTING = 1
     CLOSURE = 2
     UPDATE = 3
-    ANSWER = 4  # to a review: an override or a clock
+    REVIEW = 4  # an override, a recommendation or a clock
 
 
 class Status(IntEnum):
@@ -22,7 +22,7 @@ class Status(IntEnum):
 
     APPLIED = 0
     TO_DECIDE = 1
-    TO_ANSWER = 2
+    FOR_REVIEW = 2
     REPEAT = 3
     FUTURE = 4
     ANCIENT = 5

@@ -15,7 +15,7 @@ from paynopay_engine.core._kernels.policy import (
     PolicyTables,
     covers,
 )
-from paynopay_engine.core._kernels.work import Answer, FeeLine, Waiver, Work, ask, own_lines
+from paynopay_engine.core._kernels.work import FeeLine, RuleResult, Waiver, Work, ask, own_lines
 from paynopay_engine.core.state.layout import KEEP_A_YEAR, OPEN_REQUESTS, Tally
 from paynopay_engine.features.history import MONTH_OF
 from paynopay_engine.layouts import Table
@@ -62,7 +62,7 @@ def _exemption(
     tables: PolicyTables, work: Work, row: int, fee: FeeRow, waivers_match: bool
 ) -> tuple[Waiver, int]:
     figures = work.figures[row]
-    if fee.opt_in_question != UNSET and ask(work, row, fee.opt_in_question) != Answer.YES:
+    if fee.opt_in_question != UNSET and ask(work, row, fee.opt_in_question) != RuleResult.YES:
         return Waiver.NOT_OPTED_IN, 0
     if fee.first_presentment_only and work.requests[row].presentment > 1:
         return Waiver.PRESENTED_BEFORE, 0
@@ -73,7 +73,7 @@ def _exemption(
     policy = tables.policies[work.verdicts[row].policy]
     for number in range(policy.waivers, policy.mandatory_rules):
         rule = tables.rules[number]
-        matches = waivers_match and work.answers[row, rule.question] == Answer.YES
+        matches = waivers_match and work.answers[row, rule.question] == RuleResult.YES
         if matches and covers(tables, rule, fee.name):
             return Waiver.BY_RULE, number - policy.waivers
     return Waiver.NONE, 0

@@ -9,7 +9,7 @@ from paynopay_engine.core._kernels.policy import (
     PolicyRow,
     PolicyTables,
 )
-from paynopay_engine.core._kernels.work import Answer, Cause, Decider, Doubt, Ending, Work, ask
+from paynopay_engine.core._kernels.work import Cause, Decider, Doubt, Ending, RuleResult, Work, ask
 from paynopay_engine.core.state.layout import Outcome
 
 
@@ -56,8 +56,8 @@ def rank_at_review_end(tables: PolicyTables, work: Work, row: int) -> tuple[Acti
     for number in range(policy.mandatory_rules, policy.other_rules):
         rule = tables.rules[number]
         answer = ask(work, row, rule.question)
-        failed |= answer == Answer.FAILED
-        if answer != Answer.YES:
+        failed |= answer == RuleResult.FAILED
+        if answer != RuleResult.YES:
             continue
         if rule.action == Action.REVIEW:
             outranked = verdict.mandatory_review = True
@@ -94,9 +94,9 @@ def _first_match(
     failed = False
     for number in range(first, end):
         answer = ask(work, row, tables.rules[number].question)
-        if answer == Answer.YES:
+        if answer == RuleResult.YES:
             return number, failed
-        failed |= answer == Answer.FAILED
+        failed |= answer == RuleResult.FAILED
     return UNSET, failed
 
 
@@ -107,6 +107,6 @@ def _passes_limit(policy: PolicyRow, work: Work, row: int) -> bool:
     if policy.limit_question != UNSET:
         rule_fault, answer = verdict.rule_fault, ask(work, row, policy.limit_question)
         verdict.rule_fault = rule_fault  # the policy provides for a limit that has no value
-        if answer != Answer.FAILED:
-            figures.limit_minor = NO_LIMIT if answer == Answer.ASKED else answer
+        if answer != RuleResult.FAILED:
+            figures.limit_minor = NO_LIMIT if answer == RuleResult.ASKED else answer
     return figures.overdraft_after_minor > figures.limit_minor

@@ -16,6 +16,7 @@ class Blank(IntEnum):
     TEXT = 2
     FEATURE = 3  # the row's next
     END = 4
+    BREAK = 5  # between two messages of one row
 
 
 class Piece(Row):
@@ -39,13 +40,13 @@ class Sources(NamedTuple):
 
 @kernel
 def fill_blanks(sources: Sources, first: int, value: int, out: Bytes, ends: Integers) -> int:
-    """Write a message for each of `ends`, from the row `first` on.
+    """Write a message for each of `ends`, from the row `first` on. A row may make several.
 
     `value` is where the last feature ended in the values, and the same is returned.
     """
     text, pieces, starts, figures, lines, breaks, values = sources
-    at = 0
-    for row in range(first, first + len(ends)):
+    at, written, row = 0, 0, first
+    while written < len(ends):
         read = starts[row, 0]
         for piece in pieces[starts[row, 1] :]:
             at = put(out, at, text, read, piece.length)
@@ -57,12 +58,14 @@ def fill_blanks(sources: Sources, first: int, value: int, out: Bytes, ends: Inte
             elif piece.blank == Blank.TEXT:
                 line = piece.column * len(starts) + row
                 at = put(out, at, lines, breaks[line] + 1, breaks[line + 1] - breaks[line] - 1)
-            elif piece.blank == Blank.END:
-                break
+            elif piece.blank in (Blank.BREAK, Blank.END):
+                ends[written], written = at, written + 1
+                if piece.blank == Blank.END:
+                    break
             else:
                 figure = figures[row, piece.column]
                 at = _number(out, at, figure, piece.decimals, piece.blank == Blank.MONEY)
-        ends[row - first] = at
+        row += 1
     return value
 
 

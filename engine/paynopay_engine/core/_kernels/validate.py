@@ -40,8 +40,8 @@ def validate(accounts: AccountTables, event: EventRow, limits: Limits) -> Status
     decided = event.replayed >= Replayed.DECIDED
     if not (decided or is_timely(event.time, event.taken_at)):
         return Status.FUTURE if event.time > event.taken_at + _DAY_SECONDS else Status.ANCIENT
-    if event.kind == EventKind.ANSWER:
-        return Status.TO_ANSWER
+    if event.kind == EventKind.REVIEW:
+        return Status.FOR_REVIEW
     if decided:
         return Status.APPLIED
     undecided = event.kind == EventKind.REQUEST and event.replayed == Replayed.WITHOUT_DECISION

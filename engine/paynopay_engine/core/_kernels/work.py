@@ -3,6 +3,9 @@
 from enum import IntEnum
 from typing import Annotated, NamedTuple
 
+import numpy as np
+from numpy.typing import NDArray
+
 from paynopay_engine.core._kernels.compiler import routine
 from paynopay_engine.core._kernels.policy import Action
 from paynopay_engine.core.state.layout import Outcome
@@ -53,6 +56,7 @@ class Decider(IntEnum):
     MODEL = 6
     DEADLINE = 7  # a review's default, or its officer
     EXPLORE = 8
+    NO_REVIEW = 9  # a review's default, taken at once
 
 
 class Cause(IntEnum):
@@ -86,7 +90,7 @@ class Waiver(IntEnum):
     EXPLORING = 8
 
 
-class Answer(IntEnum):
+class RuleResult(IntEnum):
     """Python's answer to a question. For a limit or a price, any from 0 up is an amount."""
 
     NOTED = -4  # a failure that counted, which the reasons will mention
@@ -102,6 +106,7 @@ class Verdict(Row):
 
     policy: Int32  # the number of its effective policy
     rule: Int32  # that decided, among that policy's
+    review_rule: Int32  # that asked for a review which was skipped
     action: Annotated[Action, "u1"]
     default: Annotated[Action, "u1"]
     decider: Annotated[Decider, "u1"]
@@ -117,6 +122,7 @@ class Verdict(Row):
     rule_fault: bool
     ends_review: bool
     mandatory_review: bool
+    review_skipped: bool  # the request could not wait for it
     waiting: bool  # for an answer
     behind: bool  # another item of its account, which is waiting
 
@@ -168,6 +174,7 @@ class Work(NamedTuple):
     probabilities: Floats
     causes: Integers  # why it has no probability
     draws: Floats  # from 0 to 1: an item is explored if its draw is below the policy's share
+    no_review: NDArray[np.bool_]  # it cannot wait for one
     answers: Integers  # a column for each question
     verdicts: Table[Verdict]
     figures: Table[Figures]
@@ -187,12 +194,12 @@ def own_lines(work: Work, row: int) -> slice:
 def ask(work: Work, row: int, question: int) -> int:
     """Get Python's answer. An item that asks something new must wait, but may first ask more."""
     verdict, answer = work.verdicts[row], int(work.answers[row, question])
-    if answer in (Answer.UNASKED, Answer.ASKED):
-        work.answers[row, question], verdict.waiting = Answer.ASKED, True
-        return Answer.ASKED
-    if answer in (Answer.FAILED, Answer.NOTED):
+    if answer in (RuleResult.UNASKED, RuleResult.ASKED):
+        work.answers[row, question], verdict.waiting = RuleResult.ASKED, True
+        return RuleResult.ASKED
+    if answer in (RuleResult.FAILED, RuleResult.NOTED):
         if not verdict.waiting:
-            work.answers[row, question] = Answer.NOTED
+            work.answers[row, question] = RuleResult.NOTED
             verdict.noted = verdict.rule_fault = True
-        return Answer.FAILED
+        return RuleResult.FAILED
     return answer

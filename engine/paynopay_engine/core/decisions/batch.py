@@ -5,7 +5,7 @@ from datetime import datetime
 from functools import cached_property
 from itertools import compress, repeat
 from operator import attrgetter
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import msgspec
 import numpy as np
@@ -53,6 +53,13 @@ class Choice(Struct, gc=False):
     values_minor: Sequence[float] = ()  # expected of paying and of returning, unrounded
 
 
+class Rendered(NamedTuple):
+    """The messages for a batch's requests, as they are published."""
+
+    decisions: list[bytes]
+    answers: list[bytes]
+
+
 class DecisionBatch:
     """Making one decides its requests. Its tables have a row for each."""
 
@@ -87,6 +94,7 @@ class DecisionBatch:
             causes=scores.causes,
             # A score that is given belongs to an example or a what-if, which chance must not turn.
             draws=_draws(requests) if policy.explores and probabilities is None else np.ones(count),
+            no_review=np.fromiter(map(attrgetter("no_review"), requests.debits), np.bool_, count),
             answers=self._rules.answers,
             verdicts=self.verdicts,
             figures=self.figures,
@@ -111,8 +119,7 @@ class DecisionBatch:
         self.templates = list(map(self._distinct.__getitem__, self._chosen))
 
     @cached_property
-    def messages(self) -> list[bytes]:
-        """Each decision as it is published."""
+    def published(self) -> Rendered:
         debits, times = self.requests.debits, self.requests.table["time"].tolist()
         columns = {name: map(attrgetter(name), debits) for name in TEXTS_OF_THE_DEBIT} | {
             "decision_id": map(decision_id, self.requests.item_digests, times, repeat(1)),
@@ -121,10 +128,10 @@ class DecisionBatch:
             "notes": self._notes(),
         }
         (showing,) = shows_features(
-            self.verdicts["decider"], self.verdicts["ends_review"]
+            self.bundle, self.verdicts["decider"], self.verdicts["ends_review"]
         ).nonzero()
         tables = self.figures, self._work.lines
-        messages = render(
+        texts = render(
             [template.text for template in self._distinct],
             self._chosen,
             np.concatenate([one.view(np.int64).reshape(len(debits), -1) for one in tables], axis=1),
@@ -134,12 +141,15 @@ class DecisionBatch:
             ],
             self.scores.features.take(showing, axis=0),
         )
+        published = Rendered(texts[::2], texts[1::2])
         for name in ("traceparent", "reference"):
-            _append_field(messages, name, list(map(attrgetter(name), debits)))
-        return messages
+            if any(values := list(map(attrgetter(name), debits))):
+                _append_field(published.decisions, name, values)
+                _append_field(published.answers, name, values)
+        return published
 
     def decisions(self) -> list[Decision]:
-        return list(map(parse_decision, self.messages))
+        return list(map(parse_decision, self.published.decisions))
 
     def choices(self) -> list[Choice]:
         probabilities = np.where(self.verdicts["scored"], self.scores.probabilities, np.array(None))
@@ -172,7 +182,7 @@ def _draws(requests: RequestBatch) -> Floats:
 def _append_field(messages: list[bytes], name: str, values: list[str | None]) -> None:
     """End each message with its value, if it has one. A blank would cost those that have none."""
     key = name.encode()
-    for row in compress(range(len(values)), values) if any(values) else ():
+    for row in compress(range(len(values)), values):
         messages[row] = b'%b,"%b":%b}' % (messages[row][:-1], key, _encode.encode(values[row]))
 
 

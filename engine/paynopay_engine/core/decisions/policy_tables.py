@@ -19,6 +19,8 @@ from paynopay_engine.core._kernels.policy import (
     PolicyTables,
     RuleRow,
 )
+from paynopay_engine.core._kernels.questions import QuestionRow
+from paynopay_engine.core.decisions.rule_inputs import depends_on_turn
 from paynopay_engine.core.state.layout import fee_name
 from paynopay_engine.policy.compiled import CompiledPolicy
 from paynopay_engine.policy.effective import EffectivePolicy
@@ -31,6 +33,7 @@ Question = Expression | Price | str
 class PolicyLayout:
     def __init__(self) -> None:
         self.questions: list[Question] = []
+        self.question_rows = QuestionRow.empty(0)
         self.most_fees = 0
         self.tables = PolicyTables(
             PolicyRow.empty(0),
@@ -50,6 +53,7 @@ class PolicyLayout:
         if key not in self._numbers:
             self._numbers[key] = len(self.questions)
             self.questions.append(question)
+            self.question_rows = QuestionRow.join([self.question_rows.tobytes(), _row(question)])
         return self._numbers[key]
 
     def add(self, policy: EffectivePolicy) -> None:
@@ -134,6 +138,13 @@ def layout_of(policy: CompiledPolicy) -> PolicyLayout:
     for effective in policy.effective[len(layout.tables.policies) :]:
         layout.add(effective)
     return layout
+
+
+def _row(question: Question) -> bytes:
+    if isinstance(question, Expression):
+        in_turn = depends_on_turn(question)
+        return QuestionRow.pack(is_condition=question.is_condition, out_of_turn=not in_turn)
+    return QuestionRow.pack(out_of_turn=isinstance(question, str))
 
 
 def _action(name: str | None) -> Action:

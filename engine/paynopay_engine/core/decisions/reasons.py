@@ -18,6 +18,8 @@ SETTLED = {
     "return": "The bank had already returned or cancelled this item.",
 }
 FORCE_PAY = "The bank marked this item as one that must be paid."
+NOT_ADMITTED = "The request would have been rejected."
+NO_REVIEW = "The request could not wait for a review, so it is decided as at a review's deadline."
 
 _NO_SCORE: dict[FallbackCause, str] = {
     "no_model": "No model is loaded",
@@ -134,6 +136,14 @@ def deadline(at: datetime, default: str | None) -> str:
     """Explain a deadline. The default is None if a rule, the funds or the limit overruled it."""
     then = f"the default is used: {default}" if default else "the account as it then was decides"
     return f"Nobody had decided by {at:%Y-%m-%d %H:%M %Z}, so {then}."
+
+
+def bound(action: Action) -> str:
+    return f"An earlier worker had already answered this item with {action}, and its answer stands."
+
+
+def overruled(reason: str) -> str:
+    return f"Without that answer: {reason}"
 
 
 def at_request(reason: str) -> str:

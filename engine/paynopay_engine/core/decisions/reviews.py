@@ -56,14 +56,14 @@ def note_reviews(batch: Batch, opened: Mapping[int, Decision]) -> None:
             state.open_review(opened[row], event.attributes or {})
 
 
-def take_answers(batch: Batch) -> tuple[list[ReviewEnd], list[tuple[int, Rejection]]]:
+def take_endings(batch: Batch) -> tuple[list[ReviewEnd], list[tuple[int, Rejection]]]:
     """Take out of the state the reviews that the batch's overrides and clocks end.
 
     An officer's event that finds no review is rejected. A recommendation that finds one, and a
     clock that finds nothing due, do nothing.
     """
     endings, rejections = [], []
-    for row in batch.rows_with(Status.TO_ANSWER):
+    for row in batch.rows_with(Status.FOR_REVIEW):
         event, state = batch.records[row].event, batch.state_of(row)
         assert isinstance(event, ReviewEvent)
         override = event if isinstance(event, Override) else None
@@ -103,7 +103,7 @@ def end_reviews(
         request.mandatory = first.decided_by in mandatory
         # Version 0.1.0 kept no request's attributes, on which a waiver in its quote may rest.
         if first.added_overdraft_minor and (
-            first.bundle_id != bundle.id or not first.engine_version
+            first.bundle_id != bundle.id or first.bound_by_answer or not first.engine_version
         ):
             quotes[number] = review
 

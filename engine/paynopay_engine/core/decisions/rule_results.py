@@ -6,10 +6,11 @@ import numpy as np
 
 from paynopay_contracts.fees import Price
 from paynopay_engine.core._kernels.policy import NO_LIMIT
-from paynopay_engine.core._kernels.work import Answer
+from paynopay_engine.core._kernels.questions import next_question
+from paynopay_engine.core._kernels.work import RuleResult
 from paynopay_engine.core.decisions import reasons
 from paynopay_engine.core.decisions.policy_tables import PolicyLayout, Question
-from paynopay_engine.core.decisions.rule_inputs import RuleInputs, depends_on_turn
+from paynopay_engine.core.decisions.rule_inputs import RuleInputs
 from paynopay_engine.features.attributes import as_flag
 from paynopay_engine.layouts import Integers
 from paynopay_engine.policy.effective import EffectivePolicy
@@ -20,30 +21,21 @@ class RuleResults:
     def __init__(self, layout: PolicyLayout, inputs: RuleInputs) -> None:
         self._layout, self._inputs = layout, inputs
         self.answers = np.full(
-            (len(inputs.requests), len(layout.questions)), Answer.UNASKED.value, np.int64
+            (len(inputs.requests), len(layout.questions)), RuleResult.UNASKED.value, np.int64
         )
         self._causes: dict[tuple[int, Expression], str] = {}
 
     def answer_waiting(self) -> None:
         """Answer the items that are waiting, each until one of its rules matches."""
-        verdicts = self._inputs.verdicts
-        (waiting,) = verdicts["waiting"].nonzero()
-        asked = self.answers[waiting] == Answer.ASKED.value
-        for number in asked.any(axis=0).nonzero()[0].tolist():
-            question, answers = self._layout.questions[number], self.answers[:, number]
-            rows = waiting[asked[:, number]]
-            if not len(rows):
-                continue
-            if isinstance(question, str) or (
-                isinstance(question, Expression) and not depends_on_turn(question)
-            ):
-                # The items behind them on their accounts are spared the asking.
-                rows = np.append(
-                    rows, (verdicts["behind"] & (answers == Answer.UNASKED.value)).nonzero()
-                )
-            answers[rows] = self._answer(question, rows)
-            if isinstance(question, Expression) and question.is_condition:
-                asked[answers[waiting] == Answer.YES.value] = False
+        wanted, matched = np.empty(len(self.answers), np.int64), np.zeros(len(self.answers), bool)
+        number = -1
+        while True:
+            asking = self._inputs.verdicts, self.answers, self._layout.question_rows
+            number, count = next_question(*asking, number, matched, wanted)
+            if not count:
+                return
+            question, rows = self._layout.questions[number], wanted[:count]
+            self.answers[rows, number] = self._answer(question, rows)
 
     def notes(self, row: int, policy: EffectivePolicy) -> list[str]:
         """Say what failed for one item, in the order that it was applied."""
@@ -61,7 +53,7 @@ class RuleResults:
         return notes
 
     def _is_noted(self, row: int, question: Question) -> bool:
-        return bool(self.answers[row, self._layout.number(question)] == Answer.NOTED)
+        return bool(self.answers[row, self._layout.number(question)] == RuleResult.NOTED)
 
     def _answer(self, question: Question, rows: Integers) -> list[int]:
         if isinstance(question, Price):
@@ -85,7 +77,7 @@ class RuleResults:
         return answers
 
 
-_FAILED = Answer.FAILED.value
+_FAILED = RuleResult.FAILED.value
 
 
 def _limit(value: object) -> int:

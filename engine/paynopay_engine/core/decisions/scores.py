@@ -5,11 +5,11 @@ from operator import attrgetter
 
 import numpy as np
 
+from paynopay_engine.core._kernels.scores import to_score
 from paynopay_engine.core._kernels.work import Cause, RequestRow
 from paynopay_engine.core.bundle import Bundle
 from paynopay_engine.core.requests import RequestBatch
 from paynopay_engine.core.state.layout import currency_number
-from paynopay_engine.features.catalogue import COLUMN
 from paynopay_engine.layouts import Table
 from paynopay_engine.model.scoring import Model
 
@@ -36,20 +36,9 @@ class Scores:
             self._score(requests.table, model, definition.min_history_days)
 
     def _score(self, table: Table[RequestRow], model: Model, min_history_days: int) -> None:
-        causes = self.causes
-        causes[:] = Cause.NONE.value
-        causes[self.features[:, COLUMN["history_days"]] < min_history_days] = (
-            Cause.SHORT_HISTORY.value
-        )
-        causes[table["currency"] != currency_number(model.manifest.currency)] = (
-            Cause.OTHER_CURRENCY.value
-        )
-        # Reservations are not known yet, so these are all the items that they might leave short.
-        doubtful = table["others_open"] | (table["amount_minor"] > table["balance_minor"])
-        (rows,) = (doubtful & (causes == Cause.NONE.value)).nonzero()
-        if len(rows):
-            scored = model.score(self.features.take(rows, axis=0))
-            self.probabilities[rows], self.effects[rows] = scored
-        causes[np.isnan(self.probabilities) & (causes == Cause.NONE.value)] = (
-            Cause.SCORING_FAULT.value
-        )
+        currency, rows = currency_number(model.manifest.currency), np.empty(len(table), np.int64)
+        if count := to_score(table, self.features, min_history_days, currency, self.causes, rows):
+            rows = rows[:count]
+            probabilities, self.effects[rows] = model.score(self.features.take(rows, axis=0))
+            self.probabilities[rows] = probabilities
+            self.causes[rows[np.isfinite(probabilities)]] = Cause.NONE.value

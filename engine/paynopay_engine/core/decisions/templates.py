@@ -8,6 +8,7 @@ from msgspec import UNSET, Raw, Struct
 from numpy.typing import NDArray
 
 from paynopay_contracts import decisions as published
+from paynopay_contracts.answers import answer_to_item
 from paynopay_contracts.decisions import (
     NO_FEATURES,
     Decision,
@@ -70,7 +71,7 @@ class Template(NamedTuple):
     policy: EffectivePolicy
     decision: Decision  # with its blanks
     labels: Labels
-    text: TextWithBlanks
+    text: TextWithBlanks  # of the decision, and then of its answer
 
 
 @lru_cache(maxsize=4096)
@@ -103,7 +104,8 @@ def template_of(bundle: Bundle, shape: bytes) -> Template:
         verdict.in_doubt,
         verdict.rule_fault,
     )
-    return Template(policy, decision, labels, split_at_blanks(encode_output(decision)))
+    text = split_at_blanks(encode_output(decision), encode_output(answer_to_item(decision)))
+    return Template(policy, decision, labels, text)
 
 
 def _decision(
@@ -114,7 +116,7 @@ def _decision(
     rule = policy.rules[verdict.rule].rule if verdict.decider == Decider.RULE else None
     (code, for_funds), fees = _return_code(policy, verdict, rule), quotes[action]
     ours, days = verdict.decider != Decider.SETTLED, bundle.policy.definition.reservation_days
-    with_features = shows_features(verdict.decider, verdict.ends_review)
+    with_features = shows_features(bundle, verdict.decider, verdict.ends_review)
     history = bundle.policy.fee_history_days
     has_drivers = verdict.scored and bundle.model and bundle.model.drivers
     is_adverse = has_drivers and (verdict.decider, action) == (Decider.MODEL, "return")
@@ -167,11 +169,13 @@ def _decision(
 
 
 def shows_features(
-    decider: int | Integers, ends_review: bool | NDArray[np.bool_]
+    bundle: Bundle, decider: int | Integers, ends_review: bool | NDArray[np.bool_]
 ) -> NDArray[np.bool_]:
     """Say whether a verdict is published with its features, or which of many are."""
     judged = (decider != Decider.SETTLED.value) & (decider != Decider.FUNDS.value)
-    return np.asarray(judged & np.logical_not(ends_review))
+    return np.asarray(
+        judged & np.logical_not(ends_review) & bundle.policy.definition.publish_features
+    )
 
 
 def _reasons(
@@ -192,12 +196,20 @@ def _reasons(
         because = _by_model(bundle, policy, verdict)
     elif verdict.decider == Decider.EXPLORE:
         because = [*_by_model(bundle, policy, verdict), reasons.explored(policy.explore.share)]
+    if verdict.review_skipped:
+        because = [*_why_review(bundle, policy, verdict), reasons.NO_REVIEW, *because]
     reserved = _money(policy, "reserved_minor") if verdict.reserving else None
     short = _money(policy, "overdraft_after_minor") if verdict.overdraws else None
     because.append(reasons.funds(_money(policy, "balance_used_minor"), reserved, short))
     if verdict.in_doubt:
         because.append(reasons.in_doubt(_money(policy, "in_doubt_minor")))
     return [*because, _text("notes")] if verdict.noted else because
+
+
+def _why_review(bundle: Bundle, policy: EffectivePolicy, verdict: Verdict) -> list[str]:
+    if verdict.doubt != Doubt.NONE:
+        return _by_model(bundle, policy, verdict)
+    return [reasons.rule(policy.rules[verdict.review_rule].rule)]
 
 
 def _by_model(bundle: Bundle, policy: EffectivePolicy, verdict: Verdict) -> list[str]:

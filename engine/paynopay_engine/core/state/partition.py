@@ -81,6 +81,15 @@ class PartitionState:
             stored[account_id] += msgpack.encode(notes)
         return stored
 
+    def copy_of(self, account_ids: Iterable[str]) -> "PartitionState":
+        """Copy some accounts with the partition's totals, to try events on."""
+        held = {key: self.accounts[key] for key in account_ids if key in self.accounts}
+        copy = PartitionState(self.partition, activations=self.activations, started=self.started)
+        copy.load(self.stored(held).items())
+        copy.exposure = {currency: {**days} for currency, days in self.exposure.items()}
+        copy.deadlines = {key: {**self.deadlines[key]} for key in copy.reviews}
+        return copy
+
     def forget(self, account_ids: Iterable[str]) -> None:
         for account_id in account_ids:
             del self.accounts[account_id]

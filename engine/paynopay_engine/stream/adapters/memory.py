@@ -4,21 +4,25 @@ They keep the behaviour that delivery depends on: markers take offsets, an open 
 what follows it, and a consumer from an earlier generation cannot commit.
 """
 
+import threading
 import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Literal, get_args
 from uuid import uuid4
 
 import msgspec
 
+from paynopay_engine.stream.gateway import Hear, Landed
 from paynopay_engine.stream.log import (
     TOPICS,
+    Committed,
     Listener,
     LogError,
     LogIdentity,
     Message,
     Outgoing,
+    Receipt,
     Topic,
     partition_of,
 )
@@ -34,7 +38,7 @@ from paynopay_engine.stream.store import (
 class Transaction:
     state: Literal["open", "committed", "aborted"] = "open"
     touched: set[tuple[Topic, int]] = field(default_factory=set)
-    offsets: dict[int, int] = field(default_factory=dict)
+    offsets: dict[int, Committed] = field(default_factory=dict)
 
 
 _PLAIN, _MARKER = Transaction("committed"), Transaction("aborted")
@@ -46,14 +50,15 @@ class MemoryLog:
     def __init__(self, partitions: int, clock: Callable[[], float] = time.time) -> None:
         self.partitions = partitions
         self.records: dict[tuple[Topic, int], list[tuple[float, bytes, Transaction]]] = {
-            (topic, partition): [] for topic in TOPICS for partition in range(partitions)
+            (topic, n): [] for topic in get_args(Topic) for n in range(partitions)
         }
         self.offsets: dict[int, int] = {}
+        self._answers_from: dict[int, int | None] = {}
         self.open: set[Transaction] = set()
         self.consumers: list[MemoryTransactionalConsumer] = []
         self.generation = 0
         self.ids = LogIdentity("memory", {topic: uuid4().hex for topic in TOPICS})
-        self._clock = clock
+        self._clock, self._appending = clock, threading.Lock()
 
     def identity(self) -> LogIdentity:
         return self.ids
@@ -71,14 +76,19 @@ class MemoryLog:
 
     def append(
         self, topic: Topic, partition: int, value: bytes, within: Transaction = _PLAIN
-    ) -> None:
-        self.records[topic, partition].append((self._clock(), value, within))
+    ) -> int:
+        """Add a message, from any thread, and return its offset."""
+        with self._appending:
+            (records := self.records[topic, partition]).append((self._clock(), value, within))
+            return len(records) - 1
 
     def end(self, transaction: Transaction, state: Literal["committed", "aborted"]) -> None:
         self.open.remove(transaction)
         transaction.state = state
         if state == "committed":
-            self.offsets |= transaction.offsets
+            for partition, place in transaction.offsets.items():
+                self.offsets[partition] = place.offset
+                self._answers_from[partition] = place.answers
         for topic, partition in transaction.touched:
             self.append(topic, partition, b"", _MARKER)
 
@@ -94,6 +104,12 @@ class MemoryLog:
         if any(partition in transaction.offsets for transaction in self.open):
             return "pending"
         return self.offsets.get(partition)
+
+    def answers(self, partition: int) -> range | None:
+        return None if self.shadow else range(len(self.records["answers", partition]))
+
+    def last_committed(self, partition: int) -> Committed:
+        return Committed(self.offsets.get(partition, 0), self._answers_from.get(partition))
 
     def reader(self, topic: Topic, partition: int, start: int) -> "MemoryReader":
         return MemoryReader(self.records[topic, partition], start)
@@ -153,13 +169,17 @@ class MemoryTransactionalConsumer:
             self._log.end(self._transaction, "aborted")
         self._transaction = None
 
+    def publish(self, topic: Topic, partition: int, messages: Sequence[Outgoing]) -> Receipt:
+        *_, last = (self._log.append(topic, partition, value) for _, value in messages)
+        return lambda: last + 1
+
     def send(self, topic: Topic, partition: int, messages: Sequence[Outgoing]) -> None:
         transaction = self._begin()
         transaction.touched.add((topic, partition))
         for _, value in messages:
             self._log.append(topic, partition, value, transaction)
 
-    def send_offsets(self, offsets: Mapping[int, int]) -> None:
+    def send_offsets(self, offsets: Mapping[int, Committed]) -> None:
         self._fence()
         self._begin().offsets.update(offsets)
 
@@ -196,6 +216,24 @@ class MemoryTransactionalConsumer:
         self._listener.assigned(
             range(log.consumers.index(self), log.partitions, len(log.consumers))
         )
+
+
+class MemoryGateway:
+    problem = None
+
+    def __init__(self, log: MemoryLog) -> None:
+        self.log = log
+
+    def send(self, partition: int, account_id: str, event: bytes, landed: Landed) -> None:
+        landed(self.log.append("events", partition, event))
+
+    def run(self, hear: Hear, stop: threading.Event) -> None:
+        spans = {n: self.log.answers(n) or range(0) for n in range(self.log.partitions)}
+        readers = [self.log.reader("answers", n, span.stop) for n, span in spans.items()]
+        while not stop.wait(0.005):
+            for reader in readers:
+                for _, _, answer in reader.read(2_000):
+                    hear(answer)
 
 
 @dataclass

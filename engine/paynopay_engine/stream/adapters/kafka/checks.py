@@ -17,7 +17,7 @@ _NEW_IN_4_3 = "cordoned.log.dirs"
 
 
 def topic_problems(log: KafkaLog) -> list[str]:
-    """Check the three topics of a log that is open."""
+    """Check the topics of a log that is open."""
     return [problem for problems in log.problems().values() for problem in problems]
 
 

@@ -38,6 +38,11 @@ PRODUCER: Settings = {
     "partitioner": "murmur2_random",
     "compression.type": "lz4",
 }
+AT_ONCE: Settings = PRODUCER | {
+    "linger.ms": 0,
+    "retry.backoff.ms": 10,
+    "compression.type": "none",  # for one small message, it costs the broker more than all else
+}
 TRANSACTIONS: Settings = PRODUCER | {
     "retry.backoff.ms": 2,  # the default stalls back-to-back transactions for 100 ms
     "linger.ms": 10,  # no event waits this out: a commit sends what is queued at once

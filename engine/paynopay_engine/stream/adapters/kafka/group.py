@@ -2,8 +2,6 @@
 
 from collections.abc import Mapping
 
-from confluent_kafka import TopicPartition
-
 from paynopay_contracts.errors import PaynopayError
 from paynopay_engine.stream.adapters.kafka.clients import (
     failure,
@@ -12,7 +10,7 @@ from paynopay_engine.stream.adapters.kafka.clients import (
 )
 from paynopay_engine.stream.adapters.kafka.log import KafkaLog
 from paynopay_engine.stream.adapters.kafka.reader import standalone_consumer
-from paynopay_engine.stream.log import settled_offset
+from paynopay_engine.stream.log import Committed, settled_offset
 
 
 def require_no_workers(log: KafkaLog) -> None:
@@ -24,9 +22,11 @@ def require_no_workers(log: KafkaLog) -> None:
         )
 
 
-def set_offsets(log: KafkaLog, offsets: Mapping[int, int]) -> None:
-    events, note = log.connection.topic("events"), str(log.partitions)
-    places = [TopicPartition(events, *at, metadata=note) for at in offsets.items()]
+def set_offsets(log: KafkaLog, offsets: Mapping[int, int], answers: int | None = None) -> None:
+    """Commit offsets. With no place among the `answers`, none that is there now binds."""
+    places = [
+        log.to_commit(number, Committed(offset, answers)) for number, offset in offsets.items()
+    ]
     consumer = standalone_consumer(log.connection, {})
 
     def commit() -> None:

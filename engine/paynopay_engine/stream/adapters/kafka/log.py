@@ -1,10 +1,11 @@
-"""The three topics: making and checking them, and reading them from outside the group.
+"""The topics: making and checking them, and reading them from outside the group.
 
 A broker that is shutting down can answer that the cluster has no brokers, and a librdkafka client
 that hears this never connects again. So no client is kept once it has failed or gone quiet.
 """
 
 import logging
+import re
 import time
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -44,6 +45,7 @@ from paynopay_engine.stream.adapters.kafka.reader import KafkaReader, standalone
 from paynopay_engine.stream.adapters.kafka.topics import (
     DEFAULT_PARTITIONS,
     TopicDescription,
+    answers_to_make,
     is_compacted,
     one_partition,
     problems_of,
@@ -55,6 +57,7 @@ from paynopay_engine.stream.log import (
     ADDED_PARTITIONS,
     OUTPUTS,
     TOPICS,
+    Committed,
     LogError,
     LogIdentity,
     MissingTopicError,
@@ -64,6 +67,8 @@ from paynopay_engine.stream.log import (
 logger = logging.getLogger(__name__)
 
 _RUNBOOK = "docs/operations/runbook.md#a-worker-that-will-not-start"
+# What each committed offset notes: the number of partitions, and its place among the answers.
+_NOTE = re.compile(r"(?P<partitions>\d+)( answers=(?P<answers>\d+))?")
 _NOT_YET = {
     KafkaError.UNSTABLE_OFFSET_COMMIT,
     KafkaError.NOT_COORDINATOR,
@@ -74,7 +79,8 @@ _NOT_YET = {
 
 
 def _check_count(partitions: int, noted: set[str | None]) -> None:
-    if others := {note for note in noted if note and note.isdigit()} - {str(partitions)}:
+    counts = {found["partitions"] for note in noted if (found := _NOTE.fullmatch(note or ""))}
+    if others := counts - {str(partitions)}:
         raise PaynopayError(
             f"the state is for {min(others)} partitions and the events topic now has {partitions}."
             f" {ADDED_PARTITIONS}"
@@ -110,7 +116,10 @@ class KafkaLog:
             raise MissingTopicError(f"there is no topic {name}: is --name right?")
         self._check_equal(counts, partitions)
         if missing:
-            self._create(missing, max(counts.values(), default=partitions or DEFAULT_PARTITIONS))
+            count = max(counts.values(), default=partitions or DEFAULT_PARTITIONS)
+            if not (self.shadow or again):
+                self._create_answers(count)  # first, as workers start when the others are there
+            self._create(missing, count)
             counts = patiently(self._served_counts, LogError)
             self._check_equal(counts, partitions)
         self.partitions = counts["events"]
@@ -118,12 +127,12 @@ class KafkaLog:
 
     def refuse_unsafe(self) -> None:
         """Refuse unsafe topics to a new deployment. One that has run is warned, and goes on."""
-        topics = self._describe()
+        topics = self._describe(self._in_use())
         problems = self._problems(topics)
-        stopping = {topic for topic in TOPICS if is_compacted(topics[topic])}
+        stopping = {topic for topic in topics if is_compacted(topics[topic])}
         if any(problems.values()) and not self._has_run(dict.fromkeys(TOPICS, self.partitions)):
-            stopping.update(OUTPUTS if self.shadow else TOPICS)  # a shadow only borrows the events
-        refusals = [problem for t in TOPICS if t in stopping for problem in problems[t]]
+            stopping.update(OUTPUTS if self.shadow else topics)  # a shadow only borrows the events
+        refusals = [problem for t in topics if t in stopping for problem in problems[t]]
         if refusals and self._one_partition_by_accident(topics):
             refusals.insert(0, one_partition(self.connection, [t.name for t in topics.values()]))
         if refusals:
@@ -135,7 +144,7 @@ class KafkaLog:
 
     def problems(self) -> dict[Topic, list[str]]:
         """Say what is unsafe about each topic, and how to mend it."""
-        return self._problems(self._describe())
+        return self._problems(self._describe(self._in_use()))
 
     def broker_settings(self) -> dict[int, dict[str, str]]:
         """Ask each broker that is up. This needs DescribeConfigs on the cluster."""
@@ -185,9 +194,7 @@ class KafkaLog:
         return any(g.group_id == self.connection.name and g.state not in idle for g in groups.valid)
 
     def spans(self, partition: int) -> dict[Topic, range]:
-        places = [(topic, partition) for topic in TOPICS]
-        starts = patiently(partial(self._offsets, places, OffsetSpec.earliest()))
-        ends = patiently(partial(self._offsets, places, OffsetSpec.latest()))
+        starts, ends = self._bounds([(topic, partition) for topic in TOPICS])
         return dict(zip(TOPICS, map(range, starts, ends), strict=True))
 
     def committed(self, partition: int) -> int | Literal["pending"] | None:
@@ -214,6 +221,38 @@ class KafkaLog:
             raise failure(found.error, "reading the group's offset")
         _check_count(self.partitions, {found.metadata})
         return found.offset if found.offset >= 0 else None
+
+    def to_commit(self, partition: int, place: Committed) -> TopicPartition:
+        answers = "" if place.answers is None else f" answers={place.answers}"
+        note = f"{self.partitions}{answers}"
+        return TopicPartition(
+            self.connection.topic("events"), partition, place.offset, metadata=note
+        )
+
+    def answers(self, partition: int) -> range | None:
+        if self.shadow or self.answers_problem():
+            return None
+        starts, ends = self._bounds([("answers", partition)])
+        return range(*starts, *ends)
+
+    def answers_problem(self) -> str | None:
+        """Say why workers give no answers, if they do not, and how to mend that."""
+        name = self.connection.topic("answers")
+        try:
+            count = len(self.replicas(name))
+        except LogError:
+            raise
+        except PaynopayError as denied:  # Kafka does not say whether such a topic exists
+            return str(denied)
+        if count == self.partitions:
+            return None
+        return answers_to_make(self.connection, count, self.partitions, len(self._brokers()))
+
+    def last_committed(self, partition: int) -> Committed:
+        found = self._group_offsets(self.partitions)[partition]
+        note = _NOTE.fullmatch(found.metadata or "")
+        answers = note["answers"] if note else None
+        return Committed(max(0, found.offset), int(answers) if answers else None)
 
     def reader(self, topic: Topic, partition: int, start: int) -> KafkaReader:
         return KafkaReader(self.connection, topic, partition, start)
@@ -263,6 +302,10 @@ class KafkaLog:
                 raise LogError("Kafka: reading the topics' offsets failed: a leader gave no answer")
             return offsets
 
+    def _bounds(self, places: Sequence[tuple[Topic, int]]) -> tuple[list[int], list[int]]:
+        starts = patiently(partial(self._offsets, places, OffsetSpec.earliest()))
+        return starts, patiently(partial(self._offsets, places, OffsetSpec.latest()))
+
     def _ends(self, counts: dict[Topic, int]) -> list[int]:
         places = [(topic, number) for topic, count in counts.items() for number in range(count)]
         return self._offsets(places, OffsetSpec.latest()) if places else []
@@ -294,9 +337,12 @@ class KafkaLog:
             answers = self._admin.describe_configs([resource], request_timeout=TIMEOUT_SECONDS)
             return list(answers[resource].result().values())
 
-    def _describe(self) -> dict[Topic, TopicDescription]:
+    def _in_use(self) -> tuple[Topic, ...]:
+        return TOPICS if self.shadow or self.answers_problem() else (*TOPICS, "answers")
+
+    def _describe(self, topics: Iterable[Topic] = TOPICS) -> dict[Topic, TopicDescription]:
         described = {}
-        for topic in TOPICS:
+        for topic in topics:
             name = self.connection.topic(topic)
             entries = self._settings(ResourceType.TOPIC, name)
             own = ConfigSource.DYNAMIC_TOPIC_CONFIG
@@ -314,7 +360,7 @@ class KafkaLog:
 
     def _one_partition_by_accident(self, topics: dict[Topic, TopicDescription]) -> bool:
         chosen = self._given_count or self.shadow or self.partitions > 1
-        return not chosen and not any(topic.configured for topic in topics.values())
+        return not chosen and not any(topics[topic].configured for topic in TOPICS)
 
     def _refuse_to_complete(self, counts: dict[Topic, int], has_run: bool) -> None:
         """Raise if the topics that are missing must not be made to match those that exist."""
@@ -347,6 +393,14 @@ class KafkaLog:
             error = answer.exception()
             if error and error.args[0].code() != KafkaError.TOPIC_ALREADY_EXISTS:
                 raise failure(error.args[0], f"creating {name}")
+
+    def _create_answers(self, partitions: int) -> None:
+        try:
+            self._create(["answers"], partitions)
+        except LogError:
+            raise
+        except PaynopayError as denied:
+            logger.warning("going on without answers: %s", denied)
 
     def _served_counts(self) -> dict[Topic, int]:
         """A broker lists a new topic before it answers for each partition."""

@@ -76,6 +76,17 @@ def one_partition(connection: Connection, names: Sequence[str]) -> str:
     )
 
 
+def answers_to_make(connection: Connection, found: int, partitions: int, brokers: int) -> str:
+    """Say how to make the answers topic, which is missing or has another number of partitions."""
+    name, replicas = connection.topic("answers"), replication_factor(connection, brokers)
+    settings = (f"--config {key}={to}" for key, to in safe_settings(connection, replicas).items())
+    topics = f"\n  {tool(connection, 'topics')} --topic {name}"
+    create = f"{topics} --create --partitions {partitions} --replication-factor {replicas}"
+    fault = f"{name} has {found} partitions, not {partitions}" if found else f"there is no {name}"
+    delete = f"{topics} --delete" if found else ""
+    return f"{fault}. To make it:{delete}{create} {' '.join(settings)}"
+
+
 def tool(connection: Connection, name: str) -> str:
     """Return the start of a command line for one of Kafka's own tools."""
     return f"kafka-{name}.sh --bootstrap-server {(connection.kafka or '').replace(' ', '')}"

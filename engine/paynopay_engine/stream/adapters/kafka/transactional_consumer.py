@@ -20,10 +20,20 @@ from paynopay_engine.stream.adapters.kafka.clients import (
     producer_settings,
     translate_errors,
 )
+from paynopay_engine.stream.adapters.kafka.direct import DirectProducer, produce_all
 from paynopay_engine.stream.adapters.kafka.log import KafkaLog
-from paynopay_engine.stream.log import Listener, LogError, Message, Outgoing, Topic
+from paynopay_engine.stream.log import (
+    Committed,
+    Listener,
+    LogError,
+    Message,
+    Outgoing,
+    Receipt,
+    Topic,
+)
 
 _LONGEST_SESSION_SECONDS = 3_600  # librdkafka's own limit
+_NOTICE_SECONDS = 2  # librdkafka looks at its session once a second
 
 
 def _start(call: Callable[[], object]) -> Future[object]:
@@ -38,16 +48,6 @@ def _start(call: Callable[[], object]) -> Future[object]:
 
     threading.Thread(target=run, daemon=True).start()
     return outcome
-
-
-def _when_there_is_room(producer: Producer, produce: Callable[[], object]) -> None:
-    """The queue always empties: what the broker does not take expires with the transaction."""
-    while True:
-        try:
-            produce()
-            return
-        except BufferError:
-            producer.poll(0.01)
 
 
 class KafkaTransactionalConsumer:
@@ -85,6 +85,9 @@ class KafkaTransactionalConsumer:
             "transaction.timeout.ms": session_ms,
         }
         self._producer: Producer | None = None
+        self._direct: DirectProducer | None = None
+        self._longest_silence_seconds = 0.75 * session_seconds  # less one heartbeat
+        self._awake_at, self._in_doubt_until = time.monotonic(), 0.0
         self._in_transaction = False
         self._sending_offsets: Future[object] | None = None
         self._written: dict[tuple[Topic, int], int] = {}
@@ -108,6 +111,7 @@ class KafkaTransactionalConsumer:
 
     def poll(self, limit: int, wait_seconds: float) -> dict[int, list[Message]]:
         self._rebalanced = False
+        self._note_awake()
         with translate_errors("reading events"):
             # `consume` with a timeout would wait to fill its batch.
             first = self._consumer.poll(wait_seconds)
@@ -143,11 +147,19 @@ class KafkaTransactionalConsumer:
         # That is right after every kind of error, including those neither abortable nor fatal.
         if self._producer is not None:
             self._producer.purge(blocking=False)
+        if self._direct:
+            self._direct.close()
         self._in_transaction, self._producer, self._sending_offsets = False, None, None
         with translate_errors("starting transactions"):
             producer = Producer(self._producer_settings)
             producer.init_transactions(TIMEOUT_SECONDS)
-        self._producer = producer
+        self._producer, self._direct = producer, DirectProducer(self._connection)
+
+    def publish(self, topic: Topic, partition: int, messages: Sequence[Outgoing]) -> Receipt:
+        assert self._direct
+        if self._note_awake() < self._in_doubt_until:
+            raise LogError("Kafka: this worker stood still for most of its session")
+        return self._direct.send(topic, partition, messages)
 
     def send(self, topic: Topic, partition: int, messages: Sequence[Outgoing]) -> None:
         # Once the broker has the offsets, our last transaction is over. A message sent before that
@@ -155,27 +167,16 @@ class KafkaTransactionalConsumer:
         self._await_offsets()
         name = self._connection.topic(topic)
         with translate_errors(f"writing to {name}"):
-            producer = self._transaction()
-            produce = producer.produce
-            for key, value in messages[:-1]:
-                try:
-                    produce(name, value, key, partition)
-                except BufferError:
-                    _when_there_is_room(producer, partial(produce, name, value, key, partition))
-            key, value = messages[-1]
             last = partial(self._delivered, topic)
-            _when_there_is_room(
-                producer, partial(produce, name, value, key, partition, on_delivery=last)
-            )
+            produce_all(self._transaction(), name, partition, messages, last)
 
-    def send_offsets(self, offsets: Mapping[int, int]) -> None:
-        if self._membership is None:
+    def send_offsets(self, offsets: Mapping[int, Committed]) -> None:
+        if (membership := self._membership) is None:
             raise LogError("Kafka: this worker is no longer in the group")
-        note = str(self._log.partitions)
-        places = [TopicPartition(self._events, *at, metadata=note) for at in offsets.items()]
+        places = [self._log.to_commit(*at) for at in offsets.items()]
         with translate_errors("committing offsets"):
             send = self._transaction().send_offsets_to_transaction
-        self._sending_offsets = _start(partial(send, places, self._membership, TIMEOUT_SECONDS))
+        self._sending_offsets = _start(partial(send, places, membership, TIMEOUT_SECONDS))
 
     def commit(self) -> dict[tuple[Topic, int], int]:
         self._await_offsets()
@@ -186,7 +187,15 @@ class KafkaTransactionalConsumer:
 
     def close(self) -> None:
         self._consumer.close()
-        self._producer = None
+        self._producer = self._direct = None
+
+    def _note_awake(self) -> float:
+        """A frozen process still has events in hand, and takes a moment to learn that it is out."""
+        now = time.monotonic()
+        if now - self._awake_at > self._longest_silence_seconds:
+            self._in_doubt_until = now + _NOTICE_SECONDS
+        self._awake_at = now
+        return now
 
     def _passed(self, partition: int, offset: int) -> None:
         if partition in self._positions:
@@ -248,8 +257,11 @@ class KafkaTransactionalConsumer:
         self._listener.assigned([place.partition for place in partitions])
 
     def _revoked(self, _consumer: Consumer, _partitions: list[TopicPartition]) -> None:
-        self._rebalanced, self._membership = True, None
-        self._listener.revoked()
+        self._rebalanced = True
+        try:
+            self._listener.revoked()  # our generation lasts until we ask to join again
+        finally:
+            self._membership = None
 
     def _lost(self, _consumer: Consumer, _partitions: list[TopicPartition]) -> None:
         self._rebalanced, self._membership = True, None

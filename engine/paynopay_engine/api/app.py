@@ -1,0 +1,163 @@
+"""The API's paths, and what holds for all of them."""
+
+import asyncio
+import logging
+import time
+from collections.abc import Awaitable, Callable
+
+from prometheus_client import (
+    CONTENT_TYPE_LATEST,
+    generate_latest,
+)
+from starlette.applications import Starlette
+from starlette.exceptions import HTTPException
+from starlette.requests import Request
+from starlette.responses import PlainTextResponse, Response
+from starlette.routing import Route
+
+from paynopay_contracts.api import STATUSES, ItemQuery, Problem, Waiting, openapi
+from paynopay_contracts.decisions import encode_output
+from paynopay_contracts.events import REPEAT_WINDOW_DAYS, DebitRequest, ItemClosed
+from paynopay_engine import VERSION
+from paynopay_engine.api.callers import Callers
+from paynopay_engine.api.exchange import Exchange, UnconfirmedError
+from paynopay_engine.api.metrics import ApiMetrics
+from paynopay_engine.api.reading import RefusedError, read_debit, read_other_event, read_query
+from paynopay_engine.stream.log import LogError
+
+logger = logging.getLogger(__name__)
+
+_HEADERS = {"Cache-Control": "no-store", "X-Content-Type-Options": "nosniff"}
+_HEADERS_BY_ERROR = {
+    "unauthorized": {"WWW-Authenticate": "Bearer"},
+    "too_many": {"Retry-After": "1"},
+    "unavailable": {"Retry-After": "1"},
+    "too_large": {"Connection": "close"},  # or the rest of the body would be read
+    "slow_body": {"Connection": "close"},
+}
+
+
+class Api:
+    def __init__(self, exchange: Exchange, callers: Callers) -> None:
+        self._exchange, self._callers = exchange, callers
+        self._metrics = ApiMetrics(exchange)
+        document = openapi(VERSION)
+        self.app = Starlette(
+            routes=[
+                Route("/v1/decisions", self._decisions, methods=["GET", "POST"]),
+                Route("/v1/events", self._events, methods=["POST"]),
+                Route("/openapi.json", lambda _: _json(200, document)),
+                Route("/healthz", lambda _: PlainTextResponse("ok\n")),
+                Route("/readyz", self._readiness),
+                Route("/metrics", self._scrape),
+            ],
+            exception_handlers={HTTPException: _no_such_call},
+        )
+        self.app.router.redirect_slashes = False
+
+    async def _decisions(self, request: Request) -> Response:
+        if request.method == "POST":
+            return await self._call("decide", self._decide, request)
+        return await self._call("look_up", self._look_up, request)
+
+    async def _events(self, request: Request) -> Response:
+        return await self._call("send_event", self._send_event, request)
+
+    async def _call(
+        self, name: str, handle: Callable[[Request], Awaitable[Response]], request: Request
+    ) -> Response:
+        began = time.perf_counter()
+        try:
+            self._admit(request)
+            response = await handle(request)
+        except RefusedError as refusal:
+            response = _problem(refusal.problem)
+        except LogError as fault:
+            logger.warning("%s", fault)
+            response = _problem(_UNAVAILABLE)
+        except (TimeoutError, UnconfirmedError):
+            response = _problem(Problem(error="timeout", detail="time ran out: try again"))
+        self._metrics.count(name, response.status_code, time.perf_counter() - began)
+        return response
+
+    def _admit(self, request: Request) -> None:
+        if not (allowance := self._callers.find(request.headers.get("authorization", ""))):
+            raise RefusedError("unauthorized", "send the header Authorization: Bearer TOKEN")
+        if not allowance.take():
+            raise RefusedError("too_many", "too many calls in this second")
+        if self._exchange.gateway.problem:
+            raise RefusedError(_UNAVAILABLE.error, _UNAVAILABLE.detail)
+
+    async def _decide(self, request: Request) -> Response:
+        seconds = read_query(request, Waiting).timeout_ms / 1000
+        debit, event = await read_debit(request)
+        try:
+            async with asyncio.timeout(seconds):
+                answer = await self._exchange.ask(debit, event, time.monotonic() + seconds)
+        except (TimeoutError, UnconfirmedError):
+            return _problem(_timed_out(debit))
+        if not answer:
+            raise RefusedError("answer_gone", "the item was decided, but not on these topics")
+        if answer.cause:
+            return _problem(
+                Problem(error="rejected", cause=answer.cause, detail=answer.detail or "")
+            )
+        return _json(200, answer)
+
+    async def _look_up(self, request: Request) -> Response:
+        item = read_query(request, ItemQuery)
+        async with asyncio.timeout(seconds := item.timeout_ms / 1000):
+            answer = await self._exchange.standing(item, time.monotonic() + seconds)
+        if not answer:
+            raise RefusedError("not_found", f"no decision in the last {REPEAT_WINDOW_DAYS} days")
+        return _json(200, answer)
+
+    async def _send_event(self, request: Request) -> Response:
+        seconds = read_query(request, Waiting).timeout_ms / 1000
+        event, data = await read_other_event(request)
+        async with asyncio.timeout(seconds):
+            return _json(202, await self._exchange.send(event.account_id, data))
+
+    async def _readiness(self, _: Request) -> Response:
+        ready = not self._exchange.gateway.problem
+        return PlainTextResponse("ready\n" if ready else "not ready\n", 200 if ready else 503)
+
+    async def _scrape(self, _: Request) -> Response:
+        return Response(generate_latest(self._metrics.registry), media_type=CONTENT_TYPE_LATEST)
+
+
+_UNAVAILABLE = Problem(error="unavailable", detail="Kafka cannot be used: the API's log says why")
+
+
+def _timed_out(debit: DebitRequest) -> Problem:
+    # At the request's own time, the closure settles the item whichever of the two comes first.
+    close = ItemClosed(
+        account_id=debit.account_id,
+        time=debit.time,
+        item_id=debit.item_id,
+        presentment=debit.presentment,
+        outcome="cancelled",
+    )
+    detail = (
+        "no answer came in time, and the item may still be decided and reserved. Send the request"
+        " again, or give the item up by sending `close` to /v1/events"
+    )
+    return Problem(error="timeout", detail=detail, close=close)
+
+
+def _no_such_call(_: Request, error: Exception) -> Response:
+    assert isinstance(error, HTTPException)
+    name = "wrong_method" if error.status_code == 405 else "not_found"
+    response = _problem(Problem(error=name, detail="there is no such call: see /openapi.json"))
+    response.headers.update(error.headers or {})
+    return response
+
+
+def _problem(problem: Problem) -> Response:
+    response = _json(STATUSES[problem.error][0], problem)
+    response.headers.update(_HEADERS_BY_ERROR.get(problem.error, {}))
+    return response
+
+
+def _json(status: int, body: object) -> Response:
+    return Response(encode_output(body) + b"\n", status, _HEADERS, "application/json")

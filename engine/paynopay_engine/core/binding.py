@@ -1,0 +1,164 @@
+"""Holds decisions to answers that were published and never committed: the bank may have acted.
+
+The events are decided on a copy of their accounts. Where that gives another answer, as it may with
+another bundle or release, the published one takes its place. The accounts then follow by replay.
+"""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from copy import copy
+
+from msgspec import UNSET
+from msgspec.structs import replace
+
+from paynopay_contracts.answers import Answer, answer_of, parse_answer
+from paynopay_contracts.decisions import NO_FEATURES, Decision, Reject
+from paynopay_contracts.errors import PaynopayError
+from paynopay_contracts.events import Activate, DebitRequest
+from paynopay_contracts.fees import FEE_HISTORY_DAYS
+from paynopay_engine import VERSION
+from paynopay_engine.core._kernels.pricing import added_overdraft_minor
+from paynopay_engine.core.bundle import Bundle
+from paynopay_engine.core.decisions import reasons
+from paynopay_engine.core.decisions.templates import Labels
+from paynopay_engine.core.engine import Engine
+from paynopay_engine.core.records import LogRecord, Rejection, event_types
+from paynopay_engine.core.result import BatchResult
+
+Answered = Mapping[int, Sequence[Answer]]  # by the offset of the event that caused them
+
+_DECIDER = "answer"
+
+
+def process_answered(
+    engine: Engine, records: Sequence[LogRecord], answered: Answered
+) -> BatchResult:
+    """Do what the engine's `process` does, but keep to these answers."""
+    trial, owners = copy(engine), {getattr(one.event, "account_id", "") for one in records}
+    if Activate in event_types(records):  # it ends the overdue reviews of every account
+        owners |= engine.state.reviews.keys()
+    trial.state = engine.state.copy_of(owners)
+    result = trial.process(records)
+
+    made = [*map(parse_answer, result.answers), *filter(None, map(answer_of, result.rejects))]
+    own = {answer.subject: answer for answer in made}
+    differing = [
+        (record, answer)
+        for record in records
+        for answer in answered.get(record.offset, ())
+        if answer != own.get(answer.subject)
+    ]
+    astray = any(_effect(one) != _effect(own.get(one.subject)) for _, one in differing)
+    if astray and len(records) > 1:  # later events must meet the accounts as the answer left them
+        result = process_answered(engine, records[: len(records) // 2], answered)
+        result.add(process_answered(engine, records[len(records) // 2 :], answered))
+        return result
+    if differing:
+        result = _overruled(result, differing, trial.bundle)
+
+    published = defaultdict[int, list[Decision | Reject]](list)
+    outputs: list[Decision | Reject] = [*result.decisions, *result.rejects]
+    for output in outputs:
+        published[output.source_offset].append(output)
+    engine.replay(records, published)
+    engine.bundle = trial.bundle
+    return result
+
+
+def _effect(answer: Answer | None) -> object:
+    """Give the part of an answer that bears on its account."""
+    return answer and (answer.action, answer.fees, answer.review)
+
+
+def _overruled(
+    tried: BatchResult, differing: Sequence[tuple[LogRecord, Answer]], bundle: Bundle
+) -> BatchResult:
+    subjects = (parse_answer(one).subject for one in tried.answers)
+    decisions = dict(zip(subjects, zip(tried.decisions, tried.labels, strict=True), strict=True))
+    rejects = {reject.source_offset: reject for reject in tried.rejects}
+    for record, answer in differing:
+        if answer.revision == 1:
+            rejects.pop(record.offset, None)
+        if answer.cause:
+            decisions.pop(answer.subject, None)
+            rejection = Rejection(answer.cause, answer.detail or "")
+            rejects[record.offset] = record.reject(rejection, answer.source_partition)
+        # Without a review to end, a later revision is that of a worker which had been replaced.
+        elif (found := decisions.get(answer.subject)) or answer.revision == 1:
+            decision, labels = found or _undecided(record, answer, bundle)
+            bound = _bound(decision, answer, bundle)
+            labels = replace(labels, action=bound.action, decided_by=bound.decided_by)
+            decisions[answer.subject] = bound, replace(labels, fallback_cause=bound.fallback_cause)
+    result = BatchResult(
+        rejects=list(rejects.values()),
+        events=tried.events,
+        repeats=tried.repeats,
+        overdue=tried.overdue,
+        lapsed=tried.lapsed,
+        bound=len(differing),
+    )
+    for decision, labels in decisions.values():
+        result.add_decision(decision, labels)
+    result.sort()
+    return result
+
+
+def _bound(made: Decision, answer: Answer, bundle: Bundle) -> Decision:
+    assert answer.action != "reject"
+    history = bundle.policy.fee_history_days
+    remembered = history != FEE_HISTORY_DAYS and answer.total_fees_minor
+    bound = replace(
+        made,
+        decision_id=answer.decision_id,
+        action=answer.action,
+        return_code=answer.return_code,
+        fees=answer.fees,
+        total_fees_minor=answer.total_fees_minor,
+        fee_history_days=history if remembered else UNSET,
+        customer_message=answer.customer_message,
+        review=answer.review or None,
+        bound_by_answer=True,
+        reasons=[reasons.bound(answer.action), *map(reasons.overruled, made.reasons)],
+    )
+    if answer.action != made.action or made.decided_by == _DECIDER:
+        days = bundle.policy.definition.reservation_days
+        bound.reservation_days = days if answer.action == "pay" else None
+        bound.fallback_cause, bound.explore_chance = None, UNSET
+        bound.decided_by = _DECIDER if made.revision == 1 else made.decided_by
+    return bound
+
+
+def _undecided(record: LogRecord, answer: Answer, bundle: Bundle) -> tuple[Decision, Labels]:
+    """Stand in for the decision on a request that we would reject, by the request's own balance."""
+    if not isinstance(debit := record.event, DebitRequest):
+        raise PaynopayError(
+            f"partition {answer.source_partition}: offset {record.offset} has an answer, and this"
+            " release cannot read it as a request. Run the earlier release until it has caught up."
+        )
+    overdraft_minor = added_overdraft_minor(debit.amount_minor, debit.available_minor)
+    decision = Decision(
+        decision_id="",
+        account_id=debit.account_id,
+        item_id=debit.item_id,
+        presentment=debit.presentment,
+        time=debit.time,
+        item_type=debit.item_type,
+        amount_minor=debit.amount_minor,
+        currency=debit.currency,
+        action="return",
+        decided_by=_DECIDER,
+        balance_used_minor=debit.available_minor,
+        added_overdraft_minor=overdraft_minor,
+        reasons=[reasons.NOT_ADMITTED],
+        customer_message="",
+        deposit_to_cover_minor=max(0, debit.amount_minor - debit.available_minor),
+        bundle_id=bundle.id,
+        engine_version=VERSION,
+        source_partition=answer.source_partition,
+        source_offset=answer.source_offset,
+        features=NO_FEATURES,
+        traceparent=answer.traceparent,
+        reference=answer.reference,
+    )
+    overdraws = overdraft_minor > 0
+    return decision, Labels("return", _DECIDER, None, debit.currency, overdraws, False, False)

@@ -1,0 +1,13 @@
+"""The optional parts of an install."""
+
+from importlib.util import find_spec
+
+from paynopay_contracts.errors import PaynopayError
+
+
+def require(what: str, extra: str, *modules: str) -> None:
+    if missing := [name for name in modules if not find_spec(name)]:
+        raise PaynopayError(
+            f"{what} needs {', '.join(missing)}: install paynopay with its `{extra}` extra."
+            f" In a checkout: pip install '.[{extra}]'"
+        )
