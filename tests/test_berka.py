@@ -9,7 +9,7 @@ from paynopay_engine.bundle.files import load_bundle
 from paynopay_training.dataset.rows import LogReader
 from tests.bank import by_account, paynopay
 
-pytestmark = pytest.mark.heavy
+pytestmark = pytest.mark.long
 
 
 @pytest.fixture(scope="module")

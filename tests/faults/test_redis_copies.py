@@ -15,6 +15,7 @@ from paynopay_engine.stream.adapters.redis import RedisStore
 from paynopay_engine.stream.connection import Connection
 from paynopay_engine.stream.log import TOPICS
 from paynopay_engine.stream.store import Checkpoint, StoreError
+from tests.streaming import until
 
 CHECKPOINT = Checkpoint(partitions=2, time_zone="UTC", offsets=dict.fromkeys(TOPICS, 1))
 SMALL = {"A": b"state"}
@@ -39,6 +40,7 @@ class Site:
         return back_up("bank", lambda: self.log, self.live, self.spare, self.file)
 
     def leave_room(self, size):
+        until(lambda: not self.admin.info()["lazyfree_pending_objects"])  # an earlier copy's
         self.admin.config_set("maxmemory", self.admin.info()["used_memory"] + size)
 
     def evict(self):

@@ -59,7 +59,7 @@ def refusal(action):
 @pytest.mark.parametrize(("days", "seconds"), [(None, None), ("90", 90 * 86_400)])
 def test_new_topics_are_safe_and_keep_messages_for_as_long_as_was_asked(topics, days, seconds):
     log = topics.log(retention_days=days).open(create=True, partitions=1)
-    assert log.retention_seconds() == dict.fromkeys(TOPICS, seconds)
+    assert log.retention_seconds() == dict.fromkeys([*TOPICS, "answers"], seconds)
     assert topic_problems(log) == []
 
 

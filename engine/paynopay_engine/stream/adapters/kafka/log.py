@@ -127,7 +127,7 @@ class KafkaLog:
 
     def refuse_unsafe(self) -> None:
         """Refuse unsafe topics to a new deployment. One that has run is warned, and goes on."""
-        topics = self._describe(self._in_use())
+        topics = self._describe()
         problems = self._problems(topics)
         stopping = {topic for topic in topics if is_compacted(topics[topic])}
         if any(problems.values()) and not self._has_run(dict.fromkeys(TOPICS, self.partitions)):
@@ -144,7 +144,7 @@ class KafkaLog:
 
     def problems(self) -> dict[Topic, list[str]]:
         """Say what is unsafe about each topic, and how to mend it."""
-        return self._problems(self._describe(self._in_use()))
+        return self._problems(self._describe())
 
     def broker_settings(self) -> dict[int, dict[str, str]]:
         """Ask each broker that is up. This needs DescribeConfigs on the cluster."""
@@ -340,9 +340,9 @@ class KafkaLog:
     def _in_use(self) -> tuple[Topic, ...]:
         return TOPICS if self.shadow or self.answers_problem() else (*TOPICS, "answers")
 
-    def _describe(self, topics: Iterable[Topic] = TOPICS) -> dict[Topic, TopicDescription]:
+    def _describe(self) -> dict[Topic, TopicDescription]:
         described = {}
-        for topic in topics:
+        for topic in self._in_use():
             name = self.connection.topic(topic)
             entries = self._settings(ResourceType.TOPIC, name)
             own = ConfigSource.DYNAMIC_TOPIC_CONFIG
