@@ -6,6 +6,7 @@ import polars as pl
 import pytest
 
 from paynopay_contracts.errors import PaynopayError
+from paynopay_training.cli.fit import fit
 from paynopay_training.cli.score import score
 from paynopay_training.workbench.account_model import AccountModel
 from paynopay_training.workbench.fit import fit_table
@@ -102,3 +103,38 @@ def test_an_altered_or_newer_model_is_refused(file, old, new, message, model, tm
     (copy / file).write_bytes((copy / file).read_bytes().replace(old, new))
     with pytest.raises(PaynopayError, match=message):
         AccountModel(copy)
+
+
+@pytest.fixture(scope="module")
+def coded(tmp_path_factory):
+    """A model of a table with a dirty column that is dropped, named as a person would type it."""
+    folder, table = tmp_path_factory.mktemp("coded"), customers()
+    table = table.select(
+        "debt",
+        pl.col("left").alias("Has Left"),
+        rents=pl.when(pl.col("home") == "rent").then(pl.lit("True")).otherwise(pl.lit("False")),
+        children=pl.col("home").replace({"own": "3", "rent": "0", "<b>$x$</b>": "4+"}),
+        Old_Score=pl.int_range(pl.len()).cast(pl.String).replace({"7": "see note"}),
+    )
+    table.write_csv(folder / "in.csv")
+    recipe(folder)
+    options = {"drop": ["old score"], "recipe": str(folder / "small.toml")}
+    fit([str(folder / "in.csv")], "has_left", output=folder / "model", **options)
+    return folder / "model"
+
+
+def test_a_table_saved_by_a_spreadsheet_gets_the_same_scores(coded, tmp_path, capsys):
+    clean = scored(coded, tmp_path, "debt,rents,children\n" + "1,True,3\n1,False,0\n" * 3)
+    rows = "".join(f"1,TRUE,3.0,{n}\n1,false,0.0,{n or 'oops'}\n" for n in range(3))
+    assert scored(coded, tmp_path, "Debt,RENTS,Children,other\n" + rows)["score"].equals(
+        clean["score"]
+    )
+    assert clean["score"][0] != clean["score"][1]
+    assert "warning" not in capsys.readouterr().err
+
+
+def test_values_that_the_model_never_saw_and_an_empty_column_are_reported(coded, tmp_path, capsys):
+    scored(coded, tmp_path, "debt,rents,children\n,True,7\n,True,7\n,True,3\n")
+    said = capsys.readouterr().err
+    assert "'debt' is empty in every row" in said
+    assert "'children' has 1 values that the model never saw or saw too seldom, in 2 of 3" in said

@@ -62,16 +62,22 @@ def fit(
     """Fit an account model to a table by a recipe, and write it with its report."""
     from paynopay_training.data.tables.frame import read_frame
     from paynopay_training.reports.page import REPORT_FILE
-    from paynopay_training.workbench.candidates import USUAL_IDS
+    from paynopay_training.workbench.candidates import USUAL_IDS, is_unused, named_columns
     from paynopay_training.workbench.fit import fit_table
     from paynopay_training.workbench.recipe import load_recipe
     from paynopay_training.workbench.samples import Roles
 
     path, dropped = _table_and_dropped(words, drop or [])
     steps = load_recipe(recipe)
-    table = read_frame(path, table_layout(layout), text_columns=[id_] if id_ else USUAL_IDS)
     known_on = labels_known.date() if labels_known else None
     roles = Roles(target, positive, id_, time, dropped, horizon, known_on, tuple(use or ()))
+    table = read_frame(
+        path,
+        table_layout(layout),
+        text_columns=[id_] if id_ else USUAL_IDS,
+        wanted=named_columns(roles),
+        is_spare=lambda name: is_unused(name, roles),
+    )
     metrics = fit_table(table, roles, steps, output)
 
     test, (low, high) = metrics["test"], metrics["test"]["auc_interval"]

@@ -16,12 +16,14 @@ from paynopay_training.data.tables.options import TableOption, table_layout
 if TYPE_CHECKING:
     from paynopay_training.data.importing.tally import ImportSummary
 
+_ROUNDING_MINOR = 100  # a break in the balances that is smaller is no missing row
+
 
 def import_(
     files: Annotated[
         list[Path],
         typer.Argument(
-            metavar="FILE...", help="Delimited text, .xlsx, .parquet or camt.053; also .gz or .xz."
+            metavar="FILE...", help="Delimited text, .xlsx, .parquet or camt.053; or packed."
         ),
     ],
     mapping: Annotated[
@@ -35,6 +37,9 @@ def import_(
     floor: Annotated[
         str, typer.Option(metavar="AMOUNT", help="Taken off every balance, in major units.")
     ] = "0",
+    account: Annotated[
+        str | None, typer.Option(metavar="ID", help="The account of a table that names none.")
+    ] = None,
     suggest: Annotated[
         bool, typer.Option("--suggest", help="Draft a mapping, to standard output or to -o.")
     ] = False,
@@ -50,7 +55,9 @@ def import_(
 ) -> None:
     """Turn a bank's extracts or statements into a log of events."""
     from paynopay_training.data.importing.history import import_history
-    from paynopay_training.data.importing.mapping import load_mapping
+    from paynopay_training.data.importing.mapping import ExtractMapping, load_mapping
+    from paynopay_training.data.tables.cells import MAX_TEXT
+    from paynopay_training.data.tables.files import zip_around
 
     if suggest:
         _suggest(files[0], table, log)
@@ -63,10 +70,22 @@ def import_(
     inputs, meaning = [*files], None
     if mapping:
         meaning = load_mapping(mapping)
-        meaning = meaning.model_copy(update={"table": table_layout(table, meaning.table)})
-        inputs += [Path(mapping), *meaning.second_tables]
+        inputs.append(Path(mapping))
+    if account is not None and (
+        not isinstance(meaning, ExtractMapping) or meaning.columns.account_id
+    ):
+        raise PaynopayError("--account is for a table whose mapping has no columns.account_id")
+    if account is not None and not 0 < len(account) <= MAX_TEXT:
+        raise PaynopayError(f"--account takes an id of 1 to {MAX_TEXT} characters")
+    if isinstance(meaning, ExtractMapping):
+        own = {
+            "table": table_layout(table, meaning.table),
+            "account_id": account or meaning.account_id,
+        }
+        meaning = meaning.model_copy(update=own)
+        inputs += meaning.second_tables
     for output in (log, rejects):
-        refuse_overwriting(output, *inputs)
+        refuse_overwriting(output, *(zip_around(one) or one for one in inputs))
     summary = import_history(
         files, meaning, log, rejects, floor=_floor(floor), max_rejected_percent=max_rejected
     )
@@ -107,7 +126,11 @@ def _report(summary: "ImportSummary", floor: Decimal, rejects: Path) -> None:
     print(f"floor: {format_money(to_minor(floor, summary.currency), summary.currency)}")
     print(f"rows that do not chain: {summary.unchained_rows:,}{first}")
     for label, count in {
+        "rejected rows that were set aside, and are not bad": summary.spare_rows,
+        "totals and stated balances that agree": summary.checks_passed,
         "items returned or cancelled": summary.closed_items,
+        "debits paired with their reversals, as returned items": summary.bounced_pairs,
+        "reversals with no customer's debit to pair with, kept as postings": summary.lone_reversals,
         "account updates": summary.account_updates,
         "repeated posting ids, kept with a suffix": summary.repeated_ids,
     }.items():
@@ -115,7 +138,19 @@ def _report(summary: "ImportSummary", floor: Decimal, rejects: Path) -> None:
             print(f"{label}: {count:,}")
     if summary.bad_rows:
         note(f"warning: bad rows left out: {summary.bad_rows:,}. Their causes are in {rejects}.")
-    if summary.unchained_rows:
+    if codes := summary.unknown_codes:
+        listed = ", ".join(f"{code!r} ({count:,})" for code, count in codes.most_common(20))
+        note(
+            f"warning: debits with only the bank's own codes count as customers' debits: {listed}."
+            " Name any charges among them in a --mapping, under [[category]]."
+        )
+    if 0 < (largest := summary.largest_break_minor) < _ROUNDING_MINOR:
+        note(
+            f"warning: no row misses the balance before it by more than"
+            f" {format_money(largest, summary.currency)}. If the bank rounds amounts and balances"
+            f" apart, set balance_tolerance_minor = {largest} in the mapping."
+        )
+    elif summary.unchained_rows:
         note(
             "warning: some rows do not start from the balance before them. Unless the extract is"
             " known to have gaps, check the amounts' signs, table.date_format and"

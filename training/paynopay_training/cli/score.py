@@ -6,6 +6,7 @@ import typer
 
 from paynopay_contracts.errors import PaynopayError
 from paynopay_engine.cli.options import KafkaOption, NameOption
+from paynopay_engine.terminal import escaped, note
 from paynopay_training.cli.options import day_option
 from paynopay_training.cli.snapshot import CalendarOption, calendar_of
 from paynopay_training.data.tables.options import TableOption, table_layout
@@ -76,9 +77,14 @@ def score(
     model = AccountModel(folder)
     manifest = model.manifest
     as_text = [*model.text_columns, *filter(None, [id_, manifest.id_column]), *USUAL_IDS]
-    table = read_frame(path, table_layout(layout), text_columns=as_text)
+    needed = model.columns_needed(id_, time)
+    table = read_frame(
+        path, table_layout(layout), text_columns=as_text, wanted=needed, only_wanted=True
+    )
     keys = model.keys_of(table, id_, time)
     scores = model.score(table)
+    for warning in model.surprises(table):
+        note(f"warning: {escaped(warning)}")
     if to_log or publish:
         events, too_early = score_events.account_events(
             table,

@@ -8,8 +8,10 @@ import polars as pl
 
 from paynopay_contracts.errors import PaynopayError
 from paynopay_engine.features.drivers import ATTRIBUTE
+from paynopay_training.data.tables.header import plain
 from paynopay_training.workbench.kinds import Labels
 from paynopay_training.workbench.samples import Parts, Roles, Sample
+from paynopay_training.workbench.spellings import in_one_spelling
 from paynopay_training.workbench.target import LOOKS_AHEAD, days_of, require_columns
 
 SNAPSHOT_ID, SNAPSHOT_TIME = "account_id", "as_of"
@@ -24,8 +26,24 @@ LeftOut = dict[str, str]  # why each column is no feature
 
 
 def usual_id(columns: list[str]) -> str | None:
-    by_lower = {name.lower(): name for name in columns}
-    return next((by_lower[name] for name in USUAL_IDS if name in by_lower), None)
+    by_plain = {plain(name): name for name in columns}
+    return next((by_plain[name] for name in map(plain, USUAL_IDS) if name in by_plain), None)
+
+
+def named_columns(roles: Roles) -> list[str]:
+    """List the columns that may have a role, the first spelling of each being the one to use."""
+    named = roles.target, roles.id, roles.time, *roles.drop, *(ATTRIBUTE + n for n in roles.use)
+    return [*filter(None, named), SNAPSHOT_TIME]
+
+
+def is_unused(name: str, roles: Roles) -> bool:
+    """Say whether a column can be no feature, and has no role."""
+    barred = name in roles.drop or LOOKS_AHEAD.fullmatch(name) or _is_not_named(name, roles)
+    return bool(barred) and name not in (roles.target, roles.id, roles.time)
+
+
+def _is_not_named(name: str, roles: Roles) -> bool:
+    return name.lower().startswith(ATTRIBUTE) and name[len(ATTRIBUTE) :] not in roles.use
 
 
 def settle_roles(table: pl.DataFrame, roles: Roles) -> Roles:
@@ -55,6 +73,7 @@ def labelled_sample(table: pl.DataFrame, roles: Roles, labels: Labels) -> tuple[
     if roles.id:
         ranks = table[roles.id].rank("dense").cast(pl.Int64).fill_null(0).to_numpy()
         groups = np.where(ranks > 0, ranks, -1 - rows)  # a row without an id stands alone
+    features = features.with_columns(in_one_spelling(c) for c in features if c.dtype == pl.String)
     whole = Sample(
         features.cast({pl.Boolean: pl.Float64}).fill_nan(None),
         labels.outcomes.fill_null(False).to_numpy(),
@@ -91,7 +110,7 @@ def _barred(column: pl.Series, roles: Roles, labels: Labels) -> str | None:
         (name in labels.withheld, "Part of the label"),
         (LOOKS_AHEAD.fullmatch(name), "An outcome that lies in the future"),
         (column.dtype.is_temporal(), "A date"),
-        (name.startswith(ATTRIBUTE) and name.removeprefix(ATTRIBUTE) not in roles.use, NOT_NAMED),
+        (_is_not_named(name, roles), NOT_NAMED),
     )
     reason = next((reason for holds, reason in reasons if holds), None)
     return reason or ("A row number or an id" if _numbers_rows(column) else None)

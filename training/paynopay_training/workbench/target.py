@@ -7,11 +7,14 @@ import numpy as np
 import polars as pl
 
 from paynopay_contracts.errors import PaynopayError, did_you_mean
+from paynopay_training.data.tables.dates import from_serial
+from paynopay_training.data.tables.header import plain
 from paynopay_training.models.arrays import IntArray
 from paynopay_training.workbench.kinds import Labels
 from paynopay_training.workbench.samples import Roles
+from paynopay_training.workbench.spellings import in_one_spelling
 
-LOOKS_AHEAD = re.compile(r"next_(\d+)d_.+")
+LOOKS_AHEAD = re.compile(r"next[_ -](\d+)d[_ -].+", re.IGNORECASE)
 
 _YES = {"1", "yes", "y", "true", "t"}
 _NO = {"0", "-1", "no", "n", "false", "f"}
@@ -27,6 +30,12 @@ def require_columns(table: pl.DataFrame, names: Iterable[str | None], purpose: s
         )
 
 
+def column_named(table: pl.DataFrame, name: str) -> str:
+    """Give the table's own spelling of a name that a recipe uses, or else the name."""
+    alike = [own for own in table.columns if plain(own) == plain(name)]
+    return alike[0] if len(alike) == 1 else name
+
+
 def as_words(column: pl.Series) -> pl.Series:
     """As a person would write each value: 1, not 1.0."""
     text = column.cast(pl.String)
@@ -37,7 +46,7 @@ def read_target(table: pl.DataFrame, roles: Roles) -> Labels:
     """Without --positive, that is the value that means yes, or else the rarer of the two."""
     require_columns(table, [roles.target], "which --target names")
     column = table[roles.target]
-    words = as_words(column)
+    words = in_one_spelling(as_words(column))
     values = sorted(words.drop_nulls().unique())
     holds = f"the target {roles.target!r} holds {_some(values, 8) or 'no values'}"
     if len(values) < 2:
@@ -45,14 +54,17 @@ def read_target(table: pl.DataFrame, roles: Roles) -> Labels:
     if roles.positive is not None:
         spellings = (roles.positive, roles.positive.removesuffix(".0"), roles.positive.lower())
         positive = next((word for word in spellings if word in values), None)
+        positive = positive or next((one for one in values if one.lower() == spellings[-1]), None)
         if positive is None:
             raise PaynopayError(f"{holds}, and never {roles.positive!r}: correct --positive")
     elif len(values) > 2:
         raise PaynopayError(f"{holds}: name the one to predict with --positive")
     else:
         yes = [value for value in values if value.lower() in _YES]
-        plain = yes and any(value.lower() in _NO for value in values)
-        positive = yes[0] if plain else min(reversed(values), key=lambda one: (words == one).sum())
+        is_plain = yes and any(value.lower() in _NO for value in values)
+        positive = (
+            yes[0] if is_plain else min(reversed(values), key=lambda one: (words == one).sum())
+        )
     ahead = LOOKS_AHEAD.fullmatch(roles.target)
     horizon_days = int(ahead[1]) if ahead else None
     return Labels(words == positive, f"{roles.target} is {positive}", horizon_days, [roles.target])
@@ -72,7 +84,7 @@ def days_of(column: pl.Series) -> IntArray:
 
 
 def _dates_in(words: pl.Series) -> pl.Series:
-    digits = pl.col("words").str.replace_all("-", "")
+    digits = from_serial(pl.col("words")).str.replace(" .*", "").str.replace_all("-", "")
     length = digits.str.len_chars()
     whole = (
         pl.when(length == 8)

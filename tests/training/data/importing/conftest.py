@@ -34,6 +34,9 @@ def imported(tmp_path, write_mapping):
             paths[-1].write_bytes(content.encode() if isinstance(content, str) else content)
         log, rejects = tmp_path / "log.jsonl", tmp_path / "rejects.csv"
         meaning = None if ".xml" in name else load_mapping(str(write_mapping(settings, **mapping)))
+        if ".xml" in name and settings:
+            (tmp_path / "mapping.toml").write_text(settings)
+            meaning = load_mapping(str(tmp_path / "mapping.toml"))
         summary = import_history(
             paths, meaning, log, rejects, floor=Decimal(floor), max_rejected_percent=allowed
         )

@@ -4,6 +4,7 @@ import re
 import pytest
 
 from paynopay_contracts.errors import PaynopayError
+from tests.training.data.importing.test_real_traits import zipped
 
 
 def money(amount):
@@ -114,3 +115,51 @@ def test_no_entity_is_fetched_or_expanded(read, tmp_path, entity):
     doctype = f"<!DOCTYPE Document [<!ENTITY id {entity.format(file=file.as_uri())}>]>"
     with pytest.raises(PaynopayError, match="has a DOCTYPE"):
         read(doctype + document(WHOLE).replace(">007<", ">&id;<"))
+
+
+RETURNED = "<RtrInf><Rsn><Cd>AM04</Cd></Rsn></RtrInf></TxDtls>"
+
+
+@pytest.mark.parametrize(
+    "reversal",
+    [
+        entry(4, "150.10").replace("<Sts>", "<RvslInd>true</RvslInd><Sts>"),
+        entry(4, "150.10").replace("</TxDtls>", RETURNED),
+        *(entry(4, "150.10", "RDDT", code) for code in ("UPDD", "UPCQ", "UPCT", "RRTN")),
+    ],
+    ids=["flag", "return information", "UPDD", "UPCQ", "UPCT", "RRTN"],
+)
+def test_a_bounced_debit_is_a_returned_item_and_its_fee_is_a_fee(read, reversal):
+    fee = ENTRIES[2].replace("</TxDtls>", RETURNED)
+    _, request, closed, fee = read(document(statement(OPENING, *ENTRIES[:2], fee, reversal))).events
+    assert (request.available_minor, closed.item_id, closed.outcome) == (110_00, "r2", "returned")
+    assert (fee.category, fee.available_minor) == ("fee", 105_00)
+
+
+def test_every_credit_line_counts(read):
+    lines = "".join(
+        f'<CdtLine><Incl>{included}</Incl><Amt Ccy="EUR">{amount}</Amt></CdtLine>'
+        for included, amount in (("true", 500), ("false", 200))
+    )
+    [posting] = read(document(statement(balance("OPBD", "510", lines), ENTRIES[0]))).events
+    assert posting.available_minor == 810_00
+
+
+def test_a_mapping_gives_a_statement_its_time_zone_and_the_banks_own_codes(read):
+    charge = re.sub("<Domn>.*</Domn>", "<Prtry><Cd>NMSC+808</Cd></Prtry>", entry(1, "-50"))
+    charge = charge.replace("<Dt>2024-01-01</Dt>", "<DtTm>2024-01-01T00:00:00Z</DtTm>")
+    xml = document(statement(OPENING, charge))
+    assert read(xml).summary.unknown_codes == {"NMSC+808": 1}
+    mapping = 'time_zone = "America/Lima"\ncategory = [{name = "fee", when = {code = ["808"]}}]'
+    result = read(xml, settings=mapping)
+    (fee,) = result.events
+    assert (fee.category, fee.time.isoformat()) == ("fee", "2024-01-01T12:00:00-05:00")
+    assert not result.summary.unknown_codes
+    with pytest.raises(PaynopayError, match="a statement has no 'kode'"):
+        read(xml, settings=mapping.replace("code", "kode"))
+
+
+def test_a_zip_of_statements_is_read(read):
+    pages = {"1.xml": document(statement(OPENING, ENTRIES[0])), "print.pdf": "%PDF"}
+    pages["2.xml"] = document(statement(CLOSING, *ENTRIES[1:]))
+    assert read(zipped(pages), "a.xml.zip").events == read(document(WHOLE)).events

@@ -37,8 +37,23 @@ def test_what_the_file_leaves_open_must_be_filled_in(drafted):
         run()
 
 
-def test_the_draft_keeps_the_table_settings_and_never_replaces_a_mapping(drafted):
-    mapping, _ = drafted(EXTRACT, ["encoding=cp1252"])
-    assert tomllib.loads(mapping.read_text())["table"] == {"encoding": "cp1252"}
+def test_the_draft_does_not_pin_how_the_file_was_saved_and_never_replaces_a_mapping(drafted):
+    mapping, _ = drafted(EXTRACT, ["encoding=cp1252", "separator=;", "date_format=%d.%m.%Y"])
+    assert tomllib.loads(mapping.read_text())["table"] == {"date_format": "%d.%m.%Y"}
+    assert '# encoding = "cp1252"' in mapping.read_text()
     with pytest.raises(PaynopayError, match="a draft would replace it"):
         drafted(EXTRACT)
+
+
+@pytest.mark.parametrize(("into", "out"), [("credit", "withdrawal"), ("PRIJEM", "VYDAJ")])
+def test_the_direction_is_found_from_its_words_or_from_the_balances(drafted, into, out):
+    rows = "01;02.02.2024;50,00;C;-150,00;EUR\n*** END ***"
+    mapping, _ = drafted((EXTRACT + rows).replace(";C;", f";{into};").replace(";D;", f";{out};"))
+    direction = tomllib.loads(mapping.read_text())["direction"]
+    assert direction == {"column": "D/C", "credit": [into], "debit": [out]}
+
+
+def test_amounts_that_mark_their_credits_need_no_direction(drafted):
+    mapping, _ = drafted("Date,Amount\n2024-03-13,5.00 Cr\n2024-03-14,7.00")
+    draft = tomllib.loads(mapping.read_text())
+    assert ("direction" in draft, draft["account_id"]) == (False, "")

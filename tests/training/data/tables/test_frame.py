@@ -1,3 +1,4 @@
+import re
 from datetime import date
 
 import openpyxl
@@ -109,12 +110,25 @@ def test_public_tables_load_as_they_are(shared_data, file, shape, last, numbers)
     )
 
 
-def test_a_row_of_totals_or_of_units_is_not_taken_for_a_customer(read):
+def test_totals_units_and_footers_are_set_aside_and_named(read, capsys):
     rows = "a,1\nb,2\nc,3\nd,4\n"
-    with pytest.raises(PaynopayError, match="line 6: this is a row of totals"):
-        read(f"id,x\n{rows}Total,10")
-    with pytest.raises(PaynopayError, match="line 2, column 'x': 'EUR' is not a number"):
-        read(f"id,x\n,EUR\n{rows}")
+    assert read(f"id,x\n,EUR\n{rows}Total,10\nEnd of report").equals(read(f"id,x\n{rows}"))
+    assert re.findall(r"line (\d) is set aside", capsys.readouterr().err) == ["2", "7", "8"]
+    assert len(read(f"id,x\n{rows}ee,")) == 5
+    with pytest.raises(PaynopayError, match="line 2, column 'x': 'ten' is not a number"):
+        read(f"id,x\n,ten\n{rows}")
+
+
+def test_quoted_arff_values_stay_whole(read):
+    rows = """1,?,2,"clerk, senior"\n2,?,3,'O\\'Neil, \\"boss\\"'\n"""
+    assert read(ARFF + rows, name="a.arff")["job"].to_list() == ["clerk, senior", 'O\'Neil, "boss"']
+    with pytest.raises(PaynopayError, match="line 11: this is not a row of 4 values"):
+        read(f"{ARFF}{rows}3,?,4\n", name="a.arff")
+
+
+def test_a_column_that_marks_only_credits_has_debits_too_and_hours_are_no_credits(read):
+    frame = read("balance,shift\n10.00 Cr,24H\n7.00,12H\n")
+    assert frame.to_dict(as_series=False) == {"balance": [10, -7], "shift": ["24H", "12H"]}
 
 
 def test_words_that_look_the_same_are_one_category(read):

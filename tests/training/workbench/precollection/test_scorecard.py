@@ -7,6 +7,7 @@ from paynopay_training.models.gate import check_export
 from paynopay_training.workbench.encoder import Number
 from paynopay_training.workbench.fitting import train
 from paynopay_training.workbench.precollection.bins import Bins
+from paynopay_training.workbench.precollection.card import fit_card
 from paynopay_training.workbench.precollection.rows import Rows
 from paynopay_training.workbench.precollection.scorecard import ScorecardModel
 from paynopay_training.workbench.steps.columns import Columns
@@ -83,3 +84,16 @@ def test_a_column_whose_risk_bends_keeps_both_of_its_slopes():
     risk = np.interp(income[:, 0], [0, 0.15, 1], [0.02, 0.5, 0.05])
     woe = Bins(Number("income"), 0).fit(Rows(income, random.random(5_000) < risk)).woe[:-1]
     assert woe.max() > max(woe[0], woe[-1]) + 1
+
+
+def test_no_riskier_bin_gets_more_points_though_a_domain_turns_round():
+    random = np.random.default_rng(0)
+
+    def rows(second):
+        matrix = random.normal(size=(4_000, 2)).astype(np.float32)
+        return Rows(matrix, random.logistic(size=4_000) < matrix @ [1, second])
+
+    training = rows(1)
+    domains = {name: [Bins(Number(name), n).fit(training)] for n, name in enumerate("ab")}
+    steady, turned = fit_card(domains, training, rows(-1)).modules
+    assert (steady.weight > 0.5, turned.weight) == (True, 0)

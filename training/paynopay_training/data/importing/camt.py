@@ -5,41 +5,37 @@ from collections.abc import Iterator
 from datetime import UTC, date, datetime, time, timedelta
 from decimal import Decimal
 from operator import attrgetter
+from zoneinfo import ZoneInfo
 
 from paynopay_contracts.errors import PaynopayError
 from paynopay_contracts.money import format_money, to_minor
-from paynopay_training.data.importing.camt_parts import Part, statement_parts
+from paynopay_training.data.importing.camt_codes import Codes
+from paynopay_training.data.importing.camt_parts import Part, credit_lines, statement_parts
 from paynopay_training.data.importing.entry import Entry, to_microseconds
+from paynopay_training.data.importing.mapping import StatementMapping
 from paynopay_training.data.importing.tally import Source, Tally
 from paynopay_training.data.tables.cells import MAX_TEXT
 
-# By the bank transaction code's sub-family, or else its family.
-_CATEGORIES = {"CHRG": "fee", "FEES": "fee", "COMM": "fee", "INTR": "interest", "SALA": "salary"}
-_ITEM_TYPES = {
-    "STDO": "standing_order",
-    "CWDL": "cash_withdrawal",
-    "RDDT": "direct_debit",
-    "ICHQ": "cheque",
-    "ICDT": "transfer",
-    "CCRD": "card",
-}
 _NO_REFERENCE = ("", "NONREF", "NOTPROVIDED")
+_REFERENCES = "AcctSvcrRef", "NtryDtls/TxDtls/Refs/EndToEndId"
+_NEEDED = re.compile(r"(?!NtryDtls)|NtryDtls/TxDtls/(RtrInf|BkTxCd|Refs/EndToEndId)")
+_MIDNIGHT = re.compile(r"$|.*T00:00(:00(\.0*)?)?(Z|[+-].*)?$")
 
 
-def read_statements(source: Source, tally: Tally) -> Iterator[Entry]:
+def read_statements(source: Source, mapping: StatementMapping, tally: Tally) -> Iterator[Entry]:
     """One statement is in memory at a time."""
-    statement = _Statement(source, tally)
+    statement = _Statement(source, mapping, tally)
     for part in statement_parts(source.path):
         if part.name == "Stmt":
             yield from statement.entries()
-            statement = _Statement(source, tally)
+            statement = _Statement(source, mapping, tally)
         else:
             statement.add(part)
 
 
 class _Statement:
-    def __init__(self, source: Source, tally: Tally) -> None:
-        self._source, self._tally = source, tally
+    def __init__(self, source: Source, mapping: StatementMapping, tally: Tally) -> None:
+        self._source, self._mapping, self._tally = source, mapping, tally
         self._account_id = ""
         self._balances: list[Part] = []
         self._booked: list[Part] = []
@@ -59,16 +55,17 @@ class _Statement:
                 cause = f"is not booked: its status is {status}"
                 self._tally.set_aside(self._source, part.line, cause, self._account_id)
             else:
-                kept = {k: v for k, v in fields.items() if not k.startswith("NtryDtls")}
+                kept = {k: v for k, v in fields.items() if _NEEDED.match(k)}
                 self._booked.append(part._replace(fields=kept))
 
     def entries(self) -> list[Entry]:
         """All or none, since each balance rests on the entries before it."""
         entries, line = [], 0
+        timed = not all(_MIDNIGHT.match(one.fields.get("BookgDt/DtTm", "")) for one in self._booked)
         try:
             for part in self._booked:
                 line = part.line
-                entries.append(self._entry(part))
+                entries.append(self._entry(part, timed=timed))
             line = 0
             return self._with_balances(entries) if entries else []
         except PaynopayError as error:
@@ -78,22 +75,24 @@ class _Statement:
                 self._tally.reject(self._source, part.line, cause, self._account_id)
             return []
 
-    def _entry(self, part: Part) -> Entry:
-        fields = part.fields
-        codes = [fields.get(f"BkTxCd/Domn/Fmly/{level}", "") for level in ("SubFmlyCd", "Cd")]
-        reference = fields.get("AcctSvcrRef", "")[:MAX_TEXT]
-        reversal = fields.get("RvslInd") in ("true", "1")
-        return Entry(
+    def _entry(self, part: Part, *, timed: bool) -> Entry:
+        fields, codes = part.fields, Codes(part.fields, self._mapping)
+        own, shared = (_reference(fields, field) for field in _REFERENCES)
+        entry = Entry(
             line=part.line,
             account_id=self._account_id,
-            time_us=to_microseconds(_booking_time(fields)),
+            time_us=to_microseconds(_booking_time(fields, self._mapping.time_zone, timed=timed)),
             amount_minor=self._signed_minor(part),
             balance_minor=0,
-            posting_id=None if reference in _NO_REFERENCE else reference,
-            category="reversal" if reversal else _CATEGORIES.get(codes[0]),
-            item_type=next(filter(None, map(_ITEM_TYPES.get, codes)), "debit"),
+            posting_id=own,
+            category=codes.category,
+            item_type=codes.item_type,
             source=self._source.number,
+            reference=shared or own,
         )
+        if entry.amount_minor < 0 and codes.is_unknown:
+            self._tally.summary.unknown_codes[codes.own[:40]] += 1
+        return entry
 
     def _with_balances(self, entries: list[Entry]) -> list[Entry]:
         if not 0 < len(self._account_id) <= MAX_TEXT:
@@ -132,11 +131,16 @@ class _Statement:
         return next(iter(openings), None), next(reversed(closings or interim), None)
 
     def _booked_minor(self, balance: Part) -> int:
-        included = balance.fields.get("CdtLine/Incl") in ("true", "1")
-        return self._signed_minor(balance) - included * self._limit_minor(balance)
+        return self._signed_minor(balance) - self._limit_minor(balance, only_included=True)
 
-    def _limit_minor(self, balance: Part) -> int:
-        return self._minor(balance, "CdtLine/Amt") if "CdtLine/Amt" in balance.fields else 0
+    def _limit_minor(self, balance: Part, *, only_included: bool = False) -> int:
+        fields = balance.fields
+        return sum(
+            self._minor(balance, f"{line}/Amt")
+            for line in credit_lines(balance)
+            if f"{line}/Amt" in fields
+            and (fields.get(f"{line}/Incl") in ("true", "1") or not only_included)
+        )
 
     def _signed_minor(self, part: Part) -> int:
         direction = part.fields.get("CdtDbtInd", "")
@@ -151,24 +155,28 @@ class _Statement:
             raise PaynopayError(f"{where}: {digits[:80]!r} is not an amount such as 1234.50")
         if currency != first:
             raise PaynopayError(
-                f"{where}: {currency[:80]!r} is not the first entry's currency, {first}."
+                f"{where}: {currency[:80]!r} is not the import's currency, {first}."
                 " Import each currency apart"
             )
         return to_minor(Decimal(digits), currency)
 
 
-def _booking_time(fields: dict[str, str]) -> datetime:
-    """A date alone gets noon, and a time without an offset is taken as UTC."""
+def _reference(fields: dict[str, str], name: str) -> str | None:
+    return None if (found := fields.get(name, "")[:MAX_TEXT]) in _NO_REFERENCE else found
+
+
+def _booking_time(fields: dict[str, str], zone: str, *, timed: bool) -> datetime:
+    """A date alone gets noon, as do all of a statement whose every time is midnight."""
     day, moment = fields.get("BookgDt/Dt", ""), fields.get("BookgDt/DtTm", "")
     try:
-        if moment:
+        if moment and timed:
             booked = datetime.fromisoformat(moment)
         else:
-            booked = datetime.combine(date.fromisoformat(day[:10]), time(12))
+            booked = datetime.combine(date.fromisoformat((moment or day)[:10]), time(12))
     except ValueError:
         found = (moment or day)[:80]
         raise PaynopayError(f"Ntry/BookgDt: {found!r} is not a date such as 2025-03-31") from None
-    booked = booked if booked.tzinfo else booked.replace(tzinfo=UTC)
+    booked = booked if booked.tzinfo else booked.replace(tzinfo=ZoneInfo(zone))
     if booked.year < 1900 or booked > datetime.now(UTC) + timedelta(days=1):
         raise PaynopayError(f"Ntry/BookgDt: {moment or day!r} is in the future or before 1900")
     return booked

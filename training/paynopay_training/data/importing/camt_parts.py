@@ -12,7 +12,7 @@ from defusedxml.expatreader import create_parser
 from paynopay_contracts.errors import PaynopayError
 from paynopay_training.data.tables.files import unpacked
 
-_DEEPEST_FIELD = 5
+_DEEPEST_FIELD = 6
 _LONGEST_TEXT = 1_000
 
 
@@ -22,6 +22,11 @@ class Part(NamedTuple):
     name: str
     line: int
     fields: dict[str, str]
+
+
+def credit_lines(balance: Part) -> list[str]:
+    """Give the path of each."""
+    return sorted({field.split("/")[0] for field in balance.fields if field.startswith("CdtLine")})
 
 
 def statement_parts(path: Path) -> Iterator[Part]:
@@ -45,7 +50,7 @@ def statement_parts(path: Path) -> Iterator[Part]:
     except SAXParseException as error:
         raise PaynopayError(
             f"{path}, line {error.getLineNumber()}: this is not whole XML ({error.getMessage()})."
-            " A table needs --mapping, and --suggest drafts one"
+            " A table needs --mapping with its [columns], and --suggest drafts one"
         ) from None
     except (LookupError, ValueError) as error:
         raise PaynopayError(f"{path} cannot be decoded ({error}). Save it as UTF-8") from None
@@ -81,6 +86,8 @@ class _Collector(ContentHandler):
                 self.statements += 1
         elif len(self._path) == self._statement_depth + 1:
             self._part = Part(self._path[-1], self._line() or 0, {})
+        elif self._path[-2:] == ["Bal", "CdtLine"]:  # a balance may have several
+            self._path[-1] = f"CdtLine[{len(credit_lines(self._part)) + 1}]"
         elif "Ccy" in attrs:
             self._keep("/@Ccy", attrs["Ccy"])
 

@@ -13,6 +13,8 @@ _NEVER_REQUESTED = frozenset({"fee", "interest", "write_off", "reversal"})
 
 # The time of what has held for as long as the account has.
 ALWAYS = -(2**62)
+# The balance of a posting whose row gives none, until it is worked out.
+NO_BALANCE = -(2**62)
 
 
 class Entry(NamedTuple):
@@ -26,7 +28,8 @@ class Entry(NamedTuple):
     posting_id: str | None
     category: str | None
     item_type: str
-    # posting; paid, returned or cancelled (a decision); or account (a row about the account)
+    # posting; paid, returned or cancelled (a decision); account (a row about the account); or
+    # opening or balance (a row that only states one)
     kind: str = "posting"
     source: int = 0
     # The balance as a file states it, where that is not a running one: an account's opening
@@ -34,6 +37,7 @@ class Entry(NamedTuple):
     stated_minor: int | None = None
     limit_minor: int | None = None
     attributes: str | None = None  # as JSON
+    reference: str | None = None  # that a reversal may share with its debit
 
     @property
     def before_minor(self) -> int:

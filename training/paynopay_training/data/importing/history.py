@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from decimal import Decimal
-from itertools import groupby
+from itertools import chain, groupby
 from operator import attrgetter
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -18,15 +18,17 @@ from paynopay_training.data.importing.camt import read_statements
 from paynopay_training.data.importing.entry import Entry
 from paynopay_training.data.importing.events import as_events
 from paynopay_training.data.importing.ledger import read_ledger
-from paynopay_training.data.importing.mapping import ExtractMapping
+from paynopay_training.data.importing.mapping import ExtractMapping, StatementMapping
 from paynopay_training.data.importing.second_tables import read_accounts, read_decisions
 from paynopay_training.data.importing.sorting import Sorter, batched
 from paynopay_training.data.importing.tally import ImportSummary, Tally
+from paynopay_training.data.tables.files import files_in
+from paynopay_training.data.tables.numbers import Marks
 
 
 def import_history(
     files: Sequence[Path],
-    mapping: ExtractMapping | None,
+    mapping: ExtractMapping | StatementMapping | None,
     log: Path,
     rejects: Path,
     *,
@@ -34,12 +36,13 @@ def import_history(
     max_rejected_percent: float = 1,
 ) -> ImportSummary:
     """Write the whole log or nothing. Files without a mapping are camt.053 statements."""
+    mapping = mapping or StatementMapping()
     books = _bookkeeping(mapping)
     with (
         TemporaryDirectory(prefix="paynopay-import-") as scratch,
         Path(scratch, "rejects").open("w+", encoding="utf-8", newline="") as draft,
     ):
-        tally = Tally(draft, ImportSummary(currency=mapping.currency if mapping else ""))
+        tally = Tally(draft, ImportSummary(currency=mapping.currency))
         summary = tally.summary
         by_account = Sorter(Path(scratch, "accounts"), "account_id", "time_us")
         by_account.add(_extracts(files, mapping, tally))
@@ -47,7 +50,8 @@ def import_history(
             raise PaynopayError(f"{files[0]} has no rows: there is nothing to import")
         if not books.running:
             tally.enforce(0, rejects, why="and without a running balance none can be spared")
-        if mapping:
+        if isinstance(mapping, ExtractMapping):
+            _refuse_unmarked_file(mapping, tally)
             by_account.add(_second_tables(mapping, tally))
         tally.enforce(max_rejected_percent, rejects)
         floor_minor = to_minor(floor, summary.currency)
@@ -63,9 +67,9 @@ def import_history(
     return summary
 
 
-def _bookkeeping(mapping: ExtractMapping | None) -> Bookkeeping:
-    if mapping is None:
-        return Bookkeeping(ZoneInfo("UTC"))
+def _bookkeeping(mapping: ExtractMapping | StatementMapping) -> Bookkeeping:
+    if isinstance(mapping, StatementMapping):
+        return Bookkeeping(ZoneInfo(mapping.time_zone))
     return Bookkeeping(
         ZoneInfo(mapping.time_zone),
         running=mapping.columns.balance is not None,
@@ -75,13 +79,13 @@ def _bookkeeping(mapping: ExtractMapping | None) -> Bookkeeping:
 
 
 def _extracts(
-    files: Sequence[Path], mapping: ExtractMapping | None, tally: Tally
+    files: Sequence[Path], mapping: ExtractMapping | StatementMapping, tally: Tally
 ) -> Iterator[pl.DataFrame]:
-    for source in map(tally.source, files):
-        if mapping:
+    for source in map(tally.source, chain.from_iterable(map(files_in, files))):
+        if isinstance(mapping, ExtractMapping):
             yield from read_ledger(source, mapping, tally)
         else:
-            yield from batched(read_statements(source, tally))
+            yield from batched(read_statements(source, mapping, tally))
 
 
 def _second_tables(mapping: ExtractMapping, tally: Tally) -> Iterator[pl.DataFrame]:
@@ -94,6 +98,17 @@ def _second_tables(mapping: ExtractMapping, tally: Tally) -> Iterator[pl.DataFra
 def _histories(by_account: Sorter, books: Bookkeeping, tally: Tally) -> Iterator[Entry]:
     for _, rows in groupby(by_account.entries("Chaining balances"), attrgetter("account_id")):
         yield from Account(list(rows), books, tally).history()
+
+
+def _refuse_unmarked_file(mapping: ExtractMapping, tally: Tally) -> None:
+    """Where files mark only their credits, one that has none looks as if all were credits."""
+    marking = next((one for one in tally.sources if one.marks.unmarked_are == "debits"), None)
+    for source in () if mapping.unmarked_amounts else tally.sources:
+        if marking and source.marks == Marks(unmarked=True):
+            raise PaynopayError(
+                f"{source.path} marks no amount, and {marking.path} marks only its credits. If"
+                ' amounts with no mark are debits, set unmarked_amounts = "debits" in the mapping'
+            )
 
 
 def _refuse_misreadings(tally: Tally, rejects: Path) -> None:

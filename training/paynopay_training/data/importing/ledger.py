@@ -7,25 +7,40 @@ from operator import and_
 import polars as pl
 
 from paynopay_contracts.errors import PaynopayError
-from paynopay_training.data.importing.entry import as_entries
+from paynopay_contracts.money import exponent
+from paynopay_training.data.importing.entry import NO_BALANCE, as_entries
 from paynopay_training.data.importing.mapping import ExtractMapping, Naming, Outcome
+from paynopay_training.data.importing.stated import stated_balances, stated_totals
 from paynopay_training.data.importing.tally import Source, Tally
-from paynopay_training.data.tables.cells import Cells
+from paynopay_training.data.importing.totals import Totals
+from paynopay_training.data.tables.asides import ASIDE, Aside, aside_among_dated_rows
+from paynopay_training.data.tables.cells import Cells, plain_codes
+from paynopay_training.data.tables.reader import LINE, ROW
 from paynopay_training.data.tables.surveyed import Wanted, surveyed_cells
 
 
 def read_ledger(source: Source, mapping: ExtractMapping, tally: Tally) -> Iterator[pl.DataFrame]:
     """Yield batches of entries, and leave on `source` whether its newest row is first."""
-    columns = mapping.columns
-    wanted = Wanted(
-        mapping.columns_used, columns.money, columns.date, mapping.currency, mapping.time_zone
-    )
-    order = _RowOrder()
-    for cells in surveyed_cells(source.path, mapping.table, wanted):
+    columns, order = mapping.columns, _RowOrder()
+    if not (columns.account_id or mapping.account_id):
+        raise PaynopayError(
+            "the mapping names no account: set columns.account_id, or for a file of one account"
+            " give its id with --account"
+        )
+    totals, has_gaps = Totals(10 ** exponent(mapping.currency)), not columns.balance
+    for batch in surveyed_cells(source.path, mapping.table, _wanted(mapping)):
+        cells, asides = own_rows(batch, source, tally)
         entries = sound_entries(cells, _fields(cells, mapping), source, tally)
         order.add(entries)
+        postings = entries.filter(kind="posting")
+        has_gaps |= (postings["balance_minor"] == NO_BALANCE).any()
+        totals.add(postings, stated_totals(asides, columns))
+        source.marks = batch.spelling.marks.get(columns.amount or "", source.marks)
         yield entries
-    if mapping.newest_first is None and not columns.balance and order.is_unknown:
+        yield stated_balances(asides, entries, mapping, source)
+    if not source.bad_rows:
+        tally.summary.checks_passed += totals.check(source.path, mapping.currency)
+    if mapping.newest_first is None and has_gaps and order.is_unknown:
         raise PaynopayError(
             f"{source.path}: an account has several rows at one time, and the dates do not show"
             " which way the file runs. Set newest_first to true or false in the mapping"
@@ -34,11 +49,45 @@ def read_ledger(source: Source, mapping: ExtractMapping, tally: Tally) -> Iterat
     source.newest_first = order.falls > order.rises if stated is None else stated
 
 
+def _wanted(mapping: ExtractMapping) -> Wanted:
+    columns = mapping.columns
+    aside = aside_among_dated_rows(columns.date, columns.money, columns.amounts, columns.balance)
+    signed = [
+        *columns.balances,
+        *([columns.amount] if columns.amount and not mapping.direction else []),
+    ]
+    return Wanted(
+        mapping.columns_used,
+        columns.money,
+        columns.date,
+        mapping.currency,
+        mapping.time_zone,
+        signed,
+        or_pending(aside, mapping.outcome),
+    )
+
+
+def or_pending(aside: pl.Expr, outcome: Outcome | None) -> pl.Expr:
+    if not outcome:
+        return aside
+    code = pl.col(outcome.column).str.normalize("NFC").str.to_lowercase()
+    pending = pl.when(code.is_in(plain_codes(outcome.pending))).then(pl.lit(Aside.PENDING.value))
+    return pl.coalesce(pending, aside)
+
+
+def own_rows(batch: Cells, source: Source, tally: Tally) -> tuple[Cells, Cells]:
+    """Count a batch, list the rows that are set aside, and give its own rows and then those."""
+    tally.read(source, len(batch.batch))
+    own, asides = batch.split()
+    for line, aside, row in asides.batch.select(LINE, ASIDE, ROW).rows():
+        tally.set_aside(source, line, f"the row {aside}", row)
+    return own, asides
+
+
 def sound_entries(
     cells: Cells, fields: dict[str, pl.Series | pl.Expr], source: Source, tally: Tally
 ) -> pl.DataFrame:
-    """Count the batch, reject its bad rows, and give the rest."""
-    tally.read(source, len(cells.batch))
+    """Reject a batch's bad rows, and give the rest."""
     for line, cause, row in cells.bad_rows():
         tally.reject(source, line, cause, row)
     return as_entries(cells.sound_rows(**fields, source=pl.lit(source.number)))
@@ -48,7 +97,7 @@ def decided(cells: Cells, outcome: Outcome, *, paid: str) -> pl.Expr:
     """Each row's kind, where `paid` is that of a paid one."""
     kinds = {paid: outcome.paid, "returned": outcome.returned, "cancelled": outcome.cancelled}
     known = [code for codes in kinds.values() for code in codes]
-    cause = f"is none of {', '.join(known)}. Add it to outcome.paid, .returned or .cancelled"
+    cause = f"is none of {', '.join(known)}. Add it to one of the lists of [outcome]"
     cells.refuse(outcome.column, ~cells.holds(outcome.column, known), cause)
     return pl.coalesce(
         pl.when(cells.holds(outcome.column, codes)).then(pl.lit(kind))
@@ -65,7 +114,11 @@ def arranged_limit(cells: Cells, column: str) -> pl.Series:
 def _fields(cells: Cells, mapping: ExtractMapping) -> dict[str, pl.Series | pl.Expr]:
     columns = mapping.columns
     fields: dict[str, pl.Series | pl.Expr] = {
-        "account_id": cells.identifier(columns.account_id),
+        "account_id": (
+            cells.identifier(columns.account_id)
+            if columns.account_id
+            else pl.lit(mapping.account_id)
+        ),
         "time_us": cells.past_time(columns.date).dt.epoch("us"),
         "amount_minor": (amount := _signed_amount(cells, mapping)),
         "category": _named(cells, mapping.category, columns.category, None),
@@ -81,18 +134,18 @@ def _fields(cells: Cells, mapping: ExtractMapping) -> dict[str, pl.Series | pl.E
         cause = "is for debits alone, and this row is not one. Remove the row"
         cells.refuse(outcome.column, ~posted & (amount >= 0), cause)
     if columns.balance:
-        fields["balance_minor"] = balance = cells.money(columns.balance, required=False)
-        cause = "is empty. Fill it in, or remove the row"
-        cells.refuse(columns.balance, posted & balance.is_null(), cause)
+        balance = cells.signed_money(columns.balance, required=False)
+        fields["balance_minor"] = balance.fill_null(NO_BALANCE)
         # An item that was not posted left the balance as it found it.
         fields["stated_minor"] = balance.set(posted, None)
     if columns.opening_balance:
-        opening = cells.money(columns.opening_balance, required=False)
+        opening = cells.signed_money(columns.opening_balance, required=False)
         fields["stated_minor"] = opening.set(~posted, None)
     if columns.limit:
         fields["limit_minor"] = arranged_limit(cells, columns.limit)
     if columns.posting_id:
         fields["posting_id"] = cells.identifier(columns.posting_id, required=False)
+        fields["reference"] = fields["posting_id"]
     return fields
 
 
@@ -101,9 +154,9 @@ def _signed_amount(cells: Cells, mapping: ExtractMapping) -> pl.Series:
     if columns.debit and columns.credit:
         return _credit_less_debit(cells, columns.debit, columns.credit, mapping)
     assert columns.amount
-    minor = cells.money(columns.amount)
     if not direction:
-        return minor
+        return cells.signed_money(columns.amount, unmarked_are=mapping.unmarked_amounts)
+    minor = cells.money(columns.amount)
     known = direction.credit + direction.debit
     cause = f"is none of {', '.join(known)}. Add it to direction.credit or direction.debit"
     cells.refuse(direction.column, ~cells.holds(direction.column, known), cause)
@@ -114,7 +167,6 @@ def _signed_amount(cells: Cells, mapping: ExtractMapping) -> pl.Series:
 
 def _credit_less_debit(cells: Cells, debit: str, credit: str, mapping: ExtractMapping) -> pl.Series:
     out, into = (cells.money(column, required=False) for column in (debit, credit))
-    cells.refuse(debit, out.is_null() & into.is_null(), f"is empty, and so is {credit!r}")
     cells.refuse(debit, (out != 0) & (into != 0), f"stands beside a {credit!r}. Keep one")
     if mapping.negative_debits:
         cause = "is positive, though negative_debits is set. Enter a reversal as a credit"

@@ -16,13 +16,15 @@ from paynopay_training.data.tables.layout import TableLayout
 Name = Annotated[str, Field(min_length=1, max_length=MAX_TEXT)]
 Codes = Annotated[list[str], Field(min_length=1)]
 
+STATEMENT_CODES = "code", "family", "sub_family", "text"
+
 
 class _Section(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, strict=True)
 
 
 class Columns(_Section):
-    account_id: Name
+    account_id: Name | None = None
     date: Name
     amount: Name | None = None
     debit: Name | None = None
@@ -42,9 +44,16 @@ class Columns(_Section):
         return self
 
     @property
+    def amounts(self) -> list[str]:
+        return list(filter(None, (self.amount, self.debit, self.credit)))
+
+    @property
+    def balances(self) -> list[str]:
+        return list(filter(None, (self.balance, self.opening_balance)))
+
+    @property
     def money(self) -> list[str]:
-        amounts = (self.amount, self.debit, self.credit)
-        return list(filter(None, (*amounts, self.balance, self.opening_balance, self.limit)))
+        return [*self.amounts, *self.balances, *filter(None, [self.limit])]
 
 
 class Direction(_Section):
@@ -75,10 +84,11 @@ class Outcome(_Section):
     paid: list[str] = []
     returned: list[str] = []
     cancelled: list[str] = []
+    pending: list[str] = []
 
     @model_validator(mode="after")
     def _ends_one_way(self) -> Self:
-        codes = plain_codes(self.paid + self.returned + self.cancelled)
+        codes = plain_codes(self.paid + self.returned + self.cancelled + self.pending)
         if twice := [code for code in codes if codes.count(code) > 1]:
             raise ValueError(f"{twice[0]!r} is listed twice: keep one")
         return self
@@ -127,25 +137,14 @@ class DecisionsTable(_SecondTable):
     outcome: Outcome | None = None
 
 
-class ExtractMapping(_Section):
+class _Mapping(_Section):
     format_version: Literal[1] = 1
-    currency: str
     time_zone: str = "UTC"
-    balance_tolerance_minor: int = Field(default=0, ge=0)
     default_item_type: Name = "debit"
-    newest_first: bool | None = None
-    negative_debits: bool = False
-    opening_balance_minor: int | None = Field(default=None, ge=-MAX_MINOR, le=MAX_MINOR)
-    table: TableLayout = TableLayout()
-    columns: Columns
-    direction: Direction | None = None
-    outcome: Outcome | None = None
-    accounts: list[AccountsTable] = []
-    decisions: list[DecisionsTable] = []
     category: list[Naming] = []
     item_type: list[Naming] = []
 
-    @field_validator("currency")
+    @field_validator("currency", check_fields=False)
     @classmethod
     def _names_a_currency(cls, currency: str) -> str:
         if currency not in EXPONENTS:
@@ -159,6 +158,38 @@ class ExtractMapping(_Section):
             raise ValueError("use an IANA time zone, such as UTC or Europe/Lisbon")
         return time_zone
 
+
+class StatementMapping(_Mapping):
+    """For camt.053, whose fields need no names. Without a currency, it is the first entry's."""
+
+    currency: str = ""
+
+    @field_validator("category", "item_type")
+    @classmethod
+    def _tests_an_entry(cls, namings: list[Naming]) -> list[Naming]:
+        if unknown := {name for one in namings for name in one.when} - set(STATEMENT_CODES):
+            raise ValueError(
+                f"a statement has no {min(unknown)!r}: use {', '.join(STATEMENT_CODES)}, or for a"
+                " table add [columns]"
+            )
+        return namings
+
+
+class ExtractMapping(_Mapping):
+    currency: str
+    account_id: Name | None = None  # of every row, in a file with no such column
+    balance_tolerance_minor: int = Field(default=0, ge=0)
+    newest_first: bool | None = None
+    negative_debits: bool = False
+    unmarked_amounts: Literal["credits", "debits"] | None = None
+    opening_balance_minor: int | None = Field(default=None, ge=-MAX_MINOR, le=MAX_MINOR)
+    table: TableLayout = TableLayout()
+    columns: Columns
+    direction: Direction | None = None
+    outcome: Outcome | None = None
+    accounts: list[AccountsTable] = []
+    decisions: list[DecisionsTable] = []
+
     @model_validator(mode="after")
     def _says_each_thing_once(self) -> Self:
         balances = [self.columns.balance, self.columns.opening_balance, self.opening_balance_minor]
@@ -168,6 +199,8 @@ class ExtractMapping(_Section):
                 "give just one of columns.balance, columns.opening_balance, opening_balance_minor"
                 " and accounts.opening_balance"
             )
+        if self.account_id and self.columns.account_id:
+            raise ValueError("give columns.account_id, or account_id for one account, and not both")
         if self.direction and not self.columns.amount:
             raise ValueError("debit and credit columns need no [direction]: remove it")
         if self.columns.limit and any(table.limit for table in self.accounts):
@@ -187,8 +220,10 @@ class ExtractMapping(_Section):
         ]
 
 
-def load_mapping(name: str) -> ExtractMapping:
-    """Read the preset of this name, or else the file."""
+def load_mapping(name: str) -> ExtractMapping | StatementMapping:
+    """Read the preset of this name, or else the file. One that is for no table is for camt.053."""
     text = read_preset_or_file("mapping", name, files(__package__) / "presets")
     with parsed(text, name) as document:
+        if document.keys() <= StatementMapping.model_fields.keys():
+            return validated(StatementMapping, document)
         return validated(ExtractMapping, document, context=Path(name).parent)

@@ -1,15 +1,21 @@
 """The tables that go with an extract: the accounts' own facts, and the bank's past decisions."""
 
-import re
 from collections.abc import Iterator
 from datetime import timedelta
 
 import polars as pl
 
 from paynopay_training.data.importing.entry import ALWAYS
-from paynopay_training.data.importing.ledger import arranged_limit, decided, sound_entries
+from paynopay_training.data.importing.ledger import (
+    arranged_limit,
+    decided,
+    or_pending,
+    own_rows,
+    sound_entries,
+)
 from paynopay_training.data.importing.mapping import AccountsTable, DecisionsTable, ExtractMapping
 from paynopay_training.data.importing.tally import Source, Tally
+from paynopay_training.data.tables.asides import aside_among_dated_rows
 from paynopay_training.data.tables.cells import Cells
 from paynopay_training.data.tables.frame import typed_frame
 from paynopay_training.data.tables.reader import FAULT
@@ -22,8 +28,11 @@ def read_decisions(
     money = _given(table.amount, table.balance)
     codes = _given(table.item_id, table.item_type, table.outcome.column if table.outcome else None)
     columns = [table.account_id, table.date, *money, *codes]
-    wanted = Wanted(columns, money, table.date, mapping.currency, mapping.time_zone)
-    for cells in surveyed_cells(source.path, table.table, wanted):
+    aside = or_pending(aside_among_dated_rows(table.date, money, (), None), table.outcome)
+    signed = _given(table.balance)
+    wanted = Wanted(columns, money, table.date, mapping.currency, mapping.time_zone, signed, aside)
+    for batch in surveyed_cells(source.path, table.table, wanted):
+        cells, _ = own_rows(batch, source, tally)
         fields: dict[str, pl.Series | pl.Expr] = {
             "account_id": cells.identifier(table.account_id),
             "time_us": cells.past_time(table.date).dt.epoch("us"),
@@ -39,7 +48,7 @@ def read_decisions(
         if table.item_type:
             fields["item_type"] = cells.word(table.item_type).fill_null(mapping.default_item_type)
         if table.balance:
-            fields["stated_minor"] = cells.money(table.balance, required=False)
+            fields["stated_minor"] = cells.signed_money(table.balance, required=False)
         yield sound_entries(cells, fields, source, tally)
 
 
@@ -50,11 +59,13 @@ def read_accounts(
     amounts = [column for name, column in table.attributes.items() if name.endswith("_minor")]
     money = _given(*amounts, table.limit, table.opening_balance)
     columns = _given(table.account_id, table.as_of, *money, *table.attributes.values())
-    wanted = Wanted(columns, money, table.as_of, mapping.currency, mapping.time_zone)
+    signed = _given(*amounts, table.opening_balance)
+    wanted = Wanted(columns, money, table.as_of, mapping.currency, mapping.time_zone, signed)
     batches = list(surveyed_cells(source.path, table.table, wanted))
     if not batches:
         return
-    cells = Cells(pl.concat(part.batch for part in batches), batches[0].spelling)
+    whole = Cells(pl.concat(part.batch for part in batches), batches[0].spelling)
+    cells, _ = own_rows(whole, source, tally)
     fields: dict[str, pl.Series | pl.Expr] = {
         "account_id": (account := cells.identifier(table.account_id)),
         "time_us": _as_of(cells, table.as_of) if table.as_of else pl.lit(ALWAYS),
@@ -65,7 +76,7 @@ def read_accounts(
     if table.limit:
         fields["limit_minor"] = arranged_limit(cells, table.limit)
     if table.opening_balance:
-        fields["stated_minor"] = cells.money(table.opening_balance)
+        fields["stated_minor"] = cells.signed_money(table.opening_balance)
     facts = cells.batch.select(**{**fields, "account_id": account})
     differs = pl.struct(pl.all()).n_unique().over("account_id", "time_us") > 1
     cause = "has rows that disagree and no as_of date to tell them apart. Keep one"
@@ -79,8 +90,8 @@ def _given(*columns: str | None) -> list[str]:
 
 def _as_of(cells: Cells, column: str) -> pl.Series:
     """A date alone means the day's end: a snapshot already reflects what happened that day."""
-    time, form = cells.past_time(column), cells.spelling.date_format
-    if not (re.search("%-?[HIRT]", form) if form else cells.spelling.timed):
+    time = cells.past_time(column)
+    if not cells.spelling.timed:
         time += timedelta(hours=12, seconds=-1)
     return time.dt.epoch("us")
 
@@ -100,7 +111,7 @@ def _attributes(cells: Cells, source: Source, table: AccountsTable) -> pl.Series
     values = {}
     for name, column in table.attributes.items():
         if name.endswith("_minor"):
-            values[name] = cells.money(column, required=False)
+            values[name] = cells.signed_money(column, required=False)
             continue
         value = values[name] = typed[column]
         if value.dtype == pl.Float64:

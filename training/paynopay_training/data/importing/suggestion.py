@@ -6,11 +6,15 @@ from pathlib import Path
 
 import polars as pl
 
+from paynopay_contracts.errors import PaynopayError
 from paynopay_contracts.money import EXPONENTS
+from paynopay_training.data.tables.asides import aside_among_dated_rows
+from paynopay_training.data.tables.currencies import ANY_SIGN
 from paynopay_training.data.tables.dates import date_survey, without_clock
+from paynopay_training.data.tables.files import files_in, kind_of
 from paynopay_training.data.tables.header import plain
 from paynopay_training.data.tables.layout import TableLayout
-from paynopay_training.data.tables.numbers import number_survey
+from paynopay_training.data.tables.numbers import Marks, number_survey, plain_number
 from paynopay_training.data.tables.reader import FAULT, open_table
 
 # The likeliest name first. All are compared as `plain` leaves them.
@@ -33,25 +37,30 @@ _USUAL_NAMES = {
 _MONEY = ("amount", "debit", "credit", "balance", "opening_balance", "limit")
 _CODES = {
     "direction": {
-        "credit": {"c", "cr", "crdt", "credit", "in", "h", "+"},
-        "debit": {"d", "dr", "db", "dbit", "debit", "out", "s", "-"},
+        "credit": {"c", "cr", "crdt", "credit", "deposit", "in", "h", "haben", "+"},
+        "debit": {"d", "dr", "db", "dbit", "debit", "withdrawal", "out", "s", "soll", "-"},
     },
     "outcome": {
         "paid": {"paid", "posted", "booked"},
         "returned": {"returned", "unpaid", "bounced"},
         "cancelled": {"cancelled", "canceled"},
+        "pending": {"pending"},
     },
 }
 _MOST_CODES = 20
+_SIGNS = f"{ANY_SIGN}|[A-Z]{{3}}"
+_HOW_SAVED = {"encoding", "separator", "header_line", "sheet"}
 
 
 def suggest_mapping(path: Path, layout: TableLayout) -> str:
     """TOML. What the file does not settle is left empty, so that `import` asks for it."""
-    with open_table(path, layout) as table:
+    if kind_of(path := files_in(path)[0]) == ".xml":
+        raise PaynopayError(f"{path} is a statement: import it, which lists any codes to be mapped")
+    with open_table(path, layout, " ".join(_USUAL_NAMES.values()).split()) as table:
         names = [name for name in table.names if table.names.count(name) == 1]
         findings = _Findings(names)
         for batch in table.batches(names):
-            findings.add(batch.filter(pl.col(FAULT).is_null()))
+            findings.add(batch.filter(pl.col(FAULT).is_null(), findings.aside.is_null()))
     sections = [
         findings.settings(),
         findings.table(layout),
@@ -70,18 +79,23 @@ class _Findings:
     def __init__(self, names: list[str]) -> None:
         self._names, self._roles = names, _roles(names)
         self._values: defaultdict[str, set[str]] = defaultdict(set)
-        self._negative: set[str] = set()
-        self._amounts, self._dates = number_survey("[$€£¥]|[A-Z]{3}"), date_survey(past=True)
+        self._amounts, self._dates = number_survey(_SIGNS), date_survey(past=True)
+        self._marks = defaultdict[str, Marks](Marks)
+        self._first_rows: pl.DataFrame | None = None
+        roles, self.aside = self._roles, pl.lit(None, pl.String)
+        if "date" in roles and (amounts := [roles[role] for role in _MONEY[:3] if role in roles]):
+            money = [roles[role] for role in _MONEY if role in roles]
+            self.aside = aside_among_dated_rows(roles["date"], money, amounts, roles.get("balance"))
 
     def add(self, batch: pl.DataFrame) -> None:
+        self._first_rows = batch if self._first_rows is None else self._first_rows
         for name in self._names:
             if len(self._values[name]) <= _MOST_CODES:
                 self._values[name].update(batch[name].unique().head(_MOST_CODES + 1))
         for role, name in self._roles.items():
             if role in _MONEY:
                 self._amounts.add(batch, name)
-                if batch[name].str.contains(r"[-−(].*\d|\d ?(?:-|D[Rr])").any():
-                    self._negative.add(role)
+                self._marks[role].add(batch[name], _SIGNS)
             elif role == "date":
                 self._dates.add(batch.with_columns(without_clock(pl.col(name))), name)
 
@@ -94,10 +108,17 @@ class _Findings:
         else:
             lines.append(f'currency = ""  # such as {" or ".join(currencies or ["EUR"])}')
         lines.append('time_zone = "UTC"  # the bank\'s own, such as Europe/Lisbon')
-        return lines + ["negative_debits = true"] * ("debit" in self._negative)
+        if "account_id" not in self._roles:
+            lines.append('account_id = ""  # of a file with one account; or else name its column')
+        return lines + ["negative_debits = true"] * self._marks["debit"].negatives
 
     def table(self, layout: TableLayout) -> list[str]:
-        lines = [f"{k} = {_toml(v)}" for k, v in layout.model_dump(exclude_defaults=True).items()]
+        given = layout.model_dump(exclude_defaults=True)
+        lines = [f"{'# ' * (k in _HOW_SAVED)}{k} = {_toml(v)}" for k, v in given.items()]
+        if given.keys() & _HOW_SAVED:
+            lines.insert(
+                0, "# Give these with --table, or if every file is saved so, uncomment them."
+            )
         if not layout.point and (cell := self._amounts.doubtful_cell):
             lines.append(f'decimal_mark = ""  # "." or ",": see {cell}')
         if not layout.date_format and (cell := self._dates.doubtful_cell):
@@ -107,7 +128,7 @@ class _Findings:
     def columns(self) -> list[str]:
         roles = self._roles
         lines = ["[columns]", *(f"{role} = {_toml(name)}" for role, name in roles.items())]
-        for needed in ("account_id", "date", "amount debit", "balance opening_balance"):
+        for needed in ("date", "amount debit", "balance opening_balance"):
             if not roles.keys() & set(needed.split()):
                 lines.append(f'{needed.split()[0]} = ""')
         if unused := [name for name in self._names if name not in roles.values()]:
@@ -115,7 +136,7 @@ class _Findings:
         return lines
 
     def coded(self, section: str) -> list[str]:
-        unsigned = "amount" in self._roles and "amount" not in self._negative
+        unsigned = "amount" in self._roles and self._marks["amount"] == Marks(unmarked=True)
         if section == "direction" and not unsigned:
             return []
         for name, codes in self._code_columns().items():
@@ -123,6 +144,8 @@ class _Findings:
                 key: [code for code in codes if code.lower() in usual]
                 for key, usual in _CODES[section].items()
             }
+            if section == "direction" and sum(map(len, sorted_out.values())) < len(codes):
+                sorted_out = self._by_balances(name)
             if sum(map(len, sorted_out.values())) == len(codes) > 1:
                 lists = (f"{key} = {_toml(found)}" for key, found in sorted_out.items())
                 return [f"[{section}]", f"column = {_toml(name)}", *lists]
@@ -131,6 +154,28 @@ class _Findings:
         empty = ['column = ""', "credit = []", "debit = []"]
         return ["[direction]  # no amount is negative, so a code must mark the debits", *empty]
 
+    def _by_balances(self, column: str) -> dict[str, list[str]]:
+        """Sort a column's codes by the way in which the balance moves on their rows."""
+        roles, point = self._roles, self._amounts.leader
+        if self._first_rows is None or "balance" not in roles:
+            return {}
+        amount, balance = (
+            plain_number(pl.col(roles[role]), point, _SIGNS).cast(pl.Float64)
+            for role in ("amount", "balance")
+        )
+        owner = pl.col(roles["account_id"]) if "account_id" in roles else pl.col(FAULT)
+        for step in (1, -1):  # oldest first, or newest
+            moved = balance - balance.shift(step).over(owner)
+            rows = self._first_rows.select(code=column, up=moved > 0, gap=moved.abs() - amount)
+            shares = rows.filter(pl.col("gap").abs() < 0.005).group_by("code").agg(pl.mean("up"))
+            ways = {
+                "credit": sorted(shares.filter(pl.col("up") > 0.98)["code"]),
+                "debit": sorted(shares.filter(pl.col("up") < 0.02)["code"]),
+            }
+            if all(ways.values()):
+                return ways
+        return {}
+
     def charges(self) -> list[str]:
         codes = self._code_columns()
         return [
@@ -138,6 +183,7 @@ class _Findings:
             "# [[category]]",
             '# name = "fee"',
             '# when = { COLUMN = ["CODE"] }',
+            '# Name the reversals "reversal" in this way, or a bounce counts as paid.',
             *(f"# Codes in {_toml(name)}: {_toml(found)}" for name, found in codes.items()),
         ]
 

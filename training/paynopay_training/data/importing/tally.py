@@ -2,6 +2,7 @@
 
 import csv
 import shutil
+from collections import Counter
 from dataclasses import dataclass, field
 from datetime import date
 from pathlib import Path
@@ -9,6 +10,7 @@ from typing import TextIO
 
 from paynopay_contracts.errors import PaynopayError
 from paynopay_engine.outputs import whole_file
+from paynopay_training.data.tables.numbers import Marks
 from paynopay_training.reports.spreadsheet import as_text
 
 
@@ -18,7 +20,7 @@ class ImportSummary:
     rows: int = 0
     imported_rows: int = 0
     bad_rows: int = 0
-    # Rejected through no fault of theirs: given twice, not booked, or about an unknown account.
+    # Rejected through no fault of theirs: given twice, no posting, or about an unknown account.
     spare_rows: int = 0
     accounts: int = 0
     postings: int = 0
@@ -28,6 +30,11 @@ class ImportSummary:
     unchained_rows: int = 0
     first_unchained: tuple[Path, int] | None = None
     rows_that_chain_reversed: int = 0
+    largest_break_minor: int = 0
+    checks_passed: int = 0  # totals and stated balances
+    bounced_pairs: int = 0
+    lone_reversals: int = 0
+    unknown_codes: Counter[str] = field(default_factory=Counter)  # a bank's own, on its debits
     repeated_ids: int = 0
     first_day: date = date.max
     last_day: date = date.min
@@ -48,6 +55,7 @@ class Source:
     unknown_accounts: int = 0
     first_fault: str = ""
     newest_first: bool = False
+    marks: Marks = field(default_factory=Marks)  # of its signed amounts
 
 
 @dataclass
@@ -79,6 +87,13 @@ class Tally:
     def set_aside(self, source: Source, line: int, cause: str, row: str) -> None:
         self.summary.spare_rows += 1
         self._write(map(as_text, (str(source.path), line, cause, row)))
+
+    def count_break(self, source: int, line: int, gap_minor: int) -> None:
+        """Note a balance that does not follow from the rows before it."""
+        summary, place = self.summary, (self.sources[source].path, line)
+        summary.unchained_rows += 1
+        summary.largest_break_minor = max(summary.largest_break_minor, abs(gap_minor))
+        summary.first_unchained = min(summary.first_unchained or place, place)
 
     def enforce(self, max_percent: float, rejects: Path, *, why: str = "") -> None:
         """Each file is judged alone, so that a large one cannot hide a small one's faults."""

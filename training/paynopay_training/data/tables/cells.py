@@ -1,20 +1,24 @@
 """A batch of text cells to ids, money and times: exactly, or with the cause of the refusal."""
 
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 
 import polars as pl
 
 from paynopay_contracts.money import MAX_MINOR, exponent
+from paynopay_training.data.tables.asides import ASIDE
+from paynopay_training.data.tables.currencies import ANY_SIGN, currency_signs
 from paynopay_training.data.tables.dates import (
     formatted_time,
+    from_serial,
+    has_clock,
     without_clock,
     written_day,
     written_time,
 )
-from paynopay_training.data.tables.numbers import currency_signs, plain_number
+from paynopay_training.data.tables.numbers import Marks, is_marked_as_credit, plain_number
 from paynopay_training.data.tables.reader import FAULT, LINE, ROW, as_it_looks
 
 # Leaves room for a suffix within the 256 characters that an event's id may have.
@@ -37,7 +41,9 @@ class Spelling:
     point: str
     date_format: str | None
     date_order: str
-    timed: bool
+    timed: bool  # some date has a time of day
+    serials: bool  # a number of five digits is a spreadsheet's date
+    marks: Mapping[str, Marks]  # of the columns that hold signed money
 
 
 class Cells:
@@ -46,6 +52,13 @@ class Cells:
     def __init__(self, batch: pl.DataFrame, spelling: Spelling) -> None:
         self.batch, self.spelling = batch, spelling
         self._faults = batch[FAULT]
+
+    def split(self) -> tuple["Cells", "Cells"]:
+        """Give the table's own rows, and those that are set aside."""
+        own = self.batch[ASIDE].is_null()
+        return Cells(self.batch.filter(own), self.spelling), Cells(
+            self.batch.filter(~own), self.spelling
+        )
 
     def sound_rows(self, **columns: pl.Series | pl.Expr) -> pl.DataFrame:
         return self.batch.select(line=LINE, **columns).filter(self._faults.is_null())
@@ -97,32 +110,67 @@ class Cells:
         blank = cell.is_in([""] if required else ["", "-", "–"])
         cause = "has an exponent, so it may have been rounded. Save it with all its digits"
         self.refuse(column, digits.str.contains("[eE]"), cause)
-        advice = "or set table.decimal_mark"
-        cause = f"is not an amount in {currency} such as -1234{point}50. Correct it, {advice}"
-        self.refuse(column, digits.is_null() & ~blank, cause)
-        cause = f"has more decimals than {currency}'s {decimals}. Round it, {advice}"
-        self.refuse(column, fraction.str.len_chars() > decimals, cause)
+        unread, too_fine = digits.is_null() & ~blank, fraction.str.len_chars() > decimals
+        if (unread | too_fine).any():
+            self._refuse_amounts(column, unread, too_fine)
         fits = minor.is_between(-MAX_MINOR, MAX_MINOR).fill_null(False)
         self.refuse(column, digits.is_not_null() & ~fits, "is too large to be an amount of money")
         return minor
+
+    def signed_money(
+        self, column: str, *, required: bool = True, unmarked_are: str | None = None
+    ) -> pl.Series:
+        """As `money`, for a column in which only the credits may be marked, as by `Cr`."""
+        minor = self.money(column, required=required)
+        if (way := unmarked_are or self.spelling.marks[column].unmarked_are) == "credits":
+            return minor
+        marked = is_marked_as_credit(_CELL, currency_signs(self.spelling.currency))
+        unmarked = (minor > 0) & ~self._read(self.batch[column], marked)
+        if not way:
+            cause = "is neither a credit nor a debit, in a column that marks both. Mark it"
+            self.refuse(column, unmarked, cause)
+        return (-minor).zip_with(unmarked.fill_null(False), minor)
 
     def past_time(self, column: str) -> pl.Series:
         """An instant in UTC."""
         cell, zone, form = self.batch[column], self.spelling.time_zone, self.spelling.date_format
         self._require(column)
+        cell = self._read(cell, from_serial(_CELL)) if self.spelling.serials else cell
         dates = pl.select(without_clock(pl.lit(cell))).to_series()
         day = self._read(dates, written_day(_CELL, self.spelling.date_order))
         written = written_time(_CELL, pl.col("day"), zone, timed=self.spelling.timed)
         time = pl.LazyFrame({"cell": cell, "day": day}).select(written).collect().to_series()
         if form:  # ISO dates stay readable, since a workbook's own dates arrive so
             iso = time.set(~cell.str.contains(r"^\d{4}-\d\d-\d\d"), None)
-            time = self._read(cell, formatted_time(_CELL, form, zone)).fill_null(iso)
+            timed = self.spelling.timed and has_clock(form)
+            time = self._read(cell, formatted_time(_CELL, form, zone, timed=timed)).fill_null(iso)
         expected = f"of the form {form!r}" if form else "like the column's others"
         advice = 'Correct it, or set table.date_format, as in "%d/%m/%Y" or "%m/%d/%Y %H:%M"'
+        self.refuse(column, ~cell.str.contains(r"\d"), "is no date. Correct the row")
         self.refuse(column, time.is_null(), f"is not a date in {zone} {expected}. {advice}")
         implausible = (time.dt.year() < 1900) | (time > datetime.now(UTC) + timedelta(days=1))
         self.refuse(column, implausible, f"reads as a date in the future or before 1900. {advice}")
         return time
+
+    def _refuse_amounts(self, column: str, unread: pl.Series, too_fine: pl.Series) -> None:
+        """Advise another decimal mark only where that would help."""
+        currency, point, cell = self.spelling.currency, self.spelling.point, self.batch[column]
+        other, decimals = "," if point == "." else ".", exponent(currency)
+        otherwise = self._read(cell, plain_number(_CELL, other, currency_signs(currency)))
+        by_other = otherwise.is_not_null()
+        any_sign = rf"{ANY_SIGN}|\pL{{2,4}}\.?"
+        foreign = self._read(cell, plain_number(_CELL, point, any_sign)).is_not_null()
+        no_amount = f"is not an amount in {currency} such as -1234{point}50"
+        decimal = f"has more decimals than {currency}'s {decimals}. Round it"
+        advice = f'or set table.decimal_mark = "{other}"'
+        for where, cause in (
+            (unread & by_other, f"{no_amount}. Correct it, {advice}"),
+            (unread & foreign, f"is not an amount in {currency}, by its sign. Check `currency`"),
+            (unread, f"{no_amount}. Correct it"),
+            (too_fine & by_other, f"{decimal}, {advice}"),
+            (too_fine, decimal),
+        ):
+            self.refuse(column, where, cause)
 
     def _require(self, column: str) -> None:
         self.refuse(column, self.batch[column] == "", "is empty. Fill it in, or remove the row")

@@ -63,8 +63,17 @@ def date_survey(*, past: bool) -> Survey:
 
 
 def has_time_of_day(cell: pl.Expr) -> pl.Expr:
-    """Bare midnight is how spreadsheets and databases write a date alone."""
-    return cell.str.contains(":") & ~cell.str.contains(r"[ T](?:0?0:00[:.0]*|12:00[:0]* ?AM)$")
+    """Midnight, in whatever zone, is how spreadsheets and databases write a date alone."""
+    midnight = r"(?i)[ T](?:0?0:00[:.,0]*|12:00[:0]* ?AM) ?(?:z|utc|gmt|[+-]\d\d:?(?:\d\d)?)?$"
+    return cell.str.contains(":") & ~cell.str.contains(midnight)
+
+
+def from_serial(cell: pl.Expr) -> pl.Expr:
+    """Write out any cell that is a spreadsheet's count of days, from 1982 on."""
+    serial = cell.str.extract(r"^([3-9]\d{4}(?:[.,]\d+)?)$").str.replace(",", ".")
+    seconds = (serial.cast(pl.Float64) * 86_400).round().cast(pl.Int64)
+    time = pl.datetime(1899, 12, 30) + pl.duration(seconds=seconds)
+    return pl.coalesce(time.dt.to_string("%Y-%m-%d %H:%M:%S"), cell)
 
 
 def written_time(cell: pl.Expr, day: pl.Expr, time_zone: str, *, timed: bool) -> pl.Expr:
@@ -88,14 +97,18 @@ def written_time(cell: pl.Expr, day: pl.Expr, time_zone: str, *, timed: bool) ->
     return pl.when(has_offset).then(stated).otherwise(_in_utc(local, time_zone))
 
 
-def formatted_time(cell: pl.Expr, form: str, time_zone: str) -> pl.Expr:
+def formatted_time(cell: pl.Expr, form: str, time_zone: str, *, timed: bool) -> pl.Expr:
     """As `written_time`, for a stated strftime format."""
+    if not timed:
+        day = cell.str.to_date(form, strict=False)
+        return _in_utc(day.cast(pl.Datetime("us")) + timedelta(hours=12), time_zone)
     if re.search("%[:#]?z", form):
         return cell.str.to_datetime(form, time_unit="us", time_zone="UTC", strict=False)
-    if re.search("%-?[HIRT]", form):
-        return _in_utc(cell.str.to_datetime(form, time_unit="us", strict=False), time_zone)
-    day = cell.str.to_date(form, strict=False)
-    return _in_utc(day.cast(pl.Datetime("us")) + timedelta(hours=12), time_zone)
+    return _in_utc(cell.str.to_datetime(form, time_unit="us", strict=False), time_zone)
+
+
+def has_clock(form: str) -> bool:
+    return bool(re.search("%-?[HIRT]", form))
 
 
 def _in_utc(local: pl.Expr, time_zone: str) -> pl.Expr:

@@ -1,18 +1,25 @@
 """A whole table in memory, each column typed by all its values."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cached_property
 from pathlib import Path
 
 import polars as pl
 
 from paynopay_contracts.errors import PaynopayError
+from paynopay_engine.terminal import note
+from paynopay_training.data.tables.asides import ASIDE, aside_in_any_table
 from paynopay_training.data.tables.dates import date_survey, formatted_time, written_day
 from paynopay_training.data.tables.files import kind_of
-from paynopay_training.data.tables.header import GAPS, plain
+from paynopay_training.data.tables.header import GAPS, UNREADABLE, plain
 from paynopay_training.data.tables.layout import TableLayout
-from paynopay_training.data.tables.numbers import number_survey, plain_number
-from paynopay_training.data.tables.reader import FAULT, LINE, ROW, as_it_looks, open_table
+from paynopay_training.data.tables.numbers import (
+    Marks,
+    is_marked_as_credit,
+    number_survey,
+    plain_number,
+)
+from paynopay_training.data.tables.reader import FAULT, LINE, as_it_looks, open_table
 
 # Gaps among numbers and dates, but words like any other among text.
 _GAPS_IN_FIGURES = ["-", "–", "—", ".", "none", "nil", "inf", "-inf", "#div/0!", "#value!"]
@@ -27,26 +34,31 @@ def read_frame(
     layout: TableLayout = TableLayout(),  # noqa: B008 (it is frozen)
     *,
     text_columns: Sequence[str] = (),
+    wanted: Sequence[str] = (),
+    only_wanted: bool = False,
+    is_spare: Callable[[str], bool] = lambda _: False,
 ) -> pl.DataFrame:
     """Numbers as Float64, dates as Date, the rest as text, and gaps as null.
 
-    Those of `text_columns` that the table has stay text, whatever they hold.
+    Those of `text_columns` that the table has stay text, whatever they hold. Those of `wanted`
+    take that spelling of their names. A spare column that cannot be read is all gaps.
     """
-    with open_table(path, layout) as table:
-        names, batches = table.names, list(table.batches(table.names))
+    with open_table(path, layout, wanted) as table:
+        own = {table.place(name): name for name in reversed(wanted) if table.has(name)}
+        names = [own.get(n, name) for n, name in enumerate(table.names)]
+        names = [own[n] for n in sorted(own)] if only_wanted and own else names
+        batches, path = list(table.batches(names)), table.path
     if not batches:
         raise PaynopayError(f"{path} has a header and no rows")
-    cells = pl.concat(batches).drop(ROW)
-    for line, fault in cells.select(LINE, FAULT).drop_nulls().head(1).rows():
-        raise PaynopayError(f"{path}, line {line}: {fault}")
-    _refuse_totals(path, cells, names[0])
-    return typed_frame(path, cells, names, layout, text_columns).drop(LINE)
-
-
-def _refuse_totals(path: Path, cells: pl.DataFrame, first_column: str) -> None:
-    totals = cells[first_column].str.contains(r"(?i)^(?:(?:grand )?totals?|sum|summe):?$")
-    if totals[-1] and totals.sum() == 1:
-        raise PaynopayError(f"{path}, line {cells[LINE][-1]}: this is a row of totals. Remove it")
+    cells = pl.concat(batches).with_columns(aside_in_any_table(len(table.names)).alias(ASIDE))
+    for line, aside in cells.select(LINE, ASIDE).drop_nulls().rows():
+        note(f"{path}, line {line} is set aside: it {aside}")
+    cells = cells.filter(pl.col(ASIDE).is_null())
+    spare = list(filter(is_spare, names))
+    for line, fault in cells.select(LINE, FAULT).drop_nulls().rows():
+        if not fault.startswith(tuple(f"column {name!r}:" for name in spare)):
+            raise PaynopayError(f"{path}, line {line}: {fault}")
+    return typed_frame(path, cells, names, layout, text_columns, spare).drop(LINE)
 
 
 def typed_frame(
@@ -55,6 +67,7 @@ def typed_frame(
     names: Sequence[str],
     layout: TableLayout,
     text_columns: Sequence[str] = (),
+    spare: Sequence[str] = (),
 ) -> pl.DataFrame:
     """Type the named columns of a table's cells, keeping `LINE`."""
     as_text = {plain(name) for name in (*text_columns, *layout.text_columns)}
@@ -62,8 +75,17 @@ def typed_frame(
     typed = [c for c in columns if plain(c.name) not in as_text]
     points = {column.evident_point for column in typed} - {None}
     point = points.pop() if len(points) == 1 else None
-    values = (c.typed(point) if c in typed else c.text for c in columns)
-    return pl.DataFrame([*values, cells[LINE]])
+
+    def values(column: _Column) -> pl.Series:
+        try:
+            column.refuse_unreadable()
+            return column.typed(point) if column in typed else column.text
+        except PaynopayError:
+            if column.name not in spare:
+                raise
+            return column.text.clear(len(cells))
+
+    return pl.DataFrame([*map(values, columns), cells[LINE]])
 
 
 class _Column:
@@ -87,6 +109,11 @@ class _Column:
         whole = [p for p in ".," if self._read(plain_number(cell, p)).null_count() == 0]
         return whole[0] if len(whole) == 1 else None
 
+    def refuse_unreadable(self) -> None:
+        unreadable = self._distinct.filter(pl.col("cell").str.starts_with(UNREADABLE))
+        for cause, line in unreadable.head(1).rows():
+            raise PaynopayError(f"{self._path}, line {line}, column {self.name!r}: {cause[1:]}")
+
     def typed(self, point_of_file: str | None) -> pl.Series:
         if self._distinct.is_empty():
             return self.text if self.text.count() else self.text.cast(pl.Float64)
@@ -94,7 +121,7 @@ class _Column:
         if not distinct.str.contains("[0-9]").any():
             return self.text
         if form := self._layout.date_format:
-            days = self._read(formatted_time(cell, form, "UTC").dt.date())
+            days = self._read(formatted_time(cell, form, "UTC", timed=False).dt.date())
             if self._nearly_all(days.is_not_null()):
                 return self._whole(days, "date")
         if distinct.str.contains(_ID).any():
@@ -107,7 +134,7 @@ class _Column:
                 survey.add(self._rows, self.name)
                 point = (survey.doubtful_cell and point_of_file) or survey.verdict(self._path)
                 numbers = self._read(plain_number(cell, point))
-            return self._whole(numbers.cast(pl.Float64), "number")
+            return self._whole(self._signed(numbers.cast(pl.Float64)), "number")
         if self._nearly_all(distinct.str.contains(r"\d[-/., ]+\w+[-/., ]+\d|\d,? \d{4}")):
             survey = date_survey(past=False)
             survey.add(self._rows, self.name)
@@ -116,6 +143,18 @@ class _Column:
                 survey.verdict(self._path)
                 return self._whole(days, "date")
         return self.text
+
+    def _signed(self, numbers: pl.Series) -> pl.Series:
+        """Where only the credits are marked, the others are debits."""
+        if not (marked := self._read(is_marked_as_credit(pl.col("cell")))).any():
+            return numbers
+        (marks := Marks()).add(self._distinct["cell"])
+        unmarked = ((numbers > 0) & ~marked).fill_null(False)
+        return (
+            (-numbers).zip_with(unmarked, numbers)
+            if marks.unmarked_are
+            else numbers.set(unmarked, None)
+        )
 
     def _read(self, reading: pl.Expr) -> pl.Series:
         return self._distinct.lazy().select(reading).collect().to_series()

@@ -9,6 +9,8 @@ from statistics import mode
 Record = tuple[int, list[str]]
 
 SAMPLE_ROWS = 200
+# A cell that cannot be read holds this and then why. That matters only if its column is wanted.
+UNREADABLE = "\uffff"
 GAPS = frozenset({"", "na", "n/a", "#n/a", "?", "null", "nan", "\\n"})
 
 _FIGURE = re.compile(r"[-+−($€£ ]*[.,]?\d[-+\d.,'\u2019/:\sTZeE%)€]*")

@@ -1,7 +1,7 @@
 """Any table as batches of text cells, each row with its line in the file."""
 
 import io
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from itertools import chain, islice
 from operator import itemgetter
@@ -12,8 +12,15 @@ import polars as pl
 
 from paynopay_contracts.errors import PaynopayError
 from paynopay_training.data.tables.delimited import arff_records, decoded_lines, delimited_records
-from paynopay_training.data.tables.files import kind_of, unpacked
-from paynopay_training.data.tables.header import SAMPLE_ROWS, Record, extent, find_header, plain
+from paynopay_training.data.tables.files import kind_of, only_file_in, unpacked
+from paynopay_training.data.tables.header import (
+    SAMPLE_ROWS,
+    UNREADABLE,
+    Record,
+    extent,
+    find_header,
+    plain,
+)
 from paynopay_training.data.tables.layout import TableLayout
 from paynopay_training.data.tables.stored import parquet_records, workbook_records
 
@@ -28,7 +35,7 @@ _PADDING = " \t\r\n\0\u00a0\u200b\u202f\u3000\ufeff"
 @contextmanager
 def open_table(path: Path, layout: TableLayout, wanted: Sequence[str] = ()) -> Iterator["Table"]:
     """Names that are known to be `wanted` help to find the separator and the header."""
-    kind = kind_of(path)
+    kind = kind_of(path := only_file_in(path))
     if kind in PARQUET:
         yield Table(path, parquet_records(path, layout), 1, wanted, lambda: None)
         return
@@ -39,7 +46,7 @@ def open_table(path: Path, layout: TableLayout, wanted: Sequence[str] = ()) -> I
         elif kind == ".arff":
             records, header_line = arff_records(path, lines), 1
         else:
-            records = delimited_records(path, lines, layout, wanted)
+            records = delimited_records(lines, layout, wanted)
         yield Table(path, records, header_line, wanted, file.show_progress)
 
 
@@ -79,7 +86,10 @@ class Table:
         self._width = max(mode([len(cells) for _, cells in body] or [0]), len(self.names))
         if sum(len(cells) == self._width for _, cells in body) * 2 <= len(body):
             self._width = len(self.names)
-        self._path, self._records, self._show_progress = path, chain(body, records), show_progress
+        self.path, self._records, self._show_progress = path, chain(body, records), show_progress
+
+    def has(self, column: str) -> bool:
+        return plain(column) in map(plain, self.names)
 
     def place(self, column: str) -> int:
         places = [place for place, name in enumerate(self.names) if name == column]
@@ -87,7 +97,7 @@ class Table:
             places = [n for n, name in enumerate(self.names) if plain(name) == plain(column)]
         if len(places) == 1:
             return places[0]
-        where = f"{self._path}, line {self._line}"
+        where = f"{self.path}, line {self._line}"
         if places:
             raise PaynopayError(
                 f"{where}: {len(places)} columns are named {column!r}. Rename all but one"
@@ -106,13 +116,14 @@ class Table:
         rows = map(itemgetter(*places.values(), -3, -2, -1), self._even_rows())
         while batch := list(islice(rows, _BATCH_ROWS)):
             cells = pl.DataFrame(list(zip(*batch, strict=True)), schema, orient="col")
-            yield cells.with_columns(pl.exclude(LINE, FAULT, ROW).str.strip_chars(_PADDING))
+            cells = cells.with_columns(pl.exclude(LINE, FAULT, ROW).str.strip_chars(_PADDING))
+            yield _with_unreadable_cells(cells, places) if _has_unreadable(cells) else cells
             self._show_progress()
 
     def _even_rows(self) -> Iterator[list[object]]:
         """Fault a row whose cells may have slipped under other columns."""
         named, width = len(self.names), self._width
-        has_grid = kind_of(self._path) in _WORKBOOKS
+        has_grid = kind_of(self.path) in _WORKBOOKS
         for line, cells in self._records:
             if cells[0] == self._header[0] and cells[:named] == self._header:
                 continue  # joined extracts and printed pages repeat the header
@@ -122,8 +133,23 @@ class Table:
                 if spills or not (has_grid or len(cells) == width):
                     fault = (
                         f"found {len(cells)} cells, starting {cells[0][:80]!r}, where the table"
-                        f" has {named if spills else width}. Remove totals, and put quotes around"
+                        f" has {named if spills else width}. Complete the row, or put quotes around"
                         " values that hold the separator"
                     )
                 cells = cells + [""] * (named - len(cells))
             yield [*cells, row, fault, line]
+
+
+def _has_unreadable(cells: pl.DataFrame) -> bool:
+    return cells[ROW].str.contains(UNREADABLE, literal=True).any()
+
+
+def _with_unreadable_cells(cells: pl.DataFrame, columns: Iterable[str]) -> pl.DataFrame:
+    causes = (
+        pl.when(pl.nth(place).str.starts_with(UNREADABLE)).then(
+            f"column {column!r}: " + pl.nth(place).str.strip_prefix(UNREADABLE)
+        )
+        for place, column in enumerate(columns)
+    )
+    row = pl.col(ROW).str.replace_all(f"{UNREADABLE}[^|]*", "?")
+    return cells.with_columns(row, pl.coalesce(*causes, FAULT).alias(FAULT))

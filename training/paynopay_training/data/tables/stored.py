@@ -14,11 +14,19 @@ import polars as pl
 
 from paynopay_contracts.errors import PaynopayError
 from paynopay_engine.terminal import progress
-from paynopay_training.data.tables.header import SAMPLE_ROWS, Record, filled, names_found
+from paynopay_training.data.tables.files import zip_around
+from paynopay_training.data.tables.header import (
+    SAMPLE_ROWS,
+    UNREADABLE,
+    Record,
+    filled,
+    names_found,
+)
 from paynopay_training.data.tables.layout import TableLayout
 
 # What sums of floats leave behind, as in 1000.10 − 1000 = 0.100000000000023.
 _DRIFT = 1e-8
+_NO_VALUE = f"{UNREADABLE}its formula has no stored value. Open the workbook, and save it again"
 _COULD_BE_THOUSANDS = re.compile(r"-?[1-9]\d{0,2}\.\d{3}")
 
 
@@ -27,12 +35,17 @@ def workbook_records(
 ) -> Iterator[Record]:
     import openpyxl
 
-    try:
+    def load(*, values: bool) -> closing[Any]:
         with warnings.catch_warnings(action="ignore"):  # about styles, which are not read
-            book = openpyxl.load_workbook(stream, read_only=True, data_only=True)
-        with closing(book):
-            for line, row in enumerate(_sheet(path, book, layout.sheet, wanted).iter_rows(), 1):
-                cells = [_shown(cell, layout.point or ".") for cell in row]
+            return closing(openpyxl.load_workbook(stream, read_only=True, data_only=values))
+
+    try:
+        # The library gives a cell's stored value or its formula, and never both.
+        with load(values=True) as book, load(values=False) as formulas:
+            sheet = _sheet(path, book, layout.sheet, wanted)
+            (as_typed := formulas[sheet.title]).reset_dimensions()
+            for line, rows in enumerate(zip(sheet.iter_rows(), as_typed.values, strict=True), 1):
+                cells = [_shown(*cell, layout.point or ".") for cell in zip(*rows, strict=True)]
                 if line >= (layout.header_line or 1) and "".join(cells).strip():
                     yield line, cells
     except (BadZipFile, KeyError, SyntaxError, ValueError) as error:
@@ -60,8 +73,10 @@ def _may_be_the_table(sheet: Any, wanted: Sequence[str]) -> bool:
     return any(filled(row) > 1 for row in rows)
 
 
-def _shown(cell: Any, point: str) -> str:
+def _shown(cell: Any, as_typed: object, point: str) -> str:
     value = cell.value
+    if value is None and as_typed is not None and cell.data_type != "str":  # that gave no text
+        return _NO_VALUE
     if type(value) is int:
         if abs(value) >= 10**15:  # a spreadsheet has lost the digits past the fifteenth
             return _as_text(float(value), point)
@@ -73,6 +88,8 @@ def _shown(cell: Any, point: str) -> str:
 def parquet_records(path: Path, layout: TableLayout) -> Iterator[Record]:
     """The names, as line 0, and then each row under its number."""
     point, line = layout.point or ".", 0
+    if zip_around(path):
+        raise PaynopayError(f"{path} is Parquet, which is packed already: unzip it first")
     try:
         table = pl.scan_parquet(path.resolve(), glob=False)
         yield line, table.collect_schema().names()

@@ -11,7 +11,7 @@ from paynopay_training.models.arrays import BoolArray
 from paynopay_training.workbench.findings import Finding, Table
 from paynopay_training.workbench.kinds import Label, Labels
 from paynopay_training.workbench.samples import Roles
-from paynopay_training.workbench.target import days_of, read_target, require_columns
+from paynopay_training.workbench.target import column_named, days_of, read_target, require_columns
 
 
 class ArrearsLabel(Label):
@@ -22,21 +22,22 @@ class ArrearsLabel(Label):
     months: int = Field(default=3, ge=1, le=60)
 
     def label(self, table: pl.DataFrame, roles: Roles) -> Labels:
-        if roles.target in table.columns and roles.target != self.column:
+        column = column_named(table, self.column)
+        if roles.target in table.columns and roles.target != column:
             return read_target(table, roles)
-        if roles.id is None or roles.time is None or self.column not in table.columns:
-            hint = did_you_mean(roles.target, set(table.columns) - {self.column})
+        if roles.id is None or roles.time is None or column not in table.columns:
+            hint = did_you_mean(roles.target, set(table.columns) - {column})
             raise PaynopayError(
                 f"the table has no yes-or-no column {roles.target!r}. Correct --target; or, to make"
                 f" the label from monthly snapshots, give --id, --time and a column {self.column!r}"
                 f" of days in arrears.{hint}"
             )
         require_columns(table, [roles.id, roles.time], "which the arrears label needs")
-        if not table[self.column].dtype.is_numeric():
+        if not table[column].dtype.is_numeric():
             raise PaynopayError(f"the column {self.column!r} holds text: give days as numbers")
         dates = pl.Series(days_of(table[roles.time])).cast(pl.Date)
         arrears = label_arrears(
-            table[roles.id], dates, table[self.column], over_days=self.over_days, months=self.months
+            table[roles.id], dates, table[column], over_days=self.over_days, months=self.months
         )
         outcomes = pl.Series(arrears.falls_behind).set(pl.Series(~arrears.labelled), None)
         meaning = f"{self.column} goes over {self.over_days} within {30 * self.months} days"

@@ -68,18 +68,29 @@ def fit_card(domains: Mapping[str, Sequence[Bins]], train: Rows, check: Rows) ->
     for domain, columns in domains.items():
         known = train.where(_has_data(columns, train.matrix))
         if known.outcomes.any() and not known.outcomes.all():
-            regression = _regression(_woe(columns, known.matrix), known.outcomes)
-            modules.append(Module(domain, columns, regression.coef_[0]))
+            coefficients, _ = _regression(_woe(columns, known.matrix), known.outcomes)
+            modules.append(Module(domain, columns, coefficients))
     if not modules:
         return Card([], float(logit(train.outcomes.mean())))
     scores = np.column_stack([module.score(check.matrix) for module in modules])
-    stack = _regression(scores, check.outcomes)
-    weighted = zip(modules, stack.coef_[0].tolist(), strict=True)
-    return Card([replace(each, weight=weight) for each, weight in weighted], stack.intercept_[0])
+    weights, intercept = _regression(scores, check.outcomes)
+    weighted = zip(modules, weights.tolist(), strict=True)
+    return Card([replace(each, weight=weight) for each, weight in weighted], intercept)
 
 
-def _regression(inputs: Vector, outcomes: BoolArray) -> LogisticRegression:
-    return LogisticRegression(max_iter=500).fit(inputs, outcomes)
+def _regression(inputs: Vector, outcomes: BoolArray) -> tuple[Vector, float]:
+    """Fit with no negative coefficient, which would give more points to a riskier bin.
+
+    The most negative is set to 0, and the rest are fitted again.
+    """
+    coefficients, kept = np.zeros(inputs.shape[1]), list(range(inputs.shape[1]))
+    while kept:
+        fitted = LogisticRegression(max_iter=500).fit(inputs[:, kept], outcomes)
+        if fitted.coef_.min() >= 0:
+            coefficients[kept] = fitted.coef_[0]
+            return coefficients, float(fitted.intercept_[0])
+        del kept[fitted.coef_.argmin()]
+    return coefficients, float(logit(outcomes.mean()))
 
 
 def _has_data(columns: Sequence[Bins], matrix: Matrix) -> BoolArray:

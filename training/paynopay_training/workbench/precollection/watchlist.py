@@ -12,7 +12,8 @@ from paynopay_training.models.arrays import BoolArray, Vector
 from paynopay_training.workbench.findings import Block, Finding, Table
 from paynopay_training.workbench.kinds import Run, Section, Step
 from paynopay_training.workbench.samples import Sample
-from paynopay_training.workbench.target import as_words, require_columns
+from paynopay_training.workbench.spellings import as_known
+from paynopay_training.workbench.target import as_words, column_named, require_columns
 
 
 class Signal(Step):
@@ -37,10 +38,11 @@ class Signal(Step):
         return f"{self.column} is {self.equals}"
 
     def is_on(self, table: pl.DataFrame) -> BoolArray:
-        require_columns(table, [self.column], "which a signal in the recipe names")
-        values = table[self.column]
+        column = column_named(table, self.column)
+        require_columns(table, [column], "which a signal in the recipe names")
+        values = table[column]
         if self.equals is not None:
-            on = as_words(values) == self.equals
+            on = as_known(as_words(values), [self.equals]) == self.equals
         elif not values.dtype.is_numeric():
             raise PaynopayError(
                 f"the signal's column {self.column!r} holds text: test it with equals"
