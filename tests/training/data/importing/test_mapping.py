@@ -23,7 +23,10 @@ from paynopay_training.data.importing.mapping import load_mapping
         ('table.date_format = "%Y-%m-%d %H"', 'table.date_format: use .* not "%Y-%m-%d %H"'),
         ('table.date_format = "%Y-%m-%d %Q"', 'table.date_format: use .* not "%Y-%m-%d %Q"'),
         ('table = {thousands_mark = ".", decimal_mark = "."}', "different marks"),
-        ("opening_balance_minor = 0", "(?<=toml): give just one of columns.balance"),
+        (
+            "opening_balance_minor = 0",
+            "(?<=toml): say where balances come from, with just one of columns.balance",
+        ),
         ('accounts = [{file="a", account_id="a", attributes={s="s"}}]', "leak the future"),
         ('direction = {column="d", credit=["c"], debit=["C"]}', "both a credit and a debit"),
         ("time_zone = UTC", "line 2: it is not valid TOML"),

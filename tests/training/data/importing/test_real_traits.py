@@ -81,6 +81,16 @@ def test_a_reversal_undoes_the_debit_that_shares_its_id_or_else_the_last(importe
         assert [closed.time.day for closed in only(ItemClosed, events)] == [day]
 
 
+def test_a_reversal_undoes_a_debit_that_overdrew_and_never_cash(imported):
+    rows = "A,2024-03-01,x,-50,-50\nA,2024-03-02,pay,200,150\nA,2024-03-03,y,-50,100\n"
+    back = "A,2024-03-04,reversal,50,150\n"
+    events = imported(HEADER + rows + back, category="text").events
+    assert [closed.time.day for closed in only(ItemClosed, events)] == [1]
+    cash = HEADER + rows.replace(",x,", ",cash withdrawal,") + back
+    events = imported(cash, category="text", item_type="text").events
+    assert [closed.time.day for closed in only(ItemClosed, events)] == [3]
+
+
 def test_a_bounce_that_a_table_of_returns_also_lists_is_returned_once(imported, tmp_path):
     (tmp_path / "returns.csv").write_text("account,date,amount\nA,2024-03-06,800\nEnd of report")
     returns = 'file = "returns.csv", account_id = "account", date = "date", amount = "amount"'
@@ -159,7 +169,8 @@ def test_a_date_that_lost_its_leading_zero_is_no_serial(imported):
         ("A,2024-03-13,Opening balance,0.00,0.00", 0, "opening balance", 1),
         ("A,2024-03-31,Closing balance,-50.00,-50.00", 2, "only a balance", 1),
         ("Closing balance,,,-50.00,-50.00", 2, "only a balance", 1),
-        ("A,2024-03-13,Your rate has changed,,", 1, "no amount", 0),
+        ("A,2024-03-13,Brought forward,0.00,0.00", 0, "opening balance", 1),
+        ("A,2024-03-31,Closing balance as of 31/03/2024,-50.00,-50.00", 2, "only a balance", 1),
         ("A,2024-03-15,Pending,-9.00,", 2, "not booked", 0),
         ("A,vorgemerkt,Shop,-9.00,", 2, "not booked", 0),
     ],
@@ -181,8 +192,48 @@ def test_a_damaged_posting_is_not_taken_for_a_footer(imported, row):
         imported(CLEAN + row)
 
 
+def test_a_row_with_no_amount_is_set_aside_only_where_a_running_balance_would_miss_it(imported):
+    extract = f"{HEADER}{ROWS[0]}A,2024-03-13,Your rate has changed,,\n{ROWS[1]}"
+    assert imported(extract).events == imported(CLEAN).events
+    with pytest.raises(PaynopayError, match=r"line 3.*is empty"):
+        imported(extract, **SUMMED)
+
+
+def test_a_mapped_outcome_outranks_the_word_pending(imported):
+    outcome = 'opening_balance_minor = 0\noutcome = {column = "text", paid = ["Pay", "Pending"]}'
+    result = imported(CLEAN.replace("Rent", "Pending"), outcome, balance=None)
+    assert result.events == imported(CLEAN).events
+
+
+def test_a_total_may_leave_out_what_is_not_booked(imported):
+    result = imported(f"{CLEAN}A,2024-03-15,Shop,-5.00,\nTotal,,,-50.00,")
+    assert (result.events, result.summary.checks_passed) == (imported(CLEAN).events, 1)
+
+
+def test_an_opening_balance_is_used_or_refused(imported):
+    def opened(rows, settings=""):
+        return money(
+            imported(HEADER + rows, f"opening_balance_minor = 0\n{settings}", balance=None)
+        )
+
+    direction = 'direction = {column = "balance", credit = ["C"], debit = ["D"]}'
+    assert opened("A,2024-03-01,Opening balance,5,D\nA,2024-03-02,x,1,C", direction) == [
+        (100, -400)
+    ]
+    two = ",,Opening balance,5,\nA,2024-03-02,x,-1,\n,,Opening balance,9,\nB,2024-03-03,x,-1,"
+    assert opened(two) == [(-100, 400), (-100, 800)]
+    with pytest.raises(PaynopayError, match="line 4: this opening balance has no account"):
+        opened(two, "newest_first = true")
+    marked = "A,2024-03-01,Opening balance,5 Cr,\nA,2024-03-02,x,1,"
+    with pytest.raises(PaynopayError, match="unmarked_amounts"):
+        opened(marked)
+    assert opened(marked, 'unmarked_amounts = "debits"') == [(-100, 400)]
+
+
 def test_a_shop_called_total_is_a_posting_and_an_outcome_may_be_pending(imported):
     assert imported(CLEAN.replace("Rent", "Total")).events == imported(CLEAN).events
+    first = "text,account,date,amount,balance\nx,A,2024-03-13,100,100\nTOTAL,A,2024-03-14,-150,-50"
+    assert imported(first).events == imported(CLEAN).events
     outcome = 'outcome = {column = "text", paid = ["Pay", "Rent"], pending = ["P"]}'
     assert imported(CLEAN + "A,2024-03-15,P,-1,-51", outcome).events == imported(CLEAN).events
 
@@ -222,6 +273,12 @@ def test_balances_that_are_given_now_and_then_are_worked_out(imported, printed, 
     assert money(result) == [(int(amount) * 100, int(after) * 100) for _, amount, after in DAYS]
 
 
+def test_files_that_overlap_may_each_end_a_day_on_another_row(imported):
+    rest = "A,2024-03-14,Rent,-150,\nA,2024-03-14,x,-7,-57\nA,2024-03-15,y,1,-56"
+    result = imported([CLEAN, HEADER + rest], "newest_first = false")
+    assert [after for _, after in money(result)] == [100_00, -50_00, -57_00, -56_00]
+
+
 def test_a_days_balance_may_be_a_row_of_its_own(imported):
     rows = "A,2024-03-13,Pay,100,\nA,2024-03-13,,,100\nA,2024-03-14,Rent,-150,\nA,2024-03-14,,,-50"
     assert imported(HEADER + rows).events == imported(CLEAN).events
@@ -244,6 +301,12 @@ def test_a_stray_quote_matters_only_in_a_column_that_is_read(imported, memo):
         imported(CLEAN.replace("Pay", f'"{memo}"x'), category="text")
 
 
+def test_two_stray_quotes_do_not_join_their_rows(imported):
+    for pay, rent in (('"Big TV', 'screen 32"'), ('"Two, or\nthree, lines, of, a, memo"', "x")):
+        extract = CLEAN.replace("Pay", pay).replace("Rent", rent)
+        assert imported(extract).events == imported(CLEAN).events
+
+
 def test_a_file_of_one_account_needs_no_such_column(imported, tmp_path, write_mapping):
     extract = CLEAN.replace("account,", "").replace("A,", "")
     assert imported(extract, 'account_id = "A"', account_id=None).events == imported(CLEAN).events
@@ -256,7 +319,7 @@ def test_a_file_of_one_account_needs_no_such_column(imported, tmp_path, write_ma
 
 
 def test_a_zip_is_read_as_its_files(imported):
-    files = {"a/1.csv": HEADER + ROWS[0], "a/2.CSV": HEADER + ROWS[1], "README.txt": "Hello"}
+    files = {"./a/1.csv": HEADER + ROWS[0], "a/2.CSV": HEADER + ROWS[1], "README.txt": "Hello"}
     archive = zipped(files | {"__MACOSX/a/._1.csv": b"\0\5", "a/": ""})
     assert imported(archive, name="a.zip").events == imported(CLEAN).events
     with pytest.raises(PaynopayError, match=r"a\.zip is not a whole \.zip file"):

@@ -114,7 +114,7 @@ def test_totals_units_and_footers_are_set_aside_and_named(read, capsys):
     rows = "a,1\nb,2\nc,3\nd,4\n"
     assert read(f"id,x\n,EUR\n{rows}Total,10\nEnd of report").equals(read(f"id,x\n{rows}"))
     assert re.findall(r"line (\d) is set aside", capsys.readouterr().err) == ["2", "7", "8"]
-    assert len(read(f"id,x\n{rows}ee,")) == 5
+    assert len(read(f"id,x\n,-\n{rows}ee,")) == 5
     with pytest.raises(PaynopayError, match="line 2, column 'x': 'ten' is not a number"):
         read(f"id,x\n,ten\n{rows}")
 
@@ -126,8 +126,10 @@ def test_quoted_arff_values_stay_whole(read):
         read(f"{ARFF}{rows}3,?,4\n", name="a.arff")
 
 
-def test_a_column_that_marks_only_credits_has_debits_too_and_hours_are_no_credits(read):
-    frame = read("balance,shift\n10.00 Cr,24H\n7.00,12H\n")
+def test_a_column_that_marks_credits_must_mark_debits_and_hours_are_no_credits(read):
+    with pytest.raises(PaynopayError, match=r"line 3, column 'balance': '7.00' has no mark"):
+        read("balance,shift\n10.00 Cr,24H\n7.00,12H\n")
+    frame = read("balance,shift\n10.00 Cr,24H\n7.00 Dr,12H\n")
     assert frame.to_dict(as_series=False) == {"balance": [10, -7], "shift": ["24H", "12H"]}
 
 

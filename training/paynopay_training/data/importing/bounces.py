@@ -13,23 +13,35 @@ _WINDOW_US = REPEAT_WINDOW_DAYS * 86_400 * 10**6  # as the engine looks back for
 def find_bounces(postings: Sequence[Entry]) -> dict[int, int]:
     """Give the place of each customer's debit that was reversed, and that of its reversal."""
     debits, pairs = defaultdict[int, list[int]](list), {}
-    for time_us, group in groupby(range(len(postings)), lambda place: postings[place].time_us):
+    for _, group in groupby(range(len(postings)), lambda place: postings[place].time_us):
         # Rows of one time may be in any order, so their debits come first.
         for place in sorted(group, key=lambda place: postings[place].amount_minor > 0):
             row = postings[place]
             if row.amount_minor < 0:
                 debits[-row.amount_minor].append(place)
             elif row.category == "reversal" and (alike := debits[row.amount_minor]):
-                recent = [at for at in alike if time_us - postings[at].time_us <= _WINDOW_US]
+                recent = [at for at in alike if _may_undo(row, postings[at])]
                 if recent:
                     alike.remove(debit := max(recent, key=lambda at: _merit(postings, at, place)))
                     pairs[debit] = place
     return {debit: place for debit, place in pairs.items() if postings[debit].is_customers_debit}
 
 
-def _merit(postings: Sequence[Entry], debit: int, reversal: int) -> tuple[bool, bool, int]:
-    reference = postings[reversal].reference
-    return bool(reference) and postings[debit].reference == reference, debit < reversal, debit
+def _may_undo(reversal: Entry, debit: Entry) -> bool:
+    """Cash that was handed over does not come back unpaid."""
+    is_cash = debit.item_type == "cash_withdrawal" != reversal.item_type
+    is_recent = reversal.time_us - debit.time_us <= _WINDOW_US
+    return is_recent and (not is_cash or _share_an_id(reversal, debit))
+
+
+def _share_an_id(reversal: Entry, debit: Entry) -> bool:
+    return bool(reversal.reference) and debit.reference == reversal.reference
+
+
+def _merit(postings: Sequence[Entry], debit: int, reversal: int) -> tuple[int, ...]:
+    one, undoing = postings[debit], postings[reversal]
+    overdrew, is_alike = one.balance_minor < 0, one.item_type == undoing.item_type
+    return _share_an_id(undoing, one), overdrew, is_alike, debit < reversal, debit
 
 
 def as_returned(postings: Sequence[Entry], pairs: dict[int, int]) -> list[Entry]:

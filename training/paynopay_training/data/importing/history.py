@@ -81,7 +81,8 @@ def _bookkeeping(mapping: ExtractMapping | StatementMapping) -> Bookkeeping:
 def _extracts(
     files: Sequence[Path], mapping: ExtractMapping | StatementMapping, tally: Tally
 ) -> Iterator[pl.DataFrame]:
-    for source in map(tally.source, chain.from_iterable(map(files_in, files))):
+    kind = None if isinstance(mapping, ExtractMapping) else ".xml"
+    for source in map(tally.source, chain.from_iterable(files_in(one, kind) for one in files)):
         if isinstance(mapping, ExtractMapping):
             yield from read_ledger(source, mapping, tally)
         else:

@@ -27,31 +27,41 @@ def read_ledger(source: Source, mapping: ExtractMapping, tally: Tally) -> Iterat
             "the mapping names no account: set columns.account_id, or for a file of one account"
             " give its id with --account"
         )
-    totals, has_gaps = Totals(10 ** exponent(mapping.currency)), not columns.balance
+    # A total may leave out the rows that have no balance yet.
+    totals, of_booked = (Totals(10 ** exponent(mapping.currency)) for _ in range(2))
+    has_gaps = not columns.balance
     for batch in surveyed_cells(source.path, mapping.table, _wanted(mapping)):
         cells, asides = own_rows(batch, source, tally)
         entries = sound_entries(cells, _fields(cells, mapping), source, tally)
         order.add(entries)
         postings = entries.filter(kind="posting")
-        has_gaps |= (postings["balance_minor"] == NO_BALANCE).any()
-        totals.add(postings, stated_totals(asides, columns))
+        has_gaps |= (gaps := postings["balance_minor"] == NO_BALANCE).any()
+        totals.add(postings, figures := stated_totals(asides, columns))
+        of_booked.add(postings.filter(~gaps), figures)
         source.marks = batch.spelling.marks.get(columns.amount or "", source.marks)
         yield entries
+        source.newest_first = order.is_newest_first(mapping.newest_first)
         yield stated_balances(asides, entries, mapping, source)
     if not source.bad_rows:
-        tally.summary.checks_passed += totals.check(source.path, mapping.currency)
+        fitting = totals if of_booked.first_misfit() else of_booked
+        tally.summary.checks_passed += fitting.check(source.path, mapping.currency)
     if mapping.newest_first is None and has_gaps and order.is_unknown:
         raise PaynopayError(
             f"{source.path}: an account has several rows at one time, and the dates do not show"
             " which way the file runs. Set newest_first to true or false in the mapping"
         )
-    stated = mapping.newest_first
-    source.newest_first = order.falls > order.rises if stated is None else stated
 
 
 def _wanted(mapping: ExtractMapping) -> Wanted:
     columns = mapping.columns
-    aside = aside_among_dated_rows(columns.date, columns.money, columns.amounts, columns.balance)
+    aside = aside_among_dated_rows(
+        columns.date,
+        columns.money,
+        account=columns.account_id,
+        amounts=columns.amounts,
+        balance=columns.balance,
+        has_status=bool(mapping.outcome),
+    )
     signed = [
         *columns.balances,
         *([columns.amount] if columns.amount and not mapping.direction else []),
@@ -200,6 +210,9 @@ class _RowOrder:
         self.rises += int((steps > 0).sum())
         self.falls += int((steps < 0).sum())
         self._ties += int((steps == 0).sum())
+
+    def is_newest_first(self, stated: bool | None) -> bool:
+        return self.falls > self.rises if stated is None else stated
 
     @property
     def is_unknown(self) -> bool:

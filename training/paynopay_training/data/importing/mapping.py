@@ -196,7 +196,8 @@ class ExtractMapping(_Mapping):
         balances += [any(table.opening_balance for table in self.accounts) or None]
         if len(balances) - balances.count(None) != 1:
             raise ValueError(
-                "give just one of columns.balance, columns.opening_balance, opening_balance_minor"
+                "say where balances come from, with just one of columns.balance,"
+                " columns.opening_balance, opening_balance_minor"
                 " and accounts.opening_balance"
             )
         if self.account_id and self.columns.account_id:

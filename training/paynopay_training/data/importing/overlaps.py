@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from itertools import groupby
 from operator import attrgetter
 
-from paynopay_training.data.importing.entry import Entry
+from paynopay_training.data.importing.entry import NO_BALANCE, Entry
 from paynopay_training.data.importing.tally import Tally
 
 
@@ -20,13 +20,16 @@ def _merged(together: list[Entry], tally: Tally) -> Iterator[Entry]:
     """Equal rows in one file are two payments, so a row is kept as often as any file has it."""
     files = [list(rows) for _, rows in groupby(together, attrgetter("source"))]
     kept: defaultdict[object, list[Entry]] = defaultdict(list)
+    # Where a day's last row alone has a balance, each file may end the day on another row.
+    gaps = [sum(row.balance_minor == NO_BALANCE for row in rows) for rows in files]
     # The fullest file goes first: it has the best view of the order.
-    for rows in sorted(files, key=len, reverse=True):
+    for rows, _ in sorted(zip(files, gaps, strict=True), key=lambda one: (-len(one[0]), one[1])):
         source = tally.sources[rows[0].source]
         met: defaultdict[object, int] = defaultdict(int)
         identified: dict[object, Entry] = {}
         for entry in reversed(rows) if source.newest_first else rows:
-            key = (entry.kind, entry.amount_minor, entry.posting_id or entry.balance_minor)
+            balance_minor = None if any(gaps) else entry.balance_minor
+            key = (entry.kind, entry.amount_minor, entry.posting_id or balance_minor)
             original = entry
             if entry.posting_id:
                 original = identified.setdefault((key, entry.balance_minor), entry)

@@ -28,7 +28,9 @@ def read_decisions(
     money = _given(table.amount, table.balance)
     codes = _given(table.item_id, table.item_type, table.outcome.column if table.outcome else None)
     columns = [table.account_id, table.date, *money, *codes]
-    aside = or_pending(aside_among_dated_rows(table.date, money, (), None), table.outcome)
+    aside = or_pending(
+        aside_among_dated_rows(table.date, money, account=table.account_id), table.outcome
+    )
     signed = _given(table.balance)
     wanted = Wanted(columns, money, table.date, mapping.currency, mapping.time_zone, signed, aside)
     for batch in surveyed_cells(source.path, table.table, wanted):

@@ -1,12 +1,16 @@
-"""The figures in the rows that a ledger sets aside. One that cannot be read checks nothing."""
+"""The figures in the rows that a ledger sets aside."""
 
 import polars as pl
 
+from paynopay_contracts.errors import PaynopayError
 from paynopay_training.data.importing.entry import ALWAYS, as_entries
 from paynopay_training.data.importing.mapping import Columns, ExtractMapping
 from paynopay_training.data.importing.tally import Source
 from paynopay_training.data.tables.asides import ASIDE, Aside
 from paynopay_training.data.tables.cells import Cells
+from paynopay_training.data.tables.currencies import currency_signs
+from paynopay_training.data.tables.numbers import Marks
+from paynopay_training.data.tables.reader import LINE
 
 
 def stated_totals(asides: Cells, columns: Columns) -> list[tuple[int, int]]:
@@ -26,37 +30,67 @@ def stated_balances(
     if rows.is_empty():
         return entries.clear()
     figures, dates = Cells(rows, asides.spelling), Cells(rows, asides.spelling)
-    if column := columns.balance or (columns.amount if not mapping.direction else None):
-        minor = figures.signed_money(column)
-    elif columns.debit and columns.credit:
-        out, into = (figures.money(one, required=False) for one in (columns.debit, columns.credit))
-        minor = into.fill_null(-out.abs())
-    else:
-        return entries.clear()
     stated = figures.sound_rows(
         own=Cells(rows, asides.spelling).identifier(columns.account_id)
         if columns.account_id
         else pl.lit(mapping.account_id),
         time_us=dates.past_time(columns.date).dt.epoch("us").fill_null(ALWAYS),
-        stated_minor=minor,
+        stated_minor=_balance(figures, mapping, source),
         kind=pl.when(pl.col(ASIDE) == Aside.OPENING.value)
         .then(pl.lit("opening"))
         .otherwise(pl.lit("balance")),
         source=pl.lit(source.number),
     )
-    return as_entries(_with_accounts(stated, entries).drop_nulls(["account_id", "stated_minor"]))
+    stated = _with_accounts(stated, entries, oldest_first=not source.newest_first)
+    stated = stated.drop_nulls(["account_id", "stated_minor"])
+    if not columns.balance:  # the others are only checks
+        has_figure = pl.any_horizontal(pl.col(columns.amounts).str.contains(r"\d"))
+        openings = _only(asides, Aside.OPENING).filter(has_figure)[LINE]
+        for line in openings.filter(~openings.is_in(stated["line"].implode())).head(1):
+            raise PaynopayError(
+                f"{source.path}, line {line}: this opening balance has no account, or no amount"
+                " that can be read. Complete the row, or remove it"
+            )
+    return as_entries(stated)
+
+
+def _balance(figures: Cells, mapping: ExtractMapping, source: Source) -> pl.Series:
+    columns, direction = mapping.columns, mapping.direction
+    if columns.balance:
+        return figures.signed_money(columns.balance)
+    if columns.debit and columns.credit:
+        out, into = (figures.money(one, required=False) for one in (columns.debit, columns.credit))
+        return into.fill_null(-out.abs())
+    assert columns.amount
+    if direction:
+        minor = figures.money(columns.amount)
+        return (-minor.abs()).zip_with(figures.holds(direction.column, direction.debit), minor)
+    (marks := Marks()).add(figures.batch[columns.amount], currency_signs(mapping.currency))
+    if marks.credits and source.marks == Marks(unmarked=True) and not mapping.unmarked_amounts:
+        raise PaynopayError(
+            f"{source.path} marks a balance as a credit, and no amount. Set unmarked_amounts to"
+            ' "debits" or "credits" in the mapping'
+        )
+    return figures.signed_money(columns.amount, unmarked_are=mapping.unmarked_amounts)
 
 
 def _only(asides: Cells, *kinds: Aside) -> pl.DataFrame:
     return asides.batch.filter(pl.col(ASIDE).is_in([kind.value for kind in kinds]))
 
 
-def _with_accounts(stated: pl.DataFrame, entries: pl.DataFrame) -> pl.DataFrame:
-    """A row that names no account is of the one around it, unless it lies between two."""
+def _with_accounts(
+    stated: pl.DataFrame, entries: pl.DataFrame, *, oldest_first: bool
+) -> pl.DataFrame:
+    """A row that names no account is of the one around it, or of the one that it opens."""
     owners, known = entries.select("line", "account_id"), entries["account_id"].implode()
     stated = stated.join_asof(owners.rename({"account_id": "above"}), on="line")
     stated = stated.join_asof(owners.rename({"account_id": "below"}), on="line", strategy="forward")
     above, below, own = pl.col("above"), pl.col("below"), pl.col("own")
-    around = pl.when(above.ne(below).fill_null(False).not_()).then(pl.coalesce(above, below))
+    around = (
+        pl.when(above.ne(below).fill_null(False).not_())
+        .then(pl.coalesce(above, below))
+        .when(oldest_first, kind="opening")
+        .then(below)
+    )
     is_label = own.str.contains(r"^\D+ \D+$|(?i)saldo") & ~own.is_in(known)
     return stated.with_columns(account_id=pl.coalesce(pl.when(~is_label).then(own), around))

@@ -85,7 +85,13 @@ class _Findings:
         roles, self.aside = self._roles, pl.lit(None, pl.String)
         if "date" in roles and (amounts := [roles[role] for role in _MONEY[:3] if role in roles]):
             money = [roles[role] for role in _MONEY if role in roles]
-            self.aside = aside_among_dated_rows(roles["date"], money, amounts, roles.get("balance"))
+            self.aside = aside_among_dated_rows(
+                roles["date"],
+                money,
+                account=roles.get("account_id"),
+                amounts=amounts,
+                balance=roles.get("balance"),
+            )
 
     def add(self, batch: pl.DataFrame) -> None:
         self._first_rows = batch if self._first_rows is None else self._first_rows

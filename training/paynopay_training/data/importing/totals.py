@@ -33,22 +33,28 @@ class Totals:
             self._totals.append(_Total(line, stated_minor, above))
         self._sums = self._after(amounts)
 
-    def check(self, path: Path, currency: str) -> int:
-        """Count the totals. Each must be of the file, of all above it, or of its own block."""
+    def first_misfit(self) -> tuple[_Total, Sums] | None:
+        """Each total must be of the file, of all above it, or of its own block."""
         start = end = (0, 0, 0)
         for total in sorted(self._totals, key=lambda total: total.line):
             start, end = (end, total.above) if total.above != end else (start, end)
             block = end[0] - start[0], end[1] - start[1], end[2] - start[2]
             if not any(self._fits(total, sums) for sums in (self._sums, end, block)):
-                credits, debits, _ = block if block[2] else self._sums
-                stated, into, out = (
-                    format_money(minor, currency) for minor in (total.stated_minor, credits, debits)
-                )
-                raise PaynopayError(
-                    f"{path}, line {total.line}: the total is {stated}, and the rows have {into} of"
-                    f" credits and {out} of debits. Ask for the whole extract; or if this is a"
-                    " total of something else, remove it"
-                )
+                return total, block if block[2] else self._sums
+        return None
+
+    def check(self, path: Path, currency: str) -> int:
+        """Count the totals, all of which must fit."""
+        if misfit := self.first_misfit():
+            total, (credits, debits, _) = misfit
+            stated, into, out = (
+                format_money(minor, currency) for minor in (total.stated_minor, credits, debits)
+            )
+            raise PaynopayError(
+                f"{path}, line {total.line}: the total is {stated}, and the rows have {into} of"
+                f" credits and {out} of debits. Ask for the whole extract; or if this is a total"
+                " of something else, remove it"
+            )
         return len(self._totals)
 
     def _fits(self, total: _Total, sums: Sums) -> bool:

@@ -24,16 +24,18 @@ class Aside(StrEnum):
 _SUM = "(?:grand |sub-? ?)?(?:totals?|sum|(?:gesamt|zwischen)?summe|gesamt|totale|totaal|celkem)"
 _TOTAL = f"{_SUM}(?: (?:amount|debits?|credits?|paid in|paid out|soll|haben))?"
 _OPENING = (
-    "(?:opening|beginning|starting|previous) balance|balance (?:brought forward|b/f)"
+    "(?:opening|beginning|starting|previous) balance|(?:balance )?brought forward|balance b/f"
     "|anfangssaldo|alter (?:saldo|kontostand)|saldo (?:inicial|anterior|iniziale)|solde initial"
 )
 _BALANCE = (
-    "(?:closing|ending|final|daily) balance|balance (?:carried forward|c/f|of the day)"
+    "(?:closing|ending|final|daily) balance|(?:balance )?carried forward"
+    "|balance (?:c/f|of the day)"
     "|(?:end|schluss|tages)saldo|neuer (?:saldo|kontostand)|saldo (?:finale?|do dia)|solde final"
 )
+_AS_OF = r"(?: (?:as )?(?:of|at|on|per|am|em|au))?(?: \d[\d./-]+| \d+ \pL+ \d+)?"
 _PENDING = "pending|pdng|not (?:yet )?booked|vorgemerkt|pendente|pendiente|en attente"
 _UNIT = (
-    r"[(\[].*[)\]]|[A-Z]{3}|\p{Sc}|%|(?i:(?:in |k ?)[A-Z]{3}|(?:day|month|year)s?|count|number"
+    r"[(\[].*[)\]]|[A-Z]{3}|\p{Sc}|[%–-]|(?i:(?:in |k ?)[A-Z]{3}|(?:day|month|year)s?|count|number"
     r"|per ?cent|text|code|date|[dmy]{2,4}[-/.][dmy]{2,4}[-/.][dmy]{2,4})"
 )
 
@@ -76,12 +78,22 @@ def aside_in_any_table(width: int) -> pl.Expr:
 
 
 def aside_among_dated_rows(
-    date: str, money: Sequence[str], amounts: Sequence[str], balance: str | None
+    date: str,
+    money: Sequence[str],
+    *,
+    account: str | None = None,
+    amounts: Sequence[str] = (),
+    balance: str | None = None,
+    has_status: bool = False,
 ) -> pl.Expr:
     """For rows that each have a date and money. `amounts` are those of a ledger's postings."""
     undated, has_money = ~_any_digits([date]), _any_digits(money)
-    # A shop may be called Total, so a row with a date must begin with the word.
-    is_total = (undated & _has_cell(_TOTAL)) | _starts_with_cell(_TOTAL)
+    has_balance = _any_digits([balance] if balance else [])
+    # A shop may be called Total, so a row with a date must have the word in its account's place.
+    has_owner = pl.col(account).str.contains(rf"(?i)^(?:{_TOTAL})?:?$").not_() if account else None
+    is_total = (undated & _has_cell(_TOTAL)) | (
+        _starts_with_cell(_TOTAL) & ~(has_balance if has_owner is None else has_owner)
+    )
     only_figures = _ROW.str.count_matches(r"[^|\s][^|]*") <= pl.sum_horizontal(
         0, *(_any_digits([name]) for name in money)
     )
@@ -90,15 +102,14 @@ def aside_among_dated_rows(
         Aside.NOTE: _REMARK | (undated & ((~has_money & ~_UNEVEN) | _has_cell(f"{_SUM} [^|]*"))),
     }
     if amounts:
-        unbalanced = ~_any_digits([balance]) if balance else pl.lit(False)
         blank = pl.all_horizontal(pl.col(name).is_in(["", "-", "–"]) for name in amounts)
+        # With no running balance, nothing would show that a lone amount had been left out.
+        may_be_blank = bool(balance) or len(amounts) > 1
+        says_pending = _has_cell(_PENDING) & (undated | (~has_balance & (not has_status)))
         tests |= {
-            Aside.OPENING: _has_cell(_OPENING),
-            Aside.BALANCE: _has_cell(_BALANCE) | (blank & ~_UNEVEN),
+            Aside.OPENING: _has_cell(f"(?:{_OPENING}){_AS_OF}"),
+            Aside.BALANCE: _has_cell(f"(?:{_BALANCE}){_AS_OF}") | (blank & ~_UNEVEN & may_be_blank),
             Aside.PENDING: ~_UNEVEN
-            & (
-                (_has_cell(_PENDING) & (undated | unbalanced | (balance is None)))
-                | ((pl.col(date) == "") & unbalanced)
-            ),
+            & (says_pending | ((pl.col(date) == "") & ~has_balance & bool(balance))),
         }
     return pl.coalesce(pl.when(test).then(pl.lit(aside.value)) for aside, test in tests.items())

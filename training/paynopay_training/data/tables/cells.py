@@ -160,6 +160,7 @@ class Cells:
         by_other = otherwise.is_not_null()
         any_sign = rf"{ANY_SIGN}|\pL{{2,4}}\.?"
         foreign = self._read(cell, plain_number(_CELL, point, any_sign)).is_not_null()
+        foreign &= ~cell.str.contains(r"(?i)^[cd]r\b")
         no_amount = f"is not an amount in {currency} such as -1234{point}50"
         decimal = f"has more decimals than {currency}'s {decimals}. Round it"
         advice = f'or set table.decimal_mark = "{other}"'

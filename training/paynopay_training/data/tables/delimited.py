@@ -19,6 +19,7 @@ from paynopay_training.data.tables.layout import TableLayout
 _SEPARATORS = "\t;|,"
 _NOT_TEXT = (".xls", ".xlsb", ".ods", ".numbers", ".pdf", ".7z", ".rar", ".bz2", ".tar", ".zip")
 _STRAY_QUOTE = f"{UNREADABLE}its quotes do not pair up. Correct the row"
+_FIGURE = re.compile(r"[-+(]?\d[-\d.,/:TZ+ )]*")
 _ATTRIBUTE = re.compile(r"""@attribute\s+(?:'([^']*)'|"([^"]*)"|(\S+))""", re.IGNORECASE)
 
 
@@ -109,6 +110,8 @@ def _records(lines: Iterable[str], line: int, separator: str) -> Iterator[Record
             for cells in csv.reader(
                 source(), delimiter=separator, skipinitialspace=True, strict=True
             ):
+                if len(taken) > 1 and _are_rows(taken, separator):
+                    raise csv.Error
                 if "".join(cells).strip():
                     yield line, cells
                 line += len(taken)
@@ -119,6 +122,13 @@ def _records(lines: Iterable[str], line: int, separator: str) -> Iterator[Record
             again.extendleft(reversed(taken[1:]))
             line += 1
             taken.clear()
+
+
+def _are_rows(lines: list[str], separator: str) -> bool:
+    """Whether two stray quotes have paired up, and made one cell of what are whole rows."""
+    rows = [_around_stray_quotes(line, separator) for line in lines if line.strip()]
+    figures = (sum(bool(_FIGURE.fullmatch(cell)) for cell in row) for row in rows)
+    return len(set(map(len, rows))) == 1 and min(figures) >= 2
 
 
 def _around_stray_quotes(line: str, separator: str) -> list[str]:

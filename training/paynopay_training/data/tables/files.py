@@ -22,7 +22,7 @@ _UNPACKERS: dict[str, Callable[[IO[bytes]], Any]] = {".gz": gzip.open, ".xz": lz
 _DAMAGED = EOFError, gzip.BadGzipFile, lzma.LZMAError, zlib.error, BadZipFile
 # What archivers and banks put in a zip beside the data.
 _NO_DATA = re.compile(
-    r"(^|/)(__MACOSX/|\.|~\$|readme|thumbs\.db|desktop\.ini)|(/|\.(pdf|html?|md|xsd))$", re.I
+    r"(^|/)(__MACOSX/|\.[^/]|~\$|readme|thumbs\.db|desktop\.ini)|(/|\.(pdf|html?|md|xsd))$", re.I
 )
 
 
@@ -38,15 +38,16 @@ def kind_of(path: Path) -> str:
     return Path(path.stem).suffix.lower() if suffix in _UNPACKERS else suffix
 
 
-def files_in(path: Path) -> list[Path]:
-    """List a zip's files of data in the order of their names. Any other file stands for itself."""
+def files_in(path: Path, kind: str | None = None) -> list[Path]:
+    """List a zip's files of data by name: of `kind` alone, if it has any."""
     if path.suffix.lower() != ".zip":
         return [path]
     with _whole(path), ZipFile(path) as archive:
         names = sorted(name for name in archive.namelist() if not _NO_DATA.search(name))
     if not names:
         raise PaynopayError(f"{path} holds no table or statement")
-    return [path / name.lstrip("/") for name in names]
+    files = [path / name.lstrip("/") for name in names]
+    return [file for file in files if kind_of(file) == kind] or files
 
 
 def only_file_in(path: Path) -> Path:

@@ -14,7 +14,6 @@ from paynopay_training.data.tables.files import kind_of
 from paynopay_training.data.tables.header import GAPS, UNREADABLE, plain
 from paynopay_training.data.tables.layout import TableLayout
 from paynopay_training.data.tables.numbers import (
-    Marks,
     is_marked_as_credit,
     number_survey,
     plain_number,
@@ -134,7 +133,8 @@ class _Column:
                 survey.add(self._rows, self.name)
                 point = (survey.doubtful_cell and point_of_file) or survey.verdict(self._path)
                 numbers = self._read(plain_number(cell, point))
-            return self._whole(self._signed(numbers.cast(pl.Float64)), "number")
+            self._refuse_unmarked(numbers := numbers.cast(pl.Float64))
+            return self._whole(numbers, "number")
         if self._nearly_all(distinct.str.contains(r"\d[-/., ]+\w+[-/., ]+\d|\d,? \d{4}")):
             survey = date_survey(past=False)
             survey.add(self._rows, self.name)
@@ -144,17 +144,15 @@ class _Column:
                 return self._whole(days, "date")
         return self.text
 
-    def _signed(self, numbers: pl.Series) -> pl.Series:
-        """Where only the credits are marked, the others are debits."""
-        if not (marked := self._read(is_marked_as_credit(pl.col("cell")))).any():
-            return numbers
-        (marks := Marks()).add(self._distinct["cell"])
-        unmarked = ((numbers > 0) & ~marked).fill_null(False)
-        return (
-            (-numbers).zip_with(unmarked, numbers)
-            if marks.unmarked_are
-            else numbers.set(unmarked, None)
-        )
+    def _refuse_unmarked(self, numbers: pl.Series) -> None:
+        """Their sign would rest on the other rows, and so differ from one table to the next."""
+        marked = self._read(is_marked_as_credit(pl.col("cell")))
+        unmarked = self._distinct.filter((numbers > 0) & ~marked & marked.any())
+        for cell, line in unmarked.head(1).rows():
+            raise PaynopayError(
+                f"{self._path}, line {line}, column {self.name!r}: {cell!r} has no mark, and others"
+                " are marked as credits. Mark every debit too, with Dr or a minus"
+            )
 
     def _read(self, reading: pl.Expr) -> pl.Series:
         return self._distinct.lazy().select(reading).collect().to_series()
