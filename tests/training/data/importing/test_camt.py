@@ -118,6 +118,7 @@ def test_no_entity_is_fetched_or_expanded(read, tmp_path, entity):
 
 
 RETURNED = "<RtrInf><Rsn><Cd>AM04</Cd></Rsn></RtrInf></TxDtls>"
+RETURN_CODES = "UPDD", "UPCQ", "UDFT", "UPCT", "RRTN", "ARET"
 
 
 @pytest.mark.parametrize(
@@ -125,9 +126,9 @@ RETURNED = "<RtrInf><Rsn><Cd>AM04</Cd></Rsn></RtrInf></TxDtls>"
     [
         entry(4, "150.10").replace("<Sts>", "<RvslInd>true</RvslInd><Sts>"),
         entry(4, "150.10").replace("</TxDtls>", RETURNED),
-        *(entry(4, "150.10", "RDDT", code) for code in ("UPDD", "UPCQ", "UPCT", "RRTN")),
+        *(entry(4, "150.10", "RDDT", code) for code in RETURN_CODES),
     ],
-    ids=["flag", "return information", "UPDD", "UPCQ", "UPCT", "RRTN"],
+    ids=["flag", "return information", *RETURN_CODES],
 )
 def test_a_bounced_debit_is_a_returned_item_and_its_fee_is_a_fee(read, reversal):
     fee = ENTRIES[2].replace("</TxDtls>", RETURNED)
@@ -143,6 +144,17 @@ def test_every_credit_line_counts(read):
     )
     [posting] = read(document(statement(balance("OPBD", "510", lines), ENTRIES[0]))).events
     assert posting.available_minor == 810_00
+
+
+def test_a_booking_date_at_midnight_keeps_its_day_beside_real_times(read):
+    entries = [
+        entry(1, "5").replace("<Dt>2024-01-01</Dt>", f"<DtTm>2024-01-01T{time}Z</DtTm>")
+        for time in ("00:00:00", "15:00:00")
+    ]
+    events = read(
+        document(statement(OPENING, *entries)), settings='time_zone = "America/Lima"'
+    ).events
+    assert [f"{event.time:%d %H}" for event in events] == ["01 00", "01 10"]
 
 
 def test_a_mapping_gives_a_statement_its_time_zone_and_the_banks_own_codes(read):

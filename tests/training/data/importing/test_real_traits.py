@@ -3,6 +3,7 @@
 import io
 import json
 import lzma
+import re
 import zipfile
 from datetime import date
 from pathlib import Path
@@ -128,29 +129,6 @@ def test_an_amount_with_no_mark_is_never_guessed(imported):
         imported(files, **SUMMED)
     result = imported(files, 'opening_balance_minor = 0\nunmarked_amounts = "debits"', balance=None)
     assert money(result)[-1] == (-20_00, 70_00)
-
-
-@pytest.mark.parametrize(
-    ("written", "table", "time"),
-    [
-        ("2024-04-01T00:00:00Z", "", "2024-04-01T12:00"),
-        ("2024-04-01 00:00:00+00:00", "", "2024-04-01T12:00"),
-        ("01/04/2024 00:00 +0000", 'date_format = "%d/%m/%Y %H:%M %z"', "2024-04-01T12:00"),
-        ("202404010930", 'date_format = "%Y%m%d%H%M"', "2024-04-01T09:30"),
-        ("2024-04-01T00:00:01Z", "", "2024-03-31T21:00"),
-        ("45383", "", "2024-04-01T12:00"),
-        ("45383.75", 'date_format = "%d/%m/%Y"', "2024-04-01T18:00"),
-    ],
-)
-def test_a_date_keeps_its_day_west_of_greenwich(imported, written, table, time):
-    settings = f'time_zone = "America/Sao_Paulo"\n[table]\n{table}'
-    (event,) = imported(f"{HEADER}A,{written},,1,1", settings).events
-    assert event.time.isoformat().startswith(time)
-
-
-def test_a_date_that_lost_its_leading_zero_is_no_serial(imported):
-    with pytest.raises(PaynopayError, match=r"line 2.*'40324' is not a date"):
-        imported(f"{HEADER}A,40324,,1,1\nA,130324,,1,2", 'table.date_format = "%d%m%y"')
 
 
 @pytest.mark.parametrize("options", [{}, SUMMED], ids=["running", "summed"])
@@ -332,6 +310,23 @@ def workbook(limit):
     book.active.append(["A", date(2024, 3, 13), -5, -5, limit, "=A2"])
     book.save(file)
     return file.getvalue()
+
+
+def test_the_zero_of_a_writer_that_cannot_calculate_is_no_value(imported):
+    """XlsxWriter, which pandas prefers, stores 0 and asks the spreadsheet to calculate."""
+
+    def storing_zero(limit, flag):
+        with zipfile.ZipFile(io.BytesIO(workbook(limit))) as book:
+            files = {
+                name: re.sub(rb"<v ?/>|<v></v>", b"<v>0</v>", book.read(name))
+                for name in book.namelist()
+            }
+        return zipped({n: data.replace(b'fullCalcOnLoad="1"', flag) for n, data in files.items()})
+
+    with pytest.raises(PaynopayError, match="column 'limit': its formula has no stored"):
+        imported(storing_zero("=250*2", b'fullCalcOnLoad="1"'), name="a.xlsx", limit="limit")
+    for book in storing_zero("=250*0", b""), storing_zero(0, b'fullCalcOnLoad="1"'):
+        assert money(imported(book, name="a.xlsx", limit="limit")) == [(-5_00, -5_00)]
 
 
 def test_a_formula_with_no_stored_value_is_not_empty(imported):

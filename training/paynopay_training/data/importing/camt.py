@@ -176,7 +176,10 @@ def _booking_time(fields: dict[str, str], zone: str, *, timed: bool) -> datetime
     except ValueError:
         found = (moment or day)[:80]
         raise PaynopayError(f"Ntry/BookgDt: {found!r} is not a date such as 2025-03-31") from None
-    booked = booked if booked.tzinfo else booked.replace(tzinfo=ZoneInfo(zone))
+    local = booked.replace(tzinfo=ZoneInfo(zone))
+    if booked.utcoffset() == timedelta(0) and booked.time() == time(0):
+        booked = max(booked, local)  # a booking date, which stays that day west of Greenwich
+    booked = booked if booked.tzinfo else local
     if booked.year < 1900 or booked > datetime.now(UTC) + timedelta(days=1):
         raise PaynopayError(f"Ntry/BookgDt: {moment or day!r} is in the future or before 1900")
     return booked

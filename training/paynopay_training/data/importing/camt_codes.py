@@ -14,10 +14,10 @@ _CATEGORIES = {
     **dict.fromkeys(("CHRG", "FEES", "COMM", "NCHG", "FCHG", "NCOM"), "fee"),
     **dict.fromkeys(("INTR", "NINT"), "interest"),
     "SALA": "salary",
-    # Unpaid direct debits, cheques and card payments, and payments returned or charged back.
-    **dict.fromkeys(
-        ("UPDD", "UPCQ", "XPCQ", "UPCT", "RRTN", "PRDD", "RCDD", "RPCR", "CQRV", "NRTI"), "reversal"
-    ),
+    # Unpaid direct debits, cheques, drafts and card payments.
+    **dict.fromkeys(("UPDD", "UPCQ", "XPCQ", "UDFT", "UPCT"), "reversal"),
+    # Payments returned or charged back.
+    **dict.fromkeys(("RRTN", "ARET", "AREV", "PRDD", "RCDD", "RPCR", "CQRV", "NRTI"), "reversal"),
 }
 # By the sub-family, or else the family.
 _ITEM_TYPES = {

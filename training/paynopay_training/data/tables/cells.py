@@ -14,6 +14,8 @@ from paynopay_training.data.tables.dates import (
     formatted_time,
     from_serial,
     has_clock,
+    is_midnight_utc,
+    on_its_written_day,
     without_clock,
     written_day,
     written_time,
@@ -42,6 +44,7 @@ class Spelling:
     date_format: str | None
     date_order: str
     timed: bool  # some date has a time of day
+    dates_among_times: bool  # midnight UTC stands for a date alone, beside real times
     serials: bool  # a number of five digits is a spreadsheet's date
     marks: Mapping[str, Marks]  # of the columns that hold signed money
 
@@ -144,6 +147,9 @@ class Cells:
             iso = time.set(~cell.str.contains(r"^\d{4}-\d\d-\d\d"), None)
             timed = self.spelling.timed and has_clock(form)
             time = self._read(cell, formatted_time(_CELL, form, zone, timed=timed)).fill_null(iso)
+        if self.spelling.dates_among_times:
+            moved = self._read(time, on_its_written_day(_CELL, zone))
+            time = moved.zip_with(self._read(cell, is_midnight_utc(_CELL)), time)
         expected = f"of the form {form!r}" if form else "like the column's others"
         advice = 'Correct it, or set table.date_format, as in "%d/%m/%Y" or "%m/%d/%Y %H:%M"'
         self.refuse(column, ~cell.str.contains(r"\d"), "is no date. Correct the row")

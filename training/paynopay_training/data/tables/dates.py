@@ -18,6 +18,7 @@ _CLOCK = (
     r"(?:t|,? +)(?<hour>\d{1,2}):(?<minute>\d\d)(?::(?<second>\d\d)(?:[.,](?<part>\d+))?)?"
     r" ?(?<half>[ap]m)? ?(?:z|utc|gmt|(?<sign>[+-])(?<hours>\d\d):?(?<minutes>\d\d)?)?$"
 )
+_MIDNIGHT = "(?i)[ T](?:0?0:00[:.,0]*|12:00[:0]* ?AM) ?"
 _DAY = r"^(?<a>\d{1,4}|[a-z]{3,9})[-/., ]+(?<b>\d{1,2}|[a-z]{3,9})[-/., ]+(?<c>\d{4}|\d{1,2})\.?$"
 
 
@@ -64,8 +65,19 @@ def date_survey(*, past: bool) -> Survey:
 
 def has_time_of_day(cell: pl.Expr) -> pl.Expr:
     """Midnight, in whatever zone, is how spreadsheets and databases write a date alone."""
-    midnight = r"(?i)[ T](?:0?0:00[:.,0]*|12:00[:0]* ?AM) ?(?:z|utc|gmt|[+-]\d\d:?(?:\d\d)?)?$"
+    midnight = rf"{_MIDNIGHT}(?:z|utc|gmt|[+-]\d\d:?(?:\d\d)?)?$"
     return cell.str.contains(":") & ~cell.str.contains(midnight)
+
+
+def is_midnight_utc(cell: pl.Expr) -> pl.Expr:
+    return cell.str.contains(f"{_MIDNIGHT}(?:z|utc|gmt|[+-]00:?(?:00)?)$")
+
+
+def on_its_written_day(midnight_utc: pl.Expr, time_zone: str) -> pl.Expr:
+    """West of Greenwich that day starts later: at 01:00, if its clocks skip midnight."""
+    local = midnight_utc.dt.replace_time_zone(None)
+    start = pl.coalesce(_in_utc(local + timedelta(hours=hour), time_zone) for hour in (0, 1))
+    return pl.max_horizontal(midnight_utc, start)
 
 
 def from_serial(cell: pl.Expr) -> pl.Expr:

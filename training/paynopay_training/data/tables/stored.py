@@ -1,5 +1,6 @@
 """Workbooks and Parquet as records. Their typed cells become text that reads only one way."""
 
+import fnmatch
 import re
 import warnings
 from collections.abc import Callable, Iterator, Sequence
@@ -8,7 +9,7 @@ from decimal import Decimal
 from itertools import islice
 from pathlib import Path
 from typing import Any, BinaryIO
-from zipfile import BadZipFile
+from zipfile import BadZipFile, ZipFile
 
 import polars as pl
 
@@ -39,17 +40,26 @@ def workbook_records(
         with warnings.catch_warnings(action="ignore"):  # about styles, which are not read
             return closing(openpyxl.load_workbook(stream, read_only=True, data_only=values))
 
+    point = layout.point or "."
     try:
+        stand_in = 0 if _awaits_calculation(stream) else None
         # The library gives a cell's stored value or its formula, and never both.
         with load(values=True) as book, load(values=False) as formulas:
             sheet = _sheet(path, book, layout.sheet, wanted)
             (as_typed := formulas[sheet.title]).reset_dimensions()
             for line, rows in enumerate(zip(sheet.iter_rows(), as_typed.values, strict=True), 1):
-                cells = [_shown(*cell, layout.point or ".") for cell in zip(*rows, strict=True)]
+                cells = [_shown(*cell, stand_in, point) for cell in zip(*rows, strict=True)]
                 if line >= (layout.header_line or 1) and "".join(cells).strip():
                     yield line, cells
     except (BadZipFile, KeyError, SyntaxError, ValueError) as error:
         raise PaynopayError(f"{path} is not a whole workbook ({error}). Save it again") from None
+
+
+def _awaits_calculation(stream: BinaryIO) -> bool:
+    """Writers that cannot calculate say so, and store 0. The library takes silence for a yes."""
+    with ZipFile(stream) as parts:
+        books = fnmatch.filter(parts.namelist(), "*workbook*.xml")
+        return any(re.search(b'fullCalcOnLoad="(1|true)"', parts.read(name)) for name in books)
 
 
 def _sheet(path: Path, book: Any, name: str | None, wanted: Sequence[str]) -> Any:
@@ -73,9 +83,10 @@ def _may_be_the_table(sheet: Any, wanted: Sequence[str]) -> bool:
     return any(filled(row) > 1 for row in rows)
 
 
-def _shown(cell: Any, as_typed: object, point: str) -> str:
+def _shown(cell: Any, as_typed: object, stand_in: int | None, point: str) -> str:
     value = cell.value
-    if value is None and as_typed is not None and cell.data_type != "str":  # that gave no text
+    # A formula of type "str" may truly have given no text.
+    if value in (None, stand_in) and as_typed != value and cell.data_type != "str":
         return _NO_VALUE
     if type(value) is int:
         if abs(value) >= 10**15:  # a spreadsheet has lost the digits past the fifteenth

@@ -18,6 +18,7 @@ from paynopay_training.data.tables.dates import (
     from_serial,
     has_clock,
     has_time_of_day,
+    is_midnight_utc,
     without_clock,
 )
 from paynopay_training.data.tables.files import kind_of
@@ -25,6 +26,9 @@ from paynopay_training.data.tables.layout import TableLayout
 from paynopay_training.data.tables.numbers import Marks, number_survey
 from paynopay_training.data.tables.reader import FAULT, PARQUET, open_table
 from paynopay_training.data.tables.stored import narrow_floats
+
+# By chance, one time in 1,440 is midnight to the minute.
+_MIDNIGHTS_BEYOND_CHANCE = 1 / 500
 
 
 @dataclass(frozen=True)
@@ -69,6 +73,7 @@ class _Surveyor:
         # Without a colon, no clock shows in a cell.
         form = layout.date_format or ""
         self._timed, self._six_digits = has_clock(form) and not re.search(":|%[RT]", form), False
+        self._rows = self._midnights = 0
 
     def add(self, rows: pl.DataFrame) -> None:
         for column in () if self._layout.point else self._wanted.money:
@@ -79,6 +84,8 @@ class _Surveyor:
             self._six_digits |= rows[column].str.contains(r"^\d{6}$").any()
             date = from_serial(pl.col(column)).alias(column)
             self._timed = self._timed or rows.select(has_time_of_day(date).any()).item()
+            self._rows += len(rows)
+            self._midnights += rows.select(is_midnight_utc(pl.col(column)).sum()).item()
             if not self._layout.date_format:
                 self._dates.add(rows.with_columns(without_clock(date)), column)
 
@@ -86,6 +93,7 @@ class _Surveyor:
         layout = self._layout
         # Among dates like 130324, one of five digits has lost its leading zero.
         compact = self._six_digits or re.fullmatch("(%[dmy]){3}", layout.date_format or "")
+        often_midnight = self._midnights > max(1, _MIDNIGHTS_BEYOND_CHANCE * self._rows)
         return Spelling(
             currency=self._wanted.currency,
             time_zone=self._wanted.time_zone,
@@ -93,6 +101,7 @@ class _Surveyor:
             date_format=layout.date_format,
             date_order=self._dates.verdict(path),
             timed=self._timed,
+            dates_among_times=self._timed and often_midnight,
             serials=not compact,
             marks=self._marks,
         )
