@@ -5,7 +5,6 @@ that hears this never connects again. So no client is kept once it has failed or
 """
 
 import logging
-import re
 import time
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -41,6 +40,7 @@ from paynopay_engine.stream.adapters.kafka.clients import (
     patiently,
     translate_errors,
 )
+from paynopay_engine.stream.adapters.kafka.offset_notes import check_count, note_for, noted_place
 from paynopay_engine.stream.adapters.kafka.reader import KafkaReader, standalone_consumer
 from paynopay_engine.stream.adapters.kafka.topics import (
     DEFAULT_PARTITIONS,
@@ -67,8 +67,6 @@ from paynopay_engine.stream.log import (
 logger = logging.getLogger(__name__)
 
 _RUNBOOK = "docs/operations/runbook.md#a-worker-that-will-not-start"
-# What each committed offset notes: the number of partitions, and its place among the answers.
-_NOTE = re.compile(r"(?P<partitions>\d+)( answers=(?P<answers>\d+))?")
 _NOT_YET = {
     KafkaError.UNSTABLE_OFFSET_COMMIT,
     KafkaError.NOT_COORDINATOR,
@@ -76,15 +74,6 @@ _NOT_YET = {
     KafkaError.COORDINATOR_NOT_AVAILABLE,
     KafkaError._TIMED_OUT,
 }
-
-
-def _check_count(partitions: int, noted: set[str | None]) -> None:
-    counts = {found["partitions"] for note in noted if (found := _NOTE.fullmatch(note or ""))}
-    if others := counts - {str(partitions)}:
-        raise PaynopayError(
-            f"the state is for {min(others)} partitions and the events topic now has {partitions}."
-            f" {ADDED_PARTITIONS}"
-        )
 
 
 class KafkaLog:
@@ -169,7 +158,7 @@ class KafkaLog:
         """Raise if partitions were added. This needs no Redis: each offset notes the count."""
         now = self._partition_counts(["events"]).get("events", self.partitions)
         offsets = self._group_offsets(self.partitions)
-        _check_count(now, {str(self.partitions), *(offset.metadata for offset in offsets)})
+        check_count(now, {str(self.partitions), *(offset.metadata for offset in offsets)})
 
     def identity(self) -> LogIdentity:
         names = {topic: self.connection.topic(topic) for topic in TOPICS}
@@ -219,12 +208,11 @@ class KafkaLog:
             if found.error.code() in _NOT_YET:
                 return "pending"
             raise failure(found.error, "reading the group's offset")
-        _check_count(self.partitions, {found.metadata})
+        check_count(self.partitions, {found.metadata})
         return found.offset if found.offset >= 0 else None
 
     def to_commit(self, partition: int, place: Committed) -> TopicPartition:
-        answers = "" if place.answers is None else f" answers={place.answers}"
-        note = f"{self.partitions}{answers}"
+        note = note_for(place, self.partitions)
         return TopicPartition(
             self.connection.topic("events"), partition, place.offset, metadata=note
         )
@@ -249,10 +237,7 @@ class KafkaLog:
         return answers_to_make(self.connection, count, self.partitions, len(self._brokers()))
 
     def last_committed(self, partition: int) -> Committed:
-        found = self._group_offsets(self.partitions)[partition]
-        note = _NOTE.fullmatch(found.metadata or "")
-        answers = note["answers"] if note else None
-        return Committed(max(0, found.offset), int(answers) if answers else None)
+        return noted_place(self._group_offsets(self.partitions)[partition])
 
     def reader(self, topic: Topic, partition: int, start: int) -> KafkaReader:
         return KafkaReader(self.connection, topic, partition, start)
