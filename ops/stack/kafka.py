@@ -92,9 +92,8 @@ class Kafka(Server):
         if not (self.folder / "data" / "meta.properties").exists():
             self._format(java)
         # As Kafka's own start script has it. A heap left to grow pauses every client more often.
-        memory = [f"-Xms{self._heap}", f"-Xmx{self._heap}", "-XX:+UseG1GC"]
+        memory = [f"-Xms{self._heap}", f"-Xmx{self._heap}", "-XX:+ExitOnOutOfMemoryError"]
         memory += ["-XX:MaxGCPauseMillis=20", "-XX:InitiatingHeapOccupancyPercent=35"]
-        memory += ["-XX:+ExitOnOutOfMemoryError"]
         return [*java, *memory, "kafka.Kafka", "server.properties"]
 
     def _format(self, java: list[str]) -> None:
