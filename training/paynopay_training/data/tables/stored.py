@@ -56,7 +56,8 @@ def workbook_records(
 
 
 def _awaits_calculation(stream: BinaryIO) -> bool:
-    """Writers that cannot calculate say so, and store 0. The library takes silence for a yes."""
+    """Writers that cannot calculate set this flag, and store 0 for each formula."""
+    # openpyxl gives the flag as set even where the file has none.
     with ZipFile(stream) as parts:
         books = fnmatch.filter(parts.namelist(), "*workbook*.xml")
         return any(re.search(b'fullCalcOnLoad="(1|true)"', parts.read(name)) for name in books)
