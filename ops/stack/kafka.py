@@ -11,6 +11,7 @@ from confluent_kafka import KafkaException
 from confluent_kafka.admin import AdminClient
 
 from ops.stack.errors import ServerFailed
+from ops.stack.java import IPV4, LOG4J, write_properties
 from ops.stack.kafka_jars import kafka_jars
 from ops.stack.ports import HOST, remembered_port
 from ops.stack.programs import JAVA
@@ -49,8 +50,6 @@ _TUNING = {
     "log.cleaner.dedupe.buffer.size": 16 * 2**20,
 }
 
-_LOG_SETTINGS = Path(__file__).with_name("log4j2.properties")
-
 
 class Kafka(Server):
     """A broker tuned for quick tests.
@@ -73,11 +72,7 @@ class Kafka(Server):
         return [str(JAVA.locate()), "-cp", f"{kafka_jars()}/*"]
 
     def _prepare(self) -> list[str]:
-        java = [
-            *self.java_command(),
-            f"-Dlog4j2.configurationFile={_LOG_SETTINGS.as_uri()}",
-            "-Djava.net.preferIPv4Stack=true",
-        ]
+        java = [*self.java_command(), LOG4J, IPV4]
         controller = f"{HOST}:{self.controller_port}"
         settings = {
             **_KRAFT,
@@ -86,9 +81,7 @@ class Kafka(Server):
             "controller.quorum.voters": f"1@{controller}",
             **self.settings,
         }
-        (self.folder / "server.properties").write_text(
-            "".join(f"{key}={_property(value)}\n" for key, value in settings.items())
-        )
+        write_properties(self.folder / "server.properties", settings)
         if not (self.folder / "data" / "meta.properties").exists():
             self._format(java)
         # As Kafka's own start script has it. A heap left to grow pauses every client more often.
@@ -138,7 +131,3 @@ class StockKafka(Kafka):
 
 def new_cluster_id() -> str:
     return base64.urlsafe_b64encode(uuid.uuid4().bytes).decode().rstrip("=")
-
-
-def _property(value: object) -> str:
-    return str(value).lower() if isinstance(value, bool) else str(value)

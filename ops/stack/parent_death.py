@@ -2,6 +2,7 @@
 
 import ctypes
 import os
+import pwd
 import signal
 import subprocess
 import sys
@@ -12,14 +13,18 @@ from pathlib import Path
 _PR_SET_PDEATHSIG = 1
 
 
-def start_with_parent_death(command: list[str], folder: Path, log: Path) -> subprocess.Popen[bytes]:
+def start_with_parent_death(
+    command: list[str], folder: Path, log: Path, account: pwd.struct_passwd | None = None
+) -> subprocess.Popen[bytes]:
+    """Run `command` in `folder`. Root may name another `account`, which starts in `/`."""
+    user = account.pw_name if account else ""
     started: Future[subprocess.Popen[bytes]] = Future()
 
     def keep() -> None:
         try:
             with log.open("ab") as output:
                 process = subprocess.Popen(
-                    [sys.executable, "-I", "-S", __file__, str(os.getpid()), *command],
+                    [sys.executable, "-I", "-S", __file__, str(os.getpid()), user, *command],
                     cwd=folder,
                     stdin=subprocess.DEVNULL,
                     stdout=output,
@@ -37,7 +42,13 @@ def start_with_parent_death(command: list[str], folder: Path, log: Path) -> subp
     return started.result()
 
 
-def _become(parent: int, command: list[str]) -> None:
+def _become(parent: int, user: str, command: list[str]) -> None:
+    if user:  # first, because a change of user clears the signal
+        account = pwd.getpwnam(user)
+        os.chdir("/")
+        os.setgroups([])
+        os.setgid(account.pw_gid)
+        os.setuid(account.pw_uid)
     if sys.platform == "linux":
         # SIGKILL, because a frozen process acts on no other signal.
         ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, int(signal.SIGKILL))
@@ -46,4 +57,4 @@ def _become(parent: int, command: list[str]) -> None:
 
 
 if __name__ == "__main__":
-    _become(int(sys.argv[1]), sys.argv[2:])
+    _become(int(sys.argv[1]), sys.argv[2], sys.argv[3:])

@@ -20,8 +20,14 @@ class Program:
 
     def locate(self) -> Path:
         installed = shutil.which(self.name)
-        if installed and _major_version(installed) >= self.oldest_major:
+        if installed and self.is_recent(Path(installed)):
             return Path(installed).absolute()
+        return self.fetched()
+
+    def is_recent(self, path: Path) -> bool:
+        return _major_version(path) >= self.oldest_major
+
+    def fetched(self) -> Path:
         try:
             return cached(self.conda_package or self.name, self._fetch) / "bin" / self.name
         except Exception as error:  # rattler's errors share no base class
@@ -42,12 +48,13 @@ class Program:
 
 JAVA = Program("java", 17, "openjdk", "default-jre-headless")
 MAVEN = Program("mvn", 3, "maven", "maven")
+POSTGRES = Program("postgres", 14, "postgresql", "postgresql libpq-dev")
 PROMETHEUS = Program("prometheus", 2, "prometheus", "prometheus")
 PROMTOOL = Program("promtool", 2, None, "prometheus")  # conda-forge's Prometheus lacks it
 REDIS = Program("redis-server", 7, "redis-server", "redis-server")
 
 
-def _major_version(path: str) -> int:
+def _major_version(path: Path) -> int:
     """Return a program's major version, or 0 if it fails, as Java 8 does on `--version`."""
     try:
         answer = subprocess.run([path, "--version"], capture_output=True, text=True, timeout=60)

@@ -2,12 +2,9 @@
 
 import json
 from collections.abc import Iterable
-from contextlib import closing
-from http import HTTPStatus
-from http.client import HTTPConnection
 from pathlib import Path
 
-from ops.stack.ports import HOST
+from ops.stack.http_get import http_get
 from ops.stack.programs import PROMETHEUS, PROMTOOL
 from ops.stack.server import Server
 
@@ -52,6 +49,4 @@ class Prometheus(Server):
         ]
 
     def _is_ready(self) -> bool:
-        with closing(HTTPConnection(HOST, self.port, timeout=1)) as connection:
-            connection.request("GET", "/-/ready")
-            return connection.getresponse().status == HTTPStatus.OK
+        return http_get(self.port, "/-/ready") is not None

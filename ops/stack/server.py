@@ -6,6 +6,7 @@ import time
 from abc import ABC, abstractmethod
 from contextlib import suppress
 from pathlib import Path
+from pwd import struct_passwd
 from typing import Self
 
 from ops.stack.errors import ServerFailed
@@ -19,6 +20,9 @@ _LOG_LINES_SHOWN = 15
 
 class Server(ABC):
     """A server with its settings, data and log in `folder`. A restart keeps its port and data."""
+
+    _stop_signal = signal.SIGTERM
+    _account: struct_passwd | None = None  # whom root runs it as
 
     def __init__(self, folder: Path | str) -> None:
         self.name = type(self).__name__
@@ -62,7 +66,7 @@ class Server(ABC):
             raise ServerFailed(
                 f"{self.name} cannot start: {self.address} is in use. Stop what listens there."
             )
-        self._process = start_with_parent_death(command, self.folder, self.log)
+        self._process = start_with_parent_death(command, self.folder, self.log, self._account)
 
     def wait_until_ready(self) -> None:
         try:
@@ -76,7 +80,7 @@ class Server(ABC):
         if self._process is None:
             return
         try:
-            self._process.terminate()
+            self._process.send_signal(self._stop_signal)
             self.thaw()
             with suppress(subprocess.TimeoutExpired):
                 self._process.wait(_STOP_SECONDS)
