@@ -16,7 +16,7 @@ BUILT_IN_DECIDERS = frozenset(
 )
 
 FallbackCause = Literal[
-    "no_model", "other_currency", "short_history", "scoring_fault", "rule_fault"
+    "no_model", "other_currency", "short_history", "scoring_fault", "rule_fault", "no_balance"
 ]
 RejectCause = Literal[
     "invalid",
@@ -93,6 +93,10 @@ class Decision(Struct, kw_only=True, gc=False):
     decided_by: str
     fallback_cause: FallbackCause | None = None
     balance_used_minor: int
+    balance_unknown: Annotated[
+        bool | msgspec.UnsetType,
+        Meta(description="No event has given the account's balance, so the figures take it as 0."),
+    ] = msgspec.UNSET
     in_doubt_minor: Annotated[
         int, Meta(description="Items counted here that the bank's balance may already include.")
     ] = 0

@@ -47,7 +47,10 @@ class _Event(Struct, tag_field="type", kw_only=True, omit_defaults=True, gc=Fals
 
 
 class DebitRequest(_Event, tag="debit_request", kw_only=True):
-    """The bank asks whether to pay an item. `available_minor` is the balance before it."""
+    """The bank asks whether to pay an item.
+
+    `available_minor` is the balance before it. Without one, the account's newest is used.
+    """
 
     account_id: Id
     time: Time
@@ -55,7 +58,7 @@ class DebitRequest(_Event, tag="debit_request", kw_only=True):
     amount_minor: Annotated[int, Meta(gt=0, le=MAX_MINOR)]
     currency: CurrencyCode
     item_type: Id
-    available_minor: Minor
+    available_minor: Minor | None = None
     presentment: Ordinal = 1
     balance_seq: BalanceSeq | None = None
     decide_by: Time | None = None

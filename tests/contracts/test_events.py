@@ -9,7 +9,7 @@ from tests.bank import closed, event, line, posting, request, run, update
 
 SCHEMA = SCHEMAS["event"]()
 LEAST = {
-    "DebitRequest": request("a", 5, 0),
+    "DebitRequest": {k: v for k, v in request("a", 5, None).items() if v is not None},
     "Posting": posting("p", 5, 5),
     "ItemClosed": closed("a"),
     "AccountUpdate": update(removed=None),

@@ -12,7 +12,7 @@ from paynopay_engine.core import Account, OpenItem
 class Funds(NamedTuple):
     """What an account has for one item. Its parts are None where they are not known."""
 
-    left_minor: int
+    left_minor: int | None
     balance_minor: int | None
     reserved_minor: int | None
 

@@ -96,15 +96,19 @@ def summary_of(history: ItemHistory, zone: ZoneInfo) -> str:
 
 def funds_at(history: ItemHistory, decision: Decision) -> Funds:
     left, reserved = decision.balance_used_minor, history.reserved_minor.get(decision.decision_id)
+    if decision.balance_unknown:
+        return Funds(None, None, reserved)
     return Funds(left, None if reserved is None else left + reserved, reserved)
 
 
 def funds_facts(funds: Funds, item: Decision) -> list[Fact]:
+    left = funds.left_minor
+    overdraft = None if left is None else added_overdraft_minor(item.amount_minor, left)
     figures = {
         "Balance at the bank": funds.balance_minor,
         "Reserved for other items": funds.reserved_minor,
-        "Left for this item": funds.left_minor,
-        "Overdraft that paying adds": added_overdraft_minor(item.amount_minor, funds.left_minor),
+        "Left for this item": left,
+        "Overdraft that paying adds": overdraft,
     }
     return [
         (label, "not known" if minor is None else format_money(minor, item.currency))

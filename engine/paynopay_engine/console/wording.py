@@ -37,6 +37,7 @@ _NOT_SCORED: dict[FallbackCause, str] = {
     "short_history": "Too little history to score",
     "scoring_fault": "It could not be scored",
     "rule_fault": "A rule could not be applied",
+    "no_balance": "No balance is known",
 }
 _MAIN_FEATURES = {
     "monthly_income_minor": "Income a month, over 3 months",

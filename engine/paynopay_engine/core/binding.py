@@ -135,7 +135,9 @@ def _undecided(record: LogRecord, answer: Answer, bundle: Bundle) -> tuple[Decis
             f"partition {answer.source_partition}: offset {record.offset} has an answer, and this"
             " release cannot read it as a request. Run the earlier release until it has caught up."
         )
-    overdraft_minor = added_overdraft_minor(debit.amount_minor, debit.available_minor)
+    balance_minor, unknown = debit.available_minor or 0, debit.available_minor is None
+    short_minor = 0 if unknown else max(0, debit.amount_minor - balance_minor)
+    overdraft_minor = added_overdraft_minor(debit.amount_minor, balance_minor) if short_minor else 0
     decision = Decision(
         decision_id="",
         account_id=debit.account_id,
@@ -147,11 +149,12 @@ def _undecided(record: LogRecord, answer: Answer, bundle: Bundle) -> tuple[Decis
         currency=debit.currency,
         action="return",
         decided_by=_DECIDER,
-        balance_used_minor=debit.available_minor,
+        balance_used_minor=balance_minor,
+        balance_unknown=unknown or UNSET,
         added_overdraft_minor=overdraft_minor,
         reasons=[reasons.NOT_ADMITTED],
         customer_message="",
-        deposit_to_cover_minor=max(0, debit.amount_minor - debit.available_minor),
+        deposit_to_cover_minor=short_minor,
         bundle_id=bundle.id,
         engine_version=VERSION,
         source_partition=answer.source_partition,

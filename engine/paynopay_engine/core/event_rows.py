@@ -15,7 +15,7 @@ from paynopay_contracts.events import (
     ReviewEvent,
 )
 from paynopay_engine.core._kernels import validate
-from paynopay_engine.core._kernels.events import EventKind, EventRow, Status
+from paynopay_engine.core._kernels.events import NOT_GIVEN, EventKind, EventRow, Status
 from paynopay_engine.core.records import LogRecord, Rejection
 from paynopay_engine.core.state.layout import (
     NO_SEQ,
@@ -52,7 +52,7 @@ def event_rows(records: Sequence[LogRecord]) -> Table[EventRow]:
 
 
 def _request(record: LogRecord, event: DebitRequest) -> bytes:
-    name = event.item_id.encode()
+    name, balance_minor = event.item_id.encode(), event.available_minor
     return _pack_request(
         record.offset,
         record.taken_at,
@@ -61,8 +61,8 @@ def _request(record: LogRecord, event: DebitRequest) -> bytes:
         item_digest(event.account_id, event.item_id, event.presentment),
         event.presentment,
         event.amount_minor,
-        event.available_minor,
-        NO_SEQ if event.balance_seq is None else event.balance_seq,
+        NOT_GIVEN if balance_minor is None else balance_minor,
+        NO_SEQ if event.balance_seq is None or balance_minor is None else event.balance_seq,
         currency_number(event.currency),
         name_check(name),
         len(name),

@@ -117,6 +117,7 @@ def decide_again(
         return []
     requests = RequestBatch.of(found)
     requests.table["in_doubt_minor"] = [decision.in_doubt_minor for decision in met]
+    requests.table["balance_unknown"] = [bool(decision.balance_unknown) for decision in met]
     requests.assume_features(decision.feature_values() or {} for decision in met)
     again = _decide(bundle, requests, charged, list(charged), Mode.HISTORICAL)
     return list(zip(met, again.decisions(), strict=True))

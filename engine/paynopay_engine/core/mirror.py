@@ -54,7 +54,7 @@ class Mirror:
     def _note(self, batch: Batch, decisions: Sequence[Decision | None]) -> None:
         rows, asked = batch.rows, batch.rows_with(Status.TO_DECIDE)
         # A request that is older than the newest balance may have been decided on its own.
-        newest, own = rows["met_balance_minor"], rows["met_balance_minor"].copy()
+        newest, own = rows["latest_minor"], rows["latest_minor"].copy()
         own[asked] = batch.requests.table["balance_minor"]
         figures = rows["met_reserved_minor"].tolist(), newest.tolist(), own.tolist()
         for decision, reserved_minor, *balances in zip(decisions, *figures, strict=True):

@@ -28,10 +28,14 @@ from paynopay_engine.layouts import Bytes, Table, join_bytes
 from paynopay_engine.policy.compiled import CompiledPolicy
 from paynopay_engine.policy.effective import EffectivePolicy
 
-_SHARED = "offset", "day", "balance_minor", "open_items_today", "open_today_minor", "others_open"
+_SHARED = (
+    *("offset", "day", "balance_minor", "open_items_today", "open_today_minor", "others_open"),
+    "balance_unknown",
+)
 _pack = RequestRow.packer(
     *("day", "amount_minor", "presentment", "balance_minor", "open_items_today"),
-    *("open_today_minor", "offset", "time", "currency", "force_pay", "others_open", "outcome"),
+    *("open_today_minor", "balance_unknown", "offset", "time", "currency", "force_pay"),
+    *("others_open", "outcome"),
 ).pack
 
 
@@ -48,6 +52,7 @@ class Request(Struct, gc=False):
     open_items_today: int = 0
     open_today_minor: int = 0
     others_open: bool = False  # whether any other item may hold a reservation
+    balance_unknown: bool = False  # no event has given one
     outcome: Outcome = Outcome.OPEN
 
     @property
@@ -62,7 +67,12 @@ class Request(Struct, gc=False):
 
     @property
     def uncovered(self) -> bool:
-        return self.debit.amount_minor > self.balance_used_minor and not self.settled
+        short = self.debit.amount_minor > self.balance_used_minor
+        return short and not (self.settled or self.balance_unknown)
+
+    @property
+    def covered(self) -> bool:
+        return not (self.uncovered or self.settled or self.balance_unknown)
 
     def fresh_attributes(self, max_age_days: Mapping[str, int]) -> Attributes:
         time = self.debit.time.timestamp()
@@ -162,6 +172,7 @@ def _row(request: Request) -> bytes:
         request.balance_minor,
         request.open_items_today,
         request.open_today_minor,
+        request.balance_unknown,
         request.offset,
         debit.time.timestamp(),
         currency_number(debit.currency),

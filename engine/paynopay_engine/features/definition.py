@@ -22,6 +22,7 @@ class Item(Row):
     balance_minor: int  # the newest among the request and the postings; no reservations
     open_items_today: int
     open_today_minor: int
+    balance_unknown: bool  # no event has given one
 
 
 class Earlier(Protocol):

@@ -70,8 +70,9 @@ class Account(Struct, array_like=True, gc=False):
             item.reserved_minor, item.posted = 0, True
 
     def balance_for(self, request: DebitRequest) -> int:
-        newest = request.time.timestamp() >= self.balance_time
-        return request.available_minor if newest else self.available_minor
+        if request.available_minor is None or request.time.timestamp() < self.balance_time:
+            return self.available_minor
+        return request.available_minor
 
     def keep(self, request: DebitRequest, item: Item) -> None:
         self.items[item_key(request.item_id, request.presentment)] = item

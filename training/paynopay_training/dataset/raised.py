@@ -100,7 +100,7 @@ def _raised(
     events: Iterable[BankEvent], line_minor: int, item_types: Mapping[str | None, str]
 ) -> Iterator[BankEvent]:
     for place, event in enumerate(events):
-        if isinstance(event, DebitRequest | Posting):
+        if isinstance(event, DebitRequest | Posting) and event.available_minor is not None:
             event = replace(event, available_minor=event.available_minor - line_minor)
         if (
             isinstance(event, Posting)

@@ -40,7 +40,7 @@ class SimulationSummary:
             self.write_offs += event.category == "write_off"
         elif isinstance(event, DebitRequest):
             self.requests += 1
-            self.uncovered_requests += event.amount_minor > event.available_minor
+            self.uncovered_requests += event.amount_minor > (event.available_minor or 0)
         elif isinstance(event, ItemClosed):
             self.returned_items += 1
 

@@ -32,7 +32,7 @@ class Chart:
 
 def balance_chart(closes: Mapping[int, int], item_day: int, decision: Decision) -> Chart | None:
     """Lay out a chart of `closes`, which are in order of day. A balance holds until the next."""
-    if not closes:
+    if not closes or decision.balance_unknown:
         return None
     before, after = decision.balance_used_minor, decision.balance_used_minor - decision.amount_minor
     first, last = min(*closes, item_day - 7), max(*closes, item_day) + 1

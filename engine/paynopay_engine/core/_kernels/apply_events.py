@@ -10,9 +10,16 @@ from paynopay_engine.core._kernels.account_tables import (
     posting_place,
     tally,
 )
-from paynopay_engine.core._kernels.balances import is_newer
+from paynopay_engine.core._kernels.balances import is_newer, note_balance
 from paynopay_engine.core._kernels.compiler import kernel, routine
-from paynopay_engine.core._kernels.events import NOWHERE, EventKind, EventRow, Replayed, Status
+from paynopay_engine.core._kernels.events import (
+    NOT_GIVEN,
+    NOWHERE,
+    EventKind,
+    EventRow,
+    Replayed,
+    Status,
+)
 from paynopay_engine.core._kernels.history import add_posting, add_return
 from paynopay_engine.core._kernels.memory import put
 from paynopay_engine.core._kernels.reversals import reverse
@@ -62,6 +69,8 @@ def apply_events(
                 _post(accounts, event)
             elif event.kind == EventKind.CLOSURE:
                 _settle(accounts, event)
+        head = accounts.heads[event.slot]
+        event.latest_minor, event.balance_unknown = head.latest_minor, not head.latest_time
         name_at += event.name_bytes
     return count
 
@@ -150,7 +159,11 @@ def _request(accounts: AccountTables, event: EventRow, request: RequestRow) -> N
     request.offset, request.day, request.currency = event.offset, event.day, event.currency
     request.amount_minor, request.presentment = event.amount_minor, event.presentment
     request.time = event.time
-    request.balance_minor = event.available_minor if newest else head.available_minor
+    if event.available_minor == NOT_GIVEN:
+        request.balance_minor, request.balance_unknown = head.latest_minor, not head.latest_time
+    else:
+        request.balance_minor = event.available_minor if newest else head.available_minor
+        note_balance(head, event)
     request.open_items_today, request.open_today_minor = today.count, today.total_minor
     request.others_open = head.open_items > 0 or head.reservations > 0 or place.asked
     request.outcome, request.force_pay, place.asked = item.outcome, event.force_pay, True
@@ -187,6 +200,7 @@ def _has_unclaimed_posting(accounts: AccountTables, event: EventRow) -> bool:
 def _post(accounts: AccountTables, event: EventRow) -> None:
     head, place = accounts.heads[event.slot], accounts.places[event.slot]
     head.currency = event.currency
+    note_balance(head, event)
     newest = is_newer(event, head.available_minor, head.balance_time, head.balance_seq)
     if newest:
         head.available_minor, head.balance_seq = event.available_minor, event.balance_seq

@@ -5,7 +5,7 @@ from typing import NamedTuple, Self
 from paynopay_contracts.events import Posting
 from paynopay_engine.core._kernels.compiler import routine
 from paynopay_engine.core._kernels.events import EventKind, EventRow
-from paynopay_engine.core.state.layout import NO_SEQ
+from paynopay_engine.core.state.layout import NO_SEQ, Head
 
 # A counter that falls while time moves on has restarted if it falls a long way, or after a long
 # time: a request may carry the morning's balance all day.
@@ -41,6 +41,23 @@ def is_newer(event: EventRow, balance_minor: int, time: float, seq: int) -> bool
     return not time or supersedes(
         event.time - time, event.balance_seq, seq, follows_on, event.known_balance
     )
+
+
+@routine
+def note_balance(head: Head, event: EventRow) -> None:
+    """Keep the newest balance of any posting or request, and say how this one stands to it."""
+    posts, counted = event.kind == EventKind.POSTING, event.balance_seq != NO_SEQ
+    moved = event.available_minor - head.latest_minor
+    event.newest = is_newer(event, head.latest_minor, head.latest_time, head.latest_seq)
+    # A posting that is dated by the day alone looks older than the day's requests.
+    event.stale = not (event.newest or (posts and not counted and moved == event.amount_minor))
+    tie = event.balance_seq == head.latest_seq if counted else event.time <= head.latest_time
+    event.no_news = event.stale or (tie and not moved)
+    if head.latest_time:
+        event.gap_minor = (0 if event.stale else moved) - (event.amount_minor if posts else 0)
+    if not event.stale:
+        head.latest_minor, head.latest_seq = event.available_minor, event.balance_seq
+        head.latest_time = max(head.latest_time, event.time)
 
 
 class Balance(NamedTuple):

@@ -82,7 +82,7 @@ def _find_balance(accounts: AccountTables, event: EventRow, work: Work, mode: in
         figures.reserved_minor = reserved_before(accounts, event)
         figures.in_doubt_minor = head.in_doubt_minor + event.may_be_posted * request.amount_minor
         if event.stale and head.taken_as_posted:  # only the newer balance is known to have them
-            balance_minor = head.latest_minor
+            balance_minor = event.latest_minor
     figures.balance_used_minor = balance_minor - figures.reserved_minor
 
 
@@ -128,7 +128,9 @@ def _begin(work: Work, row: int) -> None:
     figures.source_offset, figures.presentment = request.offset, request.presentment
     figures.amount_minor = amount = request.amount_minor
     overdraft = added_overdraft_minor(amount, figures.balance_used_minor)
-    figures.added_overdraft_minor = overdraft if request.outcome == Outcome.OPEN else 0
+    verdict.balance_unknown = request.balance_unknown  # so no overdraft is known, or charged for
+    may_overdraw = request.outcome == Outcome.OPEN and not request.balance_unknown
+    figures.added_overdraft_minor = overdraft if may_overdraw else 0
     verdict.overdraws = figures.added_overdraft_minor > 0
     figures.overdraft_after_minor = amount - figures.balance_used_minor if verdict.overdraws else 0
     verdict.reserving = figures.reserved_minor > 0
@@ -210,7 +212,8 @@ def _review_default(tables: PolicyTables, work: Work, row: int) -> Action:
     if default == Action.NONE:
         default = policy.review_default
     if default == Action.MODEL:
-        default = model_action(policy, work, row) if verdict.overdraws else Action.PAY
+        covered = not (verdict.overdraws or verdict.balance_unknown)
+        default = Action.PAY if covered else model_action(policy, work, row)
     return default
 
 
@@ -284,7 +287,6 @@ def redo(
         if decided and event.item_row != NOWHERE:
             item, own = accounts.items[event.item_row], lines[row * each : (row + 1) * each]
             if event.status == Status.TO_DECIDE or item.reservation == Reservation.IN_REVIEW:
-                event.met_balance_minor = accounts.heads[event.slot].latest_minor
                 event.met_reserved_minor = reserved_before(accounts, event)
                 reserve(
                     accounts, event, effect.action, effect.reserved_minor, effect.reservation_days

@@ -7,6 +7,7 @@ from paynopay_engine.core.state.layout import Digest, Outcome, PostingKind
 from paynopay_engine.layouts import Int32, Row, UInt16, UInt32
 
 NOWHERE = -1  # in place of a row's number
+NOT_GIVEN = -(2**63)  # in place of a request's balance
 
 
 class EventKind(IntEnum):
@@ -80,6 +81,12 @@ class EventRow(Row):
     today: int  # the account's newest day, with this event
     new_day: bool
     known_balance: bool  # a request's is one that the postings have since left behind
+    newest: bool  # its balance is, of all the account's, by its time and number
+    stale: bool  # it is not, and does not follow on from the newest either
+    no_news: bool  # it is stale, or the newest again
+    gap_minor: int  # how far it moved the account's, beyond a posting's own amount
+    latest_minor: int  # the account's newest, with this event
+    balance_unknown: bool  # no event has given one
     may_be_posted: bool  # its item, by a posting that did not name it
     item_row: int
     last_item_row: int  # under its id: one that is forgotten may still be reserved
@@ -88,10 +95,7 @@ class EventRow(Row):
 
     # From the second.
     followed: bool
-    stale: bool  # its balance is not the newest
     done: bool
     ended_review: Int32  # the presentment
     settled_row: int  # the item whose reservation it would release
-    # On a replay: the newest balance, and what was reserved ahead of its item.
-    met_balance_minor: int
-    met_reserved_minor: int
+    met_reserved_minor: int  # on a replay: what was reserved ahead of its item

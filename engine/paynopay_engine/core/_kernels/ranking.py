@@ -24,6 +24,9 @@ def rank(tables: PolicyTables, work: Work, row: int) -> tuple[Action, Decider]:
         return Action.PAY, Decider.FORCE_PAY
     rule, failed = _first_match(tables, work, row, policy.mandatory_rules, policy.other_rules)
     if rule == UNSET:
+        if verdict.balance_unknown:
+            verdict.cause = Cause.NO_BALANCE
+            return policy.fallback, Decider.FALLBACK
         if not verdict.overdraws:
             return Action.PAY, Decider.FUNDS
         if _passes_limit(policy, work, row):
@@ -65,7 +68,7 @@ def rank_at_review_end(tables: PolicyTables, work: Work, row: int) -> tuple[Acti
             verdict.rule = number - policy.waivers
             return rule.action, Decider.RULE
     if not verdict.overdraws:
-        if verdict.mandatory_review:
+        if verdict.mandatory_review or verdict.balance_unknown:
             return request.choice, Decider.DEADLINE
         return Action.PAY, Decider.FUNDS
     if _passes_limit(policy, work, row):

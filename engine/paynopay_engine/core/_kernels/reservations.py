@@ -1,11 +1,10 @@
 """What is held for the items that we paid or sent to review, until the bank's balance has them."""
 
 from paynopay_engine.core._kernels.account_tables import AccountTables, own_items
-from paynopay_engine.core._kernels.balances import is_newer
 from paynopay_engine.core._kernels.compiler import routine
 from paynopay_engine.core._kernels.events import NOWHERE, EventKind, EventRow
 from paynopay_engine.core._kernels.policy import Action
-from paynopay_engine.core.state.layout import NEVER, NO_SEQ, Outcome, Reservation, StoredItem
+from paynopay_engine.core.state.layout import NEVER, Outcome, Reservation, StoredItem
 
 _COUNTED = (Reservation.HELD, Reservation.IN_DOUBT)  # paid, and taken off the balance used
 
@@ -76,13 +75,12 @@ def _settled(accounts: AccountTables, event: EventRow) -> int:
     head, named = accounts.heads[event.slot], event.presentment > 0
     in_part = named and event.any_presentment and accounts.places[event.slot].presented_again
     if event.outcome == Outcome.POSTED and head.reservations and (in_part or not named):
-        newest = is_newer(event, head.latest_minor, head.latest_time, head.latest_seq)
         for row in own_items(accounts, event.slot):
             item = accounts.items[row]
             if item.reservation < Reservation.HELD or item.amount_minor != -event.amount_minor:
                 continue
             # A late posting from before the item's day is in the balance that the item met.
-            in_time = newest or item.request_day <= event.day
+            in_time = event.newest or item.request_day <= event.day
             if item.name_check == event.name_check if named else in_time:
                 return row
     return event.last_item_row
@@ -92,20 +90,8 @@ def _settled(accounts: AccountTables, event: EventRow) -> int:
 def _follow_balance(accounts: AccountTables, event: EventRow) -> None:
     """Follow the bank's balance. A move that no posting explains may be items that we paid."""
     head, posts = accounts.heads[event.slot], event.kind == EventKind.POSTING
-    moved = event.available_minor - head.latest_minor
-    event.stale = not is_newer(event, head.latest_minor, head.latest_time, head.latest_seq)
-    counted = event.balance_seq != NO_SEQ
-    if posts and not counted and moved == event.amount_minor:
-        # One that is dated by the day alone looks older than the day's requests.
-        event.stale = False
-    gap = (0 if event.stale else moved) - (event.amount_minor if posts else 0)
-    tie = event.balance_seq == head.latest_seq if counted else event.time <= head.latest_time
-    no_news = event.stale or (tie and not moved)
-    if not head.latest_time or (no_news and not head.unexplained_minor):
-        gap = 0  # it was already in the first balance that we saw
-    if not event.stale:
-        head.latest_minor, head.latest_seq = event.available_minor, event.balance_seq
-        head.latest_time = max(head.latest_time, event.time)
+    # What brings no news was already in the first balance that we saw.
+    gap = 0 if event.no_news and not head.unexplained_minor else event.gap_minor
     head.unexplained_minor += gap
     if gap and head.reservations:
         if posts and not head.unexplained_minor:  # the postings have caught up

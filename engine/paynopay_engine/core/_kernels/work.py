@@ -68,6 +68,7 @@ class Cause(IntEnum):
     SHORT_HISTORY = 3
     SCORING_FAULT = 4
     RULE_FAULT = 5
+    NO_BALANCE = 6
 
 
 class Doubt(IntEnum):
@@ -112,6 +113,7 @@ class Verdict(Row):
     decider: Annotated[Decider, "u1"]
     cause: Annotated[Cause, "u1"]
     doubt: Annotated[Doubt, "u1"]
+    balance_unknown: bool
     overdraws: bool
     reserving: bool
     scored: bool

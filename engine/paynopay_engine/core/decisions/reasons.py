@@ -19,6 +19,7 @@ SETTLED = {
 }
 FORCE_PAY = "The bank marked this item as one that must be paid."
 NOT_ADMITTED = "The request would have been rejected."
+NO_BALANCE = "Neither this request nor any earlier event gives the account's balance."
 NO_REVIEW = "The request could not wait for a review, so it is decided as at a review's deadline."
 
 _NO_SCORE: dict[FallbackCause, str] = {
@@ -27,6 +28,7 @@ _NO_SCORE: dict[FallbackCause, str] = {
     "short_history": "The account has too little history to be scored",
     "scoring_fault": "The model failed to score this item",
     "rule_fault": "A rule could not be applied",
+    "no_balance": "The balance is not known",
 }
 _WAIVERS = {
     Waiver.PRESENTED_BEFORE: "The item was presented before.",

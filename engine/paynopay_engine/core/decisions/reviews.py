@@ -120,7 +120,7 @@ def _request(batch: Batch, ending: ReviewEnd, today: int) -> Request:
     first, accounts, row = ending.first, batch.accounts, batch.rows[ending.row]
     slot, item = row.slot, accounts.items[row.item_row]
     balance_minor, tallies = (
-        int(accounts.heads[slot].latest_minor),
+        int(row.latest_minor),
         accounts.tallies[own_tallies(accounts, slot)],
     )
     todays = tallies[(tallies["day"] == today) & (tallies["name"] == OPEN_REQUESTS)]
@@ -135,7 +135,6 @@ def _request(batch: Batch, ending: ReviewEnd, today: int) -> Request:
             amount_minor=first.amount_minor,
             currency=first.currency,
             item_type=first.item_type,
-            available_minor=balance_minor,
             presentment=first.presentment,
         ),
         attributes=held,
@@ -147,6 +146,7 @@ def _request(batch: Batch, ending: ReviewEnd, today: int) -> Request:
         open_items_today=int(todays["count"].sum()) - among_them,
         open_today_minor=int(todays["total_minor"].sum()) - among_them * first.amount_minor,
         others_open=True,
+        balance_unknown=bool(row.balance_unknown),
     )
 
 

@@ -17,6 +17,7 @@ from paynopay_engine.policy.rules import Expression, RuleInput
 
 _TEXTS, _REQUESTED = ("account_id", "item_type", "currency"), ("amount_minor", "presentment")
 _IF_SCORED = ("probability", "expected_pay_minor", "expected_return_minor")
+_FROM_THE_BALANCE = ("balance_used_minor", "added_overdraft_minor", "overdraft_after_minor")
 
 
 def depends_on_turn(expression: Expression) -> bool:
@@ -47,6 +48,8 @@ class RuleInputs(NamedTuple):
             table = self.requests.table if name in _REQUESTED else self.figures
             values = (self.scores.probabilities if name == "probability" else table[name])[rows]
             unknown = ~self.verdicts["scored"][rows] if name in _IF_SCORED else np.False_
+            if name in _FROM_THE_BALANCE:
+                unknown = self.requests.table["balance_unknown"][rows]
         values = expression.thresholds[wanted].stand_ins(values)
         known = np.where(unknown, np.array(None), values) if unknown.any() else values
         return list(known.tolist())

@@ -134,6 +134,7 @@ def _decision(
         decided_by=rule.id if rule else Decider(verdict.decider).name.lower(),
         fallback_cause=_CAUSES.get(verdict.cause),
         balance_used_minor=_figure("balance_used_minor"),
+        balance_unknown=bool(verdict.balance_unknown) or UNSET,
         in_doubt_minor=_figure("in_doubt_minor"),
         added_overdraft_minor=_figure("added_overdraft_minor"),
         probability=_text("probability") if verdict.scored else None,
@@ -200,7 +201,8 @@ def _reasons(
         because = [*_why_review(bundle, policy, verdict), reasons.NO_REVIEW, *because]
     reserved = _money(policy, "reserved_minor") if verdict.reserving else None
     short = _money(policy, "overdraft_after_minor") if verdict.overdraws else None
-    because.append(reasons.funds(_money(policy, "balance_used_minor"), reserved, short))
+    funds = reasons.funds(_money(policy, "balance_used_minor"), reserved, short)
+    because.append(reasons.NO_BALANCE if verdict.balance_unknown else funds)
     if verdict.in_doubt:
         because.append(reasons.in_doubt(_money(policy, "in_doubt_minor")))
     return [*because, _text("notes")] if verdict.noted else because

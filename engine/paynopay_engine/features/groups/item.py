@@ -1,5 +1,7 @@
 """Features of the item itself."""
 
+import numpy as np
+
 from paynopay_engine.features import drivers
 from paynopay_engine.features.definition import (
     LOWERS,
@@ -23,7 +25,7 @@ def amount_minor(item: Item, h: History, f: Earlier) -> float:
 
 @GROUP.feature("The bank's newest balance, before the item and without reservations.", RAISES)
 def balance_minor(item: Item, h: History, f: Earlier) -> float:
-    return float(item.balance_minor)
+    return np.nan if item.balance_unknown else float(item.balance_minor)
 
 
 @GROUP.feature("Earlier requests of the same day, not yet posted or closed.")
@@ -38,7 +40,8 @@ def open_today_minor(item: Item, h: History, f: Earlier) -> float:
 
 @GROUP.feature("The overdraft if this and today's open items are paid, or negative.", LOWERS)
 def shortfall_minor(item: Item, h: History, f: Earlier) -> float:
-    return float(item.amount_minor) + float(item.open_today_minor) - float(item.balance_minor)
+    owed_minor = float(item.amount_minor) + float(item.open_today_minor)
+    return np.nan if item.balance_unknown else owed_minor - float(item.balance_minor)
 
 
 @GROUP.feature("The shortfall ÷ the amount.")

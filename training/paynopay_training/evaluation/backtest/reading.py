@@ -54,6 +54,8 @@ class Reading:
             self.requests["other_currency"] += 1
         elif request.settled:
             self.requests["settled"] += 1
+        elif request.balance_unknown:
+            self.requests["no_balance"] += 1
         else:
             self.requests["uncovered" if request.uncovered else "covered"] += 1
             self.segments[segment_of(request)] += 1
@@ -77,7 +79,7 @@ def read_shard(source: Source, plan: Plan, shard: Shard) -> Reading:
             reading.synthetic |= debit.synthetic
             if request.day in period:
                 reading.note_request(request, currency)
-                wanted = request.uncovered or (keep_covered and not request.settled)
+                wanted = request.uncovered or (keep_covered and request.covered)
             else:  # earlier ones show the run-off, choose the baselines' limits and use up caps
                 wanted = request.uncovered and request.day < period.start
             if wanted and debit.currency == currency:

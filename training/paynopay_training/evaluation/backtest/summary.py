@@ -24,7 +24,7 @@ from paynopay_training.evaluation.valuation import ASSUMPTIONS
 SUMMARY_FILE = "summary.json"
 
 _OUTCOMES = ("cured", "not_cured", "unobserved", "immature", "cancelled")
-_OTHER_REQUESTS = ("covered", "settled", "other_currency")
+_OTHER_REQUESTS = ("covered", "settled", "other_currency", "no_balance")
 
 Breakdown = dict[str, dict[str, Result]]
 
