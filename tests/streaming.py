@@ -31,10 +31,10 @@ def until(condition, seconds=120):
 
 
 class Serving:
-    def __init__(self, arguments, environment, output):
+    def __init__(self, arguments, environment, output, role="serve"):
         self._output = output
         with output.open("w") as file:
-            command = [PAYNOPAY, "serve", "--metrics-port", "0", *map(str, arguments)]
+            command = [PAYNOPAY, role, "--metrics-port", "0", *map(str, arguments)]
             self.process = subprocess.Popen(command, env=environment, stdout=file, stderr=file)
 
     @property
@@ -87,10 +87,15 @@ class Deployment:
         self.workers = []
         self._publisher = None
 
-    def serve(self, *arguments):
+    def serve(self, *arguments, role="serve"):
         output = self.folder / f"{self.connection.name}-{len(self.workers)}.log"
-        self.workers.append(Serving(arguments, self.environment, output))
+        self.workers.append(Serving(arguments, self.environment, output, role))
         return self.workers[-1]
+
+    def connect(self, sources, *arguments):
+        """Start a connector on a sources file of this text."""
+        (path := self.folder / f"sources-{len(self.workers)}.toml").write_text(sources)
+        return self.serve(path, *arguments, role="connect")
 
     def run(self, *arguments, check=True):
         return paynopay(*arguments, check=check, env=self.environment)

@@ -1,6 +1,6 @@
 """Money is a whole number of a currency's minor units."""
 
-from decimal import Decimal
+from decimal import MAX_EMAX, MAX_PREC, MIN_EMIN, Context, Decimal
 
 from iso4217 import Currency
 
@@ -8,6 +8,7 @@ from paynopay_contracts.errors import PaynopayError
 
 # Far above any real payment, and exact as a double, so that every JSON reader gets the same number.
 MAX_MINOR = 10**15
+_UNROUNDED = Context(prec=MAX_PREC, Emax=MAX_EMAX, Emin=MIN_EMIN)
 
 EXPONENTS: dict[str, int] = {c.code: c.exponent for c in Currency if c.exponent is not None}
 
@@ -21,8 +22,8 @@ def exponent(currency: str) -> int:
 
 def to_minor(major: Decimal, currency: str) -> int:
     """Convert exactly, or refuse: money is never rounded on its way in."""
-    minor = major.scaleb(exponent(currency))
-    if not minor.is_finite() or abs(minor) > MAX_MINOR:
+    minor = major.scaleb(exponent(currency), _UNROUNDED)
+    if not minor.is_finite() or minor.copy_abs() > MAX_MINOR:
         raise PaynopayError(f"{major} is not an amount of money that paynopay can hold")
     if minor != minor.to_integral_value():
         raise PaynopayError(f"{major} has more decimals than {currency}'s {exponent(currency)}")

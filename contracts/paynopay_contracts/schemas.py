@@ -13,6 +13,7 @@ from paynopay_contracts.decisions import Decision, Reject
 from paynopay_contracts.events import Event
 from paynopay_contracts.manifest import Manifest
 from paynopay_contracts.policy import Policy
+from paynopay_contracts.unmapped import UnmappedRecord
 
 
 def allow_nulls(event: dict[str, Any]) -> None:
@@ -36,6 +37,7 @@ SCHEMAS: dict[str, Callable[[], dict[str, Any]]] = {
     "decision": partial(msgspec.json.schema, Decision),
     "answer": partial(msgspec.json.schema, Answer),
     "reject": partial(msgspec.json.schema, Reject),
+    "unmapped": partial(msgspec.json.schema, UnmappedRecord),
     "policy": Policy.model_json_schema,
     "manifest": Manifest.model_json_schema,
 }

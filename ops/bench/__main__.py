@@ -13,6 +13,7 @@ from typing import Annotated, Literal
 import typer
 
 from ops.bench import offline
+from ops.bench.connector import connector
 from ops.bench.harness import HTTP_RATE, Figures, Harness
 from ops.bench.workload import Workload, train, without_features
 from ops.stack import Kafka, Redis
@@ -65,6 +66,14 @@ def _latency_measures(harness: Harness, bundle: Path) -> Measures:
     }
 
 
+def _connector_measures(harness: Harness) -> Measures:
+    def catch_up() -> Figures:
+        with harness.trial() as trial:
+            return connector(trial, harness.folder, 2_000_000)
+
+    return {"connector": catch_up, "bare_loop": partial(harness.bare_loop, 400_000)}
+
+
 def _further_measures(harness: Harness, bundle: Path) -> Measures:
     def other_model(family: str, requests: int) -> Figures:
         other = train(harness.folder, family)
@@ -107,6 +116,8 @@ _RATIOS: dict[str, Callable[[Figures], float]] = {
     "http_p99_vs_copying": lambda f: f["http.p99_ms"] / f["copying_at_300.p99_ms"],
     "p50_vs_floor": lambda f: f["decisions.p50_ms"] / f["transactional_copying.p50_ms"],
     "p99_vs_floor": lambda f: f["decisions.p99_ms"] / f["transactional_copying.p99_ms"],
+    "connector_vs_floor": lambda f: f["connector.us"] / f["bare_loop.us"],
+    "connector_memory_growth": lambda f: f["connector.most_mb"] / f["connector.first_fifth_mb"],
     "vs_one_at_a_time": lambda f: f["one_at_a_time.us"] / f["paynopay.us"],
     "million_vs_50000": lambda f: f["million.us"] / f["paynopay.us"],
     "two_workers_vs_one": lambda f: f["two_workers.per_second"] / f["paynopay.per_second"],
@@ -129,7 +140,8 @@ def bench(
         bool, typer.Option("--quick", help="The main ratios alone, once each.")
     ] = False,
     only: Annotated[
-        Literal["latency", "cpu"] | None, typer.Option(help="The rounds of one part alone.")
+        Literal["latency", "cpu", "connector"] | None,
+        typer.Option(help="The rounds of one part alone."),
     ] = None,
     rounds: Annotated[int, typer.Option(min=1, help="Of the main ratios.")] = 3,
     as_json: Annotated[bool, typer.Option("--json", help="Print the figures as JSON.")] = False,
@@ -139,10 +151,12 @@ def bench(
         folder, measures = Path(scratch), Measures()
         with Kafka(folder / "kafka") as kafka, Redis(folder / "redis") as store:
             harness = Harness(kafka, store, folder, Workload.make())
-            if only != "cpu":
+            if only in (None, "latency"):
                 measures |= _latency_measures(harness, train(folder, "boosting", drivers=True))
-            if only != "latency":
+            if only in (None, "cpu"):
                 measures |= _cpu_measures(harness, bundle := train(folder, "boosting"), quick)
+            if only == "connector" or not (only or quick):
+                measures |= _connector_measures(harness)
             # The broker is slow until Java has compiled its hot paths.
             harness.copying_latency(2 * _SECONDS)
             harness.bare_latency(2 * _SECONDS)

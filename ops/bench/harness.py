@@ -20,7 +20,7 @@ from paynopay_engine.stream.worker import Tuning
 
 ACCOUNTS = 50_000
 RATE, HTTP_RATE = 1_000, 300  # requests a second
-_PAYNOPAY = Path(sys.executable).with_name("paynopay")
+PAYNOPAY = Path(sys.executable).with_name("paynopay")
 Figures = dict[str, float]
 
 
@@ -38,7 +38,7 @@ class Harness:
     def paynopay(
         self, bundle: Path, requests: int, postings_each: int = 0, accounts: int = ACCOUNTS
     ) -> Figures:
-        with self._trial() as trial:
+        with self.trial() as trial:
             trial.store_checkpoints(self.workload.accounts(accounts))
             stored_bytes = trial.redis_bytes()
             with trial.running(self._serve(bundle)) as worker:
@@ -69,7 +69,7 @@ class Harness:
         command = _baseline(
             peer_python(self.folder / "peer"), "quix", bundle, state_in, self.folder
         )
-        with self._trial() as trial, trial.running(command) as peer:
+        with self.trial() as trial, trial.running(command) as peer:
             if state_in == "redis":
                 trial.store_keys(self.workload.single_accounts(ACCOUNTS))
             # Its first messages fill its own store, or else wait out its start.
@@ -82,7 +82,7 @@ class Harness:
             return {"us": spent / requests * 1e6}
 
     def one_at_a_time(self, bundle: Path, requests: int) -> Figures:
-        with self._trial() as trial:
+        with self.trial() as trial:
             trial.store_keys(self.workload.single_accounts(ACCOUNTS))
             figures = self._cost(
                 trial, _baseline(sys.executable, "one_at_a_time", bundle), requests
@@ -91,11 +91,11 @@ class Harness:
             return figures
 
     def bare_loop(self, events: int) -> Figures:
-        with self._trial() as trial:
+        with self.trial() as trial:
             return self._cost(trial, _baseline(sys.executable, "bare_loop"), events)
 
     def latency(self, bundle: Path, replies: Topic, seconds: int) -> Figures:
-        with self._trial() as trial, self._warm_worker(trial, bundle) as worker:
+        with self.trial() as trial, self._warm_worker(trial, bundle) as worker:
             before = worker.cpu_seconds
             figures = over_kafka(trial, self._requests(seconds, RATE), RATE, replies)
             return figures | {
@@ -104,9 +104,9 @@ class Harness:
 
     def http_latency(self, bundle: Path, seconds: int) -> Figures:
         (tokens := self.folder / "tokens").write_text(token := secrets.token_hex())
-        api = [_PAYNOPAY, "api", "--port", 0, "--tokens-file", tokens]
+        api = [PAYNOPAY, "api", "--port", 0, "--tokens-file", tokens]
         with (
-            self._trial() as trial,
+            self.trial() as trial,
             self._warm_worker(trial, bundle),
             trial.running(api, "is at http") as server,
         ):
@@ -124,7 +124,7 @@ class Harness:
 
     def two_workers(self, bundle: Path, requests: int) -> Figures:
         """Measure two workers' throughput, their idle cost, and how long one takes to take over."""
-        with self._trial() as trial, ExitStack() as first, ExitStack() as second:
+        with self.trial() as trial, ExitStack() as first, ExitStack() as second:
             trial.store_checkpoints(self.workload.accounts(ACCOUNTS))
             drain = self._backlog(trial, requests)
             survivor = first.enter_context(trial.running(self._serve(bundle)))
@@ -143,11 +143,11 @@ class Harness:
             takeover = time.perf_counter() - killed
             return {"per_second": per_second, "idle_cpu_share": idle_share, "takeover_s": takeover}
 
-    def _trial(self) -> Trial:
+    def trial(self) -> Trial:
         return Trial(self.kafka, self.store, self.folder)
 
     def _serve(self, bundle: Path) -> list[object]:
-        return [_PAYNOPAY, "serve", "--bundle", bundle, "--metrics-port", 0]
+        return [PAYNOPAY, "serve", "--bundle", bundle, "--metrics-port", 0]
 
     @contextmanager
     def _warm_worker(self, trial: Trial, bundle: Path) -> Iterator[Running]:
@@ -163,7 +163,7 @@ class Harness:
     def _latency_of(
         self, command: list[object], replies: Topic, seconds: int, rate: int = RATE
     ) -> Figures:
-        with self._trial() as trial, trial.running(command):
+        with self.trial() as trial, trial.running(command):
             return over_kafka(trial, self._requests(seconds, rate), rate, replies)
 
     def _backlog(

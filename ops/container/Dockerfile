@@ -7,7 +7,7 @@ COPY engine engine
 COPY training training
 # As constraints, the lock file fixes every version and brings no development tool.
 RUN python -m venv /opt/paynopay \
- && /opt/paynopay/bin/pip install --no-cache-dir --constraint requirements.lock ".[console]"
+ && /opt/paynopay/bin/pip install --no-cache-dir --constraint requirements.lock ".[console,schema-registry]"
 
 FROM python:3.11-slim
 COPY --from=build /opt/paynopay /opt/paynopay

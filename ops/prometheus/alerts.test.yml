@@ -307,3 +307,67 @@ tests:
         exp_alerts:
           - exp_labels: {severity: ticket}
             exp_annotations: {summary: "Items were decided without a rule that could not be applied.", runbook: "docs/operations/runbook.md#paynopayrulefaults"}
+
+  - name: a bank with no connector is not paged, and one whose connector has gone is
+    interval: 1m
+    input_series:
+      - {series: 'up{job="paynopay-connect", instance="a"}', values: _x5 1x5 stale}
+    alert_rule_test:
+      - {alertname: PaynopayNoConnector, eval_time: 4m, exp_alerts: []}
+      - alertname: PaynopayNoConnector
+        eval_time: 14m
+        exp_alerts:
+          - exp_labels: {severity: page}
+            exp_annotations: {summary: "No connector answers.", runbook: "docs/operations/runbook.md#paynopaynoconnector"}
+
+  - name: a connector's restart passes, and one that stays down does not
+    interval: 1m
+    input_series:
+      - {series: 'up{job="paynopay-connect", instance="a"}', values: 1 0 0 1x7 0x10}
+    alert_rule_test:
+      - {alertname: PaynopayConnectorDown, eval_time: 2m, exp_alerts: []}
+      - alertname: PaynopayConnectorDown
+        eval_time: 14m
+        exp_alerts:
+          - exp_labels: {severity: ticket, job: paynopay-connect, instance: a}
+            exp_annotations: {summary: "Connector a does not answer, or keeps restarting.", runbook: "docs/operations/runbook.md#paynopayconnectordown"}
+
+  - name: a rebalance passes, and a wait for the registry does not
+    interval: 1m
+    input_series:
+      - {series: 'paynopay_connect_ready{job="paynopay-connect", instance="a"}', values: 1 1 0 1x7 0x10}
+    alert_rule_test:
+      - {alertname: PaynopayConnectorNotReady, eval_time: 3m, exp_alerts: []}
+      - alertname: PaynopayConnectorNotReady
+        eval_time: 14m
+        exp_alerts:
+          - exp_labels: {severity: page, job: paynopay-connect, instance: a}
+            exp_annotations: {summary: "Connector a is not ready.", runbook: "docs/operations/runbook.md#paynopayconnectornotready"}
+
+  - name: a backlog pages, and so do a few messages that are held up
+    interval: 1m
+    input_series:
+      - {series: 'paynopay_connect_lag_messages{job="paynopay-connect", topic="ledger", partition="0"}', values: 50x10 20000x10}
+      - {series: 'paynopay_connect_held_seconds{job="paynopay-connect", topic="clearing", partition="0"}', values: 2x10 70+60x10}
+    alert_rule_test:
+      - {alertname: PaynopayConnectorBehind, eval_time: 10m, exp_alerts: []}
+      - alertname: PaynopayConnectorBehind
+        eval_time: 17m
+        exp_alerts:
+          - exp_labels: {severity: page, topic: ledger}
+            exp_annotations: {summary: "The connector is behind on ledger.", runbook: "docs/operations/runbook.md#paynopayconnectorbehind"}
+          - exp_labels: {severity: page, topic: clearing}
+            exp_annotations: {summary: "The connector is behind on clearing.", runbook: "docs/operations/runbook.md#paynopayconnectorbehind"}
+
+  - name: messages may be passed over, but not one may be unmapped
+    interval: 1m
+    input_series:
+      - {series: 'paynopay_connect_messages_total{job="paynopay-connect", topic="clearing", result="filtered"}', values: 0+100x20}
+      - {series: 'paynopay_connect_messages_total{job="paynopay-connect", topic="clearing", result="unmapped"}', values: 0x10 1x10}
+    alert_rule_test:
+      - {alertname: PaynopayUnmapped, eval_time: 10m, exp_alerts: []}
+      - alertname: PaynopayUnmapped
+        eval_time: 12m
+        exp_alerts:
+          - exp_labels: {severity: page, topic: clearing}
+            exp_annotations: {summary: "Messages of clearing could not be mapped.", runbook: "docs/operations/runbook.md#paynopayunmapped"}

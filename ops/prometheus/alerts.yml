@@ -1,4 +1,4 @@
-# Every series is taken from job="paynopay", so that a shadow pages nobody.
+# Every series of a worker is taken from job="paynopay", so that a shadow pages nobody.
 # docs/operations/runbook.md says what to do about each alert, and alerts.test.yml tests it.
 groups:
   - name: paynopay-service
@@ -220,3 +220,46 @@ groups:
         annotations:
           summary: "{{ $labels.feature }} has moved from the training data."
           runbook: docs/operations/runbook.md#paynopaydrift
+
+  - name: paynopay-connect
+    rules:
+      - alert: PaynopayNoConnector
+        expr: count(last_over_time(up{job="paynopay-connect"}[1d])) unless count(up{job="paynopay-connect"} == 1)
+        for: 1m
+        labels: {severity: page}
+        annotations:
+          summary: No connector answers.
+          runbook: docs/operations/runbook.md#paynopaynoconnector
+
+      - alert: PaynopayConnectorDown
+        expr: up{job="paynopay-connect"} == 0 or changes(process_start_time_seconds{job="paynopay-connect"}[15m]) >= 3
+        for: 2m
+        labels: {severity: ticket}
+        annotations:
+          summary: "Connector {{ $labels.instance }} does not answer, or keeps restarting."
+          runbook: docs/operations/runbook.md#paynopayconnectordown
+
+      - alert: PaynopayConnectorNotReady
+        expr: avg_over_time(paynopay_connect_ready{job="paynopay-connect"}[2m]) < 0.5
+        for: 1m
+        labels: {severity: page}
+        annotations:
+          summary: "Connector {{ $labels.instance }} is not ready."
+          runbook: docs/operations/runbook.md#paynopayconnectornotready
+
+      - alert: PaynopayConnectorBehind
+        expr: |
+          sum by (topic) (paynopay_connect_lag_messages{job="paynopay-connect"}) > 10000
+          or max by (topic) (paynopay_connect_held_seconds{job="paynopay-connect"}) > 60
+        for: 5m
+        labels: {severity: page}
+        annotations:
+          summary: "The connector is behind on {{ $labels.topic }}."
+          runbook: docs/operations/runbook.md#paynopayconnectorbehind
+
+      - alert: PaynopayUnmapped
+        expr: sum by (topic) (increase(paynopay_connect_messages_total{job="paynopay-connect", result="unmapped"}[15m])) > 0
+        labels: {severity: page}
+        annotations:
+          summary: "Messages of {{ $labels.topic }} could not be mapped."
+          runbook: docs/operations/runbook.md#paynopayunmapped

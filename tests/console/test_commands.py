@@ -57,7 +57,7 @@ def test_users_are_added_changed_listed_and_removed(run, tmp_path):
     ("command", "told"),
     [
         ("console", "add the first"),
-        ("console --time-zone Lisbon", "is no time zone"),
+        ("console --time-zone Lisbon", "is not a time zone"),
         ("console --name paynopay.shadow", "takes no overrides"),
         ("console --dir elsewhere user list", "put --dir last"),
         ("console user add officer-1 --role officer --no-password", "needs a limit"),

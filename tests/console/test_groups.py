@@ -2,10 +2,12 @@
 
 import secrets
 import urllib.request
+from operator import attrgetter
 
 import httpx2
 import oidc_provider_mock
 import pytest
+from authlib.oauth2 import OAuth2Request
 
 from ops.stack import Server
 from ops.stack.programs import Program
@@ -113,8 +115,13 @@ class OAuth2Proxy(Server):
 
 @pytest.mark.heavy
 def test_behind_oauth2_proxy_two_people_whom_nobody_added_recommend_and_approve(
-    start_server, open_tab, bank, reviewing_bundle, groups, tmp_path
+    start_server, open_tab, bank, reviewing_bundle, groups, tmp_path, monkeypatch
 ):
+    # The last mock that runs on Python 3.11 reads these where authlib no longer has them.
+    for moved in ("redirect_uri", "scope", "data"):
+        found = property(attrgetter(f"payload.{moved}"))
+        monkeypatch.setattr(OAuth2Request, moved, found, raising=False)
+
     def signed_in(name, member_of, **options):
         claims = {"email": f"{name}@bank.example", "groups": member_of}
         httpx2.put(f"{issuer}/users/{name}", json=claims, trust_env=False).raise_for_status()

@@ -9,7 +9,7 @@ from confluent_kafka import KafkaError, KafkaException, Producer
 from ops.stack import Redis
 from paynopay_contracts.decisions import encode_output
 from paynopay_engine.bundle.registry import BundleRegistry
-from paynopay_engine.stream.adapters.kafka import transactional_consumer
+from paynopay_engine.stream.adapters.kafka import transactional_producer
 from paynopay_engine.stream.adapters.memory import MemoryLog, MemoryStore, Transaction
 from paynopay_engine.stream.adapters.redis import RedisStore
 from paynopay_engine.stream.partition import Partition
@@ -38,7 +38,7 @@ def test_a_commit_error_that_is_neither_abortable_nor_fatal_loses_and_doubles_no
             if errors:
                 raise KafkaException(errors.pop())
 
-    monkeypatch.setattr(transactional_consumer, "Producer", Unsure)
+    monkeypatch.setattr(transactional_producer, "Producer", Unsure)
     with InlineWorker(bank, POLICY) as inline:
         for half in (EVENTS[:2], EVENTS[2:]):
             bank.publish(half)
@@ -61,8 +61,8 @@ def test_a_client_call_that_outstays_its_timeout_does_not_hang_the_worker(bank, 
             finally:
                 returned.set()
 
-    monkeypatch.setattr(transactional_consumer, "Producer", Hanging)
-    monkeypatch.setattr(transactional_consumer, "TIMEOUT_SECONDS", 1)
+    monkeypatch.setattr(transactional_producer, "Producer", Hanging)
+    monkeypatch.setattr(transactional_producer, "TIMEOUT_SECONDS", 1)
     with InlineWorker(bank, POLICY) as inline:
         bank.publish(EVENTS[:2])
         inline.drain()

@@ -2,8 +2,10 @@ import re
 import subprocess
 from pathlib import Path
 
+import pytest
 import yaml
 
+from paynopay_engine.connect.metrics import ConnectorMetrics
 from paynopay_engine.stream.metrics import COUNTERS, GAUGES, HISTOGRAMS
 
 ROOT = Path(__file__).parents[2]
@@ -15,6 +17,11 @@ LABELS = {
     **{f"paynopay_{name}": kind.labels for name, kind in GAUGES.items()},
     **{f"paynopay_{name}": () for name in HISTOGRAMS},
     "paynopay_shadow_comparisons_total": ("live", "shadow", "agree"),
+}
+_CONNECTOR = ConnectorMetrics(["clearing"])
+_CONNECTOR.follow({("clearing", 0): (0, 0)})
+CONNECTOR_LABELS = {
+    sample.name: tuple(sample.labels) for one in _CONNECTOR.collect() for sample in one.samples
 }
 
 
@@ -38,18 +45,23 @@ def test_every_alert_links_to_its_runbook_entry_which_gives_its_severity():
         assert rule["annotations"]["runbook"] == f"docs/operations/runbook.md#{name.lower()}"
 
 
-def test_alerts_read_only_series_that_live_workers_have():
+def test_alerts_read_only_series_that_live_workers_and_connectors_have():
+    of_connectors = {rule["alert"] for rule in GROUPS[-1]["rules"]}
     for name, rule in ALERTS.items():
+        job, known = ("-connect", CONNECTOR_LABELS) if name in of_connectors else ("", LABELS)
         selectors = re.findall(r"\b(up|process_\w+|paynopay_\w+)\b(\{.*?\})?", rule["expr"])
         assert selectors, name
         for metric, matchers in selectors:
-            assert matchers.startswith('{job="paynopay"'), f"{name} would count a shadow"
+            assert matchers.startswith(f'{{job="paynopay{job}"'), f"{name} would count a shadow"
             if metric.startswith("paynopay_"):
                 labels = set(re.findall(r'(\w+)[=!]~?=?"', matchers))
-                assert labels <= {"job", *LABELS[metric.removesuffix("_bucket")]}, name
+                assert labels <= {"job", *known[metric.removesuffix("_bucket")]}, name
 
 
-def test_the_manual_lists_every_metric_with_its_labels():
-    manual = (ROOT / "docs/operations/monitoring.md").read_text()
+@pytest.mark.parametrize(
+    ("page", "known"), [("monitoring", LABELS), ("connector", CONNECTOR_LABELS)]
+)
+def test_the_manual_lists_every_metric_with_its_labels(page, known):
+    manual = (ROOT / f"docs/operations/{page}.md").read_text()
     rows = re.findall(r"^\| `(paynopay_\w+)` \|(.*?)\|", manual, re.MULTILINE)
-    assert {name: tuple(re.findall(r"`(\w+)`", labels)) for name, labels in rows} == LABELS
+    assert {name: tuple(re.findall(r"`(\w+)`", labels)) for name, labels in rows} == known

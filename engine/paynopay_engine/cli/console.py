@@ -5,7 +5,6 @@ from contextlib import ExitStack, closing
 from decimal import Decimal, InvalidOperation
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
-from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 import typer
 
@@ -93,6 +92,7 @@ def serve_console(
     from paynopay_engine.console.web.site import Site
     from paynopay_engine.core import compile_kernels
     from paynopay_engine.http_server import Server
+    from paynopay_engine.policy.calendar import zone_named
     from paynopay_engine.stream.connection import Connection
 
     zone = zone_named(time_zone)
@@ -175,13 +175,6 @@ def list_(folder: FolderOption = _FOLDER) -> None:
     """Print each user's role and limits."""
     for each in _users(folder).everyone():
         print(_described(each))
-
-
-def zone_named(name: str) -> ZoneInfo:
-    try:
-        return ZoneInfo(name)
-    except (ZoneInfoNotFoundError, ValueError, OSError):
-        raise PaynopayError(f"{name!r} is no time zone: give one such as Europe/Lisbon") from None
 
 
 def _users(folder: Path) -> "Users":

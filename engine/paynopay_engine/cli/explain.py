@@ -4,7 +4,7 @@ from typing import Annotated
 import typer
 
 from paynopay_contracts.errors import PaynopayError
-from paynopay_engine.cli.console import TimeZoneOption, zone_named
+from paynopay_engine.cli.console import TimeZoneOption
 from paynopay_engine.cli.options import KafkaOption, NameOption
 
 
@@ -23,6 +23,7 @@ def explain(
     """Say what was decided on an item and why, as the console does."""
     from paynopay_engine.console.explanation import as_text, explanation_of
     from paynopay_engine.console.item_history import history_in_file, history_in_log
+    from paynopay_engine.policy.calendar import zone_named
     from paynopay_engine.stream.adapters.kafka.log import KafkaLog
     from paynopay_engine.stream.connection import Connection
 

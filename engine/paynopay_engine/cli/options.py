@@ -28,6 +28,22 @@ KafkaOption = Annotated[
 RedisOption = Annotated[
     str | None, typer.Option(envvar="PAYNOPAY_REDIS", help="As redis://HOST:PORT, or rediss://.")
 ]
+SchemaRegistryOption = Annotated[
+    str | None,
+    typer.Option(envvar="PAYNOPAY_SCHEMA_REGISTRY", metavar="URL", help="For Avro and Protobuf."),
+]
+MetricsPortOption = Annotated[
+    int | None,
+    typer.Option(
+        envvar="PAYNOPAY_METRICS_PORT",
+        min=0,
+        max=65535,
+        help="By default 9464, for a connector 9465, or any free port when that is taken.",
+    ),
+]
+MetricsHostOption = Annotated[
+    str, typer.Option(envvar="PAYNOPAY_METRICS_HOST", help="The address to listen on.")
+]
 NameOption = Annotated[
     str, typer.Option(envvar="PAYNOPAY_NAME", help="Prefixes the topics, the group and the keys.")
 ]

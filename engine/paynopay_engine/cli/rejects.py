@@ -1,22 +1,29 @@
 import sys
+from collections.abc import Iterator
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
-from paynopay_contracts.decisions import RejectCause, parse_reject
+from paynopay_contracts.decisions import RejectCause, encode_output, parse_reject
 from paynopay_contracts.errors import PaynopayError
 from paynopay_contracts.events import InvalidEventError, parse_event
-from paynopay_engine.cli.options import KafkaOption, NameOption
+from paynopay_contracts.unmapped import Unmapped, UnmappedCause
+from paynopay_engine.cli.options import KafkaOption, NameOption, SchemaRegistryOption
 from paynopay_engine.logfile import read_lines
 from paynopay_engine.terminal import escaped, note
+
+if TYPE_CHECKING:
+    from paynopay_engine.stream.connection import Connection
+
+Cause = Literal[RejectCause, UnmappedCause]
 
 rejects = typer.Typer(no_args_is_help=True, help="List rejected events, and send them again.")
 
 
 @rejects.command("list")
 def list_(
-    cause: Annotated[RejectCause | None, typer.Option(help="Only those with this cause.")] = None,
+    cause: Annotated[Cause | None, typer.Option(help="Only those with this cause.")] = None,
     show: Annotated[
         Literal["table", "json", "events"],
         typer.Option("--as", help="`events` prints a LOG, to correct and resend."),
@@ -24,7 +31,7 @@ def list_(
     kafka: KafkaOption = None,
     name: NameOption = "paynopay",
 ) -> None:
-    """Print what the rejects topic holds."""
+    """Print what the rejects topic holds, and the bank's messages that are still unmapped."""
     from paynopay_engine.stream.adapters.kafka.log import KafkaLog
     from paynopay_engine.stream.connection import Connection
     from paynopay_engine.stream.log import messages_of
@@ -38,13 +45,69 @@ def list_(
         event = reject.event_base64 or (reject.event or "").encode()
         if show == "table":
             place = f"{reject.source_partition}:{reject.source_offset}"
-            text = f"{place:<12} {reject.cause:<16} {reject.detail}"
-            excerpt = event[:200].decode(errors="backslashreplace")
-            print(escaped(text), f"{'':<12} {escaped(excerpt)}", sep="\n")
+            _print_row(place, reject.cause, reject.detail, event)
         else:
             one_line = event.replace(b"\r", b" ").replace(b"\n", b" ")
             sys.stdout.buffer.write((data if show == "json" else one_line) + b"\n")
-    note(f"{count:,} rejects")
+    unmapped = 0
+    for record in _unmapped(log.connection) if show != "events" else ():
+        if cause in (None, record.cause):
+            unmapped += 1
+            if show == "table":
+                _print_unmapped(record)
+            else:
+                sys.stdout.buffer.write(encode_output(record) + b"\n")
+    more = f", and {unmapped:,} unmapped messages for `rejects remap`" if unmapped else ""
+    note(f"{count:,} rejects{more}")
+
+
+def _unmapped(connection: "Connection") -> Iterator[Unmapped]:
+    from paynopay_engine.connect.dead_letters import open_unmapped
+    from paynopay_engine.stream.log import DeniedError, MissingTopicError
+
+    try:
+        yield from (record for _, record in open_unmapped(connection))
+    except MissingTopicError:
+        return  # no connector has run
+    except DeniedError:  # Kafka does not say whether such a topic exists
+        note(f"{connection.topic('unmapped')}, if there is one, is left out: we may not read it")
+
+
+def _print_row(place: str, cause: str, detail: str, content: bytes) -> None:
+    excerpt = content[:200].decode(errors="backslashreplace")
+    print(escaped(f"{place:<12} {cause:<16} {detail}"), f"{'':<12} {escaped(excerpt)}", sep="\n")
+
+
+def _print_unmapped(record: Unmapped) -> None:
+    place = f"{record.source_topic} {record.source_partition}:{record.source_offset}"
+    _print_row(place, record.cause, record.detail, record.value or b"")
+
+
+@rejects.command()
+def remap(
+    file: Annotated[Path, typer.Argument(metavar="SOURCES", help="The corrected sources file.")],
+    history: Annotated[bool, typer.Option("--history", help="Leave out requests.")] = False,
+    kafka: KafkaOption = None,
+    schema_registry: SchemaRegistryOption = None,
+    name: NameOption = "paynopay",
+) -> None:
+    """Map the bank's unmapped messages again, and send the events of those that now map."""
+    from paynopay_engine.connect import dead_letters
+    from paynopay_engine.connect.formats import Formats
+    from paynopay_engine.connect.mapper import Mapper
+    from paynopay_engine.connect.sources import load_sources
+    from paynopay_engine.stream.adapters.kafka.log import KafkaLog
+    from paynopay_engine.stream.connection import Connection
+
+    connection = Connection.of(kafka=kafka, name=name, schema_registry=schema_registry)
+    mapper = Mapper(load_sources(file), Formats(connection), history=history)
+    results, failing = dead_letters.remap(KafkaLog(connection).open(create=False), mapper)
+    for record in failing:
+        _print_unmapped(record)
+    mapped, left = results.pop("mapped", 0), results.pop("unmapped", 0)
+    print(f"Mapped {mapped:,} messages, and passed over {results.total():,}")
+    if left:
+        raise PaynopayError(f"{left:,} are still unmapped")
 
 
 @rejects.command()

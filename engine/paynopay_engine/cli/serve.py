@@ -12,6 +12,8 @@ from paynopay_engine.cli.options import (
     BundleOption,
     BundlesOption,
     KafkaOption,
+    MetricsHostOption,
+    MetricsPortOption,
     NameOption,
     PartitionsOption,
     PolicyOption,
@@ -38,18 +40,8 @@ def serve(
     redis: RedisOption = None,
     name: NameOption = "paynopay",
     partitions: PartitionsOption = None,
-    metrics_port: Annotated[
-        int | None,
-        typer.Option(
-            envvar="PAYNOPAY_METRICS_PORT",
-            min=0,
-            max=65535,
-            help="If not given, 9464, or any free port when that is taken.",
-        ),
-    ] = None,
-    metrics_host: Annotated[
-        str, typer.Option(envvar="PAYNOPAY_METRICS_HOST", help="The address to listen on.")
-    ] = "127.0.0.1",
+    metrics_port: MetricsPortOption = None,
+    metrics_host: MetricsHostOption = "127.0.0.1",
     batch_size: Annotated[
         int, typer.Option(min=1, max=50_000, help="The most events in one transaction.")
     ] = 2_000,

@@ -61,16 +61,20 @@ def _holidays_of(name: str) -> holidays.HolidayBase:
     return holidays.country_holidays(code, region or None, categories=[*country.categories, *more])
 
 
+def zone_named(name: str) -> ZoneInfo:
+    try:
+        return ZoneInfo(name)
+    except (ZoneInfoNotFoundError, ValueError, OSError):
+        hint = did_you_mean(name, available_timezones())
+        raise PaynopayError(f"{name!r} is not a time zone, such as Europe/Lisbon.{hint}") from None
+
+
 class BusinessCalendar:
     def __init__(self, settings: Calendar) -> None:
         try:
-            self.zone = ZoneInfo(settings.time_zone)
-        except (ZoneInfoNotFoundError, ValueError, OSError):
-            hint = did_you_mean(settings.time_zone, available_timezones())
-            raise CalendarError(
-                "time_zone",
-                f"{settings.time_zone!r} is not a time zone, such as Europe/Lisbon.{hint}",
-            ) from None
+            self.zone = zone_named(settings.time_zone)
+        except PaynopayError as error:
+            raise CalendarError("time_zone", str(error)) from None
         self._closed = [set(settings.extra_days), *map(_holidays_of, sorted({*settings.holidays}))]
         self._day_of_tick = lru_cache(4096)(self._look_up)
 

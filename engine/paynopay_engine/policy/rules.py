@@ -135,14 +135,19 @@ def _inputs(code: str) -> list[RuleInput]:
 
 
 def _explain(error: str, source: str) -> str:
-    if deep := re.search(r"recursion limit exceeded. limit: (\d+)", error):
-        return f"it is nested deeper than the limit of {deep[1]} levels: split it, or simplify it"
     if unknown := re.search(r"undeclared reference to '([\w.]+)'", error):
         word = unknown[1]
         if word in COLUMN:
             return f"`{word}` is not a name. Did you mean `features.{word}`?"
         hint = did_you_mean(word, [*VARIABLES, "features", "attributes"])
         return f"`{word}` is not a name.{hint} An attribute is written `attributes.{word}`."
+    return syntax_mistake(error, source)
+
+
+def syntax_mistake(error: str, source: str) -> str:
+    """Word an error of CEL's compiler, with a hint if it is a usual one."""
+    if deep := re.search(r"recursion limit exceeded. limit: (\d+)", error):
+        return f"it is nested deeper than the limit of {deep[1]} levels: split it, or simplify it"
     message = re.sub(r"^.*?<input>:-?\d+:-?\d+: ", "", error).removesuffix(" [INVALID_ARGUMENT]")
     hint = ""
     if re.search(r"\((double, int|int, double)\)", message):

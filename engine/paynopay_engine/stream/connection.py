@@ -1,4 +1,4 @@
-"""How to reach Kafka and Redis. Each field is a `PAYNOPAY_*` variable."""
+"""How to reach Kafka, Redis and a Schema Registry. Each field is a `PAYNOPAY_*` variable."""
 
 import re
 from pathlib import Path
@@ -43,6 +43,14 @@ class Connection(BaseSettings):
     redis_password: SecretStr | None = None
     redis_password_file: FilePath | None = None
 
+    schema_registry: str | None = None
+    schema_registry_ca_file: FilePath | None = None
+    schema_registry_cert_file: FilePath | None = None
+    schema_registry_key_file: FilePath | None = None
+    schema_registry_username: str | None = None
+    schema_registry_password: SecretStr | None = None
+    schema_registry_password_file: FilePath | None = None
+
     @classmethod
     def of(cls, **options: str | None) -> Self:
         """From the environment, with a command's options on top."""
@@ -60,8 +68,9 @@ class Connection(BaseSettings):
                 "name the Kafka brokers as HOST:PORT alone, and set PAYNOPAY_KAFKA_USERNAME and"
                 " PAYNOPAY_KAFKA_PASSWORD_FILE"
             )
-        _check_key("KAFKA", connection.kafka_cert_file, connection.kafka_key_file)
-        _check_key("REDIS", connection.redis_cert_file, connection.redis_key_file)
+        for server in ("kafka", "redis", "schema_registry"):
+            files = (getattr(connection, f"{server}_{part}_file") for part in ("cert", "key"))
+            _check_key(server.upper(), *files)
         return connection
 
     def topic(self, topic: Topic) -> str:

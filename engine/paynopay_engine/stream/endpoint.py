@@ -1,4 +1,4 @@
-"""A worker's HTTP endpoint: /metrics, /healthz and /readyz."""
+"""A worker's or a connector's HTTP endpoint: /metrics, /healthz and /readyz."""
 
 import logging
 import socket
@@ -6,17 +6,24 @@ import sys
 import threading
 from http.server import BaseHTTPRequestHandler
 from socketserver import BaseServer, ThreadingTCPServer
+from typing import Protocol
 
 from prometheus_client import CollectorRegistry, MetricsHandler
 
 from paynopay_contracts.errors import PaynopayError
 from paynopay_engine.listening import Listener
-from paynopay_engine.stream.service import Service
-from paynopay_engine.stream.worker import Worker
 
-DEFAULT_PORT = 9464
+DEFAULT_PORT, CONNECTOR_PORT = 9464, 9465
 
 _logger = logging.getLogger(__name__)
+
+
+class Health(Protocol):
+    @property
+    def ready(self) -> bool: ...
+
+    @property
+    def stuck(self) -> bool: ...
 
 
 class _Server(ThreadingTCPServer):
@@ -34,10 +41,12 @@ class _Server(ThreadingTCPServer):
 class Endpoint:
     """The HTTP server. It binds at once, so a clash shows before the worker joins the group."""
 
-    def __init__(self, host: str, port: int | None, metrics: CollectorRegistry) -> None:
+    def __init__(
+        self, host: str, port: int | None, metrics: CollectorRegistry, usual: int = DEFAULT_PORT
+    ) -> None:
         if not host:  # as from an unset shell variable; to a socket it means every address
             raise PaynopayError("--metrics-host is empty: give 127.0.0.1, or 0.0.0.0 for all")
-        self.worker: Service | Worker | None = None
+        self.worker: Health | None = None
         endpoint = self
 
         class Handler(MetricsHandler):
@@ -57,7 +66,7 @@ class Endpoint:
 
         # With no port given, further workers on one machine take any that is free.
         try:
-            listener = Listener(host, (DEFAULT_PORT, 0) if port is None else (port,))
+            listener = Listener(host, (usual, 0) if port is None else (port,))
         except PaynopayError as error:
             raise PaynopayError(f"cannot serve metrics on {error}") from None
         self._server, self.url = _Server(listener.socket, Handler), f"http://{listener.authority}"

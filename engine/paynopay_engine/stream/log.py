@@ -1,7 +1,7 @@
 """What the worker needs of Kafka.
 
-A call that blocks gives up within seconds. Any that raises LogError, which may pass, raises a
-plain PaynopayError when a permission is missing.
+A call that blocks gives up within seconds. Any that raises LogError, which may pass, raises
+DeniedError when a permission is missing.
 """
 
 import time
@@ -15,7 +15,7 @@ from confluent_kafka import murmur2
 
 from paynopay_contracts.errors import PaynopayError
 
-Topic = Literal["events", "decisions", "rejects", "answers"]
+Topic = Literal["events", "decisions", "rejects", "answers", "unmapped"]
 # Those that state rests on. The answers are outside transactions, and a deployment may lack them.
 TOPICS: tuple[Topic, ...] = ("events", "decisions", "rejects")
 OUTPUTS: tuple[Topic, ...] = ("decisions", "rejects")
@@ -49,6 +49,10 @@ class Committed(NamedTuple):
 
 class MissingTopicError(PaynopayError):
     """A topic does not exist, and was not to be made."""
+
+
+class DeniedError(PaynopayError):
+    """A grant is missing."""
 
 
 class LogError(PaynopayError):

@@ -16,9 +16,10 @@ from confluent_kafka.admin import AdminClient
 from paynopay_contracts.errors import PaynopayError
 from paynopay_engine.stream.adapters.kafka.further_settings import further_settings
 from paynopay_engine.stream.connection import Connection, secret
-from paynopay_engine.stream.log import LogError, Message
+from paynopay_engine.stream.log import DeniedError, LogError, Message
 
 TIMEOUT_SECONDS = 10
+_LONGEST_SESSION_SECONDS = 3_600  # librdkafka's own limit
 
 Settings = dict[str, Any]
 _Answer = TypeVar("_Answer")
@@ -112,9 +113,36 @@ def client_settings(connection: Connection) -> Settings:
     return settings
 
 
-def consumer_settings(connection: Connection) -> Settings:
+def consumer_settings(connection: Connection, defaults: Settings | None = None) -> Settings:
     further = further_settings(connection)
-    return CONSUMER | client_settings(connection) | further["consumer"]
+    return CONSUMER | (defaults or {}) | client_settings(connection) | further["consumer"]
+
+
+def member_settings(
+    connection: Connection,
+    session_seconds: float,
+    defaults: Settings | None = None,
+    stall_seconds: float = 60,
+) -> Settings:
+    """Settings for a member of a group, which loses its place after silence or a long stall."""
+    if not session_seconds <= _LONGEST_SESSION_SECONDS:
+        raise PaynopayError(
+            f"--session-seconds cannot be over {_LONGEST_SESSION_SECONDS:,}, and a stock broker"
+            " allows 6 to 900"
+        )
+    session_ms = round(session_seconds * 1000)
+    return consumer_settings(connection, defaults) | {
+        "enable.partition.eof": True,  # which tells how far the markers reach
+        # Under an eager rebalance the group cannot move on in the middle of our commit unless we
+        # are really gone, and our generation is fixed for the whole assignment.
+        "group.protocol": "classic",
+        "session.timeout.ms": session_ms,
+        "heartbeat.interval.ms": min(1_000, session_ms // 4),
+        "max.poll.interval.ms": max(round(stall_seconds * 1000), session_ms),
+        # By default, added partitions would go unnoticed for five minutes.
+        "topic.metadata.refresh.interval.ms": session_ms,
+        "metadata.max.age.ms": max(900_000, 3 * session_ms),
+    }
 
 
 def producer_settings(connection: Connection, defaults: Settings = PRODUCER) -> Settings:
@@ -223,7 +251,7 @@ def failure(error: KafkaError, doing: str) -> Exception:
     # A producer's fatal error has a code of its own, and quotes the broker's.
     for denial in map(KafkaError, _DENIED):
         if error.code() == denial.code() or denial.str() in error.str():
-            return PaynopayError(
+            return DeniedError(
                 f"Kafka denied {doing} ({denial.name()}): grant the ACLs in"
                 " docs/operations/security.md"
             )

@@ -19,14 +19,18 @@ OnDelivery = Callable[[KafkaError | None, Message], None]
 
 
 def produce_all(
-    producer: Producer, topic: str, partition: int, messages: Sequence[Outgoing], last: OnDelivery
+    producer: Producer,
+    topic: str,
+    partition: int,
+    messages: Sequence[Outgoing],
+    last: OnDelivery | None = None,
 ) -> None:
     """Queue messages, and have `last` hear of the last. A full queue empties, if only by expiry."""
     produce, final = producer.produce, len(messages) - 1
     for number, (key, value) in enumerate(messages):
         while True:
             try:
-                if number < final:
+                if number < final or not last:
                     produce(topic, value, key, partition)
                 else:
                     produce(topic, value, key, partition, last)

@@ -114,6 +114,13 @@ class KafkaLog:
         self.partitions = counts["events"]
         return self
 
+    def open_unmapped(self) -> list[str]:
+        """Make the connector's dead-letter topic if it is missing, and say what is unsafe in it."""
+        if not self.replicas(self.connection.topic("unmapped")):
+            self._create(["unmapped"], 1)
+            patiently(partial(self._ends, {"unmapped": 1}), LogError)
+        return self._problems(self._describe(["unmapped"]))["unmapped"]
+
     def refuse_unsafe(self) -> None:
         """Refuse unsafe topics to a new deployment. One that has run is warned, and goes on."""
         topics = self._describe()
@@ -325,9 +332,9 @@ class KafkaLog:
     def _in_use(self) -> tuple[Topic, ...]:
         return TOPICS if self.shadow or self.answers_problem() else (*TOPICS, "answers")
 
-    def _describe(self) -> dict[Topic, TopicDescription]:
+    def _describe(self, topics: Sequence[Topic] = ()) -> dict[Topic, TopicDescription]:
         described = {}
-        for topic in self._in_use():
+        for topic in topics or self._in_use():
             name = self.connection.topic(topic)
             entries = self._settings(ResourceType.TOPIC, name)
             own = ConfigSource.DYNAMIC_TOPIC_CONFIG

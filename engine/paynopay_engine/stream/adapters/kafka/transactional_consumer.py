@@ -1,27 +1,25 @@
 """A worker's consumer and its transactional producer."""
 
-import threading
 import time
 import uuid
-from collections.abc import Callable, Mapping, Sequence
-from concurrent.futures import Future
+from collections.abc import Mapping, Sequence
 from functools import partial
 
 import confluent_kafka
-from confluent_kafka import Consumer, KafkaError, KafkaException, Producer, TopicPartition
+from confluent_kafka import Consumer, KafkaError, KafkaException, TopicPartition
 
-from paynopay_contracts.errors import PaynopayError
 from paynopay_engine.stream.adapters.kafka.clients import (
     TIMEOUT_SECONDS,
     TRANSACTIONS,
     as_message,
-    consumer_settings,
     failure,
+    member_settings,
     producer_settings,
     translate_errors,
 )
 from paynopay_engine.stream.adapters.kafka.direct import DirectProducer, produce_all
 from paynopay_engine.stream.adapters.kafka.log import KafkaLog
+from paynopay_engine.stream.adapters.kafka.transactional_producer import TransactionalProducer
 from paynopay_engine.stream.log import (
     Committed,
     Listener,
@@ -32,22 +30,7 @@ from paynopay_engine.stream.log import (
     Topic,
 )
 
-_LONGEST_SESSION_SECONDS = 3_600  # librdkafka's own limit
 _NOTICE_SECONDS = 2  # librdkafka looks at its session once a second
-
-
-def _start(call: Callable[[], object]) -> Future[object]:
-    """Run the call on a thread that can be left behind."""
-    outcome: Future[object] = Future()
-
-    def run() -> None:
-        try:
-            outcome.set_result(call())
-        except Exception as error:
-            outcome.set_exception(error)
-
-    threading.Thread(target=run, daemon=True).start()
-    return outcome
 
 
 class KafkaTransactionalConsumer:
@@ -57,39 +40,21 @@ class KafkaTransactionalConsumer:
         """We lose our place after a session of silence, or after a stall between two polls."""
         self._log, self._connection = log, log.connection
         self._events = self._connection.topic("events")
-        if not session_seconds <= _LONGEST_SESSION_SECONDS:
-            raise PaynopayError(
-                f"--session-seconds cannot be over {_LONGEST_SESSION_SECONDS:,}, and a stock broker"
-                " allows 6 to 900"
-            )
-        session_ms = round(session_seconds * 1000)
         self._quiet_seconds = min(session_seconds, TIMEOUT_SECONDS)
-        self._consumer_settings = consumer_settings(self._connection) | {
-            "group.id": self._connection.name,
-            "enable.partition.eof": True,  # which tells how far the markers reach
-            # Under an eager rebalance the group cannot move on in the middle of our commit
-            # unless we are really gone, and our generation is fixed for the whole assignment.
-            "group.protocol": "classic",
-            "partition.assignment.strategy": "roundrobin",
-            "session.timeout.ms": session_ms,
-            "heartbeat.interval.ms": min(1_000, session_ms // 4),
-            "max.poll.interval.ms": max(round(stall_seconds * 1000), session_ms),
-            # By default, added partitions would go unnoticed for five minutes.
-            "topic.metadata.refresh.interval.ms": session_ms,
-            "metadata.max.age.ms": max(900_000, 3 * session_ms),
-        }
+        own = {"group.id": self._connection.name, "partition.assignment.strategy": "roundrobin"}
+        self._consumer_settings = (
+            member_settings(self._connection, session_seconds, stall_seconds=stall_seconds) | own
+        )
         with translate_errors("setting up"):
             self._consumer = Consumer(self._consumer_settings)
         self._producer_settings = producer_settings(self._connection, TRANSACTIONS) | {
             "transactional.id": f"{self._connection.name}.{uuid.uuid4().hex}",
-            "transaction.timeout.ms": session_ms,
+            "transaction.timeout.ms": round(session_seconds * 1000),
         }
-        self._producer: Producer | None = None
+        self._producer: TransactionalProducer | None = None
         self._direct: DirectProducer | None = None
         self._longest_silence_seconds = 0.75 * session_seconds  # less one heartbeat
         self._awake_at, self._in_doubt_until = time.monotonic(), 0.0
-        self._in_transaction = False
-        self._sending_offsets: Future[object] | None = None
         self._written: dict[tuple[Topic, int], int] = {}
         self._membership: object = None
         # Our own record: for a moment after a seek, the client still gives its old position.
@@ -143,17 +108,13 @@ class KafkaTransactionalConsumer:
         return self._positions[partition], end
 
     def reset(self) -> None:
-        # A new producer with the same id makes the broker finish or abort what the old one left.
-        # That is right after every kind of error, including those neither abortable nor fatal.
-        if self._producer is not None:
-            self._producer.purge(blocking=False)
+        if self._producer:
+            self._producer.discard()
         if self._direct:
             self._direct.close()
-        self._in_transaction, self._producer, self._sending_offsets = False, None, None
-        with translate_errors("starting transactions"):
-            producer = Producer(self._producer_settings)
-            producer.init_transactions(TIMEOUT_SECONDS)
-        self._producer, self._direct = producer, DirectProducer(self._connection)
+        self._producer, self._written = None, {}
+        self._producer = TransactionalProducer(self._producer_settings)
+        self._direct = DirectProducer(self._connection)
 
     def publish(self, topic: Topic, partition: int, messages: Sequence[Outgoing]) -> Receipt:
         assert self._direct
@@ -162,28 +123,24 @@ class KafkaTransactionalConsumer:
         return self._direct.send(topic, partition, messages)
 
     def send(self, topic: Topic, partition: int, messages: Sequence[Outgoing]) -> None:
-        # Once the broker has the offsets, our last transaction is over. A message sent before that
-        # is turned away, and librdkafka waits 20 ms to try again.
-        self._await_offsets()
+        assert self._producer
         name = self._connection.topic(topic)
         with translate_errors(f"writing to {name}"):
             last = partial(self._delivered, topic)
-            produce_all(self._transaction(), name, partition, messages, last)
+            produce_all(self._producer.transaction(), name, partition, messages, last)
 
     def send_offsets(self, offsets: Mapping[int, Committed]) -> None:
         if (membership := self._membership) is None:
             raise LogError("Kafka: this worker is no longer in the group")
         places = [self._log.to_commit(*at) for at in offsets.items()]
-        with translate_errors("committing offsets"):
-            send = self._transaction().send_offsets_to_transaction
-        self._sending_offsets = _start(partial(send, places, membership, TIMEOUT_SECONDS))
+        assert self._producer
+        self._producer.send_offsets(places, membership)
 
     def commit(self) -> dict[tuple[Topic, int], int]:
-        self._await_offsets()
-        with translate_errors("committing"):
-            self._transaction().commit_transaction(TIMEOUT_SECONDS)
-        self._in_transaction = False
-        return self._written
+        assert self._producer
+        self._producer.commit()
+        written, self._written = self._written, {}
+        return written
 
     def close(self) -> None:
         self._consumer.close()
@@ -200,18 +157,6 @@ class KafkaTransactionalConsumer:
     def _passed(self, partition: int, offset: int) -> None:
         if partition in self._positions:
             self._positions[partition] = max(self._positions[partition], offset)
-
-    def _await_offsets(self) -> None:
-        sending, self._sending_offsets = self._sending_offsets, None
-        try:
-            with translate_errors("committing offsets"):
-                if sending:
-                    sending.result(TIMEOUT_SECONDS)
-        except TimeoutError:
-            # librdkafka ignores its timeout if the group's coordinator has just gone away. The
-            # call left behind can do no harm: nothing commits its transaction.
-            self._producer = None
-            raise LogError("Kafka: committing offsets failed: no answer") from None
 
     def _check_connected(self) -> None:
         """Start afresh if the brokers are lost for good, which looks like nothing to read."""
@@ -231,13 +176,6 @@ class KafkaTransactionalConsumer:
         if self._unchecked:
             self._log.check_partitions_unchanged()
             self._unchecked = False
-
-    def _transaction(self) -> Producer:
-        assert self._producer is not None
-        if not self._in_transaction:
-            self._producer.begin_transaction()
-            self._in_transaction, self._written = True, {}
-        return self._producer
 
     def _delivered(
         self, topic: Topic, error: KafkaError | None, record: confluent_kafka.Message

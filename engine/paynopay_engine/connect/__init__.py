@@ -1,0 +1,1 @@
+"""The connector: reads the bank's own topics, and writes their messages as events."""

@@ -1,0 +1,78 @@
+"""The messages that could not be mapped: which are still open, and mapping them again."""
+
+import time
+from collections import Counter, deque
+from collections.abc import Iterator
+from contextlib import closing
+
+import msgspec
+
+from paynopay_contracts.decisions import encode_output
+from paynopay_contracts.errors import PaynopayError
+from paynopay_contracts.unmapped import Remapped, Unmapped, UnmappedRecord, parse_unmapped
+from paynopay_engine.connect.mapper import Mapped, Mapper, Result
+from paynopay_engine.connect.merge import Entry, Merge, entry_for
+from paynopay_engine.stream.adapters.kafka.event_writer import EventWriter
+from paynopay_engine.stream.adapters.kafka.log import KafkaLog
+from paynopay_engine.stream.adapters.kafka.source_reader import SourceReader, connector_group
+from paynopay_engine.stream.connection import Connection
+from paynopay_engine.stream.source_messages import SourceMessage
+
+_IN_A_TRANSACTION, _TIMEOUT_SECONDS = 5_000, 20
+
+
+def open_unmapped(connection: Connection) -> Iterator[tuple[int, Unmapped]]:
+    """Yield those not yet mapped again, each with its offset. Raises MissingTopicError."""
+    with closing(SourceReader(connection)) as reader:
+        spans = reader.spans(reader.places([connection.topic("unmapped")])[:1])
+        records = map(_parsed, reader.read(spans))
+        done = {record.offset for record in records if isinstance(record, Remapped)}
+        for message in reader.read(spans):
+            if message.offset not in done and isinstance(record := _parsed(message), Unmapped):
+                yield message.offset, record
+
+
+def remap(log: KafkaLog, mapper: Mapper) -> tuple[Counter[Result], list[Unmapped]]:
+    """Send the events of those that now map, once. Give the counts, and some that still fail."""
+    connection, now = log.connection, time.time()
+    writer = EventWriter(log, f"{connector_group(connection)}.remap", _TIMEOUT_SECONDS)
+    results, failing, entries = Counter[Result](), deque[Unmapped](maxlen=20), list[Entry]()
+    for offset, record in open_unmapped(connection):
+        message = _original(connection, record) if record.source_topic in mapper.topics else None
+        mapped = mapper.map(message) if message else Mapped("unmapped", unmapped=record)
+        results[mapped.result] += 1
+        if mapped.unmapped:
+            failing.append(mapped.unmapped)
+            continue
+        place = record.source_topic, record.source_partition
+        entries.append(entry_for(place, offset, mapped, record.written_at, now))
+    merge = Merge({entry.place for entry in entries}, 0, now)
+    for entry in entries:
+        merge.add(entry, now)
+    while taken := merge.take(_IN_A_TRANSACTION, lambda _: True, now):
+        done = [encode_output(Remapped(offset=entry.next_offset - 1)) for entry in taken]
+        writer.commit((event for entry in taken for event in entry.events), done)
+    return results, list(failing)
+
+
+def _original(connection: Connection, record: Unmapped) -> SourceMessage | None:
+    """Give the message as it came. One too large to keep is read again, if it is still there."""
+    place, offset = (record.source_topic, record.source_partition), record.source_offset
+    if not record.truncated:
+        key, value, headers = record.key, record.value, record.headers
+        return SourceMessage(place[0], place[1], offset, record.written_at, key, value, headers)
+    with closing(SourceReader(connection)) as reader:
+        if offset not in reader.spans([place])[place]:
+            return None
+        return next(reader.read({place: range(offset, offset + 1)}), None)
+
+
+def _parsed(message: SourceMessage) -> UnmappedRecord:
+    try:
+        record: UnmappedRecord = parse_unmapped(message.value or b"")
+    except msgspec.DecodeError as error:
+        raise PaynopayError(
+            f"offset {message.offset} of {message.topic} is not a record that this release reads:"
+            f" {error}"
+        ) from None
+    return record

@@ -1,0 +1,45 @@
+"""Reads a message's key or value into what expressions take: JSON's kinds of value, and bytes.
+
+A time becomes ISO 8601 text, and a decimal what `values.as_number` makes of it.
+"""
+
+from collections.abc import Callable
+from functools import cache, partial
+from typing import TYPE_CHECKING
+
+from paynopay_engine.connect.formats.json import Decoded, read_framed_json, read_json
+from paynopay_engine.connect.sources import KeyFormat
+from paynopay_engine.extras import require
+from paynopay_engine.stream.connection import Connection
+
+if TYPE_CHECKING:
+    from paynopay_engine.connect.formats.registry import Registry
+
+# Raises ValueError for bad data, and RegistryDownError if that cannot be told yet.
+Reader = Callable[[bytes], Decoded]
+
+
+class Formats:
+    def __init__(self, connection: Connection) -> None:
+        self.registry: Callable[[], Registry] = cache(partial(_registry, connection))
+
+    def reader(self, name: KeyFormat) -> Reader:
+        if name == "text":
+            return lambda data: (data.decode(), False)
+        if name in ("json", "json-schema"):
+            return read_json if name == "json" else read_framed_json
+        registry = self.registry()
+        if name == "avro":
+            from paynopay_engine.connect.formats.avro import AvroReader
+
+            return AvroReader(registry).read
+        from paynopay_engine.connect.formats.protobuf import ProtobufReader
+
+        return ProtobufReader(registry).read
+
+
+def _registry(connection: Connection) -> "Registry":
+    require("A Schema Registry", "schema-registry", "fastavro", "authlib", "grpc_tools")
+    from paynopay_engine.connect.formats.registry import Registry
+
+    return Registry(connection)

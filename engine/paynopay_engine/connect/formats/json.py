@@ -1,0 +1,59 @@
+"""JSON, with numbers read from their digits: plain, with Kafka Connect's schema, or framed."""
+
+from codecs import BOM_UTF8
+from functools import lru_cache, partial
+from typing import Any
+
+import msgspec
+
+from paynopay_engine.connect.formats import logical_types
+from paynopay_engine.connect.formats.logical_types import Conversion
+from paynopay_engine.connect.values import from_digits
+
+Decoded = tuple[Any, bool]  # the value, and whether a schema said what its members mean
+
+# By the first byte: the length of a registry's frame, which holds a schema's id or its GUID.
+FRAME_BYTES = {b"\0": 5, b"\1": 17}
+
+_decode = msgspec.json.Decoder(float_hook=from_digits).decode
+
+
+def read_json(data: bytes) -> Decoded:
+    if data[:1] in FRAME_BYTES:
+        raise ValueError("it is framed for a Schema Registry: use avro, protobuf or json-schema")
+    try:
+        value = _decode(data.removeprefix(BOM_UTF8))
+    except RecursionError:
+        raise ValueError("the JSON is nested too deeply") from None
+    match value:
+        case {"schema": {"type": str()} as schema, "payload": payload} if len(value) == 2:
+            try:
+                convert = _conversion_for(msgspec.json.encode(schema))
+                return convert(payload) if convert and payload is not None else payload, True
+            except (AttributeError, KeyError, TypeError, RecursionError):
+                raise ValueError("its `payload` does not fit its `schema`") from None
+    return value, False
+
+
+def read_framed_json(data: bytes) -> Decoded:
+    """The schema is not asked for: the producer has validated the message, and JSON needs none."""
+    if data[:1] not in FRAME_BYTES:
+        raise ValueError("it is not framed for a Schema Registry: is its format json?")
+    return read_json(data[FRAME_BYTES[data[:1]] :])
+
+
+@lru_cache(256)
+def _conversion_for(schema: bytes) -> Conversion | None:
+    return _conversion(msgspec.json.decode(schema))
+
+
+def _conversion(schema: dict[str, Any]) -> Conversion | None:
+    name = schema.get("name", "")
+    if name == logical_types.CONNECT_DECIMAL:
+        return partial(logical_types.scaled, int(schema["parameters"]["scale"]))
+    if name in logical_types.NAMED:
+        return logical_types.NAMED[name]
+    if schema["type"] == "array":
+        return logical_types.of_list(_conversion(schema["items"]))
+    members = schema.get("fields", ())
+    return logical_types.of_record({one["field"]: _conversion(one) for one in members})

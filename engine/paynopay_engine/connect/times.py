@@ -1,0 +1,64 @@
+"""An event's time, from an epoch or from text, with its offset or local to a zone."""
+
+import re
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
+from zoneinfo import ZoneInfo
+
+from paynopay_engine.connect.values import as_decimal, shown
+
+EPOCH_FORMATS = ("epoch", "local_epoch")
+LOCAL_EPOCH = datetime(1970, 1, 1, tzinfo=UTC).replace(tzinfo=None)
+
+# From 1990 to 2100, no count of one unit is a count of another.
+_EPOCH_SECONDS = range(631_152_000, 4_102_444_800)
+_UNITS_A_SECOND = (1, 10**3, 10**6, 10**9)
+_EPOCH_TEXT = re.compile(r"\d{9,}(\.\d+)?", re.ASCII)
+_JAVA_ZONE = re.compile(r"(?<=[\dZ])\[[\w/+-]+\]$")
+_HOUR_SECONDS = 3_600
+
+
+@dataclass(frozen=True)
+class TimeReader:
+    zone: ZoneInfo | None = None
+    pattern: str | None = None  # for `strptime`, or one of the EPOCH_FORMATS
+
+    def read(self, value: object, written_at: float) -> datetime:
+        """In a local hour that comes twice, the message's timestamp `written_at` says which."""
+        time = self.as_given(value)
+        if time.tzinfo:
+            return time
+        if not self.zone:
+            raise ValueError(f"{time} has no offset: give the source a `time_zone`")
+        first, second = (time.replace(tzinfo=self.zone, fold=fold) for fold in (0, 1))
+        later = first.timestamp() < second.timestamp() <= written_at + 60
+        return second if later and written_at < second.timestamp() + _HOUR_SECONDS else first
+
+    def as_given(self, value: object) -> datetime:
+        """Give the time, with no zone if it has no offset."""
+        if isinstance(value, datetime):
+            return value
+        if self.pattern and self.pattern not in EPOCH_FORMATS:
+            return datetime.strptime(str(value).strip(), self.pattern)  # noqa: DTZ007
+        if not isinstance(value, str) or _EPOCH_TEXT.fullmatch(value):
+            time = _from_epoch(value)
+            return time if self.pattern == "local_epoch" else time.replace(tzinfo=UTC)
+        try:
+            return datetime.fromisoformat(_JAVA_ZONE.sub("", value.strip()))
+        except ValueError:
+            raise ValueError(
+                f"{shown(value)} is not a time like 2026-01-31T09:00:00Z: give the source a"
+                " `time_format`"
+            ) from None
+
+
+def _from_epoch(value: object) -> datetime:
+    if type(value) in (int, float, str):
+        count = value if isinstance(value, int) else as_decimal(value)
+        for units in _UNITS_A_SECOND:
+            if _EPOCH_SECONDS.start * units <= count < _EPOCH_SECONDS.stop * units:
+                return LOCAL_EPOCH + timedelta(microseconds=int(count * 10**6 // units))
+    raise ValueError(
+        f"{shown(value)} is not an epoch from 1990 to 2099, in seconds or their thousandths,"
+        " millionths or billionths. For digits like 20260131, give the source a `time_format`"
+    )

@@ -1,0 +1,265 @@
+"""Avro and Protobuf. Each case runs on a stand-in registry, and under `long` on a real one."""
+
+import json
+import threading
+from datetime import UTC, date, datetime
+from decimal import Decimal
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from io import BytesIO
+from uuid import uuid4
+
+import fastavro
+import pytest
+from confluent_kafka.schema_registry import Schema, SchemaRegistryClient
+
+from ops.stack import SchemaRegistry
+from paynopay_contracts.errors import PaynopayError
+from paynopay_engine.connect.faults import RegistryDownError
+from paynopay_engine.connect.formats import Formats
+from paynopay_engine.connect.suggestion import suggest
+from paynopay_engine.stream.connection import Connection
+from tests.engine.connect.feeds import became, caught_up, mapper, message, metric, source
+from tests.streaming import until
+
+WHEN = datetime(2025, 3, 3, 9, 0, 0, 250_000, UTC)
+MONEY = {"type": "bytes", "logicalType": "decimal", "precision": 20, "scale": 4}
+AVRO = 'format = "avro"\ntime_zone = "Europe/Prague"'
+
+
+class StandIn(ThreadingHTTPServer):
+    """It can be made to fail in ways that a real registry cannot."""
+
+    def __init__(self):
+        self.paths, self.failure, self.authorization = {}, None, None
+        stand_in = self
+
+        class Handler(BaseHTTPRequestHandler):
+            def do_GET(self):
+                stand_in.authorization = self.headers["Authorization"]
+                found = stand_in.paths.get(self.path.partition("?")[0])
+                missing = 404, json.dumps({"error_code": 40403, "message": "Schema not found"})
+                status, body = stand_in.failure or (found and (200, json.dumps(found))) or missing
+                self.send_response(status)
+                self.end_headers()
+                self.wfile.write(body.encode())
+
+            def log_message(self, *_):
+                pass
+
+        super().__init__(("127.0.0.1", 0), Handler)
+        self.url = f"http://127.0.0.1:{self.server_port}"
+
+    def register(self, text, kind, **more):
+        number = len(self.paths) + 1
+        self.paths[f"/schemas/ids/{number}"] = {"schema": text, "schemaType": kind, **more}
+        return number
+
+
+@pytest.fixture
+def stand_in():
+    with StandIn() as server:
+        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
+        yield server
+        server.shutdown()
+
+
+@pytest.fixture(scope="module")
+def real(tmp_path_factory):
+    with SchemaRegistry(tmp_path_factory.mktemp("registry")) as server:
+        client = SchemaRegistryClient({"url": server.url})
+        server.register = lambda text, kind: client.register_schema(uuid4().hex, Schema(text, kind))
+        yield server
+
+
+@pytest.fixture(params=["stand_in", pytest.param("real", marks=pytest.mark.long)])
+def registry(request):
+    return request.getfixturevalue(request.param)
+
+
+def frame(number):
+    return b"\0" + number.to_bytes(4)
+
+
+def record(name, **kinds):
+    members = [{"name": key, "type": kind} for key, kind in kinds.items()]
+    return {"type": "record", "name": name, "fields": members}
+
+
+def avro(registry, schema, value):
+    fastavro.schemaless_writer(content := BytesIO(), schema, value)
+    return frame(registry.register(json.dumps(schema), "AVRO")) + content.getvalue()
+
+
+def request_in_avro(registry, **changed):
+    """Each of `changed` is a type and a value."""
+    members = {
+        "debtor": (record("Party", account="string"), {"account": "A"}),
+        "id": ("long", 1),
+        "received": ({"type": "long", "logicalType": "timestamp-micros"}, WHEN),
+        "amt": (["null", MONEY], Decimal("200.5000")),
+    } | changed
+    schema = record("Item", **{name: kind for name, (kind, _) in members.items()})
+    return avro(registry, schema, {name: value for name, (_, value) in members.items()})
+
+
+def test_avro_decimals_are_exact_and_a_new_schema_needs_no_restart(registry):
+    reader = mapper(source(head=f"{AVRO}\nwhen = 'value.amt > 1'"), registry.url)
+    added = {"tag": ({"type": "string", "logicalType": "uuid"}, uuid4()), "raw": ("bytes", b"\xff")}
+    for minor, changed in [
+        (200_50, {}),
+        (200_50, added),
+        (9_999_999_999_999_99, {"amt": (MONEY, Decimal("9999999999999.99"))}),
+    ]:
+        event = became(reader.map(message(request_in_avro(registry, **changed))))
+        assert (event["amount_minor"], event["time"]) == (minor, "2025-03-03T09:00:00.250000Z")
+    finer = request_in_avro(registry, amt=(MONEY, Decimal("200.5001")))
+    assert "more decimals" in became(reader.map(message(finer)))
+
+
+@pytest.mark.parametrize(
+    ("kind", "value", "time"),
+    [
+        ({"logicalType": "timestamp-millis"}, WHEN, "09:00:00.250000Z"),
+        ({"logicalType": "timestamp-nanos"}, 1740992400250000000, "09:00:00.250000Z"),
+        ({"logicalType": "local-timestamp-millis"}, 1740992400250, "09:00:00.250000+01:00"),
+        ({"logicalType": "local-timestamp-nanos"}, 1740992400 * 10**9, "09:00:00+01:00"),
+        ({"connect.name": "io.debezium.time.MicroTimestamp"}, 1740992400 * 10**6, "09:00:00+01:00"),
+        ({"type": "int", "logicalType": "date"}, date(2025, 3, 3), "00:00:00+01:00"),
+    ],
+)
+def test_avro_times_are_read_by_their_logical_types(registry, kind, value, time):
+    data = request_in_avro(registry, received=({"type": "long"} | kind, value))
+    event = became(mapper(source(head=AVRO), registry.url).map(message(data)))
+    assert event["time"] == f"2025-03-03T{time}"
+
+
+def test_change_records_in_avro_have_their_types_in_both_rows_and_their_key(registry):
+    local = {"type": "long", "connect.name": "io.debezium.time.Timestamp"}
+    scaled = record("Scaled", scale="int", value="bytes")
+    scaled["connect.name"] = "io.debezium.data.VariableScaleDecimal"
+    row = record("Value", account="string", booked=local, amount=MONEY, balance=scaled)
+    schema = record(
+        "Envelope", before=["null", row], after=["null", "Value"], op="string", source="string"
+    )
+    after = {"account": "A", "booked": 1740992400000, "amount": Decimal(-200)}
+    after["balance"] = {"scale": 1, "value": b"\xfe"}
+    value = avro(registry, schema, {"before": None, "after": after, "op": "c", "source": ""})
+    key = avro(registry, record("Key", id="long"), {"id": 5})
+    text = source(kind="posting", head=f"{AVRO}\ndebezium = true", posting_id="key.id")
+    event = became(mapper(text, registry.url).map(message(value, key)))
+    assert (event["time"], event["posting_id"]) == ("2025-03-03T09:00:00+01:00", "5")
+    assert (event["amount_minor"], event["available_minor"]) == (-200_00, -20)
+
+
+PROTO = """
+syntax = "proto3";
+import "google/protobuf/timestamp.proto";
+message Party { string account = 1; }
+message Item {
+  enum Kind { CT = 0; DD = 1; }
+  Party debtor = 1; int64 id = 2; google.protobuf.Timestamp received = 3; string amt = 4;
+  Kind kind = 5; Party agent = 6; map<string, int32> notes = 7; repeated Party others = 8;
+}
+"""
+# debtor {account: "A"}, id: 0 (so absent), received {seconds: 1740992400}, amt: "200.50", kind: DD
+ITEM = b"\x0a\x03\x0a\x01A\x1a\x06\x08\x90\xdf\x95\xbe\x06\x22\x06200.50\x28\x01"
+SECOND_MESSAGE = b"\x02\x02"
+
+
+def test_protobuf_is_read_with_no_generated_code(registry):
+    data = frame(registry.register(PROTO, "PROTOBUF")) + SECOND_MESSAGE + ITEM
+    head = "format = 'protobuf'\nwhen = \"value.kind == 'DD' && value.agent == null\""
+    reader = mapper(source(head=head), registry.url)
+    event = became(reader.map(message(data)))
+    assert (event["item_id"], event["amount_minor"]) == ("0", 200_50)
+    assert event["time"] == "2025-03-03T09:00:00Z"
+    assert became(reader.map(message(data[:-3]))).startswith("unreadable: it is not Protobuf")
+
+
+def test_protobuf_may_import_other_schemas_and_types_for_money(stand_in):
+    stand_in.paths["/subjects/party/versions/1"] = {
+        "schema": 'syntax = "proto3"; message Party { string account = 1; }',
+        "schemaType": "PROTOBUF",
+        **{"subject": "party", "version": 1, "id": 99},
+    }
+    text = """syntax = "proto3";
+        import "bank/party.proto"; import "google/type/money.proto";
+        import "confluent/type/decimal.proto"; import "confluent/meta.proto";
+        message Item {
+          Party debtor = 1; google.type.Money amt = 2; confluent.type.Decimal bal = 3;
+          int32 received = 4 [(confluent.field_meta) =
+            {params: [{key: "connect.name", value: "io.debezium.time.Date"}]}];
+        }"""
+    imports = [{"name": "bank/party.proto", "subject": "party", "version": 1}]
+    number = stand_in.register(text, "PROTOBUF", references=imports)
+    # 200 units and 500,000,000 nanos; -20000 at scale 2; day 20150.
+    body = b"\x0a\x03\x0a\x01A\x12\x09\x10\xc8\x01\x18\x80\xca\xb5\xee\x01"
+    body += b"\x1a\x06\x0a\x02\xb1\xe0\x18\x02\x20\xb6\x9d\x01"
+    fields = {"amount": "value.amt.amount", "available": "value.bal", "item_id": "'i'"}
+    reader = mapper(source(head='format = "protobuf"\ntime_zone = "UTC"', **fields), stand_in.url)
+    event = became(reader.map(message(frame(number) + b"\0" + body)))
+    assert (event["amount_minor"], event["available_minor"]) == (200_50, -200_00)
+    assert event["time"] == "2025-03-03T00:00:00Z"
+
+
+def test_bad_data_is_unmapped_with_its_cause(registry):
+    reader, good = mapper(source(head=AVRO), registry.url), request_in_avro(registry)
+    for data, cause in [
+        (b'{"id": 1}', "is its format json?"),
+        (b"\0\0", "not framed"),
+        (frame(9_999) + good[5:], "the registry lacks its schema"),
+        (good[:-3], "not Avro of its schema"),
+        (frame(registry.register(PROTO, "PROTOBUF")) + b"\0" + ITEM, "PROTOBUF, not Avro"),
+    ]:
+        found = became(reader.map(message(data)))
+        assert (found.startswith("unreadable"), cause in found) == (True, True), found
+
+
+def test_a_draft_finds_its_format_in_the_registry(registry):
+    formats = Formats(Connection.of(schema_registry=registry.url))
+    in_protobuf = frame(registry.register(PROTO, "PROTOBUF")) + SECOND_MESSAGE + ITEM
+    for name, data in [("avro", request_in_avro(registry)), ("protobuf", in_protobuf)]:
+        text = suggest("clearing", [message(data)], formats)
+        assert f'\nformat = "{name}"' in text
+        assert '\namount = "value.amt"' in text
+
+
+@pytest.mark.parametrize(
+    "failure",
+    [
+        (503, "<html>"),
+        (500, '{"error_code": 50001, "message": "store"}'),
+        (404, "<html>no such route</html>"),
+        (200, "<html>sign in</html>"),
+        (200, "{}"),
+    ],
+)
+def test_a_registry_that_fails_is_not_taken_for_bad_data(stand_in, failure):
+    reader, data = mapper(source(head=AVRO), stand_in.url), request_in_avro(stand_in)
+    stand_in.failure = failure
+    with pytest.raises(RegistryDownError):
+        reader.map(message(data))
+    stand_in.failure = None
+    assert reader.map(message(data)).result == "mapped"
+
+
+def test_a_password_is_sent_and_a_refusal_stops_us(stand_in):
+    user = {"schema_registry_username": "me", "schema_registry_password": "secret"}
+    stand_in.failure = 401, '{"error_code": 401, "message": "Unauthorized"}'
+    with pytest.raises(PaynopayError, match="refused us") as raised:
+        mapper(source(head=AVRO), stand_in.url, **user).map(message(frame(1) + b"x"))
+    assert not isinstance(raised.value, RegistryDownError)
+    assert stand_in.authorization == "Basic bWU6c2VjcmV0"
+
+
+def test_a_connector_waits_for_the_registry_and_says_that_it_is_not_ready(bank, topics, stand_in):
+    clearing = topics.make("clearing")
+    topics.send(clearing, [request_in_avro(stand_in)])
+    stand_in.failure = 503, ""
+    connector = bank.connect(source(clearing, head=AVRO), "--schema-registry", stand_in.url)
+    until(lambda: metric(connector, "faults_total", source="registry") > 1)
+    assert (connector.get("/readyz")[0], connector.get("/healthz")[0]) == (503, 200)
+    stand_in.failure = None
+    caught_up(bank, connector.ready(), clearing)
+    assert [event["amount_minor"] for event in bank.read("events")] == [200_50]
+    assert metric(connector, "messages_total", result="unmapped") == 0
