@@ -105,7 +105,8 @@ def test_the_image_is_given_the_wheel_s_sources_and_nothing_else(services):
     ignored = (ROOT / ".dockerignore").read_text().splitlines()
     assert "*" in ignored
     assert {line[1:] for line in ignored if line.startswith("!")} == needed
-    assert re.search(r'"\.\[(\w+)\]"', DOCKERFILE)[1] in PROJECT["project"]["optional-dependencies"]
+    extras = re.search(r'"\.\[(.+)\]"', DOCKERFILE)[1].split(",")
+    assert set(extras) <= PROJECT["project"]["optional-dependencies"].keys()
 
 
 def test_the_image_s_user_is_not_root_and_owns_what_is_written(services):

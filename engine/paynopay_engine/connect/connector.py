@@ -67,12 +67,15 @@ class Connector:
                 merge = Merge(consumer.committed, self._idle_seconds, time.time())
                 assignment = consumer.assignments
                 _log_assignment(consumer)
+            fresh, progress = bool(unread), consumer.progress
             try:
-                self._map(unread, merge)
+                self._map(unread, merge, progress.looks + 1)
             except RegistryDownError as fault:
-                self._note_fault("registry", fault)
+                place = f"{unread[0].topic} {unread[0].partition}:{unread[0].offset}"
+                self._note_fault("registry", f"at {place}, {fault}")
                 continue
-            if taken := merge.take(2 * _BATCH, consumer.at_end, time.time()):
+            consumer.look(now=fresh)
+            if taken := merge.take(2 * _BATCH, progress.reached, time.time()):
                 self._commit(consumer, taken)
             consumer.pause(merge.full(time.time()))
             self._metrics.ready = consumer.joined
@@ -80,7 +83,7 @@ class Connector:
                 {at: (to, consumer.lag(at)) for at, to in consumer.committed.items()}
             )
 
-    def _map(self, unread: deque[SourceMessage | Passed], merge: Merge) -> None:
+    def _map(self, unread: deque[SourceMessage | Passed], merge: Merge, look: int) -> None:
         now = time.time()
         while unread:
             message = unread[0]
@@ -91,21 +94,22 @@ class Connector:
                 mapped = self._mapper.map(message)
                 entry = entry_for(place, message.offset, mapped, message.written_at, now)
                 if mapped.unmapped:
-                    entry.unmapped = encode_output(mapped.unmapped)
-                    entry.size += len(entry.unmapped)
+                    entry.dead_letter = encode_output(mapped.unmapped)
+                    entry.size += len(entry.dead_letter)
+            entry.look = look
             merge.add(entry, now)
             unread.popleft()
 
     def _commit(self, consumer: SourceConsumer, entries: list[Entry]) -> None:
         events = chain.from_iterable(entry.events for entry in entries)
-        unmapped = [entry.unmapped for entry in entries if entry.unmapped]
+        unmapped = [entry.dead_letter for entry in entries if entry.dead_letter]
         consumer.commit(events, unmapped, {entry.place: entry.next_offset for entry in entries})
         self._metrics.count(Counter((one.place[0], one.result) for one in entries if one.result))
         if unmapped and time.monotonic() - self._warned_at > _WARN_SECONDS:
             self._warned_at = time.monotonic()
             logger.warning("messages could not be mapped: `paynopay rejects list` says why")
 
-    def _note_fault(self, source: str, fault: Exception) -> None:
+    def _note_fault(self, source: str, fault: object) -> None:
         logger.warning("%s; trying again", fault)
         self._metrics.fault(source)
         self._stop.wait(_RETRY_SECONDS)

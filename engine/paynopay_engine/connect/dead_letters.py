@@ -4,6 +4,7 @@ import time
 from collections import Counter, deque
 from collections.abc import Iterator
 from contextlib import closing
+from math import inf
 
 import msgspec
 
@@ -45,12 +46,13 @@ def remap(log: KafkaLog, mapper: Mapper) -> tuple[Counter[Result], list[Unmapped
             failing.append(mapped.unmapped)
             continue
         place = record.source_topic, record.source_partition
-        entries.append(entry_for(place, offset, mapped, record.written_at, now))
+        entries.append(entry_for(place, record.source_offset, mapped, record.written_at, now))
+        entries[-1].dead_letter = encode_output(Remapped(offset=offset))
     merge = Merge({entry.place for entry in entries}, 0, now)
     for entry in entries:
         merge.add(entry, now)
-    while taken := merge.take(_IN_A_TRANSACTION, lambda _: True, now):
-        done = [encode_output(Remapped(offset=entry.next_offset - 1)) for entry in taken]
+    while taken := merge.take(_IN_A_TRANSACTION, lambda _: inf, now):
+        done = [entry.dead_letter for entry in taken if entry.dead_letter]
         writer.commit((event for entry in taken for event in entry.events), done)
     return results, list(failing)
 

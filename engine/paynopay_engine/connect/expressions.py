@@ -110,6 +110,8 @@ def _in_plain_words(error: str) -> str:
         return f"there is no `{missing[1]}`. If it may be absent, write .?{missing[1]}"
     if re.search(r"No matching overloads.*(string, (int64|double)|(int64|double), string)", words):
         return f"{words}. To read text as a number, write decimal(…)"
+    if re.search(r"No matching overloads.*null_type", words):
+        return f"{words}. For a member that may be null, write (value.x == null ? 0 : value.x)"
     return words
 
 

@@ -5,9 +5,10 @@ from datetime import UTC, datetime
 from typing import Any, Literal
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from paynopay_contracts.errors import PaynopayError
-from paynopay_contracts.events import BankEvent
+from paynopay_contracts.events import AccountUpdate, BankEvent
 from paynopay_contracts.unmapped import MAX_KEPT_BYTES, Unmapped, UnmappedCause
 from paynopay_engine.connect.debezium import UntypedRows, change_of
 from paynopay_engine.connect.expressions import Scope
@@ -129,7 +130,9 @@ class _Source:
         if change == "update" and (before := scope["change"].get("before")):
             with suppress(ValueError):  # the old row may have only its key
                 old = scope | {"value": before}
-                if self._matches(old) and self._builder.build(old, written_at)[1] == data:
+                if self._matches(old) and _says_the_same(
+                    self._builder.build(old, written_at)[0], event
+                ):
                     return "unchanged"
         return event, data
 
@@ -141,6 +144,11 @@ class _Source:
         if not isinstance(matches, bool):
             raise ValueError(f"when: {shown(matches)} is neither true nor false")
         return matches
+
+
+def _says_the_same(old: BankEvent, new: BankEvent) -> bool:
+    """Attributes age, so a later time is news of them, though of nothing else."""
+    return old == (new if isinstance(new, AccountUpdate) else replace(new, time=old.time))
 
 
 def _header(content: bytes | None) -> str | None:

@@ -2,6 +2,7 @@
 
 from collections import deque
 from collections.abc import Callable, Iterable
+from functools import cache
 from heapq import heapify, heappop, heapreplace
 from math import inf
 
@@ -30,8 +31,9 @@ class Entry(Struct, gc=False):
     result: Result | None = None
     order: Order = _FIRST
     events: list[tuple[str, bytes]] = []  # each with its account
-    unmapped: bytes | None = None
+    dead_letter: bytes | None = None  # a record for the topic of unmapped messages
     size: int = _ENTRY_BYTES
+    look: int = 0  # the first at the partitions' ends since it was read
 
 
 def entry_for(place: Place, offset: int, mapped: Mapped, written_at: float, now: float) -> Entry:
@@ -62,7 +64,7 @@ class _Lane:
         self.waiting: deque[Entry] = deque()
         self.size, self.full = 0, False
         self.newest = _FIRST  # of all that it has had
-        self.heard_at = now
+        self.heard_at, self.was_idle = now, False
 
 
 class Merge:
@@ -78,31 +80,50 @@ class Merge:
         if entry.order is not _FIRST:
             lane.newest, lane.heard_at = max(lane.newest, entry.order), now
 
-    def take(self, most: int, at_end: Callable[[Place], bool], now: float) -> list[Entry]:
-        """Give the entries that no partition may yet bring an earlier event than."""
+    def take(self, most: int, reached: Callable[[Place], float], now: float) -> list[Entry]:
+        """Give the entries that no partition may yet bring an earlier event than.
 
-        def limit_of(place: Place) -> Order:
-            lane = self._lanes[place]
-            old = lane.newest[0] < now - RECENT_SECONDS
-            replaying = old and 0 <= now - lane.heard_at < self._idle_seconds
-            return lane.newest if replaying or not at_end(place) else _LAST
+        `reached` gives the latest look up to which a partition has been read.
+        """
+        recent = now - RECENT_SECONDS
+        empty: list[tuple[_Lane, float, bool]] = []
 
-        heads = [(one.waiting[0].order, at) for at, one in self._lanes.items() if one.waiting]
-        if not heads:
-            return []
+        def note_empty(place: Place) -> None:
+            lane, look = self._lanes[place], reached(place)
+            idle = not 0 <= now - lane.heard_at < self._idle_seconds
+            lane.was_idle |= idle and look > 0
+            empty.append((lane, look, not idle and lane.newest[0] < recent))
+            limit.cache_clear()
+
+        @cache
+        def limit(needed: int, live: bool) -> Order:
+            # A live event waits out a snapshot that was under way when we began, and no other.
+            holding = (
+                lane.newest
+                for lane, look, replaying in empty
+                if look < needed or (replaying and not (live and lane.was_idle))
+            )
+            return min(holding, default=_LAST)
+
+        heads, taken = list[tuple[Order, Place]](), list[Entry]()
+        for place, lane in self._lanes.items():
+            if lane.waiting:
+                heads.append((lane.waiting[0].order, place))
+            else:
+                note_empty(place)
         heapify(heads)
-        empty = (place for place, lane in self._lanes.items() if not lane.waiting)
-        limit, taken = min(map(limit_of, empty), default=_LAST), list[Entry]()
-        while heads and heads[0][0] <= limit and len(taken) < most:
-            place = heads[0][1]
+        while heads and len(taken) < most:
+            order, place = heads[0]
             lane = self._lanes[place]
+            if order > limit(lane.waiting[0].look, order[0] >= recent):
+                break
             taken.append(entry := lane.waiting.popleft())
             lane.size -= entry.size
             if lane.waiting:
                 heapreplace(heads, (lane.waiting[0].order, place))
             else:
                 heappop(heads)
-                limit = min(limit, limit_of(place))
+                note_empty(place)
         return taken
 
     def full(self, now: float) -> set[Place]:

@@ -21,6 +21,8 @@ Format = Literal["json", "avro", "protobuf", "json-schema"]
 KeyFormat = Literal["text", Format]
 Change = Literal["snapshot", "insert", "update", "rekey", "delete"]
 
+MOVING_TIME = r"(?i)(?<![.\w])change\b|updat|modif|changed"
+
 _OF_THE_TOPIC = ("format", "keys_as", "debezium")
 
 
@@ -57,6 +59,8 @@ def _zone(name: object) -> ZoneInfo:
 def _time_format(pattern: str) -> str:
     if pattern not in EPOCH_FORMATS and "%" not in pattern:
         raise ValueError('use "epoch", "local_epoch", or a pattern like "%d/%m/%Y %H:%M"')
+    if "%Z" in pattern:
+        raise ValueError("%Z sets no zone: write %z, or the zone's letters with a `time_zone`")
     return pattern
 
 
@@ -155,6 +159,12 @@ def parse_sources(text: str, path: str | Path) -> Sources:
         return sources
 
 
+def _may_apply_twice(source: Source) -> bool:
+    by_default = source.debezium and "changes" not in source.model_fields_set
+    code = time.source if (time := source.fields.get("time")) else ""
+    return by_default and source.type != "account" and bool(re.search(MOVING_TIME, code))
+
+
 def _inconsistent(sources: list[Source]) -> Iterator[Mistake]:
     firsts: dict[str, Source] = {}
     for number, source in enumerate(sources):
@@ -163,5 +173,11 @@ def _inconsistent(sources: list[Source]) -> Iterator[Mistake]:
             yield place, f"the sources of {source.topic} differ in format, key_format or debezium"
         if not source.debezium and "changes" in source.model_fields_set:
             yield (*place, "changes"), "it needs debezium = true"
+        if _may_apply_twice(source):
+            yield (
+                (*place, "fields", "time"),
+                "it moves when the row is updated, so an old row would be applied again as new."
+                " Use the time of booking, or name the source's `changes`",
+            )
         if not source.debezium and "change" in source.variables:
             yield place, "`change` is a name only with debezium = true"

@@ -8,7 +8,7 @@ from paynopay_contracts.errors import PaynopayError
 from paynopay_engine.connect.sources import Sources
 from paynopay_engine.stream.adapters.kafka.clients import patiently
 from paynopay_engine.stream.adapters.kafka.log import KafkaLog
-from paynopay_engine.stream.adapters.kafka.source_consumer import SourceConsumer, Subscription
+from paynopay_engine.stream.adapters.kafka.source_consumer import LIVE, SourceConsumer, Subscription
 from paynopay_engine.stream.adapters.kafka.source_reader import SourceReader
 from paynopay_engine.stream.connection import Connection
 
@@ -32,7 +32,13 @@ def prepare(
     log.replicas(connection.topic("events"))  # this says best why Kafka cannot be reached
     with closing(SourceReader(connection)) as reader:
         places = reader.places(sources.topics)
-        ends = {at: span.stop for at, span in reader.spans(places).items()} if history else None
+        ends = reader.ends(places) if history else None
+        noted = reader.noted(places) if history else {}
+    if live := {topic for (topic, _), (_, note) in noted.items() if note == LIVE}:
+        raise PaynopayError(
+            f"{min(live)} has been read live, so --history would pass over requests that are"
+            " waiting for a decision. To leave out old ones, set `decide_from`"
+        )
     counts = Counter(topic for topic, _ in places)
     if sources.co_partitioned and len({*counts.values()}) > 1:
         found = ", ".join(f"{topic} has {count}" for topic, count in counts.items())

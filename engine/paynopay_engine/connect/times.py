@@ -15,6 +15,8 @@ _EPOCH_SECONDS = range(631_152_000, 4_102_444_800)
 _UNITS_A_SECOND = (1, 10**3, 10**6, 10**9)
 _EPOCH_TEXT = re.compile(r"\d{9,}(\.\d+)?", re.ASCII)
 _JAVA_ZONE = re.compile(r"(?<=[\dZ])\[[\w/+-]+\]$")
+# As in ISO 20022. Python would take the offset for the time of day.
+_DATE_BEFORE_OFFSET = re.compile(r"^(\d{4}-?\d\d-?\d\d)(?=[Z+-])")
 _HOUR_SECONDS = 3_600
 
 
@@ -44,7 +46,8 @@ class TimeReader:
             time = _from_epoch(value)
             return time if self.pattern == "local_epoch" else time.replace(tzinfo=UTC)
         try:
-            return datetime.fromisoformat(_JAVA_ZONE.sub("", value.strip()))
+            text = _JAVA_ZONE.sub("", value.strip())
+            return datetime.fromisoformat(_DATE_BEFORE_OFFSET.sub(r"\1T00:00", text))
         except ValueError:
             raise ValueError(
                 f"{shown(value)} is not a time like 2026-01-31T09:00:00Z: give the source a"

@@ -137,7 +137,7 @@ def _undecided(record: LogRecord, answer: Answer, bundle: Bundle) -> tuple[Decis
         )
     balance_minor, unknown = debit.available_minor or 0, debit.available_minor is None
     short_minor = 0 if unknown else max(0, debit.amount_minor - balance_minor)
-    overdraft_minor = added_overdraft_minor(debit.amount_minor, balance_minor) if short_minor else 0
+    overdraft_minor = 0 if unknown else added_overdraft_minor(debit.amount_minor, balance_minor)
     decision = Decision(
         decision_id="",
         account_id=debit.account_id,

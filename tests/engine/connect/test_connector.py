@@ -139,6 +139,30 @@ def test_history_warms_accounts_and_leaves_later_requests_to_be_decided(bank, to
     topics.send(clearing, [item(9, "A0", at(99))])
     caught_up(bank, bank.connect(both(clearing, ledger)), clearing, ledger)
     assert ids(bank) == {"A0": ["0", "i9"], "A1": ["1"], "A2": ["2"]}
+    assert "has been read live" in bank.connect(both(clearing, ledger), "--history").refusal()
+
+
+def test_connectors_with_files_of_other_topics_run_side_by_side(bank, topics):
+    clearing, ledger, _ = fill(topics, 2)
+    caught_up(bank, bank.connect(QUICK + source(clearing)), clearing)
+    caught_up(bank, bank.connect(QUICK + source(ledger, "posting")), ledger)
+    assert ids(bank) == {"A0": ["i0", "0"], "A1": ["i1", "1"]}
+
+
+def test_after_a_stall_no_live_request_overtakes_a_posting_that_was_written_first(bank, topics):
+    clearing, ledger = topics.make("clearing"), topics.make("ledger")
+    connector, expected = bank.connect(both(clearing, ledger)).ready(), {}
+    for turn in range(3):
+        connector.process.send_signal(signal.SIGSTOP)
+        now, account = datetime.now(UTC), f"A{turn}"
+        times = [(now + timedelta(milliseconds=n)).isoformat() for n in range(3)]
+        topics.send(clearing, [item(n, "busy", times[0]) for n in range(6_000)])
+        topics.send(ledger, [entry(1, account, times[1])])
+        topics.send(clearing, [item(n, account, times[2]) for n in range(3_000)])
+        connector.process.send_signal(signal.SIGCONT)
+        caught_up(bank, connector, clearing, ledger)
+        expected[account] = "1"
+    assert {account: own[0] for account, own in ids(bank).items() if account != "busy"} == expected
 
 
 def test_what_cannot_be_mapped_is_listed_and_mapped_again_once(bank, topics, tmp_path):

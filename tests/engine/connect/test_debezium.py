@@ -82,6 +82,8 @@ def test_with_no_schema_what_could_mean_two_things_is_refused():
 def test_an_update_that_leaves_the_event_as_it_was_sends_nothing():
     archived = deepcopy(FULL_UPDATE) | {"after": FULL_UPDATE["before"] | {"item": "archived"}}
     assert mapped(ledger(), typed(archived)) == "unchanged"
+    archived["after"]["booked"] = "2026-06-01T00:00:00Z"  # or it would be new after 35 days
+    assert mapped(ledger(), typed(archived)) == "unchanged"
     booked = ledger("when = \"value.item == 'archived'\"")
     assert mapped(booked, typed(archived))["amount_minor"] == -49_90
 

@@ -140,6 +140,29 @@ def test_a_local_time_is_in_the_sources_zone_and_needs_one(value, pattern, time)
     assert "give the source a `time_zone`" in time_of(value, head)
 
 
+def test_a_date_may_have_an_offset():
+    assert time_of("2025-01-31+01:00") == "2025-01-31T00:00:00+01:00"
+
+
+def test_connects_timestamp_is_an_instant_but_in_a_change_record():
+    stamp = {
+        "field": "received",
+        "type": "int64",
+        "name": "org.apache.kafka.connect.data.Timestamp",
+    }
+    schema, row = {"type": "struct", "fields": [stamp]}, item(received=1740992400000)
+    zone = 'time_zone = "Europe/Prague"\n'
+    event = mapped(source(head=zone), {"schema": schema, "payload": row})
+    assert event["time"] == "2025-03-03T09:00:00Z"
+    members = [
+        schema | {"field": "after"},
+        *({"field": f, "type": "string"} for f in ("op", "source")),
+    ]
+    change = {"after": row, "op": "c", "source": ""}
+    value = {"schema": {"type": "struct", "fields": members}, "payload": change}
+    assert mapped(source(head=zone + "debezium = true"), value)["time"].endswith("09:00:00+01:00")
+
+
 @pytest.mark.parametrize("value", [20250131, 202501310900, 20250131090000, 20119, 0, True, "soon"])
 def test_what_is_no_time_is_not_taken_for_one(value):
     assert "`time_format`" in time_of(value)

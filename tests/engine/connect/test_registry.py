@@ -30,14 +30,15 @@ class StandIn(ThreadingHTTPServer):
     """It can be made to fail in ways that a real registry cannot."""
 
     def __init__(self):
-        self.paths, self.failure, self.authorization = {}, None, None
+        self.paths, self.failure, self.authorization = {"/schemas/types": ["AVRO"]}, None, None
         stand_in = self
 
         class Handler(BaseHTTPRequestHandler):
             def do_GET(self):
                 stand_in.authorization = self.headers["Authorization"]
                 found = stand_in.paths.get(self.path.partition("?")[0])
-                missing = 404, json.dumps({"error_code": 40403, "message": "Schema not found"})
+                code = 40403 if self.path.startswith("/schemas/ids/") else 404
+                missing = 404, json.dumps({"error_code": code, "message": "Not found"})
                 status, body = stand_in.failure or (found and (200, json.dumps(found))) or missing
                 self.send_response(status)
                 self.end_headers()
@@ -208,6 +209,8 @@ def test_bad_data_is_unmapped_with_its_cause(registry):
         (b'{"id": 1}', "is its format json?"),
         (b"\0\0", "not framed"),
         (frame(9_999) + good[5:], "the registry lacks its schema"),
+        (b"\0\xff\xff\xff\xff" + good[5:], "the registry lacks its schema"),
+        (b"\1" + bytes(20), "the registry lacks its schema"),
         (good[:-3], "not Avro of its schema"),
         (frame(registry.register(PROTO, "PROTOBUF")) + b"\0" + ITEM, "PROTOBUF, not Avro"),
     ]:

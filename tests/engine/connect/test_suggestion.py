@@ -82,3 +82,29 @@ def test_a_name_in_a_message_stays_a_name():
 def test_a_topic_that_gives_nothing_to_go_on_says_so(values, told):
     with pytest.raises(PaynopayError, match=told):
         draft("clearing", *values)
+
+
+POSTING = entry(amount="-9.00") | {"currency": "EUR"}
+
+
+@pytest.mark.parametrize(
+    "others",
+    [
+        {"debtor_account": "EMPLOYER", "creditor_account": "A"},
+        {"fee_amount": "0.10", "original_amount": "90.00", "original_currency": "SEK"},
+        {"balance_before": "109.25", "updated_at": "2026-01-01T00:00:00Z"},
+        {"mandate": {"signed": "2019-03-01T00:00:00Z", "max_amount": "500.00"}},
+        {"tax_amount": "0.10", "booked_on_behalf": "2019-03-01T00:00:00Z"},
+    ],
+)
+def test_members_of_like_names_do_not_displace_the_right_ones(others):
+    assert fields(draft("ledger", others | POSTING)) == fields(draft("ledger", POSTING))
+
+
+def test_where_two_readings_fit_neither_is_chosen():
+    twins = {key: POSTING[key] for key in POSTING if key != "amount"}
+    twins |= {"net_amount": "-9.00", "gross_amount": "-9.90"}
+    reversed_debit = [POSTING | {"dc": "D"}, POSTING | {"dc": "D", "amount": "9.00"}]
+    for text in (draft("ledger", twins), draft("ledger", *reversed_debit)):
+        assert "amount" not in fields(text)
+        assert text.count("\n# amount = ") == 2

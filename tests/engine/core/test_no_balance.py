@@ -62,6 +62,12 @@ def test_it_does_not_make_the_balance_look_newer_than_it_is():
     assert balances(run(events, TARIFF)) == [1_00, 100_00]
 
 
+def test_it_is_not_charged_for_what_may_be_its_own_posting():
+    events = [posting("p", 100_00, 100_00), posting("q", -80_00, 20_00), bare("a", 80_00, 0.1)]
+    (decision,) = run(events, TARIFF).decisions
+    assert (decision.in_doubt_minor, decision.total_fees_minor) == (80_00, 0)
+
+
 @pytest.mark.parametrize("fallback", ["pay", "return"])
 def test_with_none_known_the_fallback_decides_and_charges_nothing(fallback):
     (decision,) = run([bare("a", 900_00)], f'fallback = "{fallback}"\n{TARIFF}').decisions

@@ -1,6 +1,7 @@
 """Avro, read by the schema that each message was written with."""
 
 import json
+from collections.abc import Mapping
 from functools import lru_cache, partial
 from typing import Any
 
@@ -29,25 +30,28 @@ def _conversion_for(registry: Registry, frame: bytes) -> Conversion | None:
     schema = registry.schema_of(frame)
     if schema.schema_type not in (None, "AVRO"):
         raise ValueError(f"its schema is {schema.schema_type}, not Avro: change its `format`")
-    return _conversion(json.loads(schema.schema_str or ""), {})
+    parsed = json.loads(schema.schema_str or "")
+    members = parsed.get("fields", ()) if isinstance(parsed, dict) else ()
+    return _conversion(parsed, logical_types.named_types(one["name"] for one in members), {})
 
 
-def _conversion(schema: Any, named: dict[str, Conversion | None]) -> Conversion | None:
+def _conversion(
+    schema: Any, types: Mapping[str, Conversion], records: dict[str, Conversion | None]
+) -> Conversion | None:
     """Find the types that the deserialiser does not know, as those of Debezium."""
+    within = partial(_conversion, types=types, records=records)
     match schema:
         case str():
-            return named.get(schema.rpartition(".")[2])
+            return records.get(schema.rpartition(".")[2])
         case ["null", kind] | [kind, "null"]:
-            return _conversion(kind, named)
+            return within(kind)
+        case {"type": "array", "items": kind}:
+            return logical_types.of_list(within(kind))
         case dict():
-            found = logical_types.NAMED.get(
-                schema.get("connect.name") or schema.get("logicalType", "")
-            )
-            if schema["type"] == "array":
-                return logical_types.of_list(_conversion(schema["items"], named))
+            found = types.get(schema.get("connect.name") or schema.get("logicalType", ""))
             if schema["type"] == "record":
-                members = {one["name"]: _conversion(one["type"], named) for one in schema["fields"]}
+                members = {one["name"]: within(one["type"]) for one in schema["fields"]}
                 found = found or logical_types.of_record(members)
-                named[schema["name"].rpartition(".")[2]] = found
+                records[schema["name"].rpartition(".")[2]] = found
             return found
     return None

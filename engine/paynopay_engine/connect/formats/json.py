@@ -1,6 +1,7 @@
 """JSON, with numbers read from their digits: plain, with Kafka Connect's schema, or framed."""
 
 from codecs import BOM_UTF8
+from collections.abc import Mapping
 from functools import lru_cache, partial
 from typing import Any
 
@@ -43,17 +44,19 @@ def read_framed_json(data: bytes) -> Decoded:
 
 
 @lru_cache(256)
-def _conversion_for(schema: bytes) -> Conversion | None:
-    return _conversion(msgspec.json.decode(schema))
+def _conversion_for(text: bytes) -> Conversion | None:
+    schema = msgspec.json.decode(text)
+    types = logical_types.named_types(one["field"] for one in schema.get("fields", ()))
+    return _conversion(schema, types)
 
 
-def _conversion(schema: dict[str, Any]) -> Conversion | None:
+def _conversion(schema: dict[str, Any], types: Mapping[str, Conversion]) -> Conversion | None:
     name = schema.get("name", "")
     if name == logical_types.CONNECT_DECIMAL:
         return partial(logical_types.scaled, int(schema["parameters"]["scale"]))
-    if name in logical_types.NAMED:
-        return logical_types.NAMED[name]
+    if name in types:
+        return types[name]
     if schema["type"] == "array":
-        return logical_types.of_list(_conversion(schema["items"]))
+        return logical_types.of_list(_conversion(schema["items"], types))
     members = schema.get("fields", ())
-    return logical_types.of_record({one["field"]: _conversion(one) for one in members})
+    return logical_types.of_record({one["field"]: _conversion(one, types) for one in members})

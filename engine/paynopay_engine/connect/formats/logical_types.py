@@ -1,6 +1,6 @@
 """Times and decimals that a schema names: those of Kafka Connect and Debezium, and of Avro."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from datetime import date, datetime, timedelta
 from functools import partial
 from typing import Any
@@ -11,6 +11,7 @@ from paynopay_engine.connect.values import as_decimal, as_number, unscaled
 Conversion = Callable[[Any], object]
 
 CONNECT_DECIMAL = "org.apache.kafka.connect.data.Decimal"
+_CONNECT_TIMESTAMP = "org.apache.kafka.connect.data.Timestamp"
 
 
 def _local(units_a_second: int, count: int | datetime) -> str:
@@ -31,9 +32,16 @@ NAMED: dict[str, Conversion] = {
     "io.debezium.time.MicroTimestamp": partial(_local, 10**6),
     "io.debezium.time.NanoTimestamp": partial(_local, 10**9),
     "org.apache.kafka.connect.data.Date": _day,
-    "org.apache.kafka.connect.data.Timestamp": partial(_local, 10**3),
+    _CONNECT_TIMESTAMP: lambda count: f"{_local(10**3, count)}Z",
     "local-timestamp-nanos": partial(_local, 10**9),
 }
+
+
+def named_types(members: Iterable[str]) -> Mapping[str, Conversion]:
+    """Give those of a record with these members. Debezium uses Connect's instant for local time."""
+    if {"op", "source", "after"} <= {*members}:
+        return NAMED | {_CONNECT_TIMESTAMP: partial(_local, 10**3)}
+    return NAMED
 
 
 def scaled(scale: int, value: object) -> object:

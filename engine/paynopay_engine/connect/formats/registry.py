@@ -18,6 +18,7 @@ from paynopay_engine.stream.connection import Connection, secret
 
 _TIMEOUT_SECONDS = 5
 _NO_SUCH_SCHEMA = 40403
+_OF_THE_QUESTION = (400, 404, 422)  # unless they come from a proxy, or the URL's path is wrong
 
 
 class Registry(SchemaRegistryClient):
@@ -53,7 +54,9 @@ class Registry(SchemaRegistryClient):
             self.clear_caches()  # type: ignore[no-untyped-call]
             cause = "its answer holds none"
         except SchemaRegistryError as error:
-            if error.error_code == _NO_SUCH_SCHEMA:
+            if error.error_code == _NO_SUCH_SCHEMA or (
+                error.http_status_code in _OF_THE_QUESTION and self._is_up()
+            ):
                 raise ValueError(f"the registry lacks its schema: {error.error_message}") from None
             if error.http_status_code in (401, 403):
                 raise PaynopayError(
@@ -64,6 +67,12 @@ class Registry(SchemaRegistryClient):
         except Exception as error:  # no connection, or a proxy's page in place of an answer
             cause = str(error) or type(error).__name__
         raise RegistryDownError(f"the Schema Registry gave no schema: {cause}")
+
+    def _is_up(self) -> bool:
+        try:
+            return isinstance(self.get_schema_types(), list)
+        except Exception:
+            return False
 
 
 def frame_of(data: bytes, kind: str) -> SchemaId:

@@ -155,7 +155,8 @@ def _request(accounts: AccountTables, event: EventRow, request: RequestRow) -> N
     lags = NO_SEQ < event.balance_seq < head.balance_seq
     event.known_balance = lags and _had_balance(accounts, event)
     newest = is_newer(event, head.available_minor, head.balance_time, head.balance_seq)
-    event.may_be_posted = not newest and _has_unclaimed_posting(accounts, event)
+    may_be_in_it = not newest or event.available_minor == NOT_GIVEN  # the postings' balance
+    event.may_be_posted = may_be_in_it and _has_unclaimed_posting(accounts, event)
     request.offset, request.day, request.currency = event.offset, event.day, event.currency
     request.amount_minor, request.presentment = event.amount_minor, event.presentment
     request.time = event.time

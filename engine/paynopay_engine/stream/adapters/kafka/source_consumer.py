@@ -2,11 +2,19 @@
 
 import time
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from contextlib import closing, suppress
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from math import inf
 
-from confluent_kafka import Consumer, KafkaError, KafkaException, Message, TopicPartition
+from confluent_kafka import (
+    Consumer,
+    ConsumerGroupTopicPartitions,
+    KafkaError,
+    KafkaException,
+    Message,
+    TopicPartition,
+)
 from confluent_kafka.admin import AdminClient
 
 from paynopay_contracts.decisions import encode_output
@@ -29,6 +37,9 @@ from paynopay_engine.stream.adapters.kafka.source_reader import (
 from paynopay_engine.stream.adapters.kafka.topics import tool
 from paynopay_engine.stream.log import LogError
 from paynopay_engine.stream.source_messages import Passed, Place, SourceMessage
+from paynopay_engine.stream.source_progress import Progress
+
+LIVE = "live"  # noted on the offsets of a connector that does not leave requests out
 
 _READING = "reading the sources"
 _OUT_OF_RANGE = (KafkaError._AUTO_OFFSET_RESET, KafkaError.OFFSET_OUT_OF_RANGE)
@@ -53,6 +64,7 @@ class SourceConsumer:
         mode = ("shared" if subscription.co_partitioned else "whole") + (
             "" if subscription.ends is None else "-history"
         )
+        self._note = LIVE if subscription.ends is None else ""
         self._client_id = f"{self._group}-{mode}"
         own = {"group.id": self._group, "client.id": self._client_id}
         settings = member_settings(log.connection, subscription.session_seconds, _FETCH_AHEAD)
@@ -65,11 +77,10 @@ class SourceConsumer:
         self._given: list[Place] | None = None
         self._membership: object = None
         self._writer: EventWriter | None = None
-        self._positions: dict[Place, int] = {}
+        self._reader = SourceReader(log.connection)  # ours would ask behind a fetch that waits
+        self.progress, self._looked_at = Progress({}), 0.0
         self._fetched: set[Place] = set()
-        self._drained: set[Place] = set()
         self._paused: set[Place] = set()
-        self._heard_at = time.monotonic()
 
     @property
     def finished(self) -> bool:
@@ -89,7 +100,7 @@ class SourceConsumer:
     def other_mode(self) -> str | None:
         """Say why we must not read, if a member shares out or passes over messages otherwise."""
         with translate_errors("describing the connector's group"):
-            admin = AdminClient(client_settings(self._log.connection))
+            admin = self._admin()
             asked = admin.describe_consumer_groups([self._group], request_timeout=TIMEOUT_SECONDS)
             members = asked[self._group].result().members
         if others := {member.client_id for member in members} - {self._client_id}:
@@ -105,40 +116,40 @@ class SourceConsumer:
         with translate_errors(_READING):
             first = self._consumer.poll(wait_seconds)
             records = [] if first is None else [first, *self._consumer.consume(limit - 1, 0)]
-            if records:
-                self._heard_at = time.monotonic()
-            elif time.monotonic() - self._heard_at > TIMEOUT_SECONDS:
-                # Brokers that are lost for good look like nothing to read.
-                self._consumer.list_topics(self._subscription.topics[0], TIMEOUT_SECONDS)
-                self._heard_at = time.monotonic()
         if self._given is not None:
             self._begin(self._given)
         return list(filter(None, map(self._taken, records))) if self.assignments == before else []
 
-    def at_end(self, place: Place) -> bool:
-        """Say whether all that the partition is known to hold has been read."""
-        if place in self._drained or self._is_past_end(place):
-            return True
-        if place not in self._fetched:  # the client may still give an earlier position
-            return False
+    def look(self, *, now: bool) -> None:
+        """Ask the brokers where the partitions end, at least once a second.
+
+        What the consumer has seen will not do: after a stall it lacks what was written meanwhile.
+        """
+        if not now and time.monotonic() - self._looked_at < 1:
+            return
+        progress, ends = self.progress, self._subscription.ends
+        if not progress.positions:  # brokers that are lost for good look like nothing to read
+            self._reader.places(self._subscription.topics[:1])
+        found = self._reader.ends(progress.positions) if ends is None else ends
+        progress.look({place: found.get(place, 0) for place in progress.positions})
+        self._looked_at = time.monotonic()
+        # The client's own position passes markers too, but is an old one until it has fetched.
         with translate_errors("reading our position"):
-            (found,) = self._consumer.position([TopicPartition(*place)])  # it passes markers too
-        return max(found.offset, self._positions[place]) >= self._end(place)
+            for one in self._consumer.position([TopicPartition(*at) for at in self._fetched]):
+                place = one.topic, one.partition
+                progress.positions[place] = max(progress.positions[place], one.offset)
 
     def lag(self, place: Place) -> int:
-        """Count the offsets that are not committed, as far as the last fetch told."""
-        end = self._positions[place] if self.at_end(place) else self._end(place)
-        return max(0, end - self.committed[place])
+        return max(0, self.progress.ends[place] - self.committed[place])
 
     def pause(self, places: Collection[Place]) -> None:
         """Stop fetching these partitions, and go on with all others."""
-        wanted = {*places, *filter(self._is_past_end, self._positions)}
+        wanted = {*places, *filter(self._is_past_end, self.committed)}
         with translate_errors("pausing"):
             if stopping := wanted - self._paused:
                 self._consumer.pause([TopicPartition(*place) for place in stopping])
             if going := self._paused - wanted:
                 self._consumer.resume([TopicPartition(*place) for place in going])
-        self._drained -= going
         self._paused = wanted
 
     def commit(
@@ -149,7 +160,7 @@ class SourceConsumer:
     ) -> None:
         """Write and move on, all or nothing."""
         assert self._writer
-        places = [TopicPartition(*place, offset) for place, offset in offsets.items()]
+        places = [TopicPartition(*place, offset, self._note) for place, offset in offsets.items()]
         self._writer.commit(events, unmapped, (places, self._membership))
         self.committed.update(offsets)
 
@@ -158,33 +169,25 @@ class SourceConsumer:
             self._writer.discard()
         with suppress(KafkaException):
             self._consumer.close()
+        self._reader.close()
 
     def _taken(self, record: Message) -> SourceMessage | Passed | None:
         message, error = as_source_message(record), record.error()
         place, ends = (message.topic, message.partition), self._subscription.ends
         if error and error.code() != KafkaError._PARTITION_EOF:
             raise self._lost(place) if error.code() in _OUT_OF_RANGE else failure(error, _READING)
-        position = self._positions[place]
-        if not error and (ends is None or message.offset < ends.get(place, 0)):
-            self._positions[place] = message.offset + 1
+        end = inf if ends is None else ends.get(place, 0)
+        if not error and message.offset < end:
+            self.progress.positions[place] = message.offset + 1
             self._fetched.add(place)
-            self._drained.discard(place)
             return message
-        self._drained.add(place)
-        # Without this, a committed offset before a last marker would one day be out of range.
-        offset = message.offset if ends is None else min(message.offset, ends.get(place, 0))
-        self._positions[place] = max(position, offset)
-        return Passed(*place, offset) if offset > position else None
+        # Without this, an offset that is committed before a last marker would one day be gone.
+        offset = self.progress.positions[place] = int(min(message.offset, end))
+        return Passed(*place, offset) if offset > self.committed[place] else None
 
     def _is_past_end(self, place: Place) -> bool:
         ends = self._subscription.ends
-        return ends is not None and self._positions[place] >= ends.get(place, 0)
-
-    def _end(self, place: Place) -> int:
-        if (ends := self._subscription.ends) is not None:
-            return ends.get(place, 0)
-        with translate_errors("reading our position"):
-            return self._consumer.get_watermark_offsets(TopicPartition(*place), cached=True)[1]
+        return ends is not None and self.committed[place] >= ends.get(place, 0)
 
     def _begin(self, given: list[Place]) -> None:
         self._given = None
@@ -192,40 +195,48 @@ class SourceConsumer:
             raise LogError("Kafka: this connector is no longer in the group")
         if problem := self.other_mode():
             raise LogError(problem)
-        with closing(SourceReader(self._log.connection)) as reader:
-            everywhere = reader.places(self._subscription.topics)
-            # Unless they are shared, a topic goes whole to whoever is given its first partition.
-            whole = [place for place in everywhere if (place[0], 0) in given]
-            if ours := given if self._subscription.co_partitioned else whole:
-                self._take_over(reader, sorted(ours), everywhere)
-        self._positions = dict(self.committed)
+        everywhere = self._reader.places(self._subscription.topics)
+        # Unless they are shared, a topic goes whole to whoever is given its first partition.
+        whole = [place for place in everywhere if (place[0], 0) in given]
+        if ours := given if self._subscription.co_partitioned else whole:
+            self._take_over(sorted(ours), everywhere)
+        self.progress = Progress(self.committed)
         with translate_errors("seeking"):
             self._consumer.assign([TopicPartition(*at, to) for at, to in self.committed.items()])
-        self.joined, self._heard_at = True, time.monotonic()
+        self.joined = True
 
-    def _take_over(self, reader: SourceReader, ours: list[Place], everywhere: list[Place]) -> None:
+    def _take_over(self, ours: list[Place], everywhere: list[Place]) -> None:
         # With the last owner's id, we end at once a transaction that it left open.
         name = "{}-{}-{}".format(self._group, *ours[0])
         self._writer = EventWriter(self._log, name, self._subscription.session_seconds)
         own_log = self._log.connection.topic("unmapped"), 0
-        has_run = reader.spans([own_log])[own_log].stop > 0
-        found = reader.committed({*ours, *everywhere})
-        if has_run and not found:
+        has_run = self._reader.ends([own_log])[own_log] > 0
+        found = self._reader.committed({*ours, *everywhere})
+        if has_run and not found and not self._has_offsets():
             raise PaynopayError(
-                f"a connector has run, but {self._group} has no offsets on these topics. Kafka"
+                f"a connector has run, but {self._group} has no offsets. Kafka"
                 " forgets those of a group that is stopped for offsets.retention.minutes. Say where"
-                f" to go on:{self._reset('--to-datetime YYYY-MM-DDThh:mm:ss.000', everywhere)}\n"
-                "For topics that were never read, end that with --to-earliest instead"
+                f" to go on:{self._reset('--to-datetime YYYY-MM-DDThh:mm:ss.000', everywhere)}"
             )
         self.committed = {place: found[place] for place in ours if place in found}
-        if new := reader.spans(place for place in ours if place not in found):
+        if new := self._reader.spans(place for place in ours if place not in found):
             self.commit((), (), {place: span.start for place, span in new.items()})
         if not has_run:
             self._writer.commit((), [encode_output(Began(time=datetime.now(UTC)))])
 
+    def _has_offsets(self) -> bool:
+        """Say whether the group has any, as it does when these topics are new to it."""
+        with translate_errors("reading the connector's offsets"):
+            admin, whose = self._admin(), [ConsumerGroupTopicPartitions(self._group)]
+            asked = admin.list_consumer_group_offsets(whose, request_timeout=TIMEOUT_SECONDS)
+            return any(one.offset >= 0 for one in asked[self._group].result().topic_partitions)
+
+    def _admin(self) -> AdminClient:
+        return AdminClient(client_settings(self._log.connection))
+
     def _lost(self, place: Place) -> PaynopayError:
         return PaynopayError(
-            f"partition {place[1]} of {place[0]} no longer has offset {self._positions.get(place)}:"
+            f"partition {place[1]} of {place[0]} no longer has the next offset:"
             " messages were deleted before they were read, or the topic was made anew. To go on"
             f" without them:{self._reset('--to-earliest', [place], f':{place[1]}')}"
         )
@@ -250,5 +261,5 @@ class SourceConsumer:
     def _forget(self) -> None:
         self.assignments += 1
         self.joined, self._given, self._membership, self._writer = False, None, None, None
-        self.committed, self._positions = {}, {}
-        self._fetched, self._drained, self._paused = set(), set(), set()
+        self.committed, self.progress, self._looked_at = {}, Progress({}), 0.0
+        self._fetched, self._paused = set(), set()

@@ -1,20 +1,24 @@
 """Reads any topic from outside the connector's group, and commits nothing."""
 
 from collections.abc import Iterable, Iterator, Mapping
+from functools import partial
 
-from confluent_kafka import KafkaError, Message, TopicPartition
+from confluent_kafka import OFFSET_BEGINNING, OFFSET_END, KafkaError, Message, TopicPartition
 
 from paynopay_contracts.errors import did_you_mean
 from paynopay_engine.stream.adapters.kafka.clients import (
     TIMEOUT_SECONDS,
+    MovingError,
     failure,
     patiently,
     translate_errors,
 )
 from paynopay_engine.stream.adapters.kafka.reader import standalone_consumer
 from paynopay_engine.stream.connection import Connection
-from paynopay_engine.stream.log import LogError, MissingTopicError, Patience
+from paynopay_engine.stream.log import MissingTopicError, Patience
 from paynopay_engine.stream.source_messages import Place, SourceMessage
+
+_ASKING = "reading the sources' offsets"
 
 
 def connector_group(connection: Connection) -> str:
@@ -45,17 +49,26 @@ class SourceReader:
 
     def spans(self, places: Iterable[Place]) -> dict[Place, range]:
         """Give the offsets that each partition holds, short of any open transaction."""
-        return {place: patiently(lambda at=place: self._span(at)) for place in places}  # type: ignore[misc]
+        starts = patiently(partial(self._offsets, list(places), OFFSET_BEGINNING))
+        return {place: range(starts[place], end) for place, end in self.ends(starts).items()}
+
+    def ends(self, places: Iterable[Place]) -> dict[Place, int]:
+        return patiently(partial(self._offsets, list(places), OFFSET_END))
 
     def committed(self, places: Iterable[Place]) -> dict[Place, int]:
-        """Give the connector's offsets, where it has any. This waits out an open transaction."""
+        return {place: offset for place, (offset, _) in self.noted(places).items()}
+
+    def noted(self, places: Iterable[Place]) -> dict[Place, tuple[int, str | None]]:
+        """Give the connector's offsets with their notes. This waits out an open transaction."""
         with translate_errors("reading the connector's offsets"):
             asked = [TopicPartition(*place) for place in places]
             found = self._consumer.committed(asked, timeout=3 * TIMEOUT_SECONDS)
         for one in found:
             if one.error:
                 raise failure(one.error, "reading the connector's offsets")
-        return {(one.topic, one.partition): one.offset for one in found if one.offset >= 0}
+        return {
+            (it.topic, it.partition): (it.offset, it.metadata) for it in found if it.offset >= 0
+        }
 
     def read(self, spans: Mapping[Place, range]) -> Iterator[SourceMessage]:
         """Yield the committed messages at these offsets, each partition's in order."""
@@ -80,12 +93,16 @@ class SourceReader:
     def close(self) -> None:
         self._consumer.close()
 
-    def _span(self, place: Place) -> range:
-        with translate_errors(f"reading the offsets of {place[0]}"):
-            found = self._consumer.get_watermark_offsets(TopicPartition(*place), TIMEOUT_SECONDS)
-        if not found or min(found) < 0:
-            raise LogError(f"Kafka: reading the offsets of {place[0]} failed: no answer")
-        return range(*found)
+    def _offsets(self, places: list[Place], which: int) -> dict[Place, int]:
+        asked = [TopicPartition(*place, which) for place in places]
+        with translate_errors(_ASKING):
+            found = self._consumer.offsets_for_times(asked, TIMEOUT_SECONDS) if asked else []
+        for one in found:
+            if one.error:
+                raise failure(one.error, _ASKING)
+            if one.offset < 0:
+                raise MovingError(f"Kafka: {_ASKING} failed: a leader gave no answer")
+        return {(one.topic, one.partition): one.offset for one in found}
 
     def _count(self, topic: str) -> int:
         with translate_errors(f"reaching {self._kafka}"):
