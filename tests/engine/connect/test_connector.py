@@ -2,6 +2,7 @@
 
 import json
 import signal
+import time
 from contextlib import closing
 from datetime import UTC, datetime, timedelta
 
@@ -149,20 +150,20 @@ def test_connectors_with_files_of_other_topics_run_side_by_side(bank, topics):
     assert ids(bank) == {"A0": ["i0", "0"], "A1": ["i1", "1"]}
 
 
+@pytest.mark.heavy
 def test_after_a_stall_no_live_request_overtakes_a_posting_that_was_written_first(bank, topics):
     clearing, ledger = topics.make("clearing"), topics.make("ledger")
-    connector, expected = bank.connect(both(clearing, ledger)).ready(), {}
-    for turn in range(3):
+    connector, accounts = bank.connect(both(clearing, ledger)).ready(), []
+    for turn in range(5):
         connector.process.send_signal(signal.SIGSTOP)
-        now, account = datetime.now(UTC), f"A{turn}"
-        times = [(now + timedelta(milliseconds=n)).isoformat() for n in range(3)]
-        topics.send(clearing, [item(n, "busy", times[0]) for n in range(6_000)])
-        topics.send(ledger, [entry(1, account, times[1])])
-        topics.send(clearing, [item(n, account, times[2]) for n in range(3_000)])
+        time.sleep(0.3)  # for its last fetch to come back empty
+        accounts += (own := [f"A{turn}-{number}" for number in range(8_000)])
+        topics.send(ledger, [entry(1, one, datetime.now(UTC).isoformat()) for one in own])
+        topics.send(clearing, [item(1, one, datetime.now(UTC).isoformat()) for one in own])
         connector.process.send_signal(signal.SIGCONT)
         caught_up(bank, connector, clearing, ledger)
-        expected[account] = "1"
-    assert {account: own[0] for account, own in ids(bank).items() if account != "busy"} == expected
+        time.sleep(0.3)  # until it has seen both ends
+    assert ids(bank) == {account: ["1", "i1"] for account in accounts}
 
 
 def test_what_cannot_be_mapped_is_listed_and_mapped_again_once(bank, topics, tmp_path):
