@@ -154,7 +154,7 @@ class Account:
     def fee(self, item, balance):
         balance += item.amount * self.may_be_posted(item)
         balance += sum(other.reserved for other in self.ledger.holding("in doubt"))
-        if item.amount <= balance:
+        if item.amount <= balance or not self.ledger.latest:
             return 0
         price = min(max((item.amount - max(0, balance) + 5) // 10, FLOOR), CEILING)
         day = item.request["time"].date()
@@ -181,6 +181,9 @@ class Account:
             verdict = "pay", "force_pay"
         elif verdict := self.mandatory(request, at):
             pass
+        elif not self.ledger.latest:
+            verdict = "return", "fallback"
+            self.seen["no balance"] += 1
         elif amount <= balance:
             verdict = "pay", "funds"
         elif amount - balance > LIMIT:
@@ -204,7 +207,7 @@ class Account:
     def end(self, item, event, choice):
         at = event["time"] if choice else deadline_of(item.request)
         self.ledger.lapse(at)
-        balance = self.less_reserved(self.ledger.latest["available_minor"], item)
+        balance = self.less_reserved(self.ledger.newest_balance(), item)
         action, rule = self.mandatory(item.request, at) or (None, None)
         if choice:
             action = choice
@@ -224,6 +227,7 @@ class Account:
             held = "in doubt" if self.may_be_posted(item) else "held"
             item.state = {"pay": held, "review": "review", "return": None}[verdict[0]]
             item.reserved, item.until = item.amount + fee, self.ledger.today(at) + RESERVED_FOR
+        overdraft = max(0, item.amount - balance) - max(0, -balance)
         self.decisions.append(
             {
                 "item_id": item.key[0],
@@ -233,7 +237,7 @@ class Account:
                 "action": verdict[0],
                 "decided_by": verdict[1],
                 "balance_used_minor": balance,
-                "added_overdraft_minor": ours * (max(0, item.amount - balance) - max(0, -balance)),
+                "added_overdraft_minor": overdraft if ours and self.ledger.latest else 0,
                 "total_fees_minor": fee,
                 "source_offset": event["offset"],
             }

@@ -68,7 +68,8 @@ class Feed:
             "decide_by": rng.choice([None, None, soon, "0001-01-01T00:00:00Z"]),
             "attributes": attributes | {"suspect": "Y"} if rng.random() < 0.08 else attributes,
         }
-        made = request(item, amount, self.balances[account], self.day(), **fields)
+        balance = None if len(self.asked) % 5 == 1 else self.balances[account]
+        made = request(item, amount, balance, self.day(), **fields)
         self.send(made)
         self.asked.append(made)
         self.open.append(made)

@@ -107,7 +107,8 @@ class Ledger:
             item = self.touch(event)
             item.request, item.amount = event, event["amount_minor"]
             self.look_back(event)
-            self.follow_balance(event, 0)
+            if "available_minor" in event:
+                self.follow_balance(event, 0)
             if before and before is not item:
                 self.seen["id used again"] += 1
                 self.release(before)
@@ -116,12 +117,17 @@ class Ledger:
 
     def look_back(self, request):
         recent = [p for p in self.postings if self.newest.date() - p["seen"] <= WINDOW]
-        if self.posted and request.get("balance_seq", 9_999) < self.posted.get("balance_seq", 0):
+        bare = "available_minor" not in request
+        if (
+            self.posted
+            and not bare
+            and request.get("balance_seq", 9_999) < self.posted.get("balance_seq", 0)
+        ):
             undone = accumulate(posting["amount_minor"] for posting in reversed(recent))
             request["had before"] = (
                 self.posted["available_minor"] - request["available_minor"] in undone
             )
-        request["may be posted"] = not is_newer(request, self.posted) and any(
+        request["may be posted"] = (bare or not is_newer(request, self.posted)) and any(
             p.get("unclaimed")
             and p["amount_minor"] == -request["amount_minor"]
             and p["time"].date() >= request["time"].date()
@@ -217,9 +223,14 @@ class Ledger:
             item.state = change[1]
             self.seen[item.state] += 1
 
+    def newest_balance(self):
+        return self.latest["available_minor"] if self.latest else 0
+
     def bank_balance(self, request):
-        if request["stale"] and self.holding("taken as posted"):
-            return self.latest["available_minor"]
+        if "available_minor" not in request or (
+            request["stale"] and self.holding("taken as posted")
+        ):
+            return self.newest_balance()
         return (request if is_newer(request, self.posted) else self.posted)["available_minor"]
 
     def features(self, request):
