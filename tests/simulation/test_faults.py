@@ -122,7 +122,15 @@ def test_each_item_gets_one_decision_and_the_same_one_whatever_breaks(bundle):
         "answered again",
     }
     wanted |= {"settled", "funds", "limit", "model", "small-cheque", "no-transfers"}
-    wanted |= {"override", "deadline", "blocked", "suspect", "well-scored", "fallback", "no balance"}
+    wanted |= {
+        "override",
+        "deadline",
+        "blocked",
+        "suspect",
+        "well-scored",
+        "fallback",
+        "no balance",
+    }
     wanted |= {"id_reused", "amount_changed", "too_late", "no_open_review", "id used again"}
     wanted |= {"counter restarted", "taken as posted", "in doubt", "lapsed", "reversed"}
     wanted |= {"settled by its amount", "a later presentment posted", "ended by a later event"}

@@ -9,8 +9,10 @@ from datetime import UTC, datetime, timedelta
 import pytest
 from confluent_kafka import Producer, TopicPartition
 
+from paynopay_engine.stream.adapters.kafka import source_consumer
+from paynopay_engine.stream.adapters.kafka.source_consumer import SourceConsumer, Subscription
 from paynopay_engine.stream.adapters.kafka.source_reader import SourceReader
-from paynopay_engine.stream.log import messages_of, partition_of
+from paynopay_engine.stream.log import LogError, messages_of, partition_of
 from tests.bank import START, paynopay
 from tests.engine.connect.feeds import as_bytes, caught_up, entry, item, metric, source
 from tests.streaming import until
@@ -229,3 +231,19 @@ def test_a_missing_source_is_refused_before_any_topic_is_made(bank, name):
         pytest.raises(Exception, match="no topic"),
     ):
         reader.places([f"{name}.unmapped"])
+
+
+def test_a_consumer_that_falls_silent_with_messages_waiting_is_given_up(bank, topics, monkeypatch):
+    topics.send(clearing := topics.make("clearing"), [item(1)])
+    bank.log.open_unmapped()
+    with closing(SourceConsumer(bank.log, Subscription([clearing]))) as consumer:
+        consumer.join()
+        until(lambda: consumer.poll(9, 0.1))
+        monkeypatch.setattr(source_consumer, "_SILENCE_SECONDS", 0)
+        consumer._consumer.pause([TopicPartition(clearing, 0)])  # as if it had lost its brokers
+        consumer.look(now=True)
+        consumer.poll(9, 0.1)
+        topics.send(clearing, [item(2)])
+        consumer.look(now=True)
+        with pytest.raises(LogError, match="none arrives"):
+            consumer.poll(9, 0.1)

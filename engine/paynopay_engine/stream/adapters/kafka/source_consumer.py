@@ -42,6 +42,7 @@ from paynopay_engine.stream.source_progress import Progress
 LIVE = "live"  # noted on the offsets of a connector that does not leave requests out
 
 _READING = "reading the sources"
+_SILENCE_SECONDS = 3 * TIMEOUT_SECONDS
 _OUT_OF_RANGE = (KafkaError._AUTO_OFFSET_RESET, KafkaError.OFFSET_OUT_OF_RANGE)
 # Pausing a partition throws away what was fetched ahead.
 _FETCH_AHEAD = {"queued.max.messages.kbytes": 2 * 1024, "max.partition.fetch.bytes": 256 * 1024}
@@ -81,6 +82,7 @@ class SourceConsumer:
         self.progress, self._looked_at = Progress({}), 0.0
         self._fetched: set[Place] = set()
         self._paused: set[Place] = set()
+        self._heard_at = time.monotonic()
 
     @property
     def finished(self) -> bool:
@@ -116,6 +118,11 @@ class SourceConsumer:
         with translate_errors(_READING):
             first = self._consumer.poll(wait_seconds)
             records = [] if first is None else [first, *self._consumer.consume(limit - 1, 0)]
+        if records or not self._is_behind():
+            self._heard_at = time.monotonic()
+        elif time.monotonic() - self._heard_at > _SILENCE_SECONDS:
+            # A client that has lost its brokers for good looks like one with nothing to read.
+            raise LogError("Kafka: the sources have messages, and none arrives")
         if self._given is not None:
             self._begin(self._given)
         return list(filter(None, map(self._taken, records))) if self.assignments == before else []
@@ -128,7 +135,7 @@ class SourceConsumer:
         if not now and time.monotonic() - self._looked_at < 1:
             return
         progress, ends = self.progress, self._subscription.ends
-        if not progress.positions:  # brokers that are lost for good look like nothing to read
+        if not progress.positions:  # a standby too must notice that it has lost the brokers
             self._reader.places(self._subscription.topics[:1])
         found = self._reader.ends(progress.positions) if ends is None else ends
         progress.look({place: found.get(place, 0) for place in progress.positions})
@@ -184,6 +191,10 @@ class SourceConsumer:
         # Without this, an offset that is committed before a last marker would one day be gone.
         offset = self.progress.positions[place] = int(min(message.offset, end))
         return Passed(*place, offset) if offset > self.committed[place] else None
+
+    def _is_behind(self) -> bool:
+        positions, ends = self.progress.positions, self.progress.ends
+        return any(positions[place] < ends[place] for place in positions.keys() - self._paused)
 
     def _is_past_end(self, place: Place) -> bool:
         ends = self._subscription.ends
