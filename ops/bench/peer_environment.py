@@ -1,11 +1,10 @@
 """Quix Streams pins an older Kafka client, so it gets an environment of its own."""
 
-import subprocess
-import sys
 from functools import cache
 from importlib.metadata import version
 from pathlib import Path
 
+from ops.stack.environments import new_environment
 from paynopay_engine.terminal import note
 
 QUIX = "quixstreams==3.28.1"
@@ -17,19 +16,5 @@ _SHARED = "cel-expr-python hiredis holidays iso4217 msgspec numba numpy onnxrunt
 @cache
 def peer_python(folder: Path) -> Path:
     note(f"Installing {QUIX}")
-    (uv,) = sorted(Path(sys.prefix).glob("uv-*/bin/uv"))[-1:]  # the one that ./run fetched
-    python = folder / "bin" / "python"
     pins = [f"{name}=={version(name)}" for name in _SHARED.split()]
-    install: list[str | Path] = [
-        uv,
-        "pip",
-        "install",
-        "--quiet",
-        "--compile-bytecode",
-        "--python",
-        python,
-    ]
-    subprocess.run([uv, "venv", "--quiet", "--python", sys.executable, folder], check=True)
-    subprocess.run([*install, QUIX, "rich", *pins], check=True)
-    subprocess.run([*install, "--no-deps", "--editable", _CHECKOUT], check=True)
-    return python
+    return new_environment(folder, [QUIX, "rich", *pins], ["--no-deps", "--editable", _CHECKOUT])

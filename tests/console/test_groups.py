@@ -2,14 +2,12 @@
 
 import secrets
 import urllib.request
-from operator import attrgetter
 
 import httpx2
-import oidc_provider_mock
 import pytest
-from authlib.oauth2 import OAuth2Request
 
 from ops.stack import Server
+from ops.stack.environments import new_environment
 from ops.stack.programs import Program
 from paynopay_contracts.errors import PaynopayError
 from paynopay_engine.console.staff.groups import Groups
@@ -85,6 +83,18 @@ def test_groups_count_only_from_the_proxy_and_then_alone(open_desk, groups):
         assert desk.browser(address=address).get("/", headers=headers).status_code == 403
 
 
+class IdentityProvider(Server):
+    """The last mock that runs on Python 3.11 needs an older authlib than the registry's client."""
+
+    def _prepare(self):
+        python = new_environment(self.folder / "env", ["oidc-provider-mock==0.3.4", "authlib<1.7"])
+        return [str(python.with_name("oidc-provider-mock")), "--port", str(self.port)]
+
+    def _is_ready(self):
+        with urllib.request.urlopen(f"http://{self.address}", timeout=1):
+            return True
+
+
 class OAuth2Proxy(Server):
     def __init__(self, folder, issuer, upstream):
         super().__init__(folder)
@@ -115,13 +125,8 @@ class OAuth2Proxy(Server):
 
 @pytest.mark.heavy
 def test_behind_oauth2_proxy_two_people_whom_nobody_added_recommend_and_approve(
-    start_server, open_tab, bank, reviewing_bundle, groups, tmp_path, monkeypatch
+    start_server, open_tab, bank, reviewing_bundle, groups, tmp_path
 ):
-    # The last mock that runs on Python 3.11 reads these where authlib no longer has them.
-    for moved in ("redirect_uri", "scope", "data"):
-        found = property(attrgetter(f"payload.{moved}"))
-        monkeypatch.setattr(OAuth2Request, moved, found, raising=False)
-
     def signed_in(name, member_of, **options):
         claims = {"email": f"{name}@bank.example", "groups": member_of}
         httpx2.put(f"{issuer}/users/{name}", json=claims, trust_env=False).raise_for_status()
@@ -134,11 +139,11 @@ def test_behind_oauth2_proxy_two_people_whom_nobody_added_recommend_and_approve(
     options = "--trusted-proxy", "127.0.0.1", "--user-header", "X-Forwarded-Email"
     bank.publish([cheque("a", 2_000_00)])
     with (
-        oidc_provider_mock.run_server_in_thread() as provider,
+        IdentityProvider(tmp_path / "provider") as provider,
         InlineWorker(bank, reviewing_bundle) as worker,
         running_console(bank, tmp_path / "console", *options, "--groups", groups) as url,
     ):
-        issuer = f"http://localhost:{provider.server_port}"
+        issuer = f"http://localhost:{provider.port}"
         proxy = start_server(OAuth2Proxy(tmp_path / "proxy", issuer, url))
         worker.drain()
         claiming = {"X-Forwarded-Groups": "seniors", "X-Forwarded-Email": "senior@bank.example"}
