@@ -7,14 +7,14 @@ import socket
 
 import pytest
 
-from paynopay_engine.stream.adapters.kafka import log, reader, transactional_consumer
+from paynopay_engine.stream.adapters.kafka import cluster, log, reader, transactional_consumer
 from paynopay_engine.stream.adapters.redis import RedisStore
 from tests.bank import POLICY, by_account, request, run
 from tests.inline import InlineWorker
 
 CLIENTS = {
     "group": (transactional_consumer, "Consumer", lambda _: True),
-    "admin": (log, "AdminClient", lambda _: True),
+    "admin": (cluster, "AdminClient", lambda _: True),
     "reader": (reader, "Consumer", lambda given: "enable.partition.eof" in given),
     "last offsets": (
         reader,
@@ -57,7 +57,7 @@ def test_a_worker_replaces_each_of_its_clients_that_has_lost_the_brokers_for_goo
             return real(settings)
 
         monkeypatch.setattr(module, kind, make)
-    for module in (log, reader, transactional_consumer):
+    for module in (cluster, reader, transactional_consumer):
         monkeypatch.setattr(module, "TIMEOUT_SECONDS", 1)
     partitions, bank.log = bank.log.partitions, log.KafkaLog(bank.connection)
     bank.log.partitions = partitions

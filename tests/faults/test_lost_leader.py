@@ -1,7 +1,7 @@
 import pytest
 
 from ops.stack import StockKafka
-from paynopay_engine.stream.adapters.kafka import log
+from paynopay_engine.stream.adapters.kafka import cluster, log
 from paynopay_engine.stream.connection import Connection
 from paynopay_engine.stream.log import LogError
 
@@ -13,7 +13,7 @@ def test_a_lost_leader_is_a_fault_that_passes_and_never_an_empty_partition(
     broker = start_server(StockKafka(tmp_path))
     topics = log.KafkaLog(Connection.of(kafka=broker.address)).open(create=True, partitions=1)
     topics.spans(0)  # the client now knows the leader
-    monkeypatch.setattr(log, "TIMEOUT_SECONDS", 1)
+    monkeypatch.setattr(cluster, "TIMEOUT_SECONDS", 1)
     broker.freeze()
     with pytest.raises(LogError):
         topics.spans(0)

@@ -1,30 +1,15 @@
-"""The topics: making and checking them, and reading them from outside the group.
-
-A broker that is shutting down can answer that the cluster has no brokers, and a librdkafka client
-that hears this never connects again. So no client is kept once it has failed or gone quiet.
-"""
+"""A deployment's topics: making and checking them, and where each stands."""
 
 import logging
-import time
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
-from functools import cached_property, partial
+from collections.abc import Iterable, Sequence
+from functools import partial
 from itertools import chain
 from typing import Literal
 
 from confluent_kafka import (
-    Consumer,
-    ConsumerGroupState,
-    IsolationLevel,
-    KafkaError,
-    KafkaException,
-    TopicCollection,
     TopicPartition,
 )
 from confluent_kafka.admin import (
-    AdminClient,
-    ConfigEntry,
-    ConfigResource,
     ConfigSource,
     NewTopic,
     OffsetSpec,
@@ -34,14 +19,11 @@ from confluent_kafka.admin import (
 from paynopay_contracts.errors import PaynopayError
 from paynopay_engine.stream.adapters.kafka.clients import (
     TIMEOUT_SECONDS,
-    Settings,
-    client_settings,
-    failure,
     patiently,
-    translate_errors,
 )
+from paynopay_engine.stream.adapters.kafka.cluster import Cluster
 from paynopay_engine.stream.adapters.kafka.offset_notes import check_count, note_for, noted_place
-from paynopay_engine.stream.adapters.kafka.reader import KafkaReader, standalone_consumer
+from paynopay_engine.stream.adapters.kafka.reader import KafkaReader
 from paynopay_engine.stream.adapters.kafka.topics import (
     DEFAULT_PARTITIONS,
     TopicDescription,
@@ -67,13 +49,6 @@ from paynopay_engine.stream.log import (
 logger = logging.getLogger(__name__)
 
 _RUNBOOK = "docs/operations/runbook.md#a-worker-that-will-not-start"
-_NOT_YET = {
-    KafkaError.UNSTABLE_OFFSET_COMMIT,
-    KafkaError.NOT_COORDINATOR,
-    KafkaError.COORDINATOR_LOAD_IN_PROGRESS,
-    KafkaError.COORDINATOR_NOT_AVAILABLE,
-    KafkaError._TIMED_OUT,
-}
 
 
 class KafkaLog:
@@ -82,9 +57,7 @@ class KafkaLog:
         self.partitions = 0  # until `open`
         self._given_count: int | None = None
         self.shadow = connection.live != connection
-        self._last_error: KafkaError | None = None
-        self._unanswered_since: float | None = None
-        self._admin.poll(0)  # making the client now shows at once if its settings are wrong
+        self._cluster = Cluster(connection)
 
     def open(
         self, *, create: bool, partitions: int | None = None, again: bool = False
@@ -144,77 +117,39 @@ class KafkaLog:
 
     def broker_settings(self) -> dict[int, dict[str, str]]:
         """Ask each broker that is up. This needs DescribeConfigs on the cluster."""
-        found = {id_: self._settings(ResourceType.BROKER, str(id_)) for id_ in self._brokers()}
+        found = {
+            id_: self._cluster.settings(ResourceType.BROKER, str(id_))
+            for id_ in self._cluster.brokers()
+        }
         return {id_: {e.name: e.value or "" for e in entries} for id_, entries in found.items()}
 
     def replicas(self, name: str) -> list[list[int]]:
-        """Return the brokers that hold each partition of any topic, or none if it is missing."""
-        try:
-            found = self._admin.list_topics(name, timeout=TIMEOUT_SECONDS).topics[name]
-        except KafkaException as error:
-            self._admin.poll(0)
-            cause = (self._last_error or error.args[0]).str()
-            self.close()
-            raise LogError(f"cannot reach Kafka at {self.connection.kafka}: {cause}") from None
-        missing = found.error and found.error.code() == KafkaError.UNKNOWN_TOPIC_OR_PART
-        if found.error and not found.partitions and not missing:
-            raise failure(found.error, f"describing {name}")
-        return [found.partitions[number].replicas for number in sorted(found.partitions)]
+        return self._cluster.replicas(name)
+
+    def identity(self) -> LogIdentity:
+        return self._cluster.identity()
+
+    def has_workers(self, timeout_seconds: float = TIMEOUT_SECONDS) -> bool:
+        return self._cluster.has_workers(timeout_seconds)
 
     def check_partitions_unchanged(self) -> None:
         """Raise if partitions were added. This needs no Redis: each offset notes the count."""
         now = self._partition_counts(["events"]).get("events", self.partitions)
-        offsets = self._group_offsets(self.partitions)
+        offsets = self._cluster.group_offsets(self.partitions)
         check_count(now, {str(self.partitions), *(offset.metadata for offset in offsets)})
-
-    def identity(self) -> LogIdentity:
-        names = {topic: self.connection.topic(topic) for topic in TOPICS}
-        with self._asking("describing the topics"):
-            asked = TopicCollection(list(names.values()))
-            answers = self._admin.describe_topics(asked, request_timeout=TIMEOUT_SECONDS)
-            ids = {topic: str(answers[name].result().topic_id) for topic, name in names.items()}
-            cluster = self._admin.list_topics(names["events"], timeout=TIMEOUT_SECONDS).cluster_id
-        return LogIdentity(cluster or "", ids)
 
     def retention_seconds(self) -> dict[Topic, float | None]:
         """Ask for how long each topic keeps a message, where None is for ever."""
         found = {t: int(one.settings["retention.ms"]) for t, one in self._describe().items()}
         return {topic: None if ms < 0 else ms / 1000 for topic, ms in found.items()}
 
-    def has_workers(self, timeout_seconds: float = TIMEOUT_SECONDS) -> bool:
-        with self._asking("listing the groups"):
-            groups = self._admin.list_consumer_groups(request_timeout=timeout_seconds).result()
-        for error in groups.errors:
-            raise failure(error, "listing the groups")
-        idle = (ConsumerGroupState.EMPTY, ConsumerGroupState.DEAD)
-        return any(g.group_id == self.connection.name and g.state not in idle for g in groups.valid)
-
     def spans(self, partition: int) -> dict[Topic, range]:
         starts, ends = self._bounds([(topic, partition) for topic in TOPICS])
         return dict(zip(TOPICS, map(range, starts, ends), strict=True))
 
     def committed(self, partition: int) -> int | Literal["pending"] | None:
-        place = TopicPartition(self.connection.topic("events"), partition)
-        with self._asking("reading the group's offset"):
-            try:
-                (found,) = self._stable_offsets.committed([place], timeout=0.25)
-            except KafkaException as error:
-                if error.args[0].code() not in _NOT_YET:
-                    raise
-                # It keeps asking for a group that it may not see, and says so only when polled.
-                while (said := self._stable_offsets.poll(0)) is not None:
-                    if (cause := said.error()) and cause.code() not in _NOT_YET:
-                        raise failure(cause, "reading the group's offset") from None
-                # The client retries an unstable offset by itself, so this looks like silence.
-                self._unanswered_since = self._unanswered_since or time.monotonic()
-                if time.monotonic() - self._unanswered_since > TIMEOUT_SECONDS:
-                    self.close()
-                return "pending"
-        self._unanswered_since = None
-        if found.error:
-            if found.error.code() in _NOT_YET:
-                return "pending"
-            raise failure(found.error, "reading the group's offset")
+        if isinstance(found := self._cluster.stable_offset(partition), str):
+            return found
         check_count(self.partitions, {found.metadata})
         return found.offset if found.offset >= 0 else None
 
@@ -241,93 +176,37 @@ class KafkaLog:
             return str(denied)
         if count == self.partitions:
             return None
-        return answers_to_make(self.connection, count, self.partitions, len(self._brokers()))
+        return answers_to_make(
+            self.connection, count, self.partitions, len(self._cluster.brokers())
+        )
 
     def last_committed(self, partition: int) -> Committed:
-        return noted_place(self._group_offsets(self.partitions)[partition])
+        return noted_place(self._cluster.group_offsets(self.partitions)[partition])
 
     def reader(self, topic: Topic, partition: int, start: int) -> KafkaReader:
         return KafkaReader(self.connection, topic, partition, start)
 
-    @contextmanager
-    def _asking(self, doing: str) -> Iterator[None]:
-        try:
-            with translate_errors(doing):
-                yield
-        except LogError:
-            self.close()
-            raise
-
     def close(self) -> None:
-        """Let the clients go. The next question makes new ones."""
-        self._unanswered_since = None
-        for client in ("_admin", "_stable_offsets", "_last_offsets"):
-            vars(self).pop(client, None)
-
-    @cached_property
-    def _admin(self) -> AdminClient:
-        settings: Settings = client_settings(self.connection) | {"error_cb": self._note_error}
-        with translate_errors("setting up"):
-            return AdminClient(settings)
-
-    # Consumers that never join read the group's offsets: the admin client's call for that can
-    # crash the process while the coordinator is loading.
-    @cached_property
-    def _stable_offsets(self) -> Consumer:
-        return standalone_consumer(self.connection, {})
-
-    @cached_property
-    def _last_offsets(self) -> Consumer:
-        return standalone_consumer(self.connection, {"isolation.level": "read_uncommitted"})
-
-    def _offsets(self, places: Sequence[tuple[Topic, int]], which: OffsetSpec) -> list[int]:
-        asked = [TopicPartition(self.connection.topic(topic), n) for topic, n in places]
-        with self._asking("reading the topics' offsets"):
-            answers = self._admin.list_offsets(
-                dict.fromkeys(asked, which),
-                isolation_level=IsolationLevel.READ_UNCOMMITTED,
-                request_timeout=TIMEOUT_SECONDS,
-            )
-            offsets: list[int] = [answers[place].result().offset for place in asked]
-            # For a leader that is gone, librdkafka gives no error but the offset -1001.
-            if min(offsets) < 0:
-                raise LogError("Kafka: reading the topics' offsets failed: a leader gave no answer")
-            return offsets
+        self._cluster.close()
 
     def _bounds(self, places: Sequence[tuple[Topic, int]]) -> tuple[list[int], list[int]]:
-        starts = patiently(partial(self._offsets, places, OffsetSpec.earliest()))
-        return starts, patiently(partial(self._offsets, places, OffsetSpec.latest()))
+        starts = patiently(partial(self._cluster.offsets, places, OffsetSpec.earliest()))
+        return starts, patiently(partial(self._cluster.offsets, places, OffsetSpec.latest()))
 
     def _ends(self, counts: dict[Topic, int]) -> list[int]:
         places = [(topic, number) for topic, count in counts.items() for number in range(count)]
-        return self._offsets(places, OffsetSpec.latest()) if places else []
-
-    def _group_offsets(self, partitions: int) -> list[TopicPartition]:
-        places = [TopicPartition(self.connection.topic("events"), n) for n in range(partitions)]
-        with self._asking("reading the group's offsets"):
-            return self._last_offsets.committed(places, timeout=TIMEOUT_SECONDS)
+        return self._cluster.offsets(places, OffsetSpec.latest()) if places else []
 
     def _has_run(self, counts: dict[Topic, int]) -> bool:
         if any(patiently(partial(self._ends, {t: counts[t] for t in OUTPUTS if t in counts}))):
             return True
         # Kafka forgets a group's offsets on a topic that is deleted.
-        offsets = partial(self._group_offsets, counts.get("events", 0))
+        offsets = partial(self._cluster.group_offsets, counts.get("events", 0))
         return "events" in counts and any(place.offset >= 0 for place in patiently(offsets))
 
     def _partition_counts(self, topics: Iterable[Topic]) -> dict[Topic, int]:
         counts = {topic: len(self.replicas(self.connection.topic(topic))) for topic in topics}
         return {topic: count for topic, count in counts.items() if count}
-
-    def _brokers(self) -> list[int]:
-        with self._asking("listing the brokers"):
-            events = self.connection.topic("events")
-            return sorted(self._admin.list_topics(events, timeout=TIMEOUT_SECONDS).brokers)
-
-    def _settings(self, kind: ResourceType, name: str) -> list[ConfigEntry]:
-        resource = ConfigResource(kind, name)
-        with self._asking(f"reading the settings of {kind.name.lower()} {name}"):
-            answers = self._admin.describe_configs([resource], request_timeout=TIMEOUT_SECONDS)
-            return list(answers[resource].result().values())
 
     def _in_use(self) -> tuple[Topic, ...]:
         return TOPICS if self.shadow or self.answers_problem() else (*TOPICS, "answers")
@@ -336,7 +215,7 @@ class KafkaLog:
         described = {}
         for topic in topics or self._in_use():
             name = self.connection.topic(topic)
-            entries = self._settings(ResourceType.TOPIC, name)
+            entries = self._cluster.settings(ResourceType.TOPIC, name)
             own = ConfigSource.DYNAMIC_TOPIC_CONFIG
             described[topic] = TopicDescription(
                 name,
@@ -347,7 +226,7 @@ class KafkaLog:
         return described
 
     def _problems(self, topics: dict[Topic, TopicDescription]) -> dict[Topic, list[str]]:
-        brokers = self._brokers()
+        brokers = self._cluster.brokers()
         return {t: problems_of(self.connection, one, brokers) for t, one in topics.items()}
 
     def _one_partition_by_accident(self, topics: dict[Topic, TopicDescription]) -> bool:
@@ -375,16 +254,13 @@ class KafkaLog:
             )
 
     def _create(self, topics: list[Topic], partitions: int) -> None:
-        replicas = replication_factor(self.connection, len(self._brokers()))
+        replicas = replication_factor(self.connection, len(self._cluster.brokers()))
         settings = safe_settings(self.connection, replicas)
         new = [
             NewTopic(self.connection.topic(t), partitions, replicas, config=settings)
             for t in topics
         ]
-        for name, answer in self._admin.create_topics(new, request_timeout=30).items():
-            error = answer.exception()
-            if error and error.args[0].code() != KafkaError.TOPIC_ALREADY_EXISTS:
-                raise failure(error.args[0], f"creating {name}")
+        self._cluster.create(new)
 
     def _create_answers(self, partitions: int) -> None:
         try:
@@ -401,7 +277,3 @@ class KafkaLog:
             raise LogError("Kafka has not yet made the topics")
         self._ends(counts)
         return counts
-
-    def _note_error(self, error: KafkaError) -> None:
-        if error.code() != KafkaError._ALL_BROKERS_DOWN:  # the one before it says why
-            self._last_error = error
