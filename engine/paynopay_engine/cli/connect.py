@@ -1,6 +1,4 @@
 import logging
-import signal
-import threading
 from collections import Counter
 from contextlib import closing
 from functools import partial
@@ -18,6 +16,7 @@ from paynopay_engine.cli.options import (
     PartitionsOption,
     SchemaRegistryOption,
 )
+from paynopay_engine.cli.signals import stop_on_signals
 from paynopay_engine.logs import start_logging
 from paynopay_engine.terminal import escaped, note
 
@@ -79,9 +78,7 @@ def connect(
         _check(connection, mapper, count)
         return
 
-    stop = threading.Event()
-    for number in (signal.SIGTERM, signal.SIGINT):
-        signal.signal(number, lambda *_: stop.set())
+    stop = stop_on_signals()
     start_logging()
     metrics = ConnectorMetrics(sources.topics)
     endpoint = Endpoint(metrics_host, metrics_port, metrics.registry, CONNECTOR_PORT)

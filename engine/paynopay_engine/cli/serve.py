@@ -1,6 +1,4 @@
 import logging
-import signal
-import threading
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from typing import Annotated
@@ -20,6 +18,7 @@ from paynopay_engine.cli.options import (
     RedisOption,
     chosen_bundle,
 )
+from paynopay_engine.cli.signals import stop_on_signals
 from paynopay_engine.logs import start_logging
 
 logger = logging.getLogger(__name__)
@@ -56,9 +55,7 @@ def serve(
     ] = 10,
 ) -> None:
     """Run a worker: events from Kafka in, decisions out. Start more for more throughput."""
-    stop = threading.Event()
-    for number in (signal.SIGTERM, signal.SIGINT):
-        signal.signal(number, lambda *_: stop.set())
+    stop = stop_on_signals()
     start_logging()
 
     from paynopay_engine.bundle.registry import BundleRegistry

@@ -13,9 +13,10 @@ from paynopay_contracts.errors import PaynopayError
 from paynopay_contracts.unmapped import Remapped, Unmapped, UnmappedRecord, parse_unmapped
 from paynopay_engine.connect.mapper import Mapped, Mapper, Result
 from paynopay_engine.connect.merge import Entry, Merge, entry_for
+from paynopay_engine.stream.adapters.kafka.connector_group import connector_group
 from paynopay_engine.stream.adapters.kafka.event_writer import EventWriter
 from paynopay_engine.stream.adapters.kafka.log import KafkaLog
-from paynopay_engine.stream.adapters.kafka.source_reader import SourceReader, connector_group
+from paynopay_engine.stream.adapters.kafka.source_reader import SourceReader
 from paynopay_engine.stream.connection import Connection
 from paynopay_engine.stream.source_messages import SourceMessage
 

@@ -23,7 +23,7 @@ from paynopay_engine.connect.values import (
     unscaled,
 )
 from paynopay_engine.policy.attribute_types import STRINGS_AND_COMMENTS
-from paynopay_engine.policy.rules import syntax_mistake
+from paynopay_engine.policy.rules import syntax_mistake, without_status
 
 VARIABLES = ("value", "key", "headers", "change")
 Scope = Mapping[str, object]
@@ -105,7 +105,7 @@ def _absent(source: str, scope: Scope) -> None:
 
 
 def _in_plain_words(error: str) -> str:
-    words = re.sub(r"^[A-Z_]+: | \[[A-Z_]+\]$", "", error)
+    words = without_status(error)
     if missing := re.search(r'not found in map : "(.*?)"', words):
         return f"there is no `{missing[1]}`. If it may be absent, write .?{missing[1]}"
     if re.search(r"No matching overloads.*(string, (int64|double)|(int64|double), string)", words):

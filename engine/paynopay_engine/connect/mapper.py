@@ -1,8 +1,8 @@
 """What one of the bank's messages becomes: events, nothing, or a record of why it is of no use."""
 
 from contextlib import suppress
-from datetime import UTC, datetime
-from typing import Any, Literal
+from datetime import datetime
+from typing import Any, Literal, NamedTuple
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -24,8 +24,6 @@ PassedOver = Literal["filtered", "tombstone", "change_not_taken", "unchanged", "
 Result = Literal["mapped", "unmapped", PassedOver]
 Built = tuple[BankEvent, bytes]
 
-_NEVER = datetime.max.replace(tzinfo=UTC)
-
 
 class Mapped(Struct, gc=False):
     result: Result
@@ -33,13 +31,20 @@ class Mapped(Struct, gc=False):
     unmapped: Unmapped | None = None
 
 
+class _CutOff(NamedTuple):
+    """Which requests are history: all of them, or those before a time."""
+
+    every: bool = False
+    before: datetime | None = None
+
+
 class Mapper:
     def __init__(self, sources: Sources, formats: Formats, *, history: bool = False) -> None:
         """With `history`, every request is passed over."""
         self.topics = sources.topics
-        self._decide_from = _NEVER if history else sources.decide_from
+        cut_off = _CutOff(history, sources.decide_from)
         self._readers = {
-            topic: _Topic([one for one in sources.source if one.topic == topic], formats)
+            topic: _Topic([one for one in sources.source if one.topic == topic], formats, cut_off)
             for topic in sources.topics
         }
 
@@ -53,8 +58,7 @@ class Mapper:
             scope, change, typed = topic.read(message)
             cause = "unmappable"
             outcomes = [
-                source.map(scope, change, typed, message.written_at, self._decide_from)
-                for source in topic.sources
+                source.map(scope, change, typed, message.written_at) for source in topic.sources
             ]
         except (PaynopayError, OSError):
             raise
@@ -68,9 +72,9 @@ class Mapper:
 
 
 class _Topic:
-    def __init__(self, sources: list[Source], formats: Formats) -> None:
+    def __init__(self, sources: list[Source], formats: Formats, cut_off: _CutOff) -> None:
         first, variables = sources[0], {name for one in sources for name in one.variables}
-        self.sources = list(map(_Source, sources))
+        self.sources = [_Source(source, cut_off) for source in sources]
         self._debezium, self._needs_headers = first.debezium, "headers" in variables
         self._read_value = formats.reader(first.format)
         self._read_key = formats.reader(first.keys_as) if "key" in variables else None
@@ -94,20 +98,15 @@ class _Topic:
 
 
 class _Source:
-    def __init__(self, source: Source) -> None:
+    def __init__(self, source: Source, cut_off: _CutOff) -> None:
         self._when, self._changes = source.when, source.changes
-        self._asks = source.type == "debit_request"
+        self._cut_off = cut_off if source.type == "debit_request" else _CutOff()
         self._untyped = UntypedRows(source)
         times = TimeReader(source.time_zone, source.time_format)
         self._builder = EventBuilder(source.type, source.fields, times)
 
     def map(
-        self,
-        scope: dict[str, Any],
-        change: str | None,
-        typed: bool,
-        written_at: float,
-        decide_from: datetime | None,
+        self, scope: dict[str, Any], change: str | None, typed: bool, written_at: float
     ) -> Built | PassedOver:
         if change is None and scope["value"] is None:
             return "tombstone"
@@ -115,7 +114,7 @@ class _Source:
             return "change_not_taken"
         if not self._matches(scope):
             return "filtered"
-        if self._asks and decide_from is _NEVER:
+        if self._cut_off.every:
             return "history"
         if change == "rekey" and change not in self._changes:
             raise ValueError(
@@ -125,7 +124,7 @@ class _Source:
         if change and not typed and isinstance(scope["value"], dict):
             self._untyped.check(scope["value"])
         event, data = self._builder.build(scope, written_at)
-        if self._asks and decide_from and event.time < decide_from:
+        if self._cut_off.before and event.time < self._cut_off.before:
             return "history"
         if change == "update" and (before := scope["change"].get("before")):
             with suppress(ValueError):  # the old row may have only its key

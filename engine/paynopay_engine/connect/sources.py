@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Annotated, Any, Literal
 from zoneinfo import ZoneInfo
 
-from pydantic import AfterValidator, AwareDatetime, Field, PlainValidator, ValidationInfo
+from pydantic import AfterValidator, AwareDatetime, Field, PlainValidator
 
 from paynopay_contracts.errors import PaynopayError, did_you_mean
 from paynopay_contracts.policy_types import Table
@@ -64,10 +64,8 @@ def _time_format(pattern: str) -> str:
     return pattern
 
 
-def _compiled(given: dict[str, Any], info: ValidationInfo) -> dict[str, Any]:
-    """Compile the fields. Their mistakes go into the context, as each has a line of its own."""
-    if (kind := info.data.get("type")) is None:
-        return {}
+def _compiled(kind: str, given: dict[str, Any]) -> tuple[dict[str, Any], list[Mistake]]:
+    """Give the fields as expressions, and every mistake among them."""
     mistakes: list[Mistake] = list(_misnamed(kind, given))
 
     def compiled(place: Place, source: object) -> Expression | None:
@@ -83,9 +81,7 @@ def _compiled(given: dict[str, Any], info: ValidationInfo) -> dict[str, Any]:
         else compiled((name,), source)
         for name, source in given.items()
     }
-    assert isinstance(info.context, list)
-    info.context.append(mistakes)
-    return fields
+    return fields, mistakes
 
 
 def _misnamed(kind: str, given: dict[str, Any]) -> Iterator[Mistake]:
@@ -115,7 +111,7 @@ class Source(Table):
     when: Annotated[Expression | None, PlainValidator(_condition)] = None
     time_zone: Annotated[ZoneInfo | None, PlainValidator(_zone)] = None
     time_format: Annotated[str, AfterValidator(_time_format)] | None = None
-    fields: Annotated[dict[str, Any], AfterValidator(_compiled)]  # Expressions, or Attributes
+    fields: dict[str, Any]  # `parse_sources` makes each an Expression, or Attributes
 
     @property
     def keys_as(self) -> KeyFormat:
@@ -147,13 +143,11 @@ def load_sources(path: Path) -> Sources:
 
 def parse_sources(text: str, path: str | Path) -> Sources:
     with parsed(text, path) as document:
-        of_fields: list[list[Mistake]] = []
-        sources = validated(Sources, document, context=of_fields)
-        mistakes = [
-            (("source", number, "fields", *place), words)
-            for number, found in enumerate(of_fields)
-            for place, words in found
-        ]
+        sources, mistakes = validated(Sources, document), list[Mistake]()
+        for number, source in enumerate(sources.source):
+            fields, found = _compiled(source.type, source.fields)
+            source.fields.update(fields)
+            mistakes += ((("source", number, "fields", *place), words) for place, words in found)
         if mistakes := [*mistakes, *_inconsistent(sources.source)]:
             raise DocumentError(*mistakes)
         return sources

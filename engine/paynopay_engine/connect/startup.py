@@ -3,12 +3,13 @@
 import logging
 from collections import Counter
 from contextlib import closing
+from functools import partial
 
 from paynopay_contracts.errors import PaynopayError
 from paynopay_engine.connect.sources import Sources
 from paynopay_engine.stream.adapters.kafka.clients import patiently
+from paynopay_engine.stream.adapters.kafka.connector_group import LIVE, Subscription, other_mode
 from paynopay_engine.stream.adapters.kafka.log import KafkaLog
-from paynopay_engine.stream.adapters.kafka.source_consumer import LIVE, SourceConsumer, Subscription
 from paynopay_engine.stream.adapters.kafka.source_reader import SourceReader
 from paynopay_engine.stream.connection import Connection
 
@@ -47,7 +48,6 @@ def prepare(
     for problem in log.open_unmapped():
         logger.warning("%s", problem)
     subscription = Subscription(sources.topics, sources.co_partitioned, ends, session_seconds)
-    with closing(SourceConsumer(log, subscription)) as consumer:
-        if conflict := patiently(consumer.other_mode):
-            raise PaynopayError(conflict)
+    if conflict := patiently(partial(other_mode, connection, subscription)):
+        raise PaynopayError(conflict)
     return log, subscription

@@ -121,7 +121,12 @@ class Expression:
                 return value
         if missing := re.search(r'(?:No value with name|not found in map :) "(.*?)"', value):
             return Fault(self._types.why_unbound(missing[1], held))
-        return Fault(re.sub(r"^[A-Z_]+: | \[[A-Z_]+\]$", "", value))
+        return Fault(without_status(value))
+
+
+def without_status(error: str) -> str:
+    """Take the library's status code off an error of a run."""
+    return re.sub(r"^[A-Z_]+: | \[[A-Z_]+\]$", "", error)
 
 
 def _inputs(code: str) -> list[RuleInput]:

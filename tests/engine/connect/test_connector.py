@@ -10,7 +10,8 @@ import pytest
 from confluent_kafka import Producer, TopicPartition
 
 from paynopay_engine.stream.adapters.kafka import source_consumer
-from paynopay_engine.stream.adapters.kafka.source_consumer import SourceConsumer, Subscription
+from paynopay_engine.stream.adapters.kafka.connector_group import Subscription
+from paynopay_engine.stream.adapters.kafka.source_consumer import SourceConsumer
 from paynopay_engine.stream.adapters.kafka.source_reader import SourceReader
 from paynopay_engine.stream.log import LogError, messages_of, partition_of
 from tests.bank import START, paynopay

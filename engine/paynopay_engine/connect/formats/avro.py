@@ -8,7 +8,7 @@ from typing import Any
 from confluent_kafka.schema_registry.avro import AvroDeserializer
 
 from paynopay_engine.connect.formats import logical_types
-from paynopay_engine.connect.formats.json import FRAME_BYTES, Decoded
+from paynopay_engine.connect.formats.json import Decoded, frame_of
 from paynopay_engine.connect.formats.logical_types import Conversion
 from paynopay_engine.connect.formats.registry import Registry, reading
 from paynopay_engine.connect.values import plain
@@ -21,7 +21,7 @@ class AvroReader:
 
     def read(self, data: bytes) -> Decoded:
         with reading("Avro"):
-            convert = self._conversion(data[: FRAME_BYTES.get(data[:1], 1)])
+            convert = self._conversion(frame_of(data))
             value = self._deserialise(data)
             return plain(convert(value) if convert else value), True
 

@@ -38,9 +38,14 @@ def read_json(data: bytes) -> Decoded:
 
 def read_framed_json(data: bytes) -> Decoded:
     """The schema is not asked for: the producer has validated the message, and JSON needs none."""
-    if data[:1] not in FRAME_BYTES:
+    return read_json(data[len(frame_of(data)) :])
+
+
+def frame_of(data: bytes) -> bytes:
+    """Give the first bytes of a message, which name its schema."""
+    if len(data) < (length := FRAME_BYTES.get(data[:1], len(data) + 1)):
         raise ValueError("it is not framed for a Schema Registry: is its format json?")
-    return read_json(data[FRAME_BYTES[data[:1]] :])
+    return data[:length]
 
 
 @lru_cache(256)

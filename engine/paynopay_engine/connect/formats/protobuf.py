@@ -15,9 +15,9 @@ from confluent_kafka.schema_registry.protobuf import ProtobufDeserializer
 from google.protobuf import descriptor_pool, message_factory
 from google.protobuf.descriptor_pb2 import FileDescriptorProto, FileDescriptorSet
 
-from paynopay_engine.connect.formats.json import FRAME_BYTES, Decoded
+from paynopay_engine.connect.formats.json import Decoded, frame_of
 from paynopay_engine.connect.formats.logical_types import NAMED, Conversion
-from paynopay_engine.connect.formats.registry import Registry, frame_of, reading
+from paynopay_engine.connect.formats.registry import Registry, reading, schema_id_of
 from paynopay_engine.connect.values import plain, unscaled
 
 _MAIN = "message.proto"
@@ -46,8 +46,9 @@ class ProtobufReader:
 
     def read(self, data: bytes) -> Decoded:
         with reading("Protobuf"):
-            indexes = frame_of(data, "PROTOBUF").message_indexes or ()
-            message = self._deserialiser(data[: FRAME_BYTES[data[:1]]], *indexes)(data)
+            frame = frame_of(data)
+            indexes = schema_id_of(data, "PROTOBUF").message_indexes or ()
+            message = self._deserialiser(frame, *indexes)(data)
             return plain(_members(message)), True
 
     def _new_deserialiser(self, frame: bytes, first: int, *nested: int) -> Any:

@@ -13,7 +13,7 @@ from confluent_kafka.schema_registry.serde import SchemaId
 
 from paynopay_contracts.errors import PaynopayError
 from paynopay_engine.connect.faults import RegistryDownError
-from paynopay_engine.connect.formats.json import FRAME_BYTES
+from paynopay_engine.connect.formats.json import frame_of
 from paynopay_engine.stream.connection import Connection, secret
 
 _TIMEOUT_SECONDS = 5
@@ -39,7 +39,7 @@ class Registry(SchemaRegistryClient):
 
     def schema_of(self, data: bytes) -> Schema:
         """Fetch the schema that a message's frame names."""
-        frame = frame_of(data, "AVRO")
+        frame = schema_id_of(frame_of(data), "AVRO")
         found = (
             self.get_schema_by_guid(str(frame.guid)) if frame.guid else self.get_schema(frame.id)
         )
@@ -75,9 +75,7 @@ class Registry(SchemaRegistryClient):
             return False
 
 
-def frame_of(data: bytes, kind: str) -> SchemaId:
-    if len(data) < FRAME_BYTES.get(data[:1], len(data) + 1):
-        raise ValueError("it is not framed for a Schema Registry: is its format json?")
+def schema_id_of(data: bytes, kind: str) -> SchemaId:
     frame = SchemaId(kind)
     frame.from_bytes(io.BytesIO(data))
     return frame

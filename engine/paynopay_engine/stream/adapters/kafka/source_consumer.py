@@ -1,45 +1,46 @@
 """The connector's place in its group, and the transactions that commit its work."""
 
 import time
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping
 from contextlib import suppress
-from dataclasses import dataclass
 from datetime import UTC, datetime
 from math import inf
 
 from confluent_kafka import (
     Consumer,
-    ConsumerGroupTopicPartitions,
     KafkaError,
     KafkaException,
     Message,
     TopicPartition,
 )
-from confluent_kafka.admin import AdminClient
 
 from paynopay_contracts.decisions import encode_output
 from paynopay_contracts.errors import PaynopayError
 from paynopay_contracts.unmapped import Began
 from paynopay_engine.stream.adapters.kafka.clients import (
     TIMEOUT_SECONDS,
-    client_settings,
     failure,
     member_settings,
     translate_errors,
+)
+from paynopay_engine.stream.adapters.kafka.connector_group import (
+    LIVE,
+    Subscription,
+    client_id,
+    connector_group,
+    has_offsets,
+    other_mode,
+    reset_command,
 )
 from paynopay_engine.stream.adapters.kafka.event_writer import EventWriter
 from paynopay_engine.stream.adapters.kafka.log import KafkaLog
 from paynopay_engine.stream.adapters.kafka.source_reader import (
     SourceReader,
     as_source_message,
-    connector_group,
 )
-from paynopay_engine.stream.adapters.kafka.topics import tool
 from paynopay_engine.stream.log import LogError
 from paynopay_engine.stream.source_messages import Passed, Place, SourceMessage
 from paynopay_engine.stream.source_progress import Progress
-
-LIVE = "live"  # noted on the offsets of a connector that does not leave requests out
 
 _READING = "reading the sources"
 _SILENCE_SECONDS = 3 * TIMEOUT_SECONDS
@@ -48,26 +49,14 @@ _OUT_OF_RANGE = (KafkaError._AUTO_OFFSET_RESET, KafkaError.OFFSET_OUT_OF_RANGE)
 _FETCH_AHEAD = {"queued.max.messages.kbytes": 2 * 1024, "max.partition.fetch.bytes": 256 * 1024}
 
 
-@dataclass(frozen=True)
-class Subscription:
-    topics: Sequence[str]
-    co_partitioned: bool = False
-    ends: Mapping[Place, int] | None = None  # for history alone: where to stop
-    session_seconds: float = 10
-
-
 class SourceConsumer:
     """Once it has raised LogError it is of no more use: close it, and make another."""
 
     def __init__(self, log: KafkaLog, subscription: Subscription) -> None:
         self._log, self._subscription = log, subscription
         self._group = connector_group(log.connection)
-        mode = ("shared" if subscription.co_partitioned else "whole") + (
-            "" if subscription.ends is None else "-history"
-        )
         self._note = LIVE if subscription.ends is None else ""
-        self._client_id = f"{self._group}-{mode}"
-        own = {"group.id": self._group, "client.id": self._client_id}
+        own = {"group.id": self._group, "client.id": client_id(log.connection, subscription)}
         settings = member_settings(log.connection, subscription.session_seconds, _FETCH_AHEAD)
         with translate_errors("setting up"):
             # Range gives one member the same partitions of every topic.
@@ -98,20 +87,6 @@ class SourceConsumer:
             on_revoke=self._revoked,
             on_lost=self._revoked,
         )
-
-    def other_mode(self) -> str | None:
-        """Say why we must not read, if a member shares out or passes over messages otherwise."""
-        with translate_errors("describing the connector's group"):
-            admin = self._admin()
-            asked = admin.describe_consumer_groups([self._group], request_timeout=TIMEOUT_SECONDS)
-            members = asked[self._group].result().members
-        if others := {member.client_id for member in members} - {self._client_id}:
-            return (
-                f"{min(others)} is in the group, and we would be {self._client_id}: connectors must"
-                " agree on co_partitioned and --history. Stop the others first. One that was killed"
-                " counts until its session ends"
-            )
-        return None
 
     def poll(self, limit: int, wait_seconds: float) -> list[SourceMessage | Passed]:
         before = self.assignments
@@ -204,7 +179,7 @@ class SourceConsumer:
         self._given = None
         if self._membership is None:
             raise LogError("Kafka: this connector is no longer in the group")
-        if problem := self.other_mode():
+        if problem := other_mode(self._log.connection, self._subscription):
             raise LogError(problem)
         everywhere = self._reader.places(self._subscription.topics)
         # Unless they are shared, a topic goes whole to whoever is given its first partition.
@@ -220,14 +195,16 @@ class SourceConsumer:
         # With the last owner's id, we end at once a transaction that it left open.
         name = "{}-{}-{}".format(self._group, *ours[0])
         self._writer = EventWriter(self._log, name, self._subscription.session_seconds)
-        own_log = self._log.connection.topic("unmapped"), 0
+        connection = self._log.connection
+        own_log = connection.topic("unmapped"), 0
         has_run = self._reader.ends([own_log])[own_log] > 0
         found = self._reader.committed({*ours, *everywhere})
-        if has_run and not found and not self._has_offsets():
+        if has_run and not found and not has_offsets(connection):
+            to = "--to-datetime YYYY-MM-DDThh:mm:ss.000"
             raise PaynopayError(
                 f"a connector has run, but {self._group} has no offsets. Kafka"
                 " forgets those of a group that is stopped for offsets.retention.minutes. Say where"
-                f" to go on:{self._reset('--to-datetime YYYY-MM-DDThh:mm:ss.000', everywhere)}"
+                f" to go on:{reset_command(connection, self._subscription.topics, to)}"
             )
         self.committed = {place: found[place] for place in ours if place in found}
         if new := self._reader.spans(place for place in ours if place not in found):
@@ -235,27 +212,13 @@ class SourceConsumer:
         if not has_run:
             self._writer.commit((), [encode_output(Began(time=datetime.now(UTC)))])
 
-    def _has_offsets(self) -> bool:
-        """Say whether the group has any, as it does when these topics are new to it."""
-        with translate_errors("reading the connector's offsets"):
-            admin, whose = self._admin(), [ConsumerGroupTopicPartitions(self._group)]
-            asked = admin.list_consumer_group_offsets(whose, request_timeout=TIMEOUT_SECONDS)
-            return any(one.offset >= 0 for one in asked[self._group].result().topic_partitions)
-
-    def _admin(self) -> AdminClient:
-        return AdminClient(client_settings(self._log.connection))
-
     def _lost(self, place: Place) -> PaynopayError:
+        reset = reset_command(self._log.connection, ["{}:{}".format(*place)], "--to-earliest")
         return PaynopayError(
             f"partition {place[1]} of {place[0]} no longer has the next offset:"
             " messages were deleted before they were read, or the topic was made anew. To go on"
-            f" without them:{self._reset('--to-earliest', [place], f':{place[1]}')}"
+            f" without them:{reset}"
         )
-
-    def _reset(self, to: str, places: Iterable[Place], partition: str = "") -> str:
-        topics = "".join(f" --topic {name}{partition}" for name in sorted({t for t, _ in places}))
-        command = tool(self._log.connection, "consumer-groups")
-        return f"\n  {command} --group {self._group}{topics} --reset-offsets --execute {to}"
 
     def _assigned(self, consumer: Consumer, partitions: list[TopicPartition]) -> None:
         self._forget()

@@ -13,16 +13,13 @@ from paynopay_engine.stream.adapters.kafka.clients import (
     patiently,
     translate_errors,
 )
+from paynopay_engine.stream.adapters.kafka.connector_group import connector_group
 from paynopay_engine.stream.adapters.kafka.reader import standalone_consumer
 from paynopay_engine.stream.connection import Connection
 from paynopay_engine.stream.log import MissingTopicError, Patience
 from paynopay_engine.stream.source_messages import Place, SourceMessage
 
 _ASKING = "reading the sources' offsets"
-
-
-def connector_group(connection: Connection) -> str:
-    return f"{connection.name}.connect"
 
 
 def as_source_message(record: Message) -> SourceMessage:
