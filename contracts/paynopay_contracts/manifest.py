@@ -3,7 +3,7 @@
 from datetime import date
 from typing import Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, PositiveInt
 
 HORIZON = 22  # business days in which to be back in credit, unless a model is trained for another
 
@@ -23,8 +23,8 @@ class _Part(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
 
 
-def _since_format_2(description: str) -> Any:
-    """Declare a field that a manifest of format 1 is written without."""
+def _added(description: str) -> Any:
+    """Declare a field that manifests of earlier formats are written without."""
     return Field(None, description=description, exclude_if=lambda value: value is None)
 
 
@@ -34,7 +34,7 @@ class Feature(_Part):
     source: Literal["engine", "item_type", "attribute"] = "engine"
     key: str = Field("", description="The engine feature's or the attribute's name.")
     equals: str | None = Field(None, description="For text: the column is 1 on a match, else 0.")
-    if_unknown: float | None = _since_format_2("What the model gets in place of NaN.")
+    if_unknown: float | None = _added("What the model gets in place of NaN.")
 
     @property
     def name(self) -> str:
@@ -76,14 +76,15 @@ class Distribution(_Part):
 
 
 class MeasuredEconomics(_Part):
-    """What the run-off before the test gave, for a policy that leaves these to be measured."""
+    """What the time before the test gave, for a policy that leaves these to be measured."""
 
     loss_given_default: float = Field(ge=0, le=1)
+    total_loss_days: PositiveInt | None = _added("It goes with that `loss_given_default`.")
     expected_days: float = Field(ge=0, le=3650)
 
 
 class Manifest(_Part):
-    format_version: Literal[1, 2] = 2
+    format_version: Literal[1, 2, 3] = 3
     family: str
     currency: str
     time_zone: str = Field(description="The zone whose days the features were counted in.")
@@ -98,6 +99,6 @@ class Manifest(_Part):
     distributions: dict[str, Distribution] = Field(
         {}, description="Of `probability` and of the main features, by name."
     )
-    economics: MeasuredEconomics | None = _since_format_2("As `train` measured them.")
-    drivers: list[str] | None = _since_format_2("The code of each column of the graph's `drivers`.")
-    row_by_row: bool | None = _since_format_2("The graph's scores depend on the size of a batch.")
+    economics: MeasuredEconomics | None = _added("As `train` measured them.")
+    drivers: list[str] | None = _added("The code of each column of the graph's `drivers`.")
+    row_by_row: bool | None = _added("The graph's scores depend on the size of a batch.")

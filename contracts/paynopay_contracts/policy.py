@@ -42,6 +42,13 @@ class Economics(Table):
     funding_rate: Share = Field(0.03, description="What the money costs the bank, a year.")
     expected_days: float = Field(10, ge=0, le=3650, description="How long an overdraft lasts.")
     loss_given_default: Share = Field(0.6, description="The share lost, when it is not cured.")
+    total_loss_days: int | None = Field(
+        None,
+        ge=1,
+        le=3650,
+        description="Let that share grow, by the same factor for each day that the account has"
+        " been overdrawn, until after this many it is the whole.",
+    )
     wrong_return_cost_minor: Minor = Field(500, description="The cost of returning a good item.")
     cutoff: Share = Field(0.95, description="For `cutoff`: pay from this chance of cure.")
     uncollected_fee_cost: Share = Field(

@@ -72,14 +72,18 @@ def lived(bank, first: date, last: date, on_truth):
         yield from bank.events(on_truth)
 
 
-def books(bank, first: date, last: date):
-    """Add up each account's money by its kind, from a period's first day to the bank's last."""
-    money, returned = defaultdict(Counter), set()
+def books(bank, first: date, last: date, closed_on: date | None = None):
+    """Add up each account's money by its kind, from a period's first day to the bank's last.
+
+    Books that are closed on an earlier day provide for each open debt by what truly became of it.
+    """
+    closed_on = closed_on or bank.last_day
+    money, returned, still_open = defaultdict(Counter), set(), Counter()
     balances, since, unpaid, good = Counter(), {}, Counter(), []
 
     def carry(account, until):
         start = max(first, since.get(account, first))
-        days = max(0, (until - start).days)
+        days = max(0, (min(until, closed_on + timedelta(1)) - start).days)
         money[account]["funding"] += max(0, -balances[account]) * days * FUNDING_RATE / 365
         if balances[account] >= 0 and until > since.get(account, until):
             unpaid[account] = 0
@@ -89,15 +93,24 @@ def books(bank, first: date, last: date):
         bank, first, last, lambda truth: good.append(truth) if truth.cured else None
     ):
         account, day = event.account_id, event.time.date()
-        if isinstance(event, ItemClosed) and day >= first:
+        if isinstance(event, ItemClosed) and first <= day <= closed_on:
             returned.add((account, event.item_id, event.presentment))
         if not isinstance(event, Posting):
             continue
         carry(account, day)
         balances[account], own = event.available_minor, money[account]
+        if day <= closed_on:
+            own["open"] = max(0, -event.available_minor)
+            still_open[account] = own["open"]
         if day < first:
             continue
-        if event.category == "fee" and (account, event.item_id, event.presentment) in returned:
+        if day > closed_on:
+            if event.category == "write_off":
+                lost = min(still_open[account], event.amount_minor)
+                own["provision"] += lost
+                own["return_fees_lost"] += min(unpaid[account], lost)
+            still_open[account] *= event.available_minor < 0
+        elif event.category == "fee" and (account, event.item_id, event.presentment) in returned:
             unpaid[account] -= event.amount_minor
         elif event.category == "fee" and event.item_id:
             own["fees"] -= event.amount_minor
@@ -106,9 +119,8 @@ def books(bank, first: date, last: date):
         elif event.category == "write_off":
             own["written_off"] += event.amount_minor
             own["return_fees_lost"] += min(unpaid.pop(account, 0), event.amount_minor)
-    for account, balance in balances.items():
+    for account in balances:
         carry(account, bank.last_day + timedelta(1))
-        money[account]["open"] = max(0, -balance)
     for truth in good:
         if (truth.account_id, truth.item_id, truth.presentment) in returned:
             money[truth.account_id]["wrong_returns"] += 1
@@ -117,7 +129,8 @@ def books(bank, first: date, last: date):
 
 def earned(own, wrong_return_minor=WRONG_RETURN_MINOR):
     income = own["fees"] + own["interest"] + own["return_fees_lost"]
-    return income - own["funding"] - own["written_off"] - wrong_return_minor * own["wrong_returns"]
+    lost = own["written_off"] + own["provision"]
+    return income - own["funding"] - lost - wrong_return_minor * own["wrong_returns"]
 
 
 def true_gain(own, theirs, wrong_return_minor=WRONG_RETURN_MINOR):
@@ -131,5 +144,5 @@ def true_gain(own, theirs, wrong_return_minor=WRONG_RETURN_MINOR):
     return gains.sum(), gains.std() * len(gains) ** 0.5
 
 
-def books_under(candidate, bank, first: date, last: date):
-    return books(obeying(bank, candidate, first, last), first, last)
+def books_under(candidate, bank, first: date, last: date, closed_on: date | None = None):
+    return books(obeying(bank, candidate, first, last), first, last, closed_on)

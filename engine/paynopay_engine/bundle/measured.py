@@ -1,5 +1,7 @@
 """Writes the figures that `train` found into a policy that leaves them open."""
 
+from collections.abc import Mapping
+
 import tomlkit
 from tomlkit.items import InlineTable
 
@@ -13,11 +15,13 @@ _COMMENT = "Set by `paynopay train`. Delete this line to have it measured again.
 
 def left_to_measure(policy: Policy) -> list[str]:
     stated = policy.economics.model_fields_set
+    if "loss_given_default" in stated:  # the bank's own figure grows only if the bank says so
+        stated = stated | {"total_loss_days"}
     return [name for name in MeasuredEconomics.model_fields if name not in stated]
 
 
-def fill_in(document: tomlkit.TOMLDocument, measured: MeasuredEconomics) -> None:
-    for name, value in measured:
+def fill_in(document: tomlkit.TOMLDocument, figures: Mapping[str, float]) -> None:
+    for name, value in figures.items():
         _set(document, "economics", name, value)
 
 
@@ -36,7 +40,7 @@ def with_measured(
     if not figures and limit is None:
         return text
     document = tomlkit.parse(text.rstrip() + "\n")
-    fill_in(document, measured)
+    fill_in(document, figures)
     if limit is not None:
         figures["max_overdraft_minor"] = limit
         _set(document, "limits", "max_overdraft_minor", limit)

@@ -73,5 +73,5 @@ def apply(
         print(f"adverse_action has no effect for {', '.join(idle)}: the model has no such driver.")
     for name in left_to_measure(given) if model else ():
         origin = "as `train` set it" if model and model.manifest.economics else "the default"
-        value = getattr(made.policy.definition.economics, name)
-        print(f"The policy does not state {name}, so it is {value:g}: {origin}.")
+        if (value := getattr(made.policy.definition.economics, name)) is not None:
+            print(f"The policy does not state {name}, so it is {value:g}: {origin}.")

@@ -19,8 +19,8 @@ To study past requests:
     `observe` gives each `Request` of a log as the engine saw it, and `trial_request` one that
     never came. A `RequestBatch` has their features, and `score_historical` their probabilities.
     `decide_historical` gives a bundle's `Choice` on each, and `decide_again` sets one beside
-    published decisions. `expected_values`, `interest_minor` and `added_overdraft_minor` are the
-    formulas by which the engine values them.
+    published decisions. `expected_values`, `loss_rate`, `interest_minor` and
+    `added_overdraft_minor` are the formulas by which the engine values them.
 
 To follow accounts in compiled code of one's own:
     `kernel` and `routine` compile it. `record_posting`, with a `PostingKind`, and `add_return`
@@ -35,6 +35,7 @@ from paynopay_engine.core._kernels.pricing import (
     added_overdraft_minor,
     expected_values,
     interest_minor,
+    loss_rate,
 )
 from paynopay_engine.core.binding import Answered, process_answered
 from paynopay_engine.core.bundle import Bundle, BundleMissingError, FindBundle
@@ -91,6 +92,7 @@ __all__ = [
     "interest_minor",
     "kernel",
     "latest_start",
+    "loss_rate",
     "observe",
     "process_answered",
     "process_batches",

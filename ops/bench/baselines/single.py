@@ -109,7 +109,9 @@ class Single:
         overdraft = added_overdraft_minor(amount, posted - reserved)
         short = amount - posted + reserved if overdraft else 0
         chance, fee = self._chance(account, request, day, posted), self._fee(account, month)
-        values = expected_values(self._policy.economics, chance, overdraft, fee.amount_minor)
+        economics = self._policy.economics
+        lost = economics.loss_given_default  # which the benchmark's policy states, so it is flat
+        values = expected_values(economics, chance, overdraft, fee.amount_minor, lost)
         row = self._features[0].tolist()
         item = item_digest(request.account_id, request.item_id, request.presentment)
         decision = Decision(

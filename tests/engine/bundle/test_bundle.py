@@ -39,7 +39,7 @@ def test_a_model_that_does_not_reproduce_its_reference_rows_is_refused(tmp_path)
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"format_version": 3}, "upgrade"),
+        ({"format_version": 4}, "upgrade"),
         ({"features": [Feature(key="from_the_future")]}, "from_the_future"),
         ({"currency": "USD"}, "USD"),
         ({"time_zone": "Asia/Tokyo"}, "Asia/Tokyo"),

@@ -49,7 +49,7 @@ def test_a_figure_that_is_stated_stands_even_if_it_is_the_default():
 @pytest.mark.parametrize(("loss", "days"), [(0, 0), (1, 0), (0, 31), (1, 31)])
 def test_every_preset_leaves_them_to_be_measured_and_holds_whatever_is_found(preset, loss, days):
     text = preset_text(preset)
-    assert len(left_to_measure(rules_only(text).policy.definition)) == 2
+    assert len(left_to_measure(rules_only(text).policy.definition)) == 3
     made = filled(text, MeasuredEconomics(loss_given_default=loss, expected_days=days))
     assert rules_only(made).policy.definition.economics.loss_given_default == loss
 
@@ -74,3 +74,9 @@ def test_a_new_policy_keeps_what_was_measured_and_how_the_model_tested(tmp_path,
     assert made.policy.definition.economics.loss_given_default == loss
     BundleRegistry(tmp_path / "shared").put(made)
     assert load_bundle(tmp_path / "shared" / made.id).trained_metrics == b"{}"
+
+
+def test_only_a_loss_that_was_left_open_is_made_to_grow():
+    growing = MeasuredEconomics(loss_given_default=0.01, total_loss_days=88, expected_days=7)
+    assert tomllib.loads(filled(POLICY, growing))["economics"] == dict(growing)
+    assert "total_loss_days" not in filled(POLICY + "economics.loss_given_default = 0.2", growing)

@@ -182,3 +182,14 @@ def test_features_do_not_depend_on_what_we_decided():
     )
     assert any(paid)
     assert paid == returned
+
+
+@pytest.mark.parametrize(
+    ("days", "lost_minor"), [(0, 2_00), (20, 20_00), (40, 200_00), (70, 200_00)]
+)
+def test_the_loss_grows_with_the_days_overdrawn_until_it_is_total(tmp_path, days, lost_minor):
+    economics = "interest_rate = 0.03\nloss_given_default = 0.01\ntotal_loss_days = 40"
+    bundle = told_the_chance(tmp_path, f"{POLICY}[economics]\n{economics}")
+    events = posting("p", -1_00, -1_00), request("a", 200_00, -1_00, days, attributes=chance(0.5))
+    (decision,) = run(events, bundle).decisions
+    assert decision.expected_pay_minor == -lost_minor / 2

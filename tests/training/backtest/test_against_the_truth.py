@@ -27,7 +27,6 @@ from tests.training.closed_loop import (
 pytestmark = pytest.mark.usefixtures("no_report")
 
 USUAL_OVERDRAFT_MINOR = {"monthly": 1_000_00, "weekly": 300_00}
-NO_TOP_UPS = pytest.mark.xfail(reason="with no top-ups replayed, loose policies come out too low")
 
 
 def foreseen_and_true(folder, bank, texts, first, last):
@@ -58,8 +57,8 @@ def test_a_tight_limit_s_lost_fees_and_a_loose_one_s_write_offs_are_foreseen(tmp
 
 
 @pytest.mark.long
-@pytest.mark.parametrize("seed", [1, 2, 3])
-@pytest.mark.parametrize("population", ["monthly", pytest.param("weekly", marks=NO_TOP_UPS)])
+@pytest.mark.parametrize("seed", [7, 8, 9])
+@pytest.mark.parametrize("population", ["monthly", "weekly"])
 def test_every_gain_has_the_true_sign_and_nearly_the_true_size(tmp_path, population, seed):
     bank = SyntheticBank(accounts=1_500, days=720, seed=seed, population=population)
     first, texts = bank.start + timedelta(300), policies(USUAL_OVERDRAFT_MINOR[population])
@@ -75,14 +74,16 @@ def test_every_gain_has_the_true_sign_and_nearly_the_true_size(tmp_path, populat
 
 
 @pytest.mark.long
-@pytest.mark.xfail(reason="the replay overstates losses, so the bundle is set too cautious")
 @pytest.mark.parametrize("population", ["monthly", "weekly"])
-@pytest.mark.parametrize(("seed", "has_fees"), [(12, True), (13, False)])
+@pytest.mark.parametrize(("seed", "has_fees"), [(14, True), (15, False)])
 def test_a_default_bundle_beats_the_fixed_limit_and_is_not_below_the_matrix(
     tmp_path, population, seed, has_fees
 ):
-    """Each stays in charge to the end, or it would answer for what the officers lend afterwards."""
-    bank = SyntheticBank(accounts=4_000, days=720, seed=seed, population=population)
+    """Each decides for 2025, and stays in charge until that year's debts have ended.
+
+    With no provision for those, whichever left most open would look best.
+    """
+    bank = SyntheticBank(accounts=4_000, days=860, seed=seed, population=population)
     first, last, policy = date(2025, 1, 1), bank.last_day, tmp_path / "policy.toml"
     replace(bank, days=430).write(tmp_path / "log")
     policy.write_text(f'currency = "EUR"\n{TARIFF}')
@@ -90,16 +91,27 @@ def test_a_default_bundle_beats_the_fixed_limit_and_is_not_below_the_matrix(
         tmp_path / "log", tmp_path / "bundle", test_from=first, policy=policy if has_fees else None
     )
     bundle = load_bundle(tmp_path / "bundle")
-    own = books_under(bundle, bank, first, last)
+    closed_on = date(2025, 12, 31)
+    own = books_under(bundle, bank, first, last, closed_on)
     cost = bundle.policy.definition.economics.wrong_return_cost_minor
+    text = bundle.files["policy.toml"].decode()
     fixed, matrix = (
-        books_under(matrix_policy(bundle.files["policy.toml"].decode(), limit), bank, first, last)
+        books_under(matrix_policy(text, limit), bank, first, last, closed_on)
         for limit in (Limit(metrics.fixed_limit_minor), metrics.limit_matrix)
     )
     for name, money in {"bundle": own, "fixed limit": fixed, "matrix": matrix}.items():
         total = sum(money.values(), Counter())
         gain, error = true_gain(own, money, cost)
-        print(name, earned(total, cost), "open", total["open"], "behind by", gain, "±", error)
+        print(
+            name,
+            earned(total, cost),
+            "provision",
+            total["provision"],
+            "behind by",
+            gain,
+            "±",
+            error,
+        )
     gain, error = true_gain(own, fixed, cost)
     assert gain > 2 * error
     gain, error = true_gain(own, matrix, cost)

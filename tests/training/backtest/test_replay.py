@@ -211,3 +211,50 @@ def test_a_debt_is_not_provided_for_where_such_debts_were_always_repaid(backtest
     summary = backtest(slow, item("B", 100_00, 0, "unpaid"), policies=[FREE], ends=150)
     own = summary.results["bank"].realised
     assert (own.open_minor, own.provision_minor) == (100_00, 0)
+
+
+def topping_up(in_credit_too=False):
+    """Customers who bring in money within two days of being overdrawn, and maybe at other times."""
+    return [
+        one
+        for account in (f"T{n}" for n in range(25))
+        for one in (
+            posting("pay", 3_000_00, 3_000_00, -99, account=account, category="salary"),
+            posting("out", -3_400_00, -400_00, -90, account=account, category="card"),
+            posting("help", 450_00, 50_00, -88, account=account, category="help"),
+            *(
+                posting(
+                    f"more {n}", 1_00, 51_00 + n * 1_00, -80 + n, account=account, category=kind
+                )
+                for n in range(9)
+                for kind in ["help" if in_credit_too else "salary"]
+            ),
+            posting("last", -1, 58_99, -1, account=account, category="card"),
+        )
+    ]
+
+
+def test_a_customer_who_tops_up_would_have_cleared_a_debt_that_history_never_had(realised):
+    earlier = posting("pay", 3_000_00, 3_000_00, -9), posting("out", -3_000_00, 0, -8)
+    events = *earlier, *BOUNCED, posting("in", 500_00, 500_00, 60)
+    assert realised(*topping_up(), *events).net_value_minor == 10_00
+    assert realised(*topping_up(in_credit_too=True), *events).written_off_minor == 110_00
+
+
+def test_a_top_up_does_not_come_where_there_is_no_debt_to_clear(realised):
+    paid = item("A", 100_00, 0, "unpaid")
+    later = (
+        posting("help", 150_00, 50_00, 1, category="help"),
+        *item("A", 40_00, 50_00, "unpaid", 2, name="j"),
+    )
+    assert realised(*topping_up(), *paid, *later, key="return_all").returned == 2
+    assert realised(*topping_up(in_credit_too=True), *paid, *later, key="return_all").returned == 1
+    bank = realised(*topping_up(), *paid, *later, key="bank")
+    assert (bank.paid, bank.net_value_minor) == (1, 10_00)
+
+
+def test_a_loss_that_is_only_put_off_until_after_the_period_is_not_counted_as_saved(realised):
+    refused = request("j", 80_00, -100_00, 20), closed("j", 20)
+    lost = posting("off", 100_00, 0, 50, category="write_off")
+    own = realised(*item("A", 100_00, 0, "unpaid"), *refused, lost, key="return_all", last=10)
+    assert (own.paid, own.written_off_minor) == (1, 90_00)

@@ -9,7 +9,7 @@ from paynopay_engine.bundle.registry import BundleRegistry
 from paynopay_training.items.exploration import DRAW, draw_of, exploration_of
 from paynopay_training.items.losses import measure
 from paynopay_training.items.run_off import run_off_of
-from paynopay_training.items.valuation import economics_of
+from paynopay_training.items.valuation import item_economics
 from paynopay_training.outcomes.report import write_outcomes
 from paynopay_training.outcomes.sources import Files
 from paynopay_training.simulator.bank import SyntheticBank
@@ -103,7 +103,7 @@ def test_the_estimate_agrees_with_the_simulator_s_truth(tmp_path):
     keys = rows.frame.select("account_id", "item_id", "presentment").rows()
     would = pl.Series([truth.get(key) for key in keys])
     cured = pl.when(pl.Series(rows.has_outcome)).then(pl.Series(rows.cured)).otherwise(would)
-    run_off = run_off_of(rows.frame.hstack(economics_of(bundle.policy, rows.requests)), last_day)
+    run_off = run_off_of(rows.frame.hstack(item_economics(bundle.policy, rows)), last_day)
     items = run_off.items.hstack(drawn).with_columns(cured=cured).drop_nulls(["chance", "cured"])
     # Only an item that chance paid shows its outcome.
     label = pl.when("cured").then(pl.lit("cured")).otherwise(pl.lit("not_cured"))

@@ -200,7 +200,9 @@ def test_the_economics_come_from_the_replay_and_the_run_off(trained):
     found, economics = trained.metrics["economics"], trained.bundle.policy.definition.economics
     tried = found["realised_by_loss_rate_minor"]
     measured = found["run_off"]["loss_given_default"]
-    assert tried[str(economics.loss_given_default)] > tried[str(measured)]
+    lowest = min((rate for rate in tried if float(rate) >= measured), key=float)
+    assert tried[str(economics.loss_given_default)] > tried[lowest]
+    assert economics.total_loss_days == 120 - 31  # the assumed write-off, less the window
     assert (
         trained.bundle.model.manifest.economics.loss_given_default >= economics.loss_given_default
     )

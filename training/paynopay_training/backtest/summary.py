@@ -138,7 +138,9 @@ def summarise(
         limits=groundwork.limits,
         write_offs=groundwork.habits.write_offs,
         run_off=groundwork.measured.figures,
-        assumptions=panel.first.policy.definition.economics.model_dump(include={*ASSUMPTIONS}),
+        assumptions=panel.first.policy.definition.economics.model_dump(
+            include={*ASSUMPTIONS}, exclude_none=True
+        ),
         horizon_business_days=setting.horizon,
         last_day_of_data=date_of(past.last_day),
         first_item_day=date_of(first_item_day),

@@ -67,9 +67,9 @@ def train(
         f"Test: AUC {test.auc:.3f} ({low:.3f} to {high:.3f}), Brier {test.brier:.3f},"
         f" {test.rows:,} rows, {test.cure_rate:.1%} cured"
     )
-    for name in ("loss_given_default", "expected_days"):
-        origin = metrics.economics.origin(name)
-        print(f"In its policy: {name} = {getattr(metrics.economics, name):g}, {origin}")
+    for name in ("loss_given_default", "total_loss_days", "expected_days"):
+        if (value := getattr(metrics.economics, name)) is not None:
+            print(f"In its policy: {name} = {value:g}, {metrics.economics.origin(name)}")
     if limit := metrics.limit_set:
         said = limit_in_words(limit, metrics.currency)
         print(plain(f"In its policy: a limit of {said}, set by replay"))

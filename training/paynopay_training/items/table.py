@@ -53,6 +53,8 @@ OUTCOME = (
 # The log does not show why a covered item was returned, so no strategy decides it again.
 CAN_BE_JUDGED = HAS_OUTCOME | (UNCOVERED & OUTCOME.eq(Label.UNOBSERVED.value))
 
+_UNKNOWN_FEATURES = np.full(len(COLUMN), np.nan, np.float32).tobytes()  # of most covered items
+
 decode_request = msgspec.msgpack.Decoder(Request).decode
 _encode = msgspec.msgpack.Encoder().encode
 
@@ -150,8 +152,12 @@ class Items:
 
     @cached_property
     def engine_features(self) -> Matrix:
-        packed = bytearray().join(self.frame["features"].to_list())
+        packed = bytearray().join(self.frame["features"].fill_null(_UNKNOWN_FEATURES).to_list())
         return np.frombuffer(packed, np.float32).reshape(len(self), len(COLUMN))
+
+    @property
+    def days_overdrawn(self) -> Vector:
+        return self.engine_features[:, COLUMN["days_overdrawn_now"]].astype(np.float64)
 
     @property
     def attributes(self) -> list[Attributes]:

@@ -14,7 +14,7 @@ import polars as pl
 from numpy.typing import ArrayLike
 
 from paynopay_contracts.policy import Economics
-from paynopay_engine.core import Request, expected_values, interest_minor
+from paynopay_engine.core import Request, expected_values, interest_minor, loss_rate
 from paynopay_engine.policy.compiled import CompiledPolicy
 from paynopay_training.items.labels import Label
 from paynopay_training.items.losses import Measured
@@ -22,7 +22,13 @@ from paynopay_training.items.run_off import AGES
 from paynopay_training.items.strategies import Chooser
 from paynopay_training.items.table import Items
 
-ASSUMPTIONS = ("funding_rate", "expected_days", "loss_given_default", "wrong_return_cost_minor")
+ASSUMPTIONS = (
+    "funding_rate",
+    "expected_days",
+    "loss_given_default",
+    "total_loss_days",
+    "wrong_return_cost_minor",
+)
 
 _PAID, _OVERDRAFT, _FEES = pl.col("paid"), pl.col("overdraft_minor"), pl.col("fees_minor")
 _COVERED = _OVERDRAFT == 0
@@ -63,11 +69,19 @@ def economics_of(policy: CompiledPolicy, requests: Iterable[Request]) -> pl.Data
     )
 
 
+def item_economics(policy: CompiledPolicy, items: Items) -> pl.DataFrame:
+    """Give the same, with the `loss_rate` that each item's days overdrawn lead to."""
+    terms = economics_of(policy, items.requests)
+    first, days = terms["loss_given_default"], terms["total_loss_days"].fill_null(np.inf)
+    rates = loss_rate(first.to_numpy(), days.to_numpy(), items.days_overdrawn)
+    return terms.with_columns(loss_rate=rates)
+
+
 def judged(items: Items, chooser: Chooser, policy: CompiledPolicy) -> pl.DataFrame:
     """Decide and value each item by every strategy, with the assumptions of one policy."""
     choices = chooser.choose_all(items)
     about = items.frame.drop("request", "features")
-    about = about.hstack(economics_of(policy, items.requests).select(ASSUMPTIONS))
+    about = about.hstack(item_economics(policy, items).drop("interest_rate"))
     return valued(about[choices["row"]].hstack(choices))
 
 
@@ -77,7 +91,8 @@ def valued(choices: pl.DataFrame) -> pl.DataFrame:
     A row has an item's `label` and `overdraft_minor`, its economics, `paid` and `fees_minor`.
     """
     terms, overdraft, nothing = _terms(choices), choices["overdraft_minor"].to_numpy(), np.zeros(1)
-    paid_and_not_cured, _ = expected_values(terms, nothing, overdraft, nothing)
+    rates = choices["loss_rate"].to_numpy()
+    paid_and_not_cured, _ = expected_values(terms, nothing, overdraft, nothing, rates)
     if_cured, if_not = pl.col("if_cured_minor"), pl.col("if_not_minor")
     return (
         choices.with_columns(

@@ -18,7 +18,7 @@ from paynopay_training.items.replay.setting import Setting
 from paynopay_training.items.run_off import run_off_of
 from paynopay_training.items.sources import Streams
 from paynopay_training.items.table import Items, Part
-from paynopay_training.items.valuation import economics_of, valued
+from paynopay_training.items.valuation import item_economics, valued
 from paynopay_training.outcomes.decisions import ITEM_KEY, final_decisions
 from paynopay_training.outcomes.sources import Source
 
@@ -102,7 +102,7 @@ def _judged(items: pl.DataFrame, bundle: Bundle, last_day: int) -> pl.DataFrame:
     )
     trained_until = day_number(bundle.model.manifest.training.last_day) if bundle.model else 0
     return valued(
-        items.hstack(economics_of(bundle.policy, Items(items).requests)).with_columns(
+        items.hstack(item_economics(bundle.policy, Items(items))).with_columns(
             status=status,
             paid=status != "returned",
             label=pl.when(status == "returned")

@@ -31,7 +31,7 @@ from paynopay_training.train.report import render_report, warnings_about
 from paynopay_training.train.selection import of_family, select, with_raised_lines
 from paynopay_training.train.starter_policy import starter_policy
 from paynopay_training.train.testing import evaluate
-from paynopay_training.train.tuning import Tuning
+from paynopay_training.train.tuning import tune
 from paynopay_training.train.weights import explored, weighted
 
 _ENOUGH_ROWS = 100_000  # with more real ones, raised lines are not tried
@@ -80,25 +80,24 @@ def train_bundle(
             selection.unseen_chances,
         )
 
+        text = policy_text or starter_policy(history.currency, zone, split.final, use)
+        given = parse_policy(text, "the policy").definition
+        left_open = left_to_measure(given)
+
         def written(
             in_policy: MeasuredEconomics, in_manifest: MeasuredEconomics, limit: Limit | None
         ) -> Bundle:
-            text = policy_text or starter_policy(history.currency, zone, split.final, use)
-            given = parse_policy(text, "the policy").definition
-            text = with_measured(text, given, in_policy, limit.setting if limit else None)
+            filled = with_measured(text, given, in_policy, limit.setting if limit else None)
             manifest = exported.manifest.model_copy(update={"economics": in_manifest})
-            return write_bundle(folder, text, (manifest, exported.graph))
+            return write_bundle(folder, filled, (manifest, exported.graph))
 
         note("Replaying the time before the test, to set the loss rate and find the best limits")
         economics = prepared.measured.figures.economics
         by_fold = [standing_in(exported.manifest, graph) for graph in selection.by_fold]
         untuned = written(economics, economics, None)
-        tuning = Tuning.of(prepared, untuned, by_fold, is_starter=not policy)
-        in_policy, in_manifest = (
-            economics.model_copy(update={"loss_given_default": rate})
-            for rate in (tuning.loss_given_default, tuning.loss_with_no_limit)
-        )
-        bundle = written(in_policy, in_manifest, tuning.limit)
+        states_loss = "loss_given_default" not in left_open
+        tuning = tune(prepared, untuned, by_fold, is_starter=not policy, states_loss=states_loss)
+        bundle = written(tuning.economics, tuning.with_no_limit, tuning.limit)
 
         note(f"Testing on {len(split.test):,} rows from {test_from}")
         evaluation = evaluate(prepared, bundle, tuning.rivals, by)
@@ -110,7 +109,7 @@ def train_bundle(
             probes=exported.probes,
             tuning=tuning,
             evaluation=evaluation,
-            from_run_off=left_to_measure(compiled.definition) if compiled else [*dict(economics)],
+            from_run_off=left_open,
             exploration=explored(history, bundle.policy) if decisions else None,
         )
         report = render_report(metrics, evaluation, prepared, bundle, chosen, tuning, options)
@@ -119,8 +118,8 @@ def train_bundle(
         (folder / METRICS_FILE).write_bytes(metrics.model_dump_json(indent=2).encode() + b"\n")
         (folder / REPORT_FILE).write_bytes(report.encode())
 
-    for heading, text in warnings_about(metrics, options):
-        note(escaped(plain(f"{heading}. {text}")))
+    for heading, warning in warnings_about(metrics, options):
+        note(escaped(plain(f"{heading}. {warning}")))
     if bundle.policy.explores and not decisions:
         note("The policy explores. If it ran on this log, give --decisions to weight what it paid.")
     if not policy:

@@ -6,6 +6,7 @@ from typing import Annotated, Self
 import numpy as np
 from pydantic import AfterValidator, BaseModel
 
+from paynopay_contracts.manifest import MeasuredEconomics
 from paynopay_engine.core import Bundle
 from paynopay_engine.policy.calendar import date_of
 from paynopay_training.items.exploration import Exploration
@@ -75,20 +76,24 @@ class Periods(BaseModel):
 
 
 class EconomicsUsed(BaseModel):
-    """The two figures as the bundle's policy has them, before its scopes."""
+    """The figures as the bundle's policy has them, before its scopes."""
 
     loss_given_default: float
+    total_loss_days: int | None
     expected_days: float
     from_run_off: list[str]  # those that the given policy did not state
     run_off: Measurement  # before the test
-    replayed_loss_given_default: float  # with which the model earned most before the test
+    replayed: MeasuredEconomics  # with which the model earned most before the test
     realised_by_loss_rate_minor: dict[float, int]
+    realised_as_stated_minor: int | None  # if the policy states its loss
 
     def origin(self, name: str) -> str:
         if name not in self.from_run_off:
             return "as stated"
         if name == "expected_days":
             return "from the run-off"
+        if name == "total_loss_days":
+            return "from the time to a write-off"
         cautious = (
             self.run_off.caution and self.loss_given_default == self.run_off.loss_given_default
         )
@@ -189,11 +194,13 @@ def gather_metrics(
         rejects=history.past.rejects.causes,
         economics=EconomicsUsed(
             loss_given_default=economics.loss_given_default,
+            total_loss_days=economics.total_loss_days,
             expected_days=economics.expected_days,
             from_run_off=from_run_off,
             run_off=prepared.measured.figures,
-            replayed_loss_given_default=tuning.loss_given_default,
-            realised_by_loss_rate_minor=tuning.by_loss_rate,
+            replayed=tuning.economics,
+            realised_by_loss_rate_minor=tuning.by_loss_rate_minor,
+            realised_as_stated_minor=tuning.as_stated_minor,
         ),
         exploration=exploration,
         fixed_limit_minor=tuning.rivals.fixed_minor,

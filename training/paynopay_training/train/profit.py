@@ -28,7 +28,7 @@ from paynopay_training.items.valuation import SUMS, expected_minor, judged
 from paynopay_training.models.arrays import BoolArray, IntArray, Vector
 from paynopay_training.models.bootstrap import resampled_sums, whole_interval
 from paynopay_training.train.preparation import Prepared
-from paynopay_training.train.tuning import realised
+from paynopay_training.train.replays import realised_by_account
 
 MODEL = "model"
 
@@ -83,14 +83,12 @@ def profit_in_test(
     known = {name: choices.filter(HAS_OUTCOME, strategy=name) for name in strategies}
 
     past = prepared.history.past
-    setting, period = (
-        Setting.of(bundle, past.last_day),
-        range(day_number(prepared.test_from), past.last_day + 1),
-    )
+    setting = Setting.of(bundle, past.last_day)
+    period = range(day_number(prepared.test_from), past.last_day + 1)
     surveys = past.each(
         "Looking at the bank's habits", lambda p: survey(*setting.tables(p), setting)
     )
-    by_account = realised(past, setting, habits_of(surveys, setting), period, strategies)
+    by_account = realised_by_account(past, setting, habits_of(surveys, setting), period, strategies)
     totals = dict(by_account.group_by("strategy").agg(pl.sum("realised_minor")).iter_rows())
     drawn = resampled_sums(by_account, int(prepared.history.rows.account.max()) + 1)
 

@@ -86,19 +86,18 @@ def _about_the_money(metrics: Metrics) -> list[tuple[str, str]]:
             f" {high}). That needs no model: give {MATRIX_FILE}, in the bundle, as a --policy."
         )
         found.append(("A limit matrix earned more", text))
-    own, best = economics.loss_given_default, economics.replayed_loss_given_default
-    earned = economics.realised_by_loss_rate_minor
-    forgone_minor = max(earned.values()) - earned[own] if own in earned else 0
-    is_too_high = forgone_minor > 0 and own > max(best, economics.run_off.loss_interval[1])
-    is_costly = forgone_minor > _COSTLY * abs(earned.get(own, 0))
-    if "loss_given_default" in economics.from_run_off:
-        found += filter(None, [economics.run_off.caution])
-    elif economics.run_off.basis != "too_short" and (is_too_high or is_costly):
-        gain = lead(-forgone_minor, currency)
+    own, best = economics.loss_given_default, economics.replayed
+    if (own_minor := economics.realised_as_stated_minor) is None:
+        return found + list(filter(None, [economics.run_off.caution]))
+    forgone_minor = max(economics.realised_by_loss_rate_minor.values()) - own_minor
+    is_too_high = own > max(best.loss_given_default, economics.run_off.loss_interval[1])
+    is_costly = forgone_minor > (0 if is_too_high else _COSTLY * abs(own_minor))
+    if economics.run_off.basis != "too_short" and is_costly:
         text = (
-            f"The policy states {own:.1%}, and the replay gives {best:.1%}. Before the test, the"
-            f" stated rate earned {gain} the best. Take loss_given_default out of the policy to"
-            " have it set."
+            f"The policy states {own:.1%}. The replay gives {best.loss_given_default:.1%} on a new"
+            f" overdraft, and all of it after {best.total_loss_days} days. Before the test, the"
+            f" stated rate earned {lead(-forgone_minor, currency)} the best. Take"
+            " loss_given_default out of the policy to have it set."
         )
         found.append(("The log does not bear out the loss rate", text))
     return found

@@ -1,132 +1,167 @@
-"""Replays the time before the test, to set what a policy leaves open and to find its rivals."""
+"""Replays the time before the test, to set what a policy leaves open and to find its rivals.
 
-from collections.abc import Mapping, Sequence
+The loss that one more paid item brings is not the average that the run-off measures. It is small
+on a new overdraft, and the whole item on one that is near its write-off. So it is made to grow
+with the days overdrawn, from the figure with which the model's decisions earned most.
+"""
+
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from itertools import chain
-from typing import Any, Self
+from itertools import product
+from typing import Any
 
 import numpy as np
 import polars as pl
 from scipy.ndimage import convolve1d
 
 from paynopay_contracts.errors import PaynopayError
-from paynopay_contracts.manifest import POLICY_FILE
+from paynopay_contracts.manifest import POLICY_FILE, MeasuredEconomics
 from paynopay_engine.bundle.measured import with_measured
-from paynopay_engine.core import Bundle
+from paynopay_engine.core import Bundle, loss_rate
 from paynopay_engine.model.scoring import Model
 from paynopay_engine.policy.calendar import day_number
 from paynopay_engine.policy.compiled import CompiledPolicy
 from paynopay_engine.policy.effective import EffectivePolicy
-from paynopay_training.items.reading import Past
 from paynopay_training.items.replay.habits import Habits
-from paynopay_training.items.replay.limits import best_limits, time_before
-from paynopay_training.items.replay.run import replayed
+from paynopay_training.items.replay.limits import Earlier, best_limits, time_before
 from paynopay_training.items.replay.setting import Setting
 from paynopay_training.items.strategies import Limit, Limits, Strategy
-from paynopay_training.items.table import Part
+from paynopay_training.models.arrays import IntArray
 from paynopay_training.train.preparation import Prepared
-from paynopay_training.train.split import folds_of
+from paynopay_training.train.replays import realised_by_account
 
-_LOSS_RATES = (0.01, 0.02, 0.035, 0.05, 0.075, 0.1, 0.15, 0.25, 0.4, 0.6, 0.8)
+_LOSS_RATES = (0.005, 0.01, 0.02, 0.035, 0.06, 0.1, 0.15, 0.25, 0.4, 0.6, 0.8)
 _LOOSER = 1.5
+
+_Change = dict[str, Any]  # to the fields of a policy, or of its economics
 
 
 @dataclass(frozen=True)
 class Tuning:
-    """The loss that one more paid item brings is not the average that the run-off measures.
-
-    An account that will fail loses all of it, and is let sink further. So it is taken to be the
-    figure with which the model's decisions earned most.
-    """
-
-    loss_given_default: float
-    limit: Limit | None  # that goes with it, where the policy states none
-    loss_with_no_limit: float  # which is safe to hand on to another policy
-    by_loss_rate: dict[float, int]  # what each figure realised, the policy's own among them
+    economics: MeasuredEconomics
+    limit: Limit | None  # that goes with them, where the policy states none
+    with_no_limit: MeasuredEconomics  # which are safe to hand on to another policy
+    by_loss_rate_minor: dict[float, int]  # what each rate realised under that limit
+    as_stated_minor: int | None  # and what the policy's own rate did, if it states one
     rivals: Limits
 
-    @classmethod
-    def of(
-        cls, prepared: Prepared, bundle: Bundle, by_fold: Sequence[Model], *, is_starter: bool
-    ) -> Self:
-        """Each account is scored by a fit that never saw it, or the model would seem to know which
-        accounts fail. With no such fits, the bundle's own model scores them all.
-        """
-        past, setting = prepared.history.past, partial(Setting.of, bundle)
-        earlier = time_before(past, setting, day_number(prepared.test_from))
-        rivals = best_limits(past, setting, earlier)
-        own = bundle.policy.definition.economics.loss_given_default
-        limits = _limits_to_try(bundle, rivals.matrix, earlier.habits, is_starter)
-        # None keeps the policy's own limit. The last setting is always to have no limit at all.
-        settings: list[dict[str, object]] = [
-            {"limit": limit.compiled()} if limit else {} for limit in limits
-        ]
-        if settings[-1] or bundle.policy.definition.limits.max_overdraft_minor is not None:
-            settings.append({"limit": None})
-        changes = [
-            partial(_changed, bundle.policy, rate, limit)
-            for limit in settings
-            for rate in (*_LOSS_RATES, own)
-        ]
-        folds = [
-            {str(number): Strategy(one, change) for number, change in enumerate(changes)}
-            for one in [replace(bundle, model=model) for model in by_fold] or [bundle]
-        ]
-        lines = realised(past, setting(earlier.period[-1]), earlier.habits, earlier.period, *folds)
-        sums = dict(lines.group_by("strategy").agg(pl.sum("realised_minor")).iter_rows())
-        earned = np.array([sums.get(name, 0) for name in folds[0]]).reshape(len(settings), -1)
 
-        # One write-off more or less makes a false peak, so each rate counts with its neighbours.
-        smoothed = convolve1d(earned[:, :-1], (1, 2, 1), mode="nearest")
-        # One more item loses no less than the average one, whatever a lucky replay shows.
-        least = prepared.measured.figures.loss_given_default
-        allowed = [n for n, rate in enumerate(_LOSS_RATES) if rate >= min(least, _LOSS_RATES[-1])]
+def tune(
+    prepared: Prepared,
+    bundle: Bundle,
+    by_fold: Sequence[Model],
+    *,
+    is_starter: bool,
+    states_loss: bool,
+) -> Tuning:
+    """Try each loss rate under each limit.
 
-        def best_rate(row: int) -> float:
-            best = max(reversed(allowed), key=smoothed[row].__getitem__)
-            return max(least, _LOSS_RATES[best]) if np.ptp(earned[row]) else own
-
-        row = int(smoothed[: len(limits), allowed].max(axis=1).argmax())
-        by_loss_rate = dict(sorted(zip((*_LOSS_RATES, own), earned[row].tolist(), strict=True)))
-        return cls(best_rate(row), limits[row], best_rate(-1), by_loss_rate, rivals)
-
-
-def realised(
-    past: Past, setting: Setting, habits: Habits, period: range, *folds: Mapping[str, Strategy]
-) -> pl.DataFrame:
-    """Replay a period in this process, and give each strategy's result on each account.
-
-    The strategies are the same for all accounts, or are given once for each fold of them.
+    Each account is scored by a fit that never saw it, or the model would seem to know which
+    accounts fail. With no such fits, the bundle's own model scores them all.
     """
-    name = pl.col("strategy").replace_strict(dict(enumerate(folds[0])), return_dtype=pl.String)
+    past, setting = prepared.history.past, partial(Setting.of, bundle)
+    earlier = time_before(past, setting, day_number(prepared.test_from))
+    rivals = best_limits(past, setting, earlier)
+    limits = _limits_to_try(bundle, rivals.matrix, earlier.habits, is_starter)
+    total_loss_days = _total_loss_days(prepared, bundle, earlier.habits)
 
-    def replay(part: Part) -> list[pl.DataFrame]:
-        (entries, items), sums = setting.tables(part), []
-        accounts = entries["account_id"].unique()
-        for fold, strategies in enumerate(folds):
-            wanted = accounts.filter(folds_of(accounts) % len(folds) == fold)
-            own = pl.col("account_id").is_in(wanted.implode())
-            lines, _ = replayed(
-                entries.filter(own), items[own], setting, habits, period, strategies
-            )
-            sums.append(lines.group_by("account_id", name).agg(pl.sum("realised_minor")))
-        return sums
+    # A column for each rate, and a row for each limit. The last has none, or none that matters.
+    rows: list[_Change] = [{"limit": limit.compiled()} if limit else {} for limit in limits]
+    if bundle.policy.definition.limits.max_overdraft_minor is not None:
+        rows.append({"limit": None})
+    losses: list[_Change] = [
+        {"loss_given_default": rate, "total_loss_days": total_loss_days} for rate in _LOSS_RATES
+    ]
+    earned = _earned(prepared, bundle, by_fold, earlier, rows, losses + [{}] * states_loss)
 
-    return pl.concat(chain.from_iterable(past.each("Replaying", replay)))
+    # One write-off more or less makes a false peak, so each rate counts with its neighbours.
+    smoothed = convolve1d(earned[:, : len(losses)], (1, 2, 1), mode="nearest")
+    measured, least = prepared.measured.figures, _least_loss_rate(prepared, total_loss_days)
+    allowed = [n for n, rate in enumerate(_LOSS_RATES) if rate >= min(least, _LOSS_RATES[-1])]
+
+    def best_economics(row: int) -> MeasuredEconomics:
+        best = _LOSS_RATES[max(reversed(allowed), key=smoothed[row].__getitem__)]
+        rate = max(least, best) if np.ptp(smoothed[row]) else measured.loss_given_default
+        return MeasuredEconomics(
+            loss_given_default=rate,
+            total_loss_days=total_loss_days,
+            expected_days=measured.expected_days,
+        )
+
+    by_limit = earned[:, -1] if states_loss else smoothed[:, allowed].max(axis=1)
+    row = int(by_limit[: len(limits)].argmax())
+    return Tuning(
+        economics=best_economics(row),
+        limit=limits[row],
+        with_no_limit=best_economics(-1),
+        by_loss_rate_minor=dict(zip(_LOSS_RATES, earned[row].tolist(), strict=False)),
+        as_stated_minor=int(earned[row, -1]) if states_loss else None,
+        rivals=rivals,
+    )
+
+
+def _total_loss_days(prepared: Prepared, bundle: Bundle, habits: Habits) -> int:
+    """Give the age of an overdraft from which its write-off comes within an item's window."""
+    window_days = round(prepared.history.window.horizon * 7 / 5)
+    stated = bundle.policy.definition.economics.total_loss_days
+    return stated or min(max(1, habits.write_offs.days - window_days), 3650)
+
+
+def _least_loss_rate(prepared: Prepared, total_loss_days: int) -> float:
+    """Give the lowest rate that provides for the run-off's losses, whatever a lucky replay shows.
+
+    Where the log cannot measure those, it is their cautious stand-in.
+    """
+    measured, rows = prepared.measured.figures, prepared.split.final
+    if measured.caution:
+        return measured.loss_given_default
+    not_cured = rows[~rows.cured]
+    rates = np.array(_LOSS_RATES)
+    grown = loss_rate(rates[:, None], np.array(total_loss_days), not_cured.days_overdrawn)
+    averages = np.average(grown, axis=1, weights=not_cured.overdraft_minor * not_cured.weight)
+    return float(
+        min([*rates[averages >= measured.loss_given_default], measured.loss_given_default])
+    )
+
+
+def _earned(
+    prepared: Prepared,
+    bundle: Bundle,
+    by_fold: Sequence[Model],
+    earlier: Earlier,
+    limits: Sequence[_Change],
+    losses: Sequence[_Change],
+) -> IntArray:
+    """Replay the earlier period with each pair of changes: [limit, loss]."""
+    changes = [partial(_changed, bundle.policy, *pair) for pair in product(limits, losses)]
+    folds = [
+        {str(number): Strategy(scorer, change) for number, change in enumerate(changes)}
+        for scorer in [replace(bundle, model=model) for model in by_fold] or [bundle]
+    ]
+    setting = Setting.of(bundle, earlier.period[-1])
+    lines = realised_by_account(
+        prepared.history.past, setting, earlier.habits, earlier.period, *folds
+    )
+    sums = dict(lines.group_by("strategy").agg(pl.sum("realised_minor")).iter_rows())
+    return np.array([sums.get(name, 0) for name in folds[0]]).reshape(len(limits), -1)
 
 
 def _limits_to_try(
     bundle: Bundle, matrix: Limit, habits: Habits, is_starter: bool
 ) -> list[Limit | None]:
-    """The best matrix, a looser one, and none. A starter never goes beyond the log's largest."""
+    """List a looser matrix than the best, and None, which leaves the policy as it is.
+
+    The best matrix itself was picked on this same time, so it would win by that luck and then hold
+    the model back. A starter policy never goes beyond the log's largest shortfall.
+    """
     if bundle.policy.definition.limits.max_overdraft_minor is not None:
         return [None]
     minor, percent = (
         size and round(_LOOSER * size) for size in (matrix.minor, matrix.income_percent)
     )
     looser = replace(matrix, minor=minor, income_percent=percent)
-    allowed = [limit for limit in (matrix, looser) if _may_have(bundle, limit)]
+    allowed = [looser] if _may_have(bundle, looser) else []
     return [*allowed, Limit(max(habits.shortfalls)) if is_starter else None]
 
 
@@ -143,12 +178,15 @@ def _may_have(bundle: Bundle, limit: Limit) -> bool:
 
 
 def _changed(
-    whole: CompiledPolicy, rate: float, limit: dict[str, Any], policy: EffectivePolicy
+    whole: CompiledPolicy, limit: _Change, loss: _Change, policy: EffectivePolicy
 ) -> EffectivePolicy:
-    """Change the two settings, except where a scope states its own."""
+    """Make both changes, but leave what a scope states for itself."""
     usual = whole.definition
-    if policy.economics.loss_given_default == usual.economics.loss_given_default:
-        economics = policy.economics.model_copy(update={"loss_given_default": rate})
-        policy = replace(policy, economics=economics)
+    unscoped = {
+        name: value
+        for name, value in loss.items()
+        if getattr(policy.economics, name) == getattr(usual.economics, name)
+    }
+    policy = replace(policy, economics=policy.economics.model_copy(update=unscoped))
     is_scoped = policy.limit is not None and usual.limits.max_overdraft_minor is None
     return policy if is_scoped else replace(policy, **limit)

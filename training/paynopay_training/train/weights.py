@@ -11,7 +11,7 @@ from paynopay_training.items.exploration import DRAW, Exploration, draw_of, expl
 from paynopay_training.items.losses import measure
 from paynopay_training.items.run_off import run_off_of
 from paynopay_training.items.sources import read_decisions
-from paynopay_training.items.valuation import economics_of
+from paynopay_training.items.valuation import item_economics
 from paynopay_training.train.history import History
 
 
@@ -41,5 +41,5 @@ def weighted(history: History, decisions: Path) -> History:
 def explored(history: History, policy: CompiledPolicy) -> Exploration | None:
     """Say what exploring showed, in a history that has been weighted."""
     rows, last_day = history.rows, history.past.last_day
-    run_off = run_off_of(rows.frame.hstack(economics_of(policy, rows.requests)), last_day)
+    run_off = run_off_of(rows.frame.hstack(item_economics(policy, rows)), last_day)
     return exploration_of(run_off.items, measure(run_off, last_day))

@@ -18,6 +18,7 @@ from paynopay_engine.core._kernels.pricing import (
     added_overdraft_minor,
     benefit_values,
     expected_values,
+    loss_rate,
 )
 from paynopay_engine.core._kernels.ranking import model_action, rank, rank_at_review_end
 from paynopay_engine.core._kernels.reservations import follow, reserve, reserved_before
@@ -168,10 +169,20 @@ def _price(
     if policy.method == Method.BENEFIT_MATRIX:
         values = benefit_values(policy, probability, overdraft, per_item, monthly, on_return)
     else:
-        values = expected_values(policy, probability, overdraft, per_item + monthly)
+        values = _expected_values(tables, work, row, per_item + monthly)
     work.values[row, 0], work.values[row, 1] = values
     figures.expected_pay_minor, figures.expected_return_minor = round(values[0]), round(values[1])
     figures.percent_hundredths = hundredths(probability * 100)
+
+
+@routine
+def _expected_values(
+    tables: PolicyTables, work: Work, row: int, fees_minor: int
+) -> tuple[float, float]:
+    policy = tables.policies[work.verdicts[row].policy]
+    lost = loss_rate(policy.loss_given_default, policy.total_loss_days, work.days_overdrawn[row])
+    overdraft_minor = work.figures[row].added_overdraft_minor
+    return expected_values(policy, work.probabilities[row], overdraft_minor, fees_minor, lost)
 
 
 @routine
@@ -188,7 +199,7 @@ def _explore(tables: PolicyTables, work: Work, row: int) -> None:
                 line.waived_minor += line.amount_minor
                 line.amount_minor = line.tax_minor = 0
                 line.waiver.kind, line.waiver.by = Waiver.EXPLORING, 0
-        free, _ = expected_values(policy, work.probabilities[row], figures.added_overdraft_minor, 0)
+        free, _ = _expected_values(tables, work, row, 0)
         figures.value_minor = round(free)
 
 

@@ -38,6 +38,7 @@ class EconomicsRow(Row):
     funding_rate: float
     expected_days: float
     loss_given_default: float
+    total_loss_days: float  # infinite if the loss does not grow
     wrong_return_cost_minor: float
     cutoff: float
     uncollected_fee_cost: float

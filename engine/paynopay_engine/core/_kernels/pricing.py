@@ -2,6 +2,7 @@
 
 from typing import Any, TypeVar
 
+import numpy as np
 from numpy.typing import NDArray
 
 from paynopay_contracts.policy import Economics
@@ -28,18 +29,32 @@ def interest_minor(economics: Economics | EconomicsRow, overdraft_minor: Amount)
 
 
 @routine
+def loss_rate(
+    loss_given_default: Amount, total_loss_days: Amount, days_overdrawn: Amount
+) -> Amount:
+    """Give the share of an item that is lost if it is not cured.
+
+    A new overdraft that is not cured is mostly repaid late. An old one is close to its write-off.
+    """
+    way_gone = np.fmax(0, days_overdrawn / total_loss_days)  # unknown days count as none
+    rate: Amount = loss_given_default ** (1 - np.fmin(1, way_gone))
+    return rate
+
+
+@routine
 def expected_values(
     economics: Economics | EconomicsRow,
     probability: Amount,
     overdraft_minor: Amount,
     fees_minor: Amount,
+    loss_rate: Amount,
 ) -> tuple[Amount, Amount]:
     """Value paying and returning. A probability of 0 or 1 gives what was realised.
 
     Return fees are left out: counting them would reward bouncing customers who would repay.
     """
     gain = fees_minor + interest_minor(economics, overdraft_minor)
-    loss = economics.loss_given_default * overdraft_minor
+    loss = loss_rate * overdraft_minor
     return (
         probability * gain - (1 - probability) * loss,
         -probability * economics.wrong_return_cost_minor,

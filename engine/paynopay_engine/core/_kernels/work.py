@@ -176,6 +176,7 @@ class Work(NamedTuple):
     requests: Table[RequestRow]
     probabilities: Floats
     causes: Integers  # why it has no probability
+    days_overdrawn: Floats  # the feature `days_overdrawn_now`
     draws: Floats  # from 0 to 1: an item is explored if its draw is below the policy's share
     no_review: NDArray[np.bool_]  # it cannot wait for one
     answers: Integers  # a column for each question

@@ -33,6 +33,7 @@ from paynopay_engine.core.decisions.templates import (
     template_of,
 )
 from paynopay_engine.core.requests import RequestBatch
+from paynopay_engine.features.catalogue import COLUMN
 from paynopay_engine.layouts import Floats, Table
 from paynopay_engine.policy.compiled import Alteration
 
@@ -101,6 +102,7 @@ class DecisionBatch:
             requests=requests.table,
             probabilities=scores.probabilities,
             causes=scores.causes,
+            days_overdrawn=requests.features[:, COLUMN["days_overdrawn_now"]].astype(np.float64),
             draws=_draws(requests) if explore else np.ones(count),
             no_review=np.fromiter(map(attrgetter("no_review"), requests.debits), np.bool_, count),
             answers=self._rules.answers,

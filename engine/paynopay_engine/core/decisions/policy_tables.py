@@ -72,7 +72,8 @@ class PolicyLayout:
         fixed = policy.limit_if_unknown_minor if isinstance(limit, Expression) else limit
         fee, cap, rule = len(self.tables.fees), len(self.tables.caps), len(self.tables.rules)
         return PolicyRow.pack(
-            **policy.economics.model_dump(exclude={"method"}),
+            **policy.economics.model_dump(exclude={"method", "total_loss_days"}),
+            total_loss_days=policy.economics.total_loss_days or np.inf,
             method=Method[policy.economics.method.upper()],
             fallback=_action(policy.fallback),
             limit_minor=NO_LIMIT if fixed is None else fixed,

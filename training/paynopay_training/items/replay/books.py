@@ -49,7 +49,7 @@ def follow_history(books: Books, stop_day: int) -> Books:
 
 
 def replay(
-    timeline: Timeline, start: Books, rates: Sequence[float], rules: Rules, decide: Decide
+    start: Books, rates: Sequence[float], rules: Rules, decide: Decide
 ) -> tuple[Books, Choices]:
     """Give each account a ledger for each strategy, by its interest rate, and run all to the end.
 
@@ -63,20 +63,15 @@ def replay(
     ledgers["minor_days"] = ledgers["written_off_minor"] = 0
     histories = History.empty(len(ledgers))
     histories[:count] = start.histories
-    books, active = (
-        _books(timeline.steps, timeline.items, ledgers, histories, width, rules.stop_day),
-        np.arange(len(ledgers)),
-    )
+    books = _books(start.steps, start.items, ledgers, histories, width, rules.stop_day)
+    active = np.arange(len(ledgers))
 
     # A debt from before the period bears its share of how its overdraft ends.
     books.lines["overdraft_minor"] = ledgers["debt_minor"]
     ledgers["last_paid"] = np.where(ledgers["debt_minor"] > 0, active, NONE)
     own = np.zeros(len(ledgers), CHOICE)
-    own["interest_rate"], own["probability"], own["decided_by"] = (
-        ledgers["interest_rate"],
-        np.nan,
-        None,
-    )
+    own["interest_rate"] = ledgers["interest_rate"]
+    own["probability"], own["decided_by"] = np.nan, None
     choices, used = [own], len(ledgers)
     while True:
         advance(books, active, rules)

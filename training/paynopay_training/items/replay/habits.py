@@ -14,7 +14,8 @@ from paynopay_training.items.entries import IS_POSTING, IS_REQUEST
 from paynopay_training.items.replay.books import NEVER, follow_history, opened
 from paynopay_training.items.replay.ledger import OLDEST_DAYS, WRITE_OFFS, leave_open
 from paynopay_training.items.replay.setting import Setting
-from paynopay_training.items.replay.timeline import Clearing, timeline_of
+from paynopay_training.items.replay.timeline import Clearing, timeline_of, with_real_balances
+from paynopay_training.items.replay.top_ups import Credits, TopUps
 from paynopay_training.items.table import UNCOVERED, Items
 from paynopay_training.models.arrays import IntArray, Vector
 
@@ -32,6 +33,7 @@ class Survey:
 
     counts: Counter[tuple[Any, ...]]
     by_age: IntArray
+    credits: Credits
 
 
 @dataclass(frozen=True)
@@ -44,6 +46,7 @@ class WriteOffs:
 @dataclass(frozen=True)
 class Habits:
     clearing: Clearing
+    top_ups: TopUps
     write_offs: WriteOffs
     loss_rates: Vector  # of an open debt, by the days that it has been overdrawn
     shortfalls: Counter[int]  # the uncovered items, by the round limit that pays each
@@ -81,11 +84,11 @@ def survey(entries: pl.DataFrame, items: Items, setting: Setting) -> Survey:
     )
     count("lost", lost, "lives_on")
 
-    timeline = timeline_of(entries, items.frame, NEVER, setting, Clearing())
+    timeline = timeline_of(entries, items.frame, NEVER, setting, Clearing(), TopUps())
     books = opened(timeline, setting.last_day)
     books.ledgers["keeps_history"] = False
     leave_open(follow_history(books, setting.last_day + 1))
-    return Survey(counts, books.by_age)
+    return Survey(counts, books.by_age, Credits.of(with_real_balances(entries)))
 
 
 def habits_of(surveys: Iterable[Survey], setting: Setting) -> Habits:
@@ -115,6 +118,7 @@ def habits_of(surveys: Iterable[Survey], setting: Setting) -> Habits:
             coming_back={name: number / returns[name] for name, number in came_back.items()},
             days_to_come_back=quantile(days_away, 0.5),
         ),
+        TopUps.of([one.credits for one in surveys]),
         WriteOffs(days, len(ages), closes_account=counts["lost", True] <= counts["lost", False]),
         _loss_rates(by_age, days),
         shortfalls,
@@ -130,11 +134,8 @@ def _loss_rates(by_age: IntArray, write_off_days: int) -> Vector:
     """
     at_risk, repaid, lost, left_open, _ = by_age
     at_risk = at_risk.cumsum()
-    going_on, chances, shares = (
-        at_risk - repaid - lost,
-        np.ones(len(at_risk)),
-        np.ones(len(at_risk)),
-    )
+    going_on = at_risk - repaid - lost
+    chances, shares = np.ones((2, len(at_risk)))
     for age in reversed(range(1, OLDEST_DAYS + 1)):
         chances[age], shares[age] = chances[age + 1], shares[age + 1]
         if at_risk[age]:

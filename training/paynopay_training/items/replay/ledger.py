@@ -31,6 +31,7 @@ class Move(IntEnum):
     BANKS_FEE = 4  # for an item, so the strategy's own stands in its place
     WRITE_OFF = 5
     RETURN = 6  # of an item that is not decided again
+    TOP_UP = 7
 
 
 class Step(Row):
@@ -40,6 +41,7 @@ class Step(Row):
     kind: Int32  # of its posting
     amount_minor: int  # that history posted
     real_minor: int  # history's balance after it
+    means_minor: int  # of a top-up: the most that the customer can find
 
 
 class Item(Row):
@@ -194,8 +196,21 @@ def _take(books: Books, number: int, step: Step, rules: Rules) -> None:
         share = min(1, amount_minor / (amount_minor - step.real_minor))
         if _balance(ledger) < 0:
             _write_off(books, number, round(share * -_balance(ledger)) + max(0, step.real_minor))
+    elif step.move == Move.TOP_UP:
+        _top_up(books, ledger, step)
     elif step.move == Move.AS_IT_CAME:
         _post(books, ledger, amount_minor, step.kind)
+
+
+@routine
+def _top_up(books: Books, ledger: Ledger, step: Step) -> None:
+    """Clear the debt if the customer can, and leave as much over as the real top-up did."""
+    over_minor = max(0, step.real_minor) if step.amount_minor else 0
+    wanted_minor = over_minor - _balance(ledger) if _balance(ledger) < 0 else 0
+    change_minor = min(wanted_minor, step.means_minor) - step.amount_minor
+    _post(books, ledger, step.amount_minor, step.kind)
+    # The change is not income, which stays as it was under every strategy.
+    _post(books, ledger, change_minor, PostingKind.OWN_TRANSFER.value)
 
 
 @routine
@@ -287,7 +302,9 @@ def _close_days(books: Books, number: int, days: int, rules: Rules) -> None:
     elif not ledger.debts_ended:
         books.by_age[REPAID, _age(ledger.days_overdrawn)] += ledger.debt_minor
         _end_overdraft(books, number, 0)
-        ledger.debts_ended = ledger.day + days > rules.last_day and not ledger.unsettled
+        # While the real account is in debt, a loss may only have been put off.
+        is_clear = not (ledger.unsettled or real_debt_minor)
+        ledger.debts_ended = is_clear and ledger.day + days > rules.last_day
 
     ledger.interest_due += (debt_minor - real_debt_minor) * ledger.interest_rate * days / 365
     ledger.gap_minor -= int(ledger.interest_due)

@@ -32,6 +32,7 @@ from paynopay_training.items.replay.outcome import PARTS, lines_of, realised
 from paynopay_training.items.replay.run import Stage
 from paynopay_training.items.replay.setting import Setting
 from paynopay_training.items.replay.timeline import timeline_of
+from paynopay_training.items.replay.top_ups import TopUps
 from paynopay_training.items.strategies import (
     CHOICE,
     PAY_ALL,
@@ -118,17 +119,15 @@ def _try(
     stage = Stage.of(entries, items, setting, earlier.habits, earlier.period)
     stage.start.ledgers["keeps_history"] = False
     incomes, usual = _incomes(entries, items, setting, stage), earlier.prices[PAY_ALL]
-    economics, names = (
-        (usual["funding_rate"], round(usual["wrong_return_cost_minor"])),
-        [*PARTS, "realised_minor"],
-    )
+    economics = usual["funding_rate"], round(usual["wrong_return_cost_minor"])
+    names = *PARTS, "realised_minor"
     sums = list[pl.DataFrame]()
     for some in in_batches(limits, _AT_ONCE):
         decide = partial(
             _by_limits, np.array(list(map(astuple, some)), np.float64), earlier.prices, incomes
         )
         rates = [usual["interest_rate"]] * len(some)
-        books, choices = replay(stage.timeline, stage.start, rates, stage.rules, decide)
+        books, choices = replay(stage.start, rates, stage.rules, decide)
         lines = realised(lines_of(books, choices, stage.start, earlier.habits), *economics)
         totals = {name: np.bincount(lines["strategy"], lines[name], len(some)) for name in names}
         sums.append(pl.DataFrame(totals).cast(pl.Int64))
@@ -148,10 +147,8 @@ def _by_limits(
     limit = np.nan_to_num(np.where(np.isnan(minor), percent * incomes[items] / 100, minor))
     within = (debts_after(ledgers, own) <= limit) & ~(ledgers["days_overdrawn"] >= stop)
     choices = np.empty(len(active), CHOICE)
-    choices["paid"], choices["interest_rate"] = (
-        within | own["force_pay"],
-        prices[PAY_ALL]["interest_rate"],
-    )
+    choices["paid"] = within | own["force_pay"]
+    choices["interest_rate"] = prices[PAY_ALL]["interest_rate"]
     for name in ("fees_minor", "tax_minor"):
         choices[name] = np.where(
             choices["paid"], round(prices[PAY_ALL][name]), round(prices[RETURN_ALL][name])
@@ -161,13 +158,11 @@ def _by_limits(
 
 def _incomes(entries: pl.DataFrame, items: Items, setting: Setting, stage: Stage) -> Floats:
     """Give each item's `monthly_income_minor`. No decision changes it, nor any day of its month."""
-    as_it_came = timeline_of(entries, items.frame, NEVER, setting, stage.habits.clearing)
+    as_it_came = timeline_of(entries, items.frame, NEVER, setting, stage.habits.clearing, TopUps())
     wanted = np.isin(np.arange(len(as_it_came.accounts)), stage.start.ledgers["account"])
     books, about = opened(as_it_came, setting.last_day, wanted), stage.timeline.about
-    accounts, days = (
-        as_it_came.accounts["account"].filter(wanted).to_numpy(),
-        about["day"].to_numpy(),
-    )
+    accounts = as_it_came.accounts["account"].filter(wanted).to_numpy()
+    days = about["day"].to_numpy()
     incomes, rows = np.zeros(len(about)), np.searchsorted(accounts, about["account"].to_numpy())
     in_a_ledger = np.isin(about["account"].to_numpy(), accounts)
     for month in sorted({days_of_month(date_of(day)) for day in np.unique(days).tolist()}, key=min):

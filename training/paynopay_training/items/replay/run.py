@@ -49,7 +49,9 @@ class Stage:
         *,
         asks_if_covered: bool = False,
     ) -> Self:
-        timeline = timeline_of(entries, items.frame, period.start, setting, habits.clearing)
+        timeline = timeline_of(
+            entries, items.frame, period.start, setting, habits.clearing, habits.top_ups
+        )
         wanted = None if asks_if_covered else _ever_short(timeline, period)
         start = follow_history(opened(timeline, setting.last_day, wanted), period.start)
         write_offs = habits.write_offs
@@ -68,12 +70,14 @@ class Stage:
     def after_the_period(self, books: Books, active: Integers, items: Integers) -> Integers:
         """Say what the bank would do with each item that comes after the period.
 
-        It pays what it paid, unless the account is far deeper in debt than it really was.
+        It pays what it paid, unless the account is far deeper in debt than it really was. It pays
+        what it returned, if that leaves no more debt than it was really putting up with.
         """
-        own = books.items[items]
-        allowed = self.allowed(own["real_debt_minor"])
-        pays = own["force_pay"] | (debts_after(books.ledgers[active], own) <= allowed)
-        return np.where(own["day"] > self.rules.last_day, own["bank_paid"] & pays, UNTOLD)
+        own, ledgers = books.items[items], books.ledgers[active]
+        paid = own["bank_paid"]
+        allowed = np.where(paid, self.allowed(own["real_debt_minor"]), -ledgers["real_minor"])
+        pays = (paid & own["force_pay"]) | (debts_after(ledgers, own) <= allowed)
+        return np.where(own["day"] > self.rules.last_day, pays, UNTOLD)
 
 
 def _ever_short(timeline: Timeline, period: range) -> BoolArray:
@@ -109,7 +113,7 @@ def replayed(
     )
     rates = [one.bundle.policy.definition.economics.interest_rate for one in strategies.values()]
     timeline, decide = stage.timeline, _Engine(stage, chooser)
-    books, choices = replay(timeline, stage.start, rates, stage.rules, decide)
+    books, choices = replay(stage.start, rates, stage.rules, decide)
 
     decided = np.setdiff1d(books.lines["item"], NONE)
     requests = list(map(timeline.request, decided.tolist()))

@@ -18,6 +18,7 @@ from paynopay_engine.layouts import AnyRow, Table
 from paynopay_training.items.entries import IS_POSTING, Kind
 from paynopay_training.items.replay.ledger import NONE, Item, Move, Step
 from paynopay_training.items.replay.setting import Setting
+from paynopay_training.items.replay.top_ups import TopUps, even_draw
 from paynopay_training.items.table import UNCOVERED, decode_request
 
 _KINDS = {name: PostingKind[name.upper()].value for name in CATEGORIES}
@@ -79,16 +80,18 @@ class Timeline:
 
 
 def timeline_of(
-    entries: pl.DataFrame, items: pl.DataFrame, first_day: int, setting: Setting, clearing: Clearing
+    entries: pl.DataFrame,
+    items: pl.DataFrame,
+    first_day: int,
+    setting: Setting,
+    clearing: Clearing,
+    top_ups: TopUps,
 ) -> Timeline:
     """From the first day on, items are to be decided again. Before it, all is as it came."""
     updates = entries.filter(pl.col("kind") == Kind.UPDATE).select(
         "account", "entry", "time", "data"
     )
-    entries = _without_bounces(entries.filter(pl.col("kind") != Kind.UPDATE)).with_columns(
-        _DAY.cum_max().over("account"),  # a late entry counts on the day that it came
-        pl.col("category").fill_null(""),
-    )
+    entries = top_ups.with_means(with_real_balances(entries))
     own = _items(entries.filter(pl.col("day") >= first_day), items, clearing)
     own = _with_second_presentments(own, entries, clearing)
     own = own.filter(pl.col("day") <= setting.last_day).with_row_index("item")
@@ -96,7 +99,9 @@ def timeline_of(
         window_end=setting.window.ends(own["day"]), first_presentment=_first_presentment()
     )
 
-    steps = _steps(entries, own, clearing).with_row_index("step")
+    steps = _steps(entries, own, clearing, top_ups.not_needed(entries, first_day)).with_row_index(
+        "step"
+    )
     accounts = steps.group_by("account", maintain_order=True).agg(
         pl.first("account_id"),
         pl.first("step"),
@@ -105,6 +110,14 @@ def timeline_of(
         deepest_minor=-_REAL.min(),
     )
     return Timeline(_table(Step, steps), _table(Item, own), own, accounts, updates)
+
+
+def with_real_balances(entries: pl.DataFrame) -> pl.DataFrame:
+    """Keep the entries that are about money, each with history's balance after it."""
+    return _without_bounces(entries.filter(pl.col("kind") != Kind.UPDATE)).with_columns(
+        _DAY.cum_max().over("account"),  # a late entry counts on the day that it came
+        pl.col("category").fill_null(""),
+    )
 
 
 def _without_bounces(entries: pl.DataFrame) -> pl.DataFrame:
@@ -176,8 +189,7 @@ def _with_second_presentments(
     share = pl.col("item_type").replace_strict(
         dict(clearing.coming_back), default=0, return_dtype=pl.Float64
     )
-    draw = (_AMOUNT % 997 * 389 + _DAY * 613) % 997 / 997  # even, and the same in every run
-    days = clearing.days_to_come_back
+    days, draw = clearing.days_to_come_back, even_draw(_AMOUNT)
     again = (
         items.filter(pl.col("bank_paid") & (pl.col("presentment") == 1) & (draw < share))
         .with_columns(
@@ -208,12 +220,12 @@ def _first_presentment() -> pl.Expr:
     return pl.when(presentment < pl.col("presentment")).then(item).otherwise(NONE)
 
 
-def _steps(entries: pl.DataFrame, items: pl.DataFrame, clearing: Clearing) -> pl.DataFrame:
+def _steps(
+    entries: pl.DataFrame, items: pl.DataFrame, clearing: Clearing, more_top_ups: pl.DataFrame
+) -> pl.DataFrame:
     """An item is asked about before its entry, and settled by its last. `turn` orders those."""
-    again, at = (
-        pl.col("comes_again"),
-        entries.select("entry", "account", "account_id", "real_minor"),
-    )
+    again = pl.col("comes_again")
+    at = entries.select("entry", "account", "account_id", "real_minor")
     as_it_was = items.filter(~again)
     settled = entries.join(
         as_it_was.select("item", entry="ended", short=pl.col("real_debt_minor") > 0),
@@ -232,6 +244,8 @@ def _steps(entries: pl.DataFrame, items: pl.DataFrame, clearing: Clearing) -> pl
     move = (
         pl.when(pl.col("item").is_not_null())
         .then(Move.SETTLE)
+        .when(pl.col("means_minor").is_not_null())
+        .then(Move.TOP_UP)
         .when(is_fee & for_an_item)
         .then(Move.BANKS_FEE)
         .when(is_return & (_AMOUNT == 0))
@@ -245,6 +259,7 @@ def _steps(entries: pl.DataFrame, items: pl.DataFrame, clearing: Clearing) -> pl
     kind = category.replace_strict(_KINDS, default=PostingKind.ORDINARY.value)
     own = settled.select(
         *("entry", "account", "account_id", "day", "item", "amount_minor", "real_minor", "data"),
+        "means_minor",
         move=move,
         kind=kind,
         turn=1,
@@ -265,7 +280,12 @@ def _steps(entries: pl.DataFrame, items: pl.DataFrame, clearing: Clearing) -> pl
         )
         for one in (Move.ASK, Move.SETTLE)
     )
-    steps = pl.concat([own, asks, *later], how="diagonal_relaxed")
+    top_ups = more_top_ups.select(
+        *("entry", "account", "account_id", "day", "real_minor", "means_minor"),
+        move=Move.TOP_UP.value,
+        turn=2,
+    )
+    steps = pl.concat([own, asks, *later, top_ups], how="diagonal_relaxed")
     return steps.sort("entry", "turn", "day", "item", "move")
 
 

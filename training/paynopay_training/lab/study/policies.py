@@ -54,7 +54,7 @@ def invented_policy(currency: str, time_zone: str, training: Items) -> str:
 
 def measured_policy(text: str, measured: MeasuredEconomics) -> str:
     document = tomlkit.parse(text.rstrip() + "\n")
-    fill_in(document, measured)
+    fill_in(document, measured.model_dump())
     return _without_failed_examples(document)
 
 
