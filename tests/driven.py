@@ -6,6 +6,7 @@ from onnx import TensorProto, helper, numpy_helper
 
 from paynopay_contracts.manifest import Feature
 from paynopay_engine.bundle.files import write_bundle
+from paynopay_training.train.inputs import Inputs
 from tests.bank import (
     POLICY,
     logistic_model,
@@ -19,8 +20,18 @@ FIRM, PERSON = (
 
 
 def driven(folder, effects, policy=SCORED, intercept=0.0, currency="EUR"):
-    """A bundle whose graph gives every item these effects, by code."""
+    """A bundle whose graph gives every item these effects.
+
+    Each is by its input, with the typical value beside it. Or, as in format 2, it is by its code.
+    """
     weights = {FIRM: 0.0, "amount_minor": 0.0, SCORE: 0.0, PERSON: 0.0}
+    own = {"drivers": list(effects)}
+    if all(isinstance(pair, tuple) for pair in effects.values()):
+        features = [Feature(key=key) if isinstance(key, str) else key for key in effects]
+        own = {"drivers": Inputs(features, [], []).drivers}
+        own["typical"] = [typical for _, typical in effects.values()]
+        weights = dict.fromkeys(features, 0.0)
+        effects = {key: effect for key, (effect, _) in effects.items()}
     manifest, graph = logistic_model(weights, intercept, currency)
     model = onnx.load_from_string(graph)
     model.graph.initializer.extend(
@@ -34,5 +45,5 @@ def driven(folder, effects, policy=SCORED, intercept=0.0, currency="EUR"):
         ]
     )
     model.graph.output.append(helper.make_tensor_value_info("drivers", TensorProto.FLOAT, None))
-    manifest = manifest.model_copy(update={"drivers": list(effects)})
+    manifest = manifest.model_copy(update=own)
     return write_bundle(folder, policy, (manifest, model.SerializeToString()))

@@ -15,7 +15,7 @@ METRICS_FILE = "metrics.json"
 # The graph maps float32 [rows, features], NaN for unknown, to float32 [rows, 1] before calibration.
 MODEL_INPUT = "features"
 MODEL_OUTPUT = "score"
-# It may also give float32 [rows, drivers]: how far each group of features moved the score.
+# It may also give float32 [rows, drivers]: how far each feature, or group, moved the score.
 DRIVERS_OUTPUT = "drivers"
 
 
@@ -101,4 +101,7 @@ class Manifest(_Part):
     )
     economics: MeasuredEconomics | None = _added("As `train` measured them.")
     drivers: list[str] | None = _added("The code of each column of the graph's `drivers`.")
+    typical: list[float | None] | None = _added(
+        "The median of each feature in training. With it, `drivers` has a column for each feature."
+    )
     row_by_row: bool | None = _added("The graph's scores depend on the size of a batch.")

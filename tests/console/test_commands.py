@@ -6,9 +6,11 @@ import pytest
 import typer
 from typer.testing import CliRunner
 
+from paynopay_contracts.decisions import Driver
 from paynopay_contracts.errors import PaynopayError
 from paynopay_engine.cli.console import console
 from paynopay_engine.cli.explain import explain
+from paynopay_engine.console import wording
 from paynopay_engine.console.explanation import as_text, explanation_of
 from paynopay_engine.console.item_history import history_in_log
 from paynopay_engine.console.staff.users import Users
@@ -16,7 +18,7 @@ from paynopay_engine.stream.embedded import Embedded
 from paynopay_training.cli.demo import demo
 from tests.bank import chance, posting
 from tests.console.desk import PASSWORD, POLICY, cheque, soon, words
-from tests.driven import driven
+from tests.driven import PERSON, driven
 
 EXTRA = ("argon2", "fastapi", "python_multipart", "starlette", "uvicorn")
 
@@ -119,12 +121,16 @@ def test_explain_names_the_line_that_is_no_decision(run, tmp_path):
 
 
 def test_the_console_and_explain_show_what_moved_the_chance(open_desk, run, tmp_path):
-    bundle = driven(
-        tmp_path, {"shortfall": -1, "attributes.kind": 0.5}, "min_history_days = 0\n" + POLICY
-    )
+    effects = {"shortfall_minor": (-1, 50_00), PERSON: (0.5, 0)}
+    bundle = driven(tmp_path, effects, "min_history_days = 0\n" + POLICY)
     desk = open_desk(embedded=Embedded(bundle))
     desk.happen(cheque("a", attributes={"kind": "person"}))
     (tmp_path / "decisions.jsonl").write_bytes(b"\n".join(desk.published("decisions")))
     printed = run(f"explain A a --decisions {tmp_path / 'decisions.jsonl'}")
-    assert "Lowers it  Paying would leave the account EUR 200.00 overdrawn." in printed
-    assert "Raises it: The account's kind is person." in words(desk.browser("viewer-1").item("a"))
+    assert "would be EUR 200.00, more than the typical EUR 50.00, which lowers the" in printed
+    assert "kind is person, which raises the" in words(desk.browser("viewer-1").item("a"))
+
+
+def test_a_driver_of_an_earlier_release_is_shown_with_its_direction():
+    earlier = Driver("spending", "raises", "Spending is 111% of income.")
+    assert wording.driver(earlier).endswith("Its group of features raises the chance of cure.")

@@ -45,7 +45,7 @@ class Explanation:
     funds: list[Fact]
     chance: str
     reasons: list[str]
-    drivers: list[Fact]
+    drivers: list[str]
     options: list[Option]
     features: list[Fact]
     history: list[Step]
@@ -64,7 +64,7 @@ def explanation_of(history: ItemHistory, zone: ZoneInfo) -> Explanation:
         funds=funds_facts(funds_at(history, standing), standing),
         chance=wording.chance(standing.probability),
         reasons=standing.reasons,
-        drivers=[(f"{one.direction.capitalize()} it", one.text) for one in first.drivers or ()],
+        drivers=list(map(wording.driver, first.drivers or ())),
         options=[_option("pay", first, standing), _option("return", first, standing)],
         features=wording.main_features(first.feature_values() or {}, currency),
         history=steps_of(history, zone),
@@ -220,7 +220,7 @@ def as_text(history: ItemHistory, explanation: Explanation) -> str:
         ],
         "Figures then": _aligned([*explanation.funds, ("Chance of cure", explanation.chance)]),
         "Why": explanation.reasons,
-        "What moved the chance of cure most": _aligned(explanation.drivers),
+        "What moved the chance of cure most": explanation.drivers,
         "Both ways": options,
         "The account at the request": _aligned(explanation.features),
         "History": steps,

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from datetime import date, datetime
 from zoneinfo import ZoneInfo
 
-from paynopay_contracts.decisions import Decision, FallbackCause, Fee
+from paynopay_contracts.decisions import Decision, Driver, FallbackCause, Fee
 from paynopay_contracts.money import format_money
 from paynopay_engine.console.items import Status, is_the_banks_doing
 from paynopay_engine.core import OpenItem
@@ -41,9 +41,10 @@ _NOT_SCORED: dict[FallbackCause, str] = {
 }
 _MAIN_FEATURES = {
     "monthly_income_minor": "Income a month, over 3 months",
+    "monthly_income_12m_minor": "Income a month, over 12 months",
     "monthly_spending_minor": "Spending a month, over 3 months",
     "credits_30d_minor": "Paid in over the last 30 days",
-    "days_to_income": "Next main income",
+    "days_to_payday": "Next main income, estimated",
     "mean_balance_30d_minor": "Average balance over 30 days",
     "days_overdrawn_now": "Days overdrawn in a row",
     "days_overdrawn_30d": "Days overdrawn of the last 30",
@@ -52,6 +53,8 @@ _MAIN_FEATURES = {
     "returns_12m": "Items returned within a year",
     "history_days": "Known history",
 }
+_REGULAR_WITHIN_DAYS = 5  # of its usual date, on average, for pay to count as monthly
+_MOST_OF_THE_PAY = 0.75
 # What moves a cursor, breaks a line or reverses the text after it.
 _CONTROLS = re.compile("[\x00-\x1f\x7f-\x9f\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069]")
 
@@ -119,27 +122,51 @@ def fee_line(fee: Fee, currency: str) -> str:
     return line
 
 
+def driver(one: Driver) -> str:
+    """Give a driver's sentence. One from before 0.9.0 does not state its own direction."""
+    ending = f"{one.direction} the chance of cure."
+    return one.text if one.text.endswith(ending) else f"{one.text} Its group of features {ending}"
+
+
 def main_features(values: Mapping[str, float | None], currency: str) -> list[tuple[str, str]]:
     return [
-        (label, _feature(name, values[name], currency))
+        (label, _feature(name, values, currency))
         for name, label in _MAIN_FEATURES.items()
         if name in values
     ]
 
 
-def _feature(name: str, value: float | None, currency: str) -> str:
-    if value is None:
+def _feature(name: str, values: Mapping[str, float | None], currency: str) -> str:
+    if (value := values[name]) is None:
         return "not known"
     whole = round(value)
-    days = f"{abs(whole)} day{'' if abs(whole) == 1 else 's'}"
     if name.endswith("_minor"):
         return format_money(whole, currency)
     if name.endswith("_share"):
         return f"{value:.0%}"
-    if name == "days_to_income":
-        if whole:
-            return f"due {days} after the request" if whole > 0 else f"{days} overdue"
-        return "due on the request's day"
+    if name == "days_to_payday":
+        return _next_income(whole, values)
     if name == "history_days":
-        return "a year or more" if whole >= 365 else days
+        return "a year or more" if whole >= 365 else _days(whole)
     return f"{whole:,}"
+
+
+def _next_income(days_to_payday: int, values: Mapping[str, float | None]) -> str:
+    """Go by the usual payday, unless recent credits show that the pay was early or is late."""
+    spread, pay_minor = values.get("payday_spread_days"), values.get("main_credit_minor")
+    if spread is None or spread > _REGULAR_WITHIN_DAYS or not pay_minor:
+        return "no regular payday"
+    last_week, last_month = (
+        (values.get(name) or 0) / pay_minor for name in ("credits_7d_minor", "credits_30d_minor")
+    )
+    if days_to_payday <= _REGULAR_WITHIN_DAYS and last_week >= _MOST_OF_THE_PAY:
+        days_to_payday += 30
+    elif days_to_payday > _REGULAR_WITHIN_DAYS and last_month < 1 - _MOST_OF_THE_PAY:
+        return "the last one seems not to have come"
+    if not days_to_payday:
+        return "around the request's day"
+    return f"about {_days(days_to_payday)} after the request"
+
+
+def _days(days: int) -> str:
+    return f"{days} day{'' if days == 1 else 's'}"

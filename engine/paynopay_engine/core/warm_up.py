@@ -6,7 +6,7 @@ import numpy as np
 
 from paynopay_contracts.events import DebitRequest, Override, Posting
 from paynopay_contracts.policy import Policy, Rule
-from paynopay_engine.core._kernels.drivers import DriverRow, pick_drivers
+from paynopay_engine.core._kernels.drivers import EffectRow, pick_drivers
 from paynopay_engine.core._kernels.scores import to_score
 from paynopay_engine.core.batch import Admission, Batch, Part
 from paynopay_engine.core.bundle import Bundle
@@ -43,4 +43,6 @@ def compile_kernels() -> None:
     # Only a bundle with a model reaches these.
     to_score(none.table, none.features, 0, 0, numbers, numbers)
     sentences = np.empty((0, 0), np.int64)
-    pick_drivers(none.features, none.features, DriverRow.join([]), sentences, sentences)
+    pick_drivers(
+        none.features, none.features, EffectRow.join([]), np.empty(0), sentences, sentences
+    )

@@ -12,4 +12,4 @@ def test_the_manual_describes_every_feature_as_the_engine_does():
     assert listed == [
         (one.name, one.description, signs[one.direction], one.driver.code) for one in DEFINITIONS
     ]
-    assert all(f"| `{one.code}` | {one.sentence.format('…')} |" in page for one in DRIVERS.values())
+    assert all(f"| `{one.code}` | {one.subject} |" in page for one in DRIVERS.values())

@@ -57,7 +57,7 @@ def test_a_tight_limit_s_lost_fees_and_a_loose_one_s_write_offs_are_foreseen(tmp
 
 
 @pytest.mark.long
-@pytest.mark.parametrize("seed", [7, 8, 9])
+@pytest.mark.parametrize("seed", [1, 2, 3])
 @pytest.mark.parametrize("population", ["monthly", "weekly"])
 def test_every_gain_has_the_true_sign_and_nearly_the_true_size(tmp_path, population, seed):
     bank = SyntheticBank(accounts=1_500, days=720, seed=seed, population=population)

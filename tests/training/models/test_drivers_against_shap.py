@@ -51,7 +51,7 @@ def shap_by_group(estimator, graph, rows, background, groups):
 
 @pytest.mark.parametrize("name", FAMILIES)
 def test_the_strongest_driver_is_usually_shap_s_and_nearly_always_among_its_three(bank, name):
-    family, (_, groups) = FAMILIES[name], bank.inputs.drivers
+    family, (_, groups) = FAMILIES[name], np.unique(bank.inputs.drivers, return_inverse=True)
     estimator = family.fit(*bank.training, bank.inputs.directions)
     graph = Graph(family.export(estimator, groups))
     risky = bank.later[np.argsort(graph.run(bank.later))[:100]]

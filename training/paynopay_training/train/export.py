@@ -11,6 +11,7 @@ import numpy as np
 from paynopay_contracts.manifest import (
     DRIVERS_OUTPUT,
     Calibration,
+    Feature,
     Manifest,
     ReferenceRow,
     TrainingData,
@@ -47,13 +48,14 @@ def export_model(
 ) -> Exported:
     """Export an estimator that was fitted on the rows before the test, if it passes the gate."""
     history, split, features = prepared.history, prepared.split, prepared.inputs.features
-    columns, (codes, groups) = prepared.inputs.columns, prepared.inputs.drivers
-    inputs, model = split.final.matrix(columns), export(estimator, groups)
+    columns, each_alone = prepared.inputs.columns, np.arange(len(features))
+    inputs, model = split.final.matrix(columns), export(estimator, each_alone)
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "X does not have valid feature names")
         probes = check_export(estimator, model, split.test.matrix(columns))
     row_by_row = depends_on_batch(model, inputs)
     graph = Graph(model, row_by_row=row_by_row)
+    has_drivers = DRIVERS_OUTPUT in graph.output_names
     manifest = Manifest(
         family=family,
         currency=history.currency,
@@ -71,7 +73,8 @@ def export_model(
             unseen_probabilities,
         ),
         economics=prepared.measured.figures.economics,
-        drivers=codes if DRIVERS_OUTPUT in graph.output_names else None,
+        drivers=prepared.inputs.drivers if has_drivers else None,
+        typical=list(map(_typical, features, inputs.T)) if has_drivers else None,
         row_by_row=row_by_row or None,
     )
     return Exported(manifest, model, probes)
@@ -80,8 +83,17 @@ def export_model(
 def standing_in(manifest: Manifest, graph: bytes) -> Model:
     """Make a model of another fit of the same inputs, which is used in training and never saved."""
     unknown = np.full((1, len(manifest.features)), np.nan, np.float32)
-    own = {"drivers": None, "reference_rows": _reference_rows(Graph(graph), unknown)}
+    own = {
+        "drivers": None,
+        "typical": None,
+        "reference_rows": _reference_rows(Graph(graph), unknown),
+    }
     return Model(manifest.model_copy(update=own), graph)
+
+
+def _typical(feature: Feature, values: Matrix) -> float | None:
+    known = values[np.isfinite(values) & (values != feature.if_unknown)]
+    return float(np.median(known)) if len(known) else None
 
 
 def _training_data(history: History, rows: Items, inputs: Matrix) -> TrainingData:

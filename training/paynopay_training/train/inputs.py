@@ -66,10 +66,9 @@ class Inputs:
         )
 
     @property
-    def drivers(self) -> tuple[list[str], IntArray]:
-        """Give the drivers' codes, and each column's place among them."""
-        codes, groups = np.unique(list(map(_driver, self.features)), return_inverse=True)
-        return codes.tolist(), groups
+    def drivers(self) -> list[str]:
+        """Give the code of each column's driver."""
+        return list(map(_driver, self.features))
 
 
 def _driver(feature: Feature) -> str:

@@ -80,7 +80,7 @@ class TopUps:
         sizes, cleared = (
             top_ups[name].to_numpy().repeat(top_ups["len"]) for name in ("income_days", "cleared")
         )
-        # The largest counts once as all that there was, so that means are finite if none fell short.
+        # The largest also counts as one that fell short, or with none such there is no limit.
         sample = CensoredData([*sizes[~cleared], sizes[-1]], right=sizes[cleared])
         *_, median = fisk.fit(sample, f0=2, floc=0)
         categories = tuple(sorted(set(top_ups["category"])))
