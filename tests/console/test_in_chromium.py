@@ -6,9 +6,14 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.bank import chance, closed, posting, request
-from tests.console.desk import cheque, soon, words
+from tests.console.desk import PASSWORD, cheque, soon, words
 
 STRAY = "no, regular pay / it is quite just ok"  # holds every letter that is a shortcut
+# Enter and then Alt+N, with no time between them for the form to leave the browser.
+SEND_AND_MOVE_ON = """() => {
+  document.getElementById("answer").requestSubmit();
+  document.dispatchEvent(new KeyboardEvent("keydown", { key: "n", altKey: true }));
+}"""
 
 
 @pytest.fixture(autouse=True)
@@ -57,19 +62,53 @@ def test_the_last_action_chosen_by_key_counts(desk, tab):
     assert sent(desk) == [("A", "return", "poor record")]
 
 
-def test_when_a_colleague_ends_the_review_the_form_stays_and_typing_does_nothing(desk, tab):
+def test_when_a_colleague_ends_the_review_the_form_stays_and_says_so(desk, tab):
     address = tab.item("a").page.url
     tab.choose("return")
     tab.reason.fill("so far")
     desk.browser("officer-2").decide("a", "pay")
     desk.happen()
     tab.shows("Paid by officer-2")
-    tab.page.wait_for_timeout(1_100)  # a pause for thought
-    tab.keys.type(f"{STRAY}\n", delay=10)
+    tab.keys.type(STRAY, delay=10)
     assert (tab.page.url, len(sent(desk))) == (address, 1)
     tab.shows(re.compile(r"This review has ended.*What you entered to return it is not used"))
-    expect(tab.reason).to_have_value("so far")
+    expect(tab.reason).to_have_value(f"so far{STRAY}")
     expect(tab.reason).to_be_visible()
+
+
+@pytest.mark.parametrize("form_has_closed", [False, True])
+def test_an_officer_who_loses_a_race_and_moves_on_at_once_is_told(desk, tab, form_has_closed):
+    tab.item("a")
+    if not form_has_closed:
+        tab.page.evaluate("() => { fetch = () => new Promise(() => {}); }")
+    desk.browser("officer-2").decide("a", "pay")
+    desk.happen()
+    if form_has_closed:
+        tab.shows("Paid by officer-2")
+    tab.keys.press("Alt+r")
+    tab.keys.type("no salary")
+    tab.page.evaluate(SEND_AND_MOVE_ON)
+    expect(tab.page.locator("#account")).to_have_text("B")
+    tab.shows(re.compile(r"to return EUR 300\.00 on account A was not applied.*Paid by officer-2"))
+    tab.page.get_by_role("button", name="Dismiss").click()
+    expect(tab.main).not_to_contain_text("was not applied")
+    expect(tab.page.locator("#account")).to_have_text("B")
+    desk.happen()
+    tab.item("a").shows("Not applied: officer-1 chose to return")
+    assert tab.errors == []
+
+
+def test_an_officer_who_moves_on_from_an_ended_session_is_stopped_and_told(desk, tab):
+    tab.item("a").page.evaluate("() => { fetch = () => new Promise(() => {}); }")
+    tab.choose("return")
+    tab.reason.fill("no salary")
+    desk.users.set_password("officer-1", PASSWORD)
+    tab.page.evaluate(SEND_AND_MOVE_ON)
+    tab.shows("was not sent")
+    tab.page.get_by_label("Name").fill("officer-1")
+    tab.page.get_by_label("Password").fill(PASSWORD)
+    expect(tab.press("Enter").reason).to_have_value("no salary")
+    assert sent(desk) == []
 
 
 def test_a_refresh_never_changes_what_was_chosen_or_typed(desk, tab, monkeypatch):

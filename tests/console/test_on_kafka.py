@@ -134,12 +134,12 @@ def test_while_kafka_is_down_a_send_is_explained_and_the_console_starts_and_then
     with running_console(fragile_bank, folder) as url:
         tab = connected_tab(open_tab, url)
         own_kafka.kill()
-        tab.decide("return", "No salary").shows(re.compile("may not have arrived|Nothing was sent"))
+        tab.decide("return", "No salary").shows(re.compile("may not have arrived|was not sent"))
         expect(tab.reason).to_have_value("No salary")
     with running_console(fragile_bank, folder) as url:
         tab = open_tab(url).go("/search?q=A")
         tab.shows(re.compile(r"out of date.*It shows what was known on.*EUR 300\.00", re.DOTALL))
-        tab.item("a").decide("return").shows("Nothing was sent")
+        tab.item("a").decide("return").shows("was not sent")
         assert tab.page.request.get(f"{url}/healthz").text() == "out of date\n"
         own_kafka.start()
         expect(tab.main).not_to_contain_text("out of date", use_inner_text=True)

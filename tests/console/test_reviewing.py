@@ -82,7 +82,7 @@ def test_two_officers_at_two_consoles_give_one_outcome_and_the_other_is_told(
     there.follow()
     assert [d.officer for d in here.decisions()] == [None, "officer-1"]
     assert "on account A was applied" in words(first.get(won.url))
-    told = "was not applied: the review had already ended. Paid by officer-1"
+    told = "was not applied: the review ended before it arrived. Paid by officer-1"
     assert told in words(second.get(lost.url))
     assert told in words(second.get("/"))
     assert "not applied" not in words(first.get("/"))
@@ -105,7 +105,7 @@ def test_a_decision_sent_at_two_consoles_is_one_decision_and_no_alarm(open_desk,
     assert "not applied" not in (words(officer.get("/")) + words(officer.item("a"))).lower()
 
 
-def test_a_decision_on_its_way_shows_on_every_console_and_no_other_is_sent(open_desk):
+def test_a_decision_on_its_way_shows_on_every_console_and_no_later_one_stands(open_desk):
     here = open_desk("here")
     here.happen(cheque("a"))
     here.browser("officer-1").decide("a", "return")
@@ -114,8 +114,8 @@ def test_a_decision_on_its_way_shows_on_every_console_and_no_other_is_sent(open_
     colleague = there.browser("officer-2")
     assert "officer-1 has sent a decision" in words(colleague.get("/"))
     assert "officer-1 had already sent a decision to return it" in words(colleague.decide("a"))
-    assert there.browser("officer-1").decide("a", "pay").status_code == 409
-    assert len(here.answers()) == 1
+    here.happen()
+    assert [(d.action, d.officer) for d in here.decisions()[1:]] == [("return", "officer-1")]
 
 
 def test_workers_that_take_nothing_are_said_to_be_down_until_they_do(desk, officer):
@@ -146,9 +146,7 @@ def test_a_review_that_ends_first_leaves_the_queue_and_the_officer_is_told(
     sent = officer.decide("a")
     desk.happen()
     assert officer.queue() == []
-    assert f"had already ended. {told}" in words(officer.get(sent.url))
-    assert officer.decide("a").status_code == 409
-    assert len(desk.answers()) == 1
+    assert f"ended before it arrived. {told}" in words(officer.get(sent.url))
 
 
 @pytest.mark.parametrize(

@@ -1,4 +1,8 @@
-"""The console's copy of the topics. It holds nothing that reading them again would not restore."""
+"""The console's copy of the topics.
+
+Reading them again restores all of it, but for the officers' answers that never reached them and
+which warnings were dismissed.
+"""
 
 import logging
 import sqlite3
@@ -15,12 +19,13 @@ from paynopay_engine.stream.log import Topic
 
 logger = logging.getLogger(__name__)
 
-VERSION = 2  # raise it when the tables or their meaning change: the index is then built again
+VERSION = 3  # raise it when the tables or their meaning change: the index is then built again
 # However short the retention, an account stays while it can know a repeat.
 _ACCOUNT_SECONDS = (REPEAT_WINDOW_DAYS + 1) * 86_400
 
 # A `day` is an ordinal in the index's zone. `taken_at` is the broker's time, which retention uses.
 # An id has up to two rows in `items`: its last decided request, and its last rejected one.
+# An answer's `officer` is case-folded.
 _SCHEMA = """
 CREATE TABLE origin (description TEXT, as_of REAL);
 CREATE TABLE offsets (topic TEXT, part INT, next INT, PRIMARY KEY (part, topic));
@@ -42,8 +47,9 @@ CREATE TABLE history (
 CREATE INDEX history_by_item ON history (account_id, item_id, presentment);
 CREATE INDEX history_by_age ON history (taken_at);
 CREATE TABLE answers (
-    account_id TEXT, item_id TEXT, presentment INT, event BLOB, officer TEXT, progress INT,
-    taken_at REAL, PRIMARY KEY (account_id, item_id, presentment, event));
+    account_id TEXT, item_id TEXT, presentment INT, event BLOB, officer TEXT, recommends INT,
+    wanted_status TEXT, progress INT, why_not_sent TEXT, taken_at REAL, dismissed_status TEXT,
+    PRIMARY KEY (account_id, item_id, presentment, event));
 CREATE INDEX answers_by_officer ON answers (officer, taken_at);
 CREATE TABLE postings (
     id INTEGER PRIMARY KEY, account_id TEXT, time REAL, amount_minor INT, available_minor INT,

@@ -19,6 +19,7 @@ from paynopay_contracts.events import (
     Override,
     Posting,
     Recommendation,
+    is_same_officer,
 )
 from paynopay_engine.console.answers import Answer, Progress, answers_to
 from paynopay_engine.console.index import Index, moment
@@ -83,7 +84,8 @@ class ItemHistory:
     def recommendations(self) -> list[Recommendation]:
         """Each officer's last recommendation in the log, even if no worker has taken it yet."""
         logged = (answer.event for answer in self.answers if answer.counts)
-        return list({e.officer: e for e in logged if isinstance(e, Recommendation)}.values())
+        last = {e.officer.casefold(): e for e in logged if isinstance(e, Recommendation)}
+        return list(last.values())
 
     def recommendation_to(self, action: str) -> Recommendation | None:
         return next((one for one in self.recommendations if one.action == action), None)
@@ -91,11 +93,32 @@ class ItemHistory:
     @property
     def override_on_its_way(self) -> Override | None:
         """The override that will end the review when a worker takes it, if nothing comes first."""
-        for event, progress in self.answers if self.waiting else ():
+        for event, progress, _ in self.answers if self.waiting else ():
             on_its_way = progress == Progress.SENT and event.revision == self.decisions[-1].revision
-            if on_its_way and isinstance(event, Override):
+            if on_its_way and isinstance(event, Override) and not self.is_overdue_at(event.time):
                 return event
         return None
+
+    def answers_by(self, officer: str) -> list[Answer]:
+        return [answer for answer in self.answers if is_named(officer, answer.event.officer)]
+
+    def is_decided_by(self, officer: str | None, action: str | None) -> bool:
+        """Say whether this officer's decision to do this stands, or is the one on its way."""
+        ending = self.override_on_its_way or self.decisions[-1]
+        return is_named(officer, ending.officer) and ending.action == action
+
+    def is_overdue_at(self, time: datetime) -> bool:
+        review = self.decisions[0].review
+        return review is not None and time >= review.deadline
+
+    def is_open_at(self, time: datetime) -> bool:
+        """Say whether an answer that was sent then could still end the review."""
+        return self.waiting and not self.override_on_its_way and not self.is_overdue_at(time)
+
+
+def is_named(officer: str | None, name: str | None) -> bool:
+    """Say whether an event or a decision, which may name nobody, names this officer."""
+    return bool(officer and name and is_same_officer(officer, name))
 
 
 def history_in_index(db: Connection, key: ItemKey) -> ItemHistory:

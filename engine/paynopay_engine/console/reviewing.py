@@ -1,17 +1,19 @@
 """What an officer may do with a review, and the event that says what they did."""
 
-from datetime import datetime
-from functools import partial
+from datetime import datetime, timedelta
 from typing import Literal, NamedTuple
+
+from msgspec.structs import replace
 
 from paynopay_contracts.events import (
     MAX_REASON,
+    REPEAT_WINDOW_DAYS,
     OfficerEvent,
     Override,
     Recommendation,
-    is_same_officer,
 )
 from paynopay_contracts.money import format_money
+from paynopay_engine.console.answers import Progress
 from paynopay_engine.console.item_history import ItemHistory
 from paynopay_engine.console.staff.users import User
 
@@ -49,8 +51,8 @@ def authority(user: User, history: ItemHistory) -> Authority:
     elif review.amount_minor > limit_minor:
         why = f"The amount is above your limit of {format_money(limit_minor, review.currency)}"
     elif any(
-        isinstance(event, Recommendation) and is_same_officer(event.officer, user.name)
-        for event, _ in history.answers
+        isinstance(answer.event, Recommendation) and answer.progress != Progress.NOT_SENT
+        for answer in history.answers_by(user.name)
     ):
         why = "Nobody approves their own recommendation"
     else:
@@ -63,33 +65,22 @@ def has_arrived(choice: Choice, officer: str, history: ItemHistory) -> bool:
     if choice.review_id != history.decisions[0].decision_id:
         return False
     if choice.power == "decide":
-        answer = history.override_on_its_way or history.decisions[-1]
-        return (answer.officer, answer.action) == (officer, choice.action)
-    standing = [(one.officer, one.action, one.reason) for one in history.recommendations]
-    return (officer, choice.action, choice.reason) in standing
-
-
-def event_for(choice: Choice, user: User, history: ItemHistory, now: datetime) -> OfficerEvent:
-    """Make the event to send, or raise NotSentError."""
-    review, (power, why) = history.decisions[0], authority(user, history)
-    if power is None or (power, choice.power) == ("recommend", "decide"):
-        raise NotSentError(403, why)
-    if not history.waiting:
-        raise NotSentError(409, "The review had already ended.")
-    if earlier := history.override_on_its_way:
-        who = earlier.officer or "An officer"
-        raise NotSentError(409, f"{who} had already sent a decision to {earlier.action} it.")
-    recommenders = [r.officer for r in history.recommendations if r.action == choice.action]
-    approves = choice.recommended_by if power == "decide" else ""
-    as_shown = (choice.review_id, choice.power) == (review.decision_id, power)
-    if not as_shown or approves not in ("", *recommenders):
-        raise NotSentError(409, "The review has changed since you opened it. Look at it again.")
-    if choice.action is None or not 0 < len(choice.reason) <= MAX_REASON:
-        most = f"{MAX_REASON:,}"
-        raise NotSentError(422, f"Choose pay or return, with a reason of 1 to {most} characters.")
-    kind = (
-        partial(Override, recommended_by=approves or None) if power == "decide" else Recommendation
+        return history.is_decided_by(officer, choice.action)
+    # Only their last answer will do: one that is unconfirmed may yet replace those before it.
+    return any(
+        last.counts and (last.event.action, last.event.reason) == (choice.action, choice.reason)
+        for last in history.answers_by(officer)[-1:]
     )
+
+
+def attempt_of(
+    choice: Choice, user: User, history: ItemHistory, now: datetime
+) -> OfficerEvent | None:
+    """Say what an officer meant to do, allowed or not. None if the form answers no such review."""
+    review = next((d for d in history.decisions if d.decision_id == choice.review_id), None)
+    if not (user.role == "officer" and choice.action and review and review.review):
+        return None
+    kind = Override if choice.power == "decide" else Recommendation
     return kind(
         account_id=review.account_id,
         item_id=review.item_id,
@@ -98,5 +89,30 @@ def event_for(choice: Choice, user: User, history: ItemHistory, now: datetime) -
         time=now,
         action=choice.action,
         officer=user.name,
-        reason=choice.reason,
+        reason=choice.reason[:MAX_REASON] or None,
     )
+
+
+def event_for(choice: Choice, user: User, history: ItemHistory, now: datetime) -> OfficerEvent:
+    """Make the event to send, or raise NotSentError.
+
+    An answer that comes too late is sent all the same. The workers reject it, and the log then
+    holds the attempt for every console and for `explain`.
+    """
+    review, (power, why) = history.decisions[0], authority(user, history)
+    if power is None or (power, choice.power) == ("recommend", "decide"):
+        raise NotSentError(403, why)
+    recommenders = [r.officer for r in history.recommendations if r.action == choice.action]
+    approves = choice.recommended_by if power == "decide" else ""
+    as_shown = (choice.review_id, choice.power) == (review.decision_id, power)
+    if not as_shown or approves not in ("", *recommenders):
+        raise NotSentError(409, "The review has changed since it was opened. Look at it again.")
+    # By now the id may be another item's, whose review the answer would end.
+    may_be_reused = now - review.time >= timedelta(days=REPEAT_WINDOW_DAYS - 1)
+    if not history.waiting and (may_be_reused or not review.review):
+        raise NotSentError(409, "The item was no longer in review.")
+    event = attempt_of(choice, user, history, now)
+    if event is None or not 0 < len(choice.reason) <= MAX_REASON:
+        most = f"{MAX_REASON:,}"
+        raise NotSentError(422, f"Choose pay or return, with a reason of 1 to {most} characters.")
+    return replace(event, recommended_by=approves) if approves else event

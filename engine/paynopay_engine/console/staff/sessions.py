@@ -9,6 +9,7 @@ from hashlib import sha256
 from paynopay_engine.console.staff.users import User, Users
 
 LONGEST_SECONDS, IDLE_SECONDS = 10 * 3600, 3600
+_KEPT_SECONDS = 24 * 3600  # past its end, to know whose answer was sent on it
 THROTTLE_SECONDS = 15 * 60
 TRIES_A_NAME, TRIES_AN_ADDRESS = 5, 50
 
@@ -31,7 +32,7 @@ class Sessions:
         token, now = secrets.token_urlsafe(32), self._clock()
         with self.users.changing() as db:
             self.users.lift_lock_out(db, name)
-            db.execute("DELETE FROM sessions WHERE began_at <= ?", (now - LONGEST_SECONDS,))
+            db.execute("DELETE FROM sessions WHERE began_at <= ?", (now - _KEPT_SECONDS,))
             # The password may have been changed while it was being checked.
             made = db.execute(
                 """INSERT INTO sessions SELECT ?, name, ?, ? FROM users
@@ -50,6 +51,13 @@ class Sessions:
             ).fetchone()
             if row and active:
                 db.execute("UPDATE sessions SET used_at = ? WHERE token_hash = ?", (now, digest))
+        return self.users.find(row[0]) if row else None
+
+    def owner(self, token: str) -> User | None:
+        """Find whose a session is or was, though it may have timed out."""
+        with self.users.changing() as db:
+            query = "SELECT name FROM sessions WHERE token_hash = ?"
+            row = db.execute(query, (_digest(token),)).fetchone()
         return self.users.find(row[0]) if row else None
 
     def end(self, token: str) -> None:

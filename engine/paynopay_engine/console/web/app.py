@@ -9,8 +9,8 @@ from fastapi.responses import RedirectResponse
 from fastapi.staticfiles import StaticFiles
 from starlette.exceptions import HTTPException
 
-from paynopay_engine.console.web import item, lists, probes, signing_in
-from paynopay_engine.console.web.auth import SignInNeededError
+from paynopay_engine.console.web import answering, item, lists, probes, signing_in
+from paynopay_engine.console.web.auth import SignInNeededError, address_of
 from paynopay_engine.console.web.site import Site, admit
 
 _MAX_FORM_BYTES = 32 * 1024
@@ -30,6 +30,7 @@ def build_app(site: Site) -> FastAPI:
     app.state.site = site
     app.include_router(probes.router)
     app.include_router(signing_in.router)
+    app.include_router(answering.router)  # it admits for itself, to hear of ended sessions
     for router in (lists.router, item.router):
         app.include_router(router, dependencies=[Depends(admit)])
     app.mount("/static", StaticFiles(packages=[("paynopay_engine.console.web", "static")]))
@@ -50,9 +51,9 @@ def build_app(site: Site) -> FastAPI:
         return response
 
     @app.exception_handler(SignInNeededError)
-    def sign_in_first(request: Request, _: SignInNeededError) -> Response:
-        here = request.url.path + (f"?{request.url.query}" if request.url.query else "")
-        return RedirectResponse(f"/login?{urlencode({'then': here})}", 303)
+    def sign_in_first(request: Request, error: SignInNeededError) -> Response:
+        query = {"then": address_of(request)} | ({"unsent": "true"} if error.unsent else {})
+        return RedirectResponse(f"/login?{urlencode(query)}", 303)
 
     @app.exception_handler(HTTPException)
     def refused(request: Request, error: HTTPException) -> Response:

@@ -21,10 +21,15 @@ _LONGEST_NAME = 128
 class SignInNeededError(Exception):
     """There is no session, or it has ended."""
 
+    def __init__(self, *, unsent: bool = False) -> None:
+        super().__init__()
+        self.unsent = unsent  # the request held an answer to a review
+
 
 class Visitor(NamedTuple):
     user: User
     form_token: str
+    address: str  # of the page that they asked for
 
 
 @dataclass(frozen=True)
@@ -85,18 +90,28 @@ class Auth:
     def admit(self, request: Request) -> Visitor:
         if self.proxy.user_header:
             user = self._vouched_for(request, self.proxy.user_header)
-            return Visitor(user, self.sessions.users.sign(f"proxy:{user.name}"))
+            return Visitor(
+                user, self.sessions.users.sign(f"proxy:{user.name}"), address_of(request)
+            )
         token = request.cookies.get(SESSION_COOKIE)
         active = "x-refresh" not in request.headers
         if not token or not (known := self.sessions.user(token, active=active)):
             raise SignInNeededError
-        return Visitor(known, self.sessions.users.sign(f"session:{token}"))
+        return Visitor(known, self._form_token(token), address_of(request))
+
+    def sender_on_ended_session(self, request: Request, sent: str) -> User | None:
+        """Find whose form this is, if its session has timed out. That admits them to nothing."""
+        token = request.cookies.get(SESSION_COOKIE)
+        if token and _is_our_form(request, sent, self._form_token(token)):
+            return self.sessions.owner(token)
+        return None
 
     def check_form(self, request: Request, sent: str, expected: str | None) -> None:
-        ours = request.headers.get("sec-fetch-site", "same-origin") in ("same-origin", "none")
-        if not (ours and expected and hmac.compare_digest(sent.encode(), expected.encode())):
+        if not _is_our_form(request, sent, expected):
             raise HTTPException(
-                403, "That form is out of date, or came from another site. Reload it and try again."
+                403,
+                "Nothing was sent: that form is out of date, or came from another site."
+                " Reload it and try again.",
             )
 
     def address(self, request: Request) -> str:
@@ -106,6 +121,9 @@ class Auth:
     def set_cookie(self, request: Request, response: Response, name: str, value: str) -> None:
         secure = "https" in (request.url.scheme, self.proxy.says(request, "x-forwarded-proto"))
         response.set_cookie(name, value, httponly=True, samesite="lax", secure=secure)
+
+    def _form_token(self, session: str) -> str:
+        return self.sessions.users.sign(f"session:{session}")
 
     def _vouched_for(self, request: Request, header: str) -> User:
         proxy = self.proxy
@@ -124,6 +142,15 @@ class Auth:
         if user is None:
             raise HTTPException(403, f"{name} {why} this console. Ask to be added.")
         return user
+
+
+def address_of(request: Request) -> str:
+    return request.url.path + (f"?{request.url.query}" if request.url.query else "")
+
+
+def _is_our_form(request: Request, sent: str, expected: str | None) -> bool:
+    ours = request.headers.get("sec-fetch-site", "same-origin") in ("same-origin", "none")
+    return bool(ours and expected and hmac.compare_digest(sent.encode(), expected.encode()))
 
 
 def _texts(request: Request, header: str) -> list[str]:

@@ -6,31 +6,22 @@ from fastapi import APIRouter, HTTPException, Query, Response
 
 from paynopay_engine.console import lookups
 from paynopay_engine.console.account_view import account_view
-from paynopay_engine.console.answers import lately_answered
 from paynopay_engine.console.follower import DAY_SECONDS
 from paynopay_engine.console.item_history import history_in_index
 from paynopay_engine.console.items import Status
-from paynopay_engine.console.receipts import receipt
 from paynopay_engine.console.search import search
 from paynopay_engine.console.web.site import Admitted, TheSite
 
 router = APIRouter()
 
 PageNumber = Annotated[int, Query(ge=1, le=1_000_000)]
-_TELL_SECONDS = 3600  # for how long the queue tells an officer of an answer that went astray
 _FEE_DAYS, _POSTINGS = 30, 20
 
 
 @router.get("/")
 def queue(site: TheSite, visitor: Admitted, page: PageNumber = 1) -> Response:
-    index, officer = site.follower.index, visitor.user.name
+    index = site.follower.index
     with index.snapshot() as db:
-        astray = {}
-        for key in lately_answered(db, officer, site.clock() - _TELL_SECONDS):
-            history = history_in_index(db, key)
-            told = receipt(history, officer, index.zone) if history.decisions else None
-            if told and told.state in ("refused", "unconfirmed"):
-                astray[key] = told
         reviews = lookups.open_reviews(db, page)
         return site.page(
             "queue.html",
@@ -38,7 +29,6 @@ def queue(site: TheSite, visitor: Admitted, page: PageNumber = 1) -> Response:
             page=reviews,
             histories=[history_in_index(db, row.key) for row in reviews.rows],
             waiting=lookups.count_open_reviews(db),
-            astray=astray,
             sums=lookups.by_currency(lookups.totals(db, index.day(site.now))),
         )
 

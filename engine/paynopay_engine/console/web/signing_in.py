@@ -2,27 +2,26 @@
 
 import logging
 import math
-import re
 import secrets
 from typing import Annotated
 
-from fastapi import APIRouter, Form, Query, Request, Response
+from fastapi import APIRouter, Form, Request, Response
 from fastapi.responses import RedirectResponse
 
 from paynopay_engine.console.staff.sessions import ThrottledError
 from paynopay_engine.console.web.auth import SESSION_COOKIE, VISIT_COOKIE
-from paynopay_engine.console.web.site import Admitted, Site, TheSite
+from paynopay_engine.console.web.site import Admitted, Site, TheSite, back_to
 
 logger = logging.getLogger(__name__)
 router = APIRouter()
 
 Field = Annotated[str, Form()]
-_OUR_PAGES = re.compile(r"/(account|item|search|today)?(\?[\w%&=+.~*-]*)?", re.ASCII)
+_UNSENT = "Your session had ended, so your decision or recommendation was not sent. Sign in again."
 
 
 @router.get("/login")
-def login_form(request: Request, site: TheSite, then: Annotated[str, Query()] = "/") -> Response:
-    return _form(request, site, then)
+def login_form(request: Request, site: TheSite, then: str = "/", unsent: bool = False) -> Response:
+    return _form(request, site, then, problem=_UNSENT if unsent else "")
 
 
 @router.post("/login")
@@ -52,7 +51,7 @@ def login(
         logger.warning("a sign-in from %r failed", address)
         return _form(request, site, then, 401, name, "The name or the password is wrong.")
     logger.info("%s signed in from %r", name, address)
-    response = RedirectResponse(then if _OUR_PAGES.fullmatch(then) else "/", 303)
+    response = back_to(then)
     auth.set_cookie(request, response, SESSION_COOKIE, session)
     return response
 

@@ -1,5 +1,6 @@
 """What every page shares."""
 
+import re
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -9,7 +10,7 @@ from typing import Annotated
 from urllib.parse import urlencode
 
 from fastapi import Depends, Request
-from fastapi.responses import HTMLResponse
+from fastapi.responses import HTMLResponse, RedirectResponse
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from paynopay_contracts.decisions import Decision
@@ -19,8 +20,11 @@ from paynopay_engine.console.explanation import funds_facts
 from paynopay_engine.console.follower import Follower
 from paynopay_engine.console.index import moment
 from paynopay_engine.console.items import ItemKey, is_the_banks_doing, key_of
+from paynopay_engine.console.receipts import Receipt, warnings
 from paynopay_engine.console.web.auth import Auth, Visitor
 from paynopay_engine.console.web.counters import Counters
+
+_OUR_PAGES = re.compile(r"/(account|item|search|today)?(\?[\w%&=+.~*-]*)?", re.ASCII)
 
 
 @dataclass(frozen=True)
@@ -45,7 +49,14 @@ class Site:
     ) -> HTMLResponse:
         zone = self.follower.index.zone
         shared = {"site": self, "visitor": visitor, "zone": zone, "now": self.now.astimezone(zone)}
+        # The page for a failure must not need the index, which may be what failed.
+        shared["warnings"] = self._warnings(visitor) if visitor and code != 500 else {}
         return HTMLResponse(self._templates.get_template(template).render(shared | values), code)
+
+    def _warnings(self, visitor: Visitor) -> dict[ItemKey, Receipt]:
+        index = self.follower.index
+        with index.snapshot() as db:
+            return warnings(db, visitor.user.name, self.clock(), index.zone)
 
     @cached_property
     def _templates(self) -> Environment:
@@ -63,14 +74,19 @@ class Site:
         return templates
 
 
-def item_url(item: ItemKey | Decision) -> str:
+def item_url(item: ItemKey | Decision, path: str = "/item") -> str:
     """Return an item's URL. Ids go in the query, where a slash or a dot means nothing."""
     key = key_of(item) if isinstance(item, Decision) else item
-    return "/item?" + urlencode(dict(zip(("account", "item", "presentment"), key, strict=True)))
+    return f"{path}?" + urlencode(dict(zip(("account", "item", "presentment"), key, strict=True)))
 
 
 def account_url(account_id: str) -> str:
     return "/account?" + urlencode({"id": account_id})
+
+
+def back_to(address: str) -> RedirectResponse:
+    """Go to the page that a form names, or to the queue if that is none of ours."""
+    return RedirectResponse(address if _OUR_PAGES.fullmatch(address) else "/", 303)
 
 
 def _site(request: Request) -> Site:

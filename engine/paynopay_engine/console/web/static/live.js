@@ -1,6 +1,8 @@
 // Keeps a page as the server would now draw it. Nodes are changed in place and never rebuilt, so
 // focus, typed text and scrolling stay. A node that holds any of those needs an id, as do its parents.
 
+import { isSending } from "./sending.js";
+
 const idOf = (node) => node.getAttribute?.("id");
 
 function update(node, fresh) {
@@ -37,6 +39,7 @@ function updateChildren(node, wanted) {
 async function refresh(live) {
   const options = { headers: { "X-Refresh": "1" }, signal: AbortSignal.timeout(10000) };
   const answer = await fetch(location.href, options);
+  if (isSending()) return; // going to sign in would cancel the form, and a redraw would unlock it
   if (answer.redirected) return location.assign(answer.url); // the session has ended
   if (!answer.ok) throw new Error(answer.statusText);
   const page = new DOMParser().parseFromString(await answer.text(), "text/html");
