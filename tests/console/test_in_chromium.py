@@ -173,12 +173,23 @@ def test_the_queue_keeps_its_highlighted_row_and_its_sideways_scroll(desk, open_
     expect(row).to_have_text("C")
 
 
-def test_after_a_decision_the_next_review_is_the_one_that_followed_it(desk, tab):
+def test_after_a_decision_the_next_review_is_the_most_urgent(desk, tab):
     tab.item("b", "B").decide("pay")
-    desk.happen()
-    expect(tab.page.locator("h1")).to_contain_text("Paid")
-    expect(tab.page.locator("#next")).to_have_attribute("href", re.compile("account=C"))
+    expect(tab.press("Alt+n").page.locator("#account")).to_have_text("A")
     expect(tab.press("Alt+n").page.locator("#account")).to_have_text("C")
+
+
+def test_the_queue_is_where_it_was_left_on_a_later_page(desk, tab):
+    desk.happen(*(cheque(f"i{n}", minutes=40 + n, account=f"D{n}") for n in range(55)))
+    tab.go("/").page.get_by_role("link", name="Next").click()
+    tab.page.get_by_role("link", name="D51").click()
+    tab.shows("Your decision")
+    tab.page.wait_for_load_state()
+    tab.decide("pay")
+    desk.happen(*(closed(a.lower(), soon(), account=a) for a in "ABC"))
+    expect(tab.press("Alt+q").page.locator("a.row:focus")).to_have_text("D52", timeout=10_000)
+    expect(tab.page.locator("a.row").first).to_have_text("D47")
+    expect(tab.press("q").page.locator("a.row").first).to_have_text("D0")
 
 
 @pytest.mark.parametrize(

@@ -5,10 +5,9 @@ from msgspec import UNSET
 
 from paynopay_contracts.errors import PaynopayError
 from paynopay_engine.console.follower import PATIENCE_SECONDS
-from paynopay_engine.console.lookups import PAGE_ROWS
 from paynopay_engine.console.staff.users import User
 from tests.bank import chance, closed, event, posting, request
-from tests.console.desk import PASSWORD, cheque, listed, soon, words
+from tests.console.desk import PASSWORD, cheque, soon, words
 
 DECIDE = {"power": "decide"}
 
@@ -21,14 +20,6 @@ def test_the_queue_holds_open_reviews_by_deadline_and_nothing_else(desk, officer
         request("covered", 1, 100_00, soon(), account="D"),
     )
     assert officer.queue() == ["soon", "middle", "late"]
-    following = re.search(r'id="next"[^>]*item=(\w+)', officer.item("middle", "C").text)
-    assert following[1] == "late"
-
-
-def test_a_long_queue_goes_on_over_pages(desk, officer):
-    desk.happen(*(cheque(f"i{n}", minutes=10 + n) for n in range(PAGE_ROWS + 1)))
-    assert f"{PAGE_ROWS + 1} items waiting" in words(officer.get("/"))
-    assert listed(officer.get("/?page=2")) == [f"i{PAGE_ROWS}"]
 
 
 def test_an_item_shows_its_chart_reasons_values_fees_and_features(desk, officer):

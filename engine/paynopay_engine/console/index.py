@@ -39,7 +39,7 @@ CREATE INDEX items_by_folded_account ON items (folded_account);
 CREATE INDEX items_by_folded_item ON items (folded_item);
 CREATE INDEX items_by_age ON items (taken_at, standing);
 CREATE INDEX items_by_status ON items (status, taken_at, standing);
-CREATE INDEX items_waiting ON items (deadline) WHERE status = 'waiting';
+CREATE INDEX items_waiting ON items (deadline, standing) WHERE status = 'waiting';
 CREATE VIEW decided AS SELECT * FROM items WHERE NOT rejected;
 CREATE TABLE history (
     id INTEGER PRIMARY KEY, account_id TEXT, item_id TEXT, presentment INT, kind TEXT,

@@ -3,17 +3,34 @@
 from dataclasses import dataclass
 from datetime import datetime
 from sqlite3 import Connection
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 from paynopay_contracts.decisions import Decision, parse_decision
+from paynopay_engine.console.answers import Progress
 from paynopay_engine.console.index import moment
 from paynopay_engine.console.item_history import Rejected
 from paynopay_engine.console.items import ItemKey, Status, is_the_banks_doing
 
 PAGE_ROWS = 50
 
-_ITEMS = """SELECT i.account_id, i.item_id, i.presentment, status, i.taken_at, message
-    FROM items i JOIN history h ON h.id = i.standing"""
+_AWAITS_APPROVAL = f"""EXISTS (SELECT 1 FROM answers a
+    WHERE (a.account_id, a.item_id, a.presentment) = (i.account_id, i.item_id, i.presentment)
+        AND recommends AND progress IN ({Progress.SENT}, {Progress.ACCEPTED}))"""
+
+
+class Cursor(NamedTuple):
+    """A row's place in its list. A page starts after one, whatever comes and goes before it."""
+
+    time: float  # the deadline in the queue, and the broker's time in other lists
+    standing: int
+
+    def __str__(self) -> str:
+        return f"{self.time!r}_{self.standing}"
+
+    @classmethod
+    def parse(cls, text: str) -> Self:
+        time, _, standing = text.partition("_")
+        return cls(float(time), int(standing))
 
 
 class Listed(NamedTuple):
@@ -36,8 +53,9 @@ class Charges(NamedTuple):
 
 class Page(NamedTuple):
     rows: list[Listed]
-    number: int
-    more: bool
+    earlier: int  # how many rows come before these
+    previous: Cursor | None  # None where the page before is the first
+    next: Cursor | None  # None on the last page
 
 
 class PostingLine(NamedTuple):
@@ -67,36 +85,26 @@ class DayTotal:
     fees_minor: int = 0
 
 
-def open_reviews(db: Connection, page: int) -> Page:
-    order = "deadline, i.account_id, i.item_id, i.presentment"
-    return _page(db, f"WHERE status = 'waiting' ORDER BY {order}", {}, page)
+def open_reviews(db: Connection, after: Cursor | None, *, for_approval: bool = False) -> Page:
+    return _page(db, _in_queue(for_approval), {}, "deadline", after, rising=True)
 
 
-def count_open_reviews(db: Connection) -> int:
-    return int(db.execute("SELECT count(*) FROM items WHERE status = 'waiting'").fetchone()[0])
-
-
-def next_review(db: Connection, after: ItemKey) -> ItemKey | None:
-    """Find the review after the place that this item has or had, going round to the first."""
-    place = "deadline, account_id, item_id, presentment"
-    item = "account_id = ?1 AND item_id = ?2 AND presentment = ?3"
-    for condition in (f"({place}) > (SELECT {place} FROM decided WHERE {item})", f"NOT ({item})"):
-        found: ItemKey | None = db.execute(
-            f"""SELECT account_id, item_id, presentment FROM items
-            WHERE status = 'waiting' AND {condition} ORDER BY {place} LIMIT 1""",
-            after,
-        ).fetchone()
-        if found:
-            return found
-    return None
+def count_open_reviews(db: Connection, *, for_approval: bool = False) -> int:
+    (count,) = db.execute(
+        f"SELECT count(*) FROM items i WHERE {_in_queue(for_approval)}"
+    ).fetchone()
+    return int(count)
 
 
 def newest_items(
-    db: Connection, condition: str, values: dict[str, str], status: Status | None, page: int
+    db: Connection,
+    condition: str,
+    values: dict[str, str],
+    status: Status | None,
+    after: Cursor | None,
 ) -> Page:
     wanted = f"({condition}) AND status = :status" if status else condition
-    clauses = f"WHERE {wanted} ORDER BY i.taken_at DESC, standing DESC"
-    return _page(db, clauses, values | {"status": status or ""}, page)
+    return _page(db, wanted, values | {"status": status or ""}, "i.taken_at", after, rising=False)
 
 
 def charges(db: Connection, account_id: str, since: float) -> Charges:
@@ -165,10 +173,42 @@ def by_currency(lines: list[Total]) -> dict[str, dict[str, DayTotal]]:
     return sums
 
 
-def _page(db: Connection, clauses: str, values: dict[str, str], page: int) -> Page:
-    window = f"LIMIT {PAGE_ROWS + 1} OFFSET {(page - 1) * PAGE_ROWS}"
-    rows = []
-    for *key, status, taken_at, data in db.execute(f"{_ITEMS} {clauses} {window}", values):
+def _in_queue(for_approval: bool) -> str:
+    return "status = 'waiting'" + (f" AND {_AWAITS_APPROVAL}" if for_approval else "")
+
+
+def _page(
+    db: Connection,
+    condition: str,
+    values: dict[str, str],
+    time: str,
+    after: Cursor | None,
+    *,
+    rising: bool,
+) -> Page:
+    """List the items that meet a condition, in the order of the column `time`."""
+    beyond, forwards, backwards = (">", "ASC", "DESC") if rising else ("<", "DESC", "ASC")
+    is_later = f"({time}, standing) {beyond} (:time, :standing)" if after else "TRUE"
+    bound = {**values, **(after._asdict() if after else {})}
+    rows, cursors = [], []
+    for *key, status, taken_at, data, place, number in db.execute(
+        f"""SELECT i.account_id, i.item_id, i.presentment, status, i.taken_at, message,
+            {time}, standing
+        FROM items i JOIN history h ON h.id = i.standing WHERE ({condition}) AND {is_later}
+        ORDER BY {time} {forwards}, standing {forwards} LIMIT {PAGE_ROWS + 1}""",
+        bound,
+    ):
         standing = Rejected.read(data, taken_at) if status == "rejected" else parse_decision(data)
         rows.append(Listed((key[0], key[1], key[2]), status, standing))
-    return Page(rows[:PAGE_ROWS], page, len(rows) > PAGE_ROWS)
+        cursors.append(Cursor(place, number))
+    following = cursors[PAGE_ROWS - 1] if len(rows) > PAGE_ROWS else None
+    if not after:
+        return Page(rows[:PAGE_ROWS], 0, None, following)
+    earlier = f"FROM items i WHERE ({condition}) AND NOT {is_later}"
+    (count,) = db.execute(f"SELECT count(*) {earlier}", bound).fetchone()
+    previous = db.execute(
+        f"""SELECT {time}, standing {earlier}
+        ORDER BY {time} {backwards}, standing {backwards} LIMIT 1 OFFSET {PAGE_ROWS}""",
+        bound,
+    ).fetchone()
+    return Page(rows[:PAGE_ROWS], count, previous and Cursor(*previous), following)

@@ -59,8 +59,6 @@ def record_decision(
     )
     if decision.revision == 1:  # those were about an earlier item under this id
         db.execute(f"DELETE FROM answers WHERE {ITEM} AND progress != ?", (*key, Progress.SENT))
-    elif first := db.execute(f"SELECT deadline FROM decided WHERE {ITEM}", key).fetchone():
-        (deadline,) = first  # it keeps its place in the queue, from which the next is found
     _list(db, key, standing, status, deadline, taken_at)
 
 

@@ -4,7 +4,7 @@ from sqlite3 import Connection
 from typing import Literal, NamedTuple
 
 from paynopay_engine.console.items import Status, folded
-from paynopay_engine.console.lookups import Page, newest_items
+from paynopay_engine.console.lookups import Cursor, Page, newest_items
 
 _MOST_ACCOUNTS = 5
 # Conditions on an account's id or an item's, which the name of either completes.
@@ -21,7 +21,9 @@ class Found(NamedTuple):
     is_also_an_item: bool = False
 
 
-def search(db: Connection, text: str, status: Status | None, page: int, item_only: bool) -> Found:
+def search(
+    db: Connection, text: str, status: Status | None, after: Cursor | None, item_only: bool
+) -> Found:
     """Take the text for an account's id, or else an item's, or else the beginning of either.
 
     So one customer's items are never mixed with another's whose cheque has that number. The status
@@ -29,15 +31,15 @@ def search(db: Connection, text: str, status: Status | None, page: int, item_onl
     """
     values = {"text": text, "trimmed": text.strip(), "folded": folded(text)}
     if not values["folded"]:
-        return Found(newest_items(db, "TRUE", {}, status, page), "nothing", [])
+        return Found(newest_items(db, "TRUE", {}, status, after), "nothing", [])
     by_item = _closest(db, "item", values)
     if not item_only and (by_account := _closest(db, "account", values)):
-        items = newest_items(db, by_account, values, status, page)
+        items = newest_items(db, by_account, values, status, after)
         return Found(items, "account", _accounts(db, by_account, values), by_item is not None)
     if by_item:
-        return Found(newest_items(db, by_item, values, status, page), "item", [])
+        return Found(newest_items(db, by_item, values, status, after), "item", [])
     by_account = _BEGINS.format("account")
-    items = newest_items(db, f"{by_account} OR {_BEGINS.format('item')}", values, status, page)
+    items = newest_items(db, f"{by_account} OR {_BEGINS.format('item')}", values, status, after)
     return Found(items, "beginning", _accounts(db, by_account, values))
 
 

@@ -81,7 +81,7 @@ def test_moved_accounts_are_decided_as_if_they_had_stayed(bank, command, new, tm
         closing(Follower(KafkaTopics(new.connection), index)) as follower,
     ):
         until(lambda: not follower.step() and not follower.catching_up)
-        assert [row.key for row in lookups.open_reviews(index.db, 1).rows] == [("R", "waits", 1)]
+        assert [row.key for row in lookups.open_reviews(index.db, None).rows] == [("R", "waits", 1)]
         assert account_view(index.db, "R", START.date()).funds().reserved_minor == 300_00
 
     serve(new, AFTER[:200], bundle)

@@ -3,6 +3,7 @@
 from typing import Annotated
 
 from fastapi import APIRouter, Depends, HTTPException, Query, Response
+from fastapi.responses import RedirectResponse
 
 from paynopay_contracts.events import MAX_REASON
 from paynopay_engine.console import lookups
@@ -10,11 +11,12 @@ from paynopay_engine.console.account_view import account_view
 from paynopay_engine.console.explanation import explanation_of, steps_of, why_none
 from paynopay_engine.console.item_history import history_in_index
 from paynopay_engine.console.items import ItemKey
+from paynopay_engine.console.next_review import next_review
 from paynopay_engine.console.receipts import receipt, steps_with_attempts
 from paynopay_engine.console.reviewing import Choice, authority
 from paynopay_engine.console.web.auth import Visitor
 from paynopay_engine.console.web.chart import DAYS_AFTER, DAYS_BEFORE, balance_chart
-from paynopay_engine.console.web.site import Admitted, Site, TheSite
+from paynopay_engine.console.web.site import Admitted, Site, TheSite, item_url
 
 router = APIRouter()
 
@@ -26,11 +28,24 @@ def _key(
 
 
 Key = Annotated[ItemKey, Depends(_key)]
+Skipped = Annotated[str, Query(pattern=r"^([0-9]{1,15}(\.[0-9]{1,15})*)?$")]
 
 
 @router.get("/item")
-def show(site: TheSite, visitor: Admitted, key: Key) -> Response:
-    return item_page(site, visitor, key)
+def show(site: TheSite, visitor: Admitted, key: Key, skipped: Skipped = "") -> Response:
+    return item_page(site, visitor, key, skipped=skipped)
+
+
+@router.get("/next")
+def go_on(site: TheSite, visitor: Admitted, key: Key, skipped: Skipped = "") -> Response:
+    """Choose the next review when it is asked for, since a page's own choice would go stale."""
+    numbers = [int(number) for number in skipped.split(".") if number]
+    with site.follower.index.snapshot() as db:
+        found = next_review(db, visitor.user, key, numbers, site.now)
+    if not found:
+        return RedirectResponse("/", 303)
+    following, numbers = found
+    return RedirectResponse(item_url(following, skipped=".".join(map(str, numbers))), 303)
 
 
 def item_page(
@@ -38,6 +53,7 @@ def item_page(
     visitor: Visitor,
     key: ItemKey,
     *,
+    skipped: str = "",
     code: int = 200,
     typed: Choice | None = None,
     refusal: str = "",
@@ -70,7 +86,8 @@ def item_page(
             account=account_view(db, first.account_id, site.today),
             chart=balance_chart(closes, day, first),
             postings=lookups.latest_postings(db, first.account_id),
-            following=lookups.next_review(db, key),
+            has_next=lookups.count_open_reviews(db) > history.waiting,
+            skipped=skipped,
             authority=authority(user, history),
             receipt=receipt(history, user.name, index.zone),
             refusal=refusal,

@@ -2,7 +2,7 @@
 
 from typing import Annotated, Literal
 
-from fastapi import APIRouter, HTTPException, Query, Response
+from fastapi import APIRouter, Depends, HTTPException, Query, Response
 
 from paynopay_engine.console import lookups
 from paynopay_engine.console.account_view import account_view
@@ -14,21 +14,32 @@ from paynopay_engine.console.web.site import Admitted, TheSite
 
 router = APIRouter()
 
-PageNumber = Annotated[int, Query(ge=1, le=1_000_000)]
 _FEE_DAYS, _POSTINGS = 30, 20
+_CURSOR = r"^([0-9]{1,12}\.[0-9]{1,20}_[0-9]{1,15})?$"
+
+
+def _after(after: Annotated[str, Query(pattern=_CURSOR)] = "") -> lookups.Cursor | None:
+    return lookups.Cursor.parse(after) if after else None
+
+
+After = Annotated[lookups.Cursor | None, Depends(_after)]
 
 
 @router.get("/")
-def queue(site: TheSite, visitor: Admitted, page: PageNumber = 1) -> Response:
+def queue(
+    site: TheSite, visitor: Admitted, after: After, show: Literal["", "approval"] = ""
+) -> Response:
     index = site.follower.index
     with index.snapshot() as db:
-        reviews = lookups.open_reviews(db, page)
+        reviews = lookups.open_reviews(db, after, for_approval=show == "approval")
         return site.page(
             "queue.html",
             visitor,
             page=reviews,
+            show=show,
             histories=[history_in_index(db, row.key) for row in reviews.rows],
             waiting=lookups.count_open_reviews(db),
+            for_approval=lookups.count_open_reviews(db, for_approval=True),
             sums=lookups.by_currency(lookups.totals(db, index.day(site.now))),
         )
 
@@ -37,13 +48,13 @@ def queue(site: TheSite, visitor: Admitted, page: PageNumber = 1) -> Response:
 def items(
     site: TheSite,
     visitor: Admitted,
+    after: After,
     q: str = "",
     status: Status | Literal[""] = "",
     by: Literal["", "item"] = "",
-    page: PageNumber = 1,
 ) -> Response:
     with site.follower.index.snapshot() as db:
-        found = search(db, q, status or None, page, item_only=by == "item")
+        found = search(db, q, status or None, after, item_only=by == "item")
     return site.page("search.html", visitor, query=q, status=status, by=by, found=found)
 
 
@@ -52,12 +63,12 @@ def account(
     site: TheSite,
     visitor: Admitted,
     account_id: Annotated[str, Query(alias="id")],
-    page: PageNumber = 1,
+    after: After,
 ) -> Response:
     since = site.clock() - _FEE_DAYS * DAY_SECONDS
     with site.follower.index.snapshot() as db:
         view = account_view(db, account_id, site.today)
-        decided = lookups.newest_items(db, "i.account_id = :id", {"id": account_id}, None, page)
+        decided = lookups.newest_items(db, "i.account_id = :id", {"id": account_id}, None, after)
         if not (view or decided.rows):
             raise HTTPException(404, "The console holds nothing on this account. Search for it.")
         return site.page(

@@ -24,7 +24,7 @@ from paynopay_engine.console.receipts import Receipt, warnings
 from paynopay_engine.console.web.auth import Auth, Visitor
 from paynopay_engine.console.web.counters import Counters
 
-_OUR_PAGES = re.compile(r"/(account|item|search|today)?(\?[\w%&=+.~*-]*)?", re.ASCII)
+_OUR_PAGES = re.compile(r"/(account|item|next|search|today)?(\?[\w%&=+.~*-]*)?", re.ASCII)
 
 
 @dataclass(frozen=True)
@@ -74,10 +74,11 @@ class Site:
         return templates
 
 
-def item_url(item: ItemKey | Decision, path: str = "/item") -> str:
+def item_url(item: ItemKey | Decision, path: str = "/item", skipped: str = "") -> str:
     """Return an item's URL. Ids go in the query, where a slash or a dot means nothing."""
     key = key_of(item) if isinstance(item, Decision) else item
-    return f"{path}?" + urlencode(dict(zip(("account", "item", "presentment"), key, strict=True)))
+    query = dict(zip(("account", "item", "presentment"), key, strict=True))
+    return f"{path}?" + urlencode(query | ({"skipped": skipped} if skipped else {}))
 
 
 def account_url(account_id: str) -> str:

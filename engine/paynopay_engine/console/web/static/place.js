@@ -1,4 +1,5 @@
 // The officer's place in a list: the highlighted row, and how far the table is scrolled sideways.
+// In the queue it is also the page and the filter, to which the Queue link leads back.
 
 const NAME = `place ${location.pathname}${location.search}`;
 const rows = () => [...document.querySelectorAll("a.row")];
@@ -24,6 +25,13 @@ export function restorePlace(scrolling) {
   if (!list) return;
   if (document.activeElement === document.body) placeRow()?.focus({ preventScroll: !scrolling });
   list.scrollLeft = place.left;
+}
+
+if (location.pathname === "/" && document.getElementById("list")) {
+  sessionStorage.setItem("queue", location.search);
+} else {
+  const address = `/${sessionStorage.getItem("queue") ?? ""}`;
+  document.querySelector('[data-key="q"]')?.setAttribute("href", address);
 }
 
 document.addEventListener("focusin", ({ target }) => {
