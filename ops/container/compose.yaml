@@ -79,15 +79,15 @@ services:
 
   console:
     <<: *paynopay
-    command: [console]
+    command: [console, --bundle, /bundle] # for the policy's time zone
     ports: ["127.0.0.1:8470:8470"]
     environment:
       PAYNOPAY_KAFKA: kafka:19092
       PAYNOPAY_CONSOLE_DIR: /var/lib/paynopay/console
       PAYNOPAY_CONSOLE_HOST: 0.0.0.0
       PAYNOPAY_CONSOLE_PORT: 8470
-      PAYNOPAY_TIME_ZONE: ${PAYNOPAY_TIME_ZONE:-UTC}
     volumes:
+      - ${BUNDLE}:/bundle:ro
       - console:/var/lib/paynopay/console
     depends_on:
       worker: {condition: service_healthy} # which makes the topics

@@ -88,6 +88,13 @@ def add_staff(folder):
     return users
 
 
+def add_namesake(users, original, name):
+    """Copy a user under a name that `add` now refuses, as an earlier release stored it."""
+    with users.changing() as db:
+        copy = "SELECT ?, role, limits_minor, password_hash FROM users WHERE name = ?"
+        db.execute(f"INSERT INTO users {copy}", (name, original))
+
+
 class Browser(TestClient):
     def sign_in(self, name, password=PASSWORD, **more):
         fields = {"name": name, "password": password, "token": form_token(self.get("/login"))}

@@ -8,7 +8,7 @@ from paynopay_contracts.errors import PaynopayError
 from paynopay_engine.console.staff import sessions
 from paynopay_engine.console.staff.users import User
 from paynopay_engine.console.web.auth import SESSION_COOKIE, Proxy
-from tests.console.desk import PASSWORD, cheque, form_token, words
+from tests.console.desk import PASSWORD, add_namesake, cheque, form_token, words
 
 PAGES = ("/", "/search?q=A", "/today", "/account?id=A", "/item?account=A&item=a")
 PROXY = Proxy.of(["10.0.0.0/30"], "X-User")
@@ -49,6 +49,27 @@ def test_a_wrong_password_and_an_unknown_name_get_the_same_answer(desk):
     wrong, unknown = (desk.browser().sign_in(name, "guess") for name in ("officer-1", "nobody"))
     assert (wrong.status_code, words(wrong)) == (unknown.status_code, words(unknown))
     assert wrong.status_code == 401
+
+
+def test_capitals_make_no_second_user_and_no_more_guesses(desk):
+    desk.users.add(User("Élodie", "viewer"), PASSWORD)
+    with pytest.raises(PaynopayError, match="Élodie exists already"):
+        desk.users.add(User("élodie", "officer", {"EUR": 1}), PASSWORD)
+    assert "Élodie viewer" in words(desk.browser().sign_in("ÉLODIE"))
+    for name in ("Officer-1", "oFficer-1", "ofFicer-1", "offIcer-1", "offiCer-1"):
+        desk.browser().sign_in(name, "guess")
+    assert desk.browser().sign_in("officer-1").status_code == 429
+
+
+def test_namesakes_in_an_older_file_keep_their_own_limits_and_are_one_officer(desk):
+    add_namesake(desk.users, "officer-2", "Officer-1")
+    desk.happen(cheque("a", 600_00))
+    junior, namesake = desk.browser("officer-1"), desk.browser("Officer-1")
+    assert desk.browser().sign_in("OFFICER-1").status_code == 401
+    junior.decide("a")
+    assert "Your recommendation to pay" in words(namesake.item("a"))
+    assert namesake.decide("a", power="decide").status_code == 403
+    assert desk.users.named("officer-1").limits_minor == {"EUR": 500_00}
 
 
 def test_guessing_at_a_name_is_throttled_for_a_while(desk):
@@ -149,7 +170,7 @@ def test_secrets_are_stored_only_as_hashes_in_private_files(desk):
 def test_a_trusted_proxy_signs_in_known_users_with_their_own_limits(open_desk):
     desk = open_desk(proxy=PROXY)
     desk.happen(cheque("a"), cheque("large", 600_00))
-    officer = desk.browser(address="10.0.0.1", headers={"X-User": "officer-1"})
+    officer = desk.browser(address="10.0.0.1", headers={"X-User": "Officer-1"})
     assert officer.decide("large", power="decide").status_code == 403
     assert officer.decide("a", token="").status_code == 403
     officer.decide("a")

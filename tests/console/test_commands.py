@@ -7,6 +7,7 @@ import typer
 from typer.testing import CliRunner
 
 from paynopay_contracts.errors import PaynopayError
+from paynopay_engine.bundle.files import write_bundle
 from paynopay_engine.cli.console import console
 from paynopay_engine.cli.explain import explain
 from paynopay_engine.console.explanation import as_text, explanation_of
@@ -14,8 +15,8 @@ from paynopay_engine.console.item_history import history_in_log
 from paynopay_engine.console.staff.users import Users
 from paynopay_engine.stream.embedded import Embedded
 from paynopay_training.cli.demo import demo
-from tests.bank import chance, posting
-from tests.console.desk import PASSWORD, POLICY, cheque, soon, words
+from tests.bank import chance, posting, request
+from tests.console.desk import PASSWORD, POLICY, add_namesake, cheque, soon, words
 from tests.driven import driven
 
 EXTRA = ("argon2", "fastapi", "python_multipart", "starlette", "uvicorn")
@@ -32,7 +33,7 @@ def run(tmp_path):
     def invoke(command, typed=PASSWORD):
         done = CliRunner().invoke(app, command, f"{typed}\n", settings, catch_exceptions=False)
         assert done.exit_code == 0, done.output
-        return done.stdout
+        return done.output
 
     return invoke
 
@@ -51,6 +52,30 @@ def test_users_are_added_changed_listed_and_removed(run, tmp_path):
     assert not users.proven_hash("viewer-1", "")
     run("console user remove viewer-1")
     assert run("console user list") == "officer-1: viewer\n"
+
+
+def test_a_user_is_found_whatever_the_capitals_and_namesakes_are_pointed_out(run, tmp_path):
+    run("console user add Junior --no-password")
+    changed = run("console user set JUNIOR --role officer --limit EUR=5")
+    assert changed == run("console user list") == "Junior: officer, up to EUR 5.00\n"
+    add_namesake(Users(tmp_path / "staff" / "users.sqlite"), "Junior", "junior")
+    assert "Junior and junior differ only in capitals" in run("console user list")
+    with pytest.raises(PaynopayError, match="may be Junior or junior"):
+        run("console user remove JUNIOR")
+    run("console user remove junior")
+    assert run("console user list") == changed
+
+
+@pytest.mark.parametrize("source", ["--policy {0}/policy.toml", "--bundle {0}"])
+def test_explain_gives_times_in_the_policys_zone(desk, run, tmp_path, source):
+    desk.happen(request("a", 5_00, 100_00, "2025-03-03T20:00:00Z"))
+    (tmp_path / "decisions.jsonl").write_bytes(b"\n".join(desk.published("decisions")))
+    write_bundle(tmp_path, POLICY + '[calendar]\ntime_zone = "Asia/Tokyo"', None)
+    command = f"explain A a --decisions {tmp_path}/decisions.jsonl"
+    assert "4 Mar 2025, 05:00:00 JST" in run(f"{command} {source.format(tmp_path)}")
+    assert "4 Mar 2025, 05:00:00 JST" in run(f"{command} --time-zone Asia/Tokyo")
+    with pytest.raises(PaynopayError, match="in Asia/Tokyo, not in UTC"):
+        run(f"{command} {source.format(tmp_path)} --time-zone UTC")
 
 
 @pytest.mark.parametrize(

@@ -30,6 +30,8 @@ def test_search_finds_by_account_by_item_and_says_when_only_by_their_beginning(d
         f"\t{IBAN}\n",
         IBAN.lower(),
         "GB33 BUKB 2020 1555 5555 55",
+        "GB33-BUKB-2020.1555.5555.55",
+        "GB33\u2011BUKB\u20132020\uff0e1555\u22125555.55",
         "gb33\xa0bukb\u202f2020 1555 5555 55",
         f"\u200e{IBAN}\u200b",
     ],
@@ -37,6 +39,19 @@ def test_search_finds_by_account_by_item_and_says_when_only_by_their_beginning(d
 def test_an_id_as_it_is_typed_or_pasted_finds_that_customer_alone(desk, officer, typed):
     desk.happen(cheque("own", account=IBAN), cheque("other", account=f"{IBAN}0"))
     assert found(officer, typed) == ["own"]
+
+
+def test_hyphens_and_dots_count_only_where_they_tell_two_ids_apart(desk, officer):
+    desk.happen(cheque("x-1.2", account="12-3"), cheque("y", account="1.23"), cheque("-"))
+    assert found(officer, "x12") == found(officer, "12-3") == ["x-1.2"]
+    assert set(found(officer, "123")) == {"x-1.2", "y"}
+    assert "Several accounts have this id" in words(officer.get("/search?q=123"))
+    assert found(officer, "-") == ["-"]
+
+
+def test_a_search_for_a_dot_alone_does_not_find_everything(desk, officer):
+    desk.happen(cheque("a"))
+    assert found(officer, ".") == []
 
 
 def test_ids_that_differ_only_in_capitals_are_told_apart(desk, officer):
@@ -184,3 +199,40 @@ def test_an_account_shows_its_balance_open_items_decisions_and_fees(desk):
     ):
         assert phrase in words(page)
     assert viewer.get("/account?id=nobody").status_code == 404
+
+
+@pytest.mark.parametrize(
+    ("amount", "category", "kept", "refunded"),
+    [
+        (10_00, "reversal", "4.00", "10.00"),
+        (10_00, "refund", "4.00", "10.00"),
+        (10_00, "fee", "4.00", "10.00"),
+        (6_00, "fee", "8.00", "6.00"),
+        (8_00, "fee", "14.00", None),  # of the fee from before those days
+        (4_00, "reversal", "14.00", None),  # of the later purchase
+        (10_00, "salary", "14.00", None),
+    ],
+)
+def test_the_fees_that_the_bank_posted_leave_out_those_it_gave_back(
+    desk, officer, amount, category, kept, refunded
+):
+    desk.happen(
+        posting("old", -8_00, 92_00, soon(days=-31), category="fee"),
+        posting("overdraft", -10_00, 82_00, soon(days=-4), category="fee"),
+        posting("monthly", -4_00, 78_00, soon(days=-3), category="fee"),
+        posting("purchase", -4_00, 74_00, soon(days=-2)),
+        posting("credit", amount, 74_00 + amount, soon(days=-1), category=category),
+    )
+    less = f", less EUR {refunded} refunded" if refunded else " Open items"
+    told = f"Fees that the bank posted EUR {kept} of any kind, in those days{less}"
+    assert told in words(officer.get("/account?id=A"))
+
+
+def test_the_reversal_of_an_item_does_not_refund_a_fee_of_the_same_amount(desk, officer):
+    desk.happen(
+        request("a", 10_00, 100_00, soon(days=-3)),
+        posting("p", -10_00, 90_00, soon(days=-3), item_id="a"),
+        posting("f", -10_00, 80_00, soon(days=-2), category="fee"),
+        posting("r", 10_00, 90_00, soon(days=-1), category="reversal", item_id="a"),
+    )
+    assert "Fees that the bank posted EUR 10.00" in words(officer.get("/account?id=A"))

@@ -10,7 +10,7 @@ from ops.stack import Kafka
 from paynopay_engine.stream.adapters.kafka.log import KafkaLog
 from tests.bank import chance, posting
 from tests.console.browsing import running_console
-from tests.console.desk import add_staff, cheque, soon
+from tests.console.desk import POLICY, add_staff, cheque, soon
 from tests.inline import InlineWorker
 from tests.streaming import until
 
@@ -65,6 +65,13 @@ def test_an_officer_takes_a_review_from_kafka_to_its_final_decision_by_keyboard(
     assert final["reasons"][0].endswith("Salary is due, per the branch")
     assert all(address.startswith(url) for address in requested)
     assert "Paid by officer-1" in bank.run("explain", "A", MARKUP).stdout
+
+
+def test_the_console_takes_the_policys_time_zone(open_tab, bank, folder, tmp_path):
+    policy = tmp_path / "tokyo.toml"
+    policy.write_text(POLICY + '[calendar]\ntime_zone = "Asia/Tokyo"')
+    with running_console(bank, folder, "--policy", policy) as url:
+        open_tab(url).go("/today").shows("from midnight in Asia/Tokyo")
 
 
 def test_with_the_workers_down_pages_say_so_and_a_sent_decision_stays_in_sight(

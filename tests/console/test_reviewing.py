@@ -7,7 +7,7 @@ from paynopay_contracts.errors import PaynopayError
 from paynopay_engine.console.follower import PATIENCE_SECONDS
 from paynopay_engine.console.staff.users import User
 from tests.bank import chance, closed, event, posting, request
-from tests.console.desk import PASSWORD, cheque, soon, words
+from tests.console.desk import cheque, soon, words
 
 DECIDE = {"power": "decide"}
 
@@ -126,7 +126,7 @@ def test_workers_that_take_nothing_are_said_to_be_down_until_they_do(desk, offic
     [
         (posting("p", -300_00, -200_00, soon(), item_id="a"), "The bank paid the item"),
         (closed("a", soon(), "cancelled"), "The bank cancelled the item"),
-        (event("clock", soon(31 * 12), item_id="a"), "Returned by the deadline"),
+        (event("clock", soon(31 * 12), item_id="a"), "Returned by the policy when the deadline"),
     ],
 )
 def test_a_review_that_ends_first_leaves_the_queue_and_the_officer_is_told(
@@ -213,7 +213,6 @@ def test_nobody_approves_their_own_recommendation_or_one_above_their_limit(desk,
     officer.decide("a")
     desk.happen()
     desk.users.change(User("officer-1", "officer", {"EUR": 9_000_00}))
-    desk.users.add(User("Officer-1", "officer", {"EUR": 9_000_00}), PASSWORD)
     desk.users.change(User("officer-2", "officer", {"EUR": 599_99}))
     for name in ("officer-1", "Officer-1", "officer-2"):
         answer = desk.browser(name).decide("a", pay_recommended_by="officer-1", **DECIDE)

@@ -11,6 +11,12 @@ import typer
 from paynopay_contracts.errors import PaynopayError
 from paynopay_contracts.money import format_money, to_minor
 from paynopay_engine.cli.options import KafkaOption, NameOption
+from paynopay_engine.cli.time_zone import (
+    TimeZoneOption,
+    ZoneBundleOption,
+    ZonePolicyOption,
+    chosen_zone,
+)
 from paynopay_engine.console import CONSOLE_PORT, GROUPS_HEADER, require_extra
 from paynopay_engine.logs import start_logging
 
@@ -28,9 +34,6 @@ _FOLDER, _USERS_FILE = Path("paynopay-console"), "users.sqlite"
 FolderOption = Annotated[
     Path,
     typer.Option("--dir", envvar="PAYNOPAY_CONSOLE_DIR", help="Holds the users and the index."),
-]
-TimeZoneOption = Annotated[
-    str, typer.Option(envvar="PAYNOPAY_TIME_ZONE", help="For times and days. Use the policy's.")
 ]
 UserArgument = Annotated[str, typer.Argument(metavar="USER")]
 LimitOption = Annotated[
@@ -51,7 +54,9 @@ def serve_console(
     port: Annotated[
         int, _setting("PORT", "0 takes any that is free.", min=0, max=65535)
     ] = CONSOLE_PORT,
-    time_zone: TimeZoneOption = "UTC",
+    bundle: ZoneBundleOption = None,
+    policy: ZonePolicyOption = None,
+    time_zone: TimeZoneOption = None,
     keep_days: Annotated[
         int, _setting("KEEP_DAYS", "How long the index keeps an item.", min=1, max=36_500)
     ] = 90,
@@ -92,15 +97,20 @@ def serve_console(
     from paynopay_engine.console.web.site import Site
     from paynopay_engine.core import compile_kernels
     from paynopay_engine.http_server import Server
-    from paynopay_engine.policy.calendar import zone_named
     from paynopay_engine.stream.connection import Connection
 
-    zone = zone_named(time_zone)
+    zone = chosen_zone(bundle, policy, time_zone)
     proxy = Proxy.of(trusted_proxy or [], user_header, groups, groups_header)
     connection = Connection.of(kafka=kafka, name=name)
     if connection.live != connection:
         raise PaynopayError(f"{name} is a shadow, which takes no overrides: name the live workers")
     auth = Auth(Sessions(Users(folder / _USERS_FILE) if groups else _users(folder)), proxy)
+    if not (bundle or policy or time_zone):
+        logger.warning(
+            "times and days are in UTC: for the policy's zone, give --bundle or --policy"
+        )
+    for warning in _namesakes(auth.sessions.users):
+        logger.warning("%s", warning)
     server = Server(host, port, cert_file=cert_file, key_file=key_file)
     if server.in_the_clear and not proxy.networks:
         logger.warning("passwords will cross the network in the clear: give --cert-file")
@@ -151,7 +161,7 @@ def set_(
 
     old = users.named(name)
     limits = _limits(limit or []) or ({} if role == "viewer" else old.limits_minor)
-    users.change(changed := User(name, role or old.role, limits))
+    users.change(changed := User(old.name, role or old.role, limits))
     print(_described(changed))
 
 
@@ -173,8 +183,19 @@ def remove(name: UserArgument, folder: FolderOption = _FOLDER) -> None:
 @user.command("list")
 def list_(folder: FolderOption = _FOLDER) -> None:
     """Print each user's role and limits."""
-    for each in _users(folder).everyone():
+    users = _users(folder)
+    for each in users.everyone():
         print(_described(each))
+    for warning in _namesakes(users):
+        print(warning, file=sys.stderr)
+
+
+def _namesakes(users: "Users") -> list[str]:
+    return [
+        f"{' and '.join(names)} differ only in capitals, so they count as one officer, and each"
+        " signs in only as written. Keep one: `paynopay console user remove USER`"
+        for names in users.namesakes()
+    ]
 
 
 def _users(folder: Path) -> "Users":

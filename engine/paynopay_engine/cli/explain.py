@@ -4,8 +4,13 @@ from typing import Annotated
 import typer
 
 from paynopay_contracts.errors import PaynopayError
-from paynopay_engine.cli.console import TimeZoneOption
 from paynopay_engine.cli.options import KafkaOption, NameOption
+from paynopay_engine.cli.time_zone import (
+    TimeZoneOption,
+    ZoneBundleOption,
+    ZonePolicyOption,
+    chosen_zone,
+)
 
 
 def explain(
@@ -16,18 +21,19 @@ def explain(
         Path | None,
         typer.Option(metavar="FILE", help="Read the output of `decide` in place of Kafka."),
     ] = None,
-    time_zone: TimeZoneOption = "UTC",
+    bundle: ZoneBundleOption = None,
+    policy: ZonePolicyOption = None,
+    time_zone: TimeZoneOption = None,
     kafka: KafkaOption = None,
     name: NameOption = "paynopay",
 ) -> None:
     """Say what was decided on an item and why, as the console does."""
     from paynopay_engine.console.explanation import as_text, explanation_of
     from paynopay_engine.console.item_history import history_in_file, history_in_log
-    from paynopay_engine.policy.calendar import zone_named
     from paynopay_engine.stream.adapters.kafka.log import KafkaLog
     from paynopay_engine.stream.connection import Connection
 
-    key, zone = (account, item, presentment), zone_named(time_zone)
+    key, zone = (account, item, presentment), chosen_zone(bundle, policy, time_zone)
     try:
         (account + item).encode()
     except UnicodeEncodeError:

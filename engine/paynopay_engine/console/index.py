@@ -53,7 +53,7 @@ CREATE TABLE answers (
 CREATE INDEX answers_by_officer ON answers (officer, taken_at);
 CREATE TABLE postings (
     id INTEGER PRIMARY KEY, account_id TEXT, time REAL, amount_minor INT, available_minor INT,
-    category TEXT, taken_at REAL);
+    category TEXT, settles_item INT, taken_at REAL);
 CREATE INDEX postings_by_account ON postings (account_id, time);
 CREATE INDEX postings_by_age ON postings (taken_at);
 CREATE TABLE closes (

@@ -29,8 +29,16 @@ def is_the_banks_doing(status: Status, standing: Decision) -> bool:
 
 
 def folded(an_id: str) -> str:
-    """Drop what differs between ways to type or paste an id: capitals, spaces and unseen marks."""
+    """Drop what differs between ways to type or paste an id.
+
+    That is capitals, spaces, hyphens and other dashes, dots, and marks that cannot be seen.
+    """
     if an_id.isascii():
-        return "".join(an_id.split()).lower()
+        return "".join(an_id.split()).replace("-", "").replace(".", "").lower()
     letters = unicodedata.normalize("NFKC", an_id).casefold()
-    return "".join(c for c in letters if not c.isspace() and unicodedata.category(c) != "Cf")
+    return "".join(c for c in letters if not _is_separator(c))
+
+
+def _is_separator(letter: str) -> bool:
+    is_dash_or_unseen = unicodedata.category(letter) in ("Pd", "Cf")
+    return is_dash_or_unseen or letter.isspace() or letter in ".\N{MINUS SIGN}"

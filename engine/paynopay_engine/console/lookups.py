@@ -122,14 +122,6 @@ def charges(db: Connection, account_id: str, since: float) -> Charges:
     return Charges(found[:PAGE_ROWS], recent_minor)
 
 
-def posted_fees_minor(db: Connection, account_id: str, since: float) -> int:
-    rows = db.execute(
-        "SELECT amount_minor FROM postings WHERE account_id = ? AND time >= ? AND category = 'fee'",
-        (account_id, since),
-    )
-    return -sum(minor for (minor,) in rows)
-
-
 def closes(db: Connection, account_id: str, first_day: int, last_day: int) -> dict[int, int]:
     """The balance at the end of each day that had a posting, and of the first day."""
     rows = db.execute(

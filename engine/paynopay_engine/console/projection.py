@@ -104,8 +104,8 @@ def record_posting(index: Index, taken_at: float, posting: Posting, settled: Pos
     db, account_id = index.db, posting.account_id
     day, seconds = index.day(posting.time), posting.time.timestamp()
     money = posting.amount_minor, posting.available_minor
-    row = account_id, seconds, *money, posting.category, taken_at
-    db.execute("INSERT INTO postings VALUES (NULL, ?, ?, ?, ?, ?, ?)", row)
+    row = account_id, seconds, *money, posting.category, bool(settled.item_id), taken_at
+    db.execute("INSERT INTO postings VALUES (NULL, ?, ?, ?, ?, ?, ?, ?)", row)
     close = db.execute(
         "SELECT available_minor, time, seq FROM closes WHERE account_id = ? AND day = ?",
         (account_id, day),

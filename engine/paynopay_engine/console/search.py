@@ -30,7 +30,7 @@ def search(
     filters only what was found.
     """
     values = {"text": text, "trimmed": text.strip(), "folded": folded(text)}
-    if not values["folded"]:
+    if not values["trimmed"]:
         return Found(newest_items(db, "TRUE", {}, status, after), "nothing", [])
     by_item = _closest(db, "item", values)
     if not item_only and (by_account := _closest(db, "account", values)):
@@ -38,6 +38,8 @@ def search(
         return Found(items, "account", _accounts(db, by_account, values), by_item is not None)
     if by_item:
         return Found(newest_items(db, by_item, values, status, after), "item", [])
+    if not values["folded"]:  # every id would begin with it
+        return Found(newest_items(db, "FALSE", {}, status, after), "beginning", [])
     by_account = _BEGINS.format("account")
     items = newest_items(db, f"{by_account} OR {_BEGINS.format('item')}", values, status, after)
     return Found(items, "beginning", _accounts(db, by_account, values))

@@ -19,7 +19,7 @@ _DECIDERS = {
     "explore": "chance, to learn from it",
     "fallback": "the policy for unscored items",
     "override": "an officer",
-    "deadline": "the deadline",
+    "deadline": "the policy when the deadline passed",
     "no_review": "the review's default, as it could not wait",
     "answer": "an answer that was already given",
 }

@@ -26,6 +26,7 @@ class Sessions:
     def begin(self, name: str, password: str, address: str) -> str | None:
         """Return a new session's token, or None if the name or the password is wrong."""
         self._count_attempt(self.users.name_hash(name), address)
+        name = user.name if (user := self.users.find(name)) else name
         hashed = self.users.proven_hash(name, password)
         if hashed is None:
             return None

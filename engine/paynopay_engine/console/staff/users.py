@@ -6,6 +6,7 @@ import re
 import secrets
 import sqlite3
 import threading
+from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, field
@@ -18,6 +19,7 @@ from argon2 import PasswordHasher
 from argon2.exceptions import InvalidHashError, VerificationError
 
 from paynopay_contracts.errors import PaynopayError, did_you_mean
+from paynopay_contracts.events import is_same_officer
 from paynopay_engine.console.database import connect, make_private, transaction
 
 Role = Literal["viewer", "officer"]
@@ -42,6 +44,12 @@ class User:
 
 
 class Users:
+    """Capitals make no second user: a name is found however it is written.
+
+    A file from before that rule may hold namesakes, such as "Junior" and "junior". To merge them
+    would give one the other's limits, so each is kept, and found only by its exact spelling.
+    """
+
     def __init__(self, path: Path, hasher: PasswordHasher | None = None) -> None:
         self._path, self._hasher = path, hasher or PasswordHasher()
         self._hashing = threading.Semaphore(2)  # each hash takes 64 MB
@@ -73,20 +81,33 @@ class Users:
 
     def name_hash(self, name: str) -> str:
         """Stand for a name among the failed attempts: what was typed for one may be a password."""
-        return self.sign(f"name:{name}")
+        # Namesakes are counted apart, or one's sign-in would lift the lock-out of the other.
+        return self.sign(f"name:{name if len(self._alike(name)) > 1 else name.casefold()}")
 
     def lift_lock_out(self, db: sqlite3.Connection, name: str) -> None:
         db.execute("DELETE FROM attempts WHERE name_hash = ?", (self.name_hash(name),))
 
     def everyone(self) -> list[User]:
-        return self._select("ORDER BY name")
+        with closing(connect(self._path)) as db:
+            rows = db.execute("SELECT name, role, limits_minor FROM users ORDER BY name")
+            return [User(name, role, json.loads(limits)) for name, role, limits in rows]
+
+    def namesakes(self) -> list[list[str]]:
+        """List each set of users whose names differ only in capitals."""
+        by_folded_name = defaultdict[str, list[str]](list)
+        for user in self.everyone():
+            by_folded_name[user.name.casefold()].append(user.name)
+        return [names for names in by_folded_name.values() if len(names) > 1]
 
     def find(self, name: str) -> User | None:
-        return next(iter(self._select("WHERE name = ?", name)), None)
+        alike = self._alike(name)
+        return next((user for user in alike if len(alike) == 1 or user.name == name), None)
 
     def named(self, name: str) -> User:
         if user := self.find(name):
             return user
+        if alike := " or ".join(user.name for user in self._alike(name)):
+            raise PaynopayError(f"{name!r} may be {alike}: write one of those exactly")
         hint = did_you_mean(name, [user.name for user in self.everyone()])
         raise PaynopayError(f"{self._path} has no user {name!r}.{hint}")
 
@@ -95,22 +116,22 @@ class Users:
         _check(user)
         hashed = None if password is None else self._hash(password)
         row = user.name, user.role, json.dumps(dict(user.limits_minor)), hashed
-        try:
-            with self.changing() as db:
-                db.execute("INSERT INTO users VALUES (?, ?, ?, ?)", row)
-                self.lift_lock_out(db, user.name)
-        except sqlite3.IntegrityError:
-            raise PaynopayError(f"{user.name} exists already: use `console user set`") from None
+        with self.changing() as db:
+            if alike := self._alike(user.name):
+                raise PaynopayError(f"{alike[0].name} exists already: use `console user set`")
+            db.execute("INSERT INTO users VALUES (?, ?, ?, ?)", row)
+            self.lift_lock_out(db, user.name)
 
     def change(self, user: User) -> None:
         _check(user)
         with self.changing() as db:
-            row = user.role, json.dumps(dict(user.limits_minor)), user.name
+            row = user.role, json.dumps(dict(user.limits_minor)), self.named(user.name).name
             db.execute("UPDATE users SET role = ?, limits_minor = ? WHERE name = ?", row)
 
     def set_password(self, name: str, password: str) -> None:
         """Change a user's password, which ends their sessions and any lock-out."""
-        row = self._hash(password), self.named(name).name
+        name = self.named(name).name
+        row = self._hash(password), name
         with self.changing() as db:
             db.execute("UPDATE users SET password_hash = ? WHERE name = ?", row)
             db.execute("DELETE FROM sessions WHERE name = ?", (name,))
@@ -118,7 +139,7 @@ class Users:
 
     def remove(self, name: str) -> None:
         """Remove a user and their sessions."""
-        self.named(name)
+        name = self.named(name).name
         with self.changing() as db:
             db.execute("DELETE FROM users WHERE name = ?", (name,))
 
@@ -144,10 +165,9 @@ class Users:
             raise PaynopayError(f"a password needs {MIN_PASSWORD} to {MAX_PASSWORD:,} characters")
         return self._hasher.hash(password)
 
-    def _select(self, clause: str, *values: str) -> list[User]:
-        with closing(connect(self._path)) as db:
-            rows = db.execute(f"SELECT name, role, limits_minor FROM users {clause}", values)
-            return [User(name, role, json.loads(limits)) for name, role, limits in rows]
+    def _alike(self, name: str) -> list[User]:
+        # SQLite's own comparison knows the capitals of ASCII alone.
+        return [user for user in self.everyone() if is_same_officer(user.name, name)]
 
 
 def _check(user: User) -> None:

@@ -9,6 +9,7 @@ from paynopay_engine.console.account_view import account_view
 from paynopay_engine.console.follower import DAY_SECONDS
 from paynopay_engine.console.item_history import history_in_index
 from paynopay_engine.console.items import Status
+from paynopay_engine.console.posted_fees import posted_fees
 from paynopay_engine.console.search import search
 from paynopay_engine.console.web.site import Admitted, TheSite
 
@@ -78,7 +79,7 @@ def account(
             account=view,
             page=decided,
             charges=lookups.charges(db, account_id, since),
-            posted_fees_minor=lookups.posted_fees_minor(db, account_id, since),
+            posted_fees=posted_fees(db, account_id, since),
             fee_days=_FEE_DAYS,
             postings=lookups.latest_postings(db, account_id, _POSTINGS),
         )
