@@ -90,6 +90,7 @@ def test_an_officer_who_loses_a_race_and_moves_on_at_once_is_told(desk, tab, for
     tab.page.evaluate(SEND_AND_MOVE_ON)
     expect(tab.page.locator("#account")).to_have_text("B")
     tab.shows(re.compile(r"to return EUR 300\.00 on account A was not applied.*Paid by officer-2"))
+    tab.shows("On another item")
     tab.page.get_by_role("button", name="Dismiss").click()
     expect(tab.main).not_to_contain_text("was not applied")
     expect(tab.page.locator("#account")).to_have_text("B")

@@ -223,8 +223,8 @@ def test_the_fees_that_the_bank_posted_leave_out_those_it_gave_back(
         posting("purchase", -4_00, 74_00, soon(days=-2)),
         posting("credit", amount, 74_00 + amount, soon(days=-1), category=category),
     )
-    less = f", less EUR {refunded} refunded" if refunded else " Open items"
-    told = f"Fees that the bank posted EUR {kept} of any kind, in those days{less}"
+    note = f", not counting EUR {refunded} that it refunded" if refunded else " Open items"
+    told = f"Fees that the bank posted EUR {kept} of any kind, in those days{note}"
     assert told in words(officer.get("/account?id=A"))
 
 

@@ -73,7 +73,7 @@ def test_two_officers_at_two_consoles_give_one_outcome_and_the_other_is_told(
     there.follow()
     assert [d.officer for d in here.decisions()] == [None, "officer-1"]
     assert "on account A was applied" in words(first.get(won.url))
-    told = "was not applied: the review ended before it arrived. Paid by officer-1"
+    told = "was not applied: the review ended before yours arrived. Paid by officer-1"
     assert told in words(second.get(lost.url))
     assert told in words(second.get("/"))
     assert "not applied" not in words(first.get("/"))
@@ -137,7 +137,7 @@ def test_a_review_that_ends_first_leaves_the_queue_and_the_officer_is_told(
     sent = officer.decide("a")
     desk.happen()
     assert officer.queue() == []
-    assert f"ended before it arrived. {told}" in words(officer.get(sent.url))
+    assert f"ended before yours arrived. {told}" in words(officer.get(sent.url))
 
 
 @pytest.mark.parametrize(

@@ -103,7 +103,7 @@ def _once_ended(answer: Answer, history: ItemHistory) -> tuple[State, str]:
         return "refused", "was not applied: the console could not get it to the decision engine."
     if answer.progress == Progress.ACCEPTED and not isinstance(event, Override):
         return "refused", "was not approved."
-    return "refused", "was not applied: the review ended before it arrived."
+    return "refused", "was not applied: the review ended before yours arrived."
 
 
 def _applied(history: ItemHistory, officer: str, own: list[OfficerEvent]) -> Receipt:
