@@ -50,7 +50,7 @@ class Site:
         zone = self.follower.index.zone
         shared = {"site": self, "visitor": visitor, "zone": zone, "now": self.now.astimezone(zone)}
         # The page for a failure must not need the index, which may be what failed.
-        shared["warnings"] = self._warnings(visitor) if visitor and code != 500 else {}
+        values["warnings"] = self._warnings(visitor) if visitor and code != 500 else {}
         return HTMLResponse(self._templates.get_template(template).render(shared | values), code)
 
     def _warnings(self, visitor: Visitor) -> dict[ItemKey, Receipt]:
