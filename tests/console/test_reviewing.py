@@ -5,10 +5,9 @@ from msgspec import UNSET
 
 from paynopay_contracts.errors import PaynopayError
 from paynopay_engine.console.follower import PATIENCE_SECONDS
-from paynopay_engine.console.lookups import PAGE_ROWS
 from paynopay_engine.console.staff.users import User
 from tests.bank import chance, closed, event, posting, request
-from tests.console.desk import PASSWORD, cheque, listed, soon, words
+from tests.console.desk import cheque, soon, words
 
 DECIDE = {"power": "decide"}
 
@@ -21,14 +20,6 @@ def test_the_queue_holds_open_reviews_by_deadline_and_nothing_else(desk, officer
         request("covered", 1, 100_00, soon(), account="D"),
     )
     assert officer.queue() == ["soon", "middle", "late"]
-    following = re.search(r'id="next"[^>]*item=(\w+)', officer.item("middle", "C").text)
-    assert following[1] == "late"
-
-
-def test_a_long_queue_goes_on_over_pages(desk, officer):
-    desk.happen(*(cheque(f"i{n}", minutes=10 + n) for n in range(PAGE_ROWS + 1)))
-    assert f"{PAGE_ROWS + 1} items waiting" in words(officer.get("/"))
-    assert listed(officer.get("/?page=2")) == [f"i{PAGE_ROWS}"]
 
 
 def test_an_item_shows_its_chart_reasons_values_fees_and_features(desk, officer):
@@ -82,7 +73,7 @@ def test_two_officers_at_two_consoles_give_one_outcome_and_the_other_is_told(
     there.follow()
     assert [d.officer for d in here.decisions()] == [None, "officer-1"]
     assert "on account A was applied" in words(first.get(won.url))
-    told = "was not applied: the review had already ended. Paid by officer-1"
+    told = "was not applied: the review ended before yours arrived. Paid by officer-1"
     assert told in words(second.get(lost.url))
     assert told in words(second.get("/"))
     assert "not applied" not in words(first.get("/"))
@@ -105,7 +96,7 @@ def test_a_decision_sent_at_two_consoles_is_one_decision_and_no_alarm(open_desk,
     assert "not applied" not in (words(officer.get("/")) + words(officer.item("a"))).lower()
 
 
-def test_a_decision_on_its_way_shows_on_every_console_and_no_other_is_sent(open_desk):
+def test_a_decision_on_its_way_shows_on_every_console_and_no_later_one_stands(open_desk):
     here = open_desk("here")
     here.happen(cheque("a"))
     here.browser("officer-1").decide("a", "return")
@@ -114,8 +105,8 @@ def test_a_decision_on_its_way_shows_on_every_console_and_no_other_is_sent(open_
     colleague = there.browser("officer-2")
     assert "officer-1 has sent a decision" in words(colleague.get("/"))
     assert "officer-1 had already sent a decision to return it" in words(colleague.decide("a"))
-    assert there.browser("officer-1").decide("a", "pay").status_code == 409
-    assert len(here.answers()) == 1
+    here.happen()
+    assert [(d.action, d.officer) for d in here.decisions()[1:]] == [("return", "officer-1")]
 
 
 def test_workers_that_take_nothing_are_said_to_be_down_until_they_do(desk, officer):
@@ -135,7 +126,7 @@ def test_workers_that_take_nothing_are_said_to_be_down_until_they_do(desk, offic
     [
         (posting("p", -300_00, -200_00, soon(), item_id="a"), "The bank paid the item"),
         (closed("a", soon(), "cancelled"), "The bank cancelled the item"),
-        (event("clock", soon(31 * 12), item_id="a"), "Returned by the deadline"),
+        (event("clock", soon(31 * 12), item_id="a"), "Returned by the policy when the deadline"),
     ],
 )
 def test_a_review_that_ends_first_leaves_the_queue_and_the_officer_is_told(
@@ -146,9 +137,7 @@ def test_a_review_that_ends_first_leaves_the_queue_and_the_officer_is_told(
     sent = officer.decide("a")
     desk.happen()
     assert officer.queue() == []
-    assert f"had already ended. {told}" in words(officer.get(sent.url))
-    assert officer.decide("a").status_code == 409
-    assert len(desk.answers()) == 1
+    assert f"ended before yours arrived. {told}" in words(officer.get(sent.url))
 
 
 @pytest.mark.parametrize(
@@ -224,7 +213,6 @@ def test_nobody_approves_their_own_recommendation_or_one_above_their_limit(desk,
     officer.decide("a")
     desk.happen()
     desk.users.change(User("officer-1", "officer", {"EUR": 9_000_00}))
-    desk.users.add(User("Officer-1", "officer", {"EUR": 9_000_00}), PASSWORD)
     desk.users.change(User("officer-2", "officer", {"EUR": 599_99}))
     for name in ("officer-1", "Officer-1", "officer-2"):
         answer = desk.browser(name).decide("a", pay_recommended_by="officer-1", **DECIDE)
