@@ -3,9 +3,9 @@ import re
 
 import pytest
 
-from paynopay_training.backtest.conclusion import conclusions_of
 from tests.bank import paynopay, told_the_chance, write_events
 from tests.training.backtest.past import FEE, PAYING, RETURNING, item, many, on, the_end
+from tests.training.reports.pages import opening_of, rows_of
 
 TARIFF = RETURNING + FEE
 EARLIER = item("E", 1_00, 0, "cured", -60)  # so the best limit is 1.00
@@ -33,20 +33,54 @@ def test_the_page_says_where_its_log_came_from(backtest, tmp_path):
     assert "A floor of EUR\N{NO-BREAK SPACE}150.00" in page
 
 
-@pytest.mark.usefixtures("no_report")
 @pytest.mark.parametrize(
-    ("period", "standing", "words"),
+    ("period", "advice", "words"),
     [
-        (WISE, "ahead", "453 more than the best fixed limit"),
-        (many("unpaid", 0.99), "behind", "2,701 less than"),
-        (many("cured", 0.99), "tie", "the same as the bank's own decisions"),
-        (many("cured", 0.99, 2) + many("unpaid", 0.01), "unclear", "30 more than"),
+        (WISE, "Take bundle b0 on to a shadow run", "453 more than the best fixed limit"),
+        (many("unpaid", 0.99), "Do not adopt bundle b0", "2,701 less than"),
+        (many("cured", 0.99), "There is no gain", "the same as the bank's own decisions"),
+        (many("cured", 0.99, 2) + many("unpaid", 0.01), "Test bundle b0 further", "30 more than"),
     ],
 )
-def test_a_lead_is_called_clear_only_if_chance_cannot_undo_it(backtest, period, standing, words):
-    (conclusion,) = conclusions_of(backtest(EARLIER, period, bundles=[TARIFF]))
-    assert conclusion.standing == standing
-    assert words in conclusion.headline
+def test_the_page_opens_with_advice_that_is_firm_only_if_chance_cannot_undo_the_lead(
+    backtest, tmp_path, period, advice, words
+):
+    backtest(EARLIER, period, bundles=[TARIFF])
+    said = opening_of((tmp_path / "out" / "report.html").read_text())
+    assert said.startswith(advice)
+    assert words in said
+
+
+def test_the_page_says_what_made_the_returns_and_marks_the_settings_in_force(backtest, tmp_path):
+    large = [e for n in range(9) for e in item(f"L{n}", 400_00, 0, "cured", p=0.99)]
+    limited = TARIFF + "[limits]\nmax_overdraft_minor = 150_00"
+    backtest(EARLIER, large, many("cured", 0.99), many("unpaid", 0.01, 1), bundles=[limited])
+    page = (tmp_path / "out" / "report.html").read_text()
+    assert opening_of(page).endswith("The overdraft limit made 90% of the returns.")
+    assert rows_of(page, "What decided")[1:] == [
+        ["The overdraft limit", "9", "0"],
+        ["The model", "1", "30"],
+    ]
+    steps = [row[0].removesuffix(" earned most") for row in rows_of(page, "Other limits")]
+    assert steps[1:5] == ["EUR 0.00", "EUR 1.00", "EUR 100.00", "EUR 150.00 current"]
+    assert "By expected value current" in steps
+
+
+def test_a_row_sets_every_figure_against_one_rival_and_its_tag_follows_from_them(
+    backtest, tmp_path
+):
+    # The model learnt from these days, so the lead is not called clear, whatever its interval.
+    summary = backtest(item("E", 1_00, 0, "cured", -1_600), WISE, bundles=[TARIFF], first=-1_523)
+    assert summary.findings[0].standing == "unclear"
+    rows = rows_of((tmp_path / "out" / "report.html").read_text(), "By item type")
+    assert rows[0][1] == "Bundle b0 against the best fixed limit"
+    _, tag, _, interval, paid, good_returned = next(r for r in rows if r[0] == "direct_debit")
+    assert (tag, interval[0], paid, good_returned) == ("Earned more", "+", "+30", "−30")
+
+
+def test_a_pair_that_a_plain_rival_beats_is_told_so(backtest):
+    summary = backtest(many("cured", 0.01), bundles=[TARIFF, RETURNING])
+    assert "A rival earned more" in [one.heading for one in summary.cautions]
 
 
 @pytest.mark.parametrize(("first", "word"), [(-1_523, "overlaps"), (-1_522, None)])
@@ -57,7 +91,7 @@ def test_a_period_that_the_model_learnt_from_is_warned_of(backtest, tmp_path, ca
     page = (tmp_path / "out" / "report.html").read_text()
     for text in (page, capsys.readouterr().err):
         assert ("overlaps the training data" in text) == bool(word)
-    assert conclusions_of(summary)[0].standing == ("unclear" if word else "ahead")
+    assert summary.findings[0].standing == ("unclear" if word else "ahead")
 
 
 @pytest.mark.slow

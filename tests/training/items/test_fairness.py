@@ -14,6 +14,7 @@ from paynopay_training.outcomes.report import write_outcomes
 from paynopay_training.outcomes.sources import Files
 from tests.bank import run, told_the_chance, write_events
 from tests.training.backtest.past import FEE, RETURNING, item, on, the_end
+from tests.training.reports.pages import opening_of, text_of
 
 SECRET = "<a tiny group>"
 
@@ -73,6 +74,30 @@ def test_each_group_has_its_rates_with_intervals_and_its_ratios_to_the_largest(f
     assert 2.5 < south.ratios["return_rate"].interval[0] < 4
 
 
+def test_a_gap_is_said_in_words_and_called_clear_only_beyond_chance(found, bank):
+    assert (
+        "Good items were returned 4.0 times as often where origin is <b>south as where it is north:"
+        " 80.0% against 20.0%, which is unlikely to be chance. The model made all those returns."
+    ) in text_of((bank[0].with_name("out") / "report.html").read_text())
+    assert not found["coin"].disparity.is_clear
+
+
+def test_a_gap_that_the_limit_makes_is_not_put_down_to_the_model(tmp_path):
+    events = [
+        event
+        for name, accounts, large in (("north", 60, 54), ("south", 40, 4))
+        for n in range(accounts)
+        for amount in [400_00 if n < large else 100_00]
+        for event in item(f"{name}{n}", amount, 0, "cured", p=0.99, attributes={"origin": name})
+    ]
+    told_the_chance(tmp_path / "b", RETURNING + FEE + "[limits]\nmax_overdraft_minor = 150_00")
+    log = write_events(tmp_path / "log", [*events, *the_end()])
+    said = backtest([log], tmp_path / "out", "origin")["origin"].disparity.in_words("origin")
+    # The largest group fares worst, so the table's ratio is 0.11.
+    assert "9.0 times as often where origin is north" in said
+    assert said.endswith("The overdraft limit made all those returns.")
+
+
 def test_a_small_group_is_named_nowhere_and_the_bank_s_text_stays_text(found, bank):
     assert found["origin"].small_groups == 1
     page, summary = (
@@ -123,4 +148,23 @@ def test_monitor_counts_good_items_by_the_model_s_chances(bank, tmp_path):
     assert rates["calibration_gap"] is None
     assert origin.groups["north"].rates["calibration_gap"].value == 0.01
     assert origin.proxies[0].input == "attributes.odds"
-    assert "Fairness by origin" in (tmp_path / "out" / "report.html").read_text()
+    said = opening_of((tmp_path / "out" / "report.html").read_text())
+    assert said.startswith("Look into the gap in returns by origin.")
+    assert "6.0 times as often where origin is <b>south as where it is north, mostly by" in said
+
+
+def test_monitor_leaves_the_training_period_out_of_fairness(bank, tmp_path):
+    learnt_from = [
+        event
+        for n in range(120)
+        for event in item(f"old{n}", 100_00, 0, "cured", -1_600, attributes={"origin": "north"})
+    ]
+    events, bundle = [*learnt_from, *bank[2]], bank[1]
+    log = write_events(tmp_path / "log", events)
+    decisions = write_events(tmp_path / "d", map(encode_output, run(events, bundle).decisions))
+    summary = write_outcomes(
+        Files(log, decisions), BundleRegistry(None, bundle), tmp_path / "out", 6, ["origin"]
+    )
+    north = summary.currencies["EUR"].fairness["origin"].groups["north"]
+    assert (north.items, north.rates["return_rate"].value) == (120, 0.2)
+    assert "Fairness by origin, after training" in (tmp_path / "out" / "report.html").read_text()

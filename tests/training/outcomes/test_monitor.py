@@ -31,6 +31,7 @@ from tests.bank import (
 )
 from tests.inline import InlineWorker
 from tests.training.backtest.past import item as past_item
+from tests.training.reports.pages import opening_of
 
 POLICY = """
 currency = "EUR"
@@ -283,7 +284,7 @@ def test_a_hopeful_model_is_called_out_once_enough_accounts_show_it(report):
     found = report([*events, the_log_reaches(90)])
     # 0.5 − 0.9, give or take 1.96 × √(0.5 × 0.5 / 40)
     assert found.total["scored"]["gap_interval"] == pytest.approx([-0.555, -0.245], abs=0.03)
-    assert "Fewer were cured than predicted" in found.page
+    assert opening_of(found.page).startswith("Train the model again, as fewer items were cured")
 
 
 def test_customers_are_listed_by_the_days_of_the_last_year_on_which_they_were_short(report):
@@ -390,6 +391,21 @@ def test_the_training_period_is_marked_and_the_later_months_are_totalled(report)
     assert found.euros["after_training"] == months["2025-03"]
     assert "After training" in found.page
     assert ">training</span>" in found.page
+    assert '</code> <span class="tag">part training' in found.page  # the bundle's own row
+
+
+@pytest.mark.parametrize(
+    ("events", "advice"),
+    [
+        ([asked("A", 0.2)], "Run this again later: it is too early"),
+        (paid("A", 0.99, repaid_on=2), "Run this again later: there are too few"),
+        (paid("A", 0.99, -1_530, repaid_on=-1_529), "Run this again on later days"),
+        (paid("A", 0.99), "Backtest a stricter policy, as paid items lost money"),
+        ([e for n in range(40) for e in paid(f"A{n}", 0.97, repaid_on=2 if n else None)], "Carry"),
+    ],
+)
+def test_the_page_opens_with_what_to_do(report, events, advice):
+    assert opening_of(report([*events, the_log_reaches(90)]).page).startswith(advice)
 
 
 def test_returned_means_the_same_in_every_table(report):

@@ -73,6 +73,17 @@ def test_on_a4_every_column_fits_and_every_folded_figure_is_printed(open_report,
         assert figures in printed or not re.fullmatch(r"[\d,.%+−–]*", figures)
 
 
+@pytest.mark.parametrize("name", ["train", "backtest", "monitor"])
+def test_on_a_phone_every_chart_is_whole_and_can_be_read(open_report, name):
+    charts = {}
+    for size in (A4_INSIDE_MARGINS, PHONE):
+        shown = open_report(name, size).locator("svg:visible")
+        charts[size["width"]] = [chart.get_attribute("aria-label") for chart in shown.all()]
+    assert charts[PHONE["width"]] == charts[A4_INSIDE_MARGINS["width"]]
+    assert max(shown.evaluate_all(RIGHT_EDGES)) <= PHONE["width"]
+    assert min(shown.evaluate_all("all => all.map(svg => svg.getScreenCTM().a)")) > 0.8
+
+
 @pytest.mark.parametrize("name", ["backtest", "monitor"])
 def test_on_a_phone_the_findings_need_no_scrolling(open_report, name):
     page = open_report(name, PHONE)

@@ -1,6 +1,7 @@
 import json
 import re
 import tomllib
+from dataclasses import replace
 from datetime import date, timedelta
 from hashlib import sha256
 from html import unescape
@@ -25,15 +26,16 @@ from paynopay_training.models.export import trees
 from paynopay_training.models.families import FAMILIES
 from paynopay_training.simulator.bank import SyntheticBank
 from paynopay_training.train import train_bundle
+from paynopay_training.train.checks import checks_of, conclusion_of, warnings_about
 from paynopay_training.train.matrix_policy import MATRIX_FILE
 from paynopay_training.train.metrics import Metrics
 from paynopay_training.train.options import Options
 from paynopay_training.train.own_model import OwnModel
-from paynopay_training.train.report import warnings_about
 from paynopay_training.train.split import split_by_time
 from tests.bank import paynopay, run, update, write_events
 from tests.training.backtest.past import item, on, the_end
 from tests.training.overdrafts import MARKUP, TEST_FROM, history_in, history_of, overdrafts
+from tests.training.reports.pages import opening_of
 
 POLICY = """# The bank's own.
 currency = "EUR"
@@ -128,12 +130,12 @@ def test_nothing_from_the_test_period_reaches_the_bundle(trained, tmp_path):
 def test_the_report_is_one_page_with_every_chart_and_the_banks_text_escaped(trained):
     report = trained.report
     charts = re.findall(r'<svg [^>]*aria-label="([^"]+)"', report)
-    assert charts == ["Profit curve", "Run-off", "ROC curve", "Calibration"]
+    assert charts == ["Profit curve", "Profit curve", "Run-off", "ROC curve", "Calibration"]
     assert re.search(r"Importance.*?<code>([^<]+)", report, re.DOTALL)[1] == "attributes.risk"
     assert f"{trained.metrics['test']['auc']:.3f}" in report
     assert not re.search(r'<script|//|src=|href="(?!#|data:)', report)
     assert MARKUP in unescape(report)
-    assert "Few rows" in report
+    assert "few rows" in report
     assert not re.search("synthetic|floor|starter", report, re.IGNORECASE)
 
 
@@ -290,6 +292,40 @@ def test_a_model_that_expects_far_more_cures_than_come_draws_a_caution(trained):
     assert "Poorly calibrated" not in dict(warnings_about(metrics, made))
     metrics.test.mean_probability = metrics.test.cure_rate + 0.11
     assert "Poorly calibrated" in dict(warnings_about(metrics, made))
+
+
+def test_the_report_opens_with_advice_and_then_every_check_with_the_failed_first(trained):
+    metrics = Metrics.model_validate(trained.metrics)
+    assert opening_of(trained.report) == str(conclusion_of(metrics))
+    assert re.findall(r"<h2>([^<]+)", trained.report)[1] == "Checks"
+    marks = re.findall(r">(Passed|Failed)<", trained.report)
+    assert marks == sorted(marks)
+    assert f"failed {marks.count('Failed')} of {len(marks)} checks" in opening_of(trained.report)
+
+
+def test_drift_past_the_threshold_fails_a_check_that_the_opening_names(trained):
+    def stability(index):
+        metrics = Metrics.model_validate(trained.metrics)
+        metrics.stability = [replace(one, indices={"risk": index}) for one in metrics.stability]
+        (check,) = (one for one in checks_of(metrics) if one.subject == "Stability")
+        return check.passed, "stability" in str(conclusion_of(metrics))
+
+    assert (stability(0.25), stability(0.26)) == ((True, False), (False, True))
+
+
+def test_the_report_marks_what_has_drifted_and_the_loss_rate_in_force(trained):
+    (stretch,) = trained.metrics["stability"]
+    chance, features = stretch["indices"]["probability"], dict(stretch["indices"], probability=0)
+    moved = (chance > 0.25) + (max(features.values()) > 0.25)
+    assert trained.report.count(">moved<") == moved > 0
+    rate = trained.metrics["economics"]["loss_given_default"]
+    assert re.findall(r'([\d.]+%) <span class="tag">current', trained.report) == [f"{rate:.1%}"]
+
+
+def test_the_report_names_a_limit_that_makes_the_returns(tmp_path):
+    train(tmp_path, overdrafts(), POLICY + "limits.max_overdraft_minor = 1", family="logistic")
+    page = (tmp_path / "bundle" / "report.html").read_text()
+    assert opening_of(page).endswith("The overdraft limit made all the returns.")
 
 
 def test_a_drift_that_the_final_fit_has_learnt_is_not_corrected_again(tmp_path):

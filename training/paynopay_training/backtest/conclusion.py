@@ -1,49 +1,38 @@
-"""A backtest's findings in a few sentences, for its report and for the terminal."""
+"""A backtest's findings as advice, for its report and for the terminal.
+
+Two candidates get the same words whichever of them is named first.
+"""
 
 import textwrap
 from collections.abc import Collection
-from dataclasses import dataclass
 
-from paynopay_training.backtest.findings import Doubt, Finding, side_of
-from paynopay_training.backtest.results import Standing
+from paynopay_training.backtest.findings import Doubt, Finding
+from paynopay_training.backtest.results import Gain
 from paynopay_training.backtest.summary import Summary
 from paynopay_training.items import strategies
-from paynopay_training.items.words import baseline_labels, lead, plain, whole_money
+from paynopay_training.items.deciders import who_returned
+from paynopay_training.items.words import (
+    baseline_labels,
+    capitalised,
+    lead,
+    plain,
+    uncapitalised,
+    whole_money,
+)
+from paynopay_training.reports.opening import Opening, Tone
 
-TAGS: dict[Standing, str] = {
-    "ahead": "Clearly ahead",
-    "behind": "Clearly behind",
-    "unclear": "Not proven",
-    "tie": "A tie",
-}
 RIVAL_NAMES = {
     strategies.FIXED_LIMIT: "the best fixed limit",
     strategies.MATRIX: "the best limit matrix",
     strategies.BANK: "the bank's own decisions",
 }
 _FEASIBLE = (*RIVAL_NAMES, strategies.INCOME_LIMIT, strategies.PAY_ALL, strategies.RETURN_ALL)
-_MATERIAL = 0.1  # of a gain
-_ADVICE: dict[Standing, str] = {
-    "ahead": "It is worth a shadow run on live events.",
-    "behind": "This period gives no ground for adopting it.",
-    "unclear": "Do not adopt it on this evidence alone.",
-    "tie": "What they earn gives no ground to choose between them.",
+_DOUBTS: dict[Doubt, str] = {
+    "own_assumptions": "by the costs that one of them assumes that may be chance",
+    "other_rival": "its lead over another rival may be chance",
+    "no_skill": "its model has no proven skill",
+    "seen_in_training": "its model learnt from these days or later ones",
 }
-_MEANINGS: dict[Standing, str] = {
-    "ahead": "so the gain is unlikely to be chance",
-    "behind": "so the loss is unlikely to be chance",
-    "unclear": "so this period does not show which is better",
-}
-
-
-@dataclass(frozen=True)
-class Conclusion:
-    candidate: str
-    rival: str
-    standing: Standing
-    headline: str
-    sentences: list[str]
-    advice: str
 
 
 def labels(summary: Summary) -> dict[str, str]:
@@ -56,64 +45,98 @@ def _label(key: str, name: str) -> str:
     return "The bundle" if name == key == "bundle" else f"{key.partition('_')[0].title()} {name}"
 
 
-def within_a_sentence(label: str) -> str:
-    return label[0].lower() + label[1:]
+def names(summary: Summary) -> dict[str, str]:
+    """Return what the candidates and their rivals are called within a sentence."""
+    return {key: uncapitalised(label) for key, label in labels(summary).items()} | RIVAL_NAMES
 
 
-def conclusions_of(summary: Summary) -> list[Conclusion]:
-    return [_conclusion(summary, finding) for finding in summary.findings]
+def best_first(summary: Summary) -> list[Finding]:
+    return sorted(summary.findings, key=lambda one: -summary.realised_minor[one.candidate])
 
 
-def _conclusion(summary: Summary, finding: Finding) -> Conclusion:
-    def money(minor: int) -> str:
-        return whole_money(minor, summary.currency)
+def conclusions_of(summary: Summary) -> list[Opening]:
+    conclude = _of_a_pair if len(summary.candidates) > 1 else _of_a_lone_candidate
+    return [conclude(summary, finding) for finding in best_first(summary)]
 
-    names, gain, pair = labels(summary), finding.gain, (finding.candidate, finding.rival)
-    rival = RIVAL_NAMES.get(finding.rival) or within_a_sentence(names[finding.rival])
-    side, (low, high) = side_of(gain.interval_minor), map(money, gain.interval_minor)
-    sentences = [f"The difference's 95% interval is {low} to {high}, {_MEANINGS[side]}."]
-    if finding.standing == "tie":
-        own, theirs = (summary.customers[key].fees_minor for key in pair)
-        sentences = ["They earn the same on every account."]
-        if own != theirs:
-            sentences.append(f"But it charges customers {money(own)}, against {money(theirs)}.")
-    own, theirs = (summary.results[key].realised.deep_debts_minor for key in pair)
-    if abs(own - theirs) > _MATERIAL * abs(gain.gain_minor):
-        sentences.append(
-            "The log knows least of debts deeper than the bank ever allowed an account. Without"
-            f" those, it earned {lead(gain.gain_minor - own + theirs, summary.currency)} {rival}."
-        )
-    whose = "its model" if side == "ahead" else "the other's model"
-    doubts: dict[Doubt, str] = {
-        "own_assumptions": "it does not hold by both candidates' assumptions",
-        "other_rival": "its lead over another rival is within chance",
-        "no_skill": f"{whose} has no proven skill",
-        "seen_in_training": f"{whose} learnt from these days or later ones",
+
+def _of_a_lone_candidate(summary: Summary, finding: Finding) -> Opening:
+    own, rival = (names(summary)[key] for key in (finding.candidate, finding.rival))
+    verdicts: dict[str, tuple[Tone, str]] = {
+        "ahead": ("good", f"Take {own} on to a shadow run on live events."),
+        "behind": ("bad", f"Do not adopt {own}."),
+        "unclear": ("neutral", f"Test {own} further: this period does not show that it is better."),
+        "tie": ("neutral", f"There is no gain in adopting {own}."),
     }
+    result = _result(own, rival, [finding.gain], finding, summary.currency)
+    decided = who_returned(summary.decided_by[finding.candidate])
+    return Opening(*verdicts[finding.standing], [result, decided])
+
+
+def _of_a_pair(summary: Summary, finding: Finding) -> Opening:
+    assert finding.gain_by_own_costs
+    called, currency = names(summary), summary.currency
+    # The challenger's gain, by whose costs value it.
+    gains = {finding.rival: finding.gain, finding.candidate: finding.gain_by_own_costs}
+    total = sum(gain.gain_minor for gain in gains.values())
+    leads = {finding.candidate: total, finding.rival: -total}
+    leader, other = sorted(gains, key=lambda key: (-leads[key], called[key]))
+    if leader != finding.candidate:
+        gains = {key: _turned_round(gain) for key, gain in gains.items()}
+
+    ahead, behind = called[leader], called[other]
+    if gains[leader].gain_minor * gains[other].gain_minor < 0:
+        result = (
+            f"By the costs that {ahead} assumes, it would have earned"
+            f" {lead(gains[leader].gain_minor, currency)} {behind}, but by the other's,"
+            f" {lead(gains[other].gain_minor, currency).removesuffix(' than')}."
+        )
+    else:
+        result = _result(ahead, behind, list(gains.values()), finding, currency)
+    dearer_minor = summary.customers[leader].fees_minor - summary.customers[other].fees_minor
+    fees = f"In fees, its customers would have paid {lead(dearer_minor, currency)} the other's."
+    if finding.standing in ("ahead", "behind"):
+        return Opening("good", f"Prefer {ahead} to {behind}.", [result, fees])
+    advice = f"This period does not choose between {ahead} and {behind}"
+    advice += ": decide on other grounds." if finding.standing == "tie" else ": test them further."
+    return Opening("neutral", advice, [result, fees])
+
+
+def _turned_round(gain: Gain) -> Gain:
+    low, high = gain.interval_minor
+    return Gain(-gain.gain_minor, (-high, -low))
+
+
+def _result(own: str, rival: str, gains: list[Gain], finding: Finding, currency: str) -> str:
+    """Say what one earned over another. Of two valuations, take the one that claims less."""
+    gain = min(gains, key=lambda one: (one.gain_minor, one.interval_minor))
+    said = f"{capitalised(own)} would have earned {lead(gain.gain_minor, currency)} {rival}"
+    if finding.standing == "tie":
+        return f"{said}, on every account."
+    if len({one.gain_minor for one in gains}) > 1:
+        said += " by the less favourable of their assumed costs"
+    low, high = (whole_money(minor, currency) for minor in gain.interval_minor)
+    said += f" (95% interval {low} to {high})"
     if finding.doubts:
-        sentences.append(f"But {', and '.join(doubts[one] for one in finding.doubts)}.")
-    headline = (
-        f"{names[pair[0]]} would have earned {lead(gain.gain_minor, summary.currency)} {rival}"
+        return f"{said}, but {', and '.join(_DOUBTS[one] for one in finding.doubts)}."
+    return (
+        f"{said}, which {'may' if finding.standing == 'unclear' else 'is unlikely to'} be chance."
     )
-    return Conclusion(*pair, finding.standing, headline, sentences, _ADVICE[finding.standing])
 
 
 def in_brief(summary: Summary, baselines: Collection[str] = _FEASIBLE) -> str:
     """Lay out the results and the findings for a terminal."""
     shown, earned = {*summary.candidates, *baselines}, summary.realised_minor
-    names = {key: name for key, name in labels(summary).items() if key in shown}
+    rows = {key: name for key, name in labels(summary).items() if key in shown}
     origin = ", on synthetic data" if summary.synthetic else ""
     if summary.floor_minor:
         origin += f", with a floor of {whole_money(summary.floor_minor, summary.currency)}"
-    width = max(map(len, names.values()))
+    width = max(map(len, rows.values()))
     lines = [
         f"What each would have earned from {summary.first_date} to {summary.last_date}{origin}:\n",
         *(
-            f"  {names[key]:<{width}}  {whole_money(earned[key], summary.currency):>16}"
-            for key in sorted(names, key=lambda key: -earned[key])
+            f"  {rows[key]:<{width}}  {whole_money(earned[key], summary.currency):>16}"
+            for key in sorted(rows, key=lambda key: -earned[key])
         ),
     ]
-    for one in conclusions_of(summary):
-        said = [f"{one.headline}.", *one.sentences, f"{TAGS[one.standing]}."]
-        lines.append("\n" + textwrap.fill(" ".join(said), 92))
+    lines += ["\n" + textwrap.fill(str(one), 92) for one in conclusions_of(summary)]
     return plain("\n".join(lines))

@@ -7,27 +7,39 @@ from msgspec import Struct
 
 from paynopay_contracts.manifest import MODEL_FILE
 from paynopay_engine.core import Bundle
+from paynopay_training.backtest.setting_words import ORDER, Place, setting_name, value_in_words
 
 
 class Difference(Struct):
     setting: str  # such as `fee.paid-item.amount_minor`
     first: object  # null where a candidate lacks it
     own: object
+    in_words: tuple[str, str, str]  # the same three, for people
 
 
 def differences(first: Bundle, other: Bundle) -> list[Difference]:
     theirs, own = _settings(first), _settings(other)
     # Of a table that only one has, the settings that were left at their defaults say nothing.
     written = _settings(first, written=True) | _settings(other, written=True)
+    policies = first.policy.definition, other.policy.definition
     return [
-        Difference(name, theirs.get(name), own.get(name))
-        for name in theirs | own
-        if theirs.get(name) != own.get(name)
-        and (name in written or (name in theirs and name in own))
+        Difference(
+            ".".join(place).replace(f".{ORDER}", f" {ORDER}"),
+            theirs.get(place),
+            own.get(place),
+            (
+                setting_name(place, policies),
+                value_in_words(place, theirs.get(place), policies[0]),
+                value_in_words(place, own.get(place), policies[1]),
+            ),
+        )
+        for place in theirs | own
+        if theirs.get(place) != own.get(place)
+        and (place in written or (place in theirs and place in own))
     ]
 
 
-def _settings(bundle: Bundle, *, written: bool = False) -> dict[str, object]:
+def _settings(bundle: Bundle, *, written: bool = False) -> dict[Place, object]:
     policy = bundle.policy.definition
     tables = policy.model_dump(
         mode="json", by_alias=True, exclude={"example"}, exclude_unset=written
@@ -36,7 +48,7 @@ def _settings(bundle: Bundle, *, written: bool = False) -> dict[str, object]:
     tables["scope"] = [
         s.model_dump(mode="json", by_alias=True, exclude_unset=True) for s in policy.scope
     ]
-    return {"model": _model(bundle), **dict(_flattened("", tables))}
+    return {("model",): _model(bundle), **dict(_flattened((), tables))}
 
 
 def _model(bundle: Bundle) -> str | None:
@@ -47,13 +59,13 @@ def _model(bundle: Bundle) -> str | None:
     return f"{manifest.family} {digest.hexdigest()[:8]}, trained to {manifest.training.last_day}"
 
 
-def _flattened(place: str, value: object) -> Iterator[tuple[str, object]]:
+def _flattened(place: Place, value: object) -> Iterator[tuple[Place, object]]:
     if isinstance(value, list) and value and isinstance(value[0], dict) and "id" in value[0]:
         # Order decides among rules, scopes and fees.
-        yield f"{place} (in order)", [table["id"] for table in value]
+        yield (*place, ORDER), [table["id"] for table in value]
         value = {table["id"]: {k: v for k, v in table.items() if k != "id"} for table in value}
     if isinstance(value, dict):
         for name, part in value.items():
-            yield from _flattened(f"{place}.{name}" if place else name, part)
+            yield from _flattened((*place, name), part)
     elif value != []:
         yield place, value

@@ -23,6 +23,9 @@ class Finding(Struct):
     standing: Standing
     gain: Gain  # by replay
     doubts: list[Doubt]  # why a gain whose interval leaves out zero is not called clear
+    gain_by_own_costs: (
+        Gain | None
+    )  # of a challenger: by its funding rate and cost of a wrong return
 
 
 def side_of(span: Span) -> Standing:
@@ -54,8 +57,9 @@ class Examiner:
         own, doubts = Column(self.sums, part, challenger.key), list[Doubt]()
         gains = [own.gain_over(first.key, n) for n in (REALISED, f"{REALISED} by {challenger.key}")]
         side, by_its_own = (side_of(gain.interval_minor) for gain in gains)
-        if side != "unclear":
-            doubts += ["own_assumptions"] if by_its_own != side else []
+        if side != by_its_own:
+            doubts.append("own_assumptions")
+        elif side != "unclear":
             doubts += self._doubts_about(challenger if side == "ahead" else first)
         return _finding(challenger.key, first.key, gains, doubts)
 
@@ -71,4 +75,4 @@ def _finding(candidate: str, rival: str, gains: list[Gain], doubts: list[Doubt])
     standing: Standing = "unclear" if doubts else side_of(gains[0].interval_minor)
     if not any(any((gain.gain_minor, *gain.interval_minor)) for gain in gains):
         standing = "tie"
-    return Finding(candidate, rival, standing, gains[0], doubts)
+    return Finding(candidate, rival, standing, gains[0], doubts, gains[1] if gains[1:] else None)

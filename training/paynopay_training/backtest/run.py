@@ -14,6 +14,7 @@ from paynopay_training.backtest.warnings import warnings_about
 from paynopay_training.items.reading import read_past
 from paynopay_training.items.shards import usable_cores
 from paynopay_training.items.sources import EventsTopic, LogFile
+from paynopay_training.items.words import plain
 from paynopay_training.reports.page import REPORT_FILE
 
 
@@ -43,5 +44,5 @@ def run_backtest(
         page = render_report(summary, panel, source.name, groundwork.measured.curve)
         (folder / REPORT_FILE).write_bytes(page.encode())
     for warning in summary.cautions:
-        note(f"warning: {warning.heading}. {warning.text}")
+        note(plain(f"warning: {warning.heading}. {warning.text}"))
     return summary

@@ -16,10 +16,12 @@ from paynopay_training.backtest.results import Column, Result
 from paynopay_training.backtest.sums import WHOLE, Slice, sums_of
 from paynopay_training.backtest.what_ifs import RuleWorth, Sweep, committee_figures
 from paynopay_training.items.burden import Burden, burden_of
+from paynopay_training.items.deciders import AFTER_THE_PERIOD, Decided, deciders_of
 from paynopay_training.items.fairness import Fairness
 from paynopay_training.items.losses import Measurement
 from paynopay_training.items.reading import Past
 from paynopay_training.items.replay.habits import WriteOffs
+from paynopay_training.items.replay.ledger import NONE
 from paynopay_training.items.strategies import Limits
 from paynopay_training.items.table import UNCOVERED
 from paynopay_training.items.valuation import ASSUMPTIONS
@@ -75,6 +77,7 @@ class Summary(Struct, kw_only=True):
     rejects: dict[str, int]  # in the whole log
     disagreements: int
     results: dict[str, Result]
+    decided_by: dict[str, list[Decided]]  # by candidate, in the replay
     peaks: dict[str, Peak]
     customers: dict[str, Burden]
     fairness: dict[str, dict[str, Fairness]]  # by candidate and attribute
@@ -117,6 +120,15 @@ def summarise(
         own = evaluation.replayed.filter(pl.col("day") < period.stop, strategy=number)
         return burden_of(own, groundwork.accounts, len(period))
 
+    def deciders(number: int) -> list[Decided]:
+        own = evaluation.replayed.filter(pl.col("item") != NONE, strategy=number)
+        by = (
+            pl.when(pl.col("day") < period.stop)
+            .then("decided_by")
+            .otherwise(pl.lit(AFTER_THE_PERIOD))
+        )
+        return deciders_of(own.with_columns(decided_by=by))
+
     results, findings = examined(WHOLE)
     period = range(max(plan.days.start, past.first_day), min(plan.days.stop, past.last_day + 1))
     rules, sweeps = committee_figures(panel, evaluation.what_ifs, len(keys), evaluation.replayed)
@@ -150,6 +162,7 @@ def summarise(
         rejects=dict(sorted(past.rejects.causes.items())),
         disagreements=disagreements,
         results=results,
+        decided_by={one.key: deciders(number) for number, one in enumerate(panel.candidates)},
         peaks=dict(zip(keys, map(_peak, evaluation.lent), strict=True)),
         customers={key: burden(number) for number, key in enumerate(keys)},
         fairness={key: book.findings() for key, book in evaluation.fairness.items() if plan.by},

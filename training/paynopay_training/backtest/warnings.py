@@ -3,10 +3,13 @@
 from collections.abc import Iterator
 
 from paynopay_contracts.money import format_money
+from paynopay_training.backtest.conclusion import names
+from paynopay_training.backtest.evaluate import RIVALS
 from paynopay_training.backtest.groundwork import counted_rejects
 from paynopay_training.backtest.plan import Candidate, Panel
 from paynopay_training.backtest.summary import ReportWarning, Summary
 from paynopay_training.items.reading import Rejects
+from paynopay_training.items.words import lead
 
 _FEW_ACCOUNTS = 20
 _FEW_EARLIER_ITEMS = 100
@@ -16,6 +19,7 @@ _MANY_FALLBACKS = 0.1
 def warnings_about(summary: Summary, panel: Panel, rejects: Rejects) -> Iterator[ReportWarning]:
     for candidate in panel.candidates:
         yield from _about_the_model(summary, candidate)
+    yield from _about_the_findings(summary)
     earlier = summary.limits.chosen_on_items
     if not earlier:
         yield ReportWarning(
@@ -39,6 +43,27 @@ def warnings_about(summary: Summary, panel: Panel, rejects: Rejects) -> Iterator
         )
     if summary.rejects:
         yield ReportWarning("Rejected events", f"They were left out: {counted_rejects(rejects)}.")
+
+
+def _about_the_findings(summary: Summary) -> Iterator[ReportWarning]:
+    called, earned, currency = names(summary), summary.realised_minor, summary.currency
+    for one in summary.findings:
+        own, theirs = (summary.results[key].realised for key in (one.candidate, one.rival))
+        without_minor = one.gain.gain_minor - own.deep_debts_minor + theirs.deep_debts_minor
+        if without_minor * one.gain.gain_minor < 0:
+            yield ReportWarning(
+                "The result turns on deep debts",
+                "The log knows least of debts deeper than the bank ever allowed an account. Without"
+                f" those, {called[one.candidate]} earned {lead(without_minor, currency)}"
+                f" {called[one.rival]}.",
+            )
+    # A lone candidate's finding is already against this rival.
+    rival = max(RIVALS, key=earned.__getitem__)
+    if len(summary.candidates) > 1 and earned[rival] > max(
+        map(earned.__getitem__, summary.candidates)
+    ):
+        text = f"No candidate earned as much as {called[rival]}. Test the best one alone."
+        yield ReportWarning("A rival earned more", text)
 
 
 def _about_the_model(summary: Summary, candidate: Candidate) -> Iterator[ReportWarning]:

@@ -37,6 +37,8 @@ def monitor(
     from paynopay_engine.bundle.registry import BundleRegistry
     from paynopay_engine.stream.adapters.kafka.log import KafkaLog
     from paynopay_engine.stream.connection import Connection
+    from paynopay_engine.terminal import escaped
+    from paynopay_training.outcomes.conclusion import conclusion_of
     from paynopay_training.outcomes.report import CUSTOMERS_FILE, write_outcomes
     from paynopay_training.outcomes.sources import Files, Source, Topics
     from paynopay_training.reports.page import REPORT_FILE
@@ -60,7 +62,7 @@ def monitor(
         counts = found.total.fates.items()
         statuses = (f"{n:,} {status.replace('_', ' ')}" for status, n in counts if n)
         print(f"{found.total.items:,} uncovered items in {currency}: {', '.join(statuses)}.")
-        figures = found.after_training or found.total
+        figures = found.judged
         if figures.items < found.total.items:
             print(f"Of those, {figures.items:,} came after the model's training, and give these:")
         if scored := figures.scored:
@@ -77,6 +79,10 @@ def monitor(
             print(". ".join(caution))
         if found.exploration:
             print(found.exploration.in_words(currency))
+        for attribute, fairness in found.fairness.items():
+            if fairness.disparity:
+                print(escaped(fairness.disparity.in_words(attribute)))
+        print(conclusion_of(found, currency).advice)
     if summary.in_training:
         print(f"Items from the training period, which flatter the model: {summary.in_training:,}")
     if summary.without_request:

@@ -1,6 +1,7 @@
 """How groups of customers fare, by an attribute that need be no input of the model."""
 
 from bisect import bisect_left
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from itertools import chain, pairwise
@@ -12,6 +13,7 @@ import polars as pl
 from paynopay_contracts.errors import PaynopayError, did_you_mean
 from paynopay_engine.features.attributes import Attributes, Value
 from paynopay_engine.model.scoring import Model
+from paynopay_training.items.disparity import Disparity, widest_gap
 from paynopay_training.items.labels import Label
 from paynopay_training.items.proxies import Proxy, proxies_among
 from paynopay_training.items.table import HAS_OUTCOME, Items
@@ -59,6 +61,7 @@ class Fairness:
     is_input: bool
     reference: str | None  # the largest group
     groups: dict[str, Group]
+    disparity: Disparity | None
     small_groups: int  # that are not shown
     proxies: list[Proxy]
 
@@ -74,7 +77,8 @@ class FairnessBook:
     """Adds up one strategy's items. The order of accounts never shows."""
 
     by: Sequence[str]
-    sums: dict[tuple[str, str, Value | None], Vector] = field(default_factory=dict)
+    # By attribute, account, the attribute's value and what decided.
+    sums: dict[tuple[str, str, Value | None, str], Vector] = field(default_factory=dict)
     inputs: dict[str, _Inputs] = field(default_factory=dict)  # of each account's first item
     held: set[str] = field(default_factory=set)  # every attribute that was seen
     used: set[str] = field(default_factory=set)  # by a model
@@ -97,10 +101,11 @@ class FairnessBook:
             predicted=tested * pl.col("probability").fill_null(0),
             cured=tested * (pl.col("label") == Label.CURED.value),
         ).cast(pl.Float64)
-        for request, own in zip(items.requests, sums.to_numpy(), strict=True):
+        rows = zip(items.requests, choices["decided_by"], sums.to_numpy(), strict=True)
+        for request, decided_by, own in rows:
             self.held.update(request.attributes)
             for name in self.by:
-                key = name, request.debit.account_id, request.attributes.get(name)
+                key = name, request.debit.account_id, request.attributes.get(name), decided_by
                 self.sums[key] = self.sums.get(key, 0) + own
         if model:
             self._add_inputs(items[pl.col("account_id").is_first_distinct()], model)
@@ -129,11 +134,13 @@ class FairnessBook:
             ((key[1:], sums) for key, sums in self.sums.items() if key[0] == name),
             key=lambda one: repr(one[0]),
         )
-        order, group_of = _grouping([value for (_, value), _ in own])
+        order, group_of = _grouping([value for (_, value, _), _ in own])
         merged: dict[tuple[str, str], Vector] = {}
-        for (account_id, value), sums in own:
+        by_decider = defaultdict[str, dict[str, Vector]](dict)
+        for (account_id, value, decided_by), sums in own:
             key = account_id, group_of(value)
             merged[key] = merged.get(key, 0) + sums
+            by_decider[key[1]][decided_by] = by_decider[key[1]].get(decided_by, 0) + sums
         accounts, labels = np.array(list(merged)).T
         table = np.column_stack([list(merged.values()), np.ones(len(merged))])
         sizes = dict(zip(*np.unique(labels, return_counts=True), strict=True))
@@ -160,6 +167,7 @@ class FairnessBook:
                 label: _group(sums, by_group[reference or label])
                 for label, sums in by_group.items()
             },
+            disparity=_disparity(by_group, by_decider),
             small_groups=len(sizes) - len(shown),
             proxies=self._proxies(name, group_of, [one for one in shown if one != NOT_GIVEN]),
         )
@@ -225,6 +233,23 @@ def _group(sums: Vector, reference: Vector) -> Group:
         rates={name: _estimate(values) for name, values in rates.items()},
         ratios={name: _estimate(values) for name, values in ratios.items()},
     )
+
+
+def _disparity(
+    by_group: dict[str, Vector], by_decider: dict[str, dict[str, Vector]]
+) -> Disparity | None:
+    for name in ("good_returned_rate", "return_rate"):
+        part, whole = _RATES[name]
+        with np.errstate(divide="ignore", invalid="ignore"):
+            rates = {label: sums[:, part] / sums[:, whole] for label, sums in by_group.items()}
+        known = {label: rate for label, rate in rates.items() if np.isfinite(rate[0])}
+        if len(known) > 1:
+            returns = {
+                label: {decider: float(sums[part]) for decider, sums in by_decider[label].items()}
+                for label in known
+            }
+            return widest_gap(known, returns, of_good_items=name == "good_returned_rate")
+    return None
 
 
 def _estimate(values: Vector) -> Estimate | None:

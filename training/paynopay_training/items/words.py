@@ -1,5 +1,8 @@
 """Results and limits in words, for reports and the terminal."""
 
+import re
+from itertools import pairwise
+
 from paynopay_contracts.money import exponent, format_money
 from paynopay_training.items import strategies
 from paynopay_training.items.strategies import Limit, Limits
@@ -18,6 +21,15 @@ def plain(text: str) -> str:
     return text.replace("\N{NO-BREAK SPACE}", " ").replace("−", "-")
 
 
+def capitalised(text: str) -> str:
+    """Start a sentence. Unlike `str.capitalize`, this leaves the bank's own names as they are."""
+    return text[:1].upper() + text[1:]
+
+
+def uncapitalised(text: str) -> str:
+    return text[:1].lower() + text[1:]
+
+
 def lead(gain_minor: int, currency: str) -> str:
     """Say "EUR 5 more than", "EUR 5 less than" or "the same as"."""
     more = "more" if gain_minor > 0 else "less"
@@ -30,6 +42,22 @@ def limit_in_words(limit: Limit, currency: str) -> str:
         amount = whole_money(limit.minor, currency)
     stop = f", until {limit.stop_after_days} days overdrawn"
     return amount + stop * (limit.stop_after_days is not None)
+
+
+def stated_limit_in_words(setting: int | str | None, currency: str) -> str:
+    """Read out a `max_overdraft_minor`. An expression that the bank wrote stays as it is."""
+    if not isinstance(setting, str):
+        return "No limit" if setting is None else exact_money(setting, currency)
+    numbers = [int(number) for number in re.findall(r"(\d+)\.0", setting)]
+    for stop, amount in [(None, one) for one in numbers[:1]] + list(pairwise(numbers[:2])):
+        for limit in Limit(amount, None, stop), Limit(None, amount, stop):
+            if limit.setting == setting:
+                return limit_in_words(limit, currency)
+    return setting
+
+
+def exact_money(minor: int, currency: str) -> str:
+    return format_money(minor, currency).replace(" ", "\N{NO-BREAK SPACE}")
 
 
 def baseline_labels(limits: Limits, currency: str) -> dict[str, str]:

@@ -14,6 +14,7 @@ ITEM_KEY = ("account_id", "item_id", "presentment")
 _OF_THE_FIRST = pl.Schema([("bundle_id", pl.String), ("probability", pl.Float64), *DRAW.items()])
 _OF_THE_LAST = {
     "action": pl.String,
+    "decided_by": pl.String,
     "overdraft_minor": pl.Int64,
     "fees_minor": pl.Int64,  # before tax, which is not income
     "tax_minor": pl.Int64,
@@ -54,6 +55,6 @@ def _row(decision: Decision) -> tuple[object, ...]:
         *(decision.account_id, decision.item_id, decision.presentment),
         *(decision.time.timestamp() if decision.revision == 1 else None, decision.revision),
         *(decision.bundle_id, decision.probability, *(draw_of(decision) or [None] * len(DRAW))),
-        *(decision.action, decision.added_overdraft_minor, sum(fees_minor)),
+        *(decision.action, decision.decided_by, decision.added_overdraft_minor, sum(fees_minor)),
         *(decision.total_fees_minor - sum(fees_minor), sum(minor > 0 for minor in fees_minor)),
     )

@@ -14,6 +14,7 @@ from matplotlib.ticker import FuncFormatter, MaxNLocator
 from paynopay_contracts.money import exponent
 from paynopay_engine.core import FindBundle
 from paynopay_engine.outputs import whole_folder
+from paynopay_training.outcomes.conclusion import conclusion_of
 from paynopay_training.outcomes.customers import repeat_customers
 from paynopay_training.outcomes.figures import Scored
 from paynopay_training.outcomes.joining import join_outcomes
@@ -41,6 +42,9 @@ def write_outcomes(
         page = render_page(
             "monitor.html",
             summary=summary,
+            conclusions={
+                code: conclusion_of(found, code) for code, found in summary.currencies.items()
+            },
             charts={code: _charts(code, found) for code, found in summary.currencies.items()},
             run_off_charts={
                 code: run_off_chart(one.curve.repaid, one.curve.written_off, f"Run-off, {code}")
@@ -62,7 +66,7 @@ def _charts(currency: str, found: Breakdown) -> dict[str, Markup]:
     overall = found.total.scored
     if not overall:
         return {}
-    judged = (found.after_training or found.total).scored or overall
+    judged = found.judged.scored or overall
     months = {month: one.scored for month, one in found.by_month.items() if one.scored}
     seen = [month for month in months if found.by_month[month].in_training]
     unit = 10 ** exponent(currency)

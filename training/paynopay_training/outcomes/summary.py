@@ -8,6 +8,7 @@ import polars as pl
 
 from paynopay_engine.policy.calendar import date_of
 from paynopay_training.items.burden import Burden, burden_of
+from paynopay_training.items.deciders import Decided, deciders_of
 from paynopay_training.items.exploration import Exploration, exploration_of
 from paynopay_training.items.fairness import Fairness, FairnessBook, check_attributes
 from paynopay_training.items.losses import Measurement
@@ -28,10 +29,17 @@ class Breakdown:
     run_off: Measurement
     exploration: Exploration | None
     customers: Burden
+    # Like `judged`, these two leave out the training period if anything came after it.
+    decided_by: list[Decided]
     fairness: dict[str, Fairness]  # by attribute
     by_month: dict[str, Figures]
     by_bundle: dict[str, Figures]
     by_bundle_and_month: dict[str, dict[str, Figures]]
+
+    @property
+    def judged(self) -> Figures:
+        """The figures by which to judge a model, which the days that it learnt from flatter."""
+        return self.after_training or self.total
 
 
 @dataclass(frozen=True)
@@ -82,8 +90,8 @@ def _breakdown(joined: Joined, currency: str, by: Sequence[str], days: int) -> B
         return {month: figures_of(some, measured) for month, some in _grouped(own, _MONTH).items()}
 
     bundles, later = _grouped(items, pl.col("bundle_id")), items.filter(~pl.col("in_training"))
-    book = FairnessBook(by, held=set(by))
-    for name, own in bundles.items():
+    judged, book = later if len(later) else items, FairnessBook(by, held=set(by))
+    for name, own in _grouped(judged, pl.col("bundle_id")).items():
         # A returned item has no outcome, so every item counts as good by its model's chance.
         choices = own.with_columns(good=pl.col("probability").fill_null(0))
         book.add(Items(own), choices, joined.bundles[name].model)
@@ -93,6 +101,7 @@ def _breakdown(joined: Joined, currency: str, by: Sequence[str], days: int) -> B
         run_off=measured.figures,
         exploration=exploration_of(items, measured),
         customers=burden_of(items.lazy(), joined.accounts[currency], days),
+        decided_by=deciders_of(judged.lazy().filter(pl.col("status") != "in_review")),
         fairness=book.findings(),
         by_month=by_month(items),
         by_bundle={name: figures_of(own, measured) for name, own in bundles.items()},

@@ -40,6 +40,7 @@ _STYLE: dict[str, Any] = {
     "ytick.color": _INK,
     "ytick.major.size": 0,
 }
+_WIDE, _NARROW = (9.4, 3.7), (4.7, 4.1)  # in inches
 _MOST_POINTS = 800
 _NO_METADATA = dict.fromkeys(("Creator", "Date", "Format", "Type"))
 
@@ -47,16 +48,29 @@ _NO_METADATA = dict.fromkeys(("Creator", "Date", "Format", "Type"))
 def chart(title: str, draw: Callable[[Axes], None], *, wide: bool = False) -> Markup:
     """Draw a chart as inline SVG. The same drawing gives the same text.
 
-    `title` is read out, and is unique within a page.
+    `title` is read out, and is unique within a page. A wide chart is drawn a second time for
+    phones, where it could only be cropped or too small to read.
     """
+    shapes = {"chart wide": _WIDE, "chart narrow": _NARROW} if wide else {"chart": _NARROW}
+    return Markup().join(_drawn(title, draw, *shape) for shape in shapes.items())
+
+
+def _drawn(
+    title: str, draw: Callable[[Axes], None], classes: str, inches: tuple[float, float]
+) -> Markup:
     drawing = io.StringIO()
-    style: list[str | dict[str, Any]] = ["default", _STYLE | {"svg.hashsalt": title}]
+    style: list[str | dict[str, Any]] = ["default", _STYLE | {"svg.hashsalt": title + classes}]
     with matplotlib.style.context(style), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")  # the browser draws the text
-        figure = Figure((9.4, 3.7) if wide else (4.7, 4.1), layout="constrained")
+        figure = Figure(inches, layout="constrained")
         draw(figure.add_subplot())
         figure.savefig(drawing, format="svg", metadata=_NO_METADATA, transparent=True)
-    return _inline(drawing.getvalue(), title, "chart wide" if wide else "chart")
+    return _inline(drawing.getvalue(), title, classes)
+
+
+def inches_across(axes: Axes) -> float:
+    """Give the width of the chart that is being drawn, to fit labels to it."""
+    return float(axes.figure.bbox.width / axes.figure.dpi)
 
 
 def thinned(across: Vector, up: Vector) -> tuple[Vector, Vector]:

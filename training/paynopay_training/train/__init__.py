@@ -19,6 +19,7 @@ from paynopay_training.items.strategies import Limit
 from paynopay_training.items.words import plain
 from paynopay_training.models.families import FAMILIES, Family
 from paynopay_training.reports.page import REPORT_FILE
+from paynopay_training.train.checks import warnings_about
 from paynopay_training.train.export import export_model, standing_in
 from paynopay_training.train.history import read_history
 from paynopay_training.train.matrix_policy import MATRIX_FILE, matrix_policy
@@ -27,7 +28,7 @@ from paynopay_training.train.options import Options
 from paynopay_training.train.own_model import OwnModel
 from paynopay_training.train.preparation import Prepared, named_attributes
 from paynopay_training.train.raised import RaisedRows, raised_rows
-from paynopay_training.train.report import render_report, warnings_about
+from paynopay_training.train.report import render_report
 from paynopay_training.train.selection import of_family, select, with_raised_lines
 from paynopay_training.train.starter_policy import starter_policy
 from paynopay_training.train.testing import evaluate

@@ -9,6 +9,7 @@ from pydantic import AfterValidator, BaseModel
 from paynopay_contracts.manifest import MeasuredEconomics
 from paynopay_engine.core import Bundle
 from paynopay_engine.policy.calendar import date_of
+from paynopay_training.items.deciders import Decided
 from paynopay_training.items.exploration import Exploration
 from paynopay_training.items.fairness import Fairness
 from paynopay_training.items.labels import Label
@@ -149,6 +150,7 @@ class Metrics(BaseModel):
     limit_matrix: Limit
     profit: dict[str, Result]
     over_matrix: Lead
+    decided_by: list[Decided]
     export: list[Probe]
 
 
@@ -208,6 +210,7 @@ def gather_metrics(
         limit_matrix=tuning.rivals.matrix,
         profit=evaluation.profit.results,
         over_matrix=evaluation.profit.over_matrix,
+        decided_by=evaluation.profit.decided_by,
         export=probes,
     )
 

@@ -8,6 +8,7 @@ import polars as pl
 
 from paynopay_engine.core import Bundle
 from paynopay_engine.policy.calendar import day_number
+from paynopay_training.items.deciders import Decided, deciders_of
 from paynopay_training.items.fairness import Fairness, FairnessBook
 from paynopay_training.items.labels import Label
 from paynopay_training.items.replay.habits import habits_of, survey
@@ -59,6 +60,7 @@ class Profit:
     model_curve: tuple[Vector, Vector]
     limit_curve: tuple[Vector, Vector]
     fairness: dict[str, Fairness]
+    decided_by: list[Decided]  # on history's balances
 
 
 def judged_in_test(prepared: Prepared, strategies: Mapping[str, Strategy]) -> pl.DataFrame:
@@ -111,6 +113,7 @@ def profit_in_test(
         curve(MODEL, if_paid - if_returned),
         curve(FIXED_LIMIT, -prepared.split.test.shortfall_minor),
         book.findings(),
+        deciders_of(own.lazy()),
     )
 
 

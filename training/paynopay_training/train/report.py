@@ -7,100 +7,24 @@ from matplotlib.ticker import PercentFormatter
 from paynopay_contracts.money import exponent
 from paynopay_engine.core import Bundle
 from paynopay_engine.features.catalogue import DEFINITION
-from paynopay_engine.model.protected import protected_among
-from paynopay_training.items.words import baseline_labels, lead, limit_in_words, whole_money
+from paynopay_training.items.words import baseline_labels, limit_in_words, uncapitalised
 from paynopay_training.models.directions import MATERIAL_SHARE, WRONG_MOVE
 from paynopay_training.models.gate import TOLERANCE
-from paynopay_training.models.metrics import calibration_bands, roc, shows_skill
+from paynopay_training.models.metrics import calibration_bands, roc
 from paynopay_training.reports import charts
 from paynopay_training.reports.page import render_page
+from paynopay_training.train.checks import checks_of, conclusion_of, notices_about
 from paynopay_training.train.matrix_policy import MATRIX_FILE
 from paynopay_training.train.metrics import Metrics
 from paynopay_training.train.options import Options
 from paynopay_training.train.preparation import Prepared
 from paynopay_training.train.profit import Profit
 from paynopay_training.train.selection import POOLED, Candidate
+from paynopay_training.train.stability import MOVED
 from paynopay_training.train.testing import Evaluation
 from paynopay_training.train.tuning import Tuning
 
-_FEW_ROWS = 50  # of the rarer outcome
-_FEW_ACCOUNTS = 20
-_SUSPECT_AUC = 0.99
-_LARGE_GAP = 0.1
-_COSTLY = 0.1  # of what a stated loss rate earns
-
-
-def warnings_about(metrics: Metrics, options: Options) -> list[tuple[str, str]]:
-    """List the reasons not to take the figures at face value, each with a heading."""
-    found = []
-    test, split = metrics.test, metrics.split
-    rarest = min(
-        round(period.rows * min(period.cure_rate, 1 - period.cure_rate))
-        for period in (split.training, split.validation, test)
-    )
-    if rarest < _FEW_ROWS:
-        text = f"One period has only {rarest} of the rarer outcome, so the figures are rough."
-        found.append(("Few rows", text))
-    if test.accounts < _FEW_ACCOUNTS:
-        text = f"The test covers only {test.accounts}, so its interval may be too narrow."
-        found.append(("Few accounts", text))
-    if not shows_skill(test.auc_interval):
-        found.append(
-            ("No proven skill", "On the test rows, the model may be no better than chance.")
-        )
-    if abs(test.mean_probability - test.cure_rate) > _LARGE_GAP:
-        text = (
-            f"It expected {test.mean_probability:.0%} of the test items to be cured, and"
-            f" {test.cure_rate:.0%} were. Prices rest on these chances."
-        )
-        found.append(("Poorly calibrated", text))
-    if test.auc >= _SUSPECT_AUC:
-        text = "Check that no attribute in the log was written after the outcome was known."
-        found.append(("Almost perfect", text))
-    if options.was_fitted_elsewhere:
-        text = "Its calibration and test hold only if it saw no row past the training period."
-        found.append(("Fitted elsewhere", text))
-    if protected := protected_among(metrics.attributes.used):
-        text = f"The model decides by {', '.join(protected)}. Check that the law allows it."
-        found.append(("Inputs that look protected", text))
-    if unusable := metrics.attributes.unusable:
-        text = f"In the training period, these are too rare or never vary: {', '.join(unusable)}."
-        found.append(("Named, and not used", text))
-    if broken := [name for name, share in metrics.wrong_way.items() if share > MATERIAL_SHARE]:
-        worst = max(broken, key=metrics.wrong_way.__getitem__)
-        text = (
-            f"{len(broken)} of the features move the chance of cure the wrong way, and {worst}"
-            f" does so on {metrics.wrong_way[worst]:.0%} of the test rows."
-        )
-        found.append(("Against the features' directions", text))
-    return found + _about_the_money(metrics)
-
-
-def _about_the_money(metrics: Metrics) -> list[tuple[str, str]]:
-    found, economics, currency = [], metrics.economics, metrics.currency
-    if metrics.over_matrix.gain_minor < 0:
-        low, high = (whole_money(minor, currency) for minor in metrics.over_matrix.interval_minor)
-        text = (
-            f"In the test, the bundle earned {lead(metrics.over_matrix.gain_minor, currency)} a"
-            f" limit of {limit_in_words(metrics.limit_matrix, currency)} (95% interval {low} to"
-            f" {high}). That needs no model: give {MATRIX_FILE}, in the bundle, as a --policy."
-        )
-        found.append(("A limit matrix earned more", text))
-    own, best = economics.loss_given_default, economics.replayed
-    if (own_minor := economics.realised_as_stated_minor) is None:
-        return found + list(filter(None, [economics.run_off.caution]))
-    forgone_minor = max(economics.realised_by_loss_rate_minor.values()) - own_minor
-    is_too_high = own > max(best.loss_given_default, economics.run_off.loss_interval[1])
-    is_costly = forgone_minor > (0 if is_too_high else _COSTLY * abs(own_minor))
-    if economics.run_off.basis != "too_short" and is_costly:
-        text = (
-            f"The policy states {own:.1%}. The replay gives {best.loss_given_default:.1%} on a new"
-            f" overdraft, and all of it after {best.total_loss_days} days. Before the test, the"
-            f" stated rate earned {lead(-forgone_minor, currency)} the best. Take"
-            " loss_given_default out of the policy to have it set."
-        )
-        found.append(("The log does not bear out the loss rate", text))
-    return found
+_INCHES_FOR_TWO_LABELS = 6
 
 
 def render_report(
@@ -126,11 +50,14 @@ def render_report(
         chosen=chosen,
         pooled=POOLED,
         labels=baseline_labels(tuning.rivals, metrics.currency),
-        lead=lead,
         limit_in_words=limit_in_words,
         matrix_file=MATRIX_FILE,
         options=options,
-        warnings=warnings_about(metrics, options),
+        conclusion=conclusion_of(metrics),
+        checks=checks_of(metrics),
+        notices=notices_about(metrics, options),
+        moved=MOVED,
+        uncapitalised=uncapitalised,
         definitions=DEFINITION,
         material_share=MATERIAL_SHARE,
         wrong_move=WRONG_MOVE,
@@ -173,6 +100,7 @@ def _profit_chart(profit: Profit, currency: str) -> Markup:
         axes.set(xlim=(0, 1), xlabel="Share of items paid", ylabel=f"Net value, {currency}")
         axes.xaxis.set_major_formatter(PercentFormatter(1))
         axes.yaxis.set_major_formatter(lambda value, _: f"{value:,.12g}".replace("-", "−"))
-        axes.legend(loc="lower left", bbox_to_anchor=(0, 1), ncols=2, reverse=True)
+        columns = 2 if charts.inches_across(axes) > _INCHES_FOR_TWO_LABELS else 1
+        axes.legend(loc="lower left", bbox_to_anchor=(0, 1), ncols=columns, reverse=True)
 
     return charts.chart("Profit curve", draw, wide=True)

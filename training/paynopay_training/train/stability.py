@@ -12,6 +12,8 @@ from paynopay_training.items.table import Items
 from paynopay_training.models.arrays import Matrix, Vector
 from paynopay_training.models.metrics import auc, band
 
+MOVED = 0.25  # the stability index above which a population has moved
+
 _MOST_STRETCHES = 6
 _LEAST_ROWS = 200  # with fewer, chance alone gives an index that looks like drift
 
@@ -25,6 +27,10 @@ class Stretch:
     mean_probability: float
     cure_rate: float
     indices: dict[str, float]  # of population stability, for the probability and the main features
+
+    @property
+    def has_moved(self) -> bool:
+        return any(index > MOVED for index in self.indices.values())
 
 
 def stretches_of(
