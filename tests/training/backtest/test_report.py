@@ -72,8 +72,9 @@ def test_a_row_sets_every_figure_against_one_rival_and_its_tag_follows_from_them
     # The model learnt from these days, so the lead is not called clear, whatever its interval.
     summary = backtest(item("E", 1_00, 0, "cured", -1_600), WISE, bundles=[TARIFF], first=-1_523)
     assert summary.findings[0].standing == "unclear"
-    rows = rows_of((tmp_path / "out" / "report.html").read_text(), "By item type")
-    assert rows[0][1] == "Bundle b0 against the best fixed limit"
+    page = (tmp_path / "out" / "report.html").read_text()
+    assert "Bundle b0, less the best fixed limit" in page
+    rows = rows_of(page, "By item type")
     _, tag, _, interval, paid, good_returned = next(r for r in rows if r[0] == "direct_debit")
     assert (tag, interval[0], paid, good_returned) == ("Earned more", "+", "+30", "−30")
 

@@ -165,7 +165,7 @@ def test_an_attribute_that_gives_the_outcome_away_draws_a_caution(tmp_path, caps
         events[line - 1]["attributes"] = {"repaid": cured}
     train(tmp_path, events, POLICY.replace('"name"', '"repaid"'), family="tree")
     notes = capsys.readouterr().err
-    assert "Almost perfect. Check that no attribute" in notes
+    assert re.search("Almost perfect. .* Check that no attribute", notes)
     assert "Few accounts. The test covers only 19" in notes
 
 
@@ -323,7 +323,12 @@ def test_the_report_marks_what_has_drifted_and_the_loss_rate_in_force(trained):
 
 
 def test_the_report_names_a_limit_that_makes_the_returns(tmp_path):
-    train(tmp_path, overdrafts(), POLICY + "limits.max_overdraft_minor = 1", family="logistic")
+    train(
+        tmp_path,
+        overdrafts(),
+        'currency = "EUR"\nlimits.max_overdraft_minor = 1',
+        family="logistic",
+    )
     page = (tmp_path / "bundle" / "report.html").read_text()
     assert opening_of(page).endswith("The overdraft limit made all the returns.")
 
