@@ -166,7 +166,7 @@ def test_an_attribute_that_gives_the_outcome_away_draws_a_caution(tmp_path, caps
     train(tmp_path, events, POLICY.replace('"name"', '"repaid"'), family="tree")
     notes = capsys.readouterr().err
     assert re.search("Almost perfect. .* Check that no attribute", notes)
-    assert "Few accounts. The test covers only 19" in notes
+    assert "Few accounts. The test covers 19, and needs 20" in notes
 
 
 def test_the_help_names_every_family():
