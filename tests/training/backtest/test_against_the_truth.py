@@ -75,7 +75,7 @@ def test_every_gain_has_the_true_sign_and_nearly_the_true_size(tmp_path, populat
 
 @pytest.mark.long
 @pytest.mark.parametrize("population", ["monthly", "weekly"])
-@pytest.mark.parametrize(("seed", "has_fees"), [(14, True), (15, False)])
+@pytest.mark.parametrize(("seed", "has_fees"), [(16, True), (17, False)])
 def test_a_default_bundle_beats_the_fixed_limit_and_is_not_below_the_matrix(
     tmp_path, population, seed, has_fees
 ):

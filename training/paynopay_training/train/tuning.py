@@ -109,9 +109,10 @@ def _total_loss_days(prepared: Prepared, bundle: Bundle, habits: Habits) -> int:
 
 
 def _least_loss_rate(prepared: Prepared, total_loss_days: int) -> float:
-    """Give the lowest rate that provides for the run-off's losses, whatever a lucky replay shows.
+    """Give the lowest rate that the run-off leaves open, whatever a lucky replay shows.
 
-    Where the log cannot measure those, it is their cautious stand-in.
+    Grown with the days overdrawn, it must reach the low end of the run-off's interval. Where the
+    log cannot measure losses, it is their cautious stand-in.
     """
     measured, rows = prepared.measured.figures, prepared.split.final
     if measured.caution:
@@ -120,9 +121,8 @@ def _least_loss_rate(prepared: Prepared, total_loss_days: int) -> float:
     rates = np.array(_LOSS_RATES)
     grown = loss_rate(rates[:, None], np.array(total_loss_days), not_cured.days_overdrawn)
     averages = np.average(grown, axis=1, weights=not_cured.overdraft_minor * not_cured.weight)
-    return float(
-        min([*rates[averages >= measured.loss_given_default], measured.loss_given_default])
-    )
+    least_average, _ = measured.loss_interval
+    return float(min([*rates[averages >= least_average], measured.loss_given_default]))
 
 
 def _earned(
