@@ -49,7 +49,7 @@ _MAIN_FEATURES = {
     "days_overdrawn_now": "Days overdrawn in a row",
     "days_overdrawn_30d": "Days overdrawn of the last 30",
     "episodes_12m": "Overdrafts ended within a year",
-    "quick_cure_share": "Overdrafts repaid within 30 days",
+    "quick_cure_share": "Of those, repaid within 30 days",
     "returns_12m": "Items returned within a year",
     "history_days": "Known history",
 }

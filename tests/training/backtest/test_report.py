@@ -56,7 +56,7 @@ def test_the_page_says_what_made_the_returns_and_marks_the_settings_in_force(bac
     limited = TARIFF + "[limits]\nmax_overdraft_minor = 150_00"
     backtest(EARLIER, large, many("cured", 0.99), many("unpaid", 0.01, 1), bundles=[limited])
     page = (tmp_path / "out" / "report.html").read_text()
-    assert opening_of(page).endswith("The overdraft limit made 90% of the returns.")
+    assert opening_of(page).endswith("The overdraft limit decided 90% of the returned items.")
     assert rows_of(page, "What decided")[1:] == [
         ["The overdraft limit", "9", "0"],
         ["The model", "1", "30"],

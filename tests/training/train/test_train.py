@@ -330,7 +330,7 @@ def test_the_report_names_a_limit_that_makes_the_returns(tmp_path):
         family="logistic",
     )
     page = (tmp_path / "bundle" / "report.html").read_text()
-    assert opening_of(page).endswith("The overdraft limit made all the returns.")
+    assert opening_of(page).endswith("The overdraft limit decided all the returned items.")
 
 
 def test_a_drift_that_the_final_fit_has_learnt_is_not_corrected_again(tmp_path):

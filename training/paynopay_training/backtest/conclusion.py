@@ -42,7 +42,10 @@ def labels(summary: Summary) -> dict[str, str]:
 
 
 def _label(key: str, name: str) -> str:
-    return "The bundle" if name == key == "bundle" else f"{key.partition('_')[0].title()} {name}"
+    kind = key.partition("_")[0]
+    if name == kind:
+        return f"The {kind}" if key == kind else f'The {kind} named "{name}"'
+    return f"{kind.title()} {name}"
 
 
 def names(summary: Summary) -> dict[str, str]:
@@ -64,7 +67,7 @@ def _of_a_lone_candidate(summary: Summary, finding: Finding) -> Opening:
     verdicts: dict[str, tuple[Tone, str]] = {
         "ahead": ("good", f"Take {own} on to a shadow run on live events."),
         "behind": ("bad", f"Do not adopt {own}."),
-        "unclear": ("neutral", f"Test {own} further: this period does not show that it is better."),
+        "unclear": ("neutral", f"Test {own} further: it is not shown to beat {rival}."),
         "tie": ("neutral", f"There is no gain in adopting {own}."),
     }
     result = _result(own, rival, [finding.gain], finding, summary.currency)

@@ -62,7 +62,7 @@ def _about_the_findings(summary: Summary) -> Iterator[ReportWarning]:
     if len(summary.candidates) > 1 and earned[rival] > max(
         map(earned.__getitem__, summary.candidates)
     ):
-        text = f"No candidate earned as much as {called[rival]}. Test the best one alone."
+        text = f"No candidate earned as much as {called[rival]}. Consider that instead."
         yield ReportWarning("A rival earned more", text)
 
 

@@ -39,7 +39,9 @@ def who_returned(deciders: Sequence[Decided]) -> str:
     returns = sum(one.returned for one in deciders if one.by != AFTER_THE_PERIOD)
     if not returns:
         return "No item was returned."
-    return f"{deciders[0].name} made {part_of(deciders[0].returned / returns)} the returns."
+    return (
+        f"{deciders[0].name} decided {part_of(deciders[0].returned / returns)} the returned items."
+    )
 
 
 def part_of(share: float) -> str:

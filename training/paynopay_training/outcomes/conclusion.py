@@ -34,7 +34,9 @@ def conclusion_of(breakdown: Breakdown, currency: str) -> Opening:
     if scored and not scored.gap_interval:
         advice = "Run this again later: there are too few outcomes to test the model."
         return Opening("neutral", advice, grounds)
-    return Opening("good", "Carry on: the items that were paid call for no change.", grounds)
+    return Opening(
+        "good", "Carry on as to the paid items, and judge the returned ones by a backtest.", grounds
+    )
 
 
 def _results(breakdown: Breakdown, currency: str) -> str:

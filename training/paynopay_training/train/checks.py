@@ -125,7 +125,7 @@ def _of_the_model(metrics: Metrics) -> Iterator[Check]:
         abs(test.mean_probability - test.cure_rate) <= _LARGE_GAP,
         "Poorly calibrated",
         f"It expected {test.mean_probability:.1%} of the test items to be cured, and"
-        f" {test.cure_rate:.1%} were. The gap may be up to {100 * _LARGE_GAP:.0f} points.",
+        f" {test.cure_rate:.1%} were. A gap over {100 * _LARGE_GAP:.0f} points fails.",
         "Prices rest on these chances.",
     )
     if indices := [(n, name) for one in metrics.stability for name, n in one.indices.items()]:
@@ -136,7 +136,8 @@ def _of_the_model(metrics: Metrics) -> Iterator[Check]:
             "Drift",
             f"The stability index passed {MOVED} in {moved} of the test's {len(metrics.stability)}"
             f" stretches. Its highest was {index:.2f}, for {name}.",
-            "The items are unlike those that it learnt from: find out why.",
+            "The items are unlike those that it learnt from: find out why. One cause can be a short"
+            " log, in which accounts' histories are still lengthening.",
         )
     broken = [name for name, share in metrics.wrong_way.items() if share > MATERIAL_SHARE]
     evidence = "No feature moves the chance of cure the wrong way on many rows."
@@ -151,7 +152,7 @@ def _of_the_model(metrics: Metrics) -> Iterator[Check]:
         "Leakage",
         test.auc < _SUSPECT_AUC,
         "Almost perfect",
-        f"An AUC of {_SUSPECT_AUC} or more suggests that an input gives the outcome away.",
+        f"Its AUC is {test.auc:.3f}. From {_SUSPECT_AUC}, an input may be giving the outcome away.",
         "Check that no attribute in the log was written after the outcome was known.",
     )
 
