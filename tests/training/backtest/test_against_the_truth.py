@@ -28,7 +28,7 @@ pytestmark = pytest.mark.usefixtures("no_report")
 
 USUAL_OVERDRAFT_MINOR = {"monthly": 1_000_00, "weekly": 300_00}
 TOO_CAUTIOUS = pytest.mark.xfail(
-    reason="the replay loses even a young debt at history's write-off, so the loss is set too high"
+    reason="the replay overstates what a policy that stops early loses, so the rate is too high"
 )
 
 
