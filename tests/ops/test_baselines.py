@@ -19,9 +19,11 @@ def comparable(message):
     return fields | {name: value and np.float32(value) for name, value in features.items()}
 
 
-def test_the_benchmark_s_baselines_make_the_same_decisions_as_the_engine(tmp_path):
+# The second is as `train` sets it, since the benchmark's policy leaves the loss open.
+@pytest.mark.parametrize("loss", ["", "[economics]\ntotal_loss_days = 20\n"])
+def test_the_benchmark_s_baselines_make_the_same_decisions_as_the_engine(tmp_path, loss):
     weights = dict.fromkeys(FEATURE_NAMES, 0.0) | {"shortfall_to_income": -3.0}
-    bundle = with_model(tmp_path, POLICY.read_text(), weights, 3.5)
+    bundle = with_model(tmp_path, POLICY.read_text() + loss, weights, 3.5)
     workload, single, state = Workload.make(histories=40), Single(tmp_path), PartitionState()
     state.load(workload.accounts(40))
     states, theirs = dict(workload.single_accounts(40)), []

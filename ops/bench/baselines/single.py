@@ -29,7 +29,7 @@ from paynopay_contracts.manifest import MODEL_INPUT, MODEL_OUTPUT
 from paynopay_contracts.money import format_money
 from paynopay_engine import VERSION
 from paynopay_engine.bundle.files import load_bundle
-from paynopay_engine.core import added_overdraft_minor, expected_values
+from paynopay_engine.core import added_overdraft_minor, expected_values, loss_rate
 from paynopay_engine.core._kernels.features import FEATURE_ROW, fill_features
 from paynopay_engine.core._kernels.work import RequestRow
 from paynopay_engine.core.decisions import reasons
@@ -109,10 +109,10 @@ class Single:
         overdraft = added_overdraft_minor(amount, posted - reserved)
         short = amount - posted + reserved if overdraft else 0
         chance, fee = self._chance(account, request, day, posted), self._fee(account, month)
-        economics = self._policy.economics
-        lost = economics.loss_given_default  # which the benchmark's policy states, so it is flat
+        economics, row = self._policy.economics, self._features[0].tolist()
+        days = economics.total_loss_days or math.inf, row[COLUMN["days_overdrawn_now"]]
+        lost = float(loss_rate(economics.loss_given_default, *days))
         values = expected_values(economics, chance, overdraft, fee.amount_minor, lost)
-        row = self._features[0].tolist()
         item = item_digest(request.account_id, request.item_id, request.presentment)
         decision = Decision(
             decision_id=decision_id(item, request.time.timestamp(), 1),
