@@ -189,7 +189,7 @@ def _step(happening: Happening, history: ItemHistory) -> tuple[str, str, str]:
 
 def _rejection(rejected: Rejected, history: ItemHistory) -> tuple[str, str]:
     event, detail = rejected.event, rejected.reject.detail
-    why = f"{detail[:1].upper()}{detail[1:]}."
+    why = f"{wording.capitalised(detail)}."
     if not isinstance(event, (Override, Recommendation)):
         name = "posting" if isinstance(event, Posting) else "closure"
         return f"A {'request' if rejected.is_request else name} was rejected", why

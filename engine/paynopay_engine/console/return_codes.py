@@ -1,5 +1,7 @@
 """What the payment schemes' return codes mean. Only those that a decision on funds might give."""
 
+from paynopay_engine.console.wording import capitalised
+
 _ANYWHERE = {
     # ISO 20022, as in SEPA.
     "AC04": "account closed",
@@ -33,4 +35,4 @@ _BY_CURRENCY = {
 
 def described(code: str, currency: str) -> str:
     meaning = (_ANYWHERE | _BY_CURRENCY.get(currency, {})).get(code)
-    return f"{meaning[0].upper()}{meaning[1:]} ({code})" if meaning else code
+    return f"{capitalised(meaning)} ({code})" if meaning else code

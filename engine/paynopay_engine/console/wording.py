@@ -63,6 +63,11 @@ def visible(text: str) -> str:
     return _CONTROLS.sub(lambda found: ascii(found[0])[1:-1], text)
 
 
+def capitalised(text: str) -> str:
+    """Start a sentence. Unlike `str.capitalize`, this leaves the bank's own names as they are."""
+    return text[:1].upper() + text[1:]
+
+
 def plain(name: str) -> str:
     """Put a name in plain words: `direct_debit` is `Direct debit`."""
     return name[:1].upper() + name[1:].replace("_", " ")

@@ -58,9 +58,8 @@ class Model:
         known = {*DRIVERS, *(ATTRIBUTE + name for name in self.attributes)}
         if unknown := [code for code in self.drivers if code not in known]:
             raise PaynopayError(f"the model has the unknown driver {unknown[0]}: upgrade paynopay")
-        if manifest.typical and not len(manifest.typical) == len(self.drivers) == len(
-            manifest.features
-        ):
+        width = len(manifest.features)
+        if manifest.typical and not len(manifest.typical) == len(self.drivers) == width:
             raise PaynopayError("the model's typical values and drivers do not match its features")
         self._outputs = [MODEL_OUTPUT, DRIVERS_OUTPUT] if self.drivers else [MODEL_OUTPUT]
         references = manifest.reference_rows

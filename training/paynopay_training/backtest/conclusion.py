@@ -6,6 +6,7 @@ Two candidates get the same words whichever of them is named first.
 import textwrap
 from collections.abc import Collection
 
+from paynopay_engine.console.wording import capitalised
 from paynopay_training.backtest.findings import Doubt, Finding
 from paynopay_training.backtest.results import Gain
 from paynopay_training.backtest.summary import Summary
@@ -13,7 +14,6 @@ from paynopay_training.items import strategies
 from paynopay_training.items.deciders import who_returned
 from paynopay_training.items.words import (
     baseline_labels,
-    capitalised,
     lead,
     plain,
     uncapitalised,

@@ -23,9 +23,8 @@ class Finding(Struct):
     standing: Standing
     gain: Gain  # by replay
     doubts: list[Doubt]  # why a gain whose interval leaves out zero is not called clear
-    gain_by_own_costs: (
-        Gain | None
-    )  # of a challenger: by its funding rate and cost of a wrong return
+    # A challenger's gain, valued by its own funding rate and cost of a wrong return.
+    gain_by_own_costs: Gain | None
 
 
 def side_of(span: Span) -> Standing:

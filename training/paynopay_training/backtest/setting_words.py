@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 
 from paynopay_contracts.policy import Policy
-from paynopay_training.items.words import capitalised, exact_money, stated_limit_in_words
+from paynopay_engine.console.wording import capitalised
+from paynopay_training.items.words import exact_money, stated_limit_in_words
 
 Place = tuple[str, ...]  # the keys that lead to a setting. In a list of tables, a key is an id
 ORDER = "(in order)"  # in place of an id: the setting is the list's order

@@ -5,8 +5,7 @@ from dataclasses import dataclass
 
 import polars as pl
 
-from paynopay_engine.console.wording import decider
-from paynopay_training.items.words import capitalised
+from paynopay_engine.console.wording import capitalised, decider
 
 AFTER_THE_PERIOD = "(after the period)"  # a replay goes on until the debts have ended
 

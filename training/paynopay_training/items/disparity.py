@@ -6,9 +6,8 @@ from itertools import permutations
 
 import numpy as np
 
-from paynopay_engine.console.wording import decider
+from paynopay_engine.console.wording import capitalised, decider
 from paynopay_training.items.deciders import part_of
-from paynopay_training.items.words import capitalised
 from paynopay_training.models.arrays import Vector
 
 _SLIGHT = 1.05  # a smaller ratio would be written as 1.0

@@ -21,11 +21,6 @@ def plain(text: str) -> str:
     return text.replace("\N{NO-BREAK SPACE}", " ").replace("−", "-")
 
 
-def capitalised(text: str) -> str:
-    """Start a sentence. Unlike `str.capitalize`, this leaves the bank's own names as they are."""
-    return text[:1].upper() + text[1:]
-
-
 def uncapitalised(text: str) -> str:
     return text[:1].lower() + text[1:]
 

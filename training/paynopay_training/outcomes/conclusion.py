@@ -1,7 +1,8 @@
 """What one currency's outcomes call for."""
 
+from paynopay_engine.console.wording import capitalised
 from paynopay_training.items.deciders import who_returned
-from paynopay_training.items.words import capitalised, whole_money
+from paynopay_training.items.words import whole_money
 from paynopay_training.outcomes.summary import Breakdown
 from paynopay_training.reports.opening import Opening
 

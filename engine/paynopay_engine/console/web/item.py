@@ -17,6 +17,7 @@ from paynopay_engine.console.reviewing import Choice, authority
 from paynopay_engine.console.web.auth import Visitor
 from paynopay_engine.console.web.chart import DAYS_AFTER, DAYS_BEFORE, balance_chart
 from paynopay_engine.console.web.site import Admitted, Site, TheSite, item_url
+from paynopay_engine.console.wording import capitalised
 
 router = APIRouter()
 
@@ -66,8 +67,7 @@ def item_page(
             if site.follower.catching_up:  # the page fills in when it has
                 return site.page("not_yet.html", visitor)
             if not history.rejected_request:
-                text = why_none(history)
-                raise HTTPException(404, f"{text[0].upper()}{text[1:]}.")
+                raise HTTPException(404, f"{capitalised(why_none(history))}.")
             steps = steps_of(history, index.zone)
             return site.page("rejected.html", visitor, history=history, steps=steps)
         first, standing = history.decisions[0], history.decisions[-1]

@@ -30,8 +30,8 @@ class EffectRow(Row):
     """One column of the graph's effects: that of an input, or in older bundles of a whole group."""
 
     group: int
-    # Then come two for each form and comparison: for raising the chance, and for lowering it. It
-    # is 0 where there is no figure to give.
+    # The number of the input's first sentence, or 0 if it has no figure to give. It has two for
+    # each form and comparison: one for raising the chance, and one for lowering it.
     first_sentence: int
     column: int  # of its figure among the features
     scale: float

@@ -31,7 +31,7 @@ class Move(IntEnum):
     BANKS_FEE = 4  # for an item, so the strategy's own stands in its place
     WRITE_OFF = 5
     RETURN = 6  # of an item that is not decided again
-    TOP_UP = 7
+    TOP_UP = 7  # a credit that comes only if the account is overdrawn
 
 
 class Step(Row):

@@ -45,6 +45,7 @@ class Timeline:
     # Each has its steps from `step` to `end`, its `deepest_minor`, and any opening `history`.
     accounts: pl.DataFrame
     updates: pl.DataFrame
+    entries: pl.DataFrame  # all others, each with history's balance after it: `real_minor`
     _requests: dict[int, Request] = field(default_factory=dict)
 
     def request(self, item: int) -> Request:
@@ -91,7 +92,7 @@ def timeline_of(
     updates = entries.filter(pl.col("kind") == Kind.UPDATE).select(
         "account", "entry", "time", "data"
     )
-    entries = top_ups.with_means(with_real_balances(entries))
+    entries = top_ups.with_means(_with_real_balances(entries))
     own = _items(entries.filter(pl.col("day") >= first_day), items, clearing)
     own = _with_second_presentments(own, entries, clearing)
     own = own.filter(pl.col("day") <= setting.last_day).with_row_index("item")
@@ -109,10 +110,10 @@ def timeline_of(
         history=pl.first("data"),
         deepest_minor=-_REAL.min(),
     )
-    return Timeline(_table(Step, steps), _table(Item, own), own, accounts, updates)
+    return Timeline(_table(Step, steps), _table(Item, own), own, accounts, updates, entries)
 
 
-def with_real_balances(entries: pl.DataFrame) -> pl.DataFrame:
+def _with_real_balances(entries: pl.DataFrame) -> pl.DataFrame:
     """Keep the entries that are about money, each with history's balance after it."""
     return _without_bounces(entries.filter(pl.col("kind") != Kind.UPDATE)).with_columns(
         _DAY.cum_max().over("account"),  # a late entry counts on the day that it came
