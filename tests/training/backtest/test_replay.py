@@ -257,4 +257,18 @@ def test_a_loss_that_is_only_put_off_until_after_the_period_is_not_counted_as_sa
     refused = request("j", 80_00, -100_00, 20), closed("j", 20)
     lost = posting("off", 100_00, 0, 50, category="write_off")
     own = realised(*item("A", 100_00, 0, "unpaid"), *refused, lost, key="return_all", last=10)
-    assert (own.paid, own.written_off_minor) == (1, 90_00)
+    assert (own.paid, own.written_off_minor + own.provision_minor) == (1, 90_00)
+
+
+def test_a_younger_debt_than_the_one_that_was_written_off_is_only_provided_for(realised):
+    repaid = *item("B", 900_00, 0, "unpaid"), posting("in", 900_00, 0, 20, account="B")
+    events = (
+        *item("A", 100_00, 0, "unpaid"),
+        posting("in", 20_00, -80_00, 30),
+        *item("A", 40_00, -80_00, "unpaid", 40, name="j"),
+        posting("off", 120_00, 0, 50, category="write_off"),
+    )
+    own = realised(*repaid, *events, policy=f"{FREE}limits.max_overdraft_minor = 50_00\n", last=45)
+    assert (own.written_off_minor, own.open_minor) == (0, 20_00)
+    assert 1_00 < own.provision_minor < 3_00  # a tenth of history's debts of that age were lost
+    assert realised(*repaid, *events, key="bank", last=45, policy=FREE).written_off_minor == 120_00

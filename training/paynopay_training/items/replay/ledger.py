@@ -192,10 +192,8 @@ def _take(books: Books, number: int, step: Step, rules: Rules) -> None:
         ledger.spent_minor -= amount_minor
         _post(books, ledger, amount_minor, step.kind)
     elif step.move == Move.WRITE_OFF:
-        # It takes the same share of the debt as history lost, and leaves as much in credit.
-        share = min(1, amount_minor / (amount_minor - step.real_minor))
         if _balance(ledger) < 0:
-            _write_off(books, number, round(share * -_balance(ledger)) + max(0, step.real_minor))
+            _meet_real_write_off(books, number, step, rules)
     elif step.move == Move.TOP_UP:
         _top_up(books, ledger, step)
     elif step.move == Move.AS_IT_CAME:
@@ -361,6 +359,25 @@ def _stay_overdrawn(books: Books, ledger: Ledger, debt_minor: int, days: int) ->
     books.lent[ledger.strategy, ledger.day + days] -= debt_minor
     ledger.days_overdrawn, ledger.debt_minor = ledger.days_overdrawn + days, debt_minor
     ledger.minor_days += debt_minor * days
+
+
+@routine
+def _meet_real_write_off(books: Books, number: int, step: Step, rules: Rules) -> None:
+    """Lose the same share of the debt as history did, and leave as much in credit.
+
+    But an overdraft that began later than the real one has as many days in hand. If the write-off
+    ends the account's log, nothing shows how they went, so the debt is left open.
+    """
+    ledger = books.ledgers[number]
+    debt_minor, days_in_hand = -_balance(ledger), ledger.real_days_overdrawn - ledger.days_overdrawn
+    ends_log = rules.write_off_closes and step.real_minor >= 0
+    if ends_log and days_in_hand > 0 and not ledger.debts_ended:
+        _post(books, ledger, debt_minor, PostingKind.WRITE_OFF.value)
+        ledger.days_overdrawn = max(ledger.days_overdrawn, rules.write_off_days - days_in_hand)
+        _end_overdraft(books, number, debt_minor)
+    else:
+        share = min(1, step.amount_minor / (step.amount_minor - step.real_minor))
+        _write_off(books, number, round(share * debt_minor) + max(0, step.real_minor))
 
 
 @routine
