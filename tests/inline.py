@@ -3,10 +3,10 @@
 import time
 
 from paynopay_engine.bundle.registry import BundleRegistry
-from paynopay_engine.stream.adapters.kafka.transactional_consumer import KafkaTransactionalConsumer
-from paynopay_engine.stream.adapters.redis import RedisStore
-from paynopay_engine.stream.metrics import Metrics
-from paynopay_engine.stream.worker import Tuning, Worker
+from paynopay_engine.servers.kafka.transactional_consumer import KafkaTransactionalConsumer
+from paynopay_engine.servers.redis import RedisStore
+from paynopay_engine.worker.loop import Tuning, Worker
+from paynopay_engine.worker.metrics import Metrics
 from tests.bank import rules_only
 from tests.streaming import until
 

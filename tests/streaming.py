@@ -13,11 +13,11 @@ from contextlib import contextmanager
 
 import httpx2
 
-from paynopay_engine.stream.adapters.kafka.log import KafkaLog
-from paynopay_engine.stream.adapters.kafka.publisher import KafkaPublisher
-from paynopay_engine.stream.connection import Connection
-from paynopay_engine.stream.log import LogError, messages_of
-from paynopay_engine.stream.publishing import publish_lines
+from paynopay_engine.servers.connection import Connection
+from paynopay_engine.servers.kafka.log import KafkaLog
+from paynopay_engine.servers.kafka.publisher import KafkaPublisher
+from paynopay_engine.servers.log import LogError, messages_of
+from paynopay_engine.servers.publishing import publish_lines
 from tests.bank import PAYNOPAY, line, paynopay
 
 

@@ -10,7 +10,7 @@ from paynopay_contracts.decisions import parse_decision
 from paynopay_contracts.events import encode_event, parse_event
 from paynopay_contracts.manifest import Feature
 from paynopay_engine.core import read_record
-from paynopay_engine.stream.log import messages_of
+from paynopay_engine.servers.log import messages_of
 from tests.bank import event, line, posting, request, run, with_model, write_events
 from tests.bank import paynopay as command
 from tests.engine.api.conftest import Site, site  # noqa: F401

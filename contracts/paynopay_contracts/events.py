@@ -3,7 +3,6 @@
 import re
 from codecs import BOM_UTF8
 from collections.abc import Sequence
-from contextlib import suppress
 from datetime import datetime
 from itertools import accumulate
 from typing import Annotated, Any, Literal
@@ -255,7 +254,7 @@ _ADVICE = (
 _STRING_OR_BRACKET = re.compile(rb'"(?:[^"\\]|\\.)*+"|[][{}]')
 _BEYOND_MICROSECONDS = re.compile(rb"(?<=\.\d{6})\d+")
 # The zero time of Go and .NET, which they write for none. West of Greenwich it is in year 0.
-_ZERO_TIMES = (b'"0001-01-0', b'"0000-12-3')
+_ZERO_TIMES = ('"0001-01-0', '"0000-12-3')
 _DEPTH_STEP = {b"[": 1, b"{": 1, b"]": -1, b"}": -1}
 
 
@@ -266,7 +265,7 @@ def parse_event(data: bytes) -> Event:
     if not data:
         raise InvalidEventError("the message is empty, or a tombstone")
     try:
-        event = _decode_as_meant(data.removeprefix(BOM_UTF8))
+        event = _decode_as_meant(data.removeprefix(BOM_UTF8).decode())
     except UnicodeDecodeError as error:
         raise InvalidEventError(f"byte {error.start} is not UTF-8") from None
     except RecursionError:
@@ -284,23 +283,24 @@ def parse_plain_events(messages: Sequence[bytes]) -> list[Event] | None:
     longest = max(map(len, messages))
     if longest > MAX_EVENT_BYTES or (longest > 2 * MAX_DEPTH and any(map(_may_be_deep, messages))):
         return None
-    if _may_have_odd_times(b"".join(messages)):
-        return None
     try:
-        return list(map(_decode, map(bytes.decode, messages)))
+        texts = list(map(bytes.decode, messages))
+        return None if _may_have_odd_times("".join(texts)) else list(map(_decode, texts))
     except (UnicodeDecodeError, RecursionError, msgspec.DecodeError):
         return None
 
 
-def _decode_as_meant(data: bytes) -> Event:
+def _decode_as_meant(text: str) -> Event:
     """A null is an absent field, and a time is never rounded into the next second."""
     event: Event
-    if not _may_have_odd_times(data):
-        with suppress(msgspec.ValidationError):
-            event = _decode(data.decode())
+    if not _may_have_odd_times(text):
+        try:
+            event = _decode(text)
             return event
-    fields = {name: bytes(raw) for name, raw in _decode_fields(data.decode()).items()}
-    if fields.get("decide_by", b"").startswith(_ZERO_TIMES):
+        except msgspec.ValidationError:
+            pass
+    fields = {name: bytes(raw) for name, raw in _decode_fields(text).items()}
+    if fields.get("decide_by", b"").decode().startswith(_ZERO_TIMES):
         del fields["decide_by"]
     for name in fields.keys() & {"traceparent", "reference"}:
         if not fields[name].startswith(b'"'):  # it may be a number too large to read, like 1e999
@@ -312,8 +312,8 @@ def _decode_as_meant(data: bytes) -> Event:
     return event
 
 
-def _may_have_odd_times(data: bytes) -> bool:
-    return b".999999" in data or _ZERO_TIMES[0] in data or _ZERO_TIMES[1] in data
+def _may_have_odd_times(text: str) -> bool:
+    return ".999999" in text or _ZERO_TIMES[0] in text or _ZERO_TIMES[1] in text
 
 
 def _may_be_deep(data: bytes) -> bool:

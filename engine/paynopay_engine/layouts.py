@@ -14,7 +14,6 @@ from typing import (
     Generic,
     Self,
     TypeVar,
-    cast,
     get_args,
     get_origin,
     get_type_hints,
@@ -70,15 +69,16 @@ class Row:
 
     @classmethod
     def zeros(cls, count: int) -> Table[Self]:
-        return cast("Table[Self]", np.zeros(count, cls.dtype))
+        # For a few rows, this takes a fifth of the time of `np.zeros`.
+        return np.frombuffer(bytearray(count * cls.size), cls.dtype)  # type: ignore[return-value]
 
     @classmethod
     def empty(cls, count: int) -> Table[Self]:
-        return cast("Table[Self]", np.empty(count, cls.dtype))
+        return np.empty(count, cls.dtype)  # type: ignore[return-value]
 
     @classmethod
     def read(cls, data: bytes | bytearray, count: int = -1, offset: int = 0) -> Table[Self]:
-        return cast("Table[Self]", np.frombuffer(data, cls.dtype, count, offset))
+        return np.frombuffer(data, cls.dtype, count, offset)  # type: ignore[return-value]
 
     @classmethod
     def join(cls, packed: Iterable[bytes]) -> Table[Self]:

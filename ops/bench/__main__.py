@@ -36,22 +36,27 @@ def _rounds(measures: Measures, repeats: int) -> list[Figures]:
 
 
 def _cpu_measures(harness: Harness, bundle: Path, quick: bool) -> Measures:
-    singly = 8_000 if quick else 20_000
     measures: Measures = {
-        "mixed": partial(harness.paynopay, bundle, 30_000, 9),
-        "mixed_peer_own_store": partial(harness.peer, bundle, "own", 3_000, 9),
-        "paynopay": partial(harness.paynopay, bundle, 200_000),
-        "peer_own_store": partial(harness.peer, bundle, "own", singly),
+        "mixed": partial(harness.paynopay, bundle, 60_000, 9),
+        "streams_mixed": partial(harness.streams, bundle, 30_000, 9),
         "bare_loop": partial(harness.bare_loop, 400_000),
         "onnxruntime": partial(offline.onnxruntime_alone, bundle, harness.workload),
     }
     if not quick:
-        lean = without_features(bundle)
         measures |= {
-            "mixed_lean": partial(harness.paynopay, lean, 30_000, 9),
-            "lean": partial(harness.paynopay, lean, 200_000),
+            "quix_mixed": partial(harness.quix, train(harness.folder, "boosting"), 3_000, 9),
+            "paynopay": partial(harness.paynopay, bundle, 200_000),
         }
     return measures
+
+
+def _scale_measures(harness: Harness, bundle: Path) -> Measures:
+    return {
+        "mixed": partial(harness.paynopay, bundle, 60_000, 9),
+        "small_cache": partial(harness.paynopay, bundle, 30_000, 9, cached=10_000),
+        "million": partial(harness.paynopay, bundle, 30_000, 9, 1_000_000),
+        "takeover": partial(harness.takeover, bundle),
+    }
 
 
 def _latency_measures(harness: Harness, bundle: Path) -> Measures:
@@ -88,15 +93,11 @@ def _further_measures(harness: Harness, bundle: Path) -> Measures:
         return {"ratio": median(ratios), "least": min(ratios), "most": max(ratios)}
 
     measures: Measures = {
-        "mixed_peer_redis": partial(harness.peer, bundle, "redis", 3_000, 9),
-        "peer_redis": partial(harness.peer, bundle, "redis", 20_000),
-        "one_at_a_time": partial(harness.one_at_a_time, bundle, 15_000),
-        "million": partial(harness.paynopay, bundle, 200_000, 0, 1_000_000),
+        "lean": partial(harness.paynopay, without_features(bundle), 200_000),
         **{f"drivers_{name}": partial(drivers, name) for name in ("boosting", "forest", "mlp")},
         "mlp": partial(other_model, "mlp", 200_000),
         "forest": partial(other_model, "forest", 200_000),
         "forest_500": partial(other_model, "forest-500", 50_000),
-        "two_workers": partial(harness.two_workers, bundle, 200_000),
         "burst": partial(offline.burst, bundle, harness.workload),
     }
     if data := os.environ.get("PAYNOPAY_DATA"):
@@ -105,10 +106,8 @@ def _further_measures(harness: Harness, bundle: Path) -> Measures:
 
 
 _RATIOS: dict[str, Callable[[Figures], float]] = {
-    "mixed_vs_peer": lambda f: f["mixed_peer_own_store.us"] / f["mixed.us"],
-    "mixed_lean_vs_peer": lambda f: f["mixed_peer_own_store.us"] / f["mixed_lean.us"],
-    "vs_peer": lambda f: f["peer_own_store.us"] / f["paynopay.us"],
-    "lean_vs_peer": lambda f: f["peer_own_store.us"] / f["lean.us"],
+    "streams_vs_mixed": lambda f: f["streams_mixed.us"] / f["mixed.us"],
+    "quix_vs_mixed": lambda f: f["quix_mixed.us"] / f["mixed.us"],
     "mixed_vs_floor": lambda f: f["mixed.us"] / (10 * f["bare_loop.us"] + f["onnxruntime.us"]),
     "vs_floor": lambda f: f["paynopay.us"] / (f["bare_loop.us"] + f["onnxruntime.us"]),
     "answers_p50_over_copying_ms": lambda f: f["answers.p50_ms"] - f["copying.p50_ms"],
@@ -118,10 +117,9 @@ _RATIOS: dict[str, Callable[[Figures], float]] = {
     "p99_vs_floor": lambda f: f["decisions.p99_ms"] / f["transactional_copying.p99_ms"],
     "connector_vs_floor": lambda f: f["connector.us"] / f["bare_loop.us"],
     "connector_memory_growth": lambda f: f["connector.most_mb"] / f["connector.first_fifth_mb"],
-    "vs_one_at_a_time": lambda f: f["one_at_a_time.us"] / f["paynopay.us"],
-    "million_vs_50000": lambda f: f["million.us"] / f["paynopay.us"],
-    "two_workers_vs_one": lambda f: f["two_workers.per_second"] / f["paynopay.per_second"],
-    "redis_bytes_per_account": lambda f: f["paynopay.redis_bytes"],
+    "small_cache_vs_mixed": lambda f: f["small_cache.us"] / f["mixed.us"],
+    "million_vs_mixed": lambda f: f["million.us"] / f["mixed.us"],
+    "redis_bytes_per_account": lambda f: f["mixed.redis_bytes"],
 }
 
 
@@ -140,7 +138,7 @@ def bench(
         bool, typer.Option("--quick", help="The main ratios alone, once each.")
     ] = False,
     only: Annotated[
-        Literal["latency", "cpu", "connector"] | None,
+        Literal["latency", "cpu", "scale", "connector"] | None,
         typer.Option(help="The rounds of one part alone."),
     ] = None,
     rounds: Annotated[int, typer.Option(min=1, help="Of the main ratios.")] = 3,
@@ -151,10 +149,14 @@ def bench(
         folder, measures = Path(scratch), Measures()
         with Kafka(folder / "kafka") as kafka, Redis(folder / "redis") as store:
             harness = Harness(kafka, store, folder, Workload.make())
+            if only != "connector":
+                bundle = train(folder, "boosting", drivers=True)
             if only in (None, "latency"):
-                measures |= _latency_measures(harness, train(folder, "boosting", drivers=True))
+                measures |= _latency_measures(harness, bundle)
             if only in (None, "cpu"):
-                measures |= _cpu_measures(harness, bundle := train(folder, "boosting"), quick)
+                measures |= _cpu_measures(harness, bundle, quick)
+            if only == "scale" or not (only or quick):
+                measures |= _scale_measures(harness, bundle)
             if only == "connector" or not (only or quick):
                 measures |= _connector_measures(harness)
             # The broker is slow until Java has compiled its hot paths.

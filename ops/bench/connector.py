@@ -12,9 +12,9 @@ from confluent_kafka.admin import AdminClient, NewTopic
 from ops.bench.harness import ACCOUNTS, PAYNOPAY, Figures
 from ops.bench.trial import Trial
 from paynopay_engine.batching import in_batches
-from paynopay_engine.stream.adapters.kafka.clients import PRODUCER
-from paynopay_engine.stream.adapters.kafka.source_reader import SourceReader
-from paynopay_engine.stream.log import messages_of
+from paynopay_engine.servers.kafka.clients import PRODUCER
+from paynopay_engine.servers.kafka.source_reader import SourceReader
+from paynopay_engine.servers.log import messages_of
 
 _PARTITIONS, _POSTINGS_EACH = 8, 9
 _START, _YEAR = datetime(2025, 1, 1, tzinfo=UTC), timedelta(days=365)

@@ -15,8 +15,9 @@ from ops.bench.streams_peer import streams_command
 from ops.bench.trial import Keyed, Running, Trial
 from ops.bench.workload import Workload
 from ops.stack import Kafka, Redis
-from paynopay_engine.stream.log import Topic
-from paynopay_engine.stream.worker import Tuning
+from paynopay_engine.servers.log import Topic
+from paynopay_engine.worker.checkpoints import MOST_TO_REPLAY
+from paynopay_engine.worker.loop import Tuning
 
 ACCOUNTS = 50_000
 RATE, HTTP_RATE = 1_000, 300  # requests a second
@@ -36,21 +37,26 @@ class Harness:
     workload: Workload
 
     def paynopay(
-        self, bundle: Path, requests: int, postings_each: int = 0, accounts: int = ACCOUNTS
+        self,
+        bundle: Path,
+        requests: int,
+        postings_each: int = 0,
+        accounts: int = ACCOUNTS,
+        cached: int = Tuning.cache_accounts,
     ) -> Figures:
         with self.trial() as trial:
             trial.store_checkpoints(self.workload.accounts(accounts))
             stored_bytes = trial.redis_bytes()
-            with trial.running(self._serve(bundle)) as worker:
+            with trial.running([*self._serve(bundle), "--cache-accounts", cached]) as worker:
                 # As with the peer's own store, its memory is filled before the measurement.
-                trial.backlog(self.workload.nudges(min(accounts, Tuning.cache_accounts)))()
+                trial.backlog(self.workload.nudges(min(accounts, cached)))()
                 drain = self._backlog(trial, requests, postings_each, accounts)
-                time.sleep(1)
+                time.sleep(2)  # for the checkpoints of those
                 warm_up = worker.stage_seconds()
                 before, started = worker.cpu_seconds, time.perf_counter()
                 drain()
                 seconds = time.perf_counter() - started
-                time.sleep(2)  # the last checkpoints count too
+                time.sleep(3)  # the last checkpoints count too
                 spent, stages = worker.cpu_seconds - before, worker.stage_seconds()
                 stages = {stage: total - warm_up[stage] for stage, total in stages.items()}
                 memory_bytes = worker.process.memory_info().rss
@@ -65,30 +71,29 @@ class Harness:
                 **{f"{stage}_us": total / requests * 1e6 for stage, total in stages.items()},
             }
 
-    def peer(self, bundle: Path, state_in: str, requests: int, postings_each: int = 0) -> Figures:
-        command = _baseline(
-            peer_python(self.folder / "peer"), "quix", bundle, state_in, self.folder
-        )
+    def quix(self, bundle: Path, requests: int, postings_each: int = 0) -> Figures:
+        command = _baseline(peer_python(self.folder / "peer"), "quix", bundle, self.folder)
         with self.trial() as trial, trial.running(command) as peer:
-            if state_in == "redis":
-                trial.store_keys(self.workload.single_accounts(ACCOUNTS))
-            # Its first messages fill its own store, or else wait out its start.
-            accounts = self.workload.single_accounts(ACCOUNTS)
-            trial.backlog(self.workload.nudges(200) if state_in == "redis" else accounts)()
+            trial.backlog(self.workload.single_accounts(ACCOUNTS))()  # these fill its store
             drain, before = self._backlog(trial, requests, postings_each), peer.cpu_seconds
             drain()
             spent = peer.cpu_seconds - before
             self._check_decided(trial, requests)
             return {"us": spent / requests * 1e6}
 
-    def one_at_a_time(self, bundle: Path, requests: int) -> Figures:
-        with self.trial() as trial:
-            trial.store_keys(self.workload.single_accounts(ACCOUNTS))
-            figures = self._cost(
-                trial, _baseline(sys.executable, "one_at_a_time", bundle), requests
-            )
-            self._check_decided(trial, requests)
-            return figures
+    def streams(self, bundle: Path, requests: int, postings_each: int) -> Figures:
+        path = self.folder / "decisions.jsonl"
+        path.write_bytes(b"\n".join(self.workload.decided(bundle).messages))
+        command = streams_command("StatefulStreams", self.folder, path)
+        with self.trial() as trial, trial.running(command) as peer:
+            trial.backlog(self.workload.accounts(ACCOUNTS))()  # these fill its store
+            self._backlog(trial, requests, postings_each)()  # Java compiles its hot paths
+            drain, before = self._backlog(trial, requests, postings_each), peer.cpu_seconds
+            drain()
+            spent = peer.cpu_seconds - before
+            if (written := trial.decided_by().total()) != 2 * requests:
+                raise RuntimeError(f"{2 * requests} requests gave {written} decisions")
+            return {"us": spent / requests * 1e6}
 
     def bare_loop(self, events: int) -> Figures:
         with self.trial() as trial:
@@ -120,28 +125,26 @@ class Harness:
         return self._latency_of(_baseline(sys.executable, "bare_loop"), "decisions", seconds)
 
     def streams_latency(self, seconds: int) -> Figures:
-        return self._latency_of(streams_command(self.folder), "decisions", seconds)
+        return self._latency_of(
+            streams_command("CopyingStreams", self.folder), "decisions", seconds
+        )
 
-    def two_workers(self, bundle: Path, requests: int) -> Figures:
-        """Measure two workers' throughput, their idle cost, and how long one takes to take over."""
+    def takeover(self, bundle: Path) -> Figures:
+        """Kill one of two workers just short of its checkpoints, and time the other's recovery."""
         with self.trial() as trial, ExitStack() as first, ExitStack() as second:
             trial.store_checkpoints(self.workload.accounts(ACCOUNTS))
-            drain = self._backlog(trial, requests)
             survivor = first.enter_context(trial.running(self._serve(bundle)))
             second.enter_context(trial.running(self._serve(bundle)))
-            started = time.perf_counter()
-            drain()
-            per_second = requests / (time.perf_counter() - started)
-            time.sleep(2)
+            time.sleep(3)  # for the rebalance
             before = survivor.cpu_seconds
             time.sleep(5)
             idle_share = (survivor.cpu_seconds - before) / 5
-            drain = trial.backlog(self.workload.nudges(200))
+            # A request and nine postings count as 14 events to replay.
+            self._backlog(trial, round(0.9 * 2 * MOST_TO_REPLAY / 14), 9)()
             second.close()
             killed = time.perf_counter()
-            drain()
-            takeover = time.perf_counter() - killed
-            return {"per_second": per_second, "idle_cpu_share": idle_share, "takeover_s": takeover}
+            trial.backlog(self.workload.nudges(200))()
+            return {"idle_cpu_share": idle_share, "seconds": time.perf_counter() - killed}
 
     def trial(self) -> Trial:
         return Trial(self.kafka, self.store, self.folder)

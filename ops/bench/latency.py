@@ -16,8 +16,8 @@ import numpy as np
 from confluent_kafka import OFFSET_END, Consumer, Producer, TopicPartition
 
 from ops.bench.trial import Keyed, Trial
-from paynopay_engine.stream.adapters.kafka.clients import AT_ONCE, CONSUMER
-from paynopay_engine.stream.log import Topic
+from paynopay_engine.servers.kafka.clients import AT_ONCE, CONSUMER
+from paynopay_engine.servers.log import Topic
 
 WARM_UP_SECONDS = 3
 _PATIENCE_SECONDS = 60

@@ -7,24 +7,17 @@ from pathlib import Path
 
 import numpy as np
 
-from ops.bench.harness import ACCOUNTS, Figures
+from ops.bench.harness import Figures
 from ops.bench.workload import Workload
 from paynopay_engine.bundle.files import load_bundle
-from paynopay_engine.bundle.registry import BundleRegistry
-from paynopay_engine.core import Engine, PartitionState, read_record
 from paynopay_engine.model.scoring import Graph
-from paynopay_engine.stream.embedded import Embedded
+from paynopay_engine.worker.embedded import Embedded
 
 
 def onnxruntime_alone(folder: Path, workload: Workload) -> Figures:
     """Time the bare onnxruntime call, on a full batch of the workload's own rows."""
-    bundle = load_bundle(folder)
-    state = PartitionState(accounts=dict(workload.accounts(ACCOUNTS // 50)))
-    records = [
-        read_record(0, time.time(), event) for _, event in workload.events(2_000, ACCOUNTS // 50)
-    ]
-    scored = Engine(state, bundle, BundleRegistry(None)).process(records).scored
-    model, features = scored[0][0], np.concatenate([features for _, features, _ in scored])
+    scored = workload.decided(folder).scored
+    model, features = scored[0].model, np.concatenate([one.features for one in scored])
     graph, rows = Graph(model.onnx), model.columns.select(features)
     graph.run(rows)
     started, calls = time.process_time(), 0

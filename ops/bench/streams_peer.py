@@ -6,6 +6,7 @@ from ops.stack.kafka_jars import kafka_jars
 from ops.stack.programs import JAVA
 
 
-def streams_command(folder: Path) -> list[object]:
-    source = Path(__file__).with_name("baselines") / "CopyingStreams.java"
-    return [JAVA.locate(), "-cp", kafka_jars("kafka-streams") / "*", source, folder / "streams"]
+def streams_command(program: str, folder: Path, *arguments: object) -> list[object]:
+    source = Path(__file__).with_name("baselines") / f"{program}.java"
+    jars = kafka_jars("kafka-streams") / "*"
+    return [JAVA.locate(), "-cp", jars, source, folder / "streams", *arguments]

@@ -22,12 +22,12 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from ops.stack import Kafka, Redis
 from paynopay_engine.batching import in_batches
-from paynopay_engine.stream.adapters.kafka.clients import PRODUCER, Settings
-from paynopay_engine.stream.adapters.kafka.log import KafkaLog
-from paynopay_engine.stream.adapters.redis import RedisStore
-from paynopay_engine.stream.connection import Connection
-from paynopay_engine.stream.log import TOPICS, messages_of, partition_of
-from paynopay_engine.stream.store import Checkpoint
+from paynopay_engine.servers.connection import Connection
+from paynopay_engine.servers.kafka.clients import PRODUCER, Settings
+from paynopay_engine.servers.kafka.log import KafkaLog
+from paynopay_engine.servers.log import TOPICS, messages_of, partition_of
+from paynopay_engine.servers.redis import RedisStore
+from paynopay_engine.servers.store import Checkpoint
 
 Keyed = Iterable[tuple[str, bytes]]
 _PATIENCE_SECONDS = 900
@@ -95,9 +95,6 @@ class Trial:
                 by_partition[partition_of(account_id, partitions)][account_id] = state
             for partition, states in by_partition.items():
                 store.write(partition, 0, start, states)
-
-    def store_keys(self, accounts: Keyed) -> None:
-        self.redis.mset({f"{self.name}:{account_id}": state for account_id, state in accounts})
 
     def redis_bytes(self) -> int:
         return sum(self.redis.memory_usage(key, samples=0) or 0 for key in self.redis.scan_iter())

@@ -15,7 +15,15 @@ from ops.bench.baselines import single_account
 from paynopay_contracts.events import DebitRequest, Posting, encode_event
 from paynopay_contracts.policy import Calendar
 from paynopay_engine.bundle.files import load_bundle, write_bundle
-from paynopay_engine.core import LogRecord, PartitionState, observe
+from paynopay_engine.bundle.registry import BundleRegistry
+from paynopay_engine.core import (
+    BatchResult,
+    Engine,
+    LogRecord,
+    PartitionState,
+    observe,
+    read_record,
+)
 from paynopay_engine.policy.calendar import BusinessCalendar
 from paynopay_training.models.families import FAMILIES
 from paynopay_training.simulator.bank import SyntheticBank
@@ -37,7 +45,7 @@ def account_id(number: int) -> str:
 def train(folder: Path, family: str, *, drivers: bool = False) -> Path:
     """Train a bundle, on enough rows to give boosting 200 trees and a forest 100.
 
-    The baselines name no drivers, so by default neither does the bundle.
+    The Quix peer names no drivers, so by default neither does the bundle.
     """
     log = folder / "synthetic-bank.jsonl"
     if not log.exists():
@@ -142,6 +150,13 @@ class Workload:
                     available_minor=available,
                 )
             yield owner, encode_event(event)
+
+    def decided(self, bundle: Path) -> BatchResult:
+        """Decide 2,000 requests, with no server."""
+        state, now = PartitionState(), datetime.now(UTC).timestamp()
+        state.load(self.accounts(1_000))
+        records = [read_record(0, now, event) for _, event in self.events(2_000, 1_000)]
+        return Engine(state, load_bundle(bundle), BundleRegistry(None)).process(records)
 
     def _balance_minor(self, account: int) -> int:
         return self.balances_minor[account % len(self.balances_minor)]

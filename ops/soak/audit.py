@@ -26,8 +26,8 @@ from paynopay_engine.core import (
     PartitionState,
     read_records,
 )
-from paynopay_engine.stream.log import Log, partition_of, read_span, settled_offset
-from paynopay_engine.stream.store import Store
+from paynopay_engine.servers.log import Log, partition_of, read_span, settled_offset
+from paynopay_engine.servers.store import Store
 
 Print = tuple[str | int, bytes]  # which output it is, and a hash of all its bytes
 _BATCH = 5_000

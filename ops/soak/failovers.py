@@ -15,8 +15,8 @@ from ops.soak.harness import Harness
 from ops.stack import KafkaCluster, Redis, RedisWithSentinels
 from ops.stack.kafka_cluster import Broker
 from ops.stack.sentinel import SERVICE
-from paynopay_engine.stream.adapters.redis import RedisStore
-from paynopay_engine.stream.connection import Connection
+from paynopay_engine.servers.connection import Connection
+from paynopay_engine.servers.redis import RedisStore
 
 OnCluster = Harness[KafkaCluster, Any]
 OnSentinel = Harness[Any, RedisWithSentinels]

@@ -11,7 +11,7 @@ from confluent_kafka import Producer
 from ops.soak.harness import AnyHarness, Harness, SoakFailed
 from ops.soak.process import WorkerProcess
 from ops.stack import Kafka, Redis
-from paynopay_engine.stream.adapters.kafka.clients import client_settings
+from paynopay_engine.servers.kafka.clients import client_settings
 
 Fault = Callable[[AnyHarness, random.Random], str]
 

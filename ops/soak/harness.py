@@ -15,13 +15,13 @@ from ops.soak.load import Load
 from ops.soak.process import WorkerProcess
 from ops.stack import Kafka, KafkaCluster, Redis, RedisWithSentinels
 from paynopay_contracts.errors import PaynopayError
-from paynopay_engine.stream.adapters.kafka.clients import translate_errors
-from paynopay_engine.stream.adapters.kafka.log import KafkaLog
-from paynopay_engine.stream.adapters.kafka.reader import standalone_consumer
-from paynopay_engine.stream.adapters.redis import RedisStore
-from paynopay_engine.stream.connection import Connection
-from paynopay_engine.stream.log import LogError
-from paynopay_engine.stream.store import StoreError
+from paynopay_engine.servers.connection import Connection
+from paynopay_engine.servers.kafka.clients import translate_errors
+from paynopay_engine.servers.kafka.log import KafkaLog
+from paynopay_engine.servers.kafka.reader import standalone_consumer
+from paynopay_engine.servers.log import LogError
+from paynopay_engine.servers.redis import RedisStore
+from paynopay_engine.servers.store import StoreError
 
 Found = TypeVar("Found")
 Brokers = TypeVar("Brokers", bound=Kafka | KafkaCluster)

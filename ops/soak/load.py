@@ -6,10 +6,10 @@ from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from itertools import islice
 
-from paynopay_engine.stream.adapters.kafka.log import KafkaLog
-from paynopay_engine.stream.adapters.kafka.publisher import KafkaPublisher
-from paynopay_engine.stream.log import LogError
-from paynopay_engine.stream.publishing import publish_lines
+from paynopay_engine.servers.kafka.log import KafkaLog
+from paynopay_engine.servers.kafka.publisher import KafkaPublisher
+from paynopay_engine.servers.log import LogError
+from paynopay_engine.servers.publishing import publish_lines
 
 _BURST_SECONDS = 0.02
 

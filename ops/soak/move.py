@@ -6,8 +6,8 @@ import time
 from ops.soak.harness import AnyHarness, Harness, SoakFailed
 from ops.soak.process import PAYNOPAY
 from ops.soak.witnesses import Witnesses
-from paynopay_engine.stream.adapters.kafka.publisher import KafkaPublisher
-from paynopay_engine.stream.publishing import publish_lines
+from paynopay_engine.servers.kafka.publisher import KafkaPublisher
+from paynopay_engine.servers.publishing import publish_lines
 
 
 def move(old: AnyHarness, partitions: int) -> AnyHarness:

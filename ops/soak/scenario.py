@@ -11,7 +11,7 @@ from ops.soak.move import move
 from ops.soak.traffic import traffic
 from ops.soak.witnesses import check_witnesses
 from paynopay_engine.bundle.files import load_bundle
-from paynopay_engine.stream.adapters.kafka.log import KafkaLog
+from paynopay_engine.servers.kafka.log import KafkaLog
 
 
 def schedule(kinds: Sequence[Fault], count: int, rng: random.Random) -> list[Fault]:

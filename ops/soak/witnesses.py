@@ -7,7 +7,7 @@ from datetime import UTC, datetime, timedelta
 from ops.soak.harness import SoakFailed
 from paynopay_contracts.decisions import Decision, parse_decision
 from paynopay_contracts.events import DebitRequest, Override, encode_event
-from paynopay_engine.stream.log import Log, messages_of
+from paynopay_engine.servers.log import Log, messages_of
 
 # To follow the benchmarks' policy, which pays small cheques and caps their fees.
 REVIEW_RULE = """

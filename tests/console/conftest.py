@@ -2,7 +2,7 @@ from contextlib import ExitStack, closing
 
 import pytest
 
-from paynopay_engine.stream.embedded import Embedded
+from paynopay_engine.worker.embedded import Embedded
 from tests.bank import told_the_chance
 from tests.console.browsing import Tab, serving
 from tests.console.desk import POLICY, Desk

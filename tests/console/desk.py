@@ -19,8 +19,8 @@ from paynopay_engine.console.topics import MemoryTopics
 from paynopay_engine.console.web.app import build_app
 from paynopay_engine.console.web.auth import Auth, Proxy
 from paynopay_engine.console.web.site import Site, item_url
-from paynopay_engine.stream.log import messages_of
-from paynopay_engine.stream.publishing import publish_lines
+from paynopay_engine.servers.log import messages_of
+from paynopay_engine.servers.publishing import publish_lines
 from tests.bank import line, request
 
 PASSWORD = "correct horse battery"

@@ -15,7 +15,7 @@ from paynopay_engine.console import wording
 from paynopay_engine.console.explanation import as_text, explanation_of
 from paynopay_engine.console.item_history import history_in_log
 from paynopay_engine.console.staff.users import Users
-from paynopay_engine.stream.embedded import Embedded
+from paynopay_engine.worker.embedded import Embedded
 from paynopay_training.cli.demo import demo
 from tests.bank import chance, posting, request
 from tests.console.desk import PASSWORD, POLICY, add_namesake, cheque, soon, words

@@ -10,10 +10,10 @@ from paynopay_engine.console import lookups, projection
 from paynopay_engine.console.follower import DAY_SECONDS, Follower
 from paynopay_engine.console.index import Index
 from paynopay_engine.core import Account
-from paynopay_engine.stream import join
-from paynopay_engine.stream.adapters.memory import MemoryTransactionalConsumer
-from paynopay_engine.stream.embedded import Embedded
-from paynopay_engine.stream.log import LogError, partition_of
+from paynopay_engine.servers import join
+from paynopay_engine.servers.log import LogError, partition_of
+from paynopay_engine.servers.memory import MemoryTransactionalConsumer
+from paynopay_engine.worker.embedded import Embedded
 from tests.bank import closed, event, line, posting, request, untidy_events
 from tests.console.desk import cheque, soon, words
 from tests.engine.core.test_account import FORMAT_2

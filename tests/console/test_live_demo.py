@@ -10,8 +10,8 @@ from pathlib import Path
 import httpx2
 import pytest
 
-from paynopay_engine.stream.embedded import Embedded
-from paynopay_engine.stream.log import messages_of
+from paynopay_engine.servers.log import messages_of
+from paynopay_engine.worker.embedded import Embedded
 from paynopay_training.demo.live_bank import LiveBank
 from paynopay_training.simulator.bank import SyntheticBank
 from tests.bank import PAYNOPAY, rules_only

@@ -7,7 +7,7 @@ from confluent_kafka.admin import AdminClient
 from playwright.sync_api import expect
 
 from ops.stack import Kafka
-from paynopay_engine.stream.adapters.kafka.log import KafkaLog
+from paynopay_engine.servers.kafka.log import KafkaLog
 from tests.bank import chance, posting
 from tests.console.browsing import running_console
 from tests.console.desk import POLICY, add_staff, cheque, soon

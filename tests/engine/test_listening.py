@@ -10,7 +10,7 @@ from prometheus_client import CollectorRegistry
 
 from paynopay_contracts.errors import PaynopayError
 from paynopay_engine.http_server import Server
-from paynopay_engine.stream.endpoint import Endpoint
+from paynopay_engine.worker.endpoint import Endpoint
 
 
 def has_ipv6_loopback():

@@ -13,8 +13,8 @@ EVERY_WAY_TO_WRITE = """
 import logging, sys, threading, warnings
 from confluent_kafka import Producer
 from paynopay_engine.logs import start_logging
-from paynopay_engine.stream.adapters.kafka.clients import client_settings
-from paynopay_engine.stream.connection import Connection
+from paynopay_engine.servers.kafka.clients import client_settings
+from paynopay_engine.servers.connection import Connection
 from paynopay_engine.terminal import note
 
 start_logging()

@@ -12,8 +12,8 @@ from ops.soak.audit import audit
 from ops.soak.harness import SoakFailed
 from ops.soak.traffic import traffic
 from ops.soak.witnesses import REVIEW_RULE, Witnesses, check_witnesses
-from paynopay_engine.stream.embedded import Embedded
-from paynopay_engine.stream.publishing import publish_lines
+from paynopay_engine.servers.publishing import publish_lines
+from paynopay_engine.worker.embedded import Embedded
 from tests.bank import POLICY, event, line, request, rules_only
 
 HARMS = {

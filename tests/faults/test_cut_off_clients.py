@@ -7,8 +7,8 @@ import socket
 
 import pytest
 
-from paynopay_engine.stream.adapters.kafka import cluster, log, reader, transactional_consumer
-from paynopay_engine.stream.adapters.redis import RedisStore
+from paynopay_engine.servers.kafka import cluster, log, reader, transactional_consumer
+from paynopay_engine.servers.redis import RedisStore
 from tests.bank import POLICY, by_account, request, run
 from tests.inline import InlineWorker
 

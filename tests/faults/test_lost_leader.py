@@ -1,9 +1,9 @@
 import pytest
 
 from ops.stack import StockKafka
-from paynopay_engine.stream.adapters.kafka import cluster, log
-from paynopay_engine.stream.connection import Connection
-from paynopay_engine.stream.log import LogError
+from paynopay_engine.servers.connection import Connection
+from paynopay_engine.servers.kafka import cluster, log
+from paynopay_engine.servers.log import LogError
 
 
 @pytest.mark.heavy

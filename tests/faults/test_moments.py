@@ -9,11 +9,11 @@ from confluent_kafka import KafkaError, KafkaException, Producer
 from ops.stack import Redis
 from paynopay_contracts.decisions import encode_output
 from paynopay_engine.bundle.registry import BundleRegistry
-from paynopay_engine.stream.adapters.kafka import transactional_producer
-from paynopay_engine.stream.adapters.memory import MemoryLog, MemoryStore, Transaction
-from paynopay_engine.stream.adapters.redis import RedisStore
-from paynopay_engine.stream.partition import Partition
-from paynopay_engine.stream.recovery import recover
+from paynopay_engine.servers.kafka import transactional_producer
+from paynopay_engine.servers.memory import MemoryLog, MemoryStore, Transaction
+from paynopay_engine.servers.redis import RedisStore
+from paynopay_engine.worker.partition import Partition
+from paynopay_engine.worker.recovery import recover
 from tests.bank import POLICY, by_account, line, request, rules_only, run
 from tests.inline import InlineWorker
 

@@ -9,8 +9,8 @@ from confluent_kafka import Producer
 from confluent_kafka.admin import NewTopic
 
 from ops.stack import Kafka
-from paynopay_engine.stream.adapters.redis import RedisStore
-from paynopay_engine.stream.log import partition_of
+from paynopay_engine.servers.log import partition_of
+from paynopay_engine.servers.redis import RedisStore
 from tests.bank import POLICY, line, request
 from tests.inline import InlineWorker
 from tests.streaming import until

@@ -10,11 +10,11 @@ from paynopay_contracts.errors import PaynopayError
 from paynopay_engine.admin.backup import back_up
 from paynopay_engine.admin.backup_file import read_backup
 from paynopay_engine.admin.stores import open_stores
-from paynopay_engine.stream.adapters.memory import MemoryLog
-from paynopay_engine.stream.adapters.redis import RedisStore
-from paynopay_engine.stream.connection import Connection
-from paynopay_engine.stream.log import TOPICS
-from paynopay_engine.stream.store import Checkpoint, StoreError
+from paynopay_engine.servers.connection import Connection
+from paynopay_engine.servers.log import TOPICS
+from paynopay_engine.servers.memory import MemoryLog
+from paynopay_engine.servers.redis import RedisStore
+from paynopay_engine.servers.store import Checkpoint, StoreError
 from tests.streaming import until
 
 CHECKPOINT = Checkpoint(partitions=2, time_zone="UTC", offsets=dict.fromkeys(TOPICS, 1))

@@ -11,10 +11,10 @@ from ops.stack.ports import HOST, free_port
 from ops.stack.sentinel import SERVICE, RedisWithSentinels, Sentinel
 from paynopay_contracts.errors import PaynopayError
 from paynopay_engine.bundle.files import load_rules_only
-from paynopay_engine.stream.adapters.redis import RedisStore
-from paynopay_engine.stream.adapters.redis.checks import check_redis
-from paynopay_engine.stream.connection import Connection
-from paynopay_engine.stream.store import StoreError
+from paynopay_engine.servers.connection import Connection
+from paynopay_engine.servers.redis import RedisStore
+from paynopay_engine.servers.redis.checks import check_redis
+from paynopay_engine.servers.store import StoreError
 from tests.bank import POLICY, by_account, run, untidy_events
 from tests.inline import InlineWorker
 from tests.security.servers import Authority, SecuredRedis

@@ -9,10 +9,10 @@ from confluent_kafka.admin import NewPartitions, NewTopic
 
 from ops.stack import Redis
 from paynopay_contracts.errors import PaynopayError
-from paynopay_engine.stream.adapters.kafka.group import set_offsets
-from paynopay_engine.stream.adapters.kafka.transactional_consumer import KafkaTransactionalConsumer
-from paynopay_engine.stream.adapters.redis import RedisStore
-from paynopay_engine.stream.log import TOPICS
+from paynopay_engine.servers.kafka.group import set_offsets
+from paynopay_engine.servers.kafka.transactional_consumer import KafkaTransactionalConsumer
+from paynopay_engine.servers.log import TOPICS
+from paynopay_engine.servers.redis import RedisStore
 from tests.bank import POLICY, posting, request
 from tests.inline import InlineWorker
 from tests.streaming import until

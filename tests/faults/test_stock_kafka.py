@@ -11,13 +11,13 @@ from confluent_kafka.admin import NewTopic
 
 from ops.stack import Kafka, KafkaCluster, StockKafka
 from paynopay_contracts.errors import PaynopayError
-from paynopay_engine.stream.adapters.kafka import checks
-from paynopay_engine.stream.adapters.kafka.group import set_offsets
-from paynopay_engine.stream.adapters.kafka.transactional_consumer import KafkaTransactionalConsumer
-from paynopay_engine.stream.log import TOPICS, LogError, settled_offset
+from paynopay_engine.servers.kafka import checks
+from paynopay_engine.servers.kafka.group import set_offsets
+from paynopay_engine.servers.kafka.transactional_consumer import KafkaTransactionalConsumer
+from paynopay_engine.servers.log import TOPICS, LogError, settled_offset
 from tests.conftest import _serve
-from tests.engine.stream.test_contract import Told
-from tests.engine.stream.test_kafka_topics import Topics, refusal
+from tests.engine.worker.test_contract import Told
+from tests.engine.worker.test_kafka_topics import Topics, refusal
 from tests.streaming import until
 
 pytestmark = [pytest.mark.heavy, pytest.mark.servers]

@@ -15,14 +15,14 @@ import redis
 from ops.stack import Redis
 from paynopay_engine.admin.backup import back_up
 from paynopay_engine.bundle.registry import BundleRegistry
-from paynopay_engine.stream.adapters.memory import MemoryLog, MemoryTransactionalConsumer
-from paynopay_engine.stream.adapters.redis import RedisStore
-from paynopay_engine.stream.connection import Connection
-from paynopay_engine.stream.log import TOPICS, LogIdentity
-from paynopay_engine.stream.metrics import Metrics
-from paynopay_engine.stream.publishing import publish_lines
-from paynopay_engine.stream.store import CHECKPOINT_FORMAT
-from paynopay_engine.stream.worker import Tuning, Worker
+from paynopay_engine.servers.connection import Connection
+from paynopay_engine.servers.log import TOPICS, LogIdentity
+from paynopay_engine.servers.memory import MemoryLog, MemoryTransactionalConsumer
+from paynopay_engine.servers.publishing import publish_lines
+from paynopay_engine.servers.redis import RedisStore
+from paynopay_engine.servers.store import CHECKPOINT_FORMAT
+from paynopay_engine.worker.loop import Tuning, Worker
+from paynopay_engine.worker.metrics import Metrics
 from tests.bank import NOW, START, closed, event, line, posting, request, update, with_model
 
 NAME, PARTITIONS = "frozen", 2

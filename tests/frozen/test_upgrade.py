@@ -12,9 +12,9 @@ from confluent_kafka import Producer
 from paynopay_engine import VERSION
 from paynopay_engine.bundle.files import load_bundle
 from paynopay_engine.core import Account, PartitionState
-from paynopay_engine.stream.adapters.kafka.group import require_no_workers, set_offsets
-from paynopay_engine.stream.adapters.redis import RedisStore
-from paynopay_engine.stream.store import CHECKPOINT_FORMAT, own_checkpoints
+from paynopay_engine.servers.kafka.group import require_no_workers, set_offsets
+from paynopay_engine.servers.redis import RedisStore
+from paynopay_engine.servers.store import CHECKPOINT_FORMAT, own_checkpoints
 from tests.bank import posting, request, run
 from tests.frozen.freeze import IDENTITY, NAME, PARTITIONS, of
 from tests.inline import InlineWorker

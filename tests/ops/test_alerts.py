@@ -7,7 +7,7 @@ import yaml
 
 from paynopay_engine.connect.metrics import ConnectorMetrics
 from paynopay_engine.connect.sources import parse_sources
-from paynopay_engine.stream.metrics import COUNTERS, GAUGES, HISTOGRAMS
+from paynopay_engine.worker.metrics import COUNTERS, GAUGES, HISTOGRAMS
 from tests.engine.connect.feeds import source
 
 ROOT = Path(__file__).parents[2]

@@ -19,7 +19,7 @@ import yaml
 from ops.stack import Unavailable
 from ops.stack.programs import Program
 from paynopay_engine.console.staff.users import Users
-from paynopay_engine.stream.connection import Connection
+from paynopay_engine.servers.connection import Connection
 from tests.bank import PAYNOPAY, POLICY
 from tests.streaming import until
 

@@ -13,8 +13,8 @@ from paynopay_engine.cli.publish import publish
 from paynopay_engine.cli.rejects import rejects
 from paynopay_engine.cli.serve import serve
 from paynopay_engine.cli.state import state
-from paynopay_engine.stream.adapters.kafka.log import KafkaLog
-from paynopay_engine.stream.connection import Connection
+from paynopay_engine.servers.connection import Connection
+from paynopay_engine.servers.kafka.log import KafkaLog
 from tests.bank import POLICY
 from tests.inline import InlineWorker
 from tests.security.grants import REDIS_RULES

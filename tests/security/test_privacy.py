@@ -10,9 +10,9 @@ import pytest
 
 from ops.stack import Redis
 from ops.stack.ports import HOST
-from paynopay_engine.stream.adapters.redis import RedisStore
-from paynopay_engine.stream.connection import Connection
-from paynopay_engine.stream.store import Checkpoint, StoreError
+from paynopay_engine.servers.connection import Connection
+from paynopay_engine.servers.redis import RedisStore
+from paynopay_engine.servers.store import Checkpoint, StoreError
 from tests.bank import (
     PAYNOPAY,
     POLICY,

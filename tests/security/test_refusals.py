@@ -6,9 +6,9 @@ import pytest
 
 from ops.stack.ports import HOST
 from paynopay_contracts.errors import PaynopayError
-from paynopay_engine.stream.adapters.redis import RedisStore
-from paynopay_engine.stream.log import LogError
-from paynopay_engine.stream.store import StoreError
+from paynopay_engine.servers.log import LogError
+from paynopay_engine.servers.redis import RedisStore
+from paynopay_engine.servers.store import StoreError
 from tests.security.deployment import command, connection
 from tests.security.servers import PASSWORDS, Authority
 

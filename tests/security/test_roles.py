@@ -16,12 +16,12 @@ from paynopay_contracts.errors import PaynopayError
 from paynopay_engine.cli.publish import publish
 from paynopay_engine.cli.rejects import list_
 from paynopay_engine.cli.state import rebuild
-from paynopay_engine.stream.adapters.kafka.group import require_no_workers, set_offsets
-from paynopay_engine.stream.adapters.kafka.log import KafkaLog
-from paynopay_engine.stream.adapters.redis import RedisStore
-from paynopay_engine.stream.connection import Connection
-from paynopay_engine.stream.log import LogError, messages_of
-from paynopay_engine.stream.store import Checkpoint, StoreError, UnexpectedCheckpointError
+from paynopay_engine.servers.connection import Connection
+from paynopay_engine.servers.kafka.group import require_no_workers, set_offsets
+from paynopay_engine.servers.kafka.log import KafkaLog
+from paynopay_engine.servers.log import LogError, messages_of
+from paynopay_engine.servers.redis import RedisStore
+from paynopay_engine.servers.store import Checkpoint, StoreError, UnexpectedCheckpointError
 from tests.bank import POLICY, by_account, line, request, run, write_events
 from tests.security.deployment import command, connection, working
 from tests.security.grants import KAFKA_GRANTS, REDIS_RULES, ROLES, Grant

@@ -7,13 +7,13 @@ import pytest
 from prometheus_client import CollectorRegistry
 
 from paynopay_contracts.errors import PaynopayError
-from paynopay_engine.stream.adapters.kafka.clients import (
+from paynopay_engine.servers.kafka.clients import (
     client_settings,
     consumer_settings,
     producer_settings,
 )
-from paynopay_engine.stream.adapters.redis import RedisStore
-from paynopay_engine.stream.endpoint import Endpoint
+from paynopay_engine.servers.redis import RedisStore
+from paynopay_engine.worker.endpoint import Endpoint
 from tests.bank import POLICY, write_events
 from tests.security.deployment import command, connection, environment
 

@@ -7,7 +7,7 @@ import json
 from collections import Counter, deque
 from datetime import UTC, datetime
 
-from paynopay_engine.stream.source_messages import SourceMessage
+from paynopay_engine.servers.source_messages import SourceMessage
 
 ACCOUNTS, PARTITIONS, STEPS = 12, 3, 160
 HOUR = 3_600

@@ -10,8 +10,8 @@ from paynopay_engine.connect import entries, feed_delays, merge
 from paynopay_engine.connect.connector import Connector
 from paynopay_engine.connect.metrics import ConnectorMetrics
 from paynopay_engine.connect.sources import parse_sources
-from paynopay_engine.stream.log import LogError
-from paynopay_engine.stream.source_progress import Progress
+from paynopay_engine.servers.log import LogError
+from paynopay_engine.servers.source_progress import Progress
 from tests.bank import rules_only
 from tests.engine.connect.feeds import mapper
 from tests.simulation.source_bank import POLICY, SOURCES, SourceBank

@@ -11,18 +11,17 @@ from paynopay_contracts.answers import answer_of, parse_answer
 from paynopay_contracts.decisions import encode_output, parse_decision, parse_reject
 from paynopay_contracts.errors import PaynopayError
 from paynopay_engine.bundle.registry import BundleRegistry
-from paynopay_engine.core import Engine, PartitionState, read_record
-from paynopay_engine.core.decisions import rounds
-from paynopay_engine.stream import partition
-from paynopay_engine.stream.adapters.memory import (
+from paynopay_engine.core import Engine, PartitionState, read_record, rounds
+from paynopay_engine.servers.join import Join
+from paynopay_engine.servers.log import OUTPUTS
+from paynopay_engine.servers.memory import (
     MemoryLog,
     MemoryStore,
     MemoryTransactionalConsumer,
 )
-from paynopay_engine.stream.join import Join
-from paynopay_engine.stream.log import OUTPUTS
-from paynopay_engine.stream.partition import Partition
-from paynopay_engine.stream.recovery import recover
+from paynopay_engine.worker import partition
+from paynopay_engine.worker.partition import Partition
+from paynopay_engine.worker.recovery import recover
 from tests.bank import by_account, told_the_chance
 from tests.simulation import auditor
 from tests.simulation.feed import Feed

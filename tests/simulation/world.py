@@ -8,19 +8,19 @@ of the world goes on, which is how zombies come about.
 import copy
 import random
 from collections import Counter
-from concurrent.futures import Future
 
 from paynopay_engine.bundle.registry import BundleRegistry
-from paynopay_engine.stream.adapters.memory import (
+from paynopay_engine.servers.log import LogError, messages_of
+from paynopay_engine.servers.memory import (
     MemoryLog,
     MemoryStore,
     MemoryTransactionalConsumer,
 )
-from paynopay_engine.stream.log import LogError, messages_of
-from paynopay_engine.stream.metrics import Metrics
-from paynopay_engine.stream.publishing import publish_lines
-from paynopay_engine.stream.store import StoreError
-from paynopay_engine.stream.worker import Tuning, Worker
+from paynopay_engine.servers.publishing import publish_lines
+from paynopay_engine.servers.store import StoreError
+from paynopay_engine.worker.committer import Committer
+from paynopay_engine.worker.loop import Tuning, Worker
+from paynopay_engine.worker.metrics import Metrics
 from tests.bank import START, line
 
 PARTITIONS = 3
@@ -48,30 +48,28 @@ class Wire:
         return lambda *arguments: self._world.call(name, value, arguments, self._error)
 
 
-class Commit(Future):
-    """A commit on another thread: it runs at some later moment, or when it is waited for."""
+class LateCommitter(Committer):
+    """As on another thread, a commit runs at some later moment, or when it is waited for."""
 
-    def __init__(self, call):
-        super().__init__()
-        self._call = call
+    _waiting = None
+
+    def begin(self, transaction):
+        self._waiting = transaction
 
     def run(self):
-        call, self._call = self._call, None
-        if call:
-            try:
-                self.set_result(call())
-            except Exception as error:
-                self.set_exception(error)
+        transaction, self._waiting = self._waiting, None
+        if transaction is not None:
+            self._commit(transaction)
 
-    def exception(self):
-        self.run()
-        return super().exception(0)
+    def outcome(self, *, wait):
+        if wait:
+            self.run()
+        return super().outcome(wait=wait)
 
 
 class Process:
     def __init__(self, world):
         rng, bundle = world.rng, world.rng.choice(world.bundles)
-        self.commit = Commit(None)
         self.consumer, self.busy = MemoryTransactionalConsumer(world.log), False
         tuning = Tuning(
             batch_size=rng.choice([1, 5, 40]),
@@ -79,21 +77,19 @@ class Process:
             checkpoint_seconds=rng.choice([0.1, 1.0, 10.0]),
             retry_seconds=0.1,
         )
+        consumer, store = Wire(world, self.consumer, LogError), Wire(world, world.store, StoreError)
+        self.commit = LateCommitter(consumer, store, lambda: world.now)
         self.worker = Worker(
             Wire(world, world.log, LogError),
-            Wire(world, self.consumer, LogError),
-            Wire(world, world.store, StoreError),
+            consumer,
+            store,
             bundle,
             BundleRegistry(None, bundle),
             world.metrics,
             tuning,
             lambda: world.now,
-            start=self._start,
+            committer=self.commit,
         )
-
-    def _start(self, call):
-        self.commit = Commit(call)
-        return self.commit
 
 
 class World:

@@ -23,7 +23,7 @@ from paynopay_engine.batching import in_batches
 from paynopay_engine.bundle.files import load_bundle, load_rules_only
 from paynopay_engine.bundle.registry import BundleRegistry
 from paynopay_engine.core import Engine, PartitionState, read_record
-from paynopay_engine.stream.adapters.file import without_starts
+from paynopay_engine.servers.file import without_starts
 from paynopay_training.backtest.plan import Plan
 from paynopay_training.backtest.run import run_backtest
 from paynopay_training.backtest.summary import Summary

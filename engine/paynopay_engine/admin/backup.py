@@ -6,8 +6,8 @@ from pathlib import Path
 
 from paynopay_contracts.errors import PaynopayError
 from paynopay_engine.admin.backup_file import writing_backup
-from paynopay_engine.stream.adapters.redis import RedisStore
-from paynopay_engine.stream.log import Log, has_been_served
+from paynopay_engine.servers.log import Log, has_been_served
+from paynopay_engine.servers.redis import RedisStore
 from paynopay_engine.terminal import progress
 
 

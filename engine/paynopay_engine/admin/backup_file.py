@@ -11,8 +11,8 @@ import msgspec
 
 from paynopay_contracts.errors import PaynopayError
 from paynopay_engine.outputs import whole_file
-from paynopay_engine.stream.log import TOPICS
-from paynopay_engine.stream.store import Checkpoint, DamagedCheckpointError, parse_checkpoint
+from paynopay_engine.servers.log import TOPICS
+from paynopay_engine.servers.store import Checkpoint, DamagedCheckpointError, parse_checkpoint
 
 BACKUP_FORMAT = 4
 _ACCOUNTS_A_LINE = 500

@@ -3,15 +3,15 @@
 from collections.abc import Iterator
 
 from paynopay_contracts.errors import PaynopayError
-from paynopay_engine.stream.adapters.kafka import checks
-from paynopay_engine.stream.adapters.kafka.log import KafkaLog
-from paynopay_engine.stream.adapters.kafka.topics import DEFAULT_PARTITIONS, one_partition
-from paynopay_engine.stream.adapters.redis import RedisStore
-from paynopay_engine.stream.adapters.redis.checks import check_redis
-from paynopay_engine.stream.connection import Connection
-from paynopay_engine.stream.finding import Finding
-from paynopay_engine.stream.log import TOPICS, LogError
-from paynopay_engine.stream.store import own_checkpoints
+from paynopay_engine.servers.connection import Connection
+from paynopay_engine.servers.finding import Finding
+from paynopay_engine.servers.kafka import checks
+from paynopay_engine.servers.kafka.log import KafkaLog
+from paynopay_engine.servers.kafka.topics import DEFAULT_PARTITIONS, one_partition
+from paynopay_engine.servers.log import TOPICS, LogError
+from paynopay_engine.servers.redis import RedisStore
+from paynopay_engine.servers.redis.checks import check_redis
+from paynopay_engine.servers.store import own_checkpoints
 
 
 class Doctor:

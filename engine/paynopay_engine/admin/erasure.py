@@ -7,10 +7,10 @@ from zoneinfo import ZoneInfo
 from paynopay_contracts.decisions import Reject, parse_reject
 from paynopay_contracts.events import Erase, encode_event
 from paynopay_engine.core import Account, OpenItem
-from paynopay_engine.stream.join import parse_output
-from paynopay_engine.stream.log import Log, partition_of, read_span
-from paynopay_engine.stream.publishing import Publisher
-from paynopay_engine.stream.store import Store, read_accounts
+from paynopay_engine.servers.join import parse_output
+from paynopay_engine.servers.log import Log, partition_of, read_span
+from paynopay_engine.servers.publishing import Publisher
+from paynopay_engine.servers.store import Store, read_accounts
 
 
 def held_items(store: Store, partitions: int, account_id: str) -> list[OpenItem] | None:

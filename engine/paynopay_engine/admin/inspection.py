@@ -12,8 +12,8 @@ from paynopay_engine.core import (
     trial_request,
 )
 from paynopay_engine.policy.calendar import LAST_TIME, BusinessCalendar, date_of
-from paynopay_engine.stream.log import partition_of
-from paynopay_engine.stream.store import Store, read_accounts
+from paynopay_engine.servers.log import partition_of
+from paynopay_engine.servers.store import Store, read_accounts
 
 
 def describe_account(

@@ -15,13 +15,13 @@ from paynopay_contracts.errors import PaynopayError
 from paynopay_contracts.events import MAX_EVENT_BYTES, Clock, Imported, Started, encode_event
 from paynopay_engine.admin.backup_file import read_backup, read_header, writing_backup
 from paynopay_engine.core import Account, PartitionState, latest_start, read_record
-from paynopay_engine.stream.adapters.kafka.group import set_offsets
-from paynopay_engine.stream.adapters.kafka.log import KafkaLog
-from paynopay_engine.stream.adapters.kafka.publisher import KafkaPublisher
-from paynopay_engine.stream.adapters.redis import RedisStore
-from paynopay_engine.stream.live_bundle import history, live_bundle_id
-from paynopay_engine.stream.log import OUTPUTS, Log, partition_of, read_span, settled_offset
-from paynopay_engine.stream.store import Checkpoint, own_checkpoints
+from paynopay_engine.servers.kafka.group import set_offsets
+from paynopay_engine.servers.kafka.log import KafkaLog
+from paynopay_engine.servers.kafka.publisher import KafkaPublisher
+from paynopay_engine.servers.live_bundle import history, live_bundle_id
+from paynopay_engine.servers.log import OUTPUTS, Log, partition_of, read_span, settled_offset
+from paynopay_engine.servers.redis import RedisStore
+from paynopay_engine.servers.store import Checkpoint, own_checkpoints
 from paynopay_engine.terminal import progress
 
 _AFTER_THE_MARK = 1  # each partition's first event marks it as imported, and is never replayed

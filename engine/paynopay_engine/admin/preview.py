@@ -10,9 +10,9 @@ from paynopay_engine.core import (
     Bundle,
     decide_again,
 )
-from paynopay_engine.stream.join import parse_output
-from paynopay_engine.stream.log import Log, read_span
-from paynopay_engine.stream.store import Store, read_accounts
+from paynopay_engine.servers.join import parse_output
+from paynopay_engine.servers.log import Log, read_span
+from paynopay_engine.servers.store import Store, read_accounts
 
 
 def _recent(log: Log, partition: int, count: int, end: int) -> list[Decision]:

@@ -8,13 +8,13 @@ from confluent_kafka import Producer
 
 from paynopay_contracts.errors import PaynopayError
 from paynopay_contracts.events import Activate, encode_event
-from paynopay_engine.stream.adapters.kafka.clients import (
+from paynopay_engine.servers.kafka.clients import (
     TIMEOUT_SECONDS,
     producer_settings,
     translate_errors,
 )
-from paynopay_engine.stream.adapters.kafka.log import KafkaLog
-from paynopay_engine.stream.store import Store
+from paynopay_engine.servers.kafka.log import KafkaLog
+from paynopay_engine.servers.store import Store
 
 
 def rollback_target(activations: Sequence[Activate], live_id: str | None = None) -> str:

@@ -5,9 +5,8 @@ import msgspec
 from paynopay_contracts.errors import PaynopayError
 from paynopay_engine.admin.restore import check_reachable, check_replaceable
 from paynopay_engine.core import Bundle
-from paynopay_engine.stream.adapters.redis import RedisStore
-from paynopay_engine.stream.join import parse_output
-from paynopay_engine.stream.log import (
+from paynopay_engine.servers.join import parse_output
+from paynopay_engine.servers.log import (
     OUTPUTS,
     TOPICS,
     Log,
@@ -17,9 +16,10 @@ from paynopay_engine.stream.log import (
     read_span,
     settled_offset,
 )
-from paynopay_engine.stream.recovery import recover
-from paynopay_engine.stream.store import Checkpoint, Store
+from paynopay_engine.servers.redis import RedisStore
+from paynopay_engine.servers.store import Checkpoint, Store
 from paynopay_engine.terminal import progress
+from paynopay_engine.worker.recovery import recover
 
 _KEEP_ACCOUNTS = 50_000
 

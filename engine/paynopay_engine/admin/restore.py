@@ -6,10 +6,10 @@ from pathlib import Path
 from paynopay_contracts.errors import PaynopayError
 from paynopay_engine.admin.backup_file import read_backup
 from paynopay_engine.core import Bundle
-from paynopay_engine.stream.adapters.redis import RedisStore
-from paynopay_engine.stream.log import TOPICS, Log
-from paynopay_engine.stream.partition import Partition
-from paynopay_engine.stream.store import Checkpoint, DamagedCheckpointError, Store
+from paynopay_engine.servers.log import TOPICS, Log
+from paynopay_engine.servers.redis import RedisStore
+from paynopay_engine.servers.store import Checkpoint, DamagedCheckpointError, Store
+from paynopay_engine.worker.partition import Partition
 
 
 def check_reachable(log: Log, partition: int, checkpoint: Checkpoint) -> None:

@@ -2,8 +2,8 @@
 
 import secrets
 
-from paynopay_engine.stream.adapters.redis import RedisStore
-from paynopay_engine.stream.connection import Connection
+from paynopay_engine.servers.connection import Connection
+from paynopay_engine.servers.redis import RedisStore
 
 
 def open_stores(connection: Connection) -> tuple[RedisStore, RedisStore]:

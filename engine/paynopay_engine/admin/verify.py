@@ -25,9 +25,9 @@ from paynopay_engine.core import (
     PartitionState,
     Published,
 )
-from paynopay_engine.stream.join import Join, Output
-from paynopay_engine.stream.log import Log
-from paynopay_engine.stream.partition import Partition
+from paynopay_engine.servers.join import Join, Output
+from paynopay_engine.servers.log import Log
+from paynopay_engine.worker.partition import Partition
 
 _PROBABILITY_TOLERANCE = 1.5e-6  # another processor may round the sixth decimal the other way
 _NEW_SINCE_0_1 = {"engine_version", "reservation_days", "in_doubt_minor", "decision_id"}

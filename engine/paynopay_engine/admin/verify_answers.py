@@ -10,8 +10,8 @@ import msgspec
 
 from paynopay_contracts.answers import Answer, answer_of, parse_answer
 from paynopay_engine.admin.verify import Finding
-from paynopay_engine.stream.join import Join, parse_output
-from paynopay_engine.stream.log import OUTPUTS, Log, read_span
+from paynopay_engine.servers.join import Join, parse_output
+from paynopay_engine.servers.log import OUTPUTS, Log, read_span
 
 _offset = attrgetter("source_offset")
 

@@ -23,7 +23,7 @@ from paynopay_engine.api.callers import Callers
 from paynopay_engine.api.exchange import Exchange, UnconfirmedError
 from paynopay_engine.api.metrics import ApiMetrics
 from paynopay_engine.api.reading import RefusedError, read_debit, read_other_event, read_query
-from paynopay_engine.stream.log import LogError
+from paynopay_engine.servers.log import LogError
 
 logger = logging.getLogger(__name__)
 

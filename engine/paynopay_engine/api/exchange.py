@@ -14,8 +14,8 @@ from paynopay_contracts.answers import Answer, parse_answer
 from paynopay_contracts.api import Accepted, ItemQuery
 from paynopay_contracts.events import DebitRequest
 from paynopay_engine.api.lookup import Item, Lookup, item_of
-from paynopay_engine.stream.gateway import Gateway
-from paynopay_engine.stream.log import Committed, LogError, partition_of
+from paynopay_engine.servers.gateway import Gateway
+from paynopay_engine.servers.log import Committed, LogError, partition_of
 
 Found = TypeVar("Found")
 

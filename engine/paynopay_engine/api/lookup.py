@@ -7,9 +7,9 @@ from math import inf
 from paynopay_contracts.answers import Answer, answer_of, answer_to_item, parse_answer
 from paynopay_contracts.decisions import encode_output, parse_decision, parse_reject
 from paynopay_contracts.events import REPEAT_WINDOW_DAYS
-from paynopay_engine.stream.answers import uncommitted
-from paynopay_engine.stream.join import parse_output
-from paynopay_engine.stream.log import Log, Message, Topic, partition_of, read_span, stretches_back
+from paynopay_engine.servers.join import parse_output
+from paynopay_engine.servers.log import Log, Message, Topic, partition_of, read_span, stretches_back
+from paynopay_engine.worker.answers import uncommitted
 
 Item = tuple[str | None, str | None, int]  # its account, its id and its presentment
 

@@ -3,7 +3,7 @@
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector
 
 from paynopay_engine.api.exchange import Exchange
-from paynopay_engine.stream.metrics import BUCKETS
+from paynopay_engine.worker.metrics import BUCKETS
 
 
 class ApiMetrics:

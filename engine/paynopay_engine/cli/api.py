@@ -45,10 +45,10 @@ def api(
     from paynopay_engine.api.callers import Callers, read_tokens
     from paynopay_engine.api.exchange import Exchange
     from paynopay_engine.http_server import Server
-    from paynopay_engine.stream.adapters.kafka.gateway import KafkaGateway
-    from paynopay_engine.stream.adapters.kafka.log import KafkaLog
-    from paynopay_engine.stream.connection import Connection
-    from paynopay_engine.stream.heap import keep_memory_warm
+    from paynopay_engine.servers.connection import Connection
+    from paynopay_engine.servers.kafka.gateway import KafkaGateway
+    from paynopay_engine.servers.kafka.log import KafkaLog
+    from paynopay_engine.worker.heap import keep_memory_warm
 
     if not (tokens_file or client_ca_file):
         raise PaynopayError(

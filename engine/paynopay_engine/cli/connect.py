@@ -22,7 +22,7 @@ from paynopay_engine.terminal import escaped, note
 
 if TYPE_CHECKING:
     from paynopay_engine.connect.mapper import Mapper
-    from paynopay_engine.stream.connection import Connection
+    from paynopay_engine.servers.connection import Connection
 
 logger = logging.getLogger(__name__)
 
@@ -61,10 +61,10 @@ def connect(
     from paynopay_engine.connect.metrics import ConnectorMetrics
     from paynopay_engine.connect.sources import load_sources
     from paynopay_engine.connect.startup import prepare, refuse_old_requests
-    from paynopay_engine.stream.adapters.kafka.source_consumer import SourceConsumer
-    from paynopay_engine.stream.connection import Connection
-    from paynopay_engine.stream.endpoint import CONNECTOR_PORT, Endpoint
-    from paynopay_engine.stream.heap import keep_memory_warm
+    from paynopay_engine.servers.connection import Connection
+    from paynopay_engine.servers.kafka.source_consumer import SourceConsumer
+    from paynopay_engine.worker.endpoint import CONNECTOR_PORT, Endpoint
+    from paynopay_engine.worker.heap import keep_memory_warm
 
     connection = Connection.of(kafka=kafka, name=name, schema_registry=schema_registry)
     if suggest and not (file or check or history):
@@ -101,7 +101,7 @@ def _suggest(connection: "Connection", topic: str) -> None:
     from paynopay_engine.connect.formats import Formats
     from paynopay_engine.connect.preview import last_messages
     from paynopay_engine.connect.suggestion import suggest
-    from paynopay_engine.stream.adapters.kafka.source_reader import SourceReader
+    from paynopay_engine.servers.kafka.source_reader import SourceReader
 
     with closing(SourceReader(connection)) as reader:
         messages = last_messages(reader, topic, _TO_DRAFT_FROM)
@@ -110,7 +110,7 @@ def _suggest(connection: "Connection", topic: str) -> None:
 
 def _check(connection: "Connection", mapper: "Mapper", count: int) -> None:
     from paynopay_engine.connect.preview import described, last_messages, next_messages
-    from paynopay_engine.stream.adapters.kafka.source_reader import SourceReader
+    from paynopay_engine.servers.kafka.source_reader import SourceReader
 
     shown = failed = 0
     with closing(SourceReader(connection)) as reader:

@@ -97,7 +97,7 @@ def serve_console(
     from paynopay_engine.console.web.site import Site
     from paynopay_engine.core import compile_kernels
     from paynopay_engine.http_server import Server
-    from paynopay_engine.stream.connection import Connection
+    from paynopay_engine.servers.connection import Connection
 
     zone = chosen_zone(bundle, policy, time_zone)
     proxy = Proxy.of(trusted_proxy or [], user_header, groups, groups_header)

@@ -32,7 +32,7 @@ def decide(
     from paynopay_engine.batching import in_batches
     from paynopay_engine.bundle.registry import BundleRegistry
     from paynopay_engine.core import Engine, PartitionState
-    from paynopay_engine.stream.adapters.file import read_log, without_starts
+    from paynopay_engine.servers.file import read_log, without_starts
 
     first = chosen_bundle(bundle, policy)
     engine = Engine(PartitionState(), first, BundleRegistry(bundles, first))

@@ -12,7 +12,7 @@ from paynopay_engine.cli.options import KafkaOption, NameOption
 from paynopay_engine.terminal import escaped, note
 
 if TYPE_CHECKING:
-    from paynopay_engine.stream.tail import Found
+    from paynopay_engine.servers.tail import Found
 
 Form = Literal["table", "json"]
 
@@ -36,9 +36,9 @@ def decisions(
     name: NameOption = "paynopay",
 ) -> None:
     """Print the latest decisions, and with --follow each new one as it is committed."""
-    from paynopay_engine.stream.adapters.kafka.log import KafkaLog
-    from paynopay_engine.stream.connection import Connection
-    from paynopay_engine.stream.tail import Tail
+    from paynopay_engine.servers.connection import Connection
+    from paynopay_engine.servers.kafka.log import KafkaLog
+    from paynopay_engine.servers.tail import Tail
 
     log = KafkaLog(Connection.of(kafka=kafka, name=name)).open(create=False)
     tail = Tail(log, account, action, note)

@@ -15,7 +15,7 @@ def doctor(
 ) -> None:
     """Check Kafka and Redis against what workers need. It changes nothing."""
     from paynopay_engine.admin.doctor import Doctor
-    from paynopay_engine.stream.connection import Connection
+    from paynopay_engine.servers.connection import Connection
 
     checks = Doctor(Connection.of(kafka=kafka, redis=redis, name=name), partitions, session_seconds)
     counts = Counter[str]()

@@ -11,7 +11,7 @@ from paynopay_engine.cli.releases import ByOption, ReasonOption, WaitOption
 from paynopay_engine.terminal import escaped
 
 if TYPE_CHECKING:
-    from paynopay_engine.stream.adapters.kafka.log import KafkaLog
+    from paynopay_engine.servers.kafka.log import KafkaLog
 
 _ITEMS_SHOWN = 10
 
@@ -28,11 +28,11 @@ def erase(
 ) -> None:
     """Remove an account from the state, shadows and consoles, and say where it still is."""
     from paynopay_engine.admin.erasure import erase_account, held_items
-    from paynopay_engine.stream.adapters.kafka.log import KafkaLog
-    from paynopay_engine.stream.adapters.kafka.publisher import KafkaPublisher
-    from paynopay_engine.stream.adapters.redis import RedisStore
-    from paynopay_engine.stream.connection import Connection
-    from paynopay_engine.stream.store import own_checkpoints
+    from paynopay_engine.servers.connection import Connection
+    from paynopay_engine.servers.kafka.log import KafkaLog
+    from paynopay_engine.servers.kafka.publisher import KafkaPublisher
+    from paynopay_engine.servers.redis import RedisStore
+    from paynopay_engine.servers.store import own_checkpoints
 
     event = Erase(
         account_id=account, time=datetime.now(UTC), by=by or getpass.getuser(), reason=reason

@@ -30,8 +30,8 @@ def explain(
     """Say what was decided on an item and why, as the console does."""
     from paynopay_engine.console.explanation import as_text, explanation_of
     from paynopay_engine.console.item_history import history_in_file, history_in_log
-    from paynopay_engine.stream.adapters.kafka.log import KafkaLog
-    from paynopay_engine.stream.connection import Connection
+    from paynopay_engine.servers.connection import Connection
+    from paynopay_engine.servers.kafka.log import KafkaLog
 
     key, zone = (account, item, presentment), chosen_zone(bundle, policy, time_zone)
     try:

@@ -16,11 +16,11 @@ def publish(
     partitions: PartitionsOption = None,
 ) -> None:
     """Send a log's events to Kafka."""
-    from paynopay_engine.stream.adapters.kafka.clients import translate_errors
-    from paynopay_engine.stream.adapters.kafka.log import KafkaLog
-    from paynopay_engine.stream.adapters.kafka.publisher import KafkaPublisher
-    from paynopay_engine.stream.connection import Connection
-    from paynopay_engine.stream.publishing import lines_of_log, publish_lines
+    from paynopay_engine.servers.connection import Connection
+    from paynopay_engine.servers.kafka.clients import translate_errors
+    from paynopay_engine.servers.kafka.log import KafkaLog
+    from paynopay_engine.servers.kafka.publisher import KafkaPublisher
+    from paynopay_engine.servers.publishing import lines_of_log, publish_lines
 
     connection = Connection.of(kafka=kafka, name=name)
     lines = lines_of_log(log)  # first, so that the wrong file leaves no topics behind

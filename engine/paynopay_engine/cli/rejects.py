@@ -14,7 +14,7 @@ from paynopay_engine.logfile import read_lines
 from paynopay_engine.terminal import escaped, note
 
 if TYPE_CHECKING:
-    from paynopay_engine.stream.connection import Connection
+    from paynopay_engine.servers.connection import Connection
 
 Cause = Literal[RejectCause, UnmappedCause]
 
@@ -32,9 +32,9 @@ def list_(
     name: NameOption = "paynopay",
 ) -> None:
     """Print what the rejects topic holds, and the bank's messages that are still unmapped."""
-    from paynopay_engine.stream.adapters.kafka.log import KafkaLog
-    from paynopay_engine.stream.connection import Connection
-    from paynopay_engine.stream.log import messages_of
+    from paynopay_engine.servers.connection import Connection
+    from paynopay_engine.servers.kafka.log import KafkaLog
+    from paynopay_engine.servers.log import messages_of
 
     log, count = KafkaLog(Connection.of(kafka=kafka, name=name)).open(create=False), 0
     for _, (_, _, data) in messages_of(log, "rejects"):
@@ -63,7 +63,7 @@ def list_(
 
 def _unmapped(connection: "Connection") -> Iterator[Unmapped]:
     from paynopay_engine.connect.dead_letters import open_unmapped
-    from paynopay_engine.stream.log import DeniedError, MissingTopicError
+    from paynopay_engine.servers.log import DeniedError, MissingTopicError
 
     try:
         yield from (record for _, record in open_unmapped(connection))
@@ -96,8 +96,8 @@ def remap(
     from paynopay_engine.connect.formats import Formats
     from paynopay_engine.connect.mapper import Mapper
     from paynopay_engine.connect.sources import load_sources
-    from paynopay_engine.stream.adapters.kafka.log import KafkaLog
-    from paynopay_engine.stream.connection import Connection
+    from paynopay_engine.servers.connection import Connection
+    from paynopay_engine.servers.kafka.log import KafkaLog
 
     connection = Connection.of(kafka=kafka, name=name, schema_registry=schema_registry)
     mapper = Mapper(load_sources(file), Formats(connection), history=history)
@@ -118,10 +118,10 @@ def resend(
     name: NameOption = "paynopay",
 ) -> None:
     """Send corrected events to their accounts' partitions. If any is invalid, none is sent."""
-    from paynopay_engine.stream.adapters.kafka.log import KafkaLog
-    from paynopay_engine.stream.adapters.kafka.publisher import KafkaPublisher
-    from paynopay_engine.stream.connection import Connection
-    from paynopay_engine.stream.publishing import publish_lines
+    from paynopay_engine.servers.connection import Connection
+    from paynopay_engine.servers.kafka.log import KafkaLog
+    from paynopay_engine.servers.kafka.publisher import KafkaPublisher
+    from paynopay_engine.servers.publishing import publish_lines
 
     lines, faults = dict(read_lines(file, "Checking")), []
     for number, line in lines.items():

@@ -32,11 +32,11 @@ class _Deployment:
     ) -> None:
         from paynopay_engine.bundle.registry import BundleRegistry
         from paynopay_engine.core import latest_start
-        from paynopay_engine.stream.adapters.kafka.log import KafkaLog
-        from paynopay_engine.stream.adapters.redis import RedisStore
-        from paynopay_engine.stream.connection import Connection
-        from paynopay_engine.stream.live_bundle import history, live_bundle_id
-        from paynopay_engine.stream.store import own_checkpoints
+        from paynopay_engine.servers.connection import Connection
+        from paynopay_engine.servers.kafka.log import KafkaLog
+        from paynopay_engine.servers.live_bundle import history, live_bundle_id
+        from paynopay_engine.servers.redis import RedisStore
+        from paynopay_engine.servers.store import own_checkpoints
 
         connection = Connection.of(kafka=kafka, redis=redis, name=name)
         if connection.live != connection:
@@ -49,7 +49,7 @@ class _Deployment:
 
     def try_out(self, bundle: "Bundle", recent: int) -> None:
         from paynopay_engine.admin.preview import preview
-        from paynopay_engine.stream.live_bundle import check_fits
+        from paynopay_engine.servers.live_bundle import check_fits
 
         self.registry.check_takes(bundle)
         check_fits(bundle, self.saved, "Release a bundle whose calendar.time_zone matches.")

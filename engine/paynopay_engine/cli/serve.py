@@ -1,5 +1,4 @@
 import logging
-from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from typing import Annotated
 
@@ -60,21 +59,22 @@ def serve(
 
     from paynopay_engine.bundle.registry import BundleRegistry
     from paynopay_engine.core import compile_kernels
-    from paynopay_engine.stream.adapters.kafka.log import KafkaLog
-    from paynopay_engine.stream.adapters.kafka.publisher import KafkaPublisher
-    from paynopay_engine.stream.adapters.kafka.topics import DEFAULT_PARTITIONS
-    from paynopay_engine.stream.adapters.kafka.transactional_consumer import (
+    from paynopay_engine.servers.connection import Connection
+    from paynopay_engine.servers.kafka.log import KafkaLog
+    from paynopay_engine.servers.kafka.publisher import KafkaPublisher
+    from paynopay_engine.servers.kafka.topics import DEFAULT_PARTITIONS
+    from paynopay_engine.servers.kafka.transactional_consumer import (
         KafkaTransactionalConsumer,
     )
-    from paynopay_engine.stream.adapters.redis import RedisStore
-    from paynopay_engine.stream.connection import Connection
-    from paynopay_engine.stream.endpoint import Endpoint
-    from paynopay_engine.stream.heap import keep_memory_warm
-    from paynopay_engine.stream.log import MissingTopicError
-    from paynopay_engine.stream.metrics import Metrics
-    from paynopay_engine.stream.service import Service
-    from paynopay_engine.stream.shadow import Agreement, ShadowWorker
-    from paynopay_engine.stream.worker import Arrival, Tuning, Worker
+    from paynopay_engine.servers.log import MissingTopicError
+    from paynopay_engine.servers.redis import RedisStore
+    from paynopay_engine.worker.committer import CommitThread
+    from paynopay_engine.worker.endpoint import Endpoint
+    from paynopay_engine.worker.heap import keep_memory_warm
+    from paynopay_engine.worker.loop import Arrival, Tuning, Worker
+    from paynopay_engine.worker.metrics import Metrics
+    from paynopay_engine.worker.service import Service
+    from paynopay_engine.worker.shadow import Agreement, ShadowWorker
 
     first = chosen_bundle(bundle, policy)
     registry = BundleRegistry(bundles, first)
@@ -109,14 +109,13 @@ def serve(
     keep_memory_warm()
 
     tuning = Tuning(batch_size=batch_size, cache_accounts=cache_accounts)
-    committer = ThreadPoolExecutor(1, "commit")
     agreement = Agreement(live_log, metrics.registry) if shadow else None
 
     def new_worker(arrival: Arrival) -> Worker:
         consumer = KafkaTransactionalConsumer(log, session_seconds)
         kind = ShadowWorker if shadow else Worker
         parts = log, consumer, store, first, registry, metrics, tuning
-        worker = kind(*parts, arrival=arrival, start=committer.submit)
+        worker = kind(*parts, arrival=arrival, committer=CommitThread(consumer, store))
         if agreement and isinstance(worker, ShadowWorker):
             worker.agreement = agreement
         return worker

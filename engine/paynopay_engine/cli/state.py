@@ -17,8 +17,8 @@ from paynopay_engine.cli.options import (
 )
 
 if TYPE_CHECKING:
-    from paynopay_engine.stream.adapters.kafka.log import KafkaLog
-    from paynopay_engine.stream.adapters.redis import RedisStore
+    from paynopay_engine.servers.kafka.log import KafkaLog
+    from paynopay_engine.servers.redis import RedisStore
 
 state = typer.Typer(
     no_args_is_help=True, help="Look at, back up, move and repair the stored state."
@@ -30,8 +30,8 @@ def _open(
 ) -> tuple["KafkaLog", "RedisStore", "RedisStore"]:
     """The topics, the workers' store, and a spare area of it for this command alone."""
     from paynopay_engine.admin.stores import open_stores
-    from paynopay_engine.stream.adapters.kafka.log import KafkaLog
-    from paynopay_engine.stream.connection import Connection
+    from paynopay_engine.servers.connection import Connection
+    from paynopay_engine.servers.kafka.log import KafkaLog
 
     connection = Connection.of(kafka=kafka, redis=redis, name=name)
     live, spare = open_stores(connection)
@@ -52,7 +52,7 @@ def show(
 ) -> None:
     """Print an account's balance, open items, attributes and features, as JSON."""
     from paynopay_engine.admin.inspection import describe_account
-    from paynopay_engine.stream.store import own_checkpoints
+    from paynopay_engine.servers.store import own_checkpoints
 
     log, live, _ = _open(kafka, redis, name)
     own_checkpoints(log, live)
@@ -71,8 +71,8 @@ def backup(
     """Write every partition's checkpoint to a file. Workers may be running."""
     from paynopay_engine.admin.backup import back_up
     from paynopay_engine.admin.stores import open_stores
-    from paynopay_engine.stream.adapters.kafka.log import KafkaLog
-    from paynopay_engine.stream.connection import Connection
+    from paynopay_engine.servers.connection import Connection
+    from paynopay_engine.servers.kafka.log import KafkaLog
 
     connection = Connection.of(kafka=kafka, redis=redis, name=name)
     count = back_up(
@@ -93,7 +93,7 @@ def restore(
 ) -> None:
     """Put a backup into Redis. Workers then catch up from the topics."""
     from paynopay_engine.admin.restore import restore
-    from paynopay_engine.stream.adapters.kafka.group import require_no_workers
+    from paynopay_engine.servers.kafka.group import require_no_workers
 
     log, live, spare = _open(kafka, redis, name)
     require_no_workers(log)
@@ -113,8 +113,8 @@ def repair(
 ) -> None:
     """Move a lost or rewound group offset to just after what was already published."""
     from paynopay_engine.admin.repair import accept_new_outputs, safe_offset
-    from paynopay_engine.stream.adapters.kafka.group import require_no_workers, set_offsets
-    from paynopay_engine.stream.log import settled_offset
+    from paynopay_engine.servers.kafka.group import require_no_workers, set_offsets
+    from paynopay_engine.servers.log import settled_offset
 
     log, live, _ = _open(kafka, redis, name, create=new_topics)
     require_no_workers(log)
@@ -141,7 +141,7 @@ def rebuild(
 ) -> None:
     """Make the checkpoints anew from the start of the topics, in the policy's time zone."""
     from paynopay_engine.admin.repair import rebuild
-    from paynopay_engine.stream.adapters.kafka.group import require_no_workers
+    from paynopay_engine.servers.kafka.group import require_no_workers
 
     chosen = chosen_bundle(bundle, policy)
     log, live, spare = _open(kafka, redis, name)
@@ -159,7 +159,7 @@ def export(
 ) -> None:
     """Write the whole state for `import`, once the workers have taken every event and stopped."""
     from paynopay_engine.admin.moving import export_state
-    from paynopay_engine.stream.adapters.kafka.group import require_no_workers
+    from paynopay_engine.servers.kafka.group import require_no_workers
 
     log, live, _ = _open(kafka, redis, name)
     require_no_workers(log)
@@ -181,10 +181,10 @@ def import_(
     """Begin new topics with an export: on another cluster, name or number of partitions."""
     from paynopay_engine.admin.moving import Export, import_state
     from paynopay_engine.admin.stores import open_stores
-    from paynopay_engine.stream.adapters.kafka.group import require_no_workers
-    from paynopay_engine.stream.adapters.kafka.log import KafkaLog
-    from paynopay_engine.stream.connection import Connection
-    from paynopay_engine.stream.log import MissingTopicError
+    from paynopay_engine.servers.connection import Connection
+    from paynopay_engine.servers.kafka.group import require_no_workers
+    from paynopay_engine.servers.kafka.log import KafkaLog
+    from paynopay_engine.servers.log import MissingTopicError
 
     exported = Export.read(file)
     if not (exported.final or from_backup):

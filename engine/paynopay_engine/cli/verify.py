@@ -29,10 +29,10 @@ def verify(
     from paynopay_engine.admin.verify_answers import verify_answers
     from paynopay_engine.bundle.files import load_bundle, load_rules_only
     from paynopay_engine.bundle.registry import BundleRegistry
-    from paynopay_engine.stream.adapters.kafka.log import KafkaLog
-    from paynopay_engine.stream.connection import Connection
-    from paynopay_engine.stream.join import parse_output
-    from paynopay_engine.stream.log import messages_of, settled_offset
+    from paynopay_engine.servers.connection import Connection
+    from paynopay_engine.servers.join import parse_output
+    from paynopay_engine.servers.kafka.log import KafkaLog
+    from paynopay_engine.servers.log import messages_of, settled_offset
 
     given = [*map(load_bundle, bundle or ()), *map(load_rules_only, policy or ())]
     registry = BundleRegistry(bundles, *given)

@@ -5,9 +5,9 @@ from collections.abc import Iterable
 from typing import Any
 
 from paynopay_engine.connect.columns import at, columns_in, paths_in
-from paynopay_engine.connect.expressions import Scope
 from paynopay_engine.connect.fields import MONEY, TIMES
 from paynopay_engine.connect.formats.decoded import Described, NullReadsAs, Path
+from paynopay_engine.connect.shortcuts import Scope
 from paynopay_engine.connect.sources import Source
 from paynopay_engine.connect.values import shown
 

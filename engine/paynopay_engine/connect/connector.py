@@ -15,9 +15,9 @@ from paynopay_engine.connect.mapper import Mapper
 from paynopay_engine.connect.merge import Merge
 from paynopay_engine.connect.metrics import ConnectorMetrics
 from paynopay_engine.connect.sources import Sources
-from paynopay_engine.stream.adapters.kafka.source_consumer import SourceConsumer
-from paynopay_engine.stream.log import LogError
-from paynopay_engine.stream.source_messages import Passed, SourceMessage
+from paynopay_engine.servers.kafka.source_consumer import SourceConsumer
+from paynopay_engine.servers.log import LogError
+from paynopay_engine.servers.source_messages import Passed, SourceMessage
 
 logger = logging.getLogger(__name__)
 
@@ -70,16 +70,16 @@ class Connector:
     def _work(self, consumer: SourceConsumer) -> None:
         consumer.join()
         unread: deque[SourceMessage | Passed] = deque()
-        merge, assignment, taken = None, 0, list[Entry]()
+        merge, rebalances, taken = None, 0, list[Entry]()
         while not (self._stop.is_set() or consumer.finished):
             self._stepped_at = time.monotonic()
             if not unread:
                 unread += consumer.poll(_BATCH, 0 if len(taken) >= _BATCH else _POLL_SECONDS)
-            if not merge or assignment != consumer.assignments:
+            if not merge or rebalances != consumer.rebalances:
                 merge = Merge(consumer.committed, *self._waits, self._clock())
                 for partition, newest in consumer.newest_postings.items():
                     merge.delays.note(partition, newest)
-                assignment = consumer.assignments
+                rebalances = consumer.rebalances
                 _log_assignment(consumer)
             fresh, progress = bool(unread), consumer.progress
             try:

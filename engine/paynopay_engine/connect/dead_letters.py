@@ -14,13 +14,13 @@ from paynopay_contracts.unmapped import Remapped, Unmapped, UnmappedRecord, pars
 from paynopay_engine.connect.entries import Entry, entry_for
 from paynopay_engine.connect.mapper import Mapped, Mapper
 from paynopay_engine.connect.merge import Merge
-from paynopay_engine.stream.adapters.kafka.connector_group import connector_group
-from paynopay_engine.stream.adapters.kafka.event_writer import EventWriter
-from paynopay_engine.stream.adapters.kafka.log import KafkaLog
-from paynopay_engine.stream.adapters.kafka.source_reader import SourceReader
-from paynopay_engine.stream.connection import Connection
-from paynopay_engine.stream.erasures import erased_since
-from paynopay_engine.stream.source_messages import SourceMessage
+from paynopay_engine.servers.connection import Connection
+from paynopay_engine.servers.erasures import erased_since
+from paynopay_engine.servers.kafka.connector_group import connector_group
+from paynopay_engine.servers.kafka.event_writer import EventWriter
+from paynopay_engine.servers.kafka.log import KafkaLog
+from paynopay_engine.servers.kafka.source_reader import SourceReader
+from paynopay_engine.servers.source_messages import SourceMessage
 
 _IN_A_TRANSACTION, _TIMEOUT_SECONDS = 5_000, 20
 

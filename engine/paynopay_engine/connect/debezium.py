@@ -15,7 +15,7 @@ from paynopay_engine.connect.formats.decoded import (
 from paynopay_engine.connect.formats.json import in_text
 from paynopay_engine.connect.unavailable import PLACEHOLDER_BYTES
 from paynopay_engine.connect.values import shown
-from paynopay_engine.stream.source_messages import SourceMessage
+from paynopay_engine.servers.source_messages import SourceMessage
 
 # A flattened row with no `__op` may be any of these.
 UNSAID, UNSAID_KINDS = "unsaid", frozenset(("snapshot", "insert", "update"))

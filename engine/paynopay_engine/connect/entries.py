@@ -8,7 +8,7 @@ from paynopay_contracts.events import AccountUpdate, BankEvent, DebitRequest, Po
 from paynopay_contracts.spellings import BARE_DATE_TIME
 from paynopay_engine.connect.mapper import Mapped, Result
 from paynopay_engine.features.attributes import SKEW_SECONDS
-from paynopay_engine.stream.source_messages import Place
+from paynopay_engine.servers.source_messages import Place
 
 Order = tuple[float, int, Place]  # an event's time, its rank within that instant, and its partition
 FIRST: Order = -inf, 0, ("", 0)
@@ -29,6 +29,7 @@ class Entry(Struct, gc=False):
     own_order: Order = FIRST  # by its first event's time
     order: Order = FIRST  # in which it is taken
     events: list[tuple[str, bytes]] = []  # each with its account
+    account_id: str = ""  # of the first
     dead_letter: bytes | None = None  # a record for the topic of unmapped messages
     size: int = _ENTRY_BYTES
     look: int = 0  # the number of the first look at the partitions' ends after it was read
@@ -40,10 +41,6 @@ class Entry(Struct, gc=False):
     is_request: bool = False
     needs_balance: bool = False  # a request that carries none
     overdue: bool = False  # it went, after the longest wait, with a postings feed still behind it
-
-    @property
-    def account_id(self) -> str:
-        return self.events[0][0] if self.events else ""
 
 
 def entry_for(place: Place, offset: int, mapped: Mapped, timestamp: float, now: float) -> Entry:
@@ -57,6 +54,7 @@ def entry_for(place: Place, offset: int, mapped: Mapped, timestamp: float, now: 
     if not mapped.events:
         return entry
     event = mapped.events[0][0]
+    entry.account_id = event.account_id
     time = latest = event.time.timestamp()
     if time > written_at + _DAY_SECONDS:  # it will be rejected, or came from a clock that is wrong
         return entry

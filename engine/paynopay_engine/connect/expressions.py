@@ -1,9 +1,9 @@
 """CEL over a message: checked when it is loaded, and exact in sums of money."""
 
 import re
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from decimal import Decimal, DecimalException
-from functools import cache, partial
+from functools import cache
 from itertools import product
 from operator import add
 from typing import Any
@@ -12,23 +12,20 @@ from cel_expr_python import cel
 from cel_expr_python.ext.ext_optional import ExtOptional
 from cel_expr_python.ext.ext_strings import ExtStrings
 
-from paynopay_contracts.errors import PaynopayError, did_you_mean
+from paynopay_contracts.errors import PaynopayError
+from paynopay_engine.connect import shortcuts
+from paynopay_engine.connect.shortcuts import VARIABLES, Evaluate
 from paynopay_engine.connect.values import (
     EXACT,
     Number,
     as_decimal,
     as_number,
     plain,
-    shown,
     unscaled,
 )
 from paynopay_engine.policy.attribute_types import STRINGS_AND_COMMENTS
 from paynopay_engine.policy.rules import syntax_mistake, without_status
 
-VARIABLES = ("value", "key", "headers", "change")
-Scope = Mapping[str, object]
-
-_PATH = re.compile(rf"({'|'.join(VARIABLES)})((?:\.\??\w+)*)", re.ASCII)
 # The library cannot hand over an optional value, and its checker does not always foresee one.
 _UNWRAPPED = "[dyn({}\n)].map(it, type(it) == optional_type ? it.orValue(null) : it)[0]"
 _NUMBERS = (cel.Type.INT, cel.Type.DOUBLE, cel.Type.STRING, cel.Type.MAP)
@@ -52,16 +49,25 @@ class Expression:
         named = set(re.findall(r"(?<![.\w])value\b(?:\.\??(\w++)(?!\s*\())?", code))
         self._members = [] if "" in named else sorted(named)
         self._program = _exactly(source) if money else _environment().compile(source)
-        self.evaluate: Callable[[Scope], Any] = self._run
-        # Most fields are a path or a constant, for which a run of CEL costs twenty times as much.
-        if path := _PATH.fullmatch(self.source):
-            self.evaluate = partial(_follow, [path[1], *re.findall(r"\w+", path[2])], self.source)
-        elif not self.variables:
+        self.evaluate = self._with_shortcuts(money)
+
+    def _with_shortcuts(self, money: bool) -> Evaluate:
+        source, run = self.source, self._run
+        if shortcuts.PATH.fullmatch(source):
+            return shortcuts.follow(source)
+        if not self.variables:
             try:
-                constant = self._run({})
+                constant = run({})
             except ValueError as error:
                 raise PaynopayError(str(error)) from None
-            self.evaluate = lambda _: constant
+            return lambda _: constant
+        if money and shortcuts.SIGNED_PATH.fullmatch(source):
+            return shortcuts.signed(source, run)
+        if money and (parts := shortcuts.SIGNED_CHOICE.fullmatch(source)):
+            condition = Expression(parts[1], money=True).evaluate
+            if_true, if_false = (shortcuts.signed(path, run) for path in parts.groups()[1:])
+            return shortcuts.choice(condition, if_true, if_false, run)
+        return shortcuts.remembering(source, run)
 
     def _run(self, scope: Any) -> Any:
         data = {name: scope[name] for name in self.variables}
@@ -77,31 +83,6 @@ class Expression:
                 return self._run(fitting)  # JSON's whole numbers may pass 64 bits
             raise ValueError(_in_plain_words(value))
         return value
-
-
-def _follow(names: list[str], source: str, scope: Scope) -> Any:
-    found: Any = scope
-    try:
-        for name in names:
-            found = found[name]
-    except (KeyError, TypeError):
-        return _absent(source, scope)
-    return found
-
-
-def _absent(source: str, scope: Scope) -> None:
-    """Raise, unless the path has a `?` by the step that fails."""
-    found: object = scope
-    for step in re.finditer(r"\w+", source):
-        if not (isinstance(found, dict) and step[0] in found):
-            if "?" in source[: step.start()]:
-                return
-            within, rest = source[: step.start() - 1], source[step.start() :]
-            if not isinstance(found, dict):
-                raise ValueError(f"{within} is {shown(found)}, which has no `{step[0]}`")
-            hint = did_you_mean(step[0], found) or f" If it may be absent, write {within}.?{rest}"
-            raise ValueError(f"{within} has no `{step[0]}`.{hint}")
-        found = found[step[0]]
 
 
 def _in_plain_words(error: str) -> str:

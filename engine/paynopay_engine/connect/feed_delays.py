@@ -3,7 +3,7 @@
 from itertools import chain
 from math import inf
 
-from paynopay_engine.stream.source_messages import NewestPosting, Place
+from paynopay_engine.servers.source_messages import NewestPosting, Place
 
 # A delay varies from one posting to the next.
 _MARGIN = 2
@@ -19,8 +19,10 @@ class FeedDelays:
         self._of_topics: dict[str, NewestPosting] = {}
 
     def note(self, place: Place, posting: NewestPosting) -> None:
-        self.of_partitions[place] = max(posting, self.of_partitions.get(place, posting))
-        self._of_topics[place[0]] = max(posting, self._of_topics.get(place[0], posting))
+        if posting >= self.of_partitions.get(place, posting):
+            self.of_partitions[place] = posting
+            if posting >= self._of_topics.get(place[0], posting):
+                self._of_topics[place[0]] = posting
 
     def written_by(self, time: float, now: float) -> float:
         """Estimate when the topics will have every posting from before this time."""

@@ -8,7 +8,8 @@ from msgspec.structs import fields
 from paynopay_contracts.errors import PaynopayError
 from paynopay_contracts.events import BankEvent, encode_event, parse_event
 from paynopay_contracts.money import to_minor
-from paynopay_engine.connect.expressions import Expression, Scope
+from paynopay_engine.connect.expressions import Expression
+from paynopay_engine.connect.shortcuts import Evaluate, Scope
 from paynopay_engine.connect.times import TimeReader
 from paynopay_engine.connect.values import as_decimal, as_whole, shown
 from paynopay_engine.features.attributes import as_flag
@@ -41,7 +42,8 @@ def _flag(value: Any) -> bool:
     return flag
 
 
-_READERS: dict[str, Callable[[Any], object]] = {
+_READERS: dict[str, Callable[[Any], object] | None] = {
+    **dict.fromkeys(TIMES),  # each source has a reader of its own for these
     **dict.fromkeys(IN_MAJOR_UNITS, as_decimal),
     **dict.fromkeys((*IN_MAJOR_UNITS.values(), "presentment", "balance_seq"), as_whole),
     **dict.fromkeys(("force_pay", "no_review"), _flag),
@@ -56,23 +58,24 @@ class EventBuilder:
     ) -> None:
         self._kind, self._times = kind, times
         self._fields = [
-            (name, _evaluator(how), _READERS.get(name, _text), _is_required(kind, name))
-            for name, how in given.items()
+            (name, _evaluator(how), _READERS.get(name, _text)) for name, how in given.items()
         ]
         self._in_major_units = [pair for pair in IN_MAJOR_UNITS.items() if pair[0] in given]
 
     def build(self, scope: Scope, written_at: float) -> tuple[BankEvent, bytes]:
         """Make the event, and judge its bytes as a worker will. A null leaves its field out."""
         values: dict[str, Any] = {"type": self._kind}
-        for name, evaluate, read, required in self._fields:
-            try:
-                if (value := evaluate(scope)) is not None:
-                    is_time = name in TIMES
-                    values[name] = self._times.read(value, written_at) if is_time else read(value)
-                elif required:
-                    raise ValueError("it is null")
-            except (ValueError, ArithmeticError) as error:
-                raise ValueError(f"{name}: {error}") from None
+        try:
+            for name, evaluate, read in self._fields:
+                if (value := evaluate(scope)) is None:
+                    if _is_required(self._kind, name):
+                        raise ValueError("it is null")
+                elif read is _text and type(value) is str:  # as most are
+                    values[name] = value
+                else:
+                    values[name] = read(value) if read else self._times.read(value, written_at)
+        except (ValueError, ArithmeticError) as error:
+            raise ValueError(f"{name}: {error}") from None
         for major, minor in self._in_major_units:
             try:
                 if major in values:
@@ -90,7 +93,7 @@ def _is_required(kind: str, name: str) -> bool:
     return FIELDS[kind][IN_MAJOR_UNITS.get(name, name)]
 
 
-def _evaluator(how: Expression | Attributes) -> Callable[[Scope], Any]:
+def _evaluator(how: Expression | Attributes) -> Evaluate:
     if isinstance(how, Expression):
         return how.evaluate
     return lambda scope: {name: one.evaluate(scope) for name, one in how.items()}

@@ -53,7 +53,8 @@ class Lane:
         if entry.is_posting and entry.is_recent:
             self.recent_postings[entry.account_id].append(entry)
         if entry.order[0] >= self.newest[0]:
-            self.newest = max(self.newest, entry.order)
+            if entry.order > self.newest:
+                self.newest = entry.order
             return
         if not entry.is_request:
             self._blocked[entry.account_id].append(entry)
@@ -64,8 +65,10 @@ class Lane:
     def pop(self) -> Entry:
         entry = self.waiting.popleft()
         self._size -= entry.size
-        for some in filter(None, (self._blocked, self.recent_postings)):
-            some.drop_if_first(entry)
+        if self._blocked:
+            self._blocked.drop_if_first(entry)
+        if self.recent_postings:
+            self.recent_postings.drop_if_first(entry)
         return entry
 
     def put_behind(self, other: Entry) -> None:

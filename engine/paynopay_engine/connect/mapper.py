@@ -20,17 +20,17 @@ from paynopay_engine.connect.debezium import (
     Change,
     read_change,
 )
-from paynopay_engine.connect.expressions import Scope
 from paynopay_engine.connect.fields import MONEY, EventBuilder
 from paynopay_engine.connect.formats import Formats
 from paynopay_engine.connect.formats.decoded import FLATTENING_MARKS, Described
 from paynopay_engine.connect.repeats import Repeats, says_the_same
+from paynopay_engine.connect.shortcuts import Scope
 from paynopay_engine.connect.sources import Source, Sources
 from paynopay_engine.connect.times import TimeReader
 from paynopay_engine.connect.unavailable import fields_without, unavailable_columns
 from paynopay_engine.connect.values import shown
 from paynopay_engine.diagnostics.mistakes import shortened
-from paynopay_engine.stream.source_messages import SourceMessage
+from paynopay_engine.servers.source_messages import SourceMessage
 
 PassedOver = Literal["filtered", "tombstone", "change_not_taken", "unchanged", "history"]
 Result = Literal["mapped", "unmapped", PassedOver]
@@ -66,21 +66,23 @@ class Mapper:
             return Mapped("tombstone")
         topic = self._readers[message.topic]
         cause: UnmappedCause = "unreadable"
+        events: list[Built] = []
+        passed_over: PassedOver = "filtered"
         try:
             scope, change, described = topic.read(message)
             cause = "unmappable"
-            outcomes = [
-                source.map(scope, change, described, message.written_at) for source in topic.sources
-            ]
+            for source in topic.sources:
+                outcome = source.map(scope, change, described, message.written_at)
+                if not isinstance(outcome, str):
+                    events.append(outcome)
+                elif passed_over == "filtered":
+                    passed_over = outcome
         except (PaynopayError, OSError):
             raise
         except Exception as error:  # no one message may stop every topic for good
             detail = str(error) if isinstance(error, ValueError) else repr(error)
             return Mapped("unmapped", unmapped=_unmapped(message, cause, detail))
-        if events := [one for one in outcomes if not isinstance(one, str)]:
-            return Mapped("mapped", events)
-        reasons: list[Any] = outcomes
-        return Mapped(next((reason for reason in reasons if reason != "filtered"), "filtered"))
+        return Mapped("mapped" if events else passed_over, events)
 
 
 class _Topic:
@@ -149,7 +151,7 @@ class _Source:
             return self._map_change(scope, change, described, written_at)
         if scope["value"] is None:
             return "tombstone"
-        if not self._matches(scope):
+        if self._when and not self._matches(scope):
             return "filtered"
         if self._cut_off.every:
             return "history"

@@ -11,7 +11,7 @@ from math import inf
 from paynopay_engine.connect.entries import FIRST, LAST, RECENT_SECONDS, Entry, Order
 from paynopay_engine.connect.feed_delays import FeedDelays
 from paynopay_engine.connect.lane import Lane
-from paynopay_engine.stream.source_messages import Place
+from paynopay_engine.servers.source_messages import Place
 
 _BUFFER_BYTES, _MIN_LANE_BYTES = 48 * 2**20, 2**18
 
@@ -30,6 +30,10 @@ class Merge:
         # When each live request has waited long enough, and all that must then go with it.
         self._deadlines: deque[tuple[float, Order]] = deque()
         self._overdue = FIRST
+        self._of_topic = {
+            topic: [lane for place, lane in self._lanes.items() if place[0] == topic]
+            for topic, _ in places
+        }
 
     def add(self, entry: Entry, now: float) -> None:
         lane = self._lanes[entry.place]
@@ -112,11 +116,10 @@ class Merge:
             others = (other for other in self._lanes.values() if other is not lane)
             return any(other.release_for(entry, written_by) for other in others)
         # Whatever its date, a posting follows those booked before it, whose balances lack it.
-        account_id = entry.account_id
-        for (topic, _), other in self._lanes.items() if entry.is_posting else ():
+        for other in self._of_topic[entry.place[0]] if entry.is_posting else ():
             if (
-                (own := other.recent_postings.get(account_id))
-                and topic == entry.place[0]
+                other.recent_postings
+                and (own := other.recent_postings.get(entry.account_id))
                 and max(own[0].timestamp, other.waiting[0].timestamp) < entry.timestamp
                 and own[0].own_order[0] != entry.own_order[0]  # the core orders an instant's
             ):

@@ -10,7 +10,7 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
 
 from paynopay_engine.connect.mapper import Result
 from paynopay_engine.connect.sources import Sources
-from paynopay_engine.stream.source_messages import Place
+from paynopay_engine.servers.source_messages import Place
 
 _PLACE = ["topic", "partition"]
 _SIGNS_OF_LIFE = ("mapped", "history")

@@ -5,9 +5,9 @@ from itertools import islice
 from operator import attrgetter
 
 from paynopay_engine.connect.mapper import Mapped, PassedOver
-from paynopay_engine.stream.adapters.kafka.source_reader import SourceReader
-from paynopay_engine.stream.log import stretches_back
-from paynopay_engine.stream.source_messages import Place, SourceMessage
+from paynopay_engine.servers.kafka.source_reader import SourceReader
+from paynopay_engine.servers.log import stretches_back
+from paynopay_engine.servers.source_messages import Place, SourceMessage
 
 WHY_PASSED_OVER: dict[PassedOver, str] = {
     "filtered": "no `when` matches it",

@@ -7,7 +7,8 @@ from msgspec.structs import replace
 from paynopay_contracts.events import AccountUpdate, BankEvent
 from paynopay_engine.connect.columns import columns_in
 from paynopay_engine.connect.debezium import UNSAID, UNSAID_KINDS, Change
-from paynopay_engine.connect.expressions import Expression, Scope
+from paynopay_engine.connect.expressions import Expression
+from paynopay_engine.connect.shortcuts import Scope
 from paynopay_engine.connect.sources import Source
 from paynopay_engine.connect.values import shown
 

@@ -11,16 +11,16 @@ from paynopay_contracts.errors import PaynopayError
 from paynopay_contracts.events import DebitRequest
 from paynopay_engine.connect.mapper import Mapper
 from paynopay_engine.connect.sources import Sources
-from paynopay_engine.stream.adapters.kafka.clients import patiently
-from paynopay_engine.stream.adapters.kafka.connector_group import (
+from paynopay_engine.servers.connection import Connection
+from paynopay_engine.servers.kafka.clients import patiently
+from paynopay_engine.servers.kafka.connector_group import (
     IN_HISTORY,
     LIVE,
     Subscription,
     other_mode,
 )
-from paynopay_engine.stream.adapters.kafka.log import KafkaLog
-from paynopay_engine.stream.adapters.kafka.source_reader import SourceReader
-from paynopay_engine.stream.connection import Connection
+from paynopay_engine.servers.kafka.log import KafkaLog
+from paynopay_engine.servers.kafka.source_reader import SourceReader
 
 logger = logging.getLogger(__name__)
 

@@ -14,7 +14,7 @@ from paynopay_engine.connect.formats.json import FRAME_BYTES, frame_of
 from paynopay_engine.connect.guesses import AMOUNT, Guesses, Member, setting
 from paynopay_engine.connect.sources import Format
 from paynopay_engine.connect.unavailable import unavailable_columns
-from paynopay_engine.stream.source_messages import SourceMessage
+from paynopay_engine.servers.source_messages import SourceMessage
 
 _KINDS = {
     "debit_request": r"clearing|request|debit|present|payment|cheque|item",

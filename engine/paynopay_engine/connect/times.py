@@ -48,12 +48,15 @@ class TimeReader:
             return value
         if self.pattern and self.pattern not in EPOCH_FORMATS:
             return datetime.strptime(str(value).strip(), self.pattern)  # noqa: DTZ007
-        if not isinstance(value, str) or _EPOCH_TEXT.fullmatch(value):
+        if isinstance(value, str) and value[10:11] == "T" and value[-1].isalnum():
+            text = value  # the usual form, which needs none of the work below
+        elif not isinstance(value, str) or _EPOCH_TEXT.fullmatch(value):
             time = _from_epoch(value)
             return time if self.pattern == "local_epoch" else time.replace(tzinfo=UTC)
+        else:
+            text = _DATE_BEFORE_OFFSET.sub(r"\1T00:00", _JAVA_ZONE.sub("", value.strip()))
         try:
-            text = _JAVA_ZONE.sub("", value.strip())
-            return datetime.fromisoformat(_DATE_BEFORE_OFFSET.sub(r"\1T00:00", text))
+            return datetime.fromisoformat(text)
         except ValueError:
             raise ValueError(
                 f"{shown(value)} is not a time like 2026-01-31T09:00:00Z: give the source a"

@@ -22,7 +22,7 @@ _DOUBLE_DIGITS = 15
 
 
 def shown(value: object) -> str:
-    return "null" if value is None else shortened(repr(value))
+    return "null" if value is None else shortened((str if type(value) is Decimal else repr)(value))
 
 
 def as_number(exact: Decimal) -> Number:
@@ -58,6 +58,8 @@ def as_decimal(value: object) -> Decimal:
     """Give the decimal that a number, its text, or Debezium's `{scale, value}` stands for."""
     if type(value) is str and _DECIMAL_TEXT.fullmatch(value):
         return Decimal(value)
+    if type(value) is Decimal:
+        return value
     if type(value) in (float, int):
         return Decimal(repr(value))
     match value:

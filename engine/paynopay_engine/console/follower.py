@@ -11,7 +11,7 @@ from paynopay_engine.console.index import Index
 from paynopay_engine.console.ingest import PartitionIngest
 from paynopay_engine.console.topics import Topics
 from paynopay_engine.console.unjudged import Unjudged
-from paynopay_engine.stream.log import Log, LogError
+from paynopay_engine.servers.log import Log, LogError
 
 logger = logging.getLogger(__name__)
 

@@ -15,7 +15,7 @@ from zoneinfo import ZoneInfo
 from paynopay_contracts.events import REPEAT_WINDOW_DAYS
 from paynopay_engine.console.database import connect, make_private, transaction
 from paynopay_engine.console.items import folded
-from paynopay_engine.stream.log import Topic
+from paynopay_engine.servers.log import Topic
 
 logger = logging.getLogger(__name__)
 

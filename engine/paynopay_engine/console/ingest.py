@@ -25,8 +25,8 @@ from paynopay_engine.console import projection
 from paynopay_engine.console.index import Index
 from paynopay_engine.core import LogRecord, Mirror, read_records
 from paynopay_engine.policy.calendar import BusinessCalendar
-from paynopay_engine.stream.join import Join, Joined, UnreadableOutputError
-from paynopay_engine.stream.log import OUTPUTS, Log
+from paynopay_engine.servers.join import Join, Joined, UnreadableOutputError
+from paynopay_engine.servers.log import OUTPUTS, Log
 
 logger = logging.getLogger(__name__)
 

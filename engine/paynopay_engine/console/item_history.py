@@ -26,7 +26,7 @@ from paynopay_engine.console.index import Index, moment
 from paynopay_engine.console.ingest import PartitionIngest, rejected_event
 from paynopay_engine.console.items import ITEM, ItemKey, Status, key_of, status_by
 from paynopay_engine.logfile import read_lines
-from paynopay_engine.stream.log import Log, Patience, partition_of
+from paynopay_engine.servers.log import Log, Patience, partition_of
 
 _KINDS = {"posted": Posting, "closed": ItemClosed, "recommended": Recommendation}
 

@@ -4,11 +4,11 @@ from dataclasses import dataclass, field
 from typing import Protocol
 from uuid import uuid4
 
-from paynopay_engine.stream.adapters.kafka.log import KafkaLog
-from paynopay_engine.stream.adapters.kafka.publisher import KafkaPublisher
-from paynopay_engine.stream.adapters.memory import MemoryLog
-from paynopay_engine.stream.connection import Connection
-from paynopay_engine.stream.log import Log, LogError
+from paynopay_engine.servers.connection import Connection
+from paynopay_engine.servers.kafka.log import KafkaLog
+from paynopay_engine.servers.kafka.publisher import KafkaPublisher
+from paynopay_engine.servers.log import Log, LogError
+from paynopay_engine.servers.memory import MemoryLog
 
 _SEND_SECONDS = 10  # an officer is waiting
 

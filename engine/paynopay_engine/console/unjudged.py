@@ -7,7 +7,7 @@ from paynopay_engine.console.answers import Progress, note_answer
 from paynopay_engine.console.database import transaction
 from paynopay_engine.console.index import Index
 from paynopay_engine.core import read_records
-from paynopay_engine.stream.log import Log, Reader
+from paynopay_engine.servers.log import Log, Reader
 
 _CHUNK = 10_000
 

@@ -6,7 +6,7 @@ docs/internals/architecture.md follows an event through them.
 To decide events:
     `read_record` or `read_records` parses a message into a `LogRecord`, which holds an event
     or a `Rejection`. An `Engine` takes them with a `Bundle`, changes its `PartitionState`, and
-    gives a `BatchResult`. `process_batches` does that for several partitions at once.
+    gives a `BatchResult`.
     `Engine.replay` catches up with what was `Published`, and `process_answered` keeps to what was
     only `Answered`. `compile_kernels` comes first where the first event must not wait.
     `latest_start` says which worker's bundle stands.
@@ -39,9 +39,9 @@ from paynopay_engine.core._kernels.pricing import (
 )
 from paynopay_engine.core.binding import Answered, process_answered
 from paynopay_engine.core.bundle import Bundle, BundleMissingError, FindBundle
-from paynopay_engine.core.decisions.batch import Choice
-from paynopay_engine.core.engine import Engine, process_batches
+from paynopay_engine.core.engine import Engine
 from paynopay_engine.core.historical import (
+    Choice,
     decide_again,
     decide_historical,
     observe,
@@ -95,7 +95,6 @@ __all__ = [
     "loss_rate",
     "observe",
     "process_answered",
-    "process_batches",
     "read_record",
     "read_records",
     "record_posting",

@@ -19,10 +19,10 @@ from paynopay_contracts.fees import FEE_HISTORY_DAYS
 from paynopay_engine import VERSION
 from paynopay_engine.core._kernels.pricing import added_overdraft_minor
 from paynopay_engine.core.bundle import Bundle
-from paynopay_engine.core.decisions import reasons
-from paynopay_engine.core.decisions.templates import Labels
 from paynopay_engine.core.engine import Engine
 from paynopay_engine.core.records import LogRecord, Rejection, event_types
+from paynopay_engine.core.render import reasons
+from paynopay_engine.core.render.templates import Labels
 from paynopay_engine.core.result import BatchResult
 
 Answered = Mapping[int, Sequence[Answer]]  # by the offset of the event that caused them

@@ -1,20 +1,17 @@
-"""Drives both passes over one partition's records. How the log is cut never shows in the result."""
+"""Cuts one partition's records into batches for the core's steps. How never shows in the result."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import replace
 from itertools import groupby, islice
 from math import inf
 from operator import attrgetter
 from traceback import extract_tb
 from typing import get_args
 
-import numpy as np
+from msgspec.structs import replace
 
-from paynopay_contracts.decisions import parse_decision
 from paynopay_contracts.errors import PaynopayError
 from paynopay_contracts.events import (
     Activate,
-    BankEvent,
     Clock,
     DebitRequest,
     OperatorEvent,
@@ -25,19 +22,19 @@ from paynopay_engine import VERSION
 from paynopay_engine.batching import in_batches
 from paynopay_engine.core._kernels.compiler import CompileError
 from paynopay_engine.core._kernels.events import Status
-from paynopay_engine.core.batch import LARGEST_BATCH, Admission, Batch, Part
+from paynopay_engine.core.apply import LARGEST_BATCH, Admission, apply
 from paynopay_engine.core.bundle import Bundle, BundleMissingError, FindBundle
-from paynopay_engine.core.decisions.batch import DecisionBatch
-from paynopay_engine.core.decisions.reviews import end_reviews, note_reviews, take_endings
-from paynopay_engine.core.decisions.rounds import next_round, overdue_before
 from paynopay_engine.core.operating import apply_operator_event, objection
 from paynopay_engine.core.records import LogRecord, Rejection, event_types
-from paynopay_engine.core.replay import Published, redo_decisions, replay_batch, with_decisions
+from paynopay_engine.core.replay import Published, replay_batch, with_decisions
 from paynopay_engine.core.result import BatchResult
+from paynopay_engine.core.rounds import next_round, overdue_before
+from paynopay_engine.core.score import given_scores
 from paynopay_engine.core.state.partition import PartitionState, latest_start
+from paynopay_engine.core.steps import finish, take_batch
 from paynopay_engine.policy.calendar import LAST_TIME
 
-_BANK_EVENTS, _OPERATOR_EVENTS = set(get_args(BankEvent)), set(get_args(OperatorEvent))
+_OPERATOR_EVENTS = set(get_args(OperatorEvent))
 
 
 class Engine:
@@ -57,19 +54,23 @@ class Engine:
         `replaying` is for events that were accepted once, perhaps under another policy. Raises
         BundleMissingError where the log makes a bundle live that this worker cannot load.
         """
-        result, valid = BatchResult(events=len(records)), records
-        if Rejection in event_types(records):
+        results, valid, kinds = list[BatchResult](), records, event_types(records)
+        if Rejection in kinds:
             valid = [record for record in records if not isinstance(record.event, Rejection)]
             for record in records:
                 if isinstance(record.event, Rejection):
-                    self._reject(record, record.event, result)
-        for some in _in_batches(valid):
-            if isinstance(some[0].event, OperatorEvent):
-                self._operate(some[0], result, replaying)
+                    results.append(self._rejected(record, record.event))
+        for some in _in_batches(valid, kinds):
+            if type(some[0].event) in _OPERATOR_EVENTS:
+                self._operate(some[0], results, replaying)
                 continue
             while some:
                 now, later = next_round(some, self.state, self.bundle.policy)
-                some = _without(self._take(now, result, replaying), later)
+                some = _without(self._take(now, results, replaying), later)
+        result = results[0] if results else BatchResult()
+        for other in results[1:]:
+            result.add(other)
+        result.events = len(records)
         result.sort()
         return result
 
@@ -88,15 +89,15 @@ class Engine:
             if isinstance(record.event, Rejection):
                 raise self._unpublished(record.offset, "reject")
         undecided, remaining = list[LogRecord](), (decision for _, decision in accepted)
-        for some in _in_batches([record for record, _ in accepted]):
+        for some in _in_batches([record for record, _ in accepted], event_types(records)):
             decisions = list(islice(remaining, len(some)))
             if isinstance(some[0].event, OperatorEvent):
                 if not self._objection(some[0], again=True):
                     apply_operator_event(some[0].event, self.state)
             else:
                 admission = Admission.under(self.bundle.policy)
-                batch = replay_batch(Part(self.state, some), admission, decisions)
-                batch.close()
+                batch = replay_batch(self.state, some, admission, decisions)
+                self.state.keep_batch()
                 asked = batch.rows_with(Status.TO_DECIDE)
                 undecided += (some[row] for row in asked if not decisions[row])
         return undecided
@@ -120,45 +121,54 @@ class Engine:
         self, debit: DebitRequest, features: Mapping[str, float], probability: float | None
     ) -> BatchResult:
         """Process a request as if it had these features and this score, for a policy's examples."""
-        part, policy = Part(self.state, [LogRecord(0, LAST_TIME, b"", debit)]), self.bundle.policy
-        batch = Batch([part], Admission.under(policy), most_fees=len(policy.definition.fee))
-        batch.requests.assume_features([features] * len(batch.requests))
-        return second_pass(self.bundle, batch, [probability])
+        records, policy = [LogRecord(0, LAST_TIME, b"", debit)], self.bundle.policy
+        most_fees = len(policy.definition.fee)
+        batch = apply(self.state, records, Admission.under(policy), most_fees=most_fees)
+        if not batch.requests.debits:
+            return finish(self.bundle, batch, None)
+        batch.requests.assume_features([features])
+        scores = given_scores(self.bundle, batch.requests, [probability])
+        return finish(self.bundle, batch, scores, explore=False)
 
-    def _take(self, records: Sequence[LogRecord], result: BatchResult, replaying: bool) -> set[int]:
+    def _take(
+        self, records: Sequence[LogRecord], results: list[BatchResult], replaying: bool
+    ) -> set[int]:
         """Make one batch of them, and return the offsets of the events on which it failed.
 
-        Those are found by halving, and rejected.
+        Those are found by undoing it and halving, and are rejected.
         """
         if not records:
             return set()
-        parts = [Part(self.state, records)]
-        done = _try_batch(self.bundle, parts, self._most_fees(records), replaying)
-        if isinstance(done, BatchResult):
-            result.add(done)
+        try:
+            most_fees = self._most_fees(records)
+            results.append(take_batch(self.bundle, self.state, records, most_fees, replaying))
             return set()
-        if len(records) == 1:
-            self._reject(records[0], done, result)
-            return {records[0].offset}
+        except (MemoryError, OSError, CompileError):  # no event is to blame for these
+            raise
+        except Exception as error:
+            self.state.undo_batch()
+            if len(records) == 1:
+                results.append(self._rejected(records[0], _internal_error(error)))
+                return {records[0].offset}
         half = len(records) // 2
-        failed = self._take(records[:half], result, replaying)
-        return failed | self._take(_without(failed, records[half:]), result, replaying)
+        failed = self._take(records[:half], results, replaying)
+        return failed | self._take(_without(failed, records[half:]), results, replaying)
 
     def _most_fees(self, records: Sequence[LogRecord]) -> int:
         """Count the policy's fees, or more if a review was quoted under a policy with more."""
         most = len(self.bundle.policy.definition.fee)
-        answers = event_types(records) & {Override, Clock}
+        answers = self.state.reviews and event_types(records) & {Override, Clock}
         for event in map(attrgetter("event"), records if answers else ()):
             if isinstance(event, (Override, Clock)) and (review := self.state.review_for(event)):
                 most = max(most, review.fees)
         return most
 
-    def _operate(self, record: LogRecord, result: BatchResult, replaying: bool) -> None:
+    def _operate(self, record: LogRecord, results: list[BatchResult], replaying: bool) -> None:
         event = record.event
         assert isinstance(event, OperatorEvent)
         rejection = None if replaying else self._objection(record)
         if isinstance(event, Activate):
-            self._end_overdue_reviews(record, result)
+            results += self._end_overdue_reviews(record)
         try:
             if isinstance(event, Activate):
                 self.bundle = self._fitting(event.bundle_id)
@@ -172,7 +182,7 @@ class Engine:
                 raise
             rejection = Rejection("bundle_unusable", str(error))
         if rejection:
-            self._reject(record, rejection, result)
+            results.append(self._rejected(record, rejection))
         else:
             apply_operator_event(event, self.state)
 
@@ -180,12 +190,12 @@ class Engine:
         calendar = self.bundle.policy.calendar
         return objection(record, self.state, calendar, shadow=self._shadow, again=again)
 
-    def _end_overdue_reviews(self, activation: LogRecord, result: BatchResult) -> None:
-        ended = BatchResult()
-        for clocks in _in_batches(overdue_before(activation, self.state)):
+    def _end_overdue_reviews(self, activation: LogRecord) -> list[BatchResult]:
+        ended = list[BatchResult]()
+        for clocks in in_batches(overdue_before(activation, self.state), LARGEST_BATCH):
             self._take(clocks, ended, replaying=False)
         # A review that cannot be ended must not stop a rollback. Its own clock reports the fault.
-        result.add(replace(ended, rejects=[]))
+        return [replace(result, rejects=[]) for result in ended]
 
     def _follow_start(self, start: Started | None) -> None:
         latest = latest_start([start, self.state.started, self._own_start])
@@ -203,8 +213,8 @@ class Engine:
             )
         return bundle
 
-    def _reject(self, record: LogRecord, rejection: Rejection, result: BatchResult) -> None:
-        result.rejects.append(record.reject(rejection, self.state.partition))
+    def _rejected(self, record: LogRecord, rejection: Rejection) -> BatchResult:
+        return BatchResult(rejects=[record.reject(rejection, self.state.partition)])
 
     def _unpublished(self, offset: int, kind: str) -> PaynopayError:
         return PaynopayError(
@@ -213,86 +223,18 @@ class Engine:
         )
 
 
-def process_batches(batches: Mapping[Engine, Sequence[LogRecord]]) -> Iterator[BatchResult]:
-    """Do what each partition's `process` does, giving the results a batch at a time.
-
-    A batch has a fixed cost of dozens of events, so small ones of the bank's own events are joined.
-    """
-    joined: dict[Engine, Part] = {}
-    room = LARGEST_BATCH
-    for engine, records in batches.items():
-        alike = engine.bundle is next(iter(joined), engine).bundle
-        fits = alike and 0 < len(records) <= room and event_types(records) <= _BANK_EVENTS
-        if fits and not next_round(records, engine.state, engine.bundle.policy)[1]:
-            joined[engine], room = Part(engine.state, records), room - len(records)
-        else:
-            yield from map(engine.process, in_batches(records, LARGEST_BATCH))
-    if joined:
-        bundle = next(iter(joined)).bundle
-        done = _try_batch(bundle, [*joined.values()], len(bundle.policy.definition.fee), False)
-        if isinstance(done, BatchResult):
-            done.events = LARGEST_BATCH - room
-            yield done
-        else:
-            yield from (engine.process(part.records) for engine, part in joined.items())
+def _internal_error(error: Exception) -> Rejection:
+    """Leave its message out, since that may hold a balance."""
+    place = extract_tb(error.__traceback__)[-1]
+    fault = f"{type(error).__name__} in {place.name}, line {place.lineno}"
+    return Rejection("internal_error", f"paynopay {VERSION} failed on it: {fault}")
 
 
-def _try_batch(
-    bundle: Bundle, parts: Sequence[Part], most_fees: int, replaying: bool
-) -> BatchResult | Rejection:
-    """Make both passes. A batch that fails changes nothing."""
-    try:
-        admission = Admission.under(bundle.policy)
-        return second_pass(
-            bundle, Batch(parts, admission, most_fees=most_fees, replaying=replaying)
-        )
-    except (MemoryError, OSError, CompileError):  # no event is to blame for these
-        raise
-    except Exception as error:
-        for state, _ in parts:
-            state.undo_batch()
-        # Its message is left out, since it may hold a balance.
-        place = extract_tb(error.__traceback__)[-1]
-        fault = f"{type(error).__name__} in {place.name}, line {place.lineno}"
-        return Rejection("internal_error", f"paynopay {VERSION} failed on it: {fault}")
-
-
-def second_pass(
-    bundle: Bundle, batch: Batch, probabilities: Sequence[float | None] | None = None
-) -> BatchResult:
-    """Decide a batch's requests, end its reviews, and close it.
-
-    A batch that holds an event about a review is of one partition.
-    """
-    counts = np.bincount(batch.rows["status"], minlength=Status.FUTURE.value).tolist()
-    result = BatchResult(repeats=counts[Status.REPEAT])
-    rejections = list(batch.rejections()) if len(counts) > Status.FUTURE else []
-    if counts[Status.TO_DECIDE]:
-        made = DecisionBatch(bundle, batch.requests, batch.accounts, batch.rows, probabilities)
-        rows = batch.rows_with(Status.TO_DECIDE) if made.in_review else []
-        note_reviews(
-            batch, {rows[at]: parse_decision(made.published.decisions[at]) for at in made.in_review}
-        )
-        result.add_first_decisions(made)
-    elif counts[Status.APPLIED]:
-        redo_decisions(batch, {})
-    if counts[Status.FOR_REVIEW]:
-        endings, refused = take_endings(batch)
-        rejections += refused
-        result.overdue = sum(batch.records[ending.row].implied for ending in endings)
-        for decision, labels in end_reviews(bundle, batch, endings) if endings else ():
-            result.add_decision(decision, labels)
-    for row, rejection in rejections:
-        result.rejects.append(batch.records[row].reject(rejection, batch.state_of(row).partition))
-    result.lapsed = int(batch.accounts.places["lapsed"].sum())
-    batch.close()
-    return result
-
-
-def _in_batches(records: Sequence[LogRecord]) -> Iterator[Sequence[LogRecord]]:
-    """Cut records into batches, with each operator's event alone in its own."""
-    if event_types(records).isdisjoint(_OPERATOR_EVENTS):
-        yield from in_batches(records, LARGEST_BATCH)
+def _in_batches(records: Sequence[LogRecord], kinds: set[type]) -> Iterator[Sequence[LogRecord]]:
+    """Cut records with events of these kinds into batches, each operator's event in its own."""
+    if kinds.isdisjoint(_OPERATOR_EVENTS):
+        for first in range(0, len(records), LARGEST_BATCH):
+            yield records[first : first + LARGEST_BATCH]
         return
     for alone, group in groupby(records, lambda record: type(record.event) in _OPERATOR_EVENTS):
         yield from in_batches(group, 1 if alone else LARGEST_BATCH)

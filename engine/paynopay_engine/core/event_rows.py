@@ -36,7 +36,7 @@ _ABOUT_POSTING = "outcome", "bounced", "posting_kind", "posting_digest", "any_pr
 
 _pack_update = EventRow.packer(*_EVERY).pack
 _pack_about_item = EventRow.packer(*_ITEM, "outcome", "bounced").pack
-_pack_request = EventRow.packer(*_MONEY, "name_bytes", "force_pay").pack
+_pack_request = EventRow.packer(*_MONEY, "name_bytes", "force_pay", "no_review").pack
 _pack_posting = EventRow.packer(*_MONEY, *_ABOUT_POSTING).pack
 
 # Looking a member up on its enum is slow, and these are needed for every event.
@@ -70,6 +70,7 @@ def _request(record: LogRecord, event: DebitRequest) -> bytes:
         name_check(name),
         len(name),
         event.force_pay,
+        event.no_review,
     )
 
 

@@ -1,29 +1,46 @@
 """Past requests: what the engine saw of them, and what a bundle would have decided."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from operator import itemgetter
+from typing import Literal
 
+from msgspec import Struct
 from msgspec.structs import replace
 
-from paynopay_contracts.decisions import Decision
+from paynopay_contracts.decisions import Decision, parse_decision
 from paynopay_contracts.events import BankEvent, DebitRequest, Posting
 from paynopay_engine.batching import in_batches
-from paynopay_engine.core._kernels.account_tables import close_accounts, open_accounts
-from paynopay_engine.core._kernels.events import EventRow, Replayed, Status
+from paynopay_engine.core._kernels.events import EventKind, EventRow, Replayed, Status
 from paynopay_engine.core._kernels.work import Mode
-from paynopay_engine.core.batch import Admission, Batch, Part, slots_of
+from paynopay_engine.core.apply import Admission, apply
 from paynopay_engine.core.bundle import Bundle
-from paynopay_engine.core.decisions.batch import Choice, DecisionBatch
-from paynopay_engine.core.decisions.scores import Scores
+from paynopay_engine.core.decide import Decided, decide
 from paynopay_engine.core.records import LogRecord, Rejection
+from paynopay_engine.core.render import render
+from paynopay_engine.core.render.templates import Template, templates_of
 from paynopay_engine.core.requests import Request, RequestBatch
+from paynopay_engine.core.score import Scores, given_scores, score
 from paynopay_engine.core.state.account import Account
-from paynopay_engine.core.state.layout import NEW_ACCOUNT
+from paynopay_engine.core.state.accounts import Accounts
 from paynopay_engine.core.state.partition import PartitionState
 from paynopay_engine.features import attributes
 from paynopay_engine.layouts import Floats
 from paynopay_engine.policy.calendar import LAST_TIME, BusinessCalendar
 from paynopay_engine.policy.compiled import Alteration
+
+
+class Choice(Struct, gc=False):
+    """What a bundle does with one past request. A review ends in its default."""
+
+    action: Literal["pay", "return"]
+    fees_minor: int  # before tax, which is not income
+    interest_rate: float
+    tax_minor: int = 0
+    fees_charged: int = 0
+    # How it came about, which does not change what it earns.
+    reviewed: bool = False
+    decided_by: str | None = None
+    probability: float | None = None
+    values_minor: Sequence[float] = ()  # expected of paying and of returning, unrounded
 
 
 def observe(
@@ -39,14 +56,14 @@ def observe(
     fee names an item just when it settles one. One that came out of its order within an instant has
     the balance after all of that instant, so that the last in the log is the newest.
     """
-    state = state or PartitionState()
+    state, admission = state or PartitionState(), Admission(calendar, frozenset(currencies))
     for some in in_batches(records):
         if taken := [record for record in some if isinstance(record.event, BankEvent)]:
-            batch = Batch([Part(state, taken)], Admission(calendar, currencies))
-            rows, statuses = iter(range(len(taken))), batch.rows["status"].tolist()
+            batch = apply(state, taken, admission)
+            rows, statuses = iter(range(len(taken))), batch.statuses
             requests, rejections = iter(batch.requests), dict(batch.rejections())
             settled, reordered = batch.settled_items(), batch.reordered_balances()
-            batch.close()
+            state.keep_batch()
         for record in some:
             offset, event = record.offset, record.event
             if isinstance(event, Rejection):
@@ -69,15 +86,16 @@ def observe(
 def trial_request(
     debit: DebitRequest, calendar: BusinessCalendar, state: PartitionState
 ) -> Request:
-    """Show what a request would meet, unchecked, and leave its account's tables as they are."""
-    part = Part(state, [LogRecord(0, LAST_TIME, b"", debit)])
-    (request,) = Batch([part], Admission(calendar, ()), replayed=[Replayed.DECIDED]).requests
+    """Show what a request would meet, unchecked, and leave its account as it is."""
+    records = [LogRecord(0, LAST_TIME, b"", debit)]
+    (request,) = apply(state, records, Admission(calendar), replayed=[Replayed.DECIDED]).requests
+    state.undo_batch()
     return request
 
 
 def score_historical(bundle: Bundle, requests: RequestBatch) -> Floats:
     """Give each request's probability of cure, or NaN where the bundle's model would not speak."""
-    return Scores(bundle, requests, None).probabilities
+    return score(bundle, requests).probabilities
 
 
 def decide_historical(
@@ -99,8 +117,37 @@ def decide_historical(
     """
     keys = keys or [debit.account_id for debit in requests.debits]
     mode = Mode.HISTORICAL_ALL_PAID if all_paid else Mode.HISTORICAL
-    decided = _decide(bundle, requests, charged, keys, mode, probabilities, alterations, explore)
-    return decided.choices()
+    if probabilities is None:
+        scores, explore = score(bundle, requests), True
+    else:
+        scores = given_scores(bundle, requests, probabilities)
+    decided = _decide(bundle, requests, scores, charged, keys, mode, alterations, explore)
+    fees = (decided.figures[key] for key in ("fee_income_minor", "fee_tax_minor", "fees_charged"))
+    columns = *fees, decided.verdicts["scored"], scores.probabilities, decided.values
+    return list(map(_choice, templates_of(bundle, decided), *(one.tolist() for one in columns)))
+
+
+def _choice(
+    template: Template,
+    fees_minor: int,
+    tax_minor: int,
+    fees_charged: int,
+    is_scored: bool,
+    probability: float,
+    values: list[float],
+) -> Choice:
+    decision, review = template.decision, template.decision.review
+    return Choice(
+        "pay" if (review.default if review else decision.action) == "pay" else "return",
+        fees_minor,
+        template.policy.economics.interest_rate,
+        tax_minor,
+        fees_charged,
+        review is not None,
+        decision.decided_by,
+        probability if is_scored else None,
+        values,
+    )
 
 
 def decide_again(
@@ -136,35 +183,31 @@ def decide_again(
     requests.table["in_doubt_minor"] = [decision.in_doubt_minor for decision in met]
     requests.table["balance_unknown"] = [bool(decision.balance_unknown) for decision in met]
     requests.assume_features(decision.feature_values() or {} for decision in met)
-    again = _decide(bundle, requests, charged, list(charged), Mode.HISTORICAL)
-    return list(zip(met, again.decisions(), strict=True))
+    scores = score(bundle, requests)
+    decided = _decide(bundle, requests, scores, charged, list(charged), Mode.HISTORICAL, (), True)
+    again = map(parse_decision, render(bundle, requests, scores, decided).decisions)
+    return list(zip(met, again, strict=True))
 
 
 def _decide(
     bundle: Bundle,
     requests: RequestBatch,
+    scores: Scores,
     charged: dict[str, bytes],
     keys: Sequence[str],
     mode: Mode,
-    probabilities: Sequence[float] | None = None,
-    alterations: Sequence[Alteration | None] = (),
-    explore: bool = False,
-) -> DecisionBatch:
+    alterations: Sequence[Alteration | None],
+    explore: bool,
+) -> Decided:
     """Decide each request on the account in `charged` that its key names."""
-    distinct, slots = slots_of(keys)
-    rows = EventRow.zeros(len(keys))
-    rows["slot"], rows["request_row"], rows["status"] = slots, range(len(keys)), Status.TO_DECIDE
-    stored = [charged.get(key, NEW_ACCOUNT) for key in distinct]
-    accounts = open_accounts(stored, rows["slot"], len(bundle.policy.definition.fee))
-    made = DecisionBatch(
-        bundle,
-        requests,
-        accounts,
-        rows,
-        probabilities,
-        mode=mode,
-        alterations=alterations,
-        explore=explore,
+    accounts, rows = Accounts(), EventRow.zeros(len(keys))
+    for key in charged.keys() & keys:
+        accounts.load(key, charged[key])
+    rows["slot"], rows["request_row"] = accounts.slots(keys), range(len(keys))
+    rows["kind"], rows["status"] = EventKind.REQUEST, Status.TO_DECIDE
+    tables = accounts.begin_batch(rows, len(bundle.policy.definition.fee))
+    decided = decide(
+        bundle, requests, scores, tables, rows, mode=mode, alterations=alterations, explore=explore
     )
-    charged.update(filter(itemgetter(1), zip(distinct, close_accounts(accounts), strict=True)))
-    return made
+    charged.update(accounts.take_changes())
+    return decided

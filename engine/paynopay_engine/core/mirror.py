@@ -11,7 +11,7 @@ from paynopay_contracts.errors import PaynopayError
 from paynopay_contracts.events import DebitRequest, Erase, Imported, ItemClosed, Posting
 from paynopay_engine.batching import in_batches
 from paynopay_engine.core._kernels.events import Status
-from paynopay_engine.core.batch import LARGEST_BATCH, Admission, Batch, Part
+from paynopay_engine.core.apply import LARGEST_BATCH, Admission, Batch
 from paynopay_engine.core.records import LogRecord
 from paynopay_engine.core.replay import Published, replay_batch, with_decisions
 from paynopay_engine.core.state.layout import Outcome
@@ -40,18 +40,19 @@ class Mirror:
         self.reserved_minor: dict[str, int] = {}
         # By decision id, where the policy left them out. They are right if no event is missing.
         self.features: dict[str, dict[str, float | None]] = {}
+        self.changed: dict[str, bytes] = {}  # an erased account is empty
         state = PartitionState()
         state.load(accounts.items())
         for _, run in groupby(_bearing_on_accounts(records, published), _is_operators):
             for some in in_batches(run, LARGEST_BATCH):
                 taken, decisions = zip(*some, strict=True)
                 if _is_operators(some[0]):
-                    _erase_or_import(state, taken)
+                    self.changed |= _erase_or_import(state, taken)
                     continue
-                batch = replay_batch(Part(state, taken), Admission(calendar, ()), decisions)
+                batch = replay_batch(state, taken, Admission(calendar), decisions)
                 self._note(batch, decisions)
-                batch.close()
-        self.changed = state.changed
+                state.keep_batch()
+        self.changed |= state.accounts.take_changes()
 
     def _note(self, batch: Batch, decisions: Sequence[Decision | None]) -> None:
         rows, asked = batch.rows, batch.rows_with(Status.TO_DECIDE)
@@ -94,11 +95,14 @@ def _is_operators(step: tuple[LogRecord, Decision | None]) -> bool:
     return isinstance(step[0].event, (Erase, Imported))
 
 
-def _erase_or_import(state: PartitionState, records: Sequence[LogRecord]) -> None:
+def _erase_or_import(
+    state: PartitionState, records: Sequence[LogRecord]
+) -> Iterator[tuple[str, bytes]]:
+    """Yield the imported accounts, which are changes though no event has changed them."""
     for event in (record.event for record in records):
         if isinstance(event, Erase):
             state.erase(event.account_id)
         elif isinstance(event, Imported) and (account_id := event.account_id) and event.account:
             with suppress(PaynopayError):  # no worker has judged these bytes
                 state.load([] if account_id in state.accounts else [(account_id, event.account)])
-                state.changed[account_id] = state.accounts[account_id]
+                yield account_id, state.accounts[account_id]

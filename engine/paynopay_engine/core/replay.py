@@ -10,10 +10,11 @@ from paynopay_engine.core._kernels.decide import Effect, redo
 from paynopay_engine.core._kernels.events import Replayed, Status
 from paynopay_engine.core._kernels.policy import Action
 from paynopay_engine.core._kernels.work import FeeLine
-from paynopay_engine.core.batch import Admission, Batch, Part
-from paynopay_engine.core.decisions.reviews import note_reviews
+from paynopay_engine.core.apply import Admission, Batch, apply
 from paynopay_engine.core.records import LogRecord
+from paynopay_engine.core.reviews import note_reviews
 from paynopay_engine.core.state.layout import fee_name
+from paynopay_engine.core.state.partition import PartitionState
 
 # By the offset of the event that caused them: the reviews that it ended, then its own answer.
 Published = Mapping[int, Sequence[Decision | Reject]]
@@ -34,11 +35,16 @@ def with_decisions(
             yield record, own
 
 
-def replay_batch(part: Part, admission: Admission, decisions: Sequence[Decision | None]) -> Batch:
-    """Make both passes over records, given each one's decision. The caller closes the batch."""
+def replay_batch(
+    state: PartitionState,
+    records: Sequence[LogRecord],
+    admission: Admission,
+    decisions: Sequence[Decision | None],
+) -> Batch:
+    """Make both passes over records, given each one's decision. The caller keeps the batch."""
     most_fees = max(len(decision.fees) if decision else 0 for decision in decisions)
     replayed = list(map(_replayed, decisions))
-    batch = Batch([part], admission, most_fees=most_fees, replayed=replayed)
+    batch = apply(state, records, admission, most_fees=most_fees, replayed=replayed)
     rows = [*batch.rows_with(Status.TO_DECIDE), *batch.rows_with(Status.FOR_REVIEW)]
     redo_decisions(batch, {row: decision for row in rows if (decision := decisions[row])})
     return batch

@@ -32,10 +32,11 @@ _SHARED = (
     *("offset", "day", "balance_minor", "open_items_today", "open_today_minor", "others_open"),
     "balance_unknown",
 )
+_ALL_UNKNOWN = np.full(len(COLUMN), np.nan, np.float32).tobytes()
 _pack = RequestRow.packer(
     *("day", "amount_minor", "presentment", "balance_minor", "open_items_today"),
-    *("open_today_minor", "balance_unknown", "offset", "time", "currency", "force_pay"),
-    *("others_open", "outcome"),
+    *("open_today_minor", "balance_unknown", "offset", "time", "currency", "item_digest"),
+    *("force_pay", "no_review", "others_open", "outcome"),
 ).pack
 
 
@@ -92,7 +93,6 @@ class RequestBatch:
     attributes: Sequence[Attributes]
     attributes_since: Sequence[Since]
     histories: Bytes
-    item_digests: Sequence[bytes]
 
     @classmethod
     def of(cls, requests: Sequence[Request], features: Matrix | None = None) -> Self:
@@ -104,7 +104,6 @@ class RequestBatch:
             [request.attributes for request in requests],
             [request.attributes_since for request in requests],
             join_bytes(request.history for request in requests),
-            [item_digest(one.account_id, one.item_id, one.presentment) for one in debits],
         )
         if features is not None:
             batch.features = features
@@ -115,7 +114,7 @@ class RequestBatch:
         """Make a request of no item for each history, for the features of the account alone."""
         table = RequestRow.zeros(len(histories))
         table["day"], table["amount_minor"] = day, 1
-        return cls(table, (), (), (), histories.view(np.uint8), ())
+        return cls(table, (), (), (), histories.view(np.uint8))
 
     def __len__(self) -> int:
         return len(self.table)
@@ -130,10 +129,11 @@ class RequestBatch:
     @cached_property
     def features(self) -> Matrix:
         """The catalogue's features, in its order. NaN stands for unknown."""
-        matrix = np.full((len(self), len(COLUMN)), np.nan, np.float32)
-        rows = matrix.reshape(-1).view(FEATURE_ROW)
-        fill_features(rows, self.table, self.histories, History.empty(1))
-        return matrix
+        cells = bytearray(_ALL_UNKNOWN) * len(self.table)
+        fill_features(
+            np.frombuffer(cells, FEATURE_ROW), self.table, self.histories, History.zeros(1)
+        )
+        return np.ndarray((len(self.table), len(COLUMN)), np.float32, cells)
 
     def named_features(self, row: int) -> dict[str, float | None]:
         """Give one request's features as a decision would show them."""
@@ -154,9 +154,9 @@ class RequestBatch:
 
     def take(self, rows: Integers) -> Self:
         """Copy these rows, any number of times each, with their features and no histories."""
-        own = self.debits, self.attributes, self.attributes_since, self.item_digests
-        debits, attributes, since, digests = ([one[row] for row in rows.tolist()] for one in own)
-        taken = type(self)(self.table[rows], debits, attributes, since, join_bytes([]), digests)
+        own = self.debits, self.attributes, self.attributes_since
+        debits, attributes, since = ([one[row] for row in rows.tolist()] for one in own)
+        taken = type(self)(self.table[rows], debits, attributes, since, join_bytes([]))
         taken.features = self.features[rows]
         return taken
 
@@ -187,7 +187,9 @@ def _row(request: Request) -> bytes:
         request.offset,
         debit.time.timestamp(),
         currency_number(debit.currency),
+        item_digest(debit.account_id, debit.item_id, debit.presentment),
         debit.force_pay,
+        debit.no_review,
         request.others_open,
         request.outcome,
     )

@@ -7,13 +7,13 @@ import numpy as np
 from paynopay_contracts.events import DebitRequest, Override, Posting
 from paynopay_contracts.policy import Policy, Rule
 from paynopay_engine.core._kernels.drivers import EffectRow, pick_drivers
-from paynopay_engine.core._kernels.scores import to_score
-from paynopay_engine.core.batch import Admission, Batch, Part
+from paynopay_engine.core._kernels.scores import Curve, note_scores, to_score
 from paynopay_engine.core.bundle import Bundle
-from paynopay_engine.core.engine import second_pass
+from paynopay_engine.core.historical import trial_request
 from paynopay_engine.core.records import LogRecord
 from paynopay_engine.core.requests import RequestBatch
 from paynopay_engine.core.state.partition import PartitionState
+from paynopay_engine.core.steps import take_batch
 from paynopay_engine.policy.compiled import CompiledPolicy
 
 
@@ -36,13 +36,13 @@ def compile_kernels() -> None:
     )
     state = PartitionState()
     for event in (posting, request, override):
-        part = Part(state, [LogRecord(0, time.timestamp(), b"", event)])
-        second_pass(bundle, Batch([part], Admission.under(bundle.policy)))
+        take_batch(bundle, state, [LogRecord(0, time.timestamp(), b"", event)], 0)
+    state.take_changes()
+    trial_request(request, bundle.policy.calendar, state)  # which is undone
     none, numbers = RequestBatch.of([]), np.empty(0, np.int64)
     none.daily_closes()
     # Only a bundle with a model reaches these.
     to_score(none.table, none.features, 0, 0, numbers, numbers)
-    sentences = np.empty((0, 0), np.int64)
-    pick_drivers(
-        none.features, none.features, EffectRow.join([]), np.empty(0), sentences, sentences
-    )
+    note_scores(numbers, np.empty(0), Curve(0.0, 0.0, 0.0, 0.0), np.empty(0), numbers)
+    picked = np.empty((0, 0, 2), np.int64)
+    pick_drivers(numbers, none.features, none.features, EffectRow.join([]), np.empty(0), picked)

@@ -16,7 +16,6 @@ from paynopay_contracts.manifest import (
 )
 from paynopay_engine.features.catalogue import Matrix
 from paynopay_engine.features.drivers import ATTRIBUTE, DRIVERS
-from paynopay_engine.model.calibration import calibrate
 from paynopay_engine.model.columns import Columns
 
 SCORE_TOLERANCE = 1e-5
@@ -76,15 +75,13 @@ class Model:
             )
 
     def score(self, extended: Matrix) -> tuple[NDArray[np.float64], Matrix]:
-        """Give each row's chance of cure, or NaN where scoring failed, and its drivers' effects."""
+        """Give each row's uncalibrated score, or NaN if it failed, and its drivers' effects."""
         inputs = self.columns.select(extended)
         try:
-            scores, effects = self._run(inputs)
+            return self._run(inputs)
         except Exception as error:  # onnxruntime's errors share no narrower base
             log.error("scoring failed, and is tried again row by row: %s", type(error).__name__)
-            scores, effects = self._run_singly(inputs)
-        finite = np.where(np.isinf(scores), np.nan, scores)
-        return calibrate(self.manifest.calibration, finite), effects
+            return self._run_singly(inputs)
 
     def _run_singly(self, inputs: Matrix) -> tuple[NDArray[np.float64], Matrix]:
         """Fail only the rows that keep failing alone, as they would in any worker and batch."""
@@ -98,8 +95,9 @@ class Model:
         return scores, effects
 
     def _run(self, inputs: Matrix) -> tuple[NDArray[np.float64], Matrix]:
-        scores, *effects = self._graph.outputs(inputs, self._outputs)
+        outputs = self._graph.outputs(inputs, self._outputs)
+        effects = np.asarray(outputs[1] if self.drivers else (), np.float32)
         return (
-            np.asarray(scores, np.float64).reshape(len(inputs)),
-            np.asarray(effects, np.float32).reshape(len(inputs), len(self.drivers)),
+            np.asarray(outputs[0], np.float64).reshape(len(inputs)),
+            effects.reshape(len(inputs), len(self.drivers)),
         )

@@ -1,12 +1,13 @@
 """Days in the policy's time zone, and which of them are business days."""
 
-from datetime import date, datetime, time, timedelta
+from collections.abc import Iterable
+from datetime import UTC, date, datetime, time, timedelta
 from functools import lru_cache
+from itertools import repeat
+from operator import floordiv
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError, available_timezones
 
 import holidays
-import numpy as np
-from numpy.typing import NDArray
 
 from paynopay_contracts.errors import PaynopayError, did_you_mean
 from paynopay_contracts.policy import Calendar
@@ -81,16 +82,15 @@ class BusinessCalendar:
     def day(self, moment: datetime) -> int:
         return moment.astimezone(self.zone).toordinal() - _EPOCH_ORDINAL
 
-    def days(self, times: NDArray[np.float64]) -> list[int]:
+    def days(self, times: Iterable[float]) -> list[int]:
         """The same for many, in seconds since 1970. Any far out of range gets the nearest day."""
-        ticks = np.minimum(np.maximum(times, 0), LAST_TIME) // _TICK_SECONDS
-        return list(map(self._day_of_tick, ticks.tolist()))
+        return list(map(self._day_of_tick, map(floordiv, times, repeat(_TICK_SECONDS))))
 
     def day_at(self, time: float) -> int:
-        return self._day_of_tick(min(max(time, 0), LAST_TIME) // _TICK_SECONDS)
+        return self._day_of_tick(time // _TICK_SECONDS)
 
     def _look_up(self, tick: float) -> int:
-        return datetime.fromtimestamp(tick * _TICK_SECONDS, self.zone).toordinal() - _EPOCH_ORDINAL
+        return self.day(datetime.fromtimestamp(min(max(tick * _TICK_SECONDS, 0), LAST_TIME), UTC))
 
     def is_business_day(self, day: date) -> bool:
         return day.weekday() < 5 and not any(day in closed for closed in self._closed)

@@ -4,7 +4,7 @@ import os
 
 from confluent_kafka import Consumer, Producer
 
-from paynopay_engine.stream.adapters.kafka.clients import CONSUMER, TRANSACTIONS
+from paynopay_engine.servers.kafka.clients import CONSUMER, TRANSACTIONS
 
 
 def main() -> None:

@@ -1,42 +1,26 @@
-"""The peer: the same job in Quix Streams, exactly once, with state in Redis or in its own store.
-
-It runs in an environment of its own. Its writes to Redis are outside its transactions, which is
-less than paynopay promises, and cheaper.
-"""
+"""The Python peer: the same job in Quix Streams, exactly once. It has an environment of its own."""
 
 import os
 import sys
 from pathlib import Path
-from typing import Any
 
 import msgspec
-import redis
 from quixstreams import Application, State
 from quixstreams.state.memory import MemoryStore
 
 from ops.bench.baselines.single import Single
 from paynopay_contracts.events import DebitRequest, Posting
-from paynopay_engine.stream.heap import keep_memory_warm
+from paynopay_engine.worker.heap import keep_memory_warm
 
 
-def main(bundle: Path, state_in: str, folder: Path) -> None:
+def main(bundle: Path, folder: Path) -> None:
     name, single = os.environ["PAYNOPAY_NAME"], Single(bundle)
     parse = msgspec.json.Decoder(DebitRequest | Posting).decode
-    store: Any = redis.Redis.from_url(os.environ["PAYNOPAY_REDIS"])
 
-    def take(value: bytes, stored: bytes) -> tuple[bytes, bytes | None]:
-        return single.take(parse(value), stored)
-
-    def with_redis(value: bytes, key: bytes, *_: object) -> bytes | None:
-        place = f"{name}:{key.decode()}"
-        state, decision = take(value, store.get(place))
-        store.set(place, state)
-        return decision
-
-    def with_own_store(value: bytes, state: State) -> bytes | None:
+    def take(value: bytes, state: State) -> bytes | None:
         stored = state.get_bytes("account")
         # An account's first message is its year of history, sent before the measurement.
-        stored, decision = (value, None) if stored is None else take(value, stored)
+        stored, decision = (value, None) if stored is None else single.take(parse(value), stored)
         state.set_bytes("account", stored)
         return decision
 
@@ -53,10 +37,7 @@ def main(bundle: Path, state_in: str, folder: Path) -> None:
     # It has no public setting for this. Its changelog topic still makes the store durable.
     app._state_manager._default_store_type = MemoryStore
     stream = app.dataframe(app.topic(f"{name}.events", value_deserializer="bytes"))
-    if state_in == "redis":
-        stream = stream.apply(with_redis, metadata=True)
-    else:
-        stream = stream.apply(with_own_store, stateful=True)
+    stream = stream.apply(take, stateful=True)
     stream.filter(bool).to_topic(app.topic(f"{name}.decisions", value_serializer="bytes"))
     keep_memory_warm()
     print("serving from", flush=True)
@@ -64,4 +45,4 @@ def main(bundle: Path, state_in: str, folder: Path) -> None:
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]), sys.argv[2], Path(sys.argv[3]))
+    main(Path(sys.argv[1]), Path(sys.argv[2]))

@@ -32,7 +32,7 @@ from paynopay_engine.bundle.files import load_bundle
 from paynopay_engine.core import added_overdraft_minor, expected_values, loss_rate
 from paynopay_engine.core._kernels.features import FEATURE_ROW, fill_features
 from paynopay_engine.core._kernels.work import RequestRow
-from paynopay_engine.core.decisions import reasons
+from paynopay_engine.core.render import reasons
 from paynopay_engine.features.catalogue import COLUMN
 from paynopay_engine.features.history import EMPTY_HISTORY, MONTH_OF, History
 from paynopay_engine.model.scoring import Graph

@@ -3,7 +3,7 @@
 import typer
 from typer.testing import CliRunner
 
-from paynopay_engine.stream.adapters.redis import RedisStore
+from paynopay_engine.servers.redis import RedisStore
 from tests.bank import POLICY
 from tests.inline import InlineWorker
 

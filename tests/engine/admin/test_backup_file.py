@@ -6,8 +6,8 @@ import pytest
 from paynopay_contracts.errors import PaynopayError
 from paynopay_engine.admin import backup_file
 from paynopay_engine.admin.backup_file import read_backup, writing_backup
-from paynopay_engine.stream.log import TOPICS
-from paynopay_engine.stream.store import Checkpoint
+from paynopay_engine.servers.log import TOPICS
+from paynopay_engine.servers.store import Checkpoint
 
 HEADER = b'{"paynopay_backup":3,"name":"n"}\n'
 CHECKPOINT = Checkpoint(partitions=2, time_zone="UTC", offsets=dict.fromkeys(TOPICS, 0))

@@ -9,11 +9,11 @@ from typer.testing import CliRunner
 from ops.stack import Redis, free_port
 from ops.stack.ports import HOST
 from paynopay_engine.cli.doctor import doctor
-from paynopay_engine.stream.adapters.redis import RedisStore
-from paynopay_engine.stream.adapters.redis.checks import check_redis, version
-from paynopay_engine.stream.connection import Connection
-from paynopay_engine.stream.log import LogIdentity
-from paynopay_engine.stream.store import Checkpoint
+from paynopay_engine.servers.connection import Connection
+from paynopay_engine.servers.log import LogIdentity
+from paynopay_engine.servers.redis import RedisStore
+from paynopay_engine.servers.redis.checks import check_redis, version
+from paynopay_engine.servers.store import Checkpoint
 from tests.bank import POLICY, untidy_events
 from tests.inline import InlineWorker
 from tests.security.grants import REDIS_RULES

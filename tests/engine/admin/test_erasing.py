@@ -12,7 +12,7 @@ from paynopay_engine.cli.erase import erase
 from paynopay_engine.cli.state import state
 from paynopay_engine.cli.verify import verify
 from paynopay_engine.core import PartitionState, read_record
-from paynopay_engine.stream.partition import Partition
+from paynopay_engine.worker.partition import Partition
 from tests.bank import (
     NOW,
     POLICY,
@@ -42,7 +42,7 @@ def test_an_account_is_erased_only_once_nothing_is_reserved_or_in_review(policy,
     kept = PartitionState()
     outcome = run([update(name="x"), request("a", 5, 0), event("erase", day)], policy, state=kept)
     assert causes(outcome) == ["items_open"] * refused
-    assert (bool(kept.exposure["EUR"]), bool(kept.attributes), bool(kept.changed["A"])) == (
+    assert (bool(kept.exposure["EUR"]), bool(kept.attributes), bool(kept.take_changes()["A"])) == (
         refused,
     ) * 3
 
@@ -68,14 +68,14 @@ def test_a_replay_in_another_zone_keeps_an_erasure_and_refuses_one_whose_reject_
     replayed = Partition(0, 1, None, berlin, None)
     records = [read_record(n, NOW, line(one)) for n, one in enumerate(events)]
     replayed.engine.replay(records, {0: [paid]})
-    assert (replayed.state.changed["A"] == b"") == erased
+    assert (replayed.state.take_changes()["A"] == b"") == erased
 
 
 def test_a_shadow_erases_an_account_whatever_it_has_itself_reserved():
     shadow = Partition(0, 1, None, rules_only(POLICY), None, shadow=True)
     events = [request("a", 5, 0), event("erase")]
     shadow.engine.process([read_record(n, NOW, line(one)) for n, one in enumerate(events)])
-    assert (shadow.state.changed, shadow.state.exposure) == ({"A": b""}, {"EUR": {}})
+    assert (shadow.state.take_changes(), shadow.state.exposure) == ({"A": b""}, {"EUR": {}})
 
 
 def test_an_erased_account_stays_out_of_redis_after_a_rebuild_and_a_restore(

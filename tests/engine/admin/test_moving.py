@@ -15,11 +15,11 @@ from paynopay_engine.console.account_view import account_view
 from paynopay_engine.console.follower import Follower
 from paynopay_engine.console.index import Index
 from paynopay_engine.console.topics import KafkaTopics
-from paynopay_engine.stream.adapters.redis import RedisStore
-from paynopay_engine.stream.embedded import Embedded
-from paynopay_engine.stream.log import messages_of
-from paynopay_engine.stream.publishing import publish_lines
-from paynopay_engine.stream.store import own_checkpoints
+from paynopay_engine.servers.log import messages_of
+from paynopay_engine.servers.publishing import publish_lines
+from paynopay_engine.servers.redis import RedisStore
+from paynopay_engine.servers.store import own_checkpoints
+from paynopay_engine.worker.embedded import Embedded
 from tests.bank import POLICY, START, event, line, request, untidy_events
 from tests.console.desk import cheque, soon
 from tests.engine.admin.commands import empty_redis, invoke, serve

@@ -7,8 +7,8 @@ from ops.stack import StockKafka
 from paynopay_contracts.errors import PaynopayError
 from paynopay_engine.cli.releases import releases
 from paynopay_engine.cli.state import state
-from paynopay_engine.stream.adapters.redis import RedisStore
-from paynopay_engine.stream.log import TOPICS
+from paynopay_engine.servers.log import TOPICS
+from paynopay_engine.servers.redis import RedisStore
 from tests.bank import POLICY, posting, request
 from tests.engine.admin.commands import empty_redis, invoke, serve
 from tests.inline import InlineWorker

@@ -14,10 +14,10 @@ from paynopay_engine.admin.preview import preview
 from paynopay_engine.admin.releases import rollback_target
 from paynopay_engine.bundle.files import load_rules_only, without_model
 from paynopay_engine.cli.releases import promote, releases, rollback
-from paynopay_engine.stream.adapters.kafka.publisher import KafkaPublisher
-from paynopay_engine.stream.embedded import Embedded
-from paynopay_engine.stream.live_bundle import history
-from paynopay_engine.stream.publishing import publish_lines
+from paynopay_engine.servers.kafka.publisher import KafkaPublisher
+from paynopay_engine.servers.live_bundle import history
+from paynopay_engine.servers.publishing import publish_lines
+from paynopay_engine.worker.embedded import Embedded
 from tests.bank import POLICY, event, line, request, run, untidy_events, with_model
 from tests.engine.admin.commands import invoke
 from tests.inline import InlineWorker

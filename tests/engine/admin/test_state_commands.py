@@ -11,9 +11,9 @@ from confluent_kafka.admin import AdminClient
 from paynopay_contracts.errors import PaynopayError
 from paynopay_engine.cli.rejects import rejects
 from paynopay_engine.cli.state import state
-from paynopay_engine.stream.adapters.kafka.group import set_offsets
-from paynopay_engine.stream.adapters.redis import RedisStore
-from paynopay_engine.stream.log import TOPICS, partition_of
+from paynopay_engine.servers.kafka.group import set_offsets
+from paynopay_engine.servers.log import TOPICS, partition_of
+from paynopay_engine.servers.redis import RedisStore
 from tests.bank import POLICY, by_account, line, posting, request, run, untidy_events, update
 from tests.engine.admin.commands import empty_redis, serve
 from tests.inline import InlineWorker

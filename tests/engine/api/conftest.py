@@ -9,8 +9,8 @@ from paynopay_engine.api.app import Api
 from paynopay_engine.api.callers import Callers
 from paynopay_engine.api.exchange import Exchange
 from paynopay_engine.http_server import Server
-from paynopay_engine.stream.adapters.memory import MemoryGateway
-from paynopay_engine.stream.embedded import Embedded
+from paynopay_engine.servers.memory import MemoryGateway
+from paynopay_engine.worker.embedded import Embedded
 from tests.bank import POLICY, rules_only
 
 TOKEN = "0123456789abcdef" * 2

@@ -12,7 +12,7 @@ from paynopay_contracts.answers import answer_of
 from paynopay_contracts.decisions import encode_output, parse_decision
 from paynopay_contracts.errors import PaynopayError
 from paynopay_engine.api.callers import Callers, read_tokens
-from paynopay_engine.stream.log import messages_of
+from paynopay_engine.servers.log import messages_of
 from tests.bank import closed, event, line, paynopay, posting, request, update
 
 PATIENT = {"timeout_ms": 30_000}

@@ -68,7 +68,7 @@ class Watch:
         if name == "onnxruntime":
             print(os.environ["ORT_DISABLE_TELEMETRY"])
 sys.meta_path.insert(0, Watch())
-import paynopay_engine.cli.serve, paynopay_engine.stream.worker, paynopay_engine.bundle.files
+import paynopay_engine.cli.serve, paynopay_engine.worker.loop, paynopay_engine.bundle.files
 print({"sklearn", "polars", "matplotlib"} & set(sys.modules))
 """
     environment = os.environ | {"ORT_DISABLE_TELEMETRY": "0"}

@@ -11,7 +11,7 @@ from confluent_kafka.admin import AdminClient
 from typer.testing import CliRunner
 
 from paynopay_engine.cli.decisions import decisions
-from paynopay_engine.stream.log import partition_of
+from paynopay_engine.servers.log import partition_of
 from tests.bank import PAYNOPAY, request, run
 
 RETURNING = 'currency = "EUR"\n'

@@ -4,8 +4,8 @@ from contextlib import closing
 
 from ops.stack import Debezium
 from paynopay_contracts.errors import PaynopayError
-from paynopay_engine.stream.adapters.kafka.source_reader import SourceReader
-from paynopay_engine.stream.connection import Connection
+from paynopay_engine.servers.connection import Connection
+from paynopay_engine.servers.kafka.source_reader import SourceReader
 from tests.streaming import until
 
 _NO_SCHEMA = {"value.converter.schemas.enable": False}

@@ -10,10 +10,10 @@ from prometheus_client.parser import text_string_to_metric_families
 from paynopay_engine.connect.formats import Formats
 from paynopay_engine.connect.mapper import Mapper
 from paynopay_engine.connect.sources import parse_sources
-from paynopay_engine.stream.adapters.kafka.clients import patiently
-from paynopay_engine.stream.adapters.kafka.source_reader import SourceReader
-from paynopay_engine.stream.connection import Connection
-from paynopay_engine.stream.source_messages import SourceMessage
+from paynopay_engine.servers.connection import Connection
+from paynopay_engine.servers.kafka.clients import patiently
+from paynopay_engine.servers.kafka.source_reader import SourceReader
+from paynopay_engine.servers.source_messages import SourceMessage
 from tests.bank import NOW
 from tests.streaming import until
 

@@ -9,11 +9,11 @@ from datetime import UTC, datetime, timedelta
 import pytest
 from confluent_kafka import Producer, TopicPartition
 
-from paynopay_engine.stream.adapters.kafka import source_consumer
-from paynopay_engine.stream.adapters.kafka.connector_group import Subscription
-from paynopay_engine.stream.adapters.kafka.source_consumer import SourceConsumer
-from paynopay_engine.stream.adapters.kafka.source_reader import SourceReader
-from paynopay_engine.stream.log import LogError, messages_of, partition_of
+from paynopay_engine.servers.kafka import source_consumer
+from paynopay_engine.servers.kafka.connector_group import Subscription
+from paynopay_engine.servers.kafka.source_consumer import SourceConsumer
+from paynopay_engine.servers.kafka.source_reader import SourceReader
+from paynopay_engine.servers.log import LogError, messages_of, partition_of
 from tests.bank import START, paynopay
 from tests.engine.connect.feeds import as_bytes, caught_up, entry, item, metric, source
 from tests.streaming import until

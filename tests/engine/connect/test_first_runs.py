@@ -7,7 +7,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 from confluent_kafka import ConsumerGroupTopicPartitions, TopicPartition
 
-from paynopay_engine.stream.adapters.kafka.connector_group import connector_group
+from paynopay_engine.servers.kafka.connector_group import connector_group
 from tests.bank import POLICY, event, request
 from tests.engine.connect.feeds import caught_up, entry, item, metric, source
 from tests.engine.connect.test_connector import QUICK, WAITS, both, ids

@@ -8,7 +8,7 @@ from paynopay_contracts.events import parse_event
 from paynopay_engine.connect.entries import Entry, entry_for
 from paynopay_engine.connect.mapper import Mapped
 from paynopay_engine.connect.merge import Merge
-from paynopay_engine.stream.source_progress import Progress
+from paynopay_engine.servers.source_progress import Progress
 from tests.bank import START, closed, line, posting, request, update
 
 REQUESTS, POSTINGS = PLACES = ("clearing", 0), ("ledger", 0)

@@ -7,7 +7,7 @@ import pytest
 
 from paynopay_engine.connect.formats import Formats
 from paynopay_engine.connect.suggestion import suggest
-from paynopay_engine.stream.connection import Connection
+from paynopay_engine.servers.connection import Connection
 from tests.engine.connect.feeds import mapper, message
 
 MESSAGES = Path(__file__).parents[2] / "messages"

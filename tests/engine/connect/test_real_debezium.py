@@ -14,7 +14,7 @@ from msgspec.structs import replace
 from ops.stack import PostgreSQL
 from paynopay_engine.connect.formats import Formats
 from paynopay_engine.connect.suggestion import suggest
-from paynopay_engine.stream.connection import Connection
+from paynopay_engine.servers.connection import Connection
 from tests.conftest import skip_if_unavailable
 from tests.engine.connect.change_feeds import SETUPS, record
 from tests.engine.connect.feeds import became, mapper, source

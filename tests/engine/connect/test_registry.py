@@ -25,7 +25,7 @@ from paynopay_contracts.errors import PaynopayError
 from paynopay_engine.connect.faults import RegistryDownError
 from paynopay_engine.connect.formats import Formats
 from paynopay_engine.connect.suggestion import suggest
-from paynopay_engine.stream.connection import Connection
+from paynopay_engine.servers.connection import Connection
 from tests.conftest import skip_if_unavailable
 from tests.engine.connect.confluent_converter import change_record, compiled
 from tests.engine.connect.feeds import became, caught_up, item, mapper, message, metric, source

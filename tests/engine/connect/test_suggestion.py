@@ -5,7 +5,7 @@ import pytest
 from paynopay_contracts.errors import PaynopayError
 from paynopay_engine.connect.formats import Formats
 from paynopay_engine.connect.suggestion import suggest
-from paynopay_engine.stream.connection import Connection
+from paynopay_engine.servers.connection import Connection
 from tests.engine.connect.feeds import entry, item, mapped, message
 from tests.engine.connect.test_debezium import CHANGES, SNAPSHOT, typed
 

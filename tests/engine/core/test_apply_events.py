@@ -44,10 +44,10 @@ def test_a_late_posting_does_not_replace_a_newer_balance():
 def test_a_reject_changes_no_state(bad, cause):
     state = PartitionState()
     run([posting("p", 5, 5), request("a", 10, 5)], state=state)
-    state.changed.clear()
+    state.take_changes()
     before = copy.deepcopy(state)
     assert causes(run([bad], state=state)) == [cause]
-    assert state == before
+    assert (state, state.take_changes()) == (before, {})
 
 
 def test_ids_are_compared_exactly():

@@ -1,19 +1,20 @@
 """No one event stops a partition, and none reaches beyond its own account."""
 
+from unittest.mock import patch
+
 import numpy as np
 import pytest
 
 from paynopay_contracts.events import parse_event
 from paynopay_engine.bundle.registry import BundleRegistry
-from paynopay_engine.core import Engine, PartitionState, read_record
+from paynopay_engine.core import Engine, PartitionState, read_record, steps
 from paynopay_engine.core._kernels.compiler import CompileError, kernel
 from paynopay_engine.core._kernels.history import add_posting
-from paynopay_engine.core.batch import Batch
 from paynopay_engine.core.state.layout import PostingKind
 from paynopay_engine.features.history import History
-from paynopay_engine.stream.embedded import Embedded
-from paynopay_engine.stream.log import messages_of
-from paynopay_engine.stream.publishing import publish_lines
+from paynopay_engine.servers.log import messages_of
+from paynopay_engine.servers.publishing import publish_lines
+from paynopay_engine.worker.embedded import Embedded
 from tests.bank import (
     NOW,
     POLICY,
@@ -72,14 +73,16 @@ def test_a_replay_with_no_rejects_refuses_again_all_that_needs_no_policy():
 @pytest.fixture
 def poisoned(monkeypatch):
     """A batch fails at its very end, when most has been changed, if it holds the item `poison`."""
-    close = Batch.close
+    finish = steps.finish
 
-    def failing(batch):
-        if "poison" in (getattr(record.event, "item_id", None) for record in batch.records):
-            raise ZeroDivisionError("the balance is 123456")
-        close(batch)
+    def failing(bundle, batch, scores):
+        if "poison" not in (getattr(record.event, "item_id", None) for record in batch.records):
+            return finish(bundle, batch, scores)
+        with patch.object(PartitionState, "keep_batch"):
+            finish(bundle, batch, scores)
+        raise ZeroDivisionError("the balance is 123456")
 
-    monkeypatch.setattr(Batch, "close", failing)
+    monkeypatch.setattr(steps, "finish", failing)
 
 
 @pytest.mark.usefixtures("poisoned")
@@ -122,7 +125,7 @@ def test_a_worker_goes_on_past_it_and_counts_it(caplog):
 def test_a_review_that_cannot_be_ended_costs_the_event_that_found_it_overdue(monkeypatch):
     state = PartitionState()
     run([request("a", 5, 0)], REVIEWED, state=state)
-    monkeypatch.setattr("paynopay_engine.core.decisions.batch.sweep", lambda *_: 1 / 0)
+    monkeypatch.setattr("paynopay_engine.core.decide.sweep", lambda *_: 1 / 0)
     events = [posting("p", 1, 1, 2), posting("p", 1, 1, 2, account="B")]
     outcome = Engine(state, rules_only(REVIEWED), BundleRegistry(None)).process(records_of(events))
     assert [parse_event(reject.event.encode()).account_id for reject in outcome.rejects] == ["A"]
@@ -130,7 +133,7 @@ def test_a_review_that_cannot_be_ended_costs_the_event_that_found_it_overdue(mon
 
 
 def test_want_of_memory_is_no_event_s_fault(monkeypatch):
-    monkeypatch.setattr(Batch, "close", lambda _: np.empty(2**60, np.uint8))
+    monkeypatch.setattr(PartitionState, "keep_batch", lambda _: np.empty(2**60, np.uint8))
     with pytest.raises(MemoryError):
         run([request("a", 5, 0)])
 

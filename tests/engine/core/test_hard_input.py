@@ -7,16 +7,17 @@ from paynopay_contracts.events import MAX_DEPTH, MAX_EVENT_BYTES
 from paynopay_engine.bundle.registry import BundleRegistry
 from paynopay_engine.core import Account, PartitionState
 from paynopay_engine.core._kernels import validate
-from paynopay_engine.stream.adapters.memory import (
+from paynopay_engine.core.state.accounts import Accounts
+from paynopay_engine.servers.log import LogError, messages_of
+from paynopay_engine.servers.memory import (
     MemoryLog,
     MemoryStore,
     MemoryTransactionalConsumer,
 )
-from paynopay_engine.stream.embedded import Embedded
-from paynopay_engine.stream.log import LogError, messages_of
-from paynopay_engine.stream.metrics import Metrics
-from paynopay_engine.stream.publishing import publish_lines
-from paynopay_engine.stream.worker import Tuning, Worker
+from paynopay_engine.servers.publishing import publish_lines
+from paynopay_engine.worker.embedded import Embedded
+from paynopay_engine.worker.loop import Tuning, Worker
+from paynopay_engine.worker.metrics import Metrics
 from tests.bank import causes, closed, line, posting, request, rules_only, run, update
 
 GOOD = line(request("a", 777, 0))
@@ -130,9 +131,9 @@ def test_a_backlog_over_many_accounts_stays_within_the_cache_in_service_and_in_r
     publish_lines((line(posting("p", 1, 1, account=str(n))) for n in range(20_000)), log)
     held = []
 
-    class Watched(dict):
-        def update(self, accounts):
-            super().update(accounts)
+    class Watched(Accounts):
+        def end_batch(self):
+            super().end_batch()
             held.append(len(self))
 
     for limit in (250 + 2 * 100, 250 + 2_000):  # its share of the cache, and a batch or a chunk
@@ -141,7 +142,7 @@ def test_a_backlog_over_many_accounts_stays_within_the_cache_in_service_and_in_r
         worker = Worker(log, consumer, store, bundle, BundleRegistry(None), Metrics(), tuning)
         with pytest.MonkeyPatch.context() as patch:
             patch.setattr(
-                "paynopay_engine.stream.partition.PartitionState",
+                "paynopay_engine.worker.partition.PartitionState",
                 lambda n: PartitionState(n, Watched()),
             )
             while worker.step() or not worker.ready:

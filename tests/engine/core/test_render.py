@@ -10,7 +10,7 @@ from paynopay_contracts.money import EXPONENTS, format_money
 from paynopay_engine.core._kernels.decide import hundredths
 from paynopay_engine.core._kernels.fees import rate_digits, tax_minor
 from paynopay_engine.core._kernels.render import Blank
-from paynopay_engine.core.decisions.render import blank, render, split_at_blanks
+from paynopay_engine.core.render.blanks import blank, fill, split_at_blanks
 from tests.bank import POLICY, request, run
 
 NO_FEATURES = np.empty((0, 1), np.float32)
@@ -20,7 +20,7 @@ NO_FEATURES = np.empty((0, 1), np.float32)
 def test_money_is_written_as_everywhere_else(minor, currency):
     money = blank(Blank.MONEY, 0, EXPONENTS[currency])
     template = split_at_blanks(f"{currency} {money}|{blank(Blank.FIGURE)}".encode())
-    (filled,) = render([template], [0], np.array([[minor]]), [], NO_FEATURES)
+    (filled,) = fill([template], np.array([[minor]]), np.zeros((1, 1), int), [], NO_FEATURES)
     assert filled.decode() == f"{format_money(minor, currency)}|{minor}"
 
 

@@ -5,15 +5,15 @@ import pytest
 
 from paynopay_engine.bundle.registry import BundleRegistry
 from paynopay_engine.core import Account, PartitionState
-from paynopay_engine.stream.adapters.memory import (
+from paynopay_engine.servers.log import messages_of
+from paynopay_engine.servers.memory import (
     MemoryLog,
     MemoryStore,
     MemoryTransactionalConsumer,
 )
-from paynopay_engine.stream.log import messages_of
-from paynopay_engine.stream.metrics import Metrics
-from paynopay_engine.stream.publishing import publish_lines
-from paynopay_engine.stream.worker import Tuning, Worker
+from paynopay_engine.servers.publishing import publish_lines
+from paynopay_engine.worker.loop import Tuning, Worker
+from paynopay_engine.worker.metrics import Metrics
 from tests.bank import (
     START,
     by_account,

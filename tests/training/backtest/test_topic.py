@@ -11,7 +11,7 @@ from typer.testing import CliRunner
 
 from paynopay_contracts.errors import PaynopayError
 from paynopay_engine.cli.state import state
-from paynopay_engine.stream.log import partition_of
+from paynopay_engine.servers.log import partition_of
 from paynopay_training.cli.backtest import backtest
 from tests.bank import line, request, untidy_events, with_model, write_events
 from tests.inline import InlineWorker

@@ -15,7 +15,7 @@ from paynopay_contracts.errors import PaynopayError
 from paynopay_engine.bundle.files import write_bundle
 from paynopay_engine.bundle.registry import BundleRegistry
 from paynopay_engine.cli.state import state
-from paynopay_engine.stream.adapters.kafka.log import KafkaLog
+from paynopay_engine.servers.kafka.log import KafkaLog
 from paynopay_training.backtest.plan import Plan
 from paynopay_training.backtest.run import run_backtest
 from paynopay_training.cli.snapshot import snapshot

@@ -44,7 +44,7 @@ def backtest(
     ] = None,
 ) -> None:
     """What would bundles or policies have earned on past items, and whom would they have paid?"""
-    from paynopay_engine.stream.connection import Connection
+    from paynopay_engine.servers.connection import Connection
     from paynopay_training.backtest.conclusion import in_brief
     from paynopay_training.backtest.plan import Plan
     from paynopay_training.backtest.run import run_backtest

@@ -35,8 +35,8 @@ def monitor(
 
     from paynopay_engine.bundle.files import load_bundle, load_rules_only
     from paynopay_engine.bundle.registry import BundleRegistry
-    from paynopay_engine.stream.adapters.kafka.log import KafkaLog
-    from paynopay_engine.stream.connection import Connection
+    from paynopay_engine.servers.connection import Connection
+    from paynopay_engine.servers.kafka.log import KafkaLog
     from paynopay_engine.terminal import escaped
     from paynopay_training.outcomes.conclusion import conclusion_of
     from paynopay_training.outcomes.report import CUSTOMERS_FILE, write_outcomes

@@ -112,11 +112,11 @@ def score(
 
 def _publish(events: "list[AccountUpdate]", kafka: str | None, name: str) -> None:
     from paynopay_contracts.events import encode_event
-    from paynopay_engine.stream.adapters.kafka.clients import translate_errors
-    from paynopay_engine.stream.adapters.kafka.log import KafkaLog
-    from paynopay_engine.stream.adapters.kafka.publisher import KafkaPublisher
-    from paynopay_engine.stream.connection import Connection
-    from paynopay_engine.stream.publishing import publish_lines
+    from paynopay_engine.servers.connection import Connection
+    from paynopay_engine.servers.kafka.clients import translate_errors
+    from paynopay_engine.servers.kafka.log import KafkaLog
+    from paynopay_engine.servers.kafka.publisher import KafkaPublisher
+    from paynopay_engine.servers.publishing import publish_lines
 
     connection = Connection.of(kafka=kafka, name=name)
     topics = KafkaLog(connection).open(create=False)

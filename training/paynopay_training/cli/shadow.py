@@ -16,11 +16,11 @@ def seed(
     """Start a new shadow from the live accounts as they are now, not from the start of the log."""
     from paynopay_engine.admin.repair import seed_shadow
     from paynopay_engine.admin.stores import open_stores
-    from paynopay_engine.stream.adapters.kafka.group import require_no_workers, set_offsets
-    from paynopay_engine.stream.adapters.kafka.log import KafkaLog
-    from paynopay_engine.stream.connection import Connection
-    from paynopay_engine.stream.log import settled_offset
-    from paynopay_engine.stream.store import own_checkpoints
+    from paynopay_engine.servers.connection import Connection
+    from paynopay_engine.servers.kafka.group import require_no_workers, set_offsets
+    from paynopay_engine.servers.kafka.log import KafkaLog
+    from paynopay_engine.servers.log import settled_offset
+    from paynopay_engine.servers.store import own_checkpoints
 
     own = Connection.of(kafka=kafka, redis=redis, name=name).shadow
     live_log, (live, _) = KafkaLog(own.live).open(create=False), open_stores(own.live)
@@ -50,8 +50,8 @@ def report(
     name: NameOption = "paynopay",
 ) -> None:
     """Compare the shadow's decisions with the live ones."""
-    from paynopay_engine.stream.adapters.kafka.log import KafkaLog
-    from paynopay_engine.stream.connection import Connection
+    from paynopay_engine.servers.connection import Connection
+    from paynopay_engine.servers.kafka.log import KafkaLog
     from paynopay_training.outcomes.shadow import write_shadow_report
     from paynopay_training.reports.page import REPORT_FILE
 

@@ -29,10 +29,10 @@ from paynopay_engine.console.web.site import Site
 from paynopay_engine.core import Bundle
 from paynopay_engine.http_server import Server
 from paynopay_engine.logfile import write_log
-from paynopay_engine.stream.adapters.memory import MemoryGateway
-from paynopay_engine.stream.embedded import Embedded
-from paynopay_engine.stream.endpoint import Endpoint
+from paynopay_engine.servers.memory import MemoryGateway
 from paynopay_engine.terminal import note
+from paynopay_engine.worker.embedded import Embedded
+from paynopay_engine.worker.endpoint import Endpoint
 from paynopay_training.demo.live_bank import LiveBank
 from paynopay_training.simulator.accounts import CURRENCY
 from paynopay_training.simulator.bank import SyntheticBank

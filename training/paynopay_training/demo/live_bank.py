@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from paynopay_contracts.decisions import Decision, parse_decision
 from paynopay_contracts.events import BankEvent, DebitRequest, ItemClosed, Posting, encode_event
 from paynopay_engine.console.index import moment
-from paynopay_engine.stream.adapters.memory import MemoryLog
+from paynopay_engine.servers.memory import MemoryLog
 from paynopay_training.simulator.accounts import CURRENCY
 
 _FEW_REVIEWS, _LULL_SECONDS = 6, 60  # with fewer open, or none new for this long, items come faster

@@ -12,10 +12,10 @@ from paynopay_engine.bundle.files import load_bundle
 from paynopay_engine.core import compile_kernels
 from paynopay_engine.logfile import read_lines
 from paynopay_engine.outputs import whole_folder
-from paynopay_engine.stream.embedded import Embedded
-from paynopay_engine.stream.log import messages_of
-from paynopay_engine.stream.publishing import publish_lines
+from paynopay_engine.servers.log import messages_of
+from paynopay_engine.servers.publishing import publish_lines
 from paynopay_engine.terminal import note
+from paynopay_engine.worker.embedded import Embedded
 from paynopay_training.backtest.conclusion import in_brief
 from paynopay_training.backtest.plan import Plan
 from paynopay_training.backtest.run import run_backtest

@@ -36,9 +36,9 @@ from paynopay_engine.core import (
 from paynopay_engine.logfile import can_be_read_twice, read_blocks, read_lines
 from paynopay_engine.policy.calendar import BusinessCalendar
 from paynopay_engine.policy.compiled import CompiledPolicy
-from paynopay_engine.stream.erasures import accepted_erasures, erase_events, may_hold_erasure
-from paynopay_engine.stream.log import Log, Message, read_span
-from paynopay_engine.stream.publishing import account_of
+from paynopay_engine.servers.erasures import accepted_erasures, erase_events, may_hold_erasure
+from paynopay_engine.servers.log import Log, Message, read_span
+from paynopay_engine.servers.publishing import account_of
 
 _TASK = "Looking for erasures"
 

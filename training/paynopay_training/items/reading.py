@@ -217,7 +217,7 @@ class _Spool:
 
     def _frames(self) -> tuple[pl.DataFrame, pl.DataFrame]:
         entries, items = _frame(self.entries, ENTRY), _frame(self._items, ITEM)
-        days = pl.Series(self._calendar.days(entries["time"].to_numpy()), dtype=pl.Int64)
+        days = pl.Series(self._calendar.days(entries["time"].to_list()), dtype=pl.Int64)
         features = pl.Series(self._features, dtype=pl.Binary)
         self.entries, self._items, self._features = [], [], []
         return entries.with_columns(day=days), items.with_columns(features=features)

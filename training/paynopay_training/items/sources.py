@@ -16,13 +16,13 @@ from paynopay_engine.admin.backup_file import read_backup
 from paynopay_engine.core import Account, LogRecord, PartitionState, Rejection, read_record
 from paynopay_engine.logfile import can_be_read_twice, read_lines
 from paynopay_engine.policy.calendar import date_of, day_number
-from paynopay_engine.stream.adapters.kafka.log import KafkaLog
-from paynopay_engine.stream.connection import Connection
-from paynopay_engine.stream.log import partition_of, read_span
-from paynopay_engine.stream.partition import check_not_imported
-from paynopay_engine.stream.publishing import account_of
-from paynopay_engine.stream.store import Checkpoint
+from paynopay_engine.servers.connection import Connection
+from paynopay_engine.servers.kafka.log import KafkaLog
+from paynopay_engine.servers.log import partition_of, read_span
+from paynopay_engine.servers.publishing import account_of
+from paynopay_engine.servers.store import Checkpoint
 from paynopay_engine.terminal import progress
+from paynopay_engine.worker.partition import check_not_imported
 from paynopay_training.items.erasures import Erasures, Terms, erasures_in_file, erasures_in_topic
 from paynopay_training.items.shards import Shard
 

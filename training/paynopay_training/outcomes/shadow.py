@@ -10,10 +10,10 @@ import msgspec
 from paynopay_contracts.decisions import Decision, parse_decision
 from paynopay_contracts.errors import PaynopayError
 from paynopay_engine.outputs import whole_folder
-from paynopay_engine.stream.join import parse_output
-from paynopay_engine.stream.log import Log, read_span
-from paynopay_engine.stream.shadow import first_decision_from
+from paynopay_engine.servers.join import parse_output
+from paynopay_engine.servers.log import Log, read_span
 from paynopay_engine.terminal import progress
+from paynopay_engine.worker.shadow import first_decision_from
 from paynopay_training.items.erasures import erasures_in_topic
 from paynopay_training.reports.page import REPORT_FILE, render_page
 from paynopay_training.reports.spreadsheet import write_csv

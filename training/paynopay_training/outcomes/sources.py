@@ -9,9 +9,9 @@ from typing import Protocol
 
 from paynopay_contracts.decisions import Decision, parse_decision
 from paynopay_engine.core import FindBundle, LogRecord, read_record
-from paynopay_engine.stream.adapters.file import read_log
-from paynopay_engine.stream.join import Join, parse_output
-from paynopay_engine.stream.log import Log, Topic, messages_of
+from paynopay_engine.servers.file import read_log
+from paynopay_engine.servers.join import Join, parse_output
+from paynopay_engine.servers.log import Log, Topic, messages_of
 from paynopay_engine.terminal import progress
 from paynopay_training.items.erasures import Erasures, Terms, erasures_in_file, erasures_in_topic
 from paynopay_training.items.sources import read_decisions

@@ -18,7 +18,7 @@ from paynopay_contracts.money import format_money
 from paynopay_engine.core import LogRecord, Rejection, Request, observe
 from paynopay_engine.model.columns import Columns
 from paynopay_engine.policy.calendar import LAST_TIME
-from paynopay_engine.stream.adapters.file import read_log
+from paynopay_engine.servers.file import read_log
 from paynopay_engine.terminal import note
 from paynopay_training.items.erasures import erasures_in_file
 from paynopay_training.items.reading import read_past

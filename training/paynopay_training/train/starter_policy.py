@@ -14,7 +14,7 @@ from paynopay_engine.features.catalogue import COLUMN
 from paynopay_engine.logfile import can_be_read_twice
 from paynopay_engine.policy.calendar import BusinessCalendar
 from paynopay_engine.policy.presets import Preset, preset_text
-from paynopay_engine.stream.adapters.file import read_log
+from paynopay_engine.servers.file import read_log
 from paynopay_training.items.table import Items
 
 # A wrong return costs about EUR 5 where a month's income is EUR 2,000, or an item is EUR 250.

@@ -11,7 +11,7 @@ from paynopay_engine.connect.formats.decoded import NO_SCHEMA, Decoded
 from paynopay_engine.connect.formats.json import read_framed_json, read_json
 from paynopay_engine.connect.sources import KeyFormat
 from paynopay_engine.extras import require
-from paynopay_engine.stream.connection import Connection
+from paynopay_engine.servers.connection import Connection
 
 if TYPE_CHECKING:
     from paynopay_engine.connect.formats.registry import Registry

@@ -13,7 +13,7 @@ from confluent_kafka.schema_registry import SchemaRegistryClient, SchemaRegistry
 
 from paynopay_contracts.errors import PaynopayError
 from paynopay_engine.connect.faults import RegistryDownError
-from paynopay_engine.stream.connection import Connection, secret
+from paynopay_engine.servers.connection import Connection, secret
 
 _TIMEOUT_SECONDS = 5
 _NO_SUCH_SCHEMA = 40403

@@ -1,14 +1,12 @@
-"""A batch's accounts, opened into shared tables with room for what its events may add."""
+"""A partition's open accounts, side by side in tables, and how their rows are found."""
 
-from collections.abc import Iterator, Sequence
-from typing import NamedTuple, TypeVar
+from typing import Annotated, NamedTuple, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
-from paynopay_engine.core._kernels.compiler import kernel, routine
+from paynopay_engine.core._kernels.compiler import routine
 from paynopay_engine.core._kernels.events import NOWHERE, EventRow
-from paynopay_engine.core._kernels.memory import get, put
 from paynopay_engine.core.state.layout import (
     REMEMBERED_DAYS,
     Digest,
@@ -19,33 +17,57 @@ from paynopay_engine.core.state.layout import (
     StoredPosting,
     Tally,
 )
-from paynopay_engine.features.history import EMPTY_HISTORY, History
-from paynopay_engine.layouts import Bytes, Integers, Row, Table, join_bytes, split_bytes
+from paynopay_engine.features.history import History
+from paynopay_engine.layouts import Bytes, Int32, Integers, Row, Table
 
 Index = NDArray[np.int32]
 AnyKnown = TypeVar("AnyKnown", bound=Known)
 
+# The pools, of which each account has a run of rows.
+POSTINGS, ITEMS, TALLIES, NAMES = POOLS = range(4)
+ByPool = Annotated[Integers, ("<i8", len(POOLS))]
+
 
 class Placement(Row):
-    """Where an account's rows begin in each table, and how many they may grow to."""
+    """Where an account's rows are, and what is known of it only while it is open."""
 
-    first_posting: int
-    first_item: int
-    first_tally: int
-    posting_room: int
-    item_room: int
-    tally_room: int
-    changed: bool
-    asked: bool  # the batch holds a request of its
+    first: ByPool
+    room: ByPool
+    wanted: ByPool  # the most rows that its latest batch may add
+    batch: int  # the number of that batch
+    earlier_items: int  # which it had before that batch
+    asked: bool  # that batch holds a request of its
+    changed: bool  # since the last checkpoint
+    changed_before: bool  # that batch
     presented_again: bool  # it may have an item of a later presentment
+    held_up_in: int  # the last sweep in which one of its items had to wait
     none_lapse_until: int  # none of its reservations ends before this day does
-    lapsed: int
+
+
+class ItemLink(Row):
+    """Stands beside an item. Like an index, it counts rows from its account's first."""
+
+    name_at: Int32
+    # Items whose amounts hash alike form a chain. Each row also holds the ends of one chain.
+    later: Int32
+    oldest: Int32
+    newest: Int32
+
+
+class Totals(Row):
+    ends: ByPool  # of the rows that have been given out
+    wanted: ByPool  # the most that the batch in hand may need beyond those
+    batches: int
+    sweeps: int
+    # Of the batch in hand.
+    touched: int  # accounts
+    exposure_changes: int
+    lapsed: int  # reservations
 
 
 class ExposureChange(Row):
-    """How the number and sum of a day's reservations changed. The rows in use have a currency."""
+    """How the number and sum of a day's reservations changed."""
 
-    partition: int
     currency: int
     day: int
     count: int
@@ -53,54 +75,24 @@ class ExposureChange(Row):
 
 
 class AccountTables(NamedTuple):
+    totals: Table[Totals]  # one row
     # A row for each account: its slot.
     heads: Table[Head]
     histories: Table[History]
     places: Table[Placement]
-    # An index is each account's hash table of its rows, with two places for each row.
+    touched: Integers  # the slots of the batch in hand
+    # The pools. An index is each account's hash table of its rows, with two cells for each row.
     postings: Table[StoredPosting]
     posting_index: Index
     items: Table[StoredItem]
     item_index: Index
+    links: Table[ItemLink]
     tallies: Table[Tally]
-    names_at: Integers  # where each item's id is in `data`
-    data: Bytes
+    names: Bytes
+    # Room to work in, as compiled code cannot allocate.
     exposure: Table[ExposureChange]
-    spare_rows: Index  # room to list some postings, as compiled code cannot allocate
-
-
-def open_accounts(
-    stored: Sequence[bytes], slots: Integers, fees: int, new_names: bytes = b""
-) -> AccountTables:
-    """Open accounts for a batch, given each event's slot and the most fees that one may get."""
-    data, events = join_bytes([EMPTY_HISTORY, *stored, new_names]), len(slots)
-    postings, items = (len(data) // row.size + events for row in (StoredPosting, StoredItem))
-    accounts = AccountTables(
-        heads=Head.empty(len(stored)),
-        histories=History.empty(len(stored)),
-        places=Placement.zeros(len(stored)),
-        postings=StoredPosting.empty(postings),
-        posting_index=np.empty(2 * postings, np.int32),
-        items=StoredItem.empty(items),
-        item_index=np.empty(2 * items, np.int32),
-        tallies=Tally.empty(len(data) // Tally.size + events * (2 + fees)),
-        names_at=np.empty(items, np.int64),
-        data=data,
-        exposure=ExposureChange.empty(0),
-        spare_rows=np.empty(postings, np.int32),
-    )
-    reservations = _open(accounts, np.bincount(slots), fees)
-    return accounts._replace(exposure=ExposureChange.zeros(events + reservations + 1))
-
-
-def close_accounts(accounts: AccountTables) -> Iterator[bytes]:
-    """Give each account as it is now stored, or nothing if it has not changed."""
-    events = len(accounts.exposure)
-    most = len(accounts.data) + accounts.histories.nbytes + accounts.tallies.nbytes
-    out = np.empty(most + events * (StoredPosting.size + StoredItem.size), np.uint8)
-    ends = np.empty(len(accounts.heads), np.int64)
-    _close(accounts, out, ends)
-    return split_bytes(out, ends.tolist())
+    spare_rows: Index  # as many as there are of postings
+    spare_head: Table[Head]
 
 
 @routine
@@ -114,155 +106,130 @@ def posting_day(posting: StoredPosting) -> int:
 
 
 @routine
-def _find(table: Table[AnyKnown], index: Index, first: int, room: int, digest: Digest) -> int:
-    """Find the place in the index that holds this id's row, or else the free one that would."""
-    at = digest.check * 2 * room >> 32
-    while True:
-        row: int = index[2 * first + at]
-        if row == NOWHERE:
-            return 2 * first + at
-        if table[row].digest.key == digest.key and table[row].digest.check == digest.check:
-            return 2 * first + at
-        at = (at + 1) % (2 * room)
-
-
-@routine
-def posting_place(accounts: AccountTables, event: EventRow) -> int:
-    place = accounts.places[event.slot]
-    first, room = place.first_posting, place.posting_room
-    return _find(accounts.postings, accounts.posting_index, first, room, event.posting_digest)
-
-
-@routine
-def item_place(accounts: AccountTables, event: EventRow) -> int:
-    first, room = accounts.places[event.slot].first_item, accounts.places[event.slot].item_room
-    return _find(accounts.items, accounts.item_index, first, room, event.item_digest)
-
-
-@routine
-def _index(table: Table[AnyKnown], index: Index, first: int, count: int, room: int) -> None:
-    for at in range(2 * first, 2 * (first + room)):
-        index[at] = NOWHERE
-    for row in range(first, first + count):
-        index[_find(table, index, first, room, table[row].digest)] = row
-
-
-@routine
 def own_postings(accounts: AccountTables, slot: int) -> range:
-    first = accounts.places[slot].first_posting
+    first = accounts.places[slot].first[POSTINGS]
     return range(first, first + accounts.heads[slot].postings)
 
 
 @routine
 def own_items(accounts: AccountTables, slot: int) -> range:
     """Give the rows of an account's items, oldest first."""
-    first = accounts.places[slot].first_item
+    first = accounts.places[slot].first[ITEMS]
     return range(first, first + accounts.heads[slot].items)
 
 
 @routine
 def own_tallies(accounts: AccountTables, slot: int) -> slice:
-    first = accounts.places[slot].first_tally
+    first = accounts.places[slot].first[TALLIES]
     return slice(first, first + accounts.heads[slot].tallies)
+
+
+@routine
+def name_start(accounts: AccountTables, slot: int, item_row: int) -> int:
+    return int(accounts.places[slot].first[NAMES] + accounts.links[item_row].name_at)
+
+
+@routine
+def _cell(table: Table[AnyKnown], index: Index, first: int, room: int, digest: Digest) -> int:
+    """Find the cell of the index that holds this id's row, or else the free one that would."""
+    at = digest.check * 2 * room >> 32
+    while index[2 * first + at] != NOWHERE:
+        found = table[first + index[2 * first + at]].digest
+        if found.key == digest.key and found.check == digest.check:
+            break
+        at = (at + 1) % (2 * room)
+    return 2 * first + at
+
+
+@routine
+def _find(table: Table[AnyKnown], index: Index, first: int, room: int, digest: Digest) -> int:
+    row: int = index[_cell(table, index, first, room, digest)]
+    return NOWHERE if row == NOWHERE else first + row
+
+
+@routine
+def find_posting(accounts: AccountTables, event: EventRow) -> int:
+    place = accounts.places[event.slot]
+    first, room = place.first[POSTINGS], place.room[POSTINGS]
+    return _find(accounts.postings, accounts.posting_index, first, room, event.posting_digest)
+
+
+@routine
+def find_item(accounts: AccountTables, event: EventRow) -> int:
+    first, room = accounts.places[event.slot].first[ITEMS], accounts.places[event.slot].room[ITEMS]
+    return _find(accounts.items, accounts.item_index, first, room, event.item_digest)
+
+
+@routine
+def enter(table: Table[AnyKnown], index: Index, place: Placement, pool: int, row: int) -> None:
+    """Make a row the one that its id finds."""
+    first, room = place.first[pool], place.room[pool]
+    if row >= first + room:
+        raise IndexError("an account has outgrown its room")
+    index[_cell(table, index, first, room, table[row].digest)] = row - first
+
+
+@routine
+def _chain_of(accounts: AccountTables, slot: int, amount_minor: int) -> ItemLink:
+    place, scattered = accounts.places[slot], amount_minor * 0x9E3779B1 & 0xFFFFFFFF
+    row: int = place.first[ITEMS] + (scattered * place.room[ITEMS] >> 32)
+    return accounts.links[row]
+
+
+@routine
+def chain_by_amount(accounts: AccountTables, slot: int, row: int) -> None:
+    """Let a posting that names no item find this one."""
+    first = accounts.places[slot].first[ITEMS]
+    chain = _chain_of(accounts, slot, accounts.items[row].amount_minor)
+    if chain.oldest == NOWHERE:
+        chain.oldest = row - first
+    else:
+        accounts.links[first + chain.newest].later = row - first
+    chain.newest, accounts.links[row].later = row - first, NOWHERE
+
+
+@routine
+def oldest_alike(accounts: AccountTables, slot: int, amount_minor: int) -> int:
+    """Begin on the open or reserved items of an amount. Some others come with them."""
+    place, chain = accounts.places[slot], _chain_of(accounts, slot, amount_minor)
+    # An item of the batch in hand may be settled already, and have yet to be reserved.
+    while NOWHERE < chain.oldest < place.earlier_items:
+        row = place.first[ITEMS] + chain.oldest
+        if is_live(accounts.items[row]):
+            break
+        chain.oldest = accounts.links[row].later
+    return NOWHERE if chain.oldest == NOWHERE else int(place.first[ITEMS] + chain.oldest)
+
+
+@routine
+def next_alike(accounts: AccountTables, slot: int, row: int) -> int:
+    later = accounts.links[row].later
+    return NOWHERE if later == NOWHERE else int(accounts.places[slot].first[ITEMS] + later)
+
+
+@routine
+def is_live(item: StoredItem) -> bool:
+    return item.outcome == Outcome.OPEN or item.reservation != 0
 
 
 @routine
 def tally(accounts: AccountTables, slot: int, day: int, name: int) -> Tally:
     """Find an account's tally, or make it."""
     head, place, tallies = accounts.heads[slot], accounts.places[slot], accounts.tallies
-    row = end = place.first_tally + head.tallies
-    while row > place.first_tally:
+    end: int = place.first[TALLIES] + head.tallies
+    row = end
+    while row > place.first[TALLIES]:
         before = tallies[row - 1]
         if before.day == day and before.name == name:
             return before
         if before.day < day or (before.day == day and before.name < name):
             break
         row -= 1
-    if head.tallies == place.tally_room:
-        raise IndexError("the tables have no room for a tally")
+    if head.tallies == place.room[TALLIES]:
+        raise IndexError("an account has outgrown its room")
     head.tallies += 1
     for later in range(end, row, -1):
         tallies[later] = tallies[later - 1]
     made = tallies[row]
     made.day, made.name, made.count, made.total_minor = day, name, 0, 0
     return made
-
-
-@kernel
-def _open(accounts: AccountTables, events: Integers, fees: int) -> int:
-    """Fill the tables from the stored bytes, and count the reservations in them."""
-    data, at, posting, item, tally = accounts.data, accounts.histories.itemsize, 0, 0, 0
-    reservations = 0
-    for slot in range(len(accounts.heads)):
-        at = get(accounts.heads, slot, 1, data, at)
-        head, place = accounts.heads[slot], accounts.places[slot]
-        if head.histories:
-            at = get(accounts.histories, slot, 1, data, at)
-        else:
-            get(accounts.histories, slot, 1, data, 0)
-        at = get(accounts.postings, posting, head.postings, data, at)
-        at = get(accounts.items, item, head.items, data, at)
-        at = get(accounts.tallies, tally, head.tallies, data, at)
-        name_at, at = at, at + head.name_bytes
-        for row in range(item, item + head.items):
-            accounts.names_at[row] = name_at
-            name_at += accounts.items[row].name_bytes
-            place.presented_again |= accounts.items[row].presentment > 1
-        reservations += head.reservations
-
-        place.first_posting, place.posting_room = posting, head.postings + events[slot]
-        place.first_item, place.item_room = item, head.items + events[slot]
-        place.first_tally, place.tally_room = tally, head.tallies + events[slot] * (2 + fees)
-        _index(
-            accounts.postings, accounts.posting_index, posting, head.postings, place.posting_room
-        )
-        _index(accounts.items, accounts.item_index, item, head.items, place.item_room)
-        posting += place.posting_room
-        item += place.item_room
-        tally += place.tally_room
-    return reservations
-
-
-@kernel
-def _close(accounts: AccountTables, out: Bytes, ends: Integers) -> None:
-    end = 0
-    for slot in range(len(accounts.heads)):
-        if accounts.places[slot].changed:
-            start, end = end, _write_tables(accounts, slot, out, end + accounts.heads.itemsize)
-            put(out, start, accounts.heads, slot, 1)
-        ends[slot] = end
-
-
-@routine
-def _write_tables(accounts: AccountTables, slot: int, out: Bytes, at: int) -> int:
-    """Leave out what is forgotten, and count the rest in the head."""
-    head, place = accounts.heads[slot], accounts.places[slot]
-    head.histories = accounts.histories[slot].day > 0
-    at = put(out, at, accounts.histories, slot, head.histories)
-
-    oldest = place.first_posting
-    while head.postings and not is_recent(head.newest_day, accounts.postings[oldest].seen_day):
-        oldest, head.postings = oldest + 1, head.postings - 1
-    at = put(out, at, accounts.postings, oldest, head.postings)
-
-    items = own_items(accounts, slot)
-    for row in items:
-        item = accounts.items[row]
-        if item.outcome != Outcome.OPEN and not item.reservation:
-            item.name_bytes = 0
-        if item.reservation or is_recent(head.newest_day, item.seen_day):
-            at = put(out, at, accounts.items, row, 1)
-        else:
-            head.items -= 1
-    for row in range(place.first_tally, place.first_tally + head.tallies):
-        if accounts.tallies[row].count:
-            at = put(out, at, accounts.tallies, row, 1)
-        else:
-            head.tallies -= 1
-
-    names_start = at
-    for row in items:
-        if accounts.items[row].name_bytes:
-            at = put(out, at, accounts.data, accounts.names_at[row], accounts.items[row].name_bytes)
-    head.name_bytes = at - names_start
-    return at

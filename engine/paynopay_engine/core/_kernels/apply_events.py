@@ -1,13 +1,19 @@
 """The first pass: apply what the bank says to its account. None of it depends on a decision."""
 
 from paynopay_engine.core._kernels.account_tables import (
+    ITEMS,
+    NAMES,
+    POSTINGS,
     AccountTables,
+    chain_by_amount,
+    enter,
+    find_item,
     is_recent,
-    item_place,
+    next_alike,
+    oldest_alike,
     own_items,
     own_postings,
     posting_day,
-    posting_place,
     tally,
 )
 from paynopay_engine.core._kernels.balances import is_newer, note_posting, note_request
@@ -44,14 +50,14 @@ def apply_events(
     limits: Limits,
     requests: Table[RequestRow],
     histories: Bytes,
-    name_at: int,
+    names: Bytes,
 ) -> int:
     """Set each event's status, and return how many are to be decided.
 
-    Each of those gets a row of `requests`, and a copy of its account's history. The requests' item
-    ids are in the tables' data, from `name_at` on.
+    Each of those gets a row of `requests`, and a copy of its account's history. `names` are the
+    item ids of all the requests, one after another.
     """
-    count, history_size = 0, accounts.histories.itemsize
+    count, name_at, history_size = 0, 0, accounts.histories.itemsize
     for event in events:
         _look_up(accounts, event)
         event.status = validate(accounts, event, limits)
@@ -63,8 +69,8 @@ def apply_events(
             if event.kind == EventKind.REQUEST:
                 _request(accounts, event, requests[count])
                 put(histories, count * history_size, accounts.histories, event.slot, 1)
-                accounts.names_at[event.item_row], event.request_row = name_at, count
-                count += 1
+                _keep_name(accounts, event, names, name_at)
+                event.request_row, count = count, count + 1
             elif event.kind == EventKind.POSTING:
                 _post(accounts, event)
             elif event.kind == EventKind.CLOSURE:
@@ -78,7 +84,7 @@ def apply_events(
 @routine
 def _look_up(accounts: AccountTables, event: EventRow) -> None:
     event.today = max(accounts.heads[event.slot].newest_day, event.day)
-    row = accounts.item_index[item_place(accounts, event)] if event.presentment else NOWHERE
+    row = find_item(accounts, event) if event.presentment else NOWHERE
     remembered = row != NOWHERE and is_recent(event.today, accounts.items[row].seen_day)
     event.last_item_row = row
     event.item_row = row if remembered or event.kind == EventKind.REVIEW else NOWHERE
@@ -88,7 +94,7 @@ def _look_up(accounts: AccountTables, event: EventRow) -> None:
 
 @routine
 def _note_time(accounts: AccountTables, event: EventRow) -> None:
-    """Move the account's own clock. Ids that leave the repeat window go when the tables close."""
+    """Move the account's own clock. Ids that leave the repeat window go when it is stored."""
     head = accounts.heads[event.slot]
     head.newest_time = max(head.newest_time, event.time)
     if event.day > head.newest_day:
@@ -107,15 +113,16 @@ def _touch_item(accounts: AccountTables, event: EventRow) -> StoredItem:
     head = accounts.heads[event.slot]
     if event.item_row == NOWHERE:
         # A forgotten item's row is left as it is: the second pass may have yet to release it.
-        event.item_row = accounts.places[event.slot].first_item + head.items
-        accounts.item_index[item_place(accounts, event)] = event.item_row
-        accounts.places[event.slot].presented_again |= event.presentment > 1
+        place = accounts.places[event.slot]
+        event.item_row = place.first[ITEMS] + head.items
+        place.presented_again |= event.presentment > 1
         head.items, head.recent_ids = head.items + 1, head.recent_ids + 1
         new = accounts.items[event.item_row]
         new.digest, new.presentment = event.item_digest, event.presentment
         new.request_day = new.amount_minor = new.name_bytes = new.name_check = 0
         new.outcome, new.outcome_day, new.closed = Outcome.OPEN, 0, False
         new.reservation, new.reserved_minor, new.reserved_until = Reservation.RELEASED, 0, 0
+        enter(accounts.items, accounts.item_index, place, ITEMS, event.item_row)
     item = accounts.items[event.item_row]
     item.seen_day = head.newest_day
     return item
@@ -151,6 +158,7 @@ def _request(accounts: AccountTables, event: EventRow, request: RequestRow) -> N
     head.decided_by_0_1 = event.replayed == Replayed.DECIDED_BY_0_1
     item.request_day, item.amount_minor = event.day, event.amount_minor
     item.name_bytes, item.name_check = event.name_bytes, event.name_check
+    chain_by_amount(accounts, event.slot, event.item_row)
     today = tally(accounts, event.slot, event.day, OPEN_REQUESTS)
     lags = NO_SEQ < event.balance_seq < head.balance_seq
     event.known_balance = lags and _had_balance(accounts, event)
@@ -159,7 +167,8 @@ def _request(accounts: AccountTables, event: EventRow, request: RequestRow) -> N
     event.may_be_posted = may_be_in_it and _has_unclaimed_posting(accounts, event)
     request.offset, request.day, request.currency = event.offset, event.day, event.currency
     request.amount_minor, request.presentment = event.amount_minor, event.presentment
-    request.time = event.time
+    request.time, request.no_review = event.time, event.no_review
+    request.item_digest = event.item_digest
     if event.available_minor == NOT_GIVEN:
         request.balance_minor, request.balance_unknown = head.latest_minor, not head.latest_time
     else:
@@ -170,6 +179,14 @@ def _request(accounts: AccountTables, event: EventRow, request: RequestRow) -> N
     request.outcome, request.force_pay, place.asked = item.outcome, event.force_pay, True
     if item.outcome == Outcome.OPEN:
         _count_open(accounts, event.slot, item, 1)
+
+
+@routine
+def _keep_name(accounts: AccountTables, event: EventRow, names: Bytes, at: int) -> None:
+    head, place = accounts.heads[event.slot], accounts.places[event.slot]
+    own = accounts.names[place.first[NAMES] : place.first[NAMES] + place.room[NAMES]]
+    accounts.links[event.item_row].name_at = head.name_bytes
+    head.name_bytes = put(own, head.name_bytes, names, at, event.name_bytes)
 
 
 @routine
@@ -222,12 +239,12 @@ def _post(accounts: AccountTables, event: EventRow) -> None:
 
 @routine
 def _remember_posting(accounts: AccountTables, event: EventRow) -> None:
-    head = accounts.heads[event.slot]
-    row = accounts.places[event.slot].first_posting + head.postings
-    accounts.posting_index[posting_place(accounts, event)] = row
+    head, place = accounts.heads[event.slot], accounts.places[event.slot]
+    row = place.first[POSTINGS] + head.postings
     head.postings, head.recent_ids = head.postings + 1, head.recent_ids + 1
     seen = accounts.postings[row]
     seen.digest, seen.seen_day = event.posting_digest, event.today
+    enter(accounts.postings, accounts.posting_index, place, POSTINGS, row)
     seen.amount_minor, seen.days_late = event.amount_minor, event.today - event.day
     seen.time, seen.available_minor = event.time, event.chained_minor
     seen.kind, seen.overdrew = event.posting_kind, event.available_minor < 0
@@ -240,12 +257,14 @@ def _oldest_open(accounts: AccountTables, event: EventRow) -> int:
     """Find the oldest open item of the posting's amount, whatever we decided on it."""
     if not accounts.heads[event.slot].open_items:
         return NOWHERE
-    for row in own_items(accounts, event.slot):
+    row = oldest_alike(accounts, event.slot, -event.amount_minor)
+    while row != NOWHERE:
         item = accounts.items[row]
         fits = item.amount_minor == -event.amount_minor and item.request_day <= event.day
         if fits and item.outcome == Outcome.OPEN:
-            return row
-    return NOWHERE
+            break
+        row = next_alike(accounts, event.slot, row)
+    return row
 
 
 @routine

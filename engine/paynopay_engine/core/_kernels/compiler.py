@@ -28,6 +28,7 @@ _FOLDERS = [_ENGINE / name for name in ("core/_kernels", "core/state", "features
 # All that compiled code can read. numba itself notices a change only to a kernel's own file.
 SOURCES = [
     _ENGINE / "layouts.py",
+    _ENGINE / "model/calibration.py",
     *(
         file
         for folder in (*_FOLDERS, Path(paynopay_contracts.__file__).parent)

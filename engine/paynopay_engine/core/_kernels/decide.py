@@ -6,9 +6,6 @@ few sweeps over the batch, with each question answered for all who asked it in b
 
 from math import frexp
 
-import numpy as np
-from numpy.typing import NDArray
-
 from paynopay_engine.core._kernels.account_tables import AccountTables, own_tallies
 from paynopay_engine.core._kernels.compiler import kernel, routine
 from paynopay_engine.core._kernels.events import NOWHERE, EventRow, Status
@@ -29,6 +26,7 @@ from paynopay_engine.core._kernels.work import (
     Ending,
     FeeLine,
     Mode,
+    RequestRow,
     RuleResult,
     Verdict,
     Waiver,
@@ -42,44 +40,40 @@ from paynopay_engine.layouts import Row, Table
 
 @kernel
 def sweep(
-    accounts: AccountTables,
-    events: Table[EventRow],
-    tables: PolicyTables,
-    work: Work,
-    held_up: NDArray[np.bool_],
-    mode: int,
+    accounts: AccountTables, events: Table[EventRow], tables: PolicyTables, work: Work
 ) -> bool:
     """Go as far as the answers allow, and say whether any account is still held up."""
-    unfinished = False
+    totals, unfinished = accounts.totals[0], False
+    totals.sweeps += 1
     for event in events:
         if event.done or event.status not in (Status.TO_DECIDE, Status.APPLIED):
             continue
         row, to_decide = event.request_row, event.status == Status.TO_DECIDE
+        place = accounts.places[event.slot]
         if to_decide:
-            work.verdicts[row].behind = held_up[event.slot]
-            work.figures[row].source_partition = event.partition
-        if held_up[event.slot]:
+            work.verdicts[row].behind = place.held_up_in == totals.sweeps
+        if place.held_up_in == totals.sweeps:
             continue
-        if mode == Mode.LIVE:
+        if work.mode == Mode.LIVE:
             follow(accounts, event)
         if to_decide:
-            _find_balance(accounts, event, work, mode)
+            _find_balance(accounts, event, work)
             _decide(tables, work, row, accounts.tallies[own_tallies(accounts, event.slot)])
             if work.verdicts[row].waiting:
-                held_up[event.slot] = unfinished = True
+                place.held_up_in, unfinished = totals.sweeps, True
                 continue
-            _reserve_and_charge(accounts, event, tables, work, mode)
+            _reserve_and_charge(accounts, event, tables, work)
         event.done = True
     return unfinished
 
 
 @routine
-def _find_balance(accounts: AccountTables, event: EventRow, work: Work, mode: int) -> None:
+def _find_balance(accounts: AccountTables, event: EventRow, work: Work) -> None:
     head = accounts.heads[event.slot]
     request, figures = work.requests[event.request_row], work.figures[event.request_row]
     balance_minor, figures.reserved_minor = request.balance_minor, request.open_today_minor
     figures.in_doubt_minor = request.in_doubt_minor
-    if mode == Mode.LIVE:
+    if work.mode == Mode.LIVE:
         figures.reserved_minor = reserved_before(accounts, event)
         figures.in_doubt_minor = head.in_doubt_minor + event.may_be_posted * request.amount_minor
         if event.stale and head.taken_as_posted:  # only the newer balance is known to have them
@@ -112,7 +106,7 @@ def _decide(tables: PolicyTables, work: Work, row: int, tallies: Table[Tally]) -
         verdict.action, verdict.decider = rank_at_review_end(tables, work, row)
     if verdict.action == Action.REVIEW:
         verdict.default = _review_default(tables, work, row)
-        if work.no_review[row] and not verdict.waiting:
+        if request.no_review and not verdict.waiting:
             _skip_review(tables, work, row)
     if verdict.scored and verdict.action != Action.REVIEW:
         paid = verdict.action == Action.PAY
@@ -127,6 +121,7 @@ def _begin(work: Work, row: int) -> None:
     """Work out the overdraft, and clear what an earlier sweep left."""
     request, verdict, figures = work.requests[row], work.verdicts[row], work.figures[row]
     figures.source_offset, figures.presentment = request.offset, request.presentment
+    figures.source_partition = work.partition
     figures.amount_minor = amount = request.amount_minor
     overdraft = added_overdraft_minor(amount, figures.balance_used_minor)
     verdict.balance_unknown = request.balance_unknown  # so no overdraft is known, or charged for
@@ -192,7 +187,7 @@ def _explore(tables: PolicyTables, work: Work, row: int) -> None:
     policy = tables.policies[verdict.policy]
     small = figures.amount_minor <= policy.explore_max_minor
     verdict.may_explore = small and policy.explore_share > 0
-    if verdict.may_explore and work.draws[row] < policy.explore_share:
+    if verdict.may_explore and work.explores and _draw(work.requests[row]) < policy.explore_share:
         verdict.action, verdict.decider = Action.PAY, Decider.EXPLORE
         for line in work.lines[lines_on(Action.PAY, tables, work, row)]:
             if line.amount_minor:
@@ -201,6 +196,15 @@ def _explore(tables: PolicyTables, work: Work, row: int) -> None:
                 line.waiver.kind, line.waiver.by = Waiver.EXPLORING, 0
         free, _ = _expected_values(tables, work, row, 0)
         figures.value_minor = round(free)
+
+
+@routine
+def _draw(request: RequestRow) -> float:
+    """Give a number from 0 up to 1 that follows from the item's ids: their hash's first bytes."""
+    word = 0
+    for byte in range(4):
+        word = word << 8 | request.item_digest.key >> 8 * byte & 0xFF
+    return word / 2**32
 
 
 @routine
@@ -262,9 +266,9 @@ def _add_up_fees(tables: PolicyTables, work: Work, row: int) -> None:
 
 @routine
 def _reserve_and_charge(
-    accounts: AccountTables, event: EventRow, tables: PolicyTables, work: Work, mode: int
+    accounts: AccountTables, event: EventRow, tables: PolicyTables, work: Work
 ) -> None:
-    row = event.request_row
+    row, mode = event.request_row, work.mode
     request, verdict = work.requests[row], work.verdicts[row]
     if mode == Mode.HISTORICAL_ALL_PAID:
         charged = lines_on(Action.PAY, tables, work, row)

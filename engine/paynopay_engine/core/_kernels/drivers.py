@@ -43,24 +43,24 @@ class EffectRow(Row):
 
 @kernel
 def pick_drivers(
+    rows: Integers,
     effects: Matrix,
     features: Matrix,
     columns: Table[EffectRow],
     by_group: Floats,
-    sentences: Integers,
-    figures: Integers,
+    picked: Integers,
 ) -> None:
-    """Fill each row's sentences and figures, strongest first. `by_group` is room to work in.
+    """Pick a sentence and its figure for each place of these rows, strongest first.
 
-    Sentence 0 is none. The groups' own come next, two for each.
+    Sentence 0 is none. The groups' own come next, two for each. `by_group` is room to work in.
     """
-    for row in range(len(effects)):
+    for scored, row in enumerate(rows):
         for group in range(len(by_group)):
             by_group[group] = 0
         for number, column in enumerate(columns):
-            by_group[column.group] += effects[row, number]
+            by_group[column.group] += effects[scored, number]
         least = 0.0
-        for place in range(sentences.shape[1]):
+        for place in range(picked.shape[1]):
             strongest = 0
             for group in range(len(by_group)):
                 if abs(by_group[group]) > abs(by_group[strongest]):
@@ -69,10 +69,8 @@ def pick_drivers(
             if not abs(effect) > least:
                 break
             least = max(least, _MIN_SHARE * abs(effect))
-            sentence, figures[row, place] = _explain(
-                effects[row], features[row], columns, strongest, effect
-            )
-            sentences[row, place] = sentence + (effect < 0)
+            sentence, figure = _explain(effects[scored], features[row], columns, strongest, effect)
+            picked[row, place, 0], picked[row, place, 1] = sentence + (effect < 0), figure
 
 
 @routine

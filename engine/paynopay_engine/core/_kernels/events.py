@@ -64,6 +64,7 @@ class EventRow(Row):
     name_check: UInt32
     name_bytes: UInt16
     force_pay: bool
+    no_review: bool
     outcome: Outcome  # that it gives an item, if any
     bounced: bool  # the item was returned, and not just cancelled
     posting_kind: Annotated[PostingKind, "u1"]
@@ -71,7 +72,6 @@ class EventRow(Row):
     any_presentment: bool
 
     # From the batch.
-    partition: int
     slot: int  # its account's row in the account tables
     day: int
     replayed: Replayed

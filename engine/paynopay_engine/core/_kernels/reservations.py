@@ -1,6 +1,12 @@
 """What is held for the items that we paid or sent to review, until the bank's balance has them."""
 
-from paynopay_engine.core._kernels.account_tables import AccountTables, own_items
+from paynopay_engine.core._kernels.account_tables import (
+    ITEMS,
+    AccountTables,
+    next_alike,
+    oldest_alike,
+    own_items,
+)
 from paynopay_engine.core._kernels.compiler import routine
 from paynopay_engine.core._kernels.events import NOWHERE, EventKind, EventRow
 from paynopay_engine.core._kernels.policy import Action
@@ -65,7 +71,7 @@ def follow(accounts: AccountTables, event: EventRow) -> None:
 
 @routine
 def _lapse(accounts: AccountTables, event: EventRow, item: StoredItem) -> None:
-    accounts.places[event.slot].lapsed += item.reservation in _COUNTED
+    accounts.totals[0].lapsed += item.reservation in _COUNTED
     _change(accounts, event, item, Reservation.RELEASED)
 
 
@@ -75,14 +81,15 @@ def _settled(accounts: AccountTables, event: EventRow) -> int:
     head, named = accounts.heads[event.slot], event.presentment > 0
     in_part = named and event.any_presentment and accounts.places[event.slot].presented_again
     if event.outcome == Outcome.POSTED and head.reservations and (in_part or not named):
-        for row in own_items(accounts, event.slot):
+        row = oldest_alike(accounts, event.slot, -event.amount_minor)
+        while row != NOWHERE:
             item = accounts.items[row]
-            if item.reservation < Reservation.HELD or item.amount_minor != -event.amount_minor:
-                continue
+            fits = item.reservation >= Reservation.HELD and item.amount_minor == -event.amount_minor
             # A late posting from before the item's day is in the balance that the item met.
             in_time = event.newest or item.request_day <= event.day
-            if item.name_check == event.name_check if named else in_time:
+            if fits and (item.name_check == event.name_check if named else in_time):
                 return row
+            row = next_alike(accounts, event.slot, row)
     return event.last_item_row
 
 
@@ -113,7 +120,7 @@ def _take_as_posted(accounts: AccountTables, event: EventRow, fall_minor: int) -
             amounts_minor += accounts.items[last].amount_minor
             with_fees_minor += accounts.items[last].reserved_minor
             if fall_minor in (amounts_minor, with_fees_minor):
-                for row in range(accounts.places[event.slot].first_item, last + 1):
+                for row in range(accounts.places[event.slot].first[ITEMS], last + 1):
                     if accounts.items[row].reservation in _COUNTED:
                         _change(accounts, event, accounts.items[row], Reservation.TAKEN_AS_POSTED)
                 return True
@@ -159,11 +166,13 @@ def _count(accounts: AccountTables, event: EventRow, item: StoredItem, change: i
     if item.reservation in (Reservation.RELEASED, Reservation.TAKEN_AS_POSTED):
         return
     head.reserved_minor += minor
-    partition, currency, day = event.partition, head.currency, item.request_day
-    for row in accounts.exposure:
-        own = row.partition == partition and row.currency == currency and row.day == day
-        if own or not row.currency:
-            row.partition, row.currency, row.day = partition, currency, day
+    totals = accounts.totals[0]
+    for row in accounts.exposure[: totals.exposure_changes]:
+        if row.currency == head.currency and row.day == item.request_day:
             row.count += change
             row.total_minor += minor
             return
+    row = accounts.exposure[totals.exposure_changes]
+    row.currency, row.day = head.currency, item.request_day
+    row.count, row.total_minor = change, minor
+    totals.exposure_changes += 1

@@ -1,11 +1,25 @@
-"""Which requests the model is asked about."""
+"""Which requests the model is asked about, and what its scores come to."""
 
-from paynopay_engine.core._kernels.compiler import kernel
+from math import isfinite
+from typing import NamedTuple
+
+from paynopay_engine.core._kernels.compiler import kernel, routine
 from paynopay_engine.core._kernels.work import Cause, RequestRow
 from paynopay_engine.features.catalogue import COLUMN, Matrix
-from paynopay_engine.layouts import Integers, Table
+from paynopay_engine.layouts import Floats, Integers, Table
+from paynopay_engine.model.calibration import calibrate, logit, within
 
 _HISTORY_DAYS = COLUMN["history_days"]
+
+for _function in (within, logit, calibrate):
+    routine(_function)
+
+
+class Curve(NamedTuple):
+    slope: float
+    intercept: float
+    score_margin: float
+    margin: float
 
 
 @kernel
@@ -30,3 +44,13 @@ def to_score(
             if request.others_open or request.amount_minor > request.balance_minor:
                 rows[count], count = row, count + 1
     return count
+
+
+@kernel
+def note_scores(
+    rows: Integers, scores: Floats, curve: Curve, probabilities: Floats, causes: Integers
+) -> None:
+    """Give these rows their probabilities, but for any on which the model failed."""
+    for number, row in enumerate(rows):
+        if isfinite(scores[number]):
+            probabilities[row], causes[row] = calibrate(curve, scores[number]), Cause.NONE.value

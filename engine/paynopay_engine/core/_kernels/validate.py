@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from paynopay_contracts.events import REPEAT_WINDOW_DAYS
 from paynopay_contracts.money import MAX_MINOR
-from paynopay_engine.core._kernels.account_tables import AccountTables, is_recent, posting_place
+from paynopay_engine.core._kernels.account_tables import AccountTables, find_posting, is_recent
 from paynopay_engine.core._kernels.compiler import routine
 from paynopay_engine.core._kernels.events import NOWHERE, EventKind, EventRow, Replayed, Status
 from paynopay_engine.core.state.layout import NOT_RECORDED, Head, Outcome
@@ -67,7 +67,7 @@ def validate(accounts: AccountTables, event: EventRow, limits: Limits) -> Status
 @routine
 def _by_its_id(accounts: AccountTables, event: EventRow, limits: Limits) -> Status:
     if event.kind == EventKind.POSTING:
-        row = accounts.posting_index[posting_place(accounts, event)]
+        row = find_posting(accounts, event)
         if row == NOWHERE or not is_recent(event.today, accounts.postings[row].seen_day):
             return Status.APPLIED
         event.contradicted = accounts.postings[row].amount_minor

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from paynopay_engine.core._kernels.compiler import routine
 from paynopay_engine.core._kernels.policy import Action
-from paynopay_engine.core.state.layout import Outcome
+from paynopay_engine.core.state.layout import Digest, Outcome
 from paynopay_engine.features.definition import Item
 from paynopay_engine.layouts import Floats, Int32, Integers, Row, Table, UInt32
 
@@ -25,7 +25,9 @@ class RequestRow(Item):
     offset: int
     time: float
     currency: UInt32
+    item_digest: Digest
     force_pay: bool
+    no_review: bool  # it cannot wait for one
     others_open: bool  # whether any other item may hold a reservation
     outcome: Outcome  # not OPEN if the bank had already settled it
     in_doubt_minor: int  # for deciding a published item again
@@ -177,8 +179,6 @@ class Work(NamedTuple):
     probabilities: Floats
     causes: Integers  # why it has no probability
     days_overdrawn: Floats  # the feature `days_overdrawn_now`
-    draws: Floats  # from 0 to 1: an item is explored if its draw is below the policy's share
-    no_review: NDArray[np.bool_]  # it cannot wait for one
     answers: Integers  # a column for each question
     unreadable: NDArray[np.bool_]  # for each answer: it failed, and not for want of a value
     verdicts: Table[Verdict]
@@ -186,6 +186,9 @@ class Work(NamedTuple):
     values: Floats  # of paying and of returning, unrounded
     lines: Table[FeeLine]  # `most_fees` rows for each, in the order of its effective policy
     most_fees: int
+    mode: int
+    explores: bool  # chance may turn a return
+    partition: int
     reservation_days: int
     fee_history_days: int
 

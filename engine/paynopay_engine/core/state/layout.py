@@ -1,4 +1,4 @@
-"""The layout of a stored account, in the bytes that memory and Redis both keep.
+"""The layout of a stored account, in the bytes that Redis and backups keep.
 
 They are a `Head`, then the tables that it counts, in its order. Any change to these layouts needs
 a new state format, and a step in `migration`.

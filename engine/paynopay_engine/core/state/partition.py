@@ -1,8 +1,9 @@
 """One partition's state: its accounts, and the totals that must be known without loading them."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
+from itertools import islice
 from typing import TypeVar
 
 from msgspec import DecodeError, msgpack
@@ -12,12 +13,14 @@ from paynopay_contracts.decisions import NO_FEATURES, Decision, encode_output, i
 from paynopay_contracts.errors import PaynopayError
 from paynopay_contracts.events import Activate, Clock, ReviewEvent, Started
 from paynopay_engine.core.state.account import Account
+from paynopay_engine.core.state.accounts import Accounts
 from paynopay_engine.core.state.layout import (
     DAMAGED,
     NEW_ACCOUNT,
     Notes,
     StoredReview,
     account_size,
+    currency_code,
 )
 from paynopay_engine.core.state.migration import migrated
 from paynopay_engine.features.attributes import Changes, Timeline
@@ -44,12 +47,9 @@ def _parse_notes(data: bytes) -> Notes:
 class PartitionState:
     partition: int = 0
     # An account that is not here is taken for new: whoever drives the core loads it first.
-    accounts: dict[str, bytes] = field(default_factory=dict)
+    accounts: Accounts = field(default_factory=Accounts)
     attributes: dict[str, Timeline] = field(default_factory=dict)
     reviews: dict[str, dict[str, StoredReview]] = field(default_factory=dict)
-    changed: dict[str, bytes] = field(
-        default_factory=dict
-    )  # since the last checkpoint; empty if erased
     exposure: Exposure = field(default_factory=dict)
     deadlines: Deadlines = field(default_factory=dict)
     activations: list[Activate] = field(default_factory=list)  # the last stands
@@ -64,7 +64,7 @@ class PartitionState:
                 continue
             data = migrated(data)
             size = account_size(data)
-            self.accounts[account_id] = data[:size]
+            self.accounts.load(account_id, data[:size])
             if size < len(data):
                 attributes, reviews = _parse_notes(data[size:])
                 if attributes:
@@ -72,9 +72,9 @@ class PartitionState:
                 if reviews:
                     self.reviews[account_id] = reviews
 
-    def stored(self, accounts: dict[str, bytes]) -> dict[str, bytes]:
+    def stored(self, accounts: Mapping[str, bytes]) -> dict[str, bytes]:
         """Give some of these accounts as they are stored, with their attributes and reviews."""
-        stored = accounts.copy()
+        stored = dict(accounts)
         ids = stored.keys()
         for account_id in (ids & self.attributes.keys()) | (ids & self.reviews.keys()):
             notes = self.attributes.get(account_id, {}), self.reviews.get(account_id, {})
@@ -90,9 +90,15 @@ class PartitionState:
         copy.deadlines = {key: {**self.deadlines[key]} for key in copy.reviews}
         return copy
 
-    def forget(self, account_ids: Iterable[str]) -> None:
-        for account_id in account_ids:
-            del self.accounts[account_id]
+    def take_changes(self) -> dict[str, bytes]:
+        """Give the stored form of each account changed since the last call: empty if erased."""
+        return self.stored(self.accounts.take_changes())
+
+    def shrink_to(self, count: int) -> None:
+        """Forget the accounts that are idle longest, of those whose changes have been taken."""
+        excess = len(self.accounts) - count
+        for account_id in list(islice(self.accounts.unchanged(), excess)) if excess > 0 else ():
+            self.accounts.forget(account_id)
             self.attributes.pop(account_id, None)
             self.reviews.pop(account_id, None)
 
@@ -103,8 +109,7 @@ class PartitionState:
         self.count_exposure(self.accounts.get(account_id, NEW_ACCOUNT), -1)
         for by_account in (self.attributes, self.reviews, self.deadlines):
             by_account.pop(account_id, None)
-        # It stays in memory as a new account, or the stored one would be loaded again.
-        self.accounts[account_id], self.changed[account_id] = NEW_ACCOUNT, b""
+        self.accounts.erase(account_id)
 
     def count_exposure(self, stored: bytes, sign: int) -> None:
         """Add a whole account's reservations to the totals, or take them away."""
@@ -147,13 +152,16 @@ class PartitionState:
                 if due <= now:
                     yield deadline_clock(account_id, key, due)
 
-    def keep_batch(self, changed: dict[str, bytes]) -> None:
-        self.accounts.update(changed)
-        self.changed.update(changed)
+    def keep_batch(self) -> None:
+        tables = self.accounts.tables
+        changes = tables.exposure[: tables.totals["exposure_changes"].item()]
+        for currency, day, count, total_minor in changes.tolist():
+            self.expose(currency_code(currency), day, count, total_minor)
+        self.accounts.end_batch()
         self._before_batch.clear()
 
     def undo_batch(self) -> None:
-        """Put back the attributes and reviews. All else changes only when a batch closes."""
+        self.accounts.undo_batch()
         while self._before_batch:
             account_id, (timeline, reviews) = self._before_batch.popitem()
             _put(self.attributes, account_id, timeline)

@@ -2,7 +2,7 @@
 
 from bisect import insort
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from datetime import datetime, time
 from operator import itemgetter
@@ -24,7 +24,7 @@ from paynopay_engine.core import (
 from paynopay_engine.features import attributes
 from paynopay_engine.features.attributes import Attributes, Timeline
 from paynopay_engine.policy.calendar import date_of, days_of_month
-from paynopay_engine.stream.adapters.file import read_log
+from paynopay_engine.servers.file import read_log
 from paynopay_training.items.erasures import Terms, erasures_in_file
 from paynopay_training.items.reading import Rejects
 from paynopay_training.models.arrays import BoolArray, Matrix
@@ -64,7 +64,7 @@ class Snapshots:
         self._calendar, self._state, self._last_day = calendar, PartitionState(), 0
         self._waiting: list[Request] = []
         self._batches: list[Matrix] = []
-        self._stored: dict[str, bytes] = {}  # the accounts before the stretch in hand
+        self._stored: Mapping[str, bytes] = {}  # the accounts before the stretch in hand
         kept = erasures_in_file(log, terms).kept(read_log(log, "Reading the log"))
         for records in self._stretches(kept):
             named = {getattr(record.event, "account_id", "") for record in records}

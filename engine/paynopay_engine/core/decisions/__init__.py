@@ -1,1 +1,0 @@
-"""The Python side of the second pass: scores, rules, reviews, reasons and rendering."""

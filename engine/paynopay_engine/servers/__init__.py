@@ -1,0 +1,1 @@
+"""The log and the store: what is asked of them, and Kafka, Redis, files and memory."""

@@ -1,1 +1,0 @@
-"""The log and the store on Kafka and Redis, and both in memory."""

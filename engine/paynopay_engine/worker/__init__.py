@@ -1,0 +1,1 @@
+"""The worker, which takes events from the log through the core, and commits what comes of them."""

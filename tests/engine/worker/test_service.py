@@ -1,0 +1,207 @@
+"""Which bundle workers decide with before any promotion. Each runs on a thread, in memory."""
+
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+
+import pytest
+
+from paynopay_contracts.decisions import parse_decision, parse_reject
+from paynopay_contracts.errors import PaynopayError
+from paynopay_engine.admin.restore import partition_at_start
+from paynopay_engine.admin.verify import verify_partition
+from paynopay_engine.bundle.registry import BundleRegistry
+from paynopay_engine.core import Bundle
+from paynopay_engine.servers.log import messages_of
+from paynopay_engine.servers.memory import (
+    MemoryLog,
+    MemoryStore,
+    MemoryTransactionalConsumer,
+)
+from paynopay_engine.servers.publishing import publish_lines
+from paynopay_engine.worker.loop import Tuning, Worker
+from paynopay_engine.worker.metrics import Metrics
+from paynopay_engine.worker.service import Service
+from tests.bank import POLICY, TWO_CURRENCIES, event, line, request, rules_only
+from tests.streaming import until
+
+A, B = (Bundle(letter * 16, rules_only(POLICY).policy, None) for letter in "ab")
+ACCOUNTS = "ABCDEFGH"
+
+
+class Deployment:
+    """The log in memory is not for threads, so workers take turns."""
+
+    def __init__(self):
+        self.log, self.store, self.turn, self.items = (
+            MemoryLog(4),
+            MemoryStore(),
+            threading.RLock(),
+            0,
+        )
+
+    @contextmanager
+    def worker(self, bundle, *others, instead_of=None, waits=False):
+        log, store, turn, stop = self.log, self.store, self.turn, threading.Event()
+        registry, metrics = BundleRegistry(None, bundle, *others), Metrics()
+        if instead_of:
+            registry.stand_in(instead_of.id, bundle)
+
+        class TakingTurns(Worker):
+            def step(self):
+                stop.wait(0.002)
+                with turn:
+                    return super().step()
+
+            def abandon(self):
+                with turn:
+                    super().abandon()
+
+        def new_worker(arrival):
+            parts = log, MemoryTransactionalConsumer(log), store, bundle, registry, metrics
+            return TakingTurns(*parts, Tuning(checkpoint_seconds=0.01), arrival=arrival)
+
+        service = Service(
+            log, store, bundle, registry, metrics, lambda: log, new_worker, stop, 0.01
+        )
+        with ThreadPoolExecutor(1) as pool:
+            running = pool.submit(service.run)
+            try:
+                until(lambda: waits or running.done() or service.ready)
+                yield service
+            finally:
+                stop.set()
+        running.result()
+
+    def ask(self, **fields):
+        self.items += 1
+        with self.turn:
+            asked = (request(str(self.items), 1, 9, account=one, **fields) for one in ACCOUNTS)
+            publish_lines(map(line, asked), self.log)
+
+    def read(self, topic, parse):
+        with self.turn:
+            return [parse(data) for _, (_, _, data) in messages_of(self.log, topic)]
+
+    def deciders(self):
+        """The bundles that decided the last items."""
+
+        def last():
+            found = [
+                d for d in self.read("decisions", parse_decision) if d.item_id == str(self.items)
+            ]
+            return len(found) == len(ACCOUNTS) and {one.bundle_id for one in found}
+
+        return until(last)
+
+
+@pytest.fixture
+def bank():
+    return Deployment()
+
+
+def test_a_restart_with_another_bundle_switches_to_it_for_the_waiting_items_too(bank):
+    for bundle in (A, B, A):
+        bank.ask()
+        with bank.worker(bundle):
+            assert bank.deciders() == {bundle.id}
+
+
+@pytest.mark.parametrize("shared", [[B], []], ids=["shared", "not shared"])
+def test_workers_started_with_different_bundles_all_follow_the_later(bank, shared):
+    with bank.worker(A, *shared) as earlier:
+        with bank.worker(B):
+            bank.ask()
+            assert bank.deciders() == {B.id}
+            until(
+                lambda: earlier.ready == bool(shared) and len(bank.log.consumers) == 1 + len(shared)
+            )
+        with bank.worker(A):
+            until(lambda: earlier.ready)
+            bank.ask()
+            assert bank.deciders() == {A.id}
+    assert bank.read("rejects", parse_reject) == []
+
+
+def test_a_start_dated_ahead_is_rejected_and_stops_nobody(bank):
+    with bank.worker(A):
+        bank.log.broadcast(line(event("started", "2099-01-01T00:00:00Z", bundle_id="f" * 16)))
+        bank.ask()
+        assert bank.deciders() == {A.id}
+    assert {reject.cause for reject in bank.read("rejects", parse_reject)} == {"future"}
+
+
+def test_a_worker_does_not_start_without_a_currency_that_has_open_items(bank):
+    both = rules_only(TWO_CURRENCIES)
+    with bank.worker(both):
+        bank.ask(currency="USD")
+        bank.deciders()
+    events = bank.read("events", bytes)
+    with pytest.raises(PaynopayError, match="items are open in USD"), bank.worker(A):
+        pass
+    assert bank.read("events", bytes) == events  # so no other worker follows it
+    bank.store = MemoryStore()
+    with pytest.raises(PaynopayError, match="items are open in USD"), bank.worker(A):
+        pass
+
+
+def test_a_stand_in_for_a_lost_bundle_decides_in_its_own_name_and_verify_says_so(bank):
+    with bank.worker(A, B):
+        bank.log.broadcast(line(event("activate", bundle_id=B.id)))
+        bank.ask()
+        assert bank.deciders() == {B.id}
+    with bank.worker(A, instead_of=B):
+        bank.ask()
+        assert bank.deciders() == {A.id}
+    differences = [
+        finding.difference
+        for n in range(4)
+        for finding in verify_partition(
+            bank.log,
+            partition_at_start(bank.log, n, A, "", None),
+            bank.log.committed(n),
+            BundleRegistry(None, A, B),
+            bool,
+        )
+        if finding.difference
+    ]
+    assert len(differences) == len(ACCOUNTS)
+    assert f"bundle {A.id} decided it, while {B.id} was live" in differences[0]
+
+
+def test_a_promotion_made_while_no_worker_ran_binds_one_that_lacks_the_bundle(bank, caplog):
+    bank.log.broadcast(line(event("activate", bundle_id=B.id)))
+    bank.ask()
+    with bank.worker(A, waits=True):
+        until(lambda: "waiting for the live bundle" in caplog.text)
+    with bank.worker(A, B):
+        assert bank.deciders() == {B.id}
+
+
+def test_a_running_worker_refuses_a_promotion_that_it_cannot_load_and_goes_on(bank):
+    with bank.worker(A):
+        bank.log.broadcast(line(event("activate", bundle_id=B.id)))
+        bank.ask()
+        assert bank.deciders() == {A.id}
+
+
+def test_a_worker_whose_clock_is_far_ahead_does_not_start(bank):
+    bank.log = MemoryLog(4, lambda: time.time() - 600)
+    with pytest.raises(PaynopayError, match="ahead of the broker's"), bank.worker(A):
+        pass
+
+
+def test_a_stand_in_needs_the_currencies_that_have_open_items(bank):
+    both = Bundle(B.id, rules_only(TWO_CURRENCIES).policy, None)
+    with bank.worker(A, both):
+        bank.log.broadcast(line(event("activate", bundle_id=B.id)))
+        bank.ask(currency="USD")
+        bank.deciders()
+    with pytest.raises(PaynopayError, match="open in USD"), bank.worker(A, instead_of=B):
+        pass
+
+
+def test_a_start_in_a_file_is_not_published(bank):
+    counts = publish_lines([line(event("started", bundle_id=B.id))], bank.log)
+    assert (counts["left_out"], bank.read("events", bytes)) == (1, [])
