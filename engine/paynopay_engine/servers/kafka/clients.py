@@ -320,7 +320,5 @@ def as_messages(records: list[Record], doing: str) -> tuple[list[Message], int]:
             milliseconds / 1000 if kind == TIMESTAMP_LOG_APPEND_TIME else now,
             record.value() or b"",
         )
-        for record, (kind, milliseconds) in zip(
-            records, stamps, strict=True
-        )
+        for record, (kind, milliseconds) in zip(records, stamps, strict=True)
     ], reached
