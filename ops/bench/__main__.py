@@ -15,8 +15,9 @@ import typer
 from ops.bench import offline
 from ops.bench.connector import connector
 from ops.bench.harness import HTTP_RATE, Figures, Harness
+from ops.bench.source_messages import Format
 from ops.bench.workload import Workload, train, without_features
-from ops.stack import Kafka, Redis
+from ops.stack import Kafka, Redis, SchemaRegistry
 from paynopay_engine.terminal import note
 
 Measures = dict[str, Callable[[], Figures]]
@@ -72,11 +73,16 @@ def _latency_measures(harness: Harness, bundle: Path) -> Measures:
 
 
 def _connector_measures(harness: Harness) -> Measures:
-    def catch_up() -> Figures:
-        with harness.trial() as trial:
-            return connector(trial, harness.folder, 2_000_000)
+    def catch_up(form: Format) -> Figures:
+        with harness.trial() as trial, SchemaRegistry(harness.folder / trial.name) as registry:
+            return connector(trial, harness.folder, 1_000_000, form, registry.url)
 
-    return {"connector": catch_up, "bare_loop": partial(harness.bare_loop, 400_000)}
+    return {
+        "connector": partial(catch_up, "json"),
+        "connector_avro": partial(catch_up, "avro"),
+        "connector_debezium": partial(catch_up, "debezium"),
+        "bare_loop": partial(harness.bare_loop, 400_000),
+    }
 
 
 def _further_measures(harness: Harness, bundle: Path) -> Measures:

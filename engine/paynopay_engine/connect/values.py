@@ -94,7 +94,7 @@ def plain(value: object) -> object:
         case str() | float() | None:
             return value
         case dict():
-            return {name: plain(member) for name, member in value.items()}
+            return {name: one if type(one) is str else plain(one) for name, one in value.items()}
         case int():
             return value if value in _CEL_INTEGERS else str(value)
         case list() | tuple():
