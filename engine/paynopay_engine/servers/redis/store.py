@@ -14,6 +14,7 @@ from typing import Any
 import msgspec
 
 from paynopay_contracts.errors import PaynopayError
+from paynopay_engine.batching import in_batches
 from paynopay_engine.servers.connection import Connection
 from paynopay_engine.servers.redis.client import Client, require_primary
 from paynopay_engine.servers.store import (
@@ -26,6 +27,7 @@ from paynopay_engine.servers.store import (
 
 _CHECKPOINT, _OFFSET, _ACCOUNT = "checkpoint", "offset", "a:"
 _WORKERS_AREA = "state"
+_FIELDS_A_COMMAND = 64  # the client copies a command twice, and a long one leaves the cache
 _SPARE_SECONDS = 6 * 3600
 _COPIED_BYTES_A_SECOND = 50e6  # slow, and counted on all of its memory, not on one partition
 
@@ -97,7 +99,8 @@ class RedisStore:
             pipeline.watch(key)
             self._check(partition, pipeline.hget(key, _OFFSET), expected)
             pipeline.multi()
-            pipeline.execute_command("HSET", key, *fields)
+            for some in in_batches(fields, 2 * _FIELDS_A_COMMAND):
+                pipeline.execute_command("HSET", key, *some)
             if erased:
                 pipeline.hdel(key, *erased)
             self._put_off_expiry(pipeline, partition)
