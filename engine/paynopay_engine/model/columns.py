@@ -43,11 +43,8 @@ class Columns:
             raise PaynopayError(f"the model has two features named {twice[0]}: rename an attribute")
         self.selected = tuple(feature.name for feature in features)
         self._order = np.array(list(map(self.names.index, self.selected)))
-        self._stand_ins = [
-            (column, feature.if_unknown)
-            for column, feature in enumerate(features)
-            if feature.if_unknown is not None
-        ]
+        self._if_unknown = np.array([feature.if_unknown for feature in features], np.float32)
+        self._has_stand_ins = any(feature.if_unknown is not None for feature in features)
 
     def extend(
         self, engine: Matrix, item_types: Sequence[str], attributes: Sequence[Attributes]
@@ -68,6 +65,6 @@ class Columns:
     def select(self, extended: Matrix) -> Matrix:
         """Take the model's own columns, in its order."""
         inputs = extended.take(self._order, axis=1)
-        for column, value in self._stand_ins:
-            inputs[np.isnan(inputs[:, column]), column] = value
+        if self._has_stand_ins:
+            np.copyto(inputs, self._if_unknown, where=np.isnan(inputs))
         return inputs

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from paynopay_engine.worker.partition import Partition
 
-MOST_TO_REPLAY = 400_000  # events, on all of a worker's partitions: a few seconds' work
+MOST_TO_REPLAY = 700_000  # events, on all of a worker's partitions: a few seconds' work
 _LONGEST_SECONDS = 15  # by which the commands that read Redis may be behind
 _WATCHED_SECONDS = 5  # after an operator's event, whose command waits for a checkpoint
 

@@ -32,7 +32,7 @@ class Rendered(NamedTuple):
 def render(bundle: Bundle, requests: RequestBatch, scores: Scores, decided: Decided) -> Rendered:
     templates, count = templates_of(bundle, decided), len(requests.table)
     texts, showing, traced = list[object](), list[int](), list[int]()
-    own = requests.debits, templates, _times_and_digests(requests.table.data)
+    own = requests.debits, templates, _times_and_digests(requests.table.tobytes())
     for row, (debit, template, (time, digest), probability) in enumerate(
         zip(*own, scores.probabilities.tolist(), strict=True)
     ):

@@ -79,8 +79,8 @@ class Template(NamedTuple):
 
 def templates_of(bundle: Bundle, decided: Decided) -> list[Template]:
     """Word each item's verdict, with the waivers of its fees."""
-    waivers = _waivers(len(decided.lines) // len(decided.verdicts)).iter_unpack(decided.lines.data)
-    shapes = _VERDICT.iter_unpack(decided.verdicts.data)
+    waivers = _waivers(len(decided.lines) // len(decided.verdicts)).iter_unpack(decided.lines.tobytes())
+    shapes = _VERDICT.iter_unpack(decided.verdicts.tobytes())
     return list(map(_template_of, repeat(bundle), shapes, waivers))
 
 

@@ -189,7 +189,7 @@ class Accounts(Mapping[str, bytes]):
             moved, used = room.cumsum() - room, int(room.sum())
             rows, length = np.repeat(first - moved, room) + np.arange(used), used + wanted[pool]
             tables = {
-                name: _gathered(getattr(self.tables, name), cells, rows, length + length // 2)
+                name: _gathered(getattr(self.tables, name), cells, rows, length + length // 4)
                 for name, cells in _TABLES[pool].items()
             }
             if pool == POSTINGS:

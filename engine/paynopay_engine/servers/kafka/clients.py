@@ -28,8 +28,9 @@ CONSUMER: Settings = {
     "enable.auto.commit": False,
     "enable.auto.offset.store": False,
     "auto.offset.reset": "error",  # never skip events, or go over them again, in silence
-    "queued.max.messages.kbytes": 16 * 1024,  # a backlog stays in Kafka, not in our memory
-    "fetch.max.bytes": 8 * 1024 * 1024,
+    # A backlog stays in Kafka, not in our memory. This also bounds a fetch, which may unpack to
+    # many times its size.
+    "queued.max.messages.kbytes": 1024,
     "fetch.queue.backoff.ms": 10,  # by default a full queue stops fetching for a second
     "fetch.wait.max.ms": 100,
 }
