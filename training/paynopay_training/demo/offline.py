@@ -68,8 +68,8 @@ def run_demo(output: Path) -> None:
 
 
 def _compile() -> None:
+    compile_ledger()  # first, as training itself compiles the core's first pass meanwhile
     compile_kernels()
-    compile_ledger()
 
 
 def _stream(folder: Path) -> list[Decision]:
