@@ -169,3 +169,14 @@ def test_a_rejected_event_is_never_passed_over_in_silence(tmp_path):
     with pytest.raises(paynopay.PaynopayError, match="event 0 was rejected"):
         paynopay.decide(events, policy)
     assert len(paynopay.decide(events, policy, on_reject=rejects.append)) == len(rejects) == 1
+
+
+def test_deciding_loads_no_training_library_and_every_public_name_is_still_there(tmp_path):
+    (policy := tmp_path / "policy.toml").write_text('currency = "EUR"')
+    program = (
+        f"import sys, paynopay; paynopay.decide([], {str(policy)!r});"
+        " print({'sklearn', 'polars'} & sys.modules.keys())"
+    )
+    assert subprocess.check_output([sys.executable, "-c", program], text=True) == "set()\n"
+    assert [getattr(paynopay, name).__name__ for name in paynopay.__all__] == paynopay.__all__
+    assert not hasattr(paynopay, "Plan")

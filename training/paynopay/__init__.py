@@ -4,16 +4,19 @@ The manual's page is docs/guides/python.md. Bad input raises `PaynopayError`, an
 cannot be opened `OSError`.
 """
 
+from __future__ import annotations
+
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from datetime import date
+from importlib import import_module
+from itertools import chain
 from os import PathLike
 from pathlib import Path
 from time import time
+from typing import TYPE_CHECKING
 
 import msgspec
 import numpy as np
-import polars as pl
-from sklearn.base import BaseEstimator
 
 from paynopay_contracts.decisions import Decision, Reject
 from paynopay_contracts.errors import PaynopayError
@@ -22,16 +25,16 @@ from paynopay_contracts.manifest import HORIZON
 from paynopay_engine.batching import in_batches
 from paynopay_engine.bundle.files import load_bundle, load_rules_only
 from paynopay_engine.bundle.registry import BundleRegistry
-from paynopay_engine.core import Engine, PartitionState, read_record
+from paynopay_engine.core import Engine, PartitionState, read_records
 from paynopay_engine.servers.file import without_starts
-from paynopay_training.backtest.plan import Plan
-from paynopay_training.backtest.run import run_backtest
-from paynopay_training.backtest.summary import Summary
-from paynopay_training.items.sources import LogFile
-from paynopay_training.train import train_bundle
-from paynopay_training.train.metrics import Metrics
-from paynopay_training.train.own_model import OwnModel
-from paynopay_training.train.table import ABOUT_THE_ITEM, training_table
+
+# The training libraries take seconds to load, and `decide` needs none of them.
+if TYPE_CHECKING:
+    import polars as pl
+    from sklearn.base import BaseEstimator
+
+    from paynopay_training.backtest.summary import Summary
+    from paynopay_training.train.metrics import Metrics
 
 __all__ = [
     "Decision",
@@ -50,6 +53,14 @@ File = str | PathLike[str]
 Day = date | str  # such as "2025-01-31"
 Names = str | Sequence[str]
 
+_ON_DEMAND = {"Metrics": "train.metrics", "Summary": "backtest.summary"}
+
+
+def __getattr__(name: str) -> object:
+    if name not in _ON_DEMAND:
+        raise AttributeError(f"module 'paynopay' has no attribute {name!r}")
+    return getattr(import_module(f"paynopay_training.{_ON_DEMAND[name]}"), name)
+
 
 def rows(
     log: File,
@@ -60,6 +71,8 @@ def rows(
     horizon: int = HORIZON,
 ) -> pl.DataFrame:
     """Give a row for each uncovered item, with its label and the inputs that `train` would use."""
+    from paynopay_training.train.table import training_table
+
     day = None if test_from is None else _day(test_from)
     return training_table(
         Path(log), test_from=day, policy=_path(policy), horizon=horizon, use=_names(use)
@@ -68,6 +81,8 @@ def rows(
 
 def input_names(table: pl.DataFrame) -> list[str]:
     """Name the columns of `rows` that a model may take."""
+    from paynopay_training.train.table import ABOUT_THE_ITEM
+
     return [name for name in table.columns if name not in ABOUT_THE_ITEM]
 
 
@@ -90,6 +105,9 @@ def train(
     `model` is a family's name, a scikit-learn classifier or an .onnx file. For the last two,
     `inputs` names the columns that it takes, in order.
     """
+    from paynopay_training.train import train_bundle
+    from paynopay_training.train.own_model import OwnModel
+
     family: str | OwnModel | None
     if model is None or (isinstance(model, str) and not model.lower().endswith(".onnx")):
         if inputs is not None:
@@ -125,8 +143,8 @@ def decide(
     path = Path(bundle)
     loaded = load_rules_only(path) if _is_policy(path) else load_bundle(path)
     engine, now, made = Engine(PartitionState(), loaded, BundleRegistry(None, loaded)), time(), []
-    lines = enumerate(map(_line, events))
-    records = (read_record(place, now, line) for place, line in lines if line.strip())
+    lines = ((place, now, line) for place, line in enumerate(map(_line, events)) if line.strip())
+    records = chain.from_iterable(map(read_records, in_batches(lines)))
     for result in map(engine.process, in_batches(without_starts(records))):
         for reject in result.rejects:
             if not on_reject:
@@ -150,6 +168,10 @@ def backtest(
 
     With more than one process, a script needs `if __name__ == "__main__":`.
     """
+    from paynopay_training.backtest.plan import Plan
+    from paynopay_training.backtest.run import run_backtest
+    from paynopay_training.items.sources import LogFile
+
     paths = list(map(Path, [candidates] if isinstance(candidates, str | PathLike) else candidates))
     bundles = tuple(path for path in paths if not _is_policy(path))
     plan = Plan(_day(first), _day(last), bundles, tuple(filter(_is_policy, paths)), _names(by))
