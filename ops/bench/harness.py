@@ -11,7 +11,7 @@ from pathlib import Path
 
 from ops.bench.latency import WARM_UP_SECONDS, over_http, over_kafka
 from ops.bench.peer_environment import peer_python
-from ops.bench.streams_peer import streams_command
+from ops.bench.streams_peer import FOR_THROUGHPUT, streams_command
 from ops.bench.trial import Keyed, Running, Trial
 from ops.bench.workload import Workload
 from ops.stack import Kafka, Redis
@@ -84,7 +84,7 @@ class Harness:
     def streams(self, bundle: Path, requests: int, postings_each: int) -> Figures:
         path = self.folder / "decisions.jsonl"
         path.write_bytes(b"\n".join(self.workload.decided(bundle).messages))
-        command = streams_command("StatefulStreams", self.folder, path)
+        command = streams_command("StatefulStreams", self.folder, path, options=FOR_THROUGHPUT)
         with self.trial() as trial, trial.running(command) as peer:
             trial.backlog(self.workload.accounts(ACCOUNTS))()  # these fill its store
             self._backlog(trial, requests, postings_each)()  # Java compiles its hot paths
