@@ -79,7 +79,8 @@ class Template(NamedTuple):
 
 def templates_of(bundle: Bundle, decided: Decided) -> list[Template]:
     """Word each item's verdict, with the waivers of its fees."""
-    waivers = _waivers(len(decided.lines) // len(decided.verdicts)).iter_unpack(decided.lines.tobytes())
+    lines_each = len(decided.lines) // len(decided.verdicts)
+    waivers = _waivers(lines_each).iter_unpack(decided.lines.tobytes())
     shapes = _VERDICT.iter_unpack(decided.verdicts.tobytes())
     return list(map(_template_of, repeat(bundle), shapes, waivers))
 
