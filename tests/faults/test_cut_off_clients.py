@@ -7,13 +7,13 @@ import socket
 
 import pytest
 
-from paynopay_engine.servers.kafka import cluster, log, reader, transactional_consumer
+from paynopay_engine.servers.kafka import cluster, log, member, reader, transactional_consumer
 from paynopay_engine.servers.redis import RedisStore
 from tests.bank import POLICY, by_account, request, run
 from tests.inline import InlineWorker
 
 CLIENTS = {
-    "group": (transactional_consumer, "Consumer", lambda _: True),
+    "group": (member, "Consumer", lambda _: True),
     "admin": (cluster, "AdminClient", lambda _: True),
     "reader": (reader, "Consumer", lambda given: "enable.partition.eof" in given),
     "last offsets": (

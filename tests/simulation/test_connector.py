@@ -25,7 +25,7 @@ SETTINGS = parse_sources(SOURCES, "sources.toml")
 class Consumer:
     """Stands in for Kafka. Each partition arrives at its own pace, and time passes in a call."""
 
-    finished, joined, assignments = False, True, 1
+    finished, joined, rebalances = False, True, 1
 
     def __init__(self, run):
         self.run, self.committed = run, dict(run.offsets)
