@@ -44,7 +44,7 @@ def serve(
         int, typer.Option(min=1, max=50_000, help="The most events in one transaction.")
     ] = 2_000,
     cache_accounts: Annotated[
-        int, typer.Option(min=0, help="Accounts kept in memory; the rest are read from Redis.")
+        int, typer.Option(min=0, help="The most accounts in memory; the rest are read from Redis.")
     ] = 100_000,
     old_reservation_days: Annotated[
         int, typer.Option(min=1, help="A reservation counts as old after this many days.")

@@ -105,8 +105,7 @@ class Partition:
         return self._reached - (self.saved or 0) + _DECISION_IN_EVENTS * decisions
 
     def is_overfull(self, keep_accounts: int) -> bool:
-        """Allow a quarter more, or each new account would call for a checkpoint."""
-        return len(self.state.accounts) > 1.25 * keep_accounts
+        return len(self.state.accounts) > keep_accounts
 
     @property
     def _reached(self) -> int:
@@ -211,7 +210,9 @@ class Partition:
         offsets = snapshot.checkpoint.offsets
         self.saved, self._saved_decisions = offsets["events"], offsets["decisions"]
         self.unsaved_since, self._is_unbound = None, False
-        self.state.shrink_to(keep_accounts)
+        if self.is_overfull(keep_accounts):
+            # With no room to spare, each new account would call for a checkpoint.
+            self.state.shrink_to(keep_accounts * 4 // 5)
 
 
 def check_not_imported(record: LogRecord) -> None:

@@ -69,7 +69,7 @@ def test_so_does_work_that_would_make_a_recovery_slow(monkeypatch):
 
 
 def test_accounts_leave_memory_by_way_of_one():
-    busy = Busy(cache_accounts=4)
+    busy = Busy(cache_accounts=5)
     for account in "BCDE":
         busy.post(account)
     assert busy.behind > 0
@@ -77,6 +77,15 @@ def test_accounts_leave_memory_by_way_of_one():
     assert busy.behind == 0
     assert sorted(busy.worker.serving[0].state.accounts) == [*"CDEF"]
     assert sorted(busy.store.partitions[0].accounts) == [*"ABCDEF"]
+
+
+def test_accounts_that_fit_the_cache_stay_in_it():
+    busy = Busy(cache_accounts=5)
+    for account in "BCDE":
+        busy.post(account)
+    busy.take(seconds=2)
+    assert busy.behind == 0
+    assert sorted(busy.worker.serving[0].state.accounts) == [*"ABCDE"]
 
 
 def test_an_operator_does_not_wait_for_a_busy_partition():
