@@ -26,7 +26,7 @@ worker:
   secretFiles: {} # PAYNOPAY_KAFKA_PASSWORD_FILE: {name: kafka, key: password}
   strategy: RollingUpdate # or Recreate, for an upgrade that says to stop all workers first
   resources:
-    requests: {cpu: "1", memory: 1Gi}
+    requests: {cpu: "1", memory: 1536Mi} # for a full cache of accounts
   serviceAccountName: ""
   podAnnotations: {}
   podLabels: {}
