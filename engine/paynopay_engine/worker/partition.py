@@ -206,12 +206,12 @@ class Partition:
         return Snapshot(self.number, self.saved, checkpoint, state.take_changes())
 
     def has_saved(self, snapshot: Snapshot, keep_accounts: int) -> None:
-        """Note that the store has a snapshot, and forget the accounts that are idle longest."""
+        """Note that the store has a snapshot, and forget idle accounts if there are too many."""
         offsets = snapshot.checkpoint.offsets
         self.saved, self._saved_decisions = offsets["events"], offsets["decisions"]
         self.unsaved_since, self._is_unbound = None, False
         if self.is_overfull(keep_accounts):
-            # With no room to spare, each new account would call for a checkpoint.
+            # Leave a fifth free, or each new account would call for another checkpoint.
             self.state.shrink_to(keep_accounts * 4 // 5)
 
 

@@ -1,6 +1,8 @@
 """An account's ledger under one strategy. It begins as history's, and keeps only the gap from it.
 
 So a strategy that decides as the bank did meets history's own balances, whatever the log lacks.
+The rows and constants stay beside the kernels: numba compiles again only if this file changes, or
+the core does.
 """
 
 from enum import IntEnum
