@@ -126,11 +126,16 @@ def chance(probability, **attributes):
     return {"odds": float(np.log(probability / (1 - probability))), **attributes}
 
 
-def run(events, bundle=POLICY, batch_size=1_000, state=None, registry=None):
+def records_of(events):
+    return [read_record(offset, NOW, line(one)) for offset, one in enumerate(events)]
+
+
+def run(events, bundle=POLICY, batch_size=1_000, state=None, registry=None, offsets=None):
     bundle = rules_only(bundle) if isinstance(bundle, str) else bundle
     engine = Engine(state or PartitionState(), bundle, registry or BundleRegistry(None, bundle))
     whole = BatchResult()
-    records = (read_record(offset, NOW, line(item)) for offset, item in enumerate(events))
+    placed = zip(offsets, events, strict=True) if offsets else enumerate(events)
+    records = (read_record(offset, NOW, line(item)) for offset, item in placed)
     for batch in in_batches(records, batch_size):
         whole.add(engine.process(batch))
     assert "internal_error" not in causes(whole), whole.rejects

@@ -69,6 +69,12 @@ class Serving:
         self.process.kill()
         self.process.wait()
 
+    def freeze(self):
+        self.process.send_signal(signal.SIGSTOP)
+
+    def thaw(self):
+        self.process.send_signal(signal.SIGCONT)
+
     def refusal(self):
         assert self.process.wait(120) == 1, self.output
         assert "Traceback" not in self.output
@@ -129,19 +135,19 @@ class Deployment:
 
 
 @contextmanager
-def running_api(bank):
+def running_api(bank, *options):
     (tokens := bank.folder / "tokens").write_text(token := secrets.token_hex())
     with (output := bank.folder / "api.log").open("w") as file:
-        command = [PAYNOPAY, "api", "--port", "0", "--tokens-file", tokens]
+        command = [PAYNOPAY, "api", "--port", "0", "--tokens-file", tokens, *options]
         process = subprocess.Popen(command, env=bank.environment, stdout=file, stderr=file)
     try:
         until(lambda: process.poll() is not None or " is at " in output.read_text())
         (url,) = re.findall(r"is at (\S+)", output.read_text())
-        options = {
+        sent = {
             "headers": {"Authorization": f"Bearer {token}"},
             "params": {"timeout_ms": 30_000},
         }
-        with httpx2.Client(base_url=url, trust_env=False, timeout=60, **options) as client:
+        with httpx2.Client(base_url=url, trust_env=False, timeout=60, **sent) as client:
             yield client, process
     finally:
         process.kill()

@@ -53,6 +53,9 @@ class Answer(Struct, kw_only=True, gc=False):
     source_offset: int
     traceparent: FromTheRequest = UNSET
     reference: FromTheRequest = UNSET
+    dry_run: Annotated[
+        Literal[True] | UnsetType, Meta(description="Only on a dry run, which has no decision.")
+    ] = UNSET
 
     @property
     def subject(self) -> tuple[object, ...]:

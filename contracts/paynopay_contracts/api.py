@@ -1,6 +1,7 @@
 """What the HTTP API sends besides answers, and its OpenAPI document."""
 
-from typing import Annotated, Any
+from collections import defaultdict
+from typing import Annotated, Any, Literal
 
 import msgspec
 from msgspec import UNSET, Meta, Struct, UnsetType
@@ -20,22 +21,35 @@ from paynopay_contracts.events import (
 from paynopay_contracts.schemas import allow_nulls
 
 OtherEvent = Posting | ItemClosed | AccountUpdate
+MAX_WAIT_MS = 30_000
 
 STATUSES = {
     "invalid": (400, "The request is malformed, and was not written to the log."),
     "unauthorized": (401, "The token is missing or unknown."),
     "forbidden": (403, "The API takes only the bank's own events."),
-    "not_found": (404, f"The item has no decision from the last {REPEAT_WINDOW_DAYS} days."),
+    "not_found": (404, f"No request for the item was taken in the last {REPEAT_WINDOW_DAYS} days."),
     "wrong_method": (405, "The path takes another method."),
     "slow_body": (408, "The body did not arrive in time, and was not written to the log."),
-    "answer_gone": (410, "It repeats an item whose decision is no longer on the topics."),
+    "answer_gone": (410, "The item was decided, and its decision is no longer on the topics."),
     "too_large": (413, f"The body is longer than {MAX_EVENT_BYTES:,} bytes."),
     "not_json": (415, "The Content-Type is not application/json."),
     "rejected": (422, "The engine rejected the request, which gets no decision."),
     "too_many": (429, "The caller's rate is used up. Nothing was written to the log."),
-    "unavailable": (503, "Kafka cannot be used just now. Nothing was written to the log."),
+    "unavailable": (503, "Kafka cannot be used just now. This call wrote nothing to the log."),
+    "overloaded": (503, "The workers are too far behind. This call wrote nothing to the log."),
     "timeout": (504, "Time ran out. An event may be in the log: send it again, or close its item."),
 }
+
+REPEAT_HEADER = "Idempotent-Replayed"
+ItemStatus = Annotated[
+    Literal["open", "posted", "closed"], Meta(description="What the bank has done with the item.")
+]
+
+
+class Standing(Answer, kw_only=True):
+    """An item's latest decision. Where the bank then did otherwise, it shows what the bank did."""
+
+    status: ItemStatus
 
 
 class Problem(Struct, kw_only=True):
@@ -44,6 +58,7 @@ class Problem(Struct, kw_only=True):
     error: Annotated[str, Meta(extra_json_schema={"enum": list(STATUSES)})]
     detail: str
     cause: Annotated[RejectCause | UnsetType, Meta(description="If it was rejected.")] = UNSET
+    status: ItemStatus | UnsetType = UNSET
     close: Annotated[
         ItemClosed | UnsetType,
         Meta(description="If a request timed out: the event to send if you give the item up."),
@@ -57,10 +72,16 @@ class Accepted(Struct):
     source_offset: int
 
 
+class Queued(Accepted):
+    """The place of a request for the item, which the workers have yet to reach."""
+
+    status: Literal["waiting"] = "waiting"
+
+
 class Waiting(Struct, kw_only=True, forbid_unknown_fields=True):
     """The query of a POST."""
 
-    timeout_ms: Annotated[int, Meta(ge=1, le=30_000, description="How long to wait.")] = 2_000
+    timeout_ms: Annotated[int, Meta(ge=1, le=MAX_WAIT_MS, description="How long to wait.")] = 2_000
 
 
 class ItemQuery(Waiting, kw_only=True):
@@ -76,10 +97,11 @@ _WITH_BODY = *_ANY, "slow_body", "too_large", "not_json"
 
 
 def openapi(version: str) -> dict[str, Any]:
-    kinds = DebitRequest, OtherEvent, Answer, Accepted, Problem
-    (request, other, answer, accepted, problem), schemas = msgspec.json.schema_components(
-        kinds, ref_template="#/components/schemas/{name}"
+    references, schemas = msgspec.json.schema_components(
+        (DebitRequest, OtherEvent, Answer, Standing, Accepted, Queued, Problem),
+        ref_template="#/components/schemas/{name}",
     )
+    request, other, answer, standing, accepted, queued, problem = references
     for kind in (DebitRequest, Posting, ItemClosed, AccountUpdate):
         allow_nulls(schemas[kind.__name__])
     schemas["DebitRequest"]["required"].remove("type")
@@ -87,7 +109,10 @@ def openapi(version: str) -> dict[str, Any]:
     def operation(
         name: str, summary: str, query: type[Waiting], good: dict[str, Any], *errors: str
     ) -> dict[str, Any]:
-        bad = {str(STATUSES[one][0]): _json(problem, STATUSES[one][1]) for one in errors}
+        meanings = defaultdict[str, list[str]](list)
+        for status, meaning in map(STATUSES.__getitem__, errors):
+            meanings[str(status)].append(meaning)
+        bad = {status: _json(problem, " Or: ".join(some)) for status, some in meanings.items()}
         fields = msgspec.json.schema(query)["$defs"][query.__name__]
         parameters = [
             {"name": key, "in": "query", "required": key in fields["required"], "schema": schema}
@@ -101,19 +126,20 @@ def openapi(version: str) -> dict[str, Any]:
             "responses": responses,
         }
 
+    repeat = {"description": "On a repeat of an earlier request.", "schema": {"const": "true"}}
     decide = operation(
         "decide",
         "Decide an item. A retry gets the first answer.",
         Waiting,
-        {"200": _json(answer, "The item's first answer.")},
-        *(*_WITH_BODY, "rejected", "answer_gone"),
+        {"200": _json(answer, "The item's first answer.") | {"headers": {REPEAT_HEADER: repeat}}},
+        *(*_WITH_BODY, "rejected", "answer_gone", "overloaded"),
     )
     look_up = operation(
         "lookUp",
-        "Give an item's standing decision.",
+        "Say how an item stands.",
         ItemQuery,
-        {"200": _json(answer, "Its highest revision.")},
-        *(*_ANY, "not_found"),
+        {"200": _json(standing, "It is decided."), "202": _json(queued, "It is waiting.")},
+        *(*_ANY, "not_found", "answer_gone", "overloaded"),
     )
     send = operation(
         "sendEvent",

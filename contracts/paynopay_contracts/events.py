@@ -65,6 +65,12 @@ class DebitRequest(_Event, tag="debit_request", kw_only=True):
     decide_by: Time | None = None
     force_pay: bool = False
     no_review: bool = False  # it cannot wait for one, and takes the default at once
+    # The engine rejects any value but a boolean. It cannot be invalid here, since a log from before
+    # this field may hold a decided request that has anything under its name.
+    dry_run: Annotated[
+        Any,
+        Meta(description="Only ask, and change nothing.", extra_json_schema={"type": "boolean"}),
+    ] = False
     attributes: AttributeChanges | None = None
     # Where the history came from. These change no decision; bundles and reports repeat them.
     synthetic: bool = False
@@ -79,6 +85,8 @@ class DebitRequest(_Event, tag="debit_request", kw_only=True):
 
     def __post_init__(self) -> None:
         self.currency = self.currency.upper()
+        if self.dry_run is None:
+            self.dry_run = False
         if (parent := self.traceparent) is not None and not (
             isinstance(parent, str) and _TRACEPARENT.fullmatch(parent)
         ):
@@ -132,6 +140,15 @@ class AccountUpdate(_Event, tag="account", kw_only=True):
     account_id: Id
     time: Time
     attributes: AttributeChanges
+
+
+class Inquiry(_Event, tag="inquiry", kw_only=True):
+    """The HTTP API asks a worker what it knows of an item. This changes nothing."""
+
+    account_id: Id
+    time: Time
+    item_id: Id
+    presentment: Ordinal = 1
 
 
 class Override(_Event, tag="override", kw_only=True):
@@ -227,7 +244,7 @@ OfficerEvent = Override | Recommendation
 ReviewEvent = OfficerEvent | Clock
 AccountEvent = BankEvent | ReviewEvent
 OperatorEvent = Activate | Started | Erase | Imported
-Event = AccountEvent | OperatorEvent
+Event = AccountEvent | OperatorEvent | Inquiry
 
 
 class InvalidEventError(ValueError):

@@ -67,9 +67,21 @@ def _latency_measures(harness: Harness, bundle: Path) -> Measures:
         "transactional_copying": partial(harness.bare_latency, _SECONDS),
         "decisions": partial(harness.latency, bundle, "decisions", _SECONDS),
         "streams": partial(harness.streams_latency, _SECONDS),
+    }
+
+
+def _api_measures(harness: Harness, bundle: Path, quick: bool) -> Measures:
+    measures: Measures = {
         "copying_at_300": partial(harness.copying_latency, _SECONDS, HTTP_RATE),
         "http": partial(harness.http_latency, bundle, _SECONDS),
     }
+    if not quick:
+        measures |= {
+            "stall": partial(harness.stall, bundle),
+            "among_3000": partial(harness.retries, bundle, 3_000),
+            "among_million": partial(harness.retries, bundle, 1_000_000),
+        }
+    return measures
 
 
 def _connector_measures(harness: Harness) -> Measures:
@@ -119,6 +131,9 @@ _RATIOS: dict[str, Callable[[Figures], float]] = {
     "answers_p50_over_copying_ms": lambda f: f["answers.p50_ms"] - f["copying.p50_ms"],
     "answers_p99_vs_copying": lambda f: f["answers.p99_ms"] / f["copying.p99_ms"],
     "http_p99_vs_copying": lambda f: f["http.p99_ms"] / f["copying_at_300.p99_ms"],
+    "retry_million_vs_3000": lambda f: (
+        f["among_million.retry_p50_ms"] / f["among_3000.retry_p50_ms"]
+    ),
     "p50_vs_floor": lambda f: f["decisions.p50_ms"] / f["transactional_copying.p50_ms"],
     "p99_vs_floor": lambda f: f["decisions.p99_ms"] / f["transactional_copying.p99_ms"],
     "connector_vs_floor": lambda f: f["connector.us"] / f["bare_loop.us"],
@@ -144,7 +159,7 @@ def bench(
         bool, typer.Option("--quick", help="The main ratios alone, once each.")
     ] = False,
     only: Annotated[
-        Literal["latency", "cpu", "scale", "connector"] | None,
+        Literal["latency", "api", "cpu", "scale", "connector"] | None,
         typer.Option(help="The rounds of one part alone."),
     ] = None,
     rounds: Annotated[int, typer.Option(min=1, help="Of the main ratios.")] = 3,
@@ -159,6 +174,8 @@ def bench(
                 bundle = train(folder, "boosting", drivers=True)
             if only in (None, "latency"):
                 measures |= _latency_measures(harness, bundle)
+            if only in (None, "api"):
+                measures |= _api_measures(harness, bundle, quick)
             if only in (None, "cpu"):
                 measures |= _cpu_measures(harness, bundle, quick)
             if only == "scale" or not (only or quick):

@@ -1,5 +1,6 @@
 """The measurements that need servers. Costs are CPU microseconds for each request."""
 
+import random
 import re
 import secrets
 import sys
@@ -7,10 +8,14 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
+from functools import partial
+from itertools import islice
 from pathlib import Path
 
+from ops.bench.http_client import Client
 from ops.bench.latency import WARM_UP_SECONDS, over_http, over_kafka
 from ops.bench.peer_environment import peer_python
+from ops.bench.retries import STALL_SECONDS, asking_again, through_a_stall
 from ops.bench.streams_peer import FOR_THROUGHPUT, streams_command
 from ops.bench.trial import Keyed, Running, Trial
 from ops.bench.workload import Workload
@@ -21,6 +26,7 @@ from paynopay_engine.worker.loop import Tuning
 
 ACCOUNTS = 50_000
 RATE, HTTP_RATE = 1_000, 300  # requests a second
+_RETRIES = 300
 PAYNOPAY = Path(sys.executable).with_name("paynopay")
 Figures = dict[str, float]
 
@@ -59,12 +65,12 @@ class Harness:
                 time.sleep(3)  # the last checkpoints count too
                 spent, stages = worker.cpu_seconds - before, worker.stage_seconds()
                 stages = {stage: total - warm_up[stage] for stage, total in stages.items()}
-                memory_bytes = worker.process.memory_info().rss
+                memory_mb = worker.memory_mb
             self._check_decided(trial, requests)
             return {
                 "us": spent / requests * 1e6,
                 "per_second": requests / seconds,
-                "memory_mb": memory_bytes / 1e6,
+                "memory_mb": memory_mb,
                 "redis_bytes": stored_bytes / accounts,
                 "redis_bytes_after": trial.redis_bytes() / accounts,
                 "metrics_share": stages["metrics"] / sum(stages.values()),
@@ -108,15 +114,28 @@ class Harness:
             }
 
     def http_latency(self, bundle: Path, seconds: int) -> Figures:
-        (tokens := self.folder / "tokens").write_text(token := secrets.token_hex())
-        api = [PAYNOPAY, "api", "--port", 0, "--tokens-file", tokens]
+        with self.trial() as trial, self._warm_worker(trial, bundle), self._api(trial) as api:
+            return over_http(api[1], self._requests(seconds, HTTP_RATE), HTTP_RATE)
+
+    def retries(self, bundle: Path, decisions: int) -> Figures:
+        """Decide a backlog, and then ask again about items of every age in it."""
+        events = partial(self.workload.events, 2 * decisions, ACCOUNTS, postings_each=1)
+        sample = [event for _, event in islice(events(), 0, None, 2 * (decisions // _RETRIES))]
+        random.Random(0).shuffle(sample)
+        with self.trial() as trial, self._warm_worker(trial, bundle):
+            trial.backlog(events())()
+            time.sleep(5)  # for its checkpoints
+            with self._api(trial) as api:
+                return asking_again(*api, sample)
+
+    def stall(self, bundle: Path) -> Figures:
+        requests = [event for _, event in self.workload.events(STALL_SECONDS * HTTP_RATE, ACCOUNTS)]
         with (
             self.trial() as trial,
-            self._warm_worker(trial, bundle),
-            trial.running(api, "is at http") as server,
+            self._warm_worker(trial, bundle) as worker,
+            self._api(trial) as api,
         ):
-            (url,) = re.findall(r"is at (http://\S+)", server.output.read_text())
-            return over_http(url, token, self._requests(seconds, HTTP_RATE), HTTP_RATE)
+            return through_a_stall(worker, *api, requests, HTTP_RATE)
 
     def copying_latency(self, seconds: int, rate: int = RATE) -> Figures:
         return self._latency_of(_baseline(sys.executable, "copying_loop"), "answers", seconds, rate)
@@ -159,6 +178,14 @@ class Harness:
             trial.backlog(self.workload.nudges(ACCOUNTS))()
             time.sleep(2)  # for the checkpoints that follow
             yield worker
+
+    @contextmanager
+    def _api(self, trial: Trial) -> Iterator[tuple[Running, Client]]:
+        (tokens := self.folder / "tokens").write_text(token := secrets.token_hex())
+        command = [PAYNOPAY, "api", "--port", 0, "--tokens-file", tokens]
+        with trial.running(command, "is at http") as server:
+            (url,) = re.findall(r"is at (http://\S+)", server.output.read_text())
+            yield server, Client(url, token)
 
     def _requests(self, seconds: int, rate: int) -> Keyed:
         return self.workload.events((WARM_UP_SECONDS + seconds) * rate, ACCOUNTS)

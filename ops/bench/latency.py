@@ -4,17 +4,16 @@ The loop is open: each request is timed from when it was due to be sent, so a st
 every request that it holds up.
 """
 
-import asyncio
 import gc
 import time
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
-from urllib.parse import urlsplit
 
 import numpy as np
 from confluent_kafka import OFFSET_END, Consumer, Producer, TopicPartition
 
+from ops.bench.http_client import Client, at_rate
 from ops.bench.trial import Keyed, Trial
 from paynopay_engine.servers.kafka.clients import AT_ONCE, CONSUMER
 from paynopay_engine.servers.log import Topic
@@ -55,39 +54,15 @@ def over_kafka(trial: Trial, events: Keyed, rate: int, replies: Topic) -> Latenc
     return _percentiles(seconds.tolist(), rate)
 
 
-def over_http(url: str, token: str, events: Keyed, rate: int) -> Latencies:
-    """Time POSTs on connections that are kept alive. A library's client would be the slow part."""
-    address, idle = urlsplit(url), list[tuple[asyncio.StreamReader, asyncio.StreamWriter]]()
-    head = (
-        f"POST /v1/decisions HTTP/1.1\r\nHost: {address.netloc}\r\n"
-        f"Authorization: Bearer {token}\r\n"
-        "Content-Type: application/json\r\nContent-Length: %d\r\n\r\n"
-    ).encode()
-
+def over_http(client: Client, events: Keyed, rate: int) -> Latencies:
     async def ask(event: bytes, due: float) -> float:
-        link = idle.pop() if idle else await asyncio.open_connection(address.hostname, address.port)
-        link[1].write(head % len(event) + event)
-        headers = await link[0].readuntil(b"\r\n\r\n")
-        body = await link[0].readexactly(int(headers.split(b"content-length:")[1].split()[0]))
-        if not headers.startswith(b"HTTP/1.1 200") or _item_id(body) != _item_id(event):
-            raise RuntimeError(f"a request got {body!r}")
-        idle.append(link)
+        reply = await client.decide(event)
+        if reply.status != 200 or _item_id(reply.body) != _item_id(event):
+            raise RuntimeError(f"a request got {reply.body!r}")
         return time.perf_counter() - due
 
-    def send(loop: asyncio.AbstractEventLoop) -> list[float]:
-        """Keep time on a thread: the loop's own timers are only good to a millisecond."""
-        start, asked = time.perf_counter(), []
-        for number, event in enumerate(waiting):
-            time.sleep(max(0, (due := start + number / rate) - time.perf_counter()))
-            asked.append(asyncio.run_coroutine_threadsafe(ask(event, due), loop))
-        return [one.result(_PATIENCE_SECONDS) for one in asked]
-
-    async def run() -> list[float]:
-        return await asyncio.to_thread(send, asyncio.get_running_loop())
-
-    waiting = [event for _, event in events]
     with _no_collections():
-        return _percentiles(asyncio.run(run()), rate)
+        return _percentiles(at_rate([event for _, event in events], rate, ask), rate)
 
 
 def _item_id(message: bytes) -> bytes:

@@ -48,6 +48,10 @@ class Running:
         times = self.process.cpu_times()
         return float(times.user + times.system)
 
+    @property
+    def memory_mb(self) -> float:
+        return float(self.process.memory_info().rss / 1e6)
+
     def stage_seconds(self) -> dict[str, float]:
         """Read the time spent in each stage from a paynopay worker's own metrics."""
         (url,) = re.findall(r"http://\S+/metrics", self.output.read_text())

@@ -3,6 +3,7 @@
 import base64
 import gzip
 import json
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
@@ -18,6 +19,7 @@ from paynopay_engine.servers.store import CHECKPOINT_FORMAT, own_checkpoints
 from tests.bank import posting, request, run
 from tests.frozen.freeze import IDENTITY, NAME, PARTITIONS, of
 from tests.inline import InlineWorker
+from tests.streaming import running_api
 
 FOLDERS = [Path(__file__).with_name(f"format-{n}") for n in range(1, CHECKPOINT_FORMAT + 1)]
 NEXT = [
@@ -117,6 +119,26 @@ def test_a_worker_goes_on_from_what_was_stored(thawed, folder, source, redis_ser
         f"{name}:state:0", "a:steady"
     )
     assert ", 0 differences" in thawed.run("verify", "--bundle", folder / "bundle").stdout
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("folder", [FOLDERS[2], FOLDERS[-1]], ids=lambda folder: folder.name)
+def test_the_api_finds_the_items_that_were_stored(thawed, folder, redis_server):
+    fill_redis(folder, redis_server.url, thawed)
+    stored = {(d["item_id"], d["revision"]): d["decision_id"] for d in thawed.read("decisions")}
+    with (
+        InlineWorker(thawed, load_bundle(folder / "bundle")) as inline,
+        running_api(thawed) as (api, _),
+        ThreadPoolExecutor(1) as pool,
+    ):
+        names = {"account_id": "steady", "item_id": "posted", "timeout_ms": 30_000}
+        inline.drain()
+        retry = pool.submit(api.post, "/v1/decisions", json=NEXT[0])
+        standing = pool.submit(api.get, "/v1/decisions", params=names)
+        inline.until(standing.done)
+    said = retry.result().json(), standing.result().json()
+    assert [one["decision_id"] for one in said] == [stored["posted", 1]] * 2
+    assert said[1]["status"] == "posted"
 
 
 @pytest.mark.parametrize("folder", FOLDERS[:1])

@@ -37,6 +37,8 @@ NOT_ALWAYS_MISSED = (
     Grant("worker", "Read", "Topic", "NAME.answers"),  # only when some were not committed
     Grant("reader", "Read", "Topic", "NAME.answers"),  # for the bank's own consumer
     Grant("operator", "Read", "Topic", "NAME.answers"),  # for `verify`
+    Grant("worker", "Write", "Topic", "NAME.replies"),  # these two are for the API alone
+    Grant("operator", "Create", "Topic", "NAME.replies"),
     OPERATOR_S_GROUP,  # see its own test
 )
 

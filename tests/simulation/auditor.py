@@ -257,7 +257,9 @@ def audit(events):
         except (ValueError, AttributeError):
             fates[partition, offset] = "invalid"
             continue
-        if event["time"].timestamp() > taken_at + 86_400:
+        if event["type"] == "inquiry" or event.get("dry_run"):
+            fates[partition, offset] = "question"
+        elif event["time"].timestamp() > taken_at + 86_400:
             fates[partition, offset] = "future"
         else:
             account = accounts.setdefault(event["account_id"], Account(seen))

@@ -30,10 +30,17 @@ class Feed:
         for self.number in range(EVENTS):
             self.now = days * (self.number + 0.37) / EVENTS
             self.rng.choices(kinds, [36, 26, 15, 3, 8, 6, 4])[0]()
+        for day, made in self.rng.sample(self.sent, EVENTS // 10):
+            if made in self.asked:
+                self.question(made, day + self.rng.choice([-0.01, 0.001, 0.5]))
         self.sent.sort(key=lambda pair: pair[0])
 
     def send(self, made, lag=0):
         self.sent.append((self.now + lag, made))
+
+    def question(self, asked, day):
+        inquiry = event("inquiry", day, asked["account_id"], item_id=asked["item_id"])
+        self.sent.append((max(0, day), self.rng.choice([inquiry, asked | {"dry_run": True}])))
 
     def day(self):
         return self.now - (0 if self.punctual else self.rng.choice([0] * 20 + [0.5, 3, 30, 40]))

@@ -2,7 +2,10 @@
 
 import json
 import os
+import re
 from collections import Counter, deque
+from itertools import groupby
+from operator import itemgetter
 from unittest import mock
 
 import pytest
@@ -11,7 +14,7 @@ from paynopay_contracts.answers import answer_of, parse_answer
 from paynopay_contracts.decisions import encode_output, parse_decision, parse_reject
 from paynopay_contracts.errors import PaynopayError
 from paynopay_engine.bundle.registry import BundleRegistry
-from paynopay_engine.core import Engine, PartitionState, read_record, rounds
+from paynopay_engine.core import BatchResult, Engine, PartitionState, read_record, rounds
 from paynopay_engine.servers.join import Join
 from paynopay_engine.servers.log import OUTPUTS
 from paynopay_engine.servers.memory import (
@@ -29,6 +32,7 @@ from tests.simulation.world import World
 
 FIRST = int(os.environ.get("PAYNOPAY_FIRST_SEED", 0))
 SEEDS = range(FIRST, FIRST + int(os.environ.get("PAYNOPAY_SEEDS", 300)))
+ACCEPTED = "decided", "applied", "repeat", "question"
 
 
 @pytest.fixture(scope="module")
@@ -38,8 +42,11 @@ def bundle(tmp_path_factory):
 
 def undisturbed(events, bundle):
     state = PartitionState()
-    records = [read_record(number, *message[2:]) for number, message in enumerate(events)]
-    return state, Engine(state, bundle, BundleRegistry(None)).process(records)
+    records = [[read_record(*one[1:]) for one in own] for _, own in groupby(events, itemgetter(0))]
+    engine, whole = Engine(state, bundle, BundleRegistry(None)), BatchResult()
+    for own in records:
+        whole.add(engine.process(own))
+    return state, whole
 
 
 def committed_answers(world):
@@ -49,6 +56,11 @@ def committed_answers(world):
     found = {(one.source_partition, one.subject): encode_output(one) for one in answers}
     assert len(found) == len(answers)
     return found
+
+
+def asked(messages):
+    """One engine makes the undisturbed run, so it takes every partition for the first."""
+    return {re.sub(rb'"source_partition":\d+', b"", data) for data in messages}
 
 
 def stored_in(store):
@@ -67,7 +79,7 @@ def simulate(seed, bundle):
     assert len({decision["decision_id"] for decision in decisions}) == len(decisions)
     assert len(decisions) == sum(len(account.decisions) for account in accounts.values())
     assert [((r["source_partition"], r["source_offset"]), r["cause"]) for r in rejects] == [
-        (at, fate) for at, fate in fates.items() if fate not in ("decided", "applied", "repeat")
+        (at, fate) for at, fate in fates.items() if fate not in ACCEPTED
     ]
     for name, account in accounts.items():
         made = [decision for decision in decisions if decision["account_id"] == name]
@@ -85,6 +97,9 @@ def simulate(seed, bundle):
     seen["answered again"] = len(answers) - len(set(answers))
 
     state, calm = undisturbed(events, bundle)
+    assert asked(world.dry_runs()) == asked(map(encode_output, calm.dry_runs))
+    assert asked(world.replies()) == asked(map(encode_output, calm.replies))
+    seen["questions"] = calm.questions
     assert by_account(decisions) == by_account(calm.decisions)
     tally = Counter(fates.values())
     assert (calm.applied, calm.repeats) == (tally["applied"], tally["repeat"])
@@ -140,7 +155,7 @@ def test_each_item_gets_one_decision_and_the_same_one_whatever_breaks(bundle):
         "reversed",
     }
     wanted |= {"settled by its amount", "a later presentment posted", "ended by a later event"}
-    wanted |= {"a deadline chose to pay", "a deadline chose to return"}
+    wanted |= {"a deadline chose to pay", "a deadline chose to return", "questions"}
     wanted |= {"It would rest on items that may be counted twice."}
     wanted |= {f"The cap {per} is reached for the {per}." for per in ("day", "month", "year")}
     assert len(SEEDS) < 100 or not wanted - set(seen)

@@ -115,7 +115,16 @@ class World:
         return [(partition, *message) for partition, message in messages_of(self.log, topic)]
 
     def answers(self):
-        return [data for n in range(PARTITIONS) for _, data, _ in self.log.records["answers", n]]
+        return [data for data in self._written("answers") if b'"dry_run"' not in data]
+
+    def dry_runs(self):
+        return [data for data in self._written("answers") if b'"dry_run"' in data]
+
+    def replies(self):
+        return self._written("replies")
+
+    def _written(self, topic):
+        return [data for n in range(PARTITIONS) for _, data, _ in self.log.records[topic, n]]
 
     def tick(self):
         self.now += 0.02

@@ -14,7 +14,7 @@ from paynopay_engine.outputs import whole_file
 from paynopay_engine.servers.log import TOPICS
 from paynopay_engine.servers.store import Checkpoint, DamagedCheckpointError, parse_checkpoint
 
-BACKUP_FORMAT = 4
+BACKUP_FORMAT = 5
 _ACCOUNTS_A_LINE = 500
 # Past these a line is no backup's, and reading it could take gigabytes. The largest account fits.
 _MOST_LINE_BYTES, _MOST_LINE_VALUES = 128 * 2**20, 2_000_000

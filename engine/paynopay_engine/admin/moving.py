@@ -14,7 +14,7 @@ from msgspec.structs import replace
 from paynopay_contracts.errors import PaynopayError
 from paynopay_contracts.events import MAX_EVENT_BYTES, Clock, Imported, Started, encode_event
 from paynopay_engine.admin.backup_file import read_backup, read_header, writing_backup
-from paynopay_engine.core import Account, PartitionState, latest_start, read_record
+from paynopay_engine.core import Account, PartitionState, Question, latest_start, read_record
 from paynopay_engine.servers.kafka.group import set_offsets
 from paynopay_engine.servers.kafka.log import KafkaLog
 from paynopay_engine.servers.kafka.publisher import KafkaPublisher
@@ -54,8 +54,8 @@ def _check_drained(log: Log, number: int, checkpoint: Checkpoint | None) -> None
         settled_offset(log, number),
     )
     for message in read_span(log, "events", number, range(start, log.spans(number)["events"].stop)):
-        # The next workers write these again, unless one was taken and not saved.
-        harmless = isinstance(read_record(*message).event, (Clock, Started, Imported))
+        # These change nothing or are written again, unless one was taken and not saved.
+        harmless = isinstance(read_record(*message).event, Clock | Started | Imported | Question)
         if not harmless or message[0] < (committed or 0):
             raise PaynopayError(
                 f"partition {number}: the state lacks the events from offset {message[0]} on."

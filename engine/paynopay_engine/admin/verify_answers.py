@@ -34,14 +34,14 @@ def verify_answers(log: Log, partition: int, span: range, events: range) -> Iter
 
 
 def _in_order(log: Log, partition: int, span: range) -> Iterator[Answer]:
-    """Yield answers by their events' offsets. Only the few that were sent again are held."""
+    """Yield all answers but dry runs', by their events' offsets. Only those sent again are held."""
 
     def those(*, late: bool) -> Iterator[Answer]:
         highest = -1
         for message in read_span(log, "answers", partition, span):
             answer = parse_output(parse_answer, "answers", partition, message)
             highest = max(highest, answer.source_offset)
-            if late == (answer.source_offset < highest):
+            if not answer.dry_run and late == (answer.source_offset < highest):
                 yield answer
 
     return heapq.merge(sorted(those(late=True), key=_offset), those(late=False), key=_offset)

@@ -15,32 +15,44 @@ from starlette.requests import Request
 from starlette.responses import PlainTextResponse, Response
 from starlette.routing import Route
 
-from paynopay_contracts.api import STATUSES, ItemQuery, Problem, Waiting, openapi
+from paynopay_contracts.api import (
+    REPEAT_HEADER,
+    STATUSES,
+    ItemQuery,
+    Problem,
+    Queued,
+    Waiting,
+    openapi,
+)
 from paynopay_contracts.decisions import encode_output
 from paynopay_contracts.events import REPEAT_WINDOW_DAYS, DebitRequest, ItemClosed
 from paynopay_engine import VERSION
 from paynopay_engine.api.callers import Callers
-from paynopay_engine.api.exchange import Exchange, UnconfirmedError
+from paynopay_engine.api.exchange import Exchange, OverloadedError, UnconfirmedError
 from paynopay_engine.api.metrics import ApiMetrics
 from paynopay_engine.api.reading import RefusedError, read_debit, read_other_event, read_query
+from paynopay_engine.api.standing import standing_of, status_of
 from paynopay_engine.servers.log import LogError
 
 logger = logging.getLogger(__name__)
 
+_MAX_CALLS = 5_000  # at once
 _HEADERS = {"Cache-Control": "no-store", "X-Content-Type-Options": "nosniff"}
 _HEADERS_BY_ERROR = {
     "unauthorized": {"WWW-Authenticate": "Bearer"},
     "too_many": {"Retry-After": "1"},
     "unavailable": {"Retry-After": "1"},
+    "overloaded": {"Retry-After": "1"},
     "too_large": {"Connection": "close"},  # or the rest of the body would be read
     "slow_body": {"Connection": "close"},
 }
 
 
 class Api:
-    def __init__(self, exchange: Exchange, callers: Callers) -> None:
-        self._exchange, self._callers = exchange, callers
-        self._metrics = ApiMetrics(exchange)
+    def __init__(self, exchange: Exchange, callers: Callers, stopping: Callable[[], bool]) -> None:
+        self._exchange, self._callers, self._stopping = exchange, callers, stopping
+        self._calls = 0  # that have yet to be replied to
+        self._metrics = ApiMetrics(self._is_ready, lambda: self._calls, exchange)
         document = openapi(VERSION)
         self.app = Starlette(
             routes=[
@@ -67,6 +79,7 @@ class Api:
         self, name: str, handle: Callable[[Request], Awaitable[Response]], request: Request
     ) -> Response:
         began = time.perf_counter()
+        self._calls += 1
         try:
             self._admit(request)
             response = await handle(request)
@@ -75,8 +88,12 @@ class Api:
         except LogError as fault:
             logger.warning("%s", fault)
             response = _problem(_UNAVAILABLE)
-        except (TimeoutError, UnconfirmedError):
-            response = _problem(Problem(error="timeout", detail="time ran out: try again"))
+        except OverloadedError:
+            response = _problem(_OVERLOADED)
+        except (Exception, asyncio.CancelledError) as error:
+            response = _problem(_unanswered(error))
+        finally:
+            self._calls -= 1
         self._metrics.count(name, response.status_code, time.perf_counter() - began)
         return response
 
@@ -87,30 +104,41 @@ class Api:
             raise RefusedError("too_many", "too many calls in this second")
         if self._exchange.gateway.problem:
             raise RefusedError(_UNAVAILABLE.error, _UNAVAILABLE.detail)
+        if self._calls > _MAX_CALLS:
+            raise OverloadedError
 
     async def _decide(self, request: Request) -> Response:
         seconds = read_query(request, Waiting).timeout_ms / 1000
         debit, event = await read_debit(request)
         try:
             async with asyncio.timeout(seconds):
-                answer = await self._exchange.ask(debit, event, time.monotonic() + seconds)
-        except (TimeoutError, UnconfirmedError):
-            return _problem(_timed_out(debit))
-        if not answer:
-            raise RefusedError("answer_gone", "the item was decided, but not on these topics")
+                found = await self._exchange.decide(debit, event, time.monotonic() + seconds)
+        except (LogError, OverloadedError):
+            raise
+        except (Exception, asyncio.CancelledError) as error:
+            return _problem(_unanswered(error, None if debit.dry_run else debit))
+        if not (answer := found.answer):
+            raise RefusedError("answer_gone", _GONE)
         if answer.cause:
             return _problem(
                 Problem(error="rejected", cause=answer.cause, detail=answer.detail or "")
             )
-        return _json(200, answer)
+        response = _json(200, answer)
+        if found.reply:
+            response.headers[REPEAT_HEADER] = "true"
+        return response
 
     async def _look_up(self, request: Request) -> Response:
         item = read_query(request, ItemQuery)
         async with asyncio.timeout(seconds := item.timeout_ms / 1000):
-            answer = await self._exchange.standing(item, time.monotonic() + seconds)
-        if not answer:
-            raise RefusedError("not_found", f"no decision in the last {REPEAT_WINDOW_DAYS} days")
-        return _json(200, answer)
+            found = await self._exchange.look_up(item, time.monotonic() + seconds)
+        if isinstance(found, Queued):
+            return _json(202, found)
+        assert found.reply
+        if found.answer:
+            return _json(200, standing_of(found.answer, found.reply))
+        error, detail = ("answer_gone", _GONE) if found.reply.decided else ("not_found", _UNKNOWN)
+        return _problem(Problem(error=error, detail=detail, status=status_of(found.reply)))
 
     async def _send_event(self, request: Request) -> Response:
         seconds = read_query(request, Waiting).timeout_ms / 1000
@@ -118,8 +146,12 @@ class Api:
         async with asyncio.timeout(seconds):
             return _json(202, await self._exchange.send(event.account_id, data))
 
+    def _is_ready(self) -> bool:
+        """Workers that stall do not count: they stall for every copy, and closures must get in."""
+        return not (self._exchange.gateway.problem or self._stopping())
+
     async def _readiness(self, _: Request) -> Response:
-        ready = not self._exchange.gateway.problem
+        ready = self._is_ready()
         return PlainTextResponse("ready\n" if ready else "not ready\n", 200 if ready else 503)
 
     async def _scrape(self, _: Request) -> Response:
@@ -127,9 +159,24 @@ class Api:
 
 
 _UNAVAILABLE = Problem(error="unavailable", detail="Kafka cannot be used: the API's log says why")
+_OVERLOADED = Problem(
+    error="overloaded",
+    detail="the workers are too far behind, so this call wrote nothing: send it again. An earlier"
+    " call that timed out is still in the log",
+)
+_GONE = "the item was decided, but not on these topics"
+_UNKNOWN = (
+    f"no request for this item was taken in the account's last {REPEAT_WINDOW_DAYS} days: none was"
+    " sent, or it was rejected"
+)
 
 
-def _timed_out(debit: DebitRequest) -> Problem:
+def _unanswered(error: BaseException, debit: DebitRequest | None = None) -> Problem:
+    """Tell a caller whose event may be in the log, whatever has ended its call."""
+    if not isinstance(error, TimeoutError | UnconfirmedError | asyncio.CancelledError):
+        logger.error("a call failed", exc_info=error)
+    if not debit:
+        return Problem(error="timeout", detail="time ran out: try again")
     # At the request's own time, the closure settles the item whichever of the two comes first.
     close = ItemClosed(
         account_id=debit.account_id,

@@ -1,24 +1,41 @@
 """Every metric of the API. No label names an account or a caller."""
 
+from collections.abc import Callable
+
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector
 
+from paynopay_contracts.api import STATUSES
 from paynopay_engine.api.exchange import Exchange
 from paynopay_engine.worker.metrics import BUCKETS
 
+_CALLS = "decide", "look_up", "send_event"
+
 
 class ApiMetrics:
-    def __init__(self, exchange: Exchange) -> None:
+    def __init__(
+        self, is_ready: Callable[[], bool], calls_waiting: Callable[[], int], exchange: Exchange
+    ) -> None:
         self.registry = registry = CollectorRegistry()
         ProcessCollector(registry=registry)
-        self._calls = Counter("paynopay_api_calls", "Calls.", ["call", "status"], registry=registry)
-        self._seconds = Histogram(
+        calls = Counter("paynopay_api_calls", "Calls.", ["call", "status"], registry=registry)
+        seconds = Histogram(
             "paynopay_api_call_seconds", "To reply.", ["call"], registry=registry, buckets=BUCKETS
         )
-        ready = Gauge("paynopay_api_ready", "1 while Kafka can be used.", registry=registry)
-        ready.set_function(lambda: not exchange.gateway.problem)
-        waiting = Gauge("paynopay_api_waiting_items", "Answers awaited.", registry=registry)
-        waiting.set_function(lambda: exchange.waiting)
+        # Each starts at zero, or Prometheus would miss its first rise.
+        statuses = {200, 202, *(status for status, _ in STATUSES.values())}
+        self._calls = {(call, one): calls.labels(call, one) for call in _CALLS for one in statuses}
+        self._seconds = {call: seconds.labels(call) for call in _CALLS}
+        gauges: dict[str, tuple[str, Callable[[], float]]] = {
+            "ready": ("1 while /readyz is 200.", is_ready),
+            "waiting_items": ("Calls that have yet to be replied to.", calls_waiting),
+            "delay_seconds": (
+                "The age of its oldest event unanswered.",
+                lambda: exchange.delay_seconds,
+            ),
+        }
+        for name, (text, read) in gauges.items():
+            Gauge(f"paynopay_api_{name}", text, registry=registry).set_function(read)
 
     def count(self, call: str, status: int, seconds: float) -> None:
-        self._calls.labels(call, status).inc()
-        self._seconds.labels(call).observe(seconds)
+        self._calls[call, status].inc()
+        self._seconds[call].observe(seconds)

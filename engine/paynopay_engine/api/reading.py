@@ -18,7 +18,7 @@ from paynopay_contracts.events import (
 
 Query = TypeVar("Query", bound=Waiting)
 
-_BODY_SECONDS = 10
+BODY_SECONDS = 10
 _REQUEST_TYPE = msgspec.Raw(b'"debit_request"')
 _decode_fields = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
 
@@ -61,14 +61,14 @@ async def _body(request: Request) -> bytes:
         raise RefusedError("not_json", "send the header Content-Type: application/json")
     body = b""
     try:
-        async with asyncio.timeout(_BODY_SECONDS):
+        async with asyncio.timeout(BODY_SECONDS):
             async for chunk in request.stream():
                 if len(body := body + chunk) > MAX_EVENT_BYTES:
                     raise RefusedError(
                         "too_large", f"an event is {MAX_EVENT_BYTES:,} bytes at most"
                     )
     except (TimeoutError, ClientDisconnect):
-        raise RefusedError("slow_body", f"the body did not come in {_BODY_SECONDS} s") from None
+        raise RefusedError("slow_body", f"the body did not come in {BODY_SECONDS} s") from None
     return body
 
 

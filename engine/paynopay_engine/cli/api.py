@@ -34,17 +34,25 @@ def api(
     rate: Annotated[
         int, _setting("RATE", "The most calls a second, for each token.", min=1)
     ] = 1_000,
+    keep_alive_seconds: Annotated[
+        int, _setting("KEEP_ALIVE_SECONDS", "Before an idle connection is closed.", min=1)
+    ] = 75,
+    drain_seconds: Annotated[
+        int, _setting("DRAIN_SECONDS", "On SIGTERM, to go on serving while unready.", min=0)
+    ] = 5,
     kafka: KafkaOption = None,
     name: NameOption = "paynopay",
 ) -> None:
     """Take requests and other events over HTTP, and return the workers' answers."""
-    require("the API", "api", "starlette", "uvicorn")
+    require("the API", "api", "starlette", "uvicorn", "httptools", "uvloop")
     start_logging()
 
+    from paynopay_contracts.api import MAX_WAIT_MS
     from paynopay_engine.api.app import Api
     from paynopay_engine.api.callers import Callers, read_tokens
     from paynopay_engine.api.exchange import Exchange
-    from paynopay_engine.http_server import Server
+    from paynopay_engine.api.reading import BODY_SECONDS
+    from paynopay_engine.http_server import Patience, Server
     from paynopay_engine.servers.connection import Connection
     from paynopay_engine.servers.kafka.gateway import KafkaGateway
     from paynopay_engine.servers.kafka.log import KafkaLog
@@ -60,17 +68,23 @@ def api(
     if connection.live != connection:
         raise PaynopayError(f"{name} is a shadow, which gives no answers: name the live workers")
     server = Server(
-        host, port, cert_file=cert_file, key_file=key_file, client_ca_file=client_ca_file
+        host,
+        port,
+        cert_file=cert_file,
+        key_file=key_file,
+        client_ca_file=client_ca_file,
+        patience=Patience(keep_alive_seconds, drain_seconds, BODY_SECONDS + MAX_WAIT_MS // 1000),
     )
     if server.in_the_clear:
         logger.warning("tokens and payments will cross the network in the clear: give --cert-file")
     log = KafkaLog(connection).open(create=False)
     if problem := log.answers_problem():
         raise PaynopayError(f"the API needs the answers topic: {problem}")
+    log.open_replies()
     log.last_committed(0)  # a missing grant stops us here, and not at the first retry
     gateway = KafkaGateway(log)
     exchange = Exchange(gateway)
-    app = Api(exchange, callers).app
+    app = Api(exchange, callers, server.is_stopping).app
     keep_memory_warm()
     logger.info("the API for %s is at %s", name, server.url)
     server.run(app, partial(gateway.run, exchange.hear))

@@ -45,7 +45,7 @@ def decide(
             sys.stdout.buffer.writelines(message + b"\n" for message in outcome.messages)
             counts.update(kind.action for kind in outcome.labels)
             counts.update(events=len(batch), decisions=len(outcome.labels))
-            counts.update(repeats=outcome.repeats)
+            counts.update(repeats=outcome.repeats, questions=outcome.questions)
             for reject in outcome.rejects:
                 counts["rejects"] += 1
                 if rejects_file:
@@ -57,4 +57,5 @@ def decide(
         f"{counts['events']:,} events: {counts['decisions']:,} decisions ({counts['pay']:,} pay,"
         f" {counts['return']:,} return, {counts['review']:,} review),"
         f" {counts['repeats']:,} repeats, {counts['rejects']:,} rejects"
+        + (f", {counts['questions']:,} questions" if counts["questions"] else "")
     )

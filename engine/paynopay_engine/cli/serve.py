@@ -66,7 +66,7 @@ def serve(
     from paynopay_engine.servers.kafka.transactional_consumer import (
         KafkaTransactionalConsumer,
     )
-    from paynopay_engine.servers.log import MissingTopicError
+    from paynopay_engine.servers.log import DeniedError, MissingTopicError
     from paynopay_engine.servers.redis import RedisStore
     from paynopay_engine.worker.committer import CommitThread
     from paynopay_engine.worker.endpoint import Endpoint
@@ -104,6 +104,10 @@ def serve(
         log = KafkaLog(connection).open(create=True, partitions=partitions)
     if not shadow:
         log.open_answers()
+        try:
+            log.open_replies()
+        except DeniedError as denied:
+            logger.warning("this worker will not reply to the API's retries or GETs: %s", denied)
     log.refuse_unsafe()
     compile_kernels()
     keep_memory_warm()

@@ -46,7 +46,7 @@ _READERS: dict[str, Callable[[Any], object] | None] = {
     **dict.fromkeys(TIMES),  # each source has a reader of its own for these
     **dict.fromkeys(IN_MAJOR_UNITS, as_decimal),
     **dict.fromkeys((*IN_MAJOR_UNITS.values(), "presentment", "balance_seq"), as_whole),
-    **dict.fromkeys(("force_pay", "no_review"), _flag),
+    **dict.fromkeys(("force_pay", "no_review", "dry_run"), _flag),
     "attributes": lambda changes: changes,
     "currency": lambda value: _text(value).strip().upper(),
 }

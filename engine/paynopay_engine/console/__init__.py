@@ -7,4 +7,4 @@ GROUPS_HEADER = "X-Forwarded-Groups"
 
 
 def require_extra() -> None:
-    require("the console", "console", "argon2", "fastapi", "python_multipart", "uvicorn")
+    require("the console", "console", "argon2", "fastapi", "python_multipart", "uvicorn", "uvloop")

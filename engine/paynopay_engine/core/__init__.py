@@ -4,9 +4,9 @@ This module is the core's only door: nothing outside imports the modules behind 
 docs/internals/architecture.md follows an event through them.
 
 To decide events:
-    `read_record` or `read_records` parses a message into a `LogRecord`, which holds an event
-    or a `Rejection`. An `Engine` takes them with a `Bundle`, changes its `PartitionState`, and
-    gives a `BatchResult`.
+    `read_record` or `read_records` parses a message into a `LogRecord`, which holds an event,
+    a `DryRun` or a `Rejection`. An `Engine` takes them with a `Bundle`, changes its
+    `PartitionState`, and gives a `BatchResult`. A `Question` is an event that changes nothing.
     `Engine.replay` catches up with what was `Published`, and `process_answered` keeps to what was
     only `Answered`. `compile_kernels` comes first where the first event must not wait.
     `latest_start` says which worker's bundle stands.
@@ -50,7 +50,8 @@ from paynopay_engine.core.historical import (
 )
 from paynopay_engine.core.mirror import Mirror
 from paynopay_engine.core.operating import MOST_CLOCK_SKEW_SECONDS
-from paynopay_engine.core.records import LogRecord, Rejection, read_record, read_records
+from paynopay_engine.core.questions import Question
+from paynopay_engine.core.records import DryRun, LogRecord, Rejection, read_record, read_records
 from paynopay_engine.core.replay import Published
 from paynopay_engine.core.requests import Request, RequestBatch
 from paynopay_engine.core.result import BatchResult
@@ -71,6 +72,7 @@ __all__ = [
     "BundleMissingError",
     "Choice",
     "Deadlines",
+    "DryRun",
     "Engine",
     "Exposure",
     "FindBundle",
@@ -80,6 +82,7 @@ __all__ = [
     "PartitionState",
     "PostingKind",
     "Published",
+    "Question",
     "Rejection",
     "Request",
     "RequestBatch",

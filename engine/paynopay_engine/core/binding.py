@@ -6,7 +6,6 @@ another bundle or release, the published one takes its place. The accounts then 
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from copy import copy
 
 from msgspec import UNSET
 from msgspec.structs import replace
@@ -34,10 +33,10 @@ def process_answered(
     engine: Engine, records: Sequence[LogRecord], answered: Answered
 ) -> BatchResult:
     """Do what the engine's `process` does, but keep to these answers."""
-    trial, owners = copy(engine), {getattr(one.event, "account_id", "") for one in records}
+    owners = {getattr(one.event, "account_id", "") for one in records}
     if Activate in event_types(records):  # it ends the overdue reviews of every account
         owners |= engine.state.reviews.keys()
-    trial.state = engine.state.copy_of(owners)
+    trial = engine.on_copies(owners)
     result = trial.process(records)
 
     made = [*map(parse_answer, result.answers), *filter(None, map(answer_of, result.rejects))]
@@ -91,7 +90,10 @@ def _overruled(
             decisions[answer.subject] = bound, replace(labels, fallback_cause=bound.fallback_cause)
     result = BatchResult(
         rejects=list(rejects.values()),
+        dry_runs=tried.dry_runs,
+        replies=tried.replies,
         events=tried.events,
+        questions=tried.questions,
         repeats=tried.repeats,
         overdue=tried.overdue,
         lapsed=tried.lapsed,

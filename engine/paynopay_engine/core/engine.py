@@ -1,6 +1,7 @@
 """Cuts one partition's records into batches for the core's steps. How never shows in the result."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from copy import copy
 from itertools import groupby, islice
 from math import inf
 from operator import attrgetter
@@ -25,7 +26,14 @@ from paynopay_engine.core._kernels.events import Status
 from paynopay_engine.core.apply import LARGEST_BATCH, Admission, apply
 from paynopay_engine.core.bundle import Bundle, BundleMissingError, FindBundle
 from paynopay_engine.core.operating import apply_operator_event, objection
-from paynopay_engine.core.records import LogRecord, Rejection, event_types
+from paynopay_engine.core.questions import (
+    NOT_A_FLAG,
+    QUESTIONS,
+    dry_run_answers,
+    in_turns,
+    reply_to_inquiry,
+)
+from paynopay_engine.core.records import DryRun, LogRecord, Rejection, event_types
 from paynopay_engine.core.replay import Published, replay_batch, with_decisions
 from paynopay_engine.core.result import BatchResult
 from paynopay_engine.core.rounds import next_round, overdue_before
@@ -49,7 +57,7 @@ class Engine:
         self._since = -inf
 
     def process(self, records: Sequence[LogRecord], *, replaying: bool = False) -> BatchResult:
-        """Decide, apply or reject each record. An event on which the core fails is rejected.
+        """Decide, apply, answer or reject each record. One on which the core fails is rejected.
 
         `replaying` is for events that were accepted once, perhaps under another policy. Raises
         BundleMissingError where the log makes a bundle live that this worker cannot load.
@@ -60,13 +68,16 @@ class Engine:
             for record in records:
                 if isinstance(record.event, Rejection):
                     results.append(self._rejected(record, record.event))
-        for some in _in_batches(valid, kinds):
-            if type(some[0].event) in _OPERATOR_EVENTS:
-                self._operate(some[0], results, replaying)
-                continue
-            while some:
-                now, later = next_round(some, self.state, self.bundle.policy)
-                some = _without(self._take(now, results, replaying), later)
+        for events, questions in [(valid, [])] if kinds.isdisjoint(QUESTIONS) else in_turns(valid):
+            for some in _in_batches(events, kinds):
+                if type(some[0].event) in _OPERATOR_EVENTS:
+                    self._operate(some[0], results, replaying)
+                    continue
+                while some:
+                    now, later = next_round(some, self.state, self.bundle.policy)
+                    some = _without(self._take(now, results, replaying), later)
+            if questions:
+                results.append(self._answer(questions))
         result = results[0] if results else BatchResult()
         for other in results[1:]:
             result.add(other)
@@ -129,6 +140,28 @@ class Engine:
         batch.requests.assume_features([features])
         scores = given_scores(self.bundle, batch.requests, [probability])
         return finish(self.bundle, batch, scores, explore=False)
+
+    def on_copies(self, account_ids: Iterable[str]) -> "Engine":
+        """Make an engine whose work leaves this one's state as it is."""
+        trial = copy(self)
+        trial.state = self.state.copy_of(account_ids)
+        return trial
+
+    def _answer(self, questions: Sequence[LogRecord]) -> BatchResult:
+        """Answer questions, each of which is about another account."""
+        result, requests = BatchResult(), dict[str, LogRecord]()
+        for record in questions:
+            if not isinstance(event := record.event, DryRun):
+                result.replies.append(reply_to_inquiry(record, self.state))
+            elif event.request.dry_run is True:
+                requests[event.account_id] = record.as_real()
+            else:
+                result.rejects.append(record.reject(NOT_A_FLAG, self.state.partition))
+        if records := list(requests.values()):
+            tried = self.on_copies(requests).process(records)
+            result.dry_runs = dry_run_answers(records, tried, self.state.partition)
+        result.questions = len(questions) - len(result.rejects)
+        return result
 
     def _take(
         self, records: Sequence[LogRecord], results: list[BatchResult], replaying: bool

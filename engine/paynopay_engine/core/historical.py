@@ -164,7 +164,8 @@ def decide_again(
     met, found, charged = list[Decision](), list[Request](), dict[str, bytes]()
     for decision in reversed(decisions):
         account = accounts[decision.account_id]
-        day = account.request_day(decision) or bundle.policy.calendar.day(decision.time)
+        item = account.item(decision)
+        day = int(item.request_day if item else 0) or bundle.policy.calendar.day(decision.time)
         for fee in decision.fees:
             if fee.amount_minor:
                 account = accounts[decision.account_id] = account.before_fee(day, fee)

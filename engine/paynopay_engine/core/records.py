@@ -1,6 +1,7 @@
 """What enters the core: the log's messages, parsed."""
 
 from collections.abc import Iterable, Sequence
+from datetime import datetime
 from operator import attrgetter
 
 from msgspec import UNSET, Struct
@@ -10,6 +11,7 @@ from paynopay_contracts.decisions import Decision, Reject, RejectCause
 from paynopay_contracts.events import (
     MAX_EVENT_BYTES,
     Clock,
+    DebitRequest,
     Event,
     InvalidEventError,
     parse_event,
@@ -23,13 +25,27 @@ class Rejection(Struct, gc=False):
     detail: str
 
 
+class DryRun(Struct, gc=False):
+    """A request that only asks. It is no `DebitRequest`, so no reader of a log takes it for one."""
+
+    request: DebitRequest
+
+    @property
+    def account_id(self) -> str:
+        return self.request.account_id
+
+    @property
+    def time(self) -> datetime:
+        return self.request.time
+
+
 class LogRecord(Struct, gc=False):
     """One message of the log."""
 
     offset: int
     taken_at: float  # when the broker took it; for a file, when the run began
     data: bytes
-    event: Event | Rejection
+    event: Event | DryRun | Rejection
     implied: bool = False  # a clock that the message stands for, by coming after a deadline
 
     @property
@@ -38,6 +54,12 @@ class LogRecord(Struct, gc=False):
         if isinstance(self.event, Rejection):
             return False
         return is_timely(self.event.time.timestamp(), self.taken_at)
+
+    def as_real(self) -> "LogRecord":
+        """Give a dry run's record as that of the request itself. Any other stays as it is."""
+        if isinstance(self.event, DryRun):
+            return LogRecord(self.offset, self.taken_at, self.data, self.event.request)
+        return self
 
     def implying(self, clock: Clock) -> "LogRecord":
         return LogRecord(self.offset, self.taken_at, self.data, clock, implied=True)
@@ -71,7 +93,7 @@ class LogRecord(Struct, gc=False):
 
 def read_record(offset: int, taken_at: float, data: bytes) -> LogRecord:
     try:
-        return LogRecord(offset, taken_at, data, parse_event(data))
+        return LogRecord(offset, taken_at, data, _apart([parse_event(data)])[0])
     except InvalidEventError as error:
         return LogRecord(offset, taken_at, data, Rejection("invalid", str(error)))
 
@@ -81,8 +103,16 @@ def read_records(messages: Sequence[tuple[int, float, bytes]]) -> list[LogRecord
     if messages:
         offsets, times, data = zip(*messages, strict=True)
         if events := parse_plain_events(data):
-            return list(map(LogRecord, offsets, times, data, events))
+            return list(map(LogRecord, offsets, times, data, _apart(events)))
     return [read_record(*message) for message in messages]
+
+
+def _apart(events: list[Event]) -> list[Event | DryRun]:
+    """Set the dry runs apart from the real requests."""
+    return [
+        DryRun(event) if type(event) is DebitRequest and event.dry_run is not False else event
+        for event in events
+    ]
 
 
 def event_types(records: Iterable[LogRecord]) -> set[type]:

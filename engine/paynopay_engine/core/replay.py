@@ -11,6 +11,7 @@ from paynopay_engine.core._kernels.events import Replayed, Status
 from paynopay_engine.core._kernels.policy import Action
 from paynopay_engine.core._kernels.work import FeeLine
 from paynopay_engine.core.apply import Admission, Batch, apply
+from paynopay_engine.core.questions import Question
 from paynopay_engine.core.records import LogRecord
 from paynopay_engine.core.reviews import note_reviews
 from paynopay_engine.core.state.layout import fee_name
@@ -19,11 +20,13 @@ from paynopay_engine.core.state.partition import PartitionState
 # By the offset of the event that caused them: the reviews that it ended, then its own answer.
 Published = Mapping[int, Sequence[Decision | Reject]]
 
+_NOT_REPLAYED = ReviewEvent | Question
+
 
 def with_decisions(
     records: Sequence[LogRecord], published: Published
 ) -> Iterator[tuple[LogRecord, Decision | None]]:
-    """Leave out the rejected records, and put a clock in place of whatever ended each review."""
+    """Leave out rejected records and questions. A clock stands for whatever ended each review."""
     for record in records:
         own: Decision | Reject | None = None
         for output in published.get(record.offset, ()):
@@ -31,8 +34,10 @@ def with_decisions(
                 yield record.ending_review(output), output
             else:
                 own = output
-        if not isinstance(own, Reject) and not isinstance(record.event, ReviewEvent):
-            yield record, own
+        if isinstance(own, Decision):
+            yield record.as_real(), own  # releases before 0.11 decided a dry run like any request
+        elif own is None and not isinstance(record.event, _NOT_REPLAYED):
+            yield record, None
 
 
 def replay_batch(

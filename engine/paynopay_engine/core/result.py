@@ -7,8 +7,9 @@ import numpy as np
 from msgspec import Struct
 from numpy.typing import NDArray
 
-from paynopay_contracts.answers import answer_to_item
+from paynopay_contracts.answers import Answer, answer_to_item
 from paynopay_contracts.decisions import Decision, Reject, encode_output, parse_decision
+from paynopay_contracts.replies import Reply
 from paynopay_engine.core.render.templates import Labels
 from paynopay_engine.features.catalogue import Matrix
 from paynopay_engine.layouts import Floats
@@ -27,7 +28,7 @@ class Scored(NamedTuple):
 
 
 class BatchResult(Struct):
-    """Every record of a batch is decided, rejected, a repeat or applied."""
+    """Every record of a batch is decided, rejected, a repeat, a question or applied."""
 
     # These have a place for each decision, in the order of the log.
     offsets: list[int] = []
@@ -39,8 +40,11 @@ class BatchResult(Struct):
     fees_minor: list[int] = []  # with tax
 
     rejects: list[Reject] = []
+    dry_runs: list[Answer] = []
+    replies: list[Reply] = []  # to inquiries and to repeated requests
     events: int = 0
     repeats: int = 0
+    questions: int = 0
     overdue: int = 0  # decisions on reviews that some other event found past their deadline
     lapsed: int = 0  # reservations
     bound: int = 0  # outputs that an earlier worker's answer overruled
@@ -52,7 +56,7 @@ class BatchResult(Struct):
 
     @property
     def applied(self) -> int:
-        return self.events - self.decided - len(self.rejects) - self.repeats
+        return self.events - self.decided - len(self.rejects) - self.repeats - self.questions
 
     @property
     def decisions(self) -> list[Decision]:

@@ -7,6 +7,7 @@ from paynopay_engine.core._kernels.events import Status
 from paynopay_engine.core.apply import Admission, Batch, apply
 from paynopay_engine.core.bundle import Bundle
 from paynopay_engine.core.decide import decide
+from paynopay_engine.core.questions import replies_to_repeats
 from paynopay_engine.core.records import LogRecord
 from paynopay_engine.core.render import render
 from paynopay_engine.core.replay import redo_decisions
@@ -49,7 +50,8 @@ def finish(
             result.add_decision(decision, labels)
     for row, rejection in rejections:
         result.rejects.append(batch.records[row].reject(rejection, batch.state.partition))
-    result.repeats = batch.statuses.count(_REPEAT)
+    if repeats := batch.statuses.count(_REPEAT):
+        result.repeats, result.replies = repeats, list(replies_to_repeats(batch))
     result.lapsed = batch.accounts.totals["lapsed"].item()
     batch.state.keep_batch()
     return result

@@ -15,7 +15,7 @@ from confluent_kafka import murmur2
 
 from paynopay_contracts.errors import PaynopayError
 
-Topic = Literal["events", "decisions", "rejects", "answers", "unmapped"]
+Topic = Literal["events", "decisions", "rejects", "answers", "replies", "unmapped"]
 # Those that state rests on. The answers are outside transactions, and a deployment may lack them.
 TOPICS: tuple[Topic, ...] = ("events", "decisions", "rejects")
 OUTPUTS: tuple[Topic, ...] = ("decisions", "rejects")
@@ -92,6 +92,9 @@ class Log(Protocol):
 
         Called before reading. Blocks for the broker's answer; raises LogError.
         """
+
+    def span(self, topic: Topic, partition: int) -> range:
+        """Do what `spans` does for any one topic."""
 
     def committed(self, partition: int) -> int | Literal["pending"] | None:
         """Return the group's offset on the events, or pending while a transaction holds one.
@@ -195,6 +198,9 @@ class TransactionalConsumer(Transactions, Protocol):
         we have lately been silent for so long that another worker may have our partitions.
         """
 
+    def reply(self, replies: Sequence[bytes]) -> None:
+        """Write to the API at once. Does not block or raise: a caller who gets none asks again."""
+
     def close(self) -> None:
         """Leave the group. Called last; blocks while it leaves; does not raise."""
 
@@ -230,21 +236,22 @@ class Patience:
 
 
 def read_span(
-    log: Log, topic: Topic, partition: int, span: range, deadline: float = inf
+    log: Log, topic: Topic, partition: int, span: range
 ) -> Generator[Message, None, None]:
-    """Yield the committed messages at these offsets, waiting out any open transaction.
+    """Yield the committed messages at these offsets, waiting out any open transaction."""
+    if span:
+        with closing(log.reader(topic, partition, span.start)) as reader:
+            yield from read_until(reader, span.stop, f"partition {partition} of the {topic}")
 
-    Raises TimeoutError once the monotonic clock has passed the deadline.
-    """
-    if not span:
-        return
-    with closing(log.reader(topic, partition, span.start)) as reader:
-        patience = Patience(f"partition {partition} of the {topic}")
-        while (position := reader.position) < span.stop:
-            yield from (message for message in reader.read(2_000) if message[0] < span.stop)
-            patience.check(reader.position > position)
-            if time.monotonic() > deadline:
-                raise TimeoutError
+
+def read_until(reader: Reader, stop: int, place: str, deadline: float = inf) -> Iterator[Message]:
+    """Raises TimeoutError if the monotonic clock passes the deadline first."""
+    patience = Patience(place)
+    while (position := reader.position) < stop:
+        if time.monotonic() > deadline:
+            raise TimeoutError
+        yield from (one for one in reader.read(min(2_000, stop - position)) if one[0] < stop)
+        patience.check(reader.position > position)
 
 
 def stretches_back(span: range, length: int) -> Iterator[range]:

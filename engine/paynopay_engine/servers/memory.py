@@ -13,7 +13,7 @@ from uuid import uuid4
 
 import msgspec
 
-from paynopay_engine.servers.gateway import Hear, Landed
+from paynopay_engine.servers.gateway import Hear, Landed, workers_write_to
 from paynopay_engine.servers.log import (
     TOPICS,
     Committed,
@@ -25,6 +25,7 @@ from paynopay_engine.servers.log import (
     Receipt,
     Topic,
     partition_of,
+    read_until,
 )
 from paynopay_engine.servers.store import (
     Checkpoint,
@@ -98,7 +99,10 @@ class MemoryLog:
             self.generation += 1
 
     def spans(self, partition: int) -> dict[Topic, range]:
-        return {topic: range(len(self.records[topic, partition])) for topic in TOPICS}
+        return {topic: self.span(topic, partition) for topic in TOPICS}
+
+    def span(self, topic: Topic, partition: int) -> range:
+        return range(len(self.records[topic, partition]))
 
     def committed(self, partition: int) -> int | Literal["pending"] | None:
         if any(partition in transaction.offsets for transaction in self.open):
@@ -106,7 +110,7 @@ class MemoryLog:
         return self.offsets.get(partition)
 
     def answers(self, partition: int) -> range | None:
-        return None if self.shadow else range(len(self.records["answers", partition]))
+        return None if self.shadow else self.span("answers", partition)
 
     def last_committed(self, partition: int) -> Committed:
         return Committed(self.offsets.get(partition, 0), self._answers_from.get(partition))
@@ -173,6 +177,10 @@ class MemoryTransactionalConsumer:
         *_, last = (self._log.append(topic, partition, value) for _, value in messages)
         return lambda: last + 1
 
+    def reply(self, replies: Sequence[bytes]) -> None:
+        for reply in replies:
+            self._log.append("replies", 0, reply)
+
     def send(self, topic: Topic, partition: int, messages: Sequence[Outgoing]) -> None:
         transaction = self._begin()
         transaction.touched.add((topic, partition))
@@ -223,17 +231,23 @@ class MemoryGateway:
 
     def __init__(self, log: MemoryLog) -> None:
         self.log = log
+        self._readers = [
+            (topic, log.reader(topic, number, log.span(topic, number).stop))
+            for topic, number in workers_write_to(log)
+        ]
 
     def send(self, partition: int, account_id: str, event: bytes, landed: Landed) -> None:
         landed(self.log.append("events", partition, event))
 
+    def fetch(self, topic: Topic, partition: int, span: range, deadline: float) -> list[Message]:
+        reader = self.log.reader(topic, partition, span.start)
+        return list(read_until(reader, span.stop, topic, deadline))
+
     def run(self, hear: Hear, stop: threading.Event) -> None:
-        spans = {n: self.log.answers(n) or range(0) for n in range(self.log.partitions)}
-        readers = [self.log.reader("answers", n, span.stop) for n, span in spans.items()]
         while not stop.wait(0.005):
-            for reader in readers:
-                for _, _, answer in reader.read(2_000):
-                    hear(answer)
+            for topic, reader in self._readers:
+                for _, _, data in reader.read(2_000):
+                    hear(topic, data)
 
 
 @dataclass

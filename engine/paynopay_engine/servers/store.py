@@ -11,7 +11,7 @@ from paynopay_contracts.events import Activate, Started
 from paynopay_engine.core import Deadlines, Exposure, PartitionState
 from paynopay_engine.servers.log import TOPICS, Log, LogIdentity, Topic
 
-CHECKPOINT_FORMAT = 4
+CHECKPOINT_FORMAT = 5
 
 
 class StoreError(PaynopayError):

@@ -15,15 +15,15 @@ from paynopay_engine.worker.partition import Partition
 def answers_in(result: BatchResult) -> list[Outgoing]:
     """Give a batch's answers, in the order of their events."""
     answers: list[Outgoing] = list(zip(result.account_ids, result.answers, strict=True))
-    if not result.rejects:
+    if not (result.rejects or result.dry_runs):
         return answers
     rows = list(zip(result.offsets, answers, strict=True))
-    for one in filter(None, map(answer_of, result.rejects)):
+    for one in (*filter(None, map(answer_of, result.rejects)), *result.dry_runs):
         rows.append((one.source_offset, (one.account_id or None, encode_output(one))))
     return [answer for _, answer in sorted(rows, key=itemgetter(0))]
 
 
-def uncommitted(span: range, committed: Committed) -> range:
+def _uncommitted(span: range, committed: Committed) -> range:
     """Give the part of a partition's answers that holds any whose events are not committed."""
     if committed.answers is None:  # so any that are there belong to earlier topics of this name
         return range(span.stop, span.stop)
@@ -41,7 +41,7 @@ def recall_answers(log: Log, partition: Partition) -> Generator[bool, None, bool
     committed = log.last_committed(number)  # first, so that it lies within the span
     if (span := log.answers(number)) is None:
         return False
-    start = uncommitted(span, committed).start
+    start = _uncommitted(span, committed).start
     is_lost = start != committed.answers
     first, position = dict[object, Answer](), start
     if start < span.stop:
@@ -49,7 +49,7 @@ def recall_answers(log: Log, partition: Partition) -> Generator[bool, None, bool
             while position < span.stop:
                 for message in reader.read(2_000):
                     answer = parse_output(parse_answer, "answers", number, message)
-                    if answer.source_offset >= partition.offsets["events"]:
+                    if answer.source_offset >= partition.offsets["events"] and not answer.dry_run:
                         first.setdefault(answer.subject, answer)
                     elif not first:
                         start = message[0] + 1

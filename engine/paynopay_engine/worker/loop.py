@@ -165,6 +165,8 @@ class Worker:
                 receipt = self._consumer.publish("answers", number, answers)
                 partition.next_answer += len(answers)
                 self._open.sent["answers", number] = Sent(receipt, partition.next_answer)
+            if result.replies and not self._log.shadow:
+                self._consumer.reply(list(map(encode_output, result.replies)))
         if result.messages:
             decisions = zip(result.account_ids, result.messages, strict=True)
             outputs.setdefault(("decisions", number), []).extend(decisions)

@@ -35,7 +35,9 @@ class Kind(NamedTuple):
 
 COUNTERS = {
     "events": Kind(
-        "Events, by what became of them.", ("result",), ("decided", "applied", "repeat", "rejected")
+        "Events, by what became of them.",
+        ("result",),
+        ("decided", "applied", "repeat", "question", "rejected"),
     ),
     "decisions": Kind("Decisions, every revision counted.", ("action", "decided_by")),
     "rejects": Kind("Rejected events.", ("cause",), get_args(RejectCause)),
@@ -165,6 +167,7 @@ class Metrics:
         events["decided",] += result.decided
         events["applied",] += result.applied
         events["repeat",] += result.repeats
+        events["question",] += result.questions
         events["rejected",] += len(result.rejects)
         counters["lapsed_reservations"][()] += result.lapsed
         counters["bound_answers"][()] += result.bound

@@ -22,6 +22,7 @@ from paynopay_engine.core import (
     FindBundle,
     LogRecord,
     PartitionState,
+    Question,
     Rejection,
     process_answered,
     read_records,
@@ -32,7 +33,7 @@ from paynopay_engine.servers.store import Checkpoint, Expected, Store
 _CLOCKS_AT_ONCE = 5_000
 _OPERATORS = set(get_args(OperatorEvent))
 _DECISION_IN_EVENTS = 4  # what it adds to the time that a replay takes
-_LIVE_ONLY = Activate | Started | OfficerEvent  # these are about the live bundle and reviews
+_LIVE_ONLY = Activate | Started | OfficerEvent | Question  # of the live bundle and its decisions
 
 
 class Snapshot(NamedTuple):

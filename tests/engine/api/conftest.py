@@ -48,13 +48,14 @@ class Site:
         held.callback(thread.join)
         held.callback(stop.set)
 
-    def copy(self, callers=None, verify=True, **tls):
-        gateway, server = MemoryGateway(self.embedded.log), Server("127.0.0.1", 0, **tls)
-        api = Api(exchange := Exchange(gateway), callers or Callers([TOKEN], 100_000))
+    def copy(self, callers=None, verify=True, **serving):
+        gateway, server = MemoryGateway(self.embedded.log), Server("127.0.0.1", 0, **serving)
+        exchange = Exchange(gateway)
+        api = Api(exchange, callers or Callers([TOKEN], 100_000), server.is_stopping)
         self._held.enter_context(server.running(api.app, partial(gateway.run, exchange.hear)))
         options = {"headers": {"Authorization": f"Bearer {TOKEN}"}, "verify": verify}
         client = httpx2.Client(base_url=server.url, trust_env=False, timeout=60, **options)
-        client.gateway = gateway
+        client.gateway, client.exchange = gateway, exchange
         return self._held.enter_context(client)
 
 

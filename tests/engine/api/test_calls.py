@@ -23,8 +23,9 @@ def decide(api, item, **params):
     return api.post("/v1/decisions", json=item, params=PATIENT | params)
 
 
-def standing(api, item_id, account_id="A"):
-    return api.get("/v1/decisions", params=PATIENT | {"account_id": account_id, "item_id": item_id})
+def standing(api, item_id, account_id="A", **params):
+    names = {"account_id": account_id, "item_id": item_id}
+    return api.get("/v1/decisions", params=PATIENT | names | params)
 
 
 def held(site, topic):
@@ -40,25 +41,104 @@ def refusal(reply):
 def test_a_request_gets_its_decision_in_short_and_a_retry_gets_the_same_from_any_copy(site, api):
     first = decide(api, request("a/1?", 200, 100, reference="r-1"))
     assert (first.json()["action"], first.json()["total_fees_minor"]) == ("pay", 10)
-    for number in range(600):  # which puts it beyond the first stretch of a search
+    for number in range(600):
         site.embedded.log.send("A", line(request(f"other {number}", 1, 100)))
-    retries = [decide(one, request("a/1?", 200, 900)) for one in (api, site.copy())]
-    assert [one.content for one in (*retries, standing(api, "a/1?"))] == [first.content] * 3
+    copies = api, site.copy()
+    retries = [decide(one, request("a/1?", 200, 900)) for one in copies]
+    assert [one.content for one in retries] == [first.content] * 2
+    marks = [one.headers.get("Idempotent-Replayed") for one in (first, *retries)]
+    assert marks == [None, "true", "true"]
+    assert [standing(one, "a/1?").json() for one in copies] == [
+        first.json() | {"status": "open"}
+    ] * 2
     decision, *others = map(parse_decision, held(site, "decisions"))
     assert (first.content.strip(), len(others)) == (encode_output(answer_of(decision)), 600)
 
 
-@pytest.mark.parametrize("deaf", [False, True])
-def test_a_retry_with_another_amount_is_rejected_even_by_a_copy_that_misses_the_answer(
-    site, deaf, monkeypatch
-):
-    if deaf:
-        monkeypatch.setattr("paynopay_engine.api.exchange.Exchange.hear", lambda *_: None)
-    api = site.copy()
+def test_a_retry_with_another_amount_is_rejected(api):
     assert decide(api, request("a", 200, 100)).json()["action"] == "pay"
     changed = decide(api, request("a", 201, 100))
     assert (*refusal(changed), changed.json()["cause"]) == (422, "rejected", "amount_changed")
     assert standing(api, "a").json()["action"] == "pay"
+
+
+def test_an_unknown_item_is_not_found_without_reading_any_topic(site, api):
+    decide(api, request("a", 200, 100))
+    api.gateway.fetch = None
+    for names in (("b", "A"), ("a", "B")):
+        assert refusal(standing(api, *names)) == (404, "not_found")
+
+
+@pytest.mark.parametrize(
+    ("item_type", "ending", "expected"),
+    [
+        ("card", posting("p", -200, -100, item_id="a"), ("posted", "pay", 10)),
+        ("card", closed("a"), ("closed", "return", 0)),
+        ("card", closed("a") | {"outcome": "cancelled"}, ("closed", "return", 0)),
+        ("cheque", posting("p", -200, -100, item_id="a"), ("posted", "pay", 0)),
+        ("cheque", closed("a"), ("closed", "return", 0)),
+    ],
+)
+def test_get_shows_what_the_bank_did_and_only_the_fees_that_follow_from_it(
+    site, api, item_type, ending, expected
+):
+    first = decide(api, item := request("a", 200, 100, item_type=item_type))
+    api.post("/v1/events", json=ending)
+    for copy in (api, site.copy()):
+        now = standing(copy, "a").json()
+        assert (now["status"], now["action"], now["total_fees_minor"]) == expected
+        assert ("review" in now, len(now["fees"])) == (False, expected[2] // 10)
+        assert decide(copy, item).content == first.content
+
+
+def test_get_says_that_an_item_was_closed_and_never_requested(api):
+    api.post("/v1/events", json=closed("a"))
+    reply = standing(api, "a")
+    assert (*refusal(reply), reply.json()["status"]) == (404, "not_found", "closed")
+
+
+def test_while_workers_stall_any_copy_tells_a_waiting_item_and_calls_no_other_unknown(site, api):
+    with site.working:
+        for item in (request("a", 200, 100), request("probe", 200, 100, dry_run=True)):
+            assert decide(api, item, timeout_ms=20).status_code == 504
+        waiting = standing(other := site.copy(), "a")
+        assert (waiting.status_code, waiting.json()["status"]) == (202, "waiting")
+        for item_id in ("b", "probe"):
+            assert refusal(standing(other, item_id, timeout_ms=400)) == (504, "timeout")
+    assert [standing(other, item_id).status_code for item_id in ("a", "b")] == [200, 404]
+
+
+def test_a_dry_run_is_answered_and_changes_nothing(site, api):
+    probe = decide(api, request("a", 550, 100, dry_run=True)).json()
+    said = probe["action"], probe["total_fees_minor"], probe["dry_run"], probe["decision_id"]
+    assert said == ("pay", 10, True, None)
+    assert (refusal(standing(api, "a")), held(site, "decisions")) == ((404, "not_found"), [])
+    real = decide(api, request("a", 80, 100))
+    assert (real.json()["total_fees_minor"], "Idempotent-Replayed" in real.headers) == (0, False)
+
+
+def test_a_stalled_partition_sheds_requests_until_it_answers_but_takes_closures(
+    site, api, monkeypatch
+):
+    monkeypatch.setattr("paynopay_engine.api.exchange._MIN_SHEDDING_SECONDS", 0.1)
+    monkeypatch.setattr("paynopay_engine.api.exchange.Allowance.take", lambda own: own._rate > 2)
+    with site.working:
+        late = decide(api, request("a", 5, 0), timeout_ms=150)
+        shed = decide(api, request("b", 5, 0), timeout_ms=100)
+        assert (*refusal(shed), shed.headers["Retry-After"]) == (503, "overloaded", "1")
+        assert standing(api, "a", timeout_ms=100).status_code == 202
+        assert api.post("/v1/events", json=late.json()["close"]).status_code == 202
+        assert api.exchange.delay_seconds > 0.1
+    assert standing(api, "a").json()["status"] == "closed"  # a caller who can wait is let in
+    assert refusal(standing(api, "b")) == (404, "not_found")
+    assert api.exchange.delay_seconds == 0
+
+
+def test_whatever_fails_after_a_request_is_written_its_caller_is_told_how_to_close_it(site, api):
+    decide(api, request("a", 200, 100))
+    (other := site.copy()).gateway.fetch = None
+    reply = decide(other, request("a", 200, 100))
+    assert (*refusal(reply), reply.json()["close"]["item_id"]) == (504, "timeout", "a")
 
 
 def test_a_review_is_followed_by_get_while_a_retry_still_gets_the_first_answer(site, api):
@@ -66,8 +146,9 @@ def test_a_review_is_followed_by_get_while_a_retry_still_gets_the_first_answer(s
     assert decide(api, cheque).json()["review"]["default"] == "return"
     site.embedded.log.send("A", line(event("override", item_id="a", revision=1, action="pay")))
     held(site, "decisions")
-    now, retry = standing(api, "a").json(), decide(api, cheque).json()
-    assert [(one["action"], one["revision"]) for one in (now, retry)] == [("pay", 2), ("review", 1)]
+    for copy in (api, site.copy()):
+        said = standing(copy, "a").json(), decide(copy, cheque).json()
+        assert [(one["action"], one["revision"]) for one in said] == [("pay", 2), ("review", 1)]
     hurried = decide(api, cheque | {"item_id": "b", "no_review": True})
     assert hurried.json()["action"] == "return"
     assert refusal(standing(api, "c")) == (404, "not_found")
@@ -78,7 +159,8 @@ def test_get_finds_an_answer_that_is_not_committed_yet(site, api):
         site.embedded.drain()
         site.embedded.worker._begin_commit = lambda: None
     first = decide(api, request("a", 200, 100))
-    assert (standing(api, "a").content, held(site, "decisions")) == (first.content, [])
+    assert standing(api, "a").json() == first.json() | {"status": "open"}
+    assert held(site, "decisions") == []
 
 
 @pytest.mark.parametrize("closure_first", [False, True])
@@ -101,7 +183,9 @@ def test_a_repeat_of_an_item_from_before_these_topics_is_told_so(site, api):
     held(site, "decisions")
     for (topic, _), records in site.embedded.log.records.items():
         records[:] = [] if topic == "decisions" else records
-    assert refusal(decide(api, request("a", 200, 100))) == (410, "answer_gone")
+    other = site.copy()
+    replies = decide(other, request("a", 200, 100)), standing(other, "a")
+    assert list(map(refusal, replies)) == [(410, "answer_gone")] * 2
 
 
 def test_the_banks_other_events_reach_the_log_with_their_own_fields(site, api):
@@ -119,6 +203,7 @@ def test_the_banks_other_events_reach_the_log_with_their_own_fields(site, api):
         event("activate", bundle_id="0" * 16),
         event("started", bundle_id="0" * 16),
         event("erase"),
+        event("inquiry", item_id="a"),
         event("imported", export_id="e"),
     ],
     ids=lambda one: one["type"],

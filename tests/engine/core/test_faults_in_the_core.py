@@ -7,7 +7,7 @@ import pytest
 
 from paynopay_contracts.events import parse_event
 from paynopay_engine.bundle.registry import BundleRegistry
-from paynopay_engine.core import Engine, PartitionState, read_record, steps
+from paynopay_engine.core import Engine, PartitionState, steps
 from paynopay_engine.core._kernels.compiler import CompileError, kernel
 from paynopay_engine.core._kernels.history import add_posting
 from paynopay_engine.core.state.layout import PostingKind
@@ -16,22 +16,18 @@ from paynopay_engine.servers.log import messages_of
 from paynopay_engine.servers.publishing import publish_lines
 from paynopay_engine.worker.embedded import Embedded
 from tests.bank import (
-    NOW,
     POLICY,
     by_account,
     event,
     line,
     posting,
+    records_of,
     request,
     rules_only,
     run,
     update,
 )
 from tests.engine.core.test_reviews import REVIEWED
-
-
-def records_of(events):
-    return [read_record(offset, NOW, line(one)) for offset, one in enumerate(events)]
 
 
 @kernel
@@ -95,9 +91,9 @@ def test_an_unforeseen_error_rejects_its_event_and_leaves_no_trace_in_the_others
         event("override", 0.1, item_id="a", revision=1, action="pay"),
         request("c", 5, 0, 2),
     ]
-    clean = PartitionState()
-    expected = run(others, REVIEWED, state=clean)
     for at in range(len(others)):
+        clean, offsets = PartitionState(), [n + (n >= at) for n in range(len(others))]
+        expected = run(others, REVIEWED, state=clean, offsets=offsets)
         state, events = PartitionState(), [*others[:at], request("poison", 5, 0), *others[at:]]
         outcome = Engine(state, rules_only(REVIEWED), BundleRegistry(None)).process(
             records_of(events)

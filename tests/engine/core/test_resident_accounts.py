@@ -22,13 +22,14 @@ def test_accounts_that_grow_move_and_leave_memory_are_as_if_each_were_alone(seed
         batch = events[first : first + 25]
         missing = set(state.accounts.lacking(one["account_id"] for one in batch))
         state.load((key, store.get(key)) for key in sorted(missing))
-        decisions += run(batch, state=state).decisions
+        decisions += run(batch, state=state, offsets=range(first, first + len(batch))).decisions
         store |= state.take_changes()
         state.shrink_to(15)
         assert len(state.accounts) <= 15
     for account_id, own in by_account(decisions).items():
         alone = PartitionState()
-        outcome = run([one for one in events if one["account_id"] == account_id], state=alone)
+        placed = {at: one for at, one in enumerate(events) if one["account_id"] == account_id}
+        outcome = run(placed.values(), state=alone, offsets=placed)
         assert by_account(outcome.decisions)[account_id] == own
         assert stored(alone)[account_id] == store[account_id]
 

@@ -78,7 +78,8 @@ def run_live_demo(port: int | None, metrics_port: int | None, api_port: int | No
         for user in (_OFFICER, _APPROVER):
             users.add(user, password)
         gateway, token = MemoryGateway(embedded.log), secrets.token_hex(16)
-        api = Api(exchange := Exchange(gateway), Callers([token], _API_RATE))
+        exchange = Exchange(gateway)
+        api = Api(exchange, Callers([token], _API_RATE), api_server.is_stopping)
         held.enter_context(api_server.running(api.app, partial(gateway.run, exchange.hear)))
         print(
             "\nA synthetic bank is streaming. No real person, account or payment is in it.\n\n"

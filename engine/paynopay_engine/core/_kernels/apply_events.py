@@ -122,6 +122,7 @@ def _touch_item(accounts: AccountTables, event: EventRow) -> StoredItem:
         new.request_day = new.amount_minor = new.name_bytes = new.name_check = 0
         new.outcome, new.outcome_day, new.closed = Outcome.OPEN, 0, False
         new.reservation, new.reserved_minor, new.reserved_until = Reservation.RELEASED, 0, 0
+        new.cancelled, new.first_offset, new.latest_offset = False, NOT_RECORDED, NOT_RECORDED
         enter(accounts.items, accounts.item_index, place, ITEMS, event.item_row)
     item = accounts.items[event.item_row]
     item.seen_day = head.newest_day
@@ -157,6 +158,7 @@ def _request(accounts: AccountTables, event: EventRow, request: RequestRow) -> N
     head.currency, event.status = event.currency, Status.TO_DECIDE
     head.decided_by_0_1 = event.replayed == Replayed.DECIDED_BY_0_1
     item.request_day, item.amount_minor = event.day, event.amount_minor
+    item.first_offset = item.latest_offset = event.offset
     item.name_bytes, item.name_check = event.name_bytes, event.name_check
     chain_by_amount(accounts, event.slot, event.item_row)
     today = tally(accounts, event.slot, event.day, OPEN_REQUESTS)
@@ -292,3 +294,4 @@ def _settle(accounts: AccountTables, event: EventRow) -> None:
     _end(accounts, event, item, event.outcome)
     item.outcome = event.outcome
     item.closed |= event.outcome == Outcome.RETURNED
+    item.cancelled = event.outcome == Outcome.RETURNED and not event.bounced

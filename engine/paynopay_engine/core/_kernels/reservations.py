@@ -21,6 +21,7 @@ def reserve(
 ) -> None:
     """Hold this much for the event's item, in place of whatever was held, unless it is returned."""
     item, place = accounts.items[event.item_row], accounts.places[event.slot]
+    item.latest_offset = event.offset  # a later one than the request's, if this ends a review
     _change(accounts, event, item, Reservation.RELEASED)
     if action == Action.RETURN:
         return

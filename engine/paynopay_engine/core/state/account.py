@@ -7,6 +7,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from paynopay_contracts.decisions import Decision, Fee, item_digest
+from paynopay_contracts.events import Inquiry
 from paynopay_engine.core.state.layout import (
     STATE_FORMAT,
     Digest,
@@ -109,10 +110,11 @@ class Account:
         held = self.items[~np.isin(self.items["reservation"], uncounted)]
         return list(zip(held["request_day"].tolist(), held["reserved_minor"].tolist(), strict=True))
 
-    def request_day(self, decision: Decision) -> int | None:
-        digest = item_digest(decision.account_id, decision.item_id, decision.presentment)
+    def item(self, named: Decision | Inquiry) -> StoredItem | None:
+        """Find the latest item under these ids, if the account remembers one."""
+        digest = item_digest(named.account_id, named.item_id, named.presentment)
         found = self.items[self.items["digest"] == Digest.read(digest)]
-        return int(found[0].request_day) if len(found) else None
+        return found[-1] if len(found) else None
 
     def before_fee(self, day: int, fee: Fee) -> Self:
         tallies = self.tallies.copy()

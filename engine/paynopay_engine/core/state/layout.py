@@ -18,13 +18,13 @@ from paynopay_engine.features.attributes import Timeline, Value
 from paynopay_engine.features.history import History
 from paynopay_engine.layouts import Int32, Row, UInt8, UInt16, UInt32
 
-STATE_FORMAT = 3
+STATE_FORMAT = 4
 DAMAGED = "a stored account is damaged: run `paynopay state restore` or `paynopay state rebuild`"
 
 REMEMBERED_DAYS = REPEAT_WINDOW_DAYS + 1  # for which an id is kept after we last heard of it
 NO_SEQ = -1  # a balance that came without a `balance_seq`
 NEVER = 2**31 - 1  # the day on which a review's reservation lapses
-NOT_RECORDED = -(2**63)  # an amount that is not known, or that an earlier format did not keep
+NOT_RECORDED = -(2**63)  # a figure that is not known, or that an earlier format did not keep
 OPEN_REQUESTS = 0  # the name of the tally that counts requests and not a fee
 # The name of a tally on day 0, whose total is the last day on which a year's fees must be kept.
 KEEP_A_YEAR = -1
@@ -132,6 +132,10 @@ class StoredItem(Known):
     reservation: Annotated[Reservation, "u1"]
     reserved_minor: int
     reserved_until: Int32  # the last day
+    cancelled: bool  # it was closed without being returned
+    # The offsets of the events that led to its first and its latest decision, or NOT_RECORDED.
+    first_offset: int
+    latest_offset: int
 
 
 class Tally(Row):

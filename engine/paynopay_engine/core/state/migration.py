@@ -74,6 +74,8 @@ class _Posting2(Known):
 
 # Format 3 added fields at the end of the head and of each posting.
 _HEAD_SIZE_2 = Head.dtype.fields["opening_minor"][1]  # type: ignore[index]
+# Format 4 added fields at the end of each item.
+_ITEM_3 = np.dtype(StoredItem.dtype.descr[: (StoredItem.dtype.names or ()).index("cancelled")])
 _ROW_SIZES_1 = (History.size, Known.size, _Item1.size, Tally.size, 1)
 _Notes1 = tuple[Timeline, dict[str, tuple[bytes, dict[str, Value | None], int]]]
 
@@ -89,15 +91,25 @@ def migrated(stored: bytes) -> bytes:
         raise PaynopayError(DAMAGED) from None
 
 
+def _from_format_3(stored: bytes) -> bytes:
+    head = Head.read(bytearray(stored[: Head.size]), 1)
+    head["format"] = STATE_FORMAT
+    start = Head.size + int(head[0].histories) * History.size
+    start += int(head[0].postings) * StoredPosting.size
+    old = np.frombuffer(stored, _ITEM_3, head[0].items, start)
+    items, rest = _widened_items(old).tobytes(), stored[start + old.nbytes :]
+    return b"".join([head.tobytes(), stored[Head.size : start], items, rest])
+
+
 def _from_format_2(stored: bytes) -> bytes:
     head = Head.read(bytearray(stored[:_HEAD_SIZE_2] + NEW_ACCOUNT[_HEAD_SIZE_2:]), 1)
-    head["format"], head["opening_minor"] = STATE_FORMAT, NOT_RECORDED
+    head["opening_minor"] = NOT_RECORDED
     start = _HEAD_SIZE_2 + int(head[0].histories) * History.size
     old = _Posting2.read(stored, head[0].postings, start)
     postings = _widened(old, StoredPosting)
     postings["available_minor"] = NOT_RECORDED
     history, rest = stored[_HEAD_SIZE_2:start], stored[start + old.nbytes :]
-    return b"".join([head.tobytes(), history, postings.tobytes(), rest])
+    return _from_format_3(b"".join([head.tobytes(), history, postings.tobytes(), rest]))
 
 
 def _from_format_1(stored: bytes) -> bytes:
@@ -142,7 +154,7 @@ def _from_format_1(stored: bytes) -> bytes:
 
 def _items(old: Table[_Item1], names: bytes) -> tuple[Table[StoredItem], list[str]]:
     """Widen the items, and list their ids, which only the open ones have."""
-    items, ends = _widened(old, StoredItem), old["name_bytes"].cumsum(dtype=np.int64).tolist()
+    items, ends = _widened_items(old), old["name_bytes"].cumsum(dtype=np.int64).tolist()
     item_ids = [names[start:end].decode() for start, end in zip([0, *ends], ends, strict=False)]
     items["name_check"] = [name_check(item_id.encode()) for item_id in item_ids]
     is_open, paid = old["outcome"] == Outcome.OPEN, (old["reserved_minor"] > 0) & ~old["in_review"]
@@ -167,6 +179,12 @@ def _expire(head: Head, items: Table[StoredItem], tallies: Table[Tally]) -> Tabl
     return tallies
 
 
+def _widened_items(old: NDArray[np.void]) -> Table[StoredItem]:
+    items = _widened(old, StoredItem)
+    items["first_offset"] = items["latest_offset"] = NOT_RECORDED
+    return items
+
+
 def _widened(old: NDArray[np.void], row: type[AnyRow]) -> Table[AnyRow]:
     """Copy the fields that two layouts share, and leave the rest zero."""
     new = row.zeros(len(old))
@@ -175,4 +193,9 @@ def _widened(old: NDArray[np.void], row: type[AnyRow]) -> Table[AnyRow]:
     return new
 
 
-_MIGRATIONS = {b"\0": _from_format_1, b"\1": _from_format_1, b"\2": _from_format_2}
+_MIGRATIONS = {
+    b"\0": _from_format_1,
+    b"\1": _from_format_1,
+    b"\2": _from_format_2,
+    b"\3": _from_format_3,
+}

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from functools import partial
 from itertools import chain
 from typing import Literal
@@ -29,6 +30,7 @@ from paynopay_engine.servers.kafka.topics import (
     DEFAULT_PARTITIONS,
     TopicDescription,
     answers_to_make,
+    create_command,
     is_compacted,
     one_partition,
     problems_of,
@@ -40,6 +42,7 @@ from paynopay_engine.servers.log import (
     OUTPUTS,
     TOPICS,
     Committed,
+    DeniedError,
     LogError,
     LogIdentity,
     MissingTopicError,
@@ -55,6 +58,7 @@ class KafkaLog:
     def __init__(self, connection: Connection) -> None:
         self.connection = connection
         self.partitions = 0  # until `open`
+        self.has_replies = False  # until `open_replies`
         self._given_count: int | None = None
         self.shadow = connection.live != connection
         self._cluster = Cluster(connection)
@@ -81,6 +85,8 @@ class KafkaLog:
             count = max(counts.values(), default=partitions or DEFAULT_PARTITIONS)
             if not (self.shadow or again):
                 self._create(["answers"], count)  # first: workers start when the others are there
+                with suppress(DeniedError):  # only the API needs it, and says so
+                    self._create(["replies"], 1)
             self._create(missing, count)
             counts = patiently(self._served_counts, LogError)
             self._check_equal(counts, partitions)
@@ -100,6 +106,18 @@ class KafkaLog:
             ) from None
         if problem := self.answers_problem():
             raise PaynopayError(problem)
+
+    def open_replies(self) -> None:
+        """Make the replies topic if it is missing, or raise with the command that does."""
+        try:
+            self._open_topic("replies", 1)
+        except DeniedError as denied:
+            how = create_command(self.connection, "replies", 1, len(self._cluster.brokers()))
+            name = self.connection.topic("replies")
+            raise DeniedError(
+                f"{denied}\nThe API needs the topic {name}. To make it:{how}"
+            ) from None
+        self.has_replies = True
 
     def open_unmapped(self) -> list[str]:
         """Make the connector's dead-letter topic if it is missing, and say what is unsafe in it."""
@@ -162,6 +180,10 @@ class KafkaLog:
         starts, ends = self._bounds([(topic, partition) for topic in TOPICS])
         return dict(zip(TOPICS, map(range, starts, ends), strict=True))
 
+    def span(self, topic: Topic, partition: int) -> range:
+        starts, ends = self._bounds([(topic, partition)])
+        return range(*starts, *ends)
+
     def committed(self, partition: int) -> int | Literal["pending"] | None:
         if isinstance(found := self._cluster.stable_offset(partition), str):
             return found
@@ -179,8 +201,7 @@ class KafkaLog:
             return None
         if problem := self.answers_problem():
             raise MissingTopicError(problem)
-        starts, ends = self._bounds([("answers", partition)])
-        return range(*starts, *ends)
+        return self.span("answers", partition)
 
     def answers_problem(self) -> str | None:
         """Say why workers cannot use the answers topic, if they cannot, and how to mend that."""
@@ -195,7 +216,7 @@ class KafkaLog:
         return noted_place(self._cluster.group_offsets(self.partitions)[partition])
 
     def reader(self, topic: Topic, partition: int, start: int) -> KafkaReader:
-        return KafkaReader(self.connection, topic, partition, start)
+        return KafkaReader(self.connection).move_to(topic, partition, start)
 
     def close(self) -> None:
         self._cluster.close()

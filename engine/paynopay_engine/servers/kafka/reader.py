@@ -1,6 +1,7 @@
 """Reads a partition from outside the group."""
 
 import time
+from typing import Self
 
 from confluent_kafka import Consumer, TopicPartition
 
@@ -24,11 +25,17 @@ def standalone_consumer(connection: Connection, settings: Settings) -> Consumer:
 
 
 class KafkaReader:
-    def __init__(self, connection: Connection, topic: Topic, partition: int, start: int) -> None:
-        self.position = start
-        self._connection, self._place = connection, (connection.topic(topic), partition)
-        self._doing = f"reading {connection.topic(topic)}"
-        self._connect()
+    def __init__(self, connection: Connection, settings: Settings | None = None) -> None:
+        self._connection, self.position = connection, 0
+        self._settings = {"enable.partition.eof": True} | (settings or {})
+        self._consumer = standalone_consumer(connection, self._settings)
+
+    def move_to(self, topic: Topic, partition: int, start: int) -> Self:
+        self.position, self._place = start, (topic, partition)
+        self._doing = f"reading {self._connection.topic(topic)}"
+        self._consumer.assign([TopicPartition(self._connection.topic(topic), partition, start)])
+        self._heard_at = time.monotonic()
+        return self
 
     def read(self, limit: int) -> list[Message]:
         if records := next_records(self._consumer, limit, 0.01, self._doing):
@@ -37,13 +44,13 @@ class KafkaReader:
             return messages
         if time.monotonic() - self._heard_at > TIMEOUT_SECONDS:
             self.close()
-            self._connect()
+            self._consumer = standalone_consumer(self._connection, self._settings)
+            self.move_to(*self._place, self.position)
         return []
+
+    def rest(self) -> None:
+        """Stop fetching until the next move."""
+        self._consumer.unassign()
 
     def close(self) -> None:
         self._consumer.close()
-
-    def _connect(self) -> None:
-        self._consumer = standalone_consumer(self._connection, {"enable.partition.eof": True})
-        self._consumer.assign([TopicPartition(*self._place, self.position)])
-        self._heard_at = time.monotonic()

@@ -5,12 +5,13 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from paynopay_engine.servers.connection import Connection
+from paynopay_engine.servers.log import Topic
 
 DEFAULT_PARTITIONS = 8
 
 _DAY_MS, _STOCK_MESSAGE_BYTES = 86_400_000, 1_048_588
-# The decisions are the record, so an answer is needed only until it is read and committed.
-_ANSWERS_DAYS = 7
+# The decisions are the record, so these are needed only until they are read and committed.
+_MAX_DAYS: dict[Topic, int] = {"answers": 7, "replies": 1}
 
 
 @dataclass(frozen=True)
@@ -27,8 +28,9 @@ def replication_factor(connection: Connection, brokers: int) -> int:
 
 def safe_settings(connection: Connection, name: str, replicas: int) -> dict[str, str]:
     days = connection.retention_days
-    if name == connection.topic("answers"):
-        days = min(days or _ANSWERS_DAYS, _ANSWERS_DAYS)
+    for topic, max_days in _MAX_DAYS.items():
+        if name == connection.topic(topic):
+            days = min(days or max_days, max_days)
     # A broker that refused an unmapped message for its size would stop every source.
     size = {"max.message.bytes": str(_STOCK_MESSAGE_BYTES)}
     return (size if name == connection.topic("unmapped") else {}) | {
@@ -84,14 +86,21 @@ def one_partition(connection: Connection, names: Sequence[str]) -> str:
 
 def answers_to_make(connection: Connection, found: int, partitions: int, brokers: int) -> str:
     """Say how to make the answers topic, which is missing or has another number of partitions."""
-    name, replicas = connection.topic("answers"), replication_factor(connection, brokers)
-    safe = safe_settings(connection, name, replicas)
-    settings = (f"--config {key}={to}" for key, to in safe.items())
-    topics = f"\n  {tool(connection, 'topics')} --topic {name}"
-    create = f"{topics} --create --partitions {partitions} --replication-factor {replicas}"
+    name = connection.topic("answers")
     fault = f"{name} has {found} partitions, not {partitions}" if found else f"there is no {name}"
-    delete = f"{topics} --delete" if found else ""
-    return f"{fault}. To make it:{delete}{create} {' '.join(settings)}"
+    delete = f"\n  {tool(connection, 'topics')} --topic {name} --delete" if found else ""
+    create = create_command(connection, "answers", partitions, brokers)
+    return f"{fault}. To make it:{delete}{create}"
+
+
+def create_command(connection: Connection, topic: Topic, partitions: int, brokers: int) -> str:
+    """Give the command that makes a topic, on a line of its own."""
+    name, replicas = connection.topic(topic), replication_factor(connection, brokers)
+    safe = safe_settings(connection, name, replicas)
+    return (
+        f"\n  {tool(connection, 'topics')} --topic {name} --create --partitions {partitions}"
+        f" --replication-factor {replicas} "
+    ) + " ".join(f"--config {key}={to}" for key, to in safe.items())
 
 
 def tool(connection: Connection, name: str) -> str:

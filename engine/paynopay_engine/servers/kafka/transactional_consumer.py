@@ -21,6 +21,7 @@ from paynopay_engine.servers.kafka.clients import (
 from paynopay_engine.servers.kafka.direct import DirectProducer, produce_all
 from paynopay_engine.servers.kafka.log import KafkaLog
 from paynopay_engine.servers.kafka.member import GroupMember
+from paynopay_engine.servers.kafka.reply_writer import ReplyWriter
 from paynopay_engine.servers.kafka.transactional_producer import TransactionalProducer
 from paynopay_engine.servers.log import (
     Committed,
@@ -56,6 +57,7 @@ class KafkaTransactionalConsumer:
         }
         self._producer: TransactionalProducer | None = None
         self._direct: DirectProducer | None = None
+        self._replies = ReplyWriter(self._connection)
         self._longest_silence_seconds = 0.75 * session_seconds  # less one heartbeat
         self._awake_at, self._in_doubt_until = time.monotonic(), 0.0
         self._written: dict[tuple[Topic, int], int] = {}
@@ -111,6 +113,10 @@ class KafkaTransactionalConsumer:
         if self._note_awake() < self._in_doubt_until:
             raise LogError("Kafka: this worker stood still for most of its session")
         return self._direct.send(topic, partition, messages)
+
+    def reply(self, replies: Sequence[bytes]) -> None:
+        if self._log.has_replies:
+            self._replies.write(replies)
 
     def send(self, topic: Topic, partition: int, messages: Sequence[Outgoing]) -> None:
         assert self._producer

@@ -1,0 +1,23 @@
+"""What a worker tells the HTTP API about an item, in reply to a repeated request or an inquiry."""
+
+from typing import Literal
+
+import msgspec
+from msgspec import Struct
+
+ItemOutcome = Literal["posted", "returned", "cancelled"]
+
+
+class Reply(Struct, kw_only=True, gc=False):
+    """It points to a decision: for a repeat the item's first, and for an inquiry its latest."""
+
+    format_version: Literal[1] = 1
+    source_partition: int
+    source_offset: int
+    decided: bool
+    # The decision's own `source_offset`. It is None for one from before accounts kept that.
+    decided_at: int | None = None
+    outcome: ItemOutcome | None = None  # for an inquiry, once the bank has settled the item
+
+
+parse_reply = msgspec.json.Decoder(Reply).decode
