@@ -78,8 +78,8 @@ def _api_measures(harness: Harness, bundle: Path, quick: bool) -> Measures:
     if not quick:
         measures |= {
             "stall": partial(harness.stall, bundle),
-            "among_3000": partial(harness.retries, bundle, 3_000),
-            "among_million": partial(harness.retries, bundle, 1_000_000),
+            "of_3000": partial(harness.retries, bundle, 3_000),
+            "of_million": partial(harness.retries, bundle, 1_000_000),
         }
     return measures
 
@@ -132,7 +132,7 @@ _RATIOS: dict[str, Callable[[Figures], float]] = {
     "answers_p99_vs_copying": lambda f: f["answers.p99_ms"] / f["copying.p99_ms"],
     "http_p99_vs_copying": lambda f: f["http.p99_ms"] / f["copying_at_300.p99_ms"],
     "retry_million_vs_3000": lambda f: (
-        f["among_million.retry_p50_ms"] / f["among_3000.retry_p50_ms"]
+        f["of_million.retry_p50_ms"] / f["among_3000.retry_p50_ms"]
     ),
     "p50_vs_floor": lambda f: f["decisions.p50_ms"] / f["transactional_copying.p50_ms"],
     "p99_vs_floor": lambda f: f["decisions.p99_ms"] / f["transactional_copying.p99_ms"],

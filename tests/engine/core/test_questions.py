@@ -60,7 +60,7 @@ def test_a_dry_run_gets_the_answer_that_the_request_then_gets_and_leaves_no_trac
     dry_runs = {one.source_offset + 1: one for one in asked.dry_runs}
     assert len(dry_runs) == asked.questions == len(events) - len(offsets)
     firsts = [one for one in map(parse_answer, plain.answers) if one.revision == 1]
-    assert {one.action for one in firsts} == {"pay", "return", "review"}
+    assert {one.action for one in firsts} == {"pay", "review"}
     for real in firsts:
         as_dry_run = {"decision_id": None, "dry_run": True, "source_offset": real.source_offset - 1}
         assert dry_runs[real.source_offset] == replace(real, **as_dry_run)

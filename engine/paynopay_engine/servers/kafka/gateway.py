@@ -31,7 +31,12 @@ logger = logging.getLogger(__name__)
 
 _CHECK_SECONDS = 2
 # To read a few messages and move on. A broker gives one whole batch, however little is asked for.
-_FETCHING = {"max.partition.fetch.bytes": 32_768, "queued.min.messages": 1, "fetch.wait.max.ms": 1}
+_FETCHING = {
+    "max.partition.fetch.bytes": 32_768,
+    "queued.min.messages": 1,
+    "fetch.wait.max.ms": 1,
+    "fetch.queue.backoff.ms": 0,  # or each move waits out the pause that the last read set off
+}
 _LISTENING = {"auto.offset.reset": "latest"}  # if what we had yet to hear is gone, go on without it
 
 
