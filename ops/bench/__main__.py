@@ -77,6 +77,7 @@ def _api_measures(harness: Harness, bundle: Path, quick: bool) -> Measures:
     }
     if not quick:
         measures |= {
+            "paced": partial(harness.http_latency, bundle, _SECONDS, commit_ms=100),
             "stall": partial(harness.stall, bundle),
             "of_3000": partial(harness.retries, bundle, 3_000),
             "of_million": partial(harness.retries, bundle, 1_000_000),
@@ -131,9 +132,8 @@ _RATIOS: dict[str, Callable[[Figures], float]] = {
     "answers_p50_over_copying_ms": lambda f: f["answers.p50_ms"] - f["copying.p50_ms"],
     "answers_p99_vs_copying": lambda f: f["answers.p99_ms"] / f["copying.p99_ms"],
     "http_p99_vs_copying": lambda f: f["http.p99_ms"] / f["copying_at_300.p99_ms"],
-    "retry_million_vs_3000": lambda f: (
-        f["of_million.retry_p50_ms"] / f["among_3000.retry_p50_ms"]
-    ),
+    "paced_p99_vs_copying": lambda f: f["paced.p99_ms"] / f["copying_at_300.p99_ms"],
+    "retry_million_vs_3000": lambda f: f["of_million.retry_p50_ms"] / f["among_3000.retry_p50_ms"],
     "p50_vs_floor": lambda f: f["decisions.p50_ms"] / f["transactional_copying.p50_ms"],
     "p99_vs_floor": lambda f: f["decisions.p99_ms"] / f["transactional_copying.p99_ms"],
     "connector_vs_floor": lambda f: f["connector.us"] / f["bare_loop.us"],
@@ -185,6 +185,8 @@ def bench(
             # The broker is slow until Java has compiled its hot paths.
             harness.copying_latency(2 * _SECONDS)
             harness.bare_latency(2 * _SECONDS)
+            if only in (None, "latency", "api"):  # a worker's commits take paths of their own
+                harness.latency(bundle, "answers", 4 * _SECONDS)
             taken = _rounds(measures, 1 if quick else rounds)
             (once,) = _rounds({} if quick or only else _further_measures(harness, bundle), 1)
     figures = {key: round(value, 3) for key, value in _summary(taken, once).items()}

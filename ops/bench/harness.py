@@ -113,8 +113,12 @@ class Harness:
                 "cpu_share": (worker.cpu_seconds - before) / (WARM_UP_SECONDS + seconds)
             }
 
-    def http_latency(self, bundle: Path, seconds: int) -> Figures:
-        with self.trial() as trial, self._warm_worker(trial, bundle), self._api(trial) as api:
+    def http_latency(self, bundle: Path, seconds: int, commit_ms: int = 0) -> Figures:
+        with (
+            self.trial() as trial,
+            self._warm_worker(trial, bundle, f"--commit-interval-ms={commit_ms}"),
+            self._api(trial) as api,
+        ):
             return over_http(api[1], self._requests(seconds, HTTP_RATE), HTTP_RATE)
 
     def retries(self, bundle: Path, decisions: int) -> Figures:
@@ -172,9 +176,9 @@ class Harness:
         return [PAYNOPAY, "serve", "--bundle", bundle, "--metrics-port", 0]
 
     @contextmanager
-    def _warm_worker(self, trial: Trial, bundle: Path) -> Iterator[Running]:
+    def _warm_worker(self, trial: Trial, bundle: Path, *options: str) -> Iterator[Running]:
         trial.store_checkpoints(self.workload.accounts(ACCOUNTS))
-        with trial.running(self._serve(bundle)) as worker:
+        with trial.running([*self._serve(bundle), *options]) as worker:
             trial.backlog(self.workload.nudges(ACCOUNTS))()
             time.sleep(2)  # for the checkpoints that follow
             yield worker

@@ -408,3 +408,68 @@ tests:
         exp_alerts:
           - exp_labels: {severity: page}
             exp_annotations: {summary: "Requests with no balance are being decided ahead of their postings.", runbook: "docs/operations/runbook.md#paynopaypostingslate"}
+
+  - name: one copy of the API that is not ready is a ticket, and all of them a page
+    interval: 1m
+    input_series:
+      - {series: 'up{job="paynopay-api", instance="a"}', values: 1x20}
+      - {series: 'up{job="paynopay-api", instance="b"}', values: 1x20}
+      - {series: 'paynopay_api_ready{job="paynopay-api", instance="a"}', values: 1x4 0x15}
+      - {series: 'paynopay_api_ready{job="paynopay-api", instance="b"}', values: 1x14 0x5}
+    alert_rule_test:
+      - {alertname: PaynopayApiDown, eval_time: 6m, exp_alerts: []}
+      - alertname: PaynopayApiDown
+        eval_time: 8m
+        exp_alerts:
+          - exp_labels: {severity: ticket, job: paynopay-api, instance: a}
+            exp_annotations: {summary: "API a is down or not ready, or keeps restarting.", runbook: "docs/operations/runbook.md#paynopayapidown"}
+      - {alertname: PaynopayNoApi, eval_time: 14m, exp_alerts: []}
+      - alertname: PaynopayNoApi
+        eval_time: 17m
+        exp_alerts:
+          - exp_labels: {severity: page}
+            exp_annotations: {summary: "No copy of the API is ready.", runbook: "docs/operations/runbook.md#paynopaynoapi"}
+
+  - name: a short stall that callers retry through pages nobody, and a lasting one does
+    interval: 1m
+    input_series:
+      - {series: 'paynopay_api_calls_total{job="paynopay-api", status="200"}', values: 0+1000x30}
+      - {series: 'paynopay_api_calls_total{job="paynopay-api", status="504"}', values: 0x4 600x14 700+100x10}
+    alert_rule_test:
+      - {alertname: PaynopayApiUnanswered, eval_time: 8m, exp_alerts: []}
+      - alertname: PaynopayApiUnanswered
+        eval_time: 26m
+        exp_alerts:
+          - exp_labels: {severity: page}
+            exp_annotations: {summary: "More than 1% of calls to the API get no answer.", runbook: "docs/operations/runbook.md#paynopayapiunanswered"}
+
+  - name: a caller whose token is unknown is looked into
+    interval: 1m
+    input_series:
+      - {series: 'paynopay_api_calls_total{job="paynopay-api", status="401"}', values: 0 3x9 10+10x10}
+    alert_rule_test:
+      - {alertname: PaynopayApiRefusals, eval_time: 10m, exp_alerts: []}
+      - alertname: PaynopayApiRefusals
+        eval_time: 15m
+        exp_alerts:
+          - exp_labels: {severity: ticket, status: "401"}
+            exp_annotations: {summary: "The API is refusing calls with 401.", runbook: "docs/operations/runbook.md#paynopayapirefusals"}
+
+  - name: a console may restart and catch up, but not stay down or behind
+    interval: 1m
+    input_series:
+      - {series: 'up{job="paynopay-console", instance="c"}', values: 1 0 0 1x26 0x10}
+      - {series: 'paynopay_console_up_to_date{job="paynopay-console", instance="c"}', values: 1 _ _ 0x26}
+    alert_rule_test:
+      - {alertname: PaynopayConsoleOutOfDate, eval_time: 15m, exp_alerts: []}
+      - alertname: PaynopayConsoleOutOfDate
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: {severity: ticket, job: paynopay-console, instance: c}
+            exp_annotations: {summary: "Console c is out of date.", runbook: "docs/operations/runbook.md#paynopayconsoleoutofdate"}
+      - {alertname: PaynopayConsoleDown, eval_time: 6m, exp_alerts: []}
+      - alertname: PaynopayConsoleDown
+        eval_time: 36m
+        exp_alerts:
+          - exp_labels: {severity: page, job: paynopay-console, instance: c}
+            exp_annotations: {summary: "Console c does not answer.", runbook: "docs/operations/runbook.md#paynopayconsoledown"}

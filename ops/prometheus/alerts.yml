@@ -288,3 +288,58 @@ groups:
         annotations:
           summary: "Messages of {{ $labels.topic }} could not be mapped."
           runbook: docs/operations/runbook.md#paynopayunmapped
+
+  - name: paynopay-api
+    rules:
+      - alert: PaynopayNoApi
+        expr: count(last_over_time(up{job="paynopay-api"}[1d])) unless count(paynopay_api_ready{job="paynopay-api"} == 1)
+        for: 1m
+        labels: {severity: page}
+        annotations:
+          summary: No copy of the API is ready.
+          runbook: docs/operations/runbook.md#paynopaynoapi
+
+      - alert: PaynopayApiDown
+        expr: up{job="paynopay-api"} == 0 or paynopay_api_ready{job="paynopay-api"} == 0 or changes(process_start_time_seconds{job="paynopay-api"}[15m]) >= 3
+        for: 2m
+        labels: {severity: ticket}
+        annotations:
+          summary: "API {{ $labels.instance }} is down or not ready, or keeps restarting."
+          runbook: docs/operations/runbook.md#paynopayapidown
+
+      - alert: PaynopayApiUnanswered
+        expr: |
+          sum(increase(paynopay_api_calls_total{job="paynopay-api", status=~"503|504"}[2m])) > 10
+          and
+          sum(rate(paynopay_api_calls_total{job="paynopay-api", status=~"503|504"}[2m]))
+            / sum(rate(paynopay_api_calls_total{job="paynopay-api"}[2m])) > 0.01
+        for: 3m
+        labels: {severity: page}
+        annotations:
+          summary: More than 1% of calls to the API get no answer.
+          runbook: docs/operations/runbook.md#paynopayapiunanswered
+
+      - alert: PaynopayApiRefusals
+        expr: sum by (status) (increase(paynopay_api_calls_total{job="paynopay-api", status=~"400|401|429"}[15m])) > 20
+        labels: {severity: ticket}
+        annotations:
+          summary: "The API is refusing calls with {{ $labels.status }}."
+          runbook: docs/operations/runbook.md#paynopayapirefusals
+
+  - name: paynopay-console
+    rules:
+      - alert: PaynopayConsoleDown
+        expr: up{job="paynopay-console"} == 0
+        for: 5m
+        labels: {severity: page}
+        annotations:
+          summary: "Console {{ $labels.instance }} does not answer."
+          runbook: docs/operations/runbook.md#paynopayconsoledown
+
+      - alert: PaynopayConsoleOutOfDate
+        expr: paynopay_console_up_to_date{job="paynopay-console"} == 0
+        for: 15m
+        labels: {severity: ticket}
+        annotations:
+          summary: "Console {{ $labels.instance }} is out of date."
+          runbook: docs/operations/runbook.md#paynopayconsoleoutofdate

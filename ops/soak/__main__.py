@@ -15,7 +15,7 @@ import typer
 from ops.bench.workload import POLICY, train
 from ops.soak.audit import Audit
 from ops.soak.failovers import FAILOVERS
-from ops.soak.faults import FLUSHES, OUTAGES, WORKER_FAULTS
+from ops.soak.faults import API_FAULTS, FLUSHES, OUTAGES, WORKER_FAULTS
 from ops.soak.harness import Harness, SoakFailed
 from ops.soak.scenario import Scenario, schedule
 from ops.soak.witnesses import REVIEW_RULE
@@ -44,6 +44,10 @@ def _report(title: str, result: Audit) -> None:
     for name, t in result.tallies.items():
         print(f"{name:10}{t.expected:10,}{t.lost:10,}{t.doubled:10,}{t.different:10,}")
     print(f"{result.answered_again:,} answers came again, unchanged")
+    print(
+        f"No caller waited over {result.slowest_call_seconds:.1f} s, nor over"
+        f" {result.slowest_after_seconds:.1f} s once the workers had caught up"
+    )
 
 
 def soak(
@@ -67,7 +71,7 @@ def soak(
     note(f"Logs and data are in {folder}, and are kept if it fails")
     note("Training a model")
     bundle, scenario = _bundle(folder), Scenario(events, rate, _ACCOUNTS, seed)
-    kinds = (*WORKER_FAULTS, *FLUSHES, *(FAILOVERS if replicated else OUTAGES))
+    kinds = (*WORKER_FAULTS, *API_FAULTS, *FLUSHES, *(FAILOVERS if replicated else OUTAGES))
     order = schedule(kinds, 2 * len(kinds) if faults is None else faults, random.Random(seed))
     kafka = KafkaCluster(folder / "kafka") if replicated else Kafka(folder / "kafka")
     redis = RedisWithSentinels(folder / "redis") if replicated else Redis(folder / "redis")

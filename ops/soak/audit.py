@@ -1,12 +1,14 @@
 """Compares what workers left in Kafka and Redis with one undisturbed pass over the same events."""
 
+import json
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from hashlib import sha256
 from itertools import chain
 from operator import attrgetter
 
+from ops.soak.callers import Call
 from paynopay_contracts.answers import Answer, answer_of, parse_answer
 from paynopay_contracts.decisions import (
     Decision,
@@ -26,7 +28,7 @@ from paynopay_engine.core import (
     PartitionState,
     read_records,
 )
-from paynopay_engine.servers.log import Log, partition_of, read_span, settled_offset
+from paynopay_engine.servers.log import Log, messages_of, partition_of, read_span, settled_offset
 from paynopay_engine.servers.store import Store
 
 Print = tuple[str | int, bytes]  # which output it is, and a hash of all its bytes
@@ -65,6 +67,8 @@ class Tally:
 class Audit:
     events: int = 0  # the bank's
     answered_again: int = 0
+    slowest_call_seconds: float = 0  # from a caller's first try, through any fault
+    slowest_after_seconds: float = 0  # from the workers' catching up
     decided_by: Counter[str] = field(default_factory=Counter)
     tallies: dict[str, Tally] = field(default_factory=lambda: {name: Tally() for name in _AUDITED})
 
@@ -107,6 +111,22 @@ def audit(log: Log, store: Store, bundle: Bundle, moved_from: Log | None = None)
     return result
 
 
+def audit_calls(log: Log, calls: Sequence[Call], result: Audit) -> None:
+    """Each caller must hold its item's first committed decision, marked if it knew of it before."""
+    committed, tally = {}, result.tallies.setdefault("callers", Tally())
+    for _, (_, _, data) in messages_of(log, "decisions"):
+        if b'"account_id":"caller-' in data and (decision := parse_decision(data)).revision == 1:
+            committed[decision.item_id] = encode_output(answer_of(decision))
+    for call in calls:
+        tally.expected += 1
+        if not (call.reply and call.ended):
+            tally.lost += 1
+            continue
+        is_right = call.reply.body.strip() == committed.get(json.loads(call.request)["item_id"])
+        tally.different += not is_right or (call.is_again and not call.reply.is_repeat)
+        result.slowest_call_seconds = max(result.slowest_call_seconds, call.ended - call.began)
+
+
 def _taken(log: Log, number: int) -> Iterator[list[LogRecord]]:
     """Yield a partition's events in batches, but for a worker's own that still wait for one."""
     end = settled_offset(log, number) or 0
@@ -138,7 +158,7 @@ def _print(output: Decision | Reject, data: bytes) -> Print:
 def _answers_to(outcome: BatchResult) -> list[Answer]:
     """Shorten the decisions themselves, so that an answer which differs from its own shows."""
     answers = chain(map(answer_of, outcome.decisions), map(answer_of, outcome.rejects))
-    return sorted(filter(None, answers), key=attrgetter("source_offset"))
+    return sorted([*filter(None, answers), *outcome.dry_runs], key=attrgetter("source_offset"))
 
 
 def _answer_print(answer: Answer) -> Print:

@@ -1,6 +1,7 @@
 """The faults. Each breaks something under load, and returns proof that it took hold."""
 
 import random
+import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -8,12 +9,14 @@ from typing import Any
 
 from confluent_kafka import Producer
 
-from ops.soak.harness import AnyHarness, Harness, SoakFailed
-from ops.soak.process import WorkerProcess
+from ops.soak.harness import AnyHarness, Harness, SoakFailed, stop
+from ops.soak.process import ApiProcess, WorkerProcess
 from ops.stack import Kafka, Redis
 from paynopay_engine.servers.kafka.clients import client_settings
 
 Fault = Callable[[AnyHarness, random.Random], str]
+
+_STALL_SECONDS = 6
 
 
 def worker_killed(harness: AnyHarness, rng: random.Random) -> str:
@@ -69,6 +72,27 @@ def rebalances_during_recovery(harness: AnyHarness, rng: random.Random) -> str:
                 raise SoakFailed(f"{worker.name} recovered without waiting for an open transaction")
     harness.settle()
     return f"{joiner.name} joined, and {leaver.name} left, before any recovery had ended"
+
+
+def workers_stalled(harness: AnyHarness, _: random.Random) -> str:
+    for worker in harness.workers:
+        worker.freeze()
+    time.sleep(_STALL_SECONDS)
+    waiting = harness.callers.waiting_since(time.monotonic() - _STALL_SECONDS / 2)
+    for worker in harness.workers:
+        worker.thaw()
+    if not waiting:
+        raise SoakFailed("no caller waited while every worker was frozen")
+    harness.settle()
+    return f"all stood still for {_STALL_SECONDS} s, and {waiting} callers waited for half of that"
+
+
+def api_killed(harness: AnyHarness, rng: random.Random) -> str:
+    return _replace_copy(harness, rng, ApiProcess.kill)
+
+
+def api_stopped(harness: AnyHarness, rng: random.Random) -> str:
+    return _replace_copy(harness, rng, stop)
 
 
 def broker_killed(harness: Harness[Kafka, Any], rng: random.Random) -> str:
@@ -133,6 +157,7 @@ WORKER_FAULTS: tuple[Fault, ...] = (
     zombie_in_a_transaction,
     worker_joins_and_another_leaves,
 )
+API_FAULTS: tuple[Fault, ...] = (workers_stalled, api_killed, api_stopped)
 # A deployment that has moved cannot get over these by itself: its log lacks its past.
 FLUSHES: tuple[Fault, ...] = (rebalances_during_recovery, redis_flushed)
 # Of a broker and a Redis that have no replica.
@@ -143,6 +168,25 @@ OUTAGES: tuple[Fault, ...] = (
     redis_frozen,
     redis_rolled_back,
 )
+
+
+def _replace_copy(
+    harness: AnyHarness, rng: random.Random, end: Callable[[ApiProcess], None]
+) -> str:
+    """End a copy of the API while calls wait on it, for workers that are frozen for a moment."""
+    callers = harness.callers
+    callers.copies.remove(victim := rng.choice(callers.copies))
+    for worker in harness.workers:
+        worker.freeze()
+    time.sleep(0.5)
+    waiting = callers.waiting_since(time.monotonic())
+    for worker in harness.workers:
+        threading.Timer(0.2, worker.thaw).start()
+    end(victim)
+    successor = callers.start_copy()
+    harness.until("the API to start", callers.balance)
+    harness.settle()
+    return f"{victim.name} made way for {successor.name}, while {waiting} callers were waiting"
 
 
 def _freeze(harness: AnyHarness, victim: WorkerProcess, *, in_transaction: bool) -> None:

@@ -11,8 +11,9 @@ from typing import Any, Generic, TypeVar
 import redis
 from confluent_kafka import TopicPartition
 
+from ops.soak.callers import Callers
 from ops.soak.load import Load
-from ops.soak.process import WorkerProcess
+from ops.soak.process import Process, WorkerProcess
 from ops.stack import Kafka, KafkaCluster, Redis, RedisWithSentinels
 from paynopay_contracts.errors import PaynopayError
 from paynopay_engine.servers.connection import Connection
@@ -28,6 +29,7 @@ Brokers = TypeVar("Brokers", bound=Kafka | KafkaCluster)
 Servers = TypeVar("Servers", bound=Redis | RedisWithSentinels)
 
 _PATIENCE_SECONDS = 300  # only so that a failure does not hang
+_CALLERS_SECONDS = 15  # once the workers have caught up, within which every caller has its answer
 
 
 class SoakFailed(PaynopayError):
@@ -50,6 +52,8 @@ class Harness(Generic[Brokers, Servers]):
         self.store = RedisStore(self.connection)
         self.workers: list[WorkerProcess] = []
         self.load: Load | None = None
+        self.callers = Callers([f"--kafka={kafka.address}"], folder, name)
+        self.slowest_after_seconds = 0.0  # for which a caller waited, once workers had caught up
         self.old_snapshot, self.old_offsets = b"", [0]
         self._numbers = count(1)
         self.server_options = [f"--kafka={kafka.address}", f"--redis={server.url}"]
@@ -78,6 +82,20 @@ class Harness(Generic[Brokers, Servers]):
         self.old_offsets = self.saved_offsets()  # read after the snapshot, so at least as new
         return self.load
 
+    def begin_calls(self) -> None:
+        self.callers.start_copy()
+        self.callers.start_copy()
+        self.until("the API to start", self.callers.balance)
+        self.callers.begin()
+
+    def settle_callers(self) -> None:
+        """Require that all who are calling now soon have their answers."""
+        began = time.monotonic()
+        self.until("the callers' answers", lambda: not self.callers.waiting_since(began))
+        self.slowest_after_seconds = max(self.slowest_after_seconds, time.monotonic() - began)
+        if self.slowest_after_seconds > _CALLERS_SECONDS:
+            raise SoakFailed(f"a caller waited {self.slowest_after_seconds:.0f} s after a fault")
+
     def finish(self) -> None:
         """Stop the load, let the workers drain it, and stop them."""
         self.stop_load()
@@ -88,11 +106,15 @@ class Harness(Generic[Brokers, Servers]):
     def close(self) -> None:
         for worker in self.workers:
             worker.kill()
-        self.stop_load()
+        self.callers.close()
+        if self.load:
+            self.load.stop()
 
     def stop_load(self) -> None:
         if self.load:
             self.load.stop()
+        self.callers.stop()
+        self.settle_callers()
 
     def start_worker(self) -> WorkerProcess:
         log = self.folder / f"{self.connection.name}-worker-{next(self._numbers)}.log"
@@ -100,16 +122,8 @@ class Harness(Generic[Brokers, Servers]):
         return self.workers[-1]
 
     def stop_workers(self, *workers: WorkerProcess) -> None:
-        for worker in workers:
-            worker.process.terminate()
-        for worker in workers:
-            try:
-                code = worker.process.wait(_PATIENCE_SECONDS)
-            except subprocess.TimeoutExpired:
-                raise SoakFailed(f"{worker.name} did not stop on SIGTERM") from None
-            if code != 0:
-                raise _exited(worker)
-            self.workers.remove(worker)
+        stop(*workers)
+        self.workers[:] = [worker for worker in self.workers if worker not in workers]
 
     def until(self, what: str, condition: Callable[[], Found | None]) -> Found:
         """Wait for the condition to give something true, and return that."""
@@ -117,9 +131,9 @@ class Harness(Generic[Brokers, Servers]):
         while not (found := _ask(condition)):
             if self.load:
                 self.load.check()
-            for worker in self.workers:
-                if worker.process.poll() is not None:
-                    raise _exited(worker)
+            for running in (*self.workers, *self.callers.copies):
+                if running.process.poll() is not None:
+                    raise _exited(running)
             if time.monotonic() > deadline:
                 raise SoakFailed(f"waited {_PATIENCE_SECONDS} s in vain for {what}")
             time.sleep(0.05)
@@ -183,6 +197,19 @@ class Harness(Generic[Brokers, Servers]):
 AnyHarness = Harness[Any, Any]
 
 
+def stop(*processes: Process) -> None:
+    """Require each to stop cleanly on SIGTERM."""
+    for running in processes:
+        running.process.terminate()
+    for running in processes:
+        try:
+            code = running.process.wait(_PATIENCE_SECONDS)
+        except subprocess.TimeoutExpired:
+            raise SoakFailed(f"{running.name} did not stop on SIGTERM") from None
+        if code != 0:
+            raise _exited(running)
+
+
 def _ask(condition: Callable[[], Found | None]) -> Found | None:
     try:
         return condition()
@@ -190,7 +217,7 @@ def _ask(condition: Callable[[], Found | None]) -> Found | None:
         return None
 
 
-def _exited(worker: WorkerProcess) -> SoakFailed:
-    ending = worker.log.read_text(errors="replace").splitlines()[-8:]
-    code = worker.process.returncode
-    return SoakFailed("\n  ".join([f"{worker.name} exited with code {code}:", *ending]))
+def _exited(ended: Process) -> SoakFailed:
+    ending = ended.log.read_text(errors="replace").splitlines()[-8:]
+    code = ended.process.returncode
+    return SoakFailed("\n  ".join([f"{ended.name} exited with code {code}:", *ending]))

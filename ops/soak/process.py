@@ -1,4 +1,4 @@
-"""One `paynopay serve` process, and what its log and its endpoint say about it."""
+"""The processes of paynopay that the soak runs, and what their logs and endpoints say."""
 
 import json
 import re
@@ -14,14 +14,38 @@ PAYNOPAY = Path(sys.executable).with_name("paynopay")
 _DIRECT = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 
 
-class WorkerProcess:
-    def __init__(self, options: Sequence[str], log: Path) -> None:
+class Process:
+    def __init__(self, arguments: Sequence[str], log: Path) -> None:
         self.name, self.log = log.stem, log
-        command = [str(PAYNOPAY), "serve", "--metrics-port=0", *options]
+        command = [str(PAYNOPAY), *arguments]
         self.process = start_with_parent_death(command, log.parent, log)
 
     def said(self, pattern: str) -> list[str]:
         return re.findall(pattern, self.log.read_text(errors="replace"))
+
+    def freeze(self) -> None:
+        self.process.send_signal(signal.SIGSTOP)
+
+    def thaw(self) -> None:
+        self.process.send_signal(signal.SIGCONT)
+
+    def kill(self) -> None:
+        self.process.kill()
+        self.process.wait()
+
+
+class ApiProcess(Process):
+    def __init__(self, options: Sequence[str], log: Path) -> None:
+        super().__init__(["api", "--port=0", *options], log)
+
+    @property
+    def url(self) -> str | None:
+        return next(iter(self.said(r"is at (http://\S+)")), None)
+
+
+class WorkerProcess(Process):
+    def __init__(self, options: Sequence[str], log: Path) -> None:
+        super().__init__(["serve", "--metrics-port=0", *options], log)
 
     @property
     def assignments(self) -> list[list[int]]:
@@ -43,13 +67,3 @@ class WorkerProcess:
                 return True
         except OSError:  # a 503 among them
             return False
-
-    def freeze(self) -> None:
-        self.process.send_signal(signal.SIGSTOP)
-
-    def thaw(self) -> None:
-        self.process.send_signal(signal.SIGCONT)
-
-    def kill(self) -> None:
-        self.process.kill()
-        self.process.wait()

@@ -4,7 +4,7 @@ import random
 from collections.abc import Sequence
 from contextlib import closing
 
-from ops.soak.audit import Audit, audit
+from ops.soak.audit import Audit, audit, audit_calls
 from ops.soak.faults import FLUSHES, Fault
 from ops.soak.harness import AnyHarness, SoakFailed
 from ops.soak.move import move
@@ -52,6 +52,7 @@ class Scenario:
 
     def _strike(self, harness: AnyHarness, faults: Sequence[Fault], events: int) -> None:
         load = harness.begin(self._feed, self._rate)
+        harness.begin_calls()
 
         def send_until(total: int) -> None:
             while (before := load.sent) < total:
@@ -62,6 +63,7 @@ class Scenario:
             name = fault.__name__.replace("_", " ")
             print(f"{number:3}  at {load.sent:9,}  {name}: ", end="", flush=True)
             print(fault(harness, self._rng), flush=True)
+            harness.settle_callers()
         send_until(events)
 
 
@@ -69,6 +71,8 @@ def _audit(harness: AnyHarness, moved_from: KafkaLog | None = None) -> Audit:
     for log in filter(None, (harness.log, moved_from)):
         log.close()  # its clients may remember leaders from before the faults
     result = audit(harness.log, harness.store, load_bundle(harness.bundle), moved_from)
+    audit_calls(harness.log, harness.callers.calls, result)
+    result.slowest_after_seconds = harness.slowest_after_seconds
     if harness.load and result.events < (sent := harness.load.sent):
         raise SoakFailed(f"{sent:,} events were sent, and Kafka holds {result.events:,}")
     return result

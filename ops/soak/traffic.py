@@ -1,5 +1,5 @@
 """An endless, seeded feed with all that a real one brings: repeats, lateness, rubbish, ids
-that come again, counters that wrap, reversals, and postings that name no item."""
+that come again, counters that wrap, reversals, dry runs, and postings that name no item."""
 
 import json
 import random
@@ -42,6 +42,8 @@ class _Bank:
             )
         if roll < 0.055:
             fields = self._refusable(number, account)
+        elif roll < 0.057:
+            fields = self._request(number, account) | {"dry_run": True}
         elif roll < 0.08:
             fields = {"type": "account", "attributes": {"risk": rng.choice([None, 1, 5, 9])}}
         elif roll < 0.085 and self._open:

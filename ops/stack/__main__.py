@@ -48,7 +48,7 @@ def stack(
         kafka = running.enter_context(Kafka(folder / "kafka"))
         redis = running.enter_context(Redis(folder / "redis"))
         prometheus = running.enter_context(
-            Prometheus(folder / "prometheus", targets, shadows=shadows)
+            Prometheus(folder / "prometheus", targets, shadow=shadows)
         )
         running.callback(addresses.unlink, missing_ok=True)
         variables = (

@@ -12,14 +12,15 @@ ALERTS = Path(__file__).resolve().parents[1] / "prometheus" / "alerts.yml"
 
 
 class Prometheus(Server):
-    """A server that scrapes `targets`, each `host:port`, and `shadows` in a job of their own."""
+    """A server that scrapes `targets`, each `host:port`, and others in jobs of their own."""
 
     def __init__(
-        self, folder: Path | str, targets: Iterable[str] = (), shadows: Iterable[str] = ()
+        self, folder: Path | str, targets: Iterable[str] = (), **others: Iterable[str]
     ) -> None:
+        """The others are named as their jobs end: `shadow`, `api`, `connect` or `console`."""
         super().__init__(folder)
-        self.targets = list(targets)
-        self.shadows = list(shadows)
+        self._jobs = {f"paynopay-{job}": list(some) for job, some in others.items()}
+        self._jobs["paynopay"] = list(targets)
 
     @property
     def url(self) -> str:
@@ -30,13 +31,12 @@ class Prometheus(Server):
         return [str(PROMTOOL.locate())]
 
     def _prepare(self) -> list[str]:
-        jobs = {"paynopay": self.targets, "paynopay-shadow": self.shadows}
         settings = {
             "global": {"scrape_interval": "1s", "evaluation_interval": "1s"},
             "rule_files": [str(ALERTS)],
             "scrape_configs": [
                 {"job_name": job, "static_configs": [{"targets": targets}]}
-                for job, targets in jobs.items()
+                for job, targets in self._jobs.items()
             ],
         }
         # JSON is valid YAML.

@@ -7,7 +7,7 @@ import pytest
 
 from ops.bench.workload import POLICY as BENCH_POLICY
 from ops.soak import failovers, faults
-from ops.soak.audit import audit
+from ops.soak.audit import audit, audit_calls
 from ops.soak.harness import Harness
 from ops.soak.scenario import Scenario
 from ops.soak.traffic import traffic
@@ -20,7 +20,7 @@ pytestmark = pytest.mark.servers
 
 FEE = '[[fee]]\nid = "paid-item"\non = "pay"\namount_minor = 10_00\n'
 # A broker is slow to start, so of its two faults the gentler is left to the soak.
-KINDS = (*faults.WORKER_FAULTS, *faults.FLUSHES, *faults.OUTAGES)
+KINDS = (*faults.WORKER_FAULTS, *faults.API_FAULTS, *faults.FLUSHES, *faults.OUTAGES)
 FAULTS = [fault for fault in KINDS if fault is not faults.broker_restarted]
 
 
@@ -34,10 +34,13 @@ def test_no_fault_of_a_worker_the_broker_or_redis_loses_doubles_or_changes_a_dec
     server = start_server(Redis(tmp_path / "redis"))
     with closing(Harness(tmp_path, kafka, server, tmp_path / "bundle", partitions=3)) as harness:
         load, rng = harness.begin(traffic(seed=1, accounts=200), per_second=500), random.Random(1)
+        harness.begin_calls()
         for fault in FAULTS:
             fault(harness, rng)
+            harness.settle_callers()
         harness.finish()
         result = audit(harness.log, harness.store, bundle)
+        audit_calls(harness.log, harness.callers.calls, result)
     assert result.wrong == 0, result
     assert result.events >= load.sent
     assert result.decided_by["model"]

@@ -1,10 +1,12 @@
 import re
 import subprocess
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 import yaml
 
+from paynopay_engine.api.metrics import ApiMetrics
 from paynopay_engine.connect.metrics import ConnectorMetrics
 from paynopay_engine.connect.sources import parse_sources
 from paynopay_engine.worker.metrics import COUNTERS, GAUGES, HISTOGRAMS
@@ -20,10 +22,23 @@ LABELS = {
     **{f"paynopay_{name}": () for name in HISTOGRAMS},
     "paynopay_shadow_comparisons_total": ("live", "shadow", "agree"),
 }
+
+
+def labels_in(collector):
+    return {
+        sample.name: tuple(sample.labels) for one in collector.collect() for sample in one.samples
+    }
+
+
 _CONNECTOR = ConnectorMetrics(parse_sources(source(), "sources.toml"))
 _CONNECTOR.follow({("clearing", 0): (0, 0)})
-CONNECTOR_LABELS = {
-    sample.name: tuple(sample.labels) for one in _CONNECTOR.collect() for sample in one.samples
+CONNECTOR_LABELS = labels_in(_CONNECTOR)
+_CONSOLE_PAGE = (ROOT / "docs/operations/console.md").read_text()
+BY_JOB = {
+    "paynopay": LABELS,
+    "paynopay-connect": CONNECTOR_LABELS,
+    "paynopay-api": labels_in(ApiMetrics(bool, int, SimpleNamespace(delay_seconds=0)).registry),
+    "paynopay-console": dict.fromkeys(re.findall(r"`(paynopay_console_\w+)`", _CONSOLE_PAGE), ()),
 }
 
 
@@ -47,18 +62,17 @@ def test_every_alert_links_to_its_runbook_entry_which_gives_its_severity():
         assert rule["annotations"]["runbook"] == f"docs/operations/runbook.md#{name.lower()}"
 
 
-def test_alerts_read_only_series_that_live_workers_and_connectors_have():
-    of_connectors = {rule["alert"] for rule in GROUPS[-1]["rules"]}
-    for name, rule in ALERTS.items():
+def test_alerts_read_only_series_that_their_jobs_have_and_none_of_a_shadow():
+    for group, rule in ((one["name"], rule) for one in GROUPS for rule in one["rules"]):
         selectors = re.findall(r"\b(up|process_\w+|paynopay_\w+)\b(\{.*?\})?", rule["expr"])
-        assert selectors, name
+        assert selectors, rule["alert"]
         for metric, matchers in selectors:
-            of_connector = name in of_connectors and metric not in LABELS
-            job, known = ("-connect", CONNECTOR_LABELS) if of_connector else ("", LABELS)
-            assert matchers.startswith(f'{{job="paynopay{job}"'), f"{name} would count a shadow"
+            job = group if group in BY_JOB and metric not in LABELS else "paynopay"
+            assert matchers.startswith(f'{{job="{job}"'), rule["alert"]
             if metric.startswith("paynopay_"):
                 labels = set(re.findall(r'(\w+)[=!]~?=?"', matchers))
-                assert labels <= {"job", *known[metric.removesuffix("_bucket")]}, name
+                known = BY_JOB[job][metric.removesuffix("_bucket")]
+                assert labels <= {"job", *known}, rule["alert"]
 
 
 @pytest.mark.parametrize(

@@ -14,6 +14,8 @@ import yaml
 
 from ops.stack import Unavailable
 from ops.stack.programs import Program
+from paynopay_engine.api import API_PORT
+from paynopay_engine.worker.endpoint import CONNECTOR_PORT
 
 ROOT = Path(__file__).parents[2]
 FILE = ROOT / "ops" / "container" / "compose.yaml"
@@ -72,15 +74,26 @@ def test_each_command_takes_the_options_and_variables_that_it_is_given(services,
     assert services[name]["environment"].keys() <= {option.envvar for option in command.params}
 
 
+SCRAPED_PORTS = {
+    **dict.fromkeys(("worker", "shadow"), "PAYNOPAY_METRICS_PORT"),
+    "console": "PAYNOPAY_CONSOLE_PORT",
+}
+
+
 def test_prometheus_and_grafana_find_their_files_and_each_other(services):
     settings = mounted(services["prometheus"], "/etc/prometheus/prometheus.yml")
     scraped = {}
     for job in yaml.safe_load(settings.read_text())["scrape_configs"]:
         (found,) = job["dns_sd_configs"]
-        (service,) = (services[host] for host in found["names"])
-        assert service["environment"]["PAYNOPAY_METRICS_PORT"] == str(found["port"])
-        scraped[job["job_name"]] = "--shadow" in service["command"]
-    assert scraped == {"paynopay": False, "paynopay-shadow": True}
+        scraped[job["job_name"]] = *found["names"], found["port"]
+    ports = {name: int(services[name]["environment"][key]) for name, key in SCRAPED_PORTS.items()}
+    ports |= {"api": API_PORT, "connect": CONNECTOR_PORT}
+    assert scraped.pop("paynopay") == ("worker", ports.pop("worker"))
+    assert scraped == {f"paynopay-{name}": (name, port) for name, port in ports.items()}
+    assert ["--shadow" in services[name]["command"] for name in ("worker", "shadow")] == [
+        False,
+        True,
+    ]
 
     def provisioned(kind):
         (file,) = mounted(services["grafana"], f"/etc/grafana/provisioning/{kind}").iterdir()

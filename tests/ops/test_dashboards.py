@@ -4,19 +4,24 @@ import re
 import time
 import urllib.parse
 import urllib.request
+from contextlib import ExitStack
 from datetime import UTC, datetime
 from itertools import count
 from pathlib import Path
 from string import Template
 
 import numpy as np
+import pytest
 
 from ops.stack import Prometheus
 from paynopay_contracts.manifest import Feature
 from paynopay_engine.bundle.files import write_bundle
 from paynopay_engine.model.drift import distribution_of
 from tests.bank import chance, logistic_model, request
-from tests.streaming import until
+from tests.console.browsing import running_console
+from tests.console.desk import add_staff
+from tests.engine.connect.feeds import Topics, source
+from tests.streaming import running_api, until
 
 OPS = Path(__file__).parents[2] / "ops"
 DASHBOARDS = [json.loads(file.read_text()) for file in (OPS / "grafana/dashboards").glob("*.json")]
@@ -58,19 +63,35 @@ def one_paid_one_reviewed_one_returned(number):
     ]
 
 
-def test_every_panel_has_data_from_a_real_worker_and_a_shadow_adds_to_no_total(
-    bank, start_server, tmp_path
+@pytest.fixture
+def held():
+    with ExitStack() as stack:
+        yield stack
+
+
+def test_every_panel_has_data_from_real_processes_and_a_shadow_adds_to_no_total(
+    bank, kafka, start_server, tmp_path, held
 ):
     bundle = write_bundle_with_distributions(tmp_path / "bundle")
     live, shadow = bank.serve("--bundle", bundle), bank.serve("--bundle", bundle, "--shadow")
-    addresses = ([worker.url.removeprefix("http://")] for worker in (live, shadow))
-    prometheus = start_server(Prometheus(tmp_path / "prometheus", *addresses))
+    topics = Topics(kafka, bank.connection.name)
+    connector = bank.connect(source(ledger := topics.make("ledger"), "posting"))
+    add_staff(tmp_path / "console")
+    api, _ = held.enter_context(running_api(bank))
+    urls = {"targets": live.url, "shadow": shadow.url, "connect": connector.url}
+    urls["console"] = held.enter_context(running_console(bank, tmp_path / "console"))
+    urls["api"] = str(api.base_url)
+    jobs = {job: [urllib.parse.urlsplit(url).netloc] for job, url in urls.items()}
+    prometheus = start_server(Prometheus(tmp_path / "prometheus", **jobs))
     rounds, sent = count(), []
 
     def send(times):
         events = [e for _ in range(times) for e in one_paid_one_reviewed_one_returned(next(rounds))]
         bank.publish(events)
         sent.extend(events)
+        api.post("/v1/decisions", json=request("a", 1, 1, account="asking", dry_run=True))
+        booked = {"account": "B", "booked": events[0]["time"], "id": len(sent)}
+        topics.send(ledger, [booked | {"amount": 0, "balance": 0}])
 
     def ask(path, **parameters):
         url = f"{prometheus.url}/api/v1/{path}?{urllib.parse.urlencode(parameters)}"
@@ -121,8 +142,12 @@ def test_every_panel_has_data_from_a_real_worker_and_a_shadow_adds_to_no_total(
 
 def test_no_panel_but_the_shadow_s_own_reads_a_shadow():
     for title, target in QUERIES:
-        job = "paynopay-shadow" if title == "Shadow agreement" else "paynopay"
-        for matchers in re.findall(r"\b(?:process|paynopay)_\w+(\{.*?\})?", target["expr"]):
+        for metric, matchers in re.findall(
+            r"\b((?:process|paynopay)_\w+)(\{.*?\})?", target["expr"]
+        ):
+            own = re.match("paynopay_(api|connect|console)_", metric)
+            job = f"paynopay-{own[1]}" if own else "paynopay"
+            job = "paynopay-shadow" if title == "Shadow agreement" else job
             assert matchers.startswith(f'{{job="{job}"'), title
 
 

@@ -95,8 +95,10 @@ def test_a_worker_with_no_grant_on_the_answers_says_what_it_needs(secured, tmp_p
 
 
 def test_the_api_asks_and_looks_up_with_its_documented_grants(secured, bank):
-    rows = re.findall(r"^\| (Topic|Group) `(\S+)` \| (\w+) \|", API_PAGE.read_text(), re.MULTILINE)
-    own = [Grant("reader", operation, kind, resource) for kind, resource, operation in rows]
+    rows = re.findall(r"^\| (Topic|Group) `(\S+)` \| (.+) \|", API_PAGE.read_text(), re.MULTILINE)
+    own = [
+        Grant("reader", one, kind, name) for kind, name, some in rows for one in some.split(", ")
+    ]
     secured.kafka.allow(secured.name, [*own, *(g for g in KAFKA_GRANTS if g.role == "worker")])
     view = SimpleNamespace(folder=secured.folder, environment=secured.as_("reader"))
     with (
