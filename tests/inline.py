@@ -1,11 +1,9 @@
 """The real worker on real servers, stepped by the test itself: quicker to start than a process."""
 
 import time
-from contextlib import suppress
 
 from paynopay_engine.bundle.registry import BundleRegistry
 from paynopay_engine.servers.kafka.transactional_consumer import KafkaTransactionalConsumer
-from paynopay_engine.servers.log import DeniedError
 from paynopay_engine.servers.redis import RedisStore
 from paynopay_engine.worker.loop import Tuning, Worker
 from paynopay_engine.worker.metrics import Metrics
@@ -17,8 +15,6 @@ class InlineWorker:
     def __init__(self, bank, bundle, registry=None, clock=time.time):
         bundle = rules_only(bundle) if isinstance(bundle, str) else bundle
         self._bank, self.metrics = bank, Metrics()
-        with suppress(DeniedError):
-            bank.log.open_replies()
         parts = bank.log, KafkaTransactionalConsumer(bank.log), RedisStore(bank.connection)
         tuning = Tuning(wait_seconds=0.01, checkpoint_seconds=0.2, identity_seconds=1)
         bundles = BundleRegistry(registry, bundle)

@@ -93,13 +93,7 @@ def answer_to_item(decision: Decision) -> Answer:
 
 def request_ids(data: bytes) -> RequestIds | None:
     """Find the ids in a message that is meant as a request, however broken the rest of it is."""
-    depth, members = 0, {}
-    for token in _TOKEN.finditer(data):
-        if token["value"] and depth == 1:
-            members[token["name"]] = token["value"]
-        depth += (token[0] in b"[{") - (token[0] in b"]}")
-        if not depth and members:
-            break
+    members = _members(data)
     if _if_valid(_parse_id, members.get(b'"type"', b"")) != "debit_request":
         return None
     return RequestIds(
@@ -109,10 +103,25 @@ def request_ids(data: bytes) -> RequestIds | None:
     )
 
 
+def _members(data: bytes) -> dict[bytes, bytes]:
+    depth, members = 0, {}
+    for token in _TOKEN.finditer(data):
+        if token["value"] and depth == 1:
+            members[token["name"]] = token["value"]
+        depth += (token[0] in b"[{") - (token[0] in b"]}")
+        if not depth and members:
+            break
+    return members
+
+
 def _answer_to_reject(reject: Reject) -> Answer | None:
-    ids = reject.request or request_ids(reject.event_base64 or (reject.event or "").encode())
-    if not ids:
+    data = reject.event_base64 or (reject.event or "").encode()
+    if not (ids := reject.request or request_ids(data)):
         return None
+    return refusal(reject, ids, dry_run=_members(data).get(b'"dry_run"') == b"true")
+
+
+def refusal(reject: Reject, ids: RequestIds, *, dry_run: bool) -> Answer:
     return Answer(
         account_id=ids.account_id,
         item_id=ids.item_id,
@@ -122,6 +131,7 @@ def _answer_to_reject(reject: Reject) -> Answer | None:
         detail=reject.detail,
         source_partition=reject.source_partition,
         source_offset=reject.source_offset,
+        dry_run=dry_run or UNSET,
     )
 
 

@@ -41,6 +41,7 @@ _TRACEPARENT = re.compile(
     r"(?!ff|00.{54})[0-9a-f]{2}-(?!0{32})[0-9a-f]{32}-(?!0{16})[0-9a-f]{16}-[0-9a-f]{2}"
     r"(?:-[!-~]{0,200})?"
 )
+NOT_A_FLAG = "`dry_run` must be true or false, with no quotes"
 
 
 class _Event(Struct, tag_field="type", kw_only=True, omit_defaults=True, gc=False):

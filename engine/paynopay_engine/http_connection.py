@@ -55,11 +55,18 @@ class Connection(HttpToolsProtocol):
 
     def data_received(self, data: bytes) -> None:
         super().data_received(data)
-        if self._is_unused:
-            self._await_head()
+        if self._head_timer:
             self._head_bytes += len(data)
             if self._head_bytes > _MAX_HEAD_BYTES:
                 self.transport.abort()
+        elif self._is_unused:  # it was the body of a call that was refused, and stopped this timer
+            self.timeout_keep_alive_task = self.loop.call_later(
+                self.timeout_keep_alive, self.timeout_keep_alive_handler
+            )
+
+    def on_message_begin(self) -> None:
+        self._await_head()
+        super().on_message_begin()
 
     def on_headers_complete(self) -> None:
         self._stop_awaiting()

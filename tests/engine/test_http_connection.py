@@ -28,8 +28,8 @@ def serve():
         yield start
 
 
-def is_served(link):
-    link.sendall(GET)
+def is_served(link, request=GET):
+    link.sendall(request)
     reply = b""
     while not reply.endswith(b"ok") and (more := link.recv(4_096)):
         reply += more
@@ -50,6 +50,15 @@ def test_a_connection_is_closed_if_it_stays_silent_or_stops_within_a_head(serve,
     assert is_served(halfway)
     halfway.sendall(GET[:20])
     assert (is_closed(silent), is_closed(halfway), is_served(kept)) == (True, True, True)
+
+
+def test_a_body_that_comes_after_its_reply_does_not_shorten_the_keep_alive(serve, monkeypatch):
+    monkeypatch.setattr(http_connection, "SILENT_SECONDS", 0.3)
+    connect = serve()
+    link = connect()
+    assert is_served(link, b"POST / HTTP/1.1\r\nContent-Length: 2\r\n\r\n")
+    link.sendall(b"{}")
+    assert (is_closed(connect()), is_closed(connect()), is_served(link)) == (True, True, True)
 
 
 def test_a_silent_connection_is_closed_before_its_tls_handshake(serve, monkeypatch, tmp_path):

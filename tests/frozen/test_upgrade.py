@@ -125,6 +125,7 @@ def test_a_worker_goes_on_from_what_was_stored(thawed, folder, source, redis_ser
 @pytest.mark.parametrize("folder", [FOLDERS[2], FOLDERS[-1]], ids=lambda folder: folder.name)
 def test_the_api_finds_the_items_that_were_stored(thawed, folder, redis_server):
     fill_redis(folder, redis_server.url, thawed)
+    thawed.log.open_replies()
     stored = {(d["item_id"], d["revision"]): d["decision_id"] for d in thawed.read("decisions")}
     with (
         InlineWorker(thawed, load_bundle(folder / "bundle")) as inline,

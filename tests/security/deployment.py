@@ -96,9 +96,11 @@ class SecuredDeployment:
 
 
 @contextmanager
-def working(own, bank):
+def working(own, bank, replying=False):
     """A worker that starts as `serve` does. `bank` watches it as the servers' admin."""
     log = KafkaLog(own).open(create=True)
+    if replying:
+        log.open_replies()
     log.refuse_unsafe()
     view = SimpleNamespace(log=log, connection=own, caught_up=bank.caught_up)
     with InlineWorker(view, POLICY) as worker:

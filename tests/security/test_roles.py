@@ -102,7 +102,7 @@ def test_the_api_asks_and_looks_up_with_its_documented_grants(secured, bank):
     secured.kafka.allow(secured.name, [*own, *(g for g in KAFKA_GRANTS if g.role == "worker")])
     view = SimpleNamespace(folder=secured.folder, environment=secured.as_("reader"))
     with (
-        working(connection(secured.as_("worker")), bank) as worker,
+        working(connection(secured.as_("worker")), bank, replying=True) as worker,
         running_api(view) as (api, _),
         ThreadPoolExecutor(1) as pool,
     ):

@@ -81,7 +81,7 @@ class Api:
         began = time.perf_counter()
         self._calls += 1
         try:
-            self._admit(request)
+            self._admit(name, request)
             response = await handle(request)
         except RefusedError as refusal:
             response = _problem(refusal.problem)
@@ -97,14 +97,14 @@ class Api:
         self._metrics.count(name, response.status_code, time.perf_counter() - began)
         return response
 
-    def _admit(self, request: Request) -> None:
+    def _admit(self, name: str, request: Request) -> None:
         if not (allowance := self._callers.find(request.headers.get("authorization", ""))):
             raise RefusedError("unauthorized", "send the header Authorization: Bearer TOKEN")
         if not allowance.take():
             raise RefusedError("too_many", "too many calls in this second")
         if self._exchange.gateway.problem:
             raise RefusedError(_UNAVAILABLE.error, _UNAVAILABLE.detail)
-        if self._calls > _MAX_CALLS:
+        if self._calls > _MAX_CALLS and name != "send_event":  # which waits for no worker
             raise OverloadedError
 
     async def _decide(self, request: Request) -> Response:

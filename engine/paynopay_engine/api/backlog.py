@@ -39,7 +39,7 @@ class Backlog:
     def _note(self, offset: int, data: bytes) -> None:
         with suppress(InvalidEventError):
             event = parse_event(data)
-            if isinstance(event, DebitRequest) and not event.dry_run:
+            if isinstance(event, DebitRequest) and event.dry_run is False:
                 self.offsets.setdefault(
                     (event.account_id, event.item_id, event.presentment), offset
                 )

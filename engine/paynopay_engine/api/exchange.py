@@ -126,6 +126,8 @@ class Exchange:
 
     async def _in_backlog(self, item: Item) -> Queued | None:
         """One reading serves all the calls that are waiting on a partition."""
+        if self._inbox.has_decided(item):  # so what waits is only a retry
+            return None
         number, loop = self._partition_of(item[0]), asyncio.get_running_loop()
         backlog = self._backlogs[number]
         if not (reading := self._reading.get(number)) or reading.done():

@@ -10,7 +10,7 @@ import msgspec
 
 from paynopay_contracts.answers import Answer, parse_answer
 from paynopay_contracts.replies import Reply, parse_reply
-from paynopay_engine.api.decisions import Wanted
+from paynopay_engine.api.decisions import Item, Wanted
 from paynopay_engine.servers.log import Topic
 
 Heard = Answer | Reply
@@ -18,6 +18,7 @@ Result = TypeVar("Result")
 
 _KEPT = 20_000  # so that retries after a stall need not read the decisions topic
 _MAX_UNANSWERED = 10_000  # that are timed, on a partition
+_LOST_SECONDS = 60  # after which an event is timed no more: its reply may have been lost
 
 
 class Inbox:
@@ -28,6 +29,7 @@ class Inbox:
 
     def __init__(self, partitions: int) -> None:
         self._heard = OrderedDict[tuple[object, ...], Heard]()  # by partition and subject
+        self._decided = OrderedDict[tuple[object, ...], None]()  # the items of those answers
         self._waiting: dict[tuple[object, ...], asyncio.Future[Heard]] = {}
         self._reached = [-1] * partitions  # the last event that each partition's worker spoke of
         self._unanswered = [deque[tuple[int, float]]() for _ in range(partitions)]
@@ -43,8 +45,11 @@ class Inbox:
         said = self._heard.setdefault(key := (said.source_partition, *subject), said)  # first binds
         if future := self._waiting.get(key):
             resolve_from_thread(future, said)
-        if len(self._heard) > _KEPT:
-            self._heard.popitem(last=False)
+        if isinstance(said, Answer) and said.decision_id:
+            self._decided[said.account_id, said.item_id, said.presentment] = None
+        for table in (self._heard, self._decided):
+            if len(table) > _KEPT:
+                table.popitem(last=False)
 
     async def wait(self, partition: int, offset: int) -> Heard:
         """Wait for what the worker says of an event that this copy has just written."""
@@ -67,12 +72,18 @@ class Inbox:
                 return said
         return None
 
+    def has_decided(self, item: Item) -> bool:
+        return item in self._decided
+
     def delay_seconds(self, partition: int) -> float:
         """Say for how long the oldest of this copy's events on a partition has had no word."""
-        unanswered = self._unanswered[partition]
-        while unanswered and unanswered[0][0] <= self._reached[partition]:
+        unanswered, now = self._unanswered[partition], time.monotonic()
+        while unanswered:
+            offset, written_at = unanswered[0]
+            if offset > self._reached[partition] and now - written_at < _LOST_SECONDS:
+                return now - written_at
             unanswered.popleft()
-        return time.monotonic() - unanswered[0][1] if unanswered else 0
+        return 0
 
 
 def resolve_from_thread(future: asyncio.Future[Result], result: Result) -> None:

@@ -9,6 +9,7 @@ from starlette.requests import ClientDisconnect, Request
 from paynopay_contracts.api import OtherEvent, Problem, Waiting
 from paynopay_contracts.events import (
     MAX_EVENT_BYTES,
+    NOT_A_FLAG,
     DebitRequest,
     Event,
     InvalidEventError,
@@ -42,6 +43,8 @@ async def read_debit(request: Request) -> tuple[DebitRequest, bytes]:
     event, data = _parse(await _body(request), {"type": _REQUEST_TYPE})
     if not isinstance(event, DebitRequest):
         raise RefusedError("invalid", "this path takes a debit_request: see /v1/events")
+    if not isinstance(event.dry_run, bool):
+        raise RefusedError("invalid", NOT_A_FLAG)
     return event, data
 
 

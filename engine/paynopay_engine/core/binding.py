@@ -33,6 +33,9 @@ def process_answered(
     engine: Engine, records: Sequence[LogRecord], answered: Answered
 ) -> BatchResult:
     """Do what the engine's `process` does, but keep to these answers."""
+    # Releases before 0.11 decided a dry run like any request.
+    decided = {at for at, answers in answered.items() if any(one.decision_id for one in answers)}
+    records = [record.as_real() if record.offset in decided else record for record in records]
     owners = {getattr(one.event, "account_id", "") for one in records}
     if Activate in event_types(records):  # it ends the overdue reviews of every account
         owners |= engine.state.reviews.keys()

@@ -26,13 +26,7 @@ from paynopay_engine.core._kernels.events import Status
 from paynopay_engine.core.apply import LARGEST_BATCH, Admission, apply
 from paynopay_engine.core.bundle import Bundle, BundleMissingError, FindBundle
 from paynopay_engine.core.operating import apply_operator_event, objection
-from paynopay_engine.core.questions import (
-    NOT_A_FLAG,
-    QUESTIONS,
-    dry_run_answers,
-    in_turns,
-    reply_to_inquiry,
-)
+from paynopay_engine.core.questions import dry_run_answers, in_turns, reply_to_inquiry
 from paynopay_engine.core.records import DryRun, LogRecord, Rejection, event_types
 from paynopay_engine.core.replay import Published, replay_batch, with_decisions
 from paynopay_engine.core.result import BatchResult
@@ -43,6 +37,7 @@ from paynopay_engine.core.steps import finish, take_batch
 from paynopay_engine.policy.calendar import LAST_TIME
 
 _OPERATOR_EVENTS = set(get_args(OperatorEvent))
+_NO_EVENTS_FAULT = MemoryError, OSError, CompileError
 
 
 class Engine:
@@ -68,7 +63,7 @@ class Engine:
             for record in records:
                 if isinstance(record.event, Rejection):
                     results.append(self._rejected(record, record.event))
-        for events, questions in [(valid, [])] if kinds.isdisjoint(QUESTIONS) else in_turns(valid):
+        for events, questions in in_turns(valid, kinds):
             for some in _in_batches(events, kinds):
                 if type(some[0].event) in _OPERATOR_EVENTS:
                     self._operate(some[0], results, replaying)
@@ -77,7 +72,7 @@ class Engine:
                     now, later = next_round(some, self.state, self.bundle.policy)
                     some = _without(self._take(now, results, replaying), later)
             if questions:
-                results.append(self._answer(questions))
+                results += self._answer_or_reject(questions)
         result = results[0] if results else BatchResult()
         for other in results[1:]:
             result.add(other)
@@ -147,19 +142,29 @@ class Engine:
         trial.state = self.state.copy_of(account_ids)
         return trial
 
+    def _answer_or_reject(self, questions: Sequence[LogRecord]) -> list[BatchResult]:
+        try:
+            return [self._answer(questions)]
+        except _NO_EVENTS_FAULT:
+            raise
+        except Exception as error:
+            if len(questions) == 1:
+                return [self._rejected(questions[0], _internal_error(error))]
+        return [result for one in questions for result in self._answer_or_reject([one])]
+
     def _answer(self, questions: Sequence[LogRecord]) -> BatchResult:
         """Answer questions, each of which is about another account."""
         result, requests = BatchResult(), dict[str, LogRecord]()
         for record in questions:
             if not isinstance(event := record.event, DryRun):
                 result.replies.append(reply_to_inquiry(record, self.state))
-            elif event.request.dry_run is True:
-                requests[event.account_id] = record.as_real()
+            elif rejection := event.rejection:
+                result.rejects.append(record.reject(rejection, self.state.partition))
             else:
-                result.rejects.append(record.reject(NOT_A_FLAG, self.state.partition))
+                requests[event.account_id] = record.as_real()
         if records := list(requests.values()):
             tried = self.on_copies(requests).process(records)
-            result.dry_runs = dry_run_answers(records, tried, self.state.partition)
+            result.dry_runs = list(dry_run_answers(records, tried, self.state.partition))
         result.questions = len(questions) - len(result.rejects)
         return result
 
@@ -176,7 +181,7 @@ class Engine:
             most_fees = self._most_fees(records)
             results.append(take_batch(self.bundle, self.state, records, most_fees, replaying))
             return set()
-        except (MemoryError, OSError, CompileError):  # no event is to blame for these
+        except _NO_EVENTS_FAULT:
             raise
         except Exception as error:
             self.state.undo_batch()

@@ -14,7 +14,7 @@ from paynopay_engine.core._kernels.work import Mode
 from paynopay_engine.core.apply import Admission, apply
 from paynopay_engine.core.bundle import Bundle
 from paynopay_engine.core.decide import Decided, decide
-from paynopay_engine.core.records import LogRecord, Rejection
+from paynopay_engine.core.records import DryRun, LogRecord, Rejection
 from paynopay_engine.core.render import render
 from paynopay_engine.core.render.templates import Template, templates_of
 from paynopay_engine.core.requests import Request, RequestBatch
@@ -68,6 +68,8 @@ def observe(
             offset, event = record.offset, record.event
             if isinstance(event, Rejection):
                 yield offset, event
+            elif isinstance(event, DryRun) and event.rejection:
+                yield offset, event.rejection
             elif not isinstance(event, BankEvent) or statuses[row := next(rows)] == Status.REPEAT:
                 continue
             elif row in rejections:

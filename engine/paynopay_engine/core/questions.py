@@ -5,7 +5,8 @@ from typing import get_args
 
 from msgspec.structs import replace
 
-from paynopay_contracts.answers import Answer, answer_of, parse_answer
+from paynopay_contracts.answers import Answer, parse_answer, refusal
+from paynopay_contracts.decisions import RequestIds
 from paynopay_contracts.events import DebitRequest, Inquiry, OperatorEvent
 from paynopay_contracts.replies import ItemOutcome, Reply
 from paynopay_engine.core._kernels.events import Status
@@ -17,17 +18,21 @@ from paynopay_engine.core.state.layout import NEW_ACCOUNT, NOT_RECORDED, Outcome
 from paynopay_engine.core.state.partition import PartitionState
 
 Question = DryRun | Inquiry
-QUESTIONS = frozenset(get_args(Question))
 
-NOT_A_FLAG = Rejection("invalid", "`dry_run` must be true or false, with no quotes")
+_QUESTIONS = frozenset(get_args(Question))
 _REQUESTED = Rejection("id_reused", "the item was already requested: give a dry run another id")
 
 
-def in_turns(records: Sequence[LogRecord]) -> Iterator[tuple[list[LogRecord], list[LogRecord]]]:
-    """Cut records into events, and the questions that can wait until those are taken.
+def in_turns(
+    records: Sequence[LogRecord], kinds: set[type]
+) -> Iterator[tuple[Sequence[LogRecord], list[LogRecord]]]:
+    """Cut records of these kinds into events, and the questions that can wait until after those.
 
     No account asks twice in a turn, or has an event there after its question.
     """
+    if kinds.isdisjoint(_QUESTIONS):
+        yield records, []
+        return
     events, questions = list[LogRecord](), dict[str, LogRecord]()
     for record in records:
         event = record.event
@@ -43,14 +48,22 @@ def in_turns(records: Sequence[LogRecord]) -> Iterator[tuple[list[LogRecord], li
 
 def dry_run_answers(
     records: Sequence[LogRecord], tried: BatchResult, partition: int
-) -> list[Answer]:
+) -> Iterator[Answer]:
     """Answer dry runs, given what came of them as real requests on copies of their accounts."""
-    answers = [*map(parse_answer, tried.answers), *filter(None, map(answer_of, tried.rejects))]
-    own = {answer.source_offset: answer for answer in answers if answer.revision == 1}
+    answers = {
+        one.source_offset: one for one in map(parse_answer, tried.answers) if one.revision == 1
+    }
+    rejects = {reject.source_offset: reject for reject in tried.rejects}
     for record in records:
-        if record.offset not in own:
-            own[record.offset] = _refusal(record, partition)
-    return [replace(own[record.offset], decision_id=None, dry_run=True) for record in records]
+        if answer := answers.get(record.offset):
+            yield replace(answer, decision_id=None, dry_run=True)
+            continue
+        request = record.event
+        assert isinstance(request, DebitRequest)
+        ids = RequestIds(request.account_id, request.item_id, request.presentment)
+        # With neither a decision nor a reject, it was a repeat.
+        reject = rejects.get(record.offset) or record.reject(_REQUESTED, partition)
+        yield refusal(reject, ids, dry_run=True)
 
 
 def reply_to_inquiry(record: LogRecord, state: PartitionState) -> Reply:
@@ -74,13 +87,6 @@ def replies_to_repeats(batch: Batch) -> Iterator[Reply]:
                 decided=True,
                 decided_at=_if_recorded(item.first_offset),
             )
-
-
-def _refusal(record: LogRecord, partition: int) -> Answer:
-    """Answer the dry run of an item that is known, which as a real request would be a repeat."""
-    answer = answer_of(record.reject(_REQUESTED, partition))
-    assert answer
-    return answer
 
 
 def _outcome(item: StoredItem) -> ItemOutcome | None:

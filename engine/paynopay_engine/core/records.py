@@ -10,6 +10,7 @@ from paynopay_contracts.answers import request_ids
 from paynopay_contracts.decisions import Decision, Reject, RejectCause
 from paynopay_contracts.events import (
     MAX_EVENT_BYTES,
+    NOT_A_FLAG,
     Clock,
     DebitRequest,
     Event,
@@ -29,6 +30,10 @@ class DryRun(Struct, gc=False):
     """A request that only asks. It is no `DebitRequest`, so no reader of a log takes it for one."""
 
     request: DebitRequest
+
+    @property
+    def rejection(self) -> Rejection | None:
+        return None if self.request.dry_run is True else Rejection("invalid", NOT_A_FLAG)
 
     @property
     def account_id(self) -> str:

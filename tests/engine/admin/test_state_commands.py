@@ -73,10 +73,10 @@ def test_a_backup_stands_in_for_the_part_of_the_log_that_is_gone(bank, command, 
     with pytest.raises(PaynopayError, match="not a whole backup"):
         command(state, "restore", tmp_path / "cut.gz")
     newer = gzip.decompress(backup.read_bytes()).replace(
-        b'"format_version":4', b'"format_version":5'
+        b'"format_version":5', b'"format_version":6'
     )
     (tmp_path / "newer.gz").write_bytes(gzip.compress(newer))
-    with pytest.raises(PaynopayError, match="format 5"):
+    with pytest.raises(PaynopayError, match="format 6"):
         command(state, "restore", tmp_path / "newer.gz")
     client = redis.Redis.from_url(bank.environment["PAYNOPAY_REDIS"])
     assert not client.keys(f"{bank.connection.name}:*")

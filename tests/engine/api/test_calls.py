@@ -108,6 +108,20 @@ def test_while_workers_stall_any_copy_tells_a_waiting_item_and_calls_no_other_un
     assert [standing(other, item_id).status_code for item_id in ("a", "b")] == [200, 404]
 
 
+def test_an_item_whose_answer_was_heard_is_not_said_to_wait_because_its_retry_does(site, api):
+    decide(api, item := request("a", 200, 100))
+    held(site, "decisions")
+    with site.working:
+        assert decide(api, item, timeout_ms=20).status_code == 504
+        assert refusal(standing(api, "a", timeout_ms=400)) == (504, "timeout")
+
+
+def test_past_its_limit_of_calls_a_copy_still_takes_closures(api, monkeypatch):
+    monkeypatch.setattr("paynopay_engine.api.app._MAX_CALLS", 0)
+    assert refusal(decide(api, request("a", 5, 0))) == (503, "overloaded")
+    assert api.post("/v1/events", json=closed("a")).status_code == 202
+
+
 def test_a_dry_run_is_answered_and_changes_nothing(site, api):
     probe = decide(api, request("a", 550, 100, dry_run=True)).json()
     said = probe["action"], probe["total_fees_minor"], probe["dry_run"], probe["decision_id"]
@@ -218,6 +232,7 @@ def test_no_path_takes_an_officers_or_an_operators_event(site, api, barred):
     ("body", "headers", "expected", "said"),
     [
         (line(request("a", 10.5, 0)), JSON, (400, "invalid"), "whole minor units"),
+        (line(request("a", 5, 0, dry_run="true")), JSON, (400, "invalid"), "true or false"),
         (b"[]", JSON, (400, "invalid"), "one JSON object"),
         (b"[" * 5_000, JSON, (400, "invalid"), "one JSON object"),
         (line(request("a", 5, 0)).decode().encode("utf-16"), JSON, (400, "invalid"), "UTF-8"),
@@ -231,7 +246,7 @@ def test_no_path_takes_an_officers_or_an_operators_event(site, api, barred):
             "Bearer",
         ),
     ],
-    ids=range(8),
+    ids=range(9),
 )
 def test_a_bad_call_is_told_why_and_writes_nothing(site, api, body, headers, expected, said):
     reply = api.post("/v1/decisions", content=body, headers=headers)

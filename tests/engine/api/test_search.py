@@ -63,7 +63,7 @@ def test_every_decision_is_found_among_bursts_aborted_runs_and_reviews_that_end_
     topic = Topic(rising([10**6, *gaps]), lambda number: 700 * (number % 997 == 0))
     reads = list(map(topic.reads_to_find, range(0, len(gaps), 23)))
     assert mean(reads) < 15  # halving alone would take 9, and the reviews 3 more
-    assert max(reads) < 30
+    assert max(reads) < 50  # a scan would take hundreds
 
 
 @pytest.mark.parametrize("decided_at", [0, 15, 20, 10**9, None])

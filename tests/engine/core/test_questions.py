@@ -1,20 +1,23 @@
 """Dry runs and inquiries meet their accounts as the log has left them, and change nothing."""
 
+from unittest.mock import patch
+
 import pytest
 from msgspec import UNSET
 from msgspec.structs import replace
 
-from paynopay_contracts.answers import parse_answer
+from paynopay_contracts.answers import answer_of, parse_answer
 from paynopay_contracts.decisions import parse_decision
 from paynopay_contracts.policy import Calendar
 from paynopay_engine.bundle.registry import BundleRegistry
-from paynopay_engine.core import Account, Engine, PartitionState, observe
+from paynopay_engine.core import Account, Engine, PartitionState, observe, process_answered
 from paynopay_engine.policy.calendar import BusinessCalendar
 from tests.bank import (
     POLICY,
     causes,
     closed,
     event,
+    line,
     posting,
     records_of,
     request,
@@ -23,6 +26,7 @@ from tests.bank import (
     untidy_events,
 )
 
+IN_UTC = BusinessCalendar(Calendar())
 CHARGED = (
     POLICY
     + """
@@ -81,10 +85,34 @@ def test_a_dry_run_that_cannot_be_decided_is_told_why_and_makes_no_dead_letter()
     assert outcome.rejects == []
 
 
+def test_a_dry_run_is_answered_however_its_json_is_written():
+    escaped = line(request("a", 5, 0, currency="USD", dry_run=True)).replace(
+        b'"type"', b'"\\u0074ype"'
+    )
+    (answer,) = run([escaped]).dry_runs
+    assert (answer.item_id, answer.cause) == ("a", "currency")
+
+
+def test_the_answer_to_a_malformed_dry_run_says_that_it_was_one():
+    rejects = run([request("a", 0, 0, dry_run=True), request("a", 0, 0)]).rejects
+    assert [answer_of(reject).dry_run for reject in rejects] == [True, UNSET]
+
+
+def test_a_question_on_which_the_core_fails_is_rejected_and_the_others_are_answered():
+    engine = Engine(PartitionState(), rules_only(), BundleRegistry(None))
+    with patch.object(Account, "item", side_effect=ZeroDivisionError):
+        outcome = engine.process(
+            records_of([inquiry("a"), request("a", 5, 0, account="B", dry_run=True)])
+        )
+    assert (causes(outcome), len(outcome.dry_runs)) == (["internal_error"], 1)
+
+
 @pytest.mark.parametrize("value", ["true", "false", 1, 0, [], ""])
 def test_a_dry_run_flag_that_is_no_boolean_is_rejected_and_not_guessed_at(value):
     outcome = run([request("a", 5, 0, dry_run=value)])
     assert (causes(outcome), outcome.decisions, outcome.dry_runs) == (["invalid"], [], [])
+    ((_, seen),) = observe(records_of([request("a", 5, 0, dry_run=value)]), IN_UTC, ["EUR"])
+    assert seen.cause == "invalid"
 
 
 @pytest.mark.parametrize("value", [False, None])
@@ -95,7 +123,7 @@ def test_a_request_that_says_it_is_no_dry_run_is_decided(value):
 
 def test_questions_are_no_part_of_history():
     records = records_of([request("a", 5, 0, dry_run=True), inquiry("a"), request("b", 5, 0)])
-    seen = observe(records, BusinessCalendar(Calendar(time_zone="UTC")), ["EUR"])
+    seen = observe(records, IN_UTC, ["EUR"])
     assert [(offset, one.debit.item_id) for offset, one in seen] == [(2, "b")]
 
 
@@ -106,6 +134,14 @@ def test_a_dry_run_that_an_earlier_release_decided_replays_as_it_was_published(v
     engine = Engine(state, rules_only(CHARGED), BundleRegistry(None))
     engine.replay(records_of([item | {"dry_run": value}]), published)
     assert Account.read(state.accounts["A"]).reserved_minor == 210
+
+
+def test_an_earlier_releases_answer_to_a_dry_run_binds_like_any_other():
+    item, state = request("a", 200, 100), PartitionState()
+    real, engine = run([item], CHARGED), Engine(state, rules_only(CHARGED), BundleRegistry(None))
+    answered = {0: [parse_answer(real.answers[0])]}
+    outcome = process_answered(engine, records_of([item | {"dry_run": True}]), answered)
+    assert (outcome.messages, outcome.dry_runs) == (real.messages, [])
 
 
 @pytest.mark.parametrize("batch_size", [1, 1_000])
