@@ -77,7 +77,6 @@ def _api_measures(harness: Harness, bundle: Path, quick: bool) -> Measures:
     }
     if not quick:
         measures |= {
-            "paced": partial(harness.http_latency, bundle, _SECONDS, commit_ms=100),
             "stall": partial(harness.stall, bundle),
             "of_3000": partial(harness.retries, bundle, 3_000),
             "of_million": partial(harness.retries, bundle, 1_000_000),
@@ -132,8 +131,7 @@ _RATIOS: dict[str, Callable[[Figures], float]] = {
     "answers_p50_over_copying_ms": lambda f: f["answers.p50_ms"] - f["copying.p50_ms"],
     "answers_p99_vs_copying": lambda f: f["answers.p99_ms"] / f["copying.p99_ms"],
     "http_p99_vs_copying": lambda f: f["http.p99_ms"] / f["copying_at_300.p99_ms"],
-    "paced_p99_vs_copying": lambda f: f["paced.p99_ms"] / f["copying_at_300.p99_ms"],
-    "retry_million_vs_3000": lambda f: f["of_million.retry_p50_ms"] / f["among_3000.retry_p50_ms"],
+    "retry_million_vs_3000": lambda f: f["of_million.retry_p50_ms"] / f["of_3000.retry_p50_ms"],
     "p50_vs_floor": lambda f: f["decisions.p50_ms"] / f["transactional_copying.p50_ms"],
     "p99_vs_floor": lambda f: f["decisions.p99_ms"] / f["transactional_copying.p99_ms"],
     "connector_vs_floor": lambda f: f["connector.us"] / f["bare_loop.us"],

@@ -113,10 +113,10 @@ class Harness:
                 "cpu_share": (worker.cpu_seconds - before) / (WARM_UP_SECONDS + seconds)
             }
 
-    def http_latency(self, bundle: Path, seconds: int, commit_ms: int = 0) -> Figures:
+    def http_latency(self, bundle: Path, seconds: int) -> Figures:
         with (
             self.trial() as trial,
-            self._warm_worker(trial, bundle, f"--commit-interval-ms={commit_ms}"),
+            self._warm_worker(trial, bundle),
             self._api(trial) as api,
         ):
             return over_http(api[1], self._requests(seconds, HTTP_RATE), HTTP_RATE)
@@ -176,9 +176,9 @@ class Harness:
         return [PAYNOPAY, "serve", "--bundle", bundle, "--metrics-port", 0]
 
     @contextmanager
-    def _warm_worker(self, trial: Trial, bundle: Path, *options: str) -> Iterator[Running]:
+    def _warm_worker(self, trial: Trial, bundle: Path) -> Iterator[Running]:
         trial.store_checkpoints(self.workload.accounts(ACCOUNTS))
-        with trial.running([*self._serve(bundle), *options]) as worker:
+        with trial.running(self._serve(bundle)) as worker:
             trial.backlog(self.workload.nudges(ACCOUNTS))()
             time.sleep(2)  # for the checkpoints that follow
             yield worker

@@ -43,14 +43,6 @@ def serve(
     batch_size: Annotated[
         int, typer.Option(min=1, max=50_000, help="The most events in one transaction.")
     ] = 2_000,
-    commit_interval_ms: Annotated[
-        int,
-        typer.Option(
-            min=0,
-            max=1_000,
-            help="Commit no more often: answers are steadier, and decisions later.",
-        ),
-    ] = 0,
     cache_accounts: Annotated[
         int, typer.Option(min=0, help="The most accounts in memory; the rest are read from Redis.")
     ] = 100_000,
@@ -120,11 +112,7 @@ def serve(
     compile_kernels()
     keep_memory_warm()
 
-    tuning = Tuning(
-        batch_size=batch_size,
-        cache_accounts=cache_accounts,
-        commit_seconds=commit_interval_ms / 1000,
-    )
+    tuning = Tuning(batch_size=batch_size, cache_accounts=cache_accounts)
     agreement = Agreement(live_log, metrics.registry) if shadow else None
 
     def new_worker(arrival: Arrival) -> Worker:

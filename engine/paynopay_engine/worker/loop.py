@@ -38,7 +38,6 @@ class Tuning:
     batch_size: int = 2_000
     cache_accounts: int = 100_000
     checkpoint_seconds: float = 1.0  # between two looks round, and the pause that brings one on
-    commit_seconds: float = 0  # from the start of one commit to that of the next, at least
     wait_seconds: float = 0.1
     retry_seconds: float = 0.5
     identity_seconds: float = 30
@@ -81,7 +80,7 @@ class Worker:
         self._recovering: dict[int, Recovery] = {}
         self._restart_at: float | None = 0.0  # starting is the same as coming back from a fault
         self._batch_size = tuning.batch_size
-        self._observed_at = self._clocks_at = self._commit_at = 0.0
+        self._observed_at = self._clocks_at = 0.0
         self.stepped_at = self._identified_at = clock()
         metrics.watch(lambda: self.ready and not self.stuck)
         consumer.join(self)
@@ -101,8 +100,7 @@ class Worker:
             if self._restart_at is not None and self._clock() >= self._restart_at:
                 self._restart()
             busy = self._advance_recoveries()
-            is_settled = not (self._committing or self._uncommitted)
-            wait = self._tuning.wait_seconds if is_settled else _COMMITTING_WAIT_SECONDS
+            wait = _COMMITTING_WAIT_SECONDS if self._committing else self._tuning.wait_seconds
             room = self._batch_size - self._uncommitted
             polled = self._consumer.poll(max(1, room), 0 if busy else wait)
             batch = {self.serving[n]: polled[n] for n in polled if n in self.serving}
@@ -110,9 +108,8 @@ class Worker:
                 self._serve(batch)
             self._send_clocks()
             self._observe()
-            self._finish_commit(wait=(is_full := self._uncommitted >= self._batch_size))
-            if is_full or self._is_time_to_commit():
-                self._begin_commit()
+            self._finish_commit(wait=self._uncommitted >= self._batch_size)
+            self._begin_commit()
         except (LogError, StoreError) as fault:
             self._fail(fault)
             return 0
@@ -183,9 +180,6 @@ class Worker:
         partition.reach(offset)
         self._open.offsets[partition.number] = partition.place
 
-    def _is_time_to_commit(self) -> bool:
-        return not 0 <= self._clock() - self._commit_at < self._tuning.commit_seconds
-
     def _begin_commit(self) -> None:
         """Commit all that is decided, unless a commit is in flight."""
         if self._committing:
@@ -196,7 +190,7 @@ class Worker:
             self._open.expected = {n: (one.saved, ()) for n, one in self.serving.items()}
         if self._open:
             self._committer.begin(self._open)
-            self._committing, self._commit_at = (self._open, self._served), self._clock()
+            self._committing = self._open, self._served
             self._open_afresh()
             self._finish_commit(wait=False)
 

@@ -1,7 +1,5 @@
 """Deciding goes on while a commit is in flight, and Redis gets only what Kafka has committed."""
 
-import time
-
 import pytest
 
 from paynopay_contracts.answers import parse_answer
@@ -53,18 +51,6 @@ def test_requests_are_answered_while_a_commit_is_in_flight_and_committed_togethe
     held.take()
     held.commit.run()
     assert held.seen() == (["a", "b", "c"], 3, 3)
-
-
-def test_with_an_interval_answers_go_at_once_and_a_commit_waits_for_it_or_for_a_full_batch():
-    held, now = Held(commit_seconds=60, batch_size=4), time.time() + 60
-    for item, seconds, committed in zip(
-        "abcdefg", (0, 1, 60, 61, 62, 63, 64), "1133337", strict=True
-    ):
-        held.worker._clock = lambda seconds=seconds: now + seconds
-        held.take(item)
-        held.commit.run()
-        answers, offset, _ = held.seen()
-        assert (answers[-1], offset) == (item, int(committed))
 
 
 def test_a_checkpoint_holds_nothing_that_was_decided_after_its_commit_began():
