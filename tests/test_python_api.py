@@ -5,8 +5,11 @@ import sys
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import polars as pl
 import pytest
+from catboost import CatBoostClassifier
+from lightgbm import LGBMClassifier
 from skl2onnx import to_onnx
 from sklearn.ensemble import (
     ExtraTreesClassifier,
@@ -17,6 +20,7 @@ from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LinearRegression, LogisticRegression
 from sklearn.neural_network import MLPClassifier
 from sklearn.pipeline import make_pipeline
+from xgboost import XGBClassifier
 
 import paynopay
 from paynopay_engine.bundle.files import load_bundle
@@ -109,6 +113,27 @@ def test_a_fitted_model_scores_as_it_did_whatever_the_batch(rows, train, tmp_pat
 def test_own_trees_get_the_exact_export_and_drivers(train, tmp_path):
     train(HistGradientBoostingClassifier(max_iter=10), inputs=INPUTS)
     assert paynopay.decide(EVENTS, tmp_path / "bundle")[-1].drivers[0].code == "attributes.risk"
+
+
+@pytest.mark.parametrize("is_fitted", [False, True])
+@pytest.mark.parametrize("kind", [LGBMClassifier, XGBClassifier, CatBoostClassifier])
+def test_a_booster_makes_a_bundle_with_drivers(rows, train, tmp_path, monkeypatch, kind, is_fitted):
+    (here := tmp_path / "here").mkdir()
+    model, training = kind(n_estimators=20, max_depth=3), rows.filter(period="training")
+    monkeypatch.chdir(tmp_path if is_fitted else here)
+    if is_fitted:
+        table = pd.DataFrame(training[INPUTS].to_numpy(), columns=INPUTS)
+        model.fit(table, training["cured"].to_numpy())
+    metrics = train(model, inputs=None if is_fitted else INPUTS)
+    bundled = load_bundle(tmp_path / "bundle").model
+    assert (list(bundled.columns.selected), len(bundled.drivers)) == (INPUTS, 2)
+    assert (metrics.test.auc > 0.7, list(here.iterdir())) == (True, [])
+
+
+def test_a_model_of_default_is_told_that_its_score_is_inverted(rows, train):
+    backwards = fitted(HistGradientBoostingClassifier(), rows.with_columns(~pl.col("cured")))
+    with pytest.raises(paynopay.PaynopayError, match="inverted"):
+        train(backwards)
 
 
 @pytest.mark.parametrize("forest", [RandomForestClassifier, ExtraTreesClassifier])

@@ -1,10 +1,11 @@
-"""A LOG on disk: JSON Lines of events, plain or gzipped."""
+"""A LOG on disk: JSON Lines of events, plain or gzipped, or else Parquet."""
 
 import codecs
 import gzip
 import zlib
 from collections.abc import Iterable, Iterator
 from contextlib import nullcontext
+from itertools import chain, starmap
 from pathlib import Path
 
 from paynopay_contracts.errors import PaynopayError
@@ -19,9 +20,13 @@ _KEPT_OF_A_LINE = 2 * MAX_EVENT_BYTES  # enough for it to be rejected as too lon
 _BLOCK_BYTES = 1 << 18
 
 
+def is_parquet(log: Path) -> bool:
+    return log.suffix.lower() == ".parquet" or log.is_dir()
+
+
 def can_be_read_twice(path: Path) -> bool:
     """A pipe cannot, nor can our standard input."""
-    return path.is_file() and path.parent not in (Path("/dev"), Path("/dev/fd"))
+    return (path.is_file() or path.is_dir()) and path.parent not in (Path("/dev"), Path("/dev/fd"))
 
 
 def read_blocks(path: Path, task: str) -> Iterator[tuple[int, bytes]]:
@@ -34,6 +39,10 @@ def read_blocks(path: Path, task: str) -> Iterator[tuple[int, bytes]]:
         number = 1
         try:
             while block := stream.read1(_BLOCK_BYTES):
+                if number == 1 and block.startswith(b"PAR1"):
+                    raise PaynopayError(
+                        f"{path} is Parquet. If it is a log, end its name in .parquet"
+                    )
                 if not block.endswith(b"\n"):
                     block += stream.readline(MAX_LINE_BYTES + 1)
                 last_line_start = block.rfind(b"\n", 0, -1) + 1
@@ -53,15 +62,32 @@ def read_blocks(path: Path, task: str) -> Iterator[tuple[int, bytes]]:
 
 def read_lines(path: Path, task: str) -> Iterator[tuple[int, bytes]]:
     """Yield each line that is not blank, with its number from 1, showing progress as `task`."""
-    for first, block in read_blocks(path, task):
-        for number, line in enumerate(block.split(b"\n"), first):
-            line = line[:_KEPT_OF_A_LINE].removeprefix(codecs.BOM_UTF8).rstrip(b"\r")
-            if line and not line.isspace():
-                yield number, line
+    return chain.from_iterable(starmap(lines_in, read_blocks(path, task)))
+
+
+def lines_in(first: int, block: bytes) -> Iterator[tuple[int, bytes]]:
+    for number, line in enumerate(block.split(b"\n"), first):
+        line = line[:_KEPT_OF_A_LINE].removeprefix(codecs.BOM_UTF8).rstrip(b"\r")
+        if line and not line.isspace():
+            yield number, line
+
+
+def read_events(log: Path, task: str) -> Iterator[tuple[int, bytes]]:
+    """Do what `read_lines` does for a LOG of either kind. A row of Parquet comes as JSON."""
+    if not is_parquet(log):
+        return read_lines(log, task)
+    from paynopay_engine.parquet.files import ParquetLog
+
+    return ParquetLog.open(log).lines(task)
 
 
 def write_log(path: Path, events: Iterable[Event]) -> None:
     """Write the whole log or nothing. The same events give the same bytes."""
+    if is_parquet(path):
+        from paynopay_engine.parquet.files import write_parquet
+
+        write_parquet(path, events)
+        return
     with (
         whole_file(path) as file,
         gzip.GzipFile("", "wb", 3, file, mtime=0)

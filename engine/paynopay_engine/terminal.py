@@ -4,6 +4,7 @@ import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import cache
 
 from rich.console import Console
 from rich.progress import Progress, TimeElapsedColumn
@@ -20,8 +21,7 @@ def progress(task: str, total: float) -> Iterator[Callable[[float], None]]:
     """Yield a function that takes the amount done: a bar on a terminal, else a line every 10 s."""
     if sys.stderr.isatty():
         columns = (*Progress.get_default_columns(), TimeElapsedColumn())
-        console = Console(stderr=True)
-        with Progress(*columns, console=console, transient=True, redirect_stdout=False) as bar:
+        with Progress(*columns, console=_console(), transient=True, redirect_stdout=False) as bar:
             key = bar.add_task(task, total=total)
             yield lambda done: bar.update(key, completed=done)
         return
@@ -34,6 +34,12 @@ def progress(task: str, total: float) -> Iterator[Callable[[float], None]]:
             note(f"{task}: {done / total:.0%}" if total else task)
 
     yield report
+
+
+@cache
+def _console() -> Console:
+    """Bars can be shown within one another only on one console."""
+    return Console(stderr=True)
 
 
 def escaped(text: str) -> str:

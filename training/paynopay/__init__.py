@@ -6,14 +6,16 @@ cannot be opened `OSError`.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from datetime import date
 from importlib import import_module
 from itertools import chain
 from os import PathLike
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from time import time
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import msgspec
 import numpy as np
@@ -30,11 +32,14 @@ from paynopay_engine.servers.file import without_starts
 
 # The training libraries take seconds to load, and `decide` needs none of them.
 if TYPE_CHECKING:
+    import pandas as pd
     import polars as pl
     from sklearn.base import BaseEstimator
 
     from paynopay_training.backtest.summary import Summary
     from paynopay_training.train.metrics import Metrics
+
+    Log: TypeAlias = str | PathLike[str] | pl.DataFrame | pd.DataFrame
 
 __all__ = [
     "Decision",
@@ -63,20 +68,28 @@ def __getattr__(name: str) -> object:
 
 
 def rows(
-    log: File,
+    log: Log,
     *,
     test_from: Day | None = None,
     policy: File | None = None,
     use: Names = (),
     horizon: int = HORIZON,
+    processes: int = 1,
 ) -> pl.DataFrame:
     """Give a row for each uncovered item, with its label and the inputs that `train` would use."""
+    from paynopay_training.items.crew import Machines
     from paynopay_training.train.table import training_table
 
     day = None if test_from is None else _day(test_from)
-    return training_table(
-        Path(log), test_from=day, policy=_path(policy), horizon=horizon, use=_names(use)
-    )
+    with _on_disk(log) as path:
+        return training_table(
+            path,
+            test_from=day,
+            policy=_path(policy),
+            horizon=horizon,
+            use=_names(use),
+            machines=Machines(processes),
+        )
 
 
 def input_names(table: pl.DataFrame) -> list[str]:
@@ -87,7 +100,7 @@ def input_names(table: pl.DataFrame) -> list[str]:
 
 
 def train(
-    log: File,
+    log: Log,
     output: File,
     *,
     test_from: Day,
@@ -99,13 +112,18 @@ def train(
     horizon: int = HORIZON,
     decisions: File | None = None,
     raise_line: bool = True,
+    max_rows: int | None = None,
+    processes: int = 1,
+    cluster: str | None = None,
 ) -> Metrics:
     """Write a bundle with its report, as `paynopay train` does, and give its figures.
 
-    `model` is a family's name, a scikit-learn classifier or an .onnx file. For the last two,
-    `inputs` names the columns that it takes, in order.
+    `model` is a family's name, a classifier of scikit-learn, LightGBM, XGBoost or CatBoost, or an
+    .onnx file. For your own, `inputs` names the columns that it takes, in order.
     """
+    from paynopay_training.items.crew import Machines
     from paynopay_training.train import train_bundle
+    from paynopay_training.train.options import MAX_ROWS
     from paynopay_training.train.own_model import OwnModel
 
     family: str | OwnModel | None
@@ -115,35 +133,38 @@ def train(
         family = model
     else:
         family = OwnModel(Path(model) if isinstance(model, str | PathLike) else model, inputs)
-    return train_bundle(
-        Path(log),
-        Path(output),
-        test_from=_day(test_from),
-        family=family,
-        policy=_path(policy),
-        horizon=horizon,
-        decisions=_path(decisions),
-        use=_names(use),
-        by=_names(by),
-        raise_line=raise_line,
-    )
+    with _on_disk(log, Path(output).parent) as path:
+        return train_bundle(
+            path,
+            Path(output),
+            test_from=_day(test_from),
+            family=family,
+            policy=_path(policy),
+            horizon=horizon,
+            decisions=_path(decisions),
+            use=_names(use),
+            by=_names(by),
+            raise_line=raise_line,
+            max_rows=max_rows or MAX_ROWS,
+            machines=Machines(processes, cluster),
+        )
 
 
 def decide(
-    events: Iterable[Mapping[str, object] | Event | str | bytes],
+    events: Iterable[Mapping[str, object] | Event | str | bytes] | pl.DataFrame | pd.DataFrame,
     bundle: File,
     *,
     on_reject: Callable[[Reject], object] | None = None,
 ) -> list[Decision]:
     """Decide events in order, on accounts that begin empty, by a bundle or a .toml policy.
 
-    An event is a dictionary or a line of JSON. One that is rejected raises, unless `on_reject`
-    is there to hear of it.
+    An event is a dictionary, a line of JSON or a DataFrame's row. One that is rejected raises,
+    unless `on_reject` is there to hear of it.
     """
     path = Path(bundle)
     loaded = load_rules_only(path) if _is_policy(path) else load_bundle(path)
     engine, now, made = Engine(PartitionState(), loaded, BundleRegistry(None, loaded)), time(), []
-    lines = ((place, now, line) for place, line in enumerate(map(_line, events)) if line.strip())
+    lines = ((place, now, line) for place, line in enumerate(_lines(events)) if line.strip())
     records = chain.from_iterable(map(read_records, in_batches(lines)))
     for result in map(engine.process, in_batches(without_starts(records))):
         for reject in result.rejects:
@@ -155,7 +176,7 @@ def decide(
 
 
 def backtest(
-    log: File,
+    log: Log,
     candidates: File | Sequence[File],
     output: File,
     *,
@@ -163,6 +184,7 @@ def backtest(
     last: Day,
     by: Names = (),
     processes: int = 1,
+    cluster: str | None = None,
 ) -> Summary:
     """Backtest bundles or .toml policies, as `paynopay backtest` does, and give its figures.
 
@@ -170,12 +192,28 @@ def backtest(
     """
     from paynopay_training.backtest.plan import Plan
     from paynopay_training.backtest.run import run_backtest
+    from paynopay_training.items.crew import Machines
     from paynopay_training.items.sources import LogFile
 
     paths = list(map(Path, [candidates] if isinstance(candidates, str | PathLike) else candidates))
     bundles = tuple(path for path in paths if not _is_policy(path))
     plan = Plan(_day(first), _day(last), bundles, tuple(filter(_is_policy, paths)), _names(by))
-    return run_backtest(LogFile(Path(log)), plan, Path(output), processes=processes)
+    with _on_disk(log, Path(output).parent) as path:
+        return run_backtest(LogFile(path), plan, Path(output), Machines(processes, cluster))
+
+
+@contextmanager
+def _on_disk(log: Log, beside: Path | None = None) -> Iterator[Path]:
+    if isinstance(log, str | PathLike):
+        yield Path(log)
+        return
+    from paynopay_training.data.frames import as_table
+
+    with TemporaryDirectory(
+        prefix=".", dir=beside if beside and beside.is_dir() else None
+    ) as folder:
+        as_table(log).write_parquet(path := Path(folder, "DataFrame.parquet"), compression="lz4")
+        yield path
 
 
 def _day(day: Day) -> date:
@@ -197,6 +235,16 @@ def _names(names: Names) -> tuple[str, ...]:
 
 def _is_policy(path: Path) -> bool:
     return path.suffix.lower() == ".toml"
+
+
+def _lines(events: Any) -> Iterable[bytes]:
+    if not hasattr(events, "columns"):
+        return map(_line, events)
+    from paynopay_engine.parquet.columns import lines_of, standardised
+    from paynopay_training.data.frames import as_table
+
+    table = standardised(as_table(events), "the DataFrame")
+    return chain.from_iterable(map(lines_of, table.iter_slices()))
 
 
 def _line(event: Mapping[str, object] | Event | str | bytes) -> bytes:

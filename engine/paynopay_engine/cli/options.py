@@ -11,9 +11,8 @@ from paynopay_contracts.errors import PaynopayError
 if TYPE_CHECKING:
     from paynopay_engine.core import Bundle
 
-LogArgument = Annotated[
-    Path, typer.Argument(metavar="LOG", help="Events as JSON Lines, plain or .gz.")
-]
+LOG_HELP = "Events: JSON Lines, plain or .gz; or a .parquet file, or a folder of them."
+LogArgument = Annotated[Path, typer.Argument(metavar="LOG", help=LOG_HELP)]
 BundleOption = Annotated[Path | None, typer.Option(help="A bundle: a model with its policy.")]
 PolicyOption = Annotated[Path | None, typer.Option(help="A policy file, to run with no model.")]
 BundlesOption = Annotated[

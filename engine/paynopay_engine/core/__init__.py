@@ -17,7 +17,8 @@ To look at state:
 
 To study past requests:
     `observe` gives each `Request` of a log as the engine saw it, and `trial_request` one that
-    never came. A `RequestBatch` has their features, and `score_historical` their probabilities.
+    never came. `observe_in_bulk` takes a `Bulk` of columns, and gives what was `Observed`.
+    A `RequestBatch` has the requests' features, and `score_historical` their probabilities.
     `decide_historical` gives a bundle's `Choice` on each, and `decide_again` sets one beside
     published decisions. `expected_values`, `loss_rate`, `interest_minor` and
     `added_overdraft_minor` are the formulas by which the engine values them.
@@ -44,11 +45,11 @@ from paynopay_engine.core.historical import (
     Choice,
     decide_again,
     decide_historical,
-    observe,
     score_historical,
     trial_request,
 )
 from paynopay_engine.core.mirror import Mirror
+from paynopay_engine.core.observing import Bulk, Observed, observe, observe_in_bulk
 from paynopay_engine.core.operating import MOST_CLOCK_SKEW_SECONDS
 from paynopay_engine.core.questions import Question
 from paynopay_engine.core.records import DryRun, LogRecord, Rejection, read_record, read_records
@@ -68,6 +69,7 @@ __all__ = [
     "Answered",
     "Balance",
     "BatchResult",
+    "Bulk",
     "Bundle",
     "BundleMissingError",
     "Choice",
@@ -78,6 +80,7 @@ __all__ = [
     "FindBundle",
     "LogRecord",
     "Mirror",
+    "Observed",
     "OpenItem",
     "PartitionState",
     "PostingKind",
@@ -97,6 +100,7 @@ __all__ = [
     "latest_start",
     "loss_rate",
     "observe",
+    "observe_in_bulk",
     "process_answered",
     "read_record",
     "read_records",

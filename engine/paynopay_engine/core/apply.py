@@ -1,6 +1,6 @@
 """The first step, or first pass: events change accounts in place, and requests become rows."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import lru_cache
 from itertools import compress
 from operator import attrgetter
@@ -39,6 +39,8 @@ LARGEST_BATCH = 1_024  # so that no sum over a batch can overflow
 _NO_ATTRIBUTES: dict[str, float] = {}
 _TOO_LATE_SECONDS = REPEAT_WINDOW_DAYS * 86_400
 _APPLIED, _TO_DECIDE, _REJECTED = Status.APPLIED.value, Status.TO_DECIDE.value, Status.FUTURE.value
+_POSTING = EventKind.POSTING.value
+_read_facts = EventRow.packer("taken_at", "time", "status", "new_day").unpack_from
 _account_id, _own_attributes = attrgetter("account_id"), attrgetter("attributes")
 
 
@@ -83,7 +85,7 @@ class Batch(NamedTuple):
         The first pass matches a posting whatever we decided, and the second with what we paid.
         """
         rows, accounts, found = self.rows, self.accounts, {}
-        applied = (rows["kind"] == EventKind.POSTING.value) & (rows["status"] == _APPLIED)
+        applied = (rows["kind"] == _POSTING) & (rows["status"] == _APPLIED)
         (postings,) = (applied & (rows[by] != NOWHERE)).nonzero()
         items = rows[by][postings]
         presentments = accounts.items["presentment"][items].tolist()
@@ -109,16 +111,19 @@ def apply(
     most_fees: int = 0,
     replayed: Sequence[Replayed] = (),
     replaying: bool = False,
+    packed: Table[EventRow] | None = None,
 ) -> Batch:
     """Apply records that each hold an account's event, and may go on to be charged `most_fees`.
 
     `replaying` is for events that were accepted once, perhaps under another policy, and
-    `replayed` says what the topics hold for each.
+    `replayed` says what the topics hold for each. With the rows already `packed`, slots and days
+    included, a posting's record may be that of any other of its kind.
     """
     events = cast("list[AccountEvent]", [record.event for record in records])
-    rows = event_rows(records)
-    rows["slot"] = state.accounts.slots(list(map(_account_id, events)))
-    rows["day"] = admission.calendar.days(rows["time"].tolist())
+    if (rows := packed) is None:
+        rows = event_rows(records)
+        rows["slot"] = state.accounts.slots(list(map(_account_id, events)))
+        rows["day"] = admission.calendar.days(rows["time"].tolist())
     if replayed:
         rows["replayed"] = replayed
     accounts = state.accounts.begin_batch(rows, most_fees)
@@ -141,7 +146,10 @@ def apply(
 
     held: Sequence[attributes.Attributes]
     if state.attributes or AccountUpdate in map(type, events) or any(map(_own_attributes, debits)):
-        held, since = _apply_attributes(state, events, rows)
+        own = (
+            range(len(rows)) if packed is None else (rows["kind"] != _POSTING).nonzero()[0].tolist()
+        )
+        held, since = _apply_attributes(state, events, rows, own)
     else:
         held = since = [_NO_ATTRIBUTES] * found
     requests = RequestBatch(table, debits, held, since, histories)
@@ -154,13 +162,15 @@ def _numbers_of(currencies: frozenset[str]) -> NDArray[np.uint32]:
 
 
 def _apply_attributes(
-    state: PartitionState, events: list[AccountEvent], rows: Table[EventRow]
+    state: PartitionState, events: list[AccountEvent], rows: Table[EventRow], wanted: Iterable[int]
 ) -> tuple[Sequence[attributes.Attributes], Sequence[attributes.Since]]:
     """Apply the updates, and give each request the attributes that held at its time."""
-    found, columns = [], (rows[name].tolist() for name in ("status", "new_day", "time", "taken_at"))
-    for row, (event, status, new_day, time, taken_at) in enumerate(
-        zip(events, *columns, strict=True)
-    ):
+    found, data = [], rows.view(np.uint8).data
+    for row in wanted:
+        event, (taken_at, time, status, new_day) = (
+            events[row],
+            _read_facts(data, row * EventRow.size),
+        )
         if not (new_day or status == _TO_DECIDE or type(event) is AccountUpdate):
             continue
         timeline = before = state.attributes.get(event.account_id, {})

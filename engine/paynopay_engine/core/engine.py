@@ -158,7 +158,7 @@ class Engine:
         for record in questions:
             if not isinstance(event := record.event, DryRun):
                 result.replies.append(reply_to_inquiry(record, self.state))
-            elif rejection := event.rejection:
+            elif rejection := record.rejection:
                 result.rejects.append(record.reject(rejection, self.state.partition))
             else:
                 requests[event.account_id] = record.as_real()

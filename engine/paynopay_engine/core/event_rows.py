@@ -4,6 +4,8 @@ from collections.abc import Callable, Sequence
 from hashlib import blake2s
 from typing import Any, get_args
 
+import numpy as np
+
 from paynopay_contracts.decisions import item_digest
 from paynopay_contracts.events import (
     MAX_ATTRIBUTES,
@@ -20,6 +22,7 @@ from paynopay_engine.core._kernels.events import NOT_GIVEN, EventKind, EventRow,
 from paynopay_engine.core.records import LogRecord, Rejection
 from paynopay_engine.core.state.layout import (
     NO_SEQ,
+    Digest,
     Outcome,
     PostingKind,
     currency_code,
@@ -52,6 +55,11 @@ _OWN_ID = "give each item an id of its own, or a higher presentment"
 def event_rows(records: Sequence[LogRecord]) -> Table[EventRow]:
     """Pack records that each hold an account's event."""
     return EventRow.join([_ROW_OF[type(one.event)](one, one.event) for one in records])
+
+
+def posting_digests(posting_ids: Sequence[bytes]) -> Table[Digest]:
+    digests = np.frombuffer(b"".join([blake2s(one).digest() for one in posting_ids]), np.uint8)
+    return Digest.read(digests.reshape(-1, blake2s.MAX_DIGEST_SIZE)[:, : Digest.size].tobytes())
 
 
 def _request(record: LogRecord, event: DebitRequest) -> bytes:

@@ -1,20 +1,18 @@
 """Past requests: what the engine saw of them, and what a bundle would have decided."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Literal
 
 from msgspec import Struct
-from msgspec.structs import replace
 
 from paynopay_contracts.decisions import Decision, parse_decision
-from paynopay_contracts.events import BankEvent, DebitRequest, Posting
-from paynopay_engine.batching import in_batches
+from paynopay_contracts.events import DebitRequest
 from paynopay_engine.core._kernels.events import EventKind, EventRow, Replayed, Status
 from paynopay_engine.core._kernels.work import Mode
 from paynopay_engine.core.apply import Admission, apply
 from paynopay_engine.core.bundle import Bundle
 from paynopay_engine.core.decide import Decided, decide
-from paynopay_engine.core.records import DryRun, LogRecord, Rejection
+from paynopay_engine.core.records import LogRecord
 from paynopay_engine.core.render import render
 from paynopay_engine.core.render.templates import Template, templates_of
 from paynopay_engine.core.requests import Request, RequestBatch
@@ -41,48 +39,6 @@ class Choice(Struct, gc=False):
     decided_by: str | None = None
     probability: float | None = None
     values_minor: Sequence[float] = ()  # expected of paying and of returning, unrounded
-
-
-def observe(
-    records: Iterable[LogRecord],
-    calendar: BusinessCalendar,
-    currencies: Iterable[str],
-    state: PartitionState | None = None,
-) -> Iterator[tuple[int, Request | BankEvent | Rejection]]:
-    """Make the first pass alone, which is all that features depend on.
-
-    Yields a Request for each first request, a Rejection for each reject, and every other event of
-    the bank's once it is applied, each with its offset. Repeats yield nothing. A posting that is no
-    fee names an item just when it settles one. One that came out of its order within an instant has
-    the balance after all of that instant, so that the last in the log is the newest.
-    """
-    state, admission = state or PartitionState(), Admission(calendar, frozenset(currencies))
-    for some in in_batches(records):
-        if taken := [record for record in some if isinstance(record.event, BankEvent)]:
-            batch = apply(state, taken, admission)
-            rows, statuses = iter(range(len(taken))), batch.statuses
-            requests, rejections = iter(batch.requests), dict(batch.rejections())
-            settled, reordered = batch.settled_items(), batch.reordered_balances()
-            state.keep_batch()
-        for record in some:
-            offset, event = record.offset, record.event
-            if isinstance(event, Rejection):
-                yield offset, event
-            elif isinstance(event, DryRun) and event.rejection:
-                yield offset, event.rejection
-            elif not isinstance(event, BankEvent) or statuses[row := next(rows)] == Status.REPEAT:
-                continue
-            elif row in rejections:
-                yield offset, rejections[row]
-            elif isinstance(event, Posting):
-                if (event.item_id and event.category != "fee") or row in settled:
-                    item_id, presentment = settled.get(row, (None, None))
-                    event = replace(event, item_id=item_id, presentment=presentment)
-                if row in reordered:
-                    event = replace(event, available_minor=reordered[row])
-                yield offset, event
-            else:
-                yield offset, next(requests) if isinstance(event, DebitRequest) else event
 
 
 def trial_request(

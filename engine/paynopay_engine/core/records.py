@@ -32,10 +32,6 @@ class DryRun(Struct, gc=False):
     request: DebitRequest
 
     @property
-    def rejection(self) -> Rejection | None:
-        return None if self.request.dry_run is True else Rejection("invalid", NOT_A_FLAG)
-
-    @property
     def account_id(self) -> str:
         return self.request.account_id
 
@@ -59,6 +55,13 @@ class LogRecord(Struct, gc=False):
         if isinstance(self.event, Rejection):
             return False
         return is_timely(self.event.time.timestamp(), self.taken_at)
+
+    @property
+    def rejection(self) -> Rejection | None:
+        """Why it is rejected whatever its account holds, if it is."""
+        if isinstance(self.event, DryRun) and self.event.request.dry_run is not True:
+            return Rejection("invalid", NOT_A_FLAG)
+        return self.event if isinstance(self.event, Rejection) else None
 
     def as_real(self) -> "LogRecord":
         """Give a dry run's record as that of the request itself. Any other stays as it is."""

@@ -74,6 +74,9 @@ class Model:
                 f" {onnxruntime.__version__}: use the version in its manifest, or train it again"
             )
 
+    def __reduce__(self) -> tuple[object, ...]:
+        return Model, (self.manifest, self.onnx)
+
     def score(self, extended: Matrix) -> tuple[NDArray[np.float64], Matrix]:
         """Give each row's uncalibrated score, or NaN if it failed, and its drivers' effects."""
         inputs = self.columns.select(extended)

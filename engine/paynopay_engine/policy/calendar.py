@@ -8,11 +8,14 @@ from operator import floordiv
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError, available_timezones
 
 import holidays
+import numpy as np
 
 from paynopay_contracts.errors import PaynopayError, did_you_mean
 from paynopay_contracts.policy import Calendar
+from paynopay_engine.layouts import Floats, Integers
 
 _EPOCH_ORDINAL = date(1970, 1, 1).toordinal()
+_DAY_SECONDS = 86_400
 _TICK_SECONDS = 30  # since 1972, every zone's midnight has fallen on one
 # Where the library has them under another name. Its `bank` days for Sweden include afternoons.
 _BANK_HOLIDAYS = {"CA": "government", "SE": "de_facto"}
@@ -76,8 +79,12 @@ class BusinessCalendar:
             self.zone = zone_named(settings.time_zone)
         except PaynopayError as error:
             raise CalendarError("time_zone", str(error)) from None
+        self._settings = settings
         self._closed = [set(settings.extra_days), *map(_holidays_of, sorted({*settings.holidays}))]
         self._day_of_tick = lru_cache(4096)(self._look_up)
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return BusinessCalendar, (self._settings,)
 
     def day(self, moment: datetime) -> int:
         return moment.astimezone(self.zone).toordinal() - _EPOCH_ORDINAL
@@ -85,6 +92,19 @@ class BusinessCalendar:
     def days(self, times: Iterable[float]) -> list[int]:
         """The same for many, in seconds since 1970. Any far out of range gets the nearest day."""
         return list(map(self._day_of_tick, map(floordiv, times, repeat(_TICK_SECONDS))))
+
+    def days_of(self, times: Floats) -> Integers:
+        """Do what `days` does for a great many, by each UTC day's offset if that is constant."""
+        times = times.clip(0, LAST_TIME)
+        utc_days = (times // _DAY_SECONDS).astype(np.int64)
+        offsets = np.zeros((utc_days.max(initial=0) + 1, 2))
+        for day in np.bincount(utc_days).nonzero()[0].tolist():
+            ends = (datetime.fromtimestamp(one * _DAY_SECONDS, self.zone) for one in (day, day + 1))
+            offsets[day] = [(end.utcoffset() or timedelta()).total_seconds() for end in ends]
+        before, after = offsets[utc_days].T
+        days: Integers = ((times + before) // _DAY_SECONDS).astype(np.int64)
+        days[before != after] = self.days(times[before != after].tolist())
+        return days
 
     def day_at(self, time: float) -> int:
         return self._day_of_tick(time // _TICK_SECONDS)

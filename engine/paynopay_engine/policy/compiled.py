@@ -80,6 +80,9 @@ class CompiledPolicy:
         self._cut_offs = {review.cut_off for review in reviews}
         self._cut_off_after = lru_cache(maxsize=4096)(self._first_cut_off)
 
+    def __reduce__(self) -> tuple[object, ...]:
+        return CompiledPolicy, (self.definition,)
+
     def number(self, currency: str, item_type: str, attributes: Attributes, day: int) -> int:
         """Find an item's effective policy, by its place in `effective`."""
         segment, product = _text(attributes.get("segment")), _text(attributes.get("product"))

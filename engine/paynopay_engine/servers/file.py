@@ -6,13 +6,13 @@ from time import time
 
 from paynopay_contracts.events import Started
 from paynopay_engine.core import LogRecord, read_record
-from paynopay_engine.logfile import read_lines
+from paynopay_engine.logfile import read_events
 
 
 def read_log(log: Path, task: str) -> Iterator[LogRecord]:
     """Parse each line. A record's offset is its line number."""
     started = time()
-    return (read_record(number, started, line) for number, line in read_lines(log, task))
+    return (read_record(number, started, line) for number, line in read_events(log, task))
 
 
 def without_starts(records: Iterable[LogRecord]) -> Iterator[LogRecord]:

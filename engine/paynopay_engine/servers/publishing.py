@@ -10,7 +10,7 @@ import msgspec
 
 from paynopay_contracts.errors import PaynopayError
 from paynopay_contracts.events import Event, Id
-from paynopay_engine.logfile import can_be_read_twice, read_lines
+from paynopay_engine.logfile import can_be_read_twice, read_events
 
 _ABOUT_DECISIONS = ("debit_request", "override", "recommendation", "clock", "inquiry")
 _OF_ONE_DEPLOYMENT = ("started", "imported")  # in another, they would be false
@@ -53,9 +53,9 @@ def lines_of_log(path: Path) -> Iterator[bytes]:
 
     Raises PaynopayError if the file is damaged, or if most of its lines are no events.
     """
-    lines = read_lines(path, "Publishing")
+    lines = read_events(path, "Publishing")
     if can_be_read_twice(path):
-        _refuse_other_file(path, read_lines(path, "Checking"))
+        _refuse_other_file(path, read_events(path, "Checking"))
         return (line for _, line in lines)
     first = list(islice(lines, _CHECKED_OF_A_PIPE))
     _refuse_other_file(path, first)
@@ -73,7 +73,7 @@ def _refuse_other_file(path: Path, lines: Iterable[tuple[int, bytes]]) -> None:
         raise PaynopayError(
             f"{path} is not a log of events, so nothing was sent: {strangers:,} of {total:,} lines"
             f" are not a JSON object with an event's `type`. {example}. Give JSON Lines in UTF-8,"
-            " such as `paynopay import` makes of an extract or a statement"
+            " or Parquet, such as `paynopay import` makes of an extract or a statement"
         )
 
 

@@ -1,5 +1,3 @@
-import copy
-
 import pytest
 
 from paynopay_engine.core import Account, PartitionState
@@ -45,7 +43,7 @@ def test_a_reject_changes_no_state(bad, cause):
     state = PartitionState()
     run([posting("p", 5, 5), request("a", 10, 5)], state=state)
     state.take_changes()
-    before = copy.deepcopy(state)
+    before = state.copy_of(state.accounts)
     assert causes(run([bad], state=state)) == [cause]
     assert (state, state.take_changes()) == (before, {})
 

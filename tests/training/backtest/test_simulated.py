@@ -10,7 +10,8 @@ import pytest
 from paynopay_engine.policy.calendar import day_number
 from paynopay_training.backtest.plan import Plan
 from paynopay_training.backtest.run import run_backtest
-from paynopay_training.items import reading
+from paynopay_training.items import buckets
+from paynopay_training.items.crew import Machines
 from paynopay_training.items.replay import outcome
 from paynopay_training.items.replay.limits import realised_by_ledger, time_before
 from paynopay_training.items.replay.run import replayed
@@ -85,7 +86,7 @@ def test_the_search_for_limits_counts_as_the_engine_does(log):
         lambda part: replayed(*then.tables(part), then, earlier.habits, earlier.period, strategies),
     )
     by_engine = lines.group_by("strategy").agg(**outcome.sums()).sort("strategy")
-    by_ledger = realised_by_ledger(past, setting, earlier, limits).drop("strategy")
+    by_ledger = realised_by_ledger(setting, earlier, limits).drop("strategy")
     assert by_ledger.rows() == by_engine.select(by_ledger.columns).rows()
     assert by_ledger["realised_minor"].n_unique() == len(limits)
 
@@ -108,12 +109,12 @@ def test_the_same_input_gives_the_same_bytes_with_any_processes_and_batches(
     plan = Plan(FIRST, date(2025, 5, 1), (tmp_path / "bundle",))
 
     def files(name, processes):
-        summary = run_backtest(LogFile(untidy), plan, tmp_path / name, processes=processes)
+        summary = run_backtest(LogFile(untidy), plan, tmp_path / name, Machines(processes))
         assert summary.rejects
         assert summary.disagreements
         return {path.name: path.read_bytes() for path in (tmp_path / name).iterdir()}
 
     sharded = files("two", 2)
-    monkeypatch.setattr(reading, "_PART_ENTRIES", 9_000)
+    monkeypatch.setattr(buckets, "PART_EVENTS", 9_000)
     assert len(sharded) == 5
     assert files("one", 1) == sharded

@@ -9,6 +9,7 @@ from paynopay_contracts.errors import PaynopayError
 from paynopay_engine.bundle.registry import BundleRegistry
 from paynopay_training.backtest.plan import Plan
 from paynopay_training.backtest.run import run_backtest
+from paynopay_training.items.crew import Machines
 from paynopay_training.items.sources import LogFile
 from paynopay_training.outcomes.report import write_outcomes
 from paynopay_training.outcomes.sources import Files
@@ -49,7 +50,7 @@ def bank(tmp_path_factory):
 
 def backtest(bank, folder, *by, processes=None):
     plan = Plan(on(0), on(60), (bank[0].with_name("b"),), by=by)
-    return run_backtest(LogFile(bank[0]), plan, folder, processes=processes).fairness["bundle"]
+    return run_backtest(LogFile(bank[0]), plan, folder, Machines(processes)).fairness["bundle"]
 
 
 @pytest.fixture(scope="module")

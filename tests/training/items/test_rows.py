@@ -6,7 +6,7 @@ import pytest
 
 from paynopay_contracts.errors import PaynopayError
 from paynopay_engine.features.catalogue import COLUMN, FEATURE_NAMES
-from paynopay_training.items import reading
+from paynopay_training.items import buckets
 from tests.bank import posting, request, run, untidy_events, update
 from tests.training.overdrafts import history_of
 
@@ -59,8 +59,8 @@ def test_an_idle_accounts_windows_age(read):
 def test_a_log_gives_the_same_rows_however_it_is_cut_into_parts(read, monkeypatch):
     events = untidy_events(seed=2, count=3_000, accounts=40)
     whole = read(events)
-    for name, size in (("_BUCKET_ACCOUNTS", 16), ("_BUFFER_ENTRIES", 100), ("_PART_ENTRIES", 400)):
-        monkeypatch.setattr(reading, name, size)
+    for name, size in (("_MAX_BUCKETS", 3), ("_BUFFER_EVENTS", 100), ("PART_EVENTS", 200)):
+        monkeypatch.setattr(buckets, name, size)
     cut = read(events)
     sizes = cut.past.each("", lambda part: len(part.entries()))
     assert len(sizes) > 5

@@ -11,12 +11,13 @@ from paynopay_contracts.errors import PaynopayError
 from paynopay_engine.policy.calendar import date_of
 from paynopay_training.backtest.plan import Plan
 from paynopay_training.items.losses import Measured, measure
-from paynopay_training.items.reading import Past, Rejects
+from paynopay_training.items.reading import Past
 from paynopay_training.items.replay.habits import Habits, Survey, habits_of, survey
 from paynopay_training.items.replay.limits import best_limits, time_before
 from paynopay_training.items.run_off import RunOff, follow
 from paynopay_training.items.strategies import Limits
 from paynopay_training.items.table import OUTCOME, UNCOVERED, Part
+from paynopay_training.items.unread import Rejects
 
 OUTCOMES = ("cured", "not_cured", "unobserved", "immature", "cancelled")
 _OTHER_REQUESTS = ("covered", "settled", "other_currency", "no_balance")
@@ -83,7 +84,7 @@ def lay_groundwork(past: Past, plan: Plan, source: str) -> Groundwork:
         },
         measured=measure(RunOff.merged([one.run_off for one in parts]), past.last_day),
         habits=habits_of((one.survey for one in parts), setting),
-        limits=best_limits(past, plan.setting, time_before(past, plan.setting, plan.days.start)),
+        limits=best_limits(plan.setting, time_before(past, plan.setting, plan.days.start)),
     )
 
 

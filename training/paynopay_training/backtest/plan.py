@@ -13,7 +13,6 @@ from paynopay_engine.bundle.files import load_bundle, load_rules_only
 from paynopay_engine.core import Bundle
 from paynopay_engine.diagnostics.mistakes import parse_json
 from paynopay_engine.policy.calendar import day_number
-from paynopay_training.items.erasures import Terms
 from paynopay_training.items.replay.setting import Setting
 from paynopay_training.models.metrics import shows_skill
 
@@ -42,7 +41,7 @@ class Panel:
 
 @dataclass(frozen=True)
 class Plan:
-    """A backtest's dates and paths, from which each process loads the candidates for itself."""
+    """A backtest's dates, and the paths of its candidates."""
 
     first_date: date
     last_date: date
@@ -62,14 +61,8 @@ class Plan:
     def days(self) -> range:
         return range(day_number(self.first_date), day_number(self.last_date) + 1)
 
-    def terms(self) -> Terms:
-        return Terms.of(self.panel.first.policy)
-
     def setting(self, last_day: int) -> Setting:
         return self.panel.setting(last_day)
-
-    def __getstate__(self) -> dict[str, object]:
-        return {name: value for name, value in vars(self).items() if name != "panel"}
 
     @cached_property
     def panel(self) -> Panel:

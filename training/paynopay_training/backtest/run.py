@@ -11,25 +11,27 @@ from paynopay_training.backtest.plan import Plan
 from paynopay_training.backtest.report import render_report
 from paynopay_training.backtest.summary import SUMMARY_FILE, Summary, summarise
 from paynopay_training.backtest.warnings import warnings_about
+from paynopay_training.items.crew import HERE, Machines
+from paynopay_training.items.erasures import Terms
 from paynopay_training.items.reading import read_past
-from paynopay_training.items.shards import usable_cores
-from paynopay_training.items.sources import EventsTopic, LogFile
+from paynopay_training.items.sources import Source
 from paynopay_training.items.words import plain
 from paynopay_training.reports.page import REPORT_FILE
 
 
-def run_backtest(
-    source: LogFile | EventsTopic, plan: Plan, output: Path, *, processes: int | None = None
-) -> Summary:
-    """Run a backtest and write its folder. The number of processes never shows in the result."""
+def run_backtest(source: Source, plan: Plan, output: Path, machines: Machines = HERE) -> Summary:
+    """Run a backtest and write its folder."""
     panel = plan.panel
-    shards = source.shards(processes or usable_cores(), insist=processes is not None)
-    note(f"Reading {source.name}" + (f" in {shards} processes" if shards > 1 else ""))
+    note(f"Reading {source.name}")
     covered_too = any(one.bundle.policy.may_refuse_covered_items for one in panel.candidates)
     with (
         whole_folder(output, marker=DISAGREEMENTS_FILE) as folder,
         read_past(
-            source, plan.terms, beside=folder, shards=shards, covered_too=covered_too
+            source,
+            Terms.of(panel.first.policy),
+            beside=folder,
+            machines=machines,
+            covered_too=covered_too,
         ) as past,
     ):
         groundwork = lay_groundwork(past, plan, source.name)

@@ -8,7 +8,7 @@ from paynopay_training.backtest.evaluate import RIVALS
 from paynopay_training.backtest.groundwork import counted_rejects
 from paynopay_training.backtest.plan import Candidate, Panel
 from paynopay_training.backtest.summary import ReportWarning, Summary
-from paynopay_training.items.reading import Rejects
+from paynopay_training.items.unread import Rejects
 from paynopay_training.items.words import lead
 
 _FEW_ACCOUNTS = 20

@@ -5,8 +5,8 @@ from typing import Annotated
 import typer
 
 from paynopay_contracts.errors import PaynopayError
-from paynopay_engine.cli.options import KafkaOption
-from paynopay_training.cli.options import ByOption, day_option
+from paynopay_engine.cli.options import LOG_HELP, KafkaOption
+from paynopay_training.cli.options import ByOption, ClusterOption, ProcessesOption, day_option
 
 
 def backtest(
@@ -19,7 +19,7 @@ def backtest(
     ],
     paths: Annotated[
         list[Path] | None,
-        typer.Argument(metavar="[LOG]", help="Events as JSON Lines, plain or .gz."),
+        typer.Argument(metavar="[LOG]", help=LOG_HELP),
     ] = None,
     bundle: Annotated[
         list[Path] | None,
@@ -38,23 +38,22 @@ def backtest(
     ] = None,
     by: ByOption = None,
     kafka: KafkaOption = None,
-    processes: Annotated[
-        int | None,
-        typer.Option(min=1, help="How many to use.", show_default="one a core, for a large log"),
-    ] = None,
+    processes: ProcessesOption = None,
+    cluster: ClusterOption = None,
 ) -> None:
     """What would bundles or policies have earned on past items, and whom would they have paid?"""
     from paynopay_engine.servers.connection import Connection
     from paynopay_training.backtest.conclusion import in_brief
     from paynopay_training.backtest.plan import Plan
     from paynopay_training.backtest.run import run_backtest
+    from paynopay_training.items.crew import Machines
     from paynopay_training.items.sources import EventsTopic, LogFile
     from paynopay_training.reports.page import REPORT_FILE
 
     # An option takes one value, so in `--bundle A B` the B arrives among the arguments.
     bundles, policies, logs = list(bundle or []), list(policy or []), list[Path]()
     for path in paths or []:
-        if bundle and path.is_dir():
+        if bundle and path.is_dir() and not any(path.rglob("*.parquet")):
             bundles.append(path)
         elif policy and path.suffix.lower() == ".toml":
             policies.append(path)
@@ -74,5 +73,5 @@ def backtest(
         connection = Connection.of(kafka=kafka, name=topic.removesuffix(".events"))
         time_zone = plan.panel.first.policy.calendar.zone.key
         source = EventsTopic.open(connection, backup, time_zone, plan.first_date)
-    summary = run_backtest(source, plan, output, processes=processes)
+    summary = run_backtest(source, plan, output, Machines(processes, cluster))
     print(f"{in_brief(summary)}\n\nReport: {output / REPORT_FILE}")

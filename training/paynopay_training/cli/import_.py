@@ -32,7 +32,9 @@ def import_(
     ] = None,
     log: Annotated[
         Path | None,
-        typer.Option("--output", "-o", metavar="LOG", help="JSON Lines: plain or .gz."),
+        typer.Option(
+            "--output", "-o", metavar="LOG", help="JSON Lines, plain or .gz; .parquet; or a folder."
+        ),
     ] = None,
     floor: Annotated[
         str, typer.Option(metavar="AMOUNT", help="Taken off every balance, in major units.")

@@ -6,7 +6,7 @@ import typer
 from paynopay_contracts.errors import PaynopayError
 from paynopay_contracts.money import format_money
 from paynopay_engine.cli.options import BundlesOption, KafkaOption, NameOption
-from paynopay_training.cli.options import ByOption
+from paynopay_training.cli.options import ByOption, ClusterOption, ProcessesOption
 
 
 def monitor(
@@ -28,6 +28,8 @@ def monitor(
     by: ByOption = None,
     kafka: KafkaOption = None,
     name: NameOption = "paynopay",
+    processes: ProcessesOption = None,
+    cluster: ClusterOption = None,
 ) -> None:
     """Report what became of past decisions: cure and profit, realised against predicted."""
     if bool(events) != bool(decisions):
@@ -38,6 +40,7 @@ def monitor(
     from paynopay_engine.servers.connection import Connection
     from paynopay_engine.servers.kafka.log import KafkaLog
     from paynopay_engine.terminal import escaped
+    from paynopay_training.items.crew import Machines
     from paynopay_training.outcomes.conclusion import conclusion_of
     from paynopay_training.outcomes.report import CUSTOMERS_FILE, write_outcomes
     from paynopay_training.outcomes.sources import Files, Source, Topics
@@ -52,7 +55,9 @@ def monitor(
     else:
         connection = Connection.of(kafka=kafka, name=name)
         source = Topics(connection.topic("decisions"), KafkaLog(connection).open(create=False))
-    summary = write_outcomes(source, registry, output, repeat_days, by or ())
+    summary = write_outcomes(
+        source, registry, output, repeat_days, by or (), Machines(processes, cluster)
+    )
 
     if summary.synthetic:
         print("The accounts are synthetic, so these figures say nothing about real customers.")

@@ -15,6 +15,13 @@ UseOption = Annotated[
 HorizonOption = Annotated[
     int, typer.Option(min=1, max=260, help="The business days in which to be back in credit.")
 ]
+ProcessesOption = Annotated[
+    int | None,
+    typer.Option(min=1, help="How many to use.", show_default="one a core, for a large log"),
+]
+ClusterOption = Annotated[
+    str | None, typer.Option(metavar="ADDRESS", help="Work on this Dask scheduler's workers.")
+]
 
 
 def day_option(*names: str, help: str, show_default: bool | str = True) -> Any:

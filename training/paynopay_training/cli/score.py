@@ -14,7 +14,7 @@ from paynopay_training.data.tables.options import TableOption, table_layout
 if TYPE_CHECKING:
     from paynopay_contracts.events import AccountUpdate
 
-_LOG_ENDINGS = (".jsonl", ".ndjson", ".jsonl.gz", ".ndjson.gz")
+_LOG_ENDINGS = (".jsonl", ".ndjson", ".jsonl.gz", ".ndjson.gz", ".parquet")
 
 
 def score(
@@ -23,7 +23,10 @@ def score(
     output: Annotated[
         Path | None,
         typer.Option(
-            "--output", "-o", metavar="OUT", help="CSV; or events, if it ends in .jsonl[.gz]."
+            "--output",
+            "-o",
+            metavar="OUT",
+            help="CSV; or events, if it ends in .jsonl[.gz] or .parquet.",
         ),
     ] = None,
     publish: Annotated[
@@ -62,7 +65,9 @@ def score(
     if not (output or publish):
         raise PaynopayError("say where the scores go: -o scores.csv, -o scores.jsonl or --publish")
     if merge and not to_log:
-        raise PaynopayError("--merge writes a log: give -o a name that ends in .jsonl or .jsonl.gz")
+        raise PaynopayError(
+            "--merge writes a log: give -o a name that ends in .jsonl[.gz] or .parquet"
+        )
 
     from paynopay_engine.logfile import write_log
     from paynopay_engine.outputs import refuse_overwriting

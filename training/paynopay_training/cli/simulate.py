@@ -16,7 +16,10 @@ if TYPE_CHECKING:
 
 def simulate(
     log: Annotated[
-        Path, typer.Option("--output", "-o", metavar="LOG", help="JSON Lines: plain or .gz.")
+        Path,
+        typer.Option(
+            "--output", "-o", metavar="LOG", help="JSON Lines, plain or .gz; .parquet; or a folder."
+        ),
     ],
     accounts: Annotated[int, typer.Option(min=1, metavar="N", help="People and firms.")] = 600,
     days: Annotated[int, typer.Option(min=1, metavar="D", help="Calendar days.")] = 540,

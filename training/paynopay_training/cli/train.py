@@ -6,7 +6,14 @@ import typer
 
 from paynopay_contracts.money import format_money
 from paynopay_engine.cli.options import LogArgument
-from paynopay_training.cli.options import ByOption, HorizonOption, UseOption, day_option
+from paynopay_training.cli.options import (
+    ByOption,
+    ClusterOption,
+    HorizonOption,
+    ProcessesOption,
+    UseOption,
+    day_option,
+)
 
 
 def train(
@@ -40,11 +47,19 @@ def train(
         Path | None,
         typer.Option(metavar="FILE", help="The decisions on the log, if its policy explored."),
     ] = None,
+    max_rows: Annotated[
+        int | None,
+        typer.Option(min=1, help="With more rows, accounts are sampled.", show_default="300,000"),
+    ] = None,
+    processes: ProcessesOption = None,
+    cluster: ClusterOption = None,
 ) -> None:
     """Train a model on a log, test it on later items, and write a bundle with its report."""
+    from paynopay_training.items.crew import Machines
     from paynopay_training.items.words import lead, limit_in_words, plain
     from paynopay_training.reports.page import REPORT_FILE
     from paynopay_training.train import train_bundle
+    from paynopay_training.train.options import MAX_ROWS
 
     metrics = train_bundle(
         log,
@@ -57,6 +72,8 @@ def train(
         use=use or (),
         by=by or (),
         raise_line=raise_line,
+        max_rows=max_rows or MAX_ROWS,
+        machines=Machines(processes, cluster),
     )
     test, (low, high) = metrics.test, metrics.test.auc_interval
     origin = ", synthetic data" if metrics.synthetic else ""

@@ -19,6 +19,7 @@ from paynopay_engine.worker.embedded import Embedded
 from paynopay_training.backtest.conclusion import in_brief
 from paynopay_training.backtest.plan import Plan
 from paynopay_training.backtest.run import run_backtest
+from paynopay_training.items.crew import Machines
 from paynopay_training.items.replay.books import compile_ledger
 from paynopay_training.items.sources import LogFile
 from paynopay_training.items.strategies import BANK as BANKS_OWN
@@ -54,7 +55,7 @@ def run_demo(output: Path) -> None:
         decisions = [d for d in _stream(folder) if d.time.date() >= TEST_FROM]
         note("4/4 Backtesting")
         plan = Plan(TEST_FROM, BANK.last_day, bundles=(folder / _BUNDLE,))
-        summary = run_backtest(LogFile(folder / _LOG), plan, folder / _BACKTEST)
+        summary = run_backtest(LogFile(folder / _LOG), plan, folder / _BACKTEST, Machines(None))
 
     print(f"\n{in_brief(summary, _SHOWN)}\n")
     print(f"The model's AUC on items that it never saw is {metrics.test.auc:.3f}.", end=" ")

@@ -7,6 +7,7 @@ and then leaves those events out. A later event for the id opens a new account, 
 from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import dataclass, field
 from datetime import datetime
+from functools import partial
 from pathlib import Path
 from time import time
 
@@ -33,7 +34,8 @@ from paynopay_engine.core import (
     observe,
     read_record,
 )
-from paynopay_engine.logfile import can_be_read_twice, read_blocks, read_lines
+from paynopay_engine.logfile import can_be_read_twice, is_parquet, read_blocks, read_lines
+from paynopay_engine.parquet.files import ParquetLog
 from paynopay_engine.policy.calendar import BusinessCalendar
 from paynopay_engine.policy.compiled import CompiledPolicy
 from paynopay_engine.servers.erasures import accepted_erasures, erase_events, may_hold_erasure
@@ -100,10 +102,17 @@ def erasures_in_file(log: Path, terms: Terms) -> Erasures:
     """A log with none is only searched for the word, which costs little beside parsing it."""
     if not can_be_read_twice(log):
         return Erasures(pipe=log)
-    if not any(may_hold_erasure(block) for _, block in read_blocks(log, _TASK)):
+    if is_parquet(log):
+        parquet = ParquetLog.open(log)
+        if not (accounts := parquet.erased_accounts()):
+            return Erasures()
+        lines = partial(parquet.lines, _TASK, accounts)
+    elif any(may_hold_erasure(block) for _, block in read_blocks(log, _TASK)):
+        lines = partial(read_lines, log, _TASK)
+    else:
         return Erasures()
     now = time()
-    return _judged(lambda: ((number, now, line) for number, line in read_lines(log, _TASK)), terms)
+    return _judged(lambda: ((number, now, line) for number, line in lines()), terms)
 
 
 def erasures_in_topic(

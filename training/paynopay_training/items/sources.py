@@ -1,78 +1,118 @@
-"""Where the events come from: a file or a topic, cut into shards that share no account."""
+"""Where the events come from: a file or a topic, cut into portions that can be read apart."""
 
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from datetime import date
-from itertools import starmap
+from functools import cached_property, partial
+from itertools import islice, starmap
 from pathlib import Path
 from typing import Protocol, Self
 
 import msgspec
+import polars as pl
 
 from paynopay_contracts.decisions import Decision, parse_decision
 from paynopay_contracts.errors import PaynopayError
 from paynopay_engine.admin.backup_file import read_backup
-from paynopay_engine.core import Account, LogRecord, PartitionState, Rejection, read_record
-from paynopay_engine.logfile import can_be_read_twice, read_lines
+from paynopay_engine.batching import in_batches
+from paynopay_engine.core import Account, LogRecord, Rejection, read_record, read_records
+from paynopay_engine.logfile import can_be_read_twice, is_parquet, lines_in, read_blocks, read_lines
+from paynopay_engine.parquet.files import ParquetLog, Slice
 from paynopay_engine.policy.calendar import date_of, day_number
 from paynopay_engine.servers.connection import Connection
 from paynopay_engine.servers.kafka.log import KafkaLog
 from paynopay_engine.servers.log import partition_of, read_span
-from paynopay_engine.servers.publishing import account_of
 from paynopay_engine.servers.store import Checkpoint
 from paynopay_engine.terminal import progress
 from paynopay_engine.worker.partition import check_not_imported
+from paynopay_training.items import unread
 from paynopay_training.items.erasures import Erasures, Terms, erasures_in_file, erasures_in_topic
-from paynopay_training.items.shards import Shard
+from paynopay_training.items.unread import Rejects
 
-# With less than this to read, a process costs more to start than it saves.
-_BYTES_A_SHARD = 8_000_000
-_EVENTS_A_SHARD = 300_000
+# Gives tables of `UNREAD` events, less what was erased, and notes those that are invalid.
+Portion = Callable[[Rejects], Iterable[pl.DataFrame]]
 
-
-# Some accounts at the start, and their records: both less what was erased.
-Stream = tuple[PartitionState, Iterable[LogRecord]]
+_RECORDS_AT_ONCE = 20_000
+_SLICES_A_PORTION = 8
+_BYTES_AN_EVENT, _GZIPPED_BYTES_AN_EVENT = 200, 20
 
 
 class Source(Protocol):
-    def read(self, shard: Shard, terms: Terms) -> Iterable[Stream]:
-        """Give a shard's streams, which share no account."""
+    @property
+    def name(self) -> str: ...
+
+    @property
+    def expected_events(self) -> int: ...
+
+    def portions(self, terms: Terms, processes: int) -> Sequence[Portion]: ...
 
 
 @dataclass(frozen=True)
-class Streams:
-    """Records that are at hand already, for one shard."""
+class Records:
+    """Events that are read, with no erased one among them, by functions that the caller gives."""
 
-    records: Iterable[Iterable[LogRecord]]
+    name: str
+    expected_events: int
+    readers: Sequence[Callable[[], Iterable[LogRecord]]]
 
-    def read(self, shard: Shard, terms: Terms) -> Iterable[Stream]:
-        return ((PartitionState(), records) for records in self.records)
+    def portions(self, terms: Terms, processes: int) -> Sequence[Portion]:
+        return [partial(_tables_of, read) for read in self.readers]
+
+
+def _tables_of(read: Callable[[], Iterable[LogRecord]], rejects: Rejects) -> Iterator[pl.DataFrame]:
+    return (unread.of_records(some, rejects) for some in in_batches(read(), _RECORDS_AT_ONCE))
 
 
 @dataclass(frozen=True)
 class LogFile:
     path: Path
+    erasures: Erasures | None = None  # if the caller has found them already
     started: float = field(default_factory=time.time)
 
     @property
     def name(self) -> str:
         return self.path.name
 
-    def shards(self, cores: int, *, insist: bool) -> int:
-        """How many to cut it into. Unless told to insist, no more than its size is worth."""
-        worth = 1 + self.path.stat().st_size // _BYTES_A_SHARD
-        if not can_be_read_twice(self.path):
-            return 1
-        return cores if insist else min(cores, worth)
+    @cached_property
+    def expected_events(self) -> int:
+        if is_parquet(self.path):
+            return len(ParquetLog.open(self.path))
+        gzipped = self.path.suffix.lower() == ".gz"
+        return self.path.stat().st_size // (_GZIPPED_BYTES_AN_EVENT if gzipped else _BYTES_AN_EVENT)
 
-    def read(self, shard: Shard, terms: Terms) -> Iterable[Stream]:
-        yield PartitionState(), erasures_in_file(self.path, terms).kept(self._records(shard))
+    def portions(self, terms: Terms, processes: int) -> Sequence[Portion]:
+        erasures = self.erasures or erasures_in_file(self.path, terms)
+        if is_parquet(self.path):
+            slices = list(ParquetLog.open(self.path.absolute()).slices())
+            each = max(1, min(_SLICES_A_PORTION, len(slices) // processes))
+            return [
+                partial(_parquet, some, erasures, self.started) for some in in_batches(slices, each)
+            ]
+        # JSON Lines has no index, so each process reads all of it and parses its share of blocks.
+        count = processes if can_be_read_twice(self.path) else 1
+        read = partial(
+            _json_lines, self.path.absolute() if count > 1 else self.path, erasures, self.started
+        )
+        return [partial(_tables_of, partial(read, share, count)) for share in range(count)]
 
-    def _records(self, shard: Shard) -> Iterator[LogRecord]:
-        for number, line in read_lines(self.path, "Reading the log"):
-            if shard.of == 1 or partition_of(account_of(line) or "", shard.of) == shard.number:
-                yield read_record(number, self.started, line)
+
+def _json_lines(
+    path: Path, erasures: Erasures, started: float, share: int, of: int
+) -> Iterator[LogRecord]:
+    for block in islice(read_blocks(path, "Reading the log"), share, None, of):
+        yield from erasures.kept(read_records([(n, started, line) for n, line in lines_in(*block)]))
+
+
+def _parquet(
+    slices: Sequence[Slice], erasures: Erasures, started: float, rejects: Rejects
+) -> Iterator[pl.DataFrame]:
+    for one in slices:
+        table = one.read()
+        if erasures.offsets:
+            erased = pl.col("account_id").replace_strict(erasures.offsets, default=None)
+            table = table.filter((pl.col("line") > erased).fill_null(True))
+        yield unread.of_parquet(table, started, rejects)
 
 
 @dataclass(frozen=True)
@@ -109,28 +149,31 @@ class EventsTopic:
                     " gone: give --backup a file from `paynopay state backup`, made before --from"
                 )
             spans.append(range(start, held.stop))
-        return cls(connection, spans, backup)
+        return cls(connection, spans, backup and backup.absolute())
 
     @property
     def name(self) -> str:
         return self.connection.topic("events")
 
-    def shards(self, cores: int, *, insist: bool) -> int:
-        worth = 1 + sum(map(len, self.spans)) // _EVENTS_A_SHARD
-        return min(cores, len(self.spans), cores if insist else worth)
+    @property
+    def expected_events(self) -> int:
+        return sum(map(len, self.spans))
 
-    def read(self, shard: Shard, terms: Terms) -> Iterable[Stream]:
-        log, state = KafkaLog(self.connection), PartitionState()
-        erasures = {
-            partition: erasures_in_topic(log, partition, span, terms)
-            for partition, span in list(enumerate(self.spans))[shard.number :: shard.of]
-        }
+    def portions(self, terms: Terms, processes: int) -> Sequence[Portion]:
+        numbers, count = range(len(self.spans)), min(processes, len(self.spans))
+        return [partial(self._tables, terms, numbers[share::count]) for share in range(count)]
+
+    def _tables(self, terms: Terms, partitions: range, rejects: Rejects) -> Iterator[pl.DataFrame]:
+        log = KafkaLog(self.connection)
+        erasures = {n: erasures_in_topic(log, n, self.spans[n], terms) for n in partitions}
         if self.backup:
             for partition, _, accounts in read_backup(self.backup, self.connection.name):
                 if partition in erasures:
                     erased = erasures[partition].offsets
-                    state.load(one for one in accounts.items() if one[0] not in erased)
-        yield state, self._records(log, erasures)
+                    yield unread.of_openings(
+                        {key: accounts[key] for key in accounts.keys() - erased}
+                    )
+        yield from _tables_of(partial(self._records, log, erasures), rejects)
 
     def _records(self, log: KafkaLog, erasures: dict[int, Erasures]) -> Iterator[LogRecord]:
         partitions, done = len(self.spans), 0

@@ -15,6 +15,7 @@ from paynopay_engine.core import Request, RequestBatch, added_overdraft_minor
 from paynopay_engine.features.attributes import Attributes
 from paynopay_engine.features.catalogue import COLUMN
 from paynopay_engine.model.columns import Columns
+from paynopay_training.items.draws import within
 from paynopay_training.items.labels import Label
 from paynopay_training.models.arrays import BoolArray, IntArray, Matrix, Sample, Vector
 
@@ -87,13 +88,18 @@ class Part:
     """The entries and items of some whole accounts, few enough to hold in memory."""
 
     folder: Path
+    sample: range | None = None  # the draws of the accounts to keep, if not all
 
     def entries(self) -> pl.DataFrame:
-        return pl.read_parquet(self.folder / "entries.parquet", glob=False)
+        return self._read("entries")
 
     def items(self) -> pl.DataFrame:
         """Give `ITEM`, with the `features` and the `endings` of each."""
-        return pl.read_parquet(self.folder / "items.parquet", glob=False)
+        return self._read("items")
+
+    def _read(self, name: str) -> pl.DataFrame:
+        table = pl.read_parquet(self.folder / f"{name}.parquet", glob=False)
+        return table if self.sample is None else within(table, self.sample)
 
 
 class _Column(Generic[Array]):

@@ -10,13 +10,13 @@ import polars as pl
 from paynopay_contracts.errors import PaynopayError
 from paynopay_engine.core import Bundle, FindBundle
 from paynopay_engine.policy.calendar import day_number
+from paynopay_training.items.crew import HERE, Machines
 from paynopay_training.items.erasures import Terms
 from paynopay_training.items.labels import Label
 from paynopay_training.items.losses import Measured, measure
-from paynopay_training.items.reading import Past, read_past
+from paynopay_training.items.reading import read_past
 from paynopay_training.items.replay.setting import Setting
 from paynopay_training.items.run_off import run_off_of
-from paynopay_training.items.sources import Streams
 from paynopay_training.items.table import Items, Part
 from paynopay_training.items.valuation import item_economics, valued
 from paynopay_training.outcomes.decisions import ITEM_KEY, final_decisions
@@ -38,9 +38,13 @@ class Joined:
 
 
 def join_outcomes(
-    source: Source, find_bundle: FindBundle, beside: Path, by: Sequence[str] = ()
+    source: Source,
+    find_bundle: FindBundle,
+    beside: Path,
+    by: Sequence[str] = (),
+    machines: Machines = HERE,
 ) -> Joined:
-    decisions, partitions = source.read(find_bundle)
+    decisions, events = source.read(find_bundle)
     if (decided := final_decisions(decisions)).is_empty():
         raise PaynopayError(
             f"{source.name} holds no decision on an item that its balance did not cover, so there"
@@ -49,8 +53,9 @@ def join_outcomes(
     bundles = {name: find_bundle(name) for name in decided["bundle_id"].unique().sort()}
     policies = [bundle.policy for bundle in bundles.values()]
     terms = Terms(policies[0].calendar, {code for one in policies for code in one.currencies})
-    with read_past(Streams(partitions), lambda: terms, beside=beside, covered_too=bool(by)) as past:
-        if (found := _with_requests(decided, past)).is_empty():
+    with read_past(events, terms, beside=beside, machines=machines, covered_too=bool(by)) as past:
+        found = pl.concat(past.each("Finding the decided items", partial(_with_requests, decided)))
+        if found.is_empty():
             raise PaynopayError(
                 f"none of the {len(decided):,} uncovered items in {source.name} has its request"
                 " among the events: give the events that these decisions were made on"
@@ -73,18 +78,12 @@ def join_outcomes(
     )
 
 
-def _with_requests(decided: pl.DataFrame, past: Past) -> pl.DataFrame:
+def _with_requests(decided: pl.DataFrame, part: Part) -> pl.DataFrame:
     """A decision whose first revision is gone takes its item's first request that is there."""
-
-    def found(part: Part) -> pl.DataFrame:
-        items = part.items().drop("overdraft_minor").with_columns(part=pl.lit(str(part.folder)))
-        both = items.join(
-            decided.with_row_index("decision"), on=ITEM_KEY, maintain_order="left_right"
-        )
-        fits = both.filter(pl.col("requested").is_null() | (pl.col("requested") == pl.col("time")))
-        return fits.unique("decision", keep="first").unique("entry", keep="first")
-
-    return pl.concat(past.each("Finding the decided items", found))
+    items = part.items().drop("overdraft_minor").with_columns(part=pl.lit(str(part.folder)))
+    both = items.join(decided.with_row_index("decision"), on=ITEM_KEY, maintain_order="left_right")
+    fits = both.filter(pl.col("requested").is_null() | (pl.col("requested") == pl.col("time")))
+    return fits.unique("decision", keep="first").unique("entry", keep="first")
 
 
 def _judged(items: pl.DataFrame, bundle: Bundle, last_day: int) -> pl.DataFrame:

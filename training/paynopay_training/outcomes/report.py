@@ -14,6 +14,7 @@ from matplotlib.ticker import FuncFormatter, MaxNLocator
 from paynopay_contracts.money import exponent
 from paynopay_engine.core import FindBundle
 from paynopay_engine.outputs import whole_folder
+from paynopay_training.items.crew import HERE, Machines
 from paynopay_training.outcomes.conclusion import conclusion_of
 from paynopay_training.outcomes.customers import repeat_customers
 from paynopay_training.outcomes.figures import Scored
@@ -30,10 +31,15 @@ _MONTHS_LABELLED = 5
 
 
 def write_outcomes(
-    source: Source, find_bundle: FindBundle, output: Path, repeat_days: int, by: Sequence[str] = ()
+    source: Source,
+    find_bundle: FindBundle,
+    output: Path,
+    repeat_days: int,
+    by: Sequence[str] = (),
+    machines: Machines = HERE,
 ) -> Summary:
     with whole_folder(output, marker=CUSTOMERS_FILE) as folder:
-        joined = join_outcomes(source, find_bundle, folder, by)
+        joined = join_outcomes(source, find_bundle, folder, by, machines)
         customers = repeat_customers(joined, repeat_days)
         summary = summarise(source.name, joined, by, repeat_days, len(customers))
         write_csv(folder / CUSTOMERS_FILE, customers.columns, customers.iter_rows())

@@ -3,27 +3,26 @@
 from collections.abc import Iterator
 from contextlib import closing
 from dataclasses import dataclass
+from functools import partial
 from itertools import tee
 from pathlib import Path
 from typing import Protocol
 
 from paynopay_contracts.decisions import Decision, parse_decision
 from paynopay_engine.core import FindBundle, LogRecord, read_record
-from paynopay_engine.servers.file import read_log
 from paynopay_engine.servers.join import Join, parse_output
 from paynopay_engine.servers.log import Log, Topic, messages_of
 from paynopay_engine.terminal import progress
 from paynopay_training.items.erasures import Erasures, Terms, erasures_in_file, erasures_in_topic
-from paynopay_training.items.sources import read_decisions
-
-Partitions = Iterator[Iterator[LogRecord]]  # the events, in parts that share no account
+from paynopay_training.items.sources import LogFile, Records, read_decisions
+from paynopay_training.items.sources import Source as Events
 
 
 class Source(Protocol):
     @property
     def name(self) -> str: ...
 
-    def read(self, find_bundle: FindBundle) -> tuple[Iterator[Decision], Partitions]:
+    def read(self, find_bundle: FindBundle) -> tuple[Iterator[Decision], Events]:
         """Give the decisions, each account's in order, and the events, less what was erased."""
 
 
@@ -36,15 +35,14 @@ class Files:
     def name(self) -> str:
         return self.decisions_file.name
 
-    def read(self, find_bundle: FindBundle) -> tuple[Iterator[Decision], Partitions]:
+    def read(self, find_bundle: FindBundle) -> tuple[Iterator[Decision], Events]:
         ahead, decisions = tee(read_decisions(self.decisions_file))
         erasures = Erasures()
         # With no uncovered item there is no report, and no bundle need have been given.
         if first := next((one for one in ahead if one.added_overdraft_minor), None):
             terms = Terms.of(find_bundle(first.bundle_id).policy)
             erasures = erasures_in_file(self.events_file, terms)
-        events = erasures.kept(read_log(self.events_file, "Reading the events"))
-        return erasures.kept_decisions(decisions), iter([events])
+        return erasures.kept_decisions(decisions), LogFile(self.events_file, erasures)
 
 
 @dataclass(frozen=True)
@@ -54,12 +52,14 @@ class Topics:
     name: str
     log: Log
 
-    def read(self, find_bundle: FindBundle) -> tuple[Iterator[Decision], Partitions]:
+    def read(self, find_bundle: FindBundle) -> tuple[Iterator[Decision], Events]:
         erasures = [
             erasures_in_topic(self.log, partition, self.log.spans(partition)["events"])
             for partition in range(self.log.partitions)
         ]
-        return self._decisions(erasures), self._partitions(erasures)
+        readers = [partial(self._accepted, *one) for one in enumerate(erasures)]
+        events = sum(len(self.log.spans(number)["events"]) for number in range(len(readers)))
+        return self._decisions(erasures), Records("the events", events, readers)
 
     def _decisions(self, erasures: list[Erasures]) -> Iterator[Decision]:
         with progress("Reading the decisions", self.log.partitions) as report:
@@ -69,15 +69,10 @@ class Topics:
                 if not erasures[partition].covers(decision.account_id, decision.source_offset):
                     yield decision
 
-    def _partitions(self, erasures: list[Erasures]) -> Partitions:
-        with progress("Reading the events", self.log.partitions) as report:
-            for partition in range(self.log.partitions):
-                yield erasures[partition].kept(self._accepted(partition))
-                report(partition + 1)
-
-    def _accepted(self, partition: int) -> Iterator[LogRecord]:
+    def _accepted(self, partition: int, erasures: Erasures) -> Iterator[LogRecord]:
         """Leave out the rejected events: without the log's start, a replay cannot tell them."""
         spans = self.log.spans(partition)
         starts: dict[Topic, int] = {t: span.start for t, span in spans.items() if t != "decisions"}
         with closing(Join(self.log, partition, starts).up_to(spans["events"].stop, spans)) as join:
-            yield from (read_record(*row.event) for row in join if row.event and not row.rejected)
+            accepted = (read_record(*row.event) for row in join if row.event and not row.rejected)
+            yield from erasures.kept(accepted)

@@ -13,7 +13,7 @@ import msgspec
 
 from paynopay_contracts.errors import PaynopayError
 from paynopay_contracts.events import BankEvent
-from paynopay_engine.logfile import write_log
+from paynopay_engine.logfile import can_be_read_twice, write_log
 from paynopay_engine.outputs import whole_file
 from paynopay_engine.terminal import progress
 from paynopay_training.simulator.customers import Plan
@@ -70,7 +70,7 @@ class SyntheticBank:
 
     def write(self, log: Path) -> SimulationSummary:
         """Write the log, and its truth file beside it."""
-        if log.exists() and not log.is_file():
+        if log.exists() and not can_be_read_twice(log):
             raise PaynopayError(
                 f"{log} is not a file: name one, so the truth file can go beside it"
             )

@@ -11,9 +11,11 @@ from paynopay_engine.bundle.measured import left_to_measure, with_measured
 from paynopay_engine.bundle.policy_file import parse_new_policy, parse_policy
 from paynopay_engine.core import Bundle
 from paynopay_engine.diagnostics.toml import read_text
+from paynopay_engine.logfile import can_be_read_twice
 from paynopay_engine.outputs import whole_folder
 from paynopay_engine.policy.calendar import day_number
 from paynopay_engine.terminal import escaped, note
+from paynopay_training.items.crew import HERE, Machines
 from paynopay_training.items.fairness import check_attributes
 from paynopay_training.items.strategies import Limit
 from paynopay_training.items.words import plain
@@ -24,7 +26,7 @@ from paynopay_training.train.export import export_model, standing_in
 from paynopay_training.train.history import read_history
 from paynopay_training.train.matrix_policy import MATRIX_FILE, matrix_policy
 from paynopay_training.train.metrics import Metrics, gather_metrics
-from paynopay_training.train.options import Options
+from paynopay_training.train.options import MAX_ROWS, Options
 from paynopay_training.train.own_model import OwnModel
 from paynopay_training.train.preparation import Prepared, named_attributes
 from paynopay_training.train.raised import RaisedRows, raised_rows
@@ -50,16 +52,20 @@ def train_bundle(
     use: Sequence[str] = (),
     by: Sequence[str] = (),
     raise_line: bool = True,
+    max_rows: int = MAX_ROWS,
+    machines: Machines = HERE,
 ) -> Metrics:
     """Write the whole bundle or nothing. With no family, take the best on validation rows."""
-    options = Options(log, test_from, family, policy, horizon, decisions, use, by, raise_line)
+    options = Options(
+        log, test_from, family, policy, horizon, decisions, use, by, raise_line, max_rows
+    )
     own, families = options.own_model, options.families
     policy_text = read_text(policy) if policy else None
     compiled = None if policy_text is None else parse_new_policy(policy_text, str(policy))
 
     with (
         whole_folder(output, marker=CHECKSUMS_FILE) as folder,
-        read_history(log, compiled, horizon, beside=folder) as history,
+        read_history(log, compiled, horizon, folder, machines, max_rows) as history,
     ):
         history = weighted(history, decisions) if decisions else history
         prepared = Prepared.of(history, test_from, named_attributes(compiled, use))
@@ -134,6 +140,6 @@ def train_bundle(
 def _raised(prepared: Prepared, families: Sequence[Family], beside: Path) -> RaisedRows | None:
     history, wanted = prepared.history, FAMILIES["boosting"] in families
     # A pipe cannot be read again.
-    if not (wanted and len(prepared.split.final) < _ENOUGH_ROWS and history.log.is_file()):
+    if not (wanted and len(prepared.split.final) < _ENOUGH_ROWS and can_be_read_twice(history.log)):
         return None
     return raised_rows(history, prepared.inputs.columns, day_number(prepared.test_from), beside)

@@ -12,6 +12,7 @@ from paynopay_contracts.manifest import HORIZON
 from paynopay_contracts.money import EXPONENTS
 from paynopay_engine.policy.compiled import CompiledPolicy
 from paynopay_engine.terminal import note
+from paynopay_training.items.crew import HERE, Machines
 from paynopay_training.items.erasures import Terms
 from paynopay_training.items.labels import Window
 from paynopay_training.items.reading import Past, read_past
@@ -34,14 +35,25 @@ class History:
 
 @contextmanager
 def read_history(
-    log: Path, policy: CompiledPolicy | None, horizon: int = HORIZON, beside: Path | None = None
+    log: Path,
+    policy: CompiledPolicy | None,
+    horizon: int = HORIZON,
+    beside: Path | None = None,
+    machines: Machines = HERE,
+    max_rows: int | None = None,
 ) -> Iterator[History]:
     """Read a log by a policy's calendar and currencies, or with none, by its own."""
     if not 1 <= horizon <= 260:
         raise PaynopayError(f"the horizon must be from 1 to 260 business days, not {horizon}")
     terms = Terms.of(policy) if policy else Terms(own_calendar(log), EXPONENTS)
-    with read_past(LogFile(log), lambda: terms, beside=beside) as past:
-        window = Window(terms.calendar, horizon)
+    with read_past(LogFile(log), terms, beside=beside, machines=machines) as whole:
+        past, window = (
+            whole.sample(max_rows) if max_rows else whole,
+            Window(terms.calendar, horizon),
+        )
+        if past.share < 1:
+            share = f"{100 * past.share:.3g}%"
+            note(f"Of {past.uncovered:,} rows, using those of a random {share} of the accounts")
         rows = rows_of(past, terms, window, past.last_day)
         currency, floor_minor = _one_origin(log, rows.frame, past)
         if past.rejects.causes:

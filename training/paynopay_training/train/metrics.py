@@ -143,6 +143,7 @@ class Metrics(BaseModel):
     split: Periods
     labels: dict[Label, int]
     rejects: dict[str, int]  # by cause
+    account_share: float  # of the log's accounts, which all other figures are of
     economics: EconomicsUsed
     exploration: Exploration | None
     fixed_limit_minor: int
@@ -194,6 +195,7 @@ def gather_metrics(
         split=Periods.of(prepared),
         labels={label: (history.rows.label == label.value).sum() for label in Label},
         rejects=history.past.rejects.causes,
+        account_share=history.past.share,
         economics=EconomicsUsed(
             loss_given_default=economics.loss_given_default,
             total_loss_days=economics.total_loss_days,

@@ -11,6 +11,8 @@ from paynopay_contracts.manifest import HORIZON
 from paynopay_training.models.families import FAMILIES, Family, family_named
 from paynopay_training.train.own_model import OwnModel
 
+MAX_ROWS = 300_000
+
 
 @dataclass(frozen=True)
 class Options:
@@ -23,6 +25,7 @@ class Options:
     use: Sequence[str] = ()
     by: Sequence[str] = ()
     raise_line: bool = True
+    max_rows: int = MAX_ROWS
 
     @property
     def own_model(self) -> OwnModel | None:
@@ -56,6 +59,7 @@ class Options:
             ("--policy", self.policy and self.policy.name),
             ("--horizon", self.horizon),
             ("--decisions", self.decisions and self.decisions.name),
+            ("--max-rows", self.max_rows != MAX_ROWS and self.max_rows),
             *(("--use", name) for name in self.use),
             *(("--by", name) for name in self.by),
         ]

@@ -1,10 +1,11 @@
 """A modeller's own estimator or ONNX file, as a candidate like any other."""
 
+import re
 import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import onnx
@@ -19,6 +20,7 @@ from paynopay_contracts.errors import PaynopayError
 from paynopay_engine.model.scoring import Graph
 from paynopay_training.items.table import Items
 from paynopay_training.models.arrays import IntArray, Matrix, Vector
+from paynopay_training.models.boosters import Booster, library_of
 from paynopay_training.models.export.foreign import adapted_graph, converted_graph
 from paynopay_training.models.export.trees import tree_graph
 from paynopay_training.models.families import Family
@@ -28,6 +30,11 @@ from paynopay_training.train.selection import Candidate, of_family
 OWN = "own"
 
 _TREES = (DecisionTreeClassifier, HistGradientBoostingClassifier, RandomForestClassifier)
+_LOUDNESS = "verbose", "verbosity", "silent", "logging_level"
+_QUIET: dict[str, dict[str, object]] = {
+    "lightgbm": {"verbosity": -1},
+    "catboost": {"logging_level": "Silent", "allow_writing_files": False},
+}
 
 
 @dataclass(frozen=True)
@@ -37,21 +44,29 @@ class OwnModel:
 
     def __post_init__(self) -> None:
         model = self.model
-        predicts = isinstance(model, BaseEstimator) and hasattr(model, "predict_proba")
-        if not (isinstance(model, Path) or (predicts and is_classifier(model))):
+        is_known = library_of(model) or (isinstance(model, BaseEstimator) and is_classifier(model))
+        if not (isinstance(model, Path) or (is_known and hasattr(model, "predict_proba"))):
             raise PaynopayError(
-                "the model must be a classifier with predict_proba, such as LogisticRegression()"
+                "the model must be a classifier with predict_proba, such as LogisticRegression(),"
+                " LGBMClassifier(), XGBClassifier() or CatBoostClassifier()"
+            )
+        if library := library_of(getattr(model, "_final_estimator", None)):
+            raise PaynopayError(
+                f"give the {library} model by itself, not in a Pipeline: its trees take unknown"
+                " and unscaled inputs as they are"
             )
 
     @property
     def is_fitted(self) -> bool:
+        if library_of(self.model) == "catboost":
+            return bool(cast(Any, self.model).is_fitted())
         try:
             return isinstance(self.model, Path) or check_is_fitted(self.model) is None
         except NotFittedError:
             return False
 
     def narrowed(self, inputs: Inputs) -> Inputs:
-        fitted_on = list(getattr(self.model, "feature_names_in_", ()))
+        fitted_on = _fitted_names(self.model)
         names = list(self.inputs or fitted_on)
         if fitted_on and names != fitted_on:
             raise PaynopayError(
@@ -72,19 +87,21 @@ class OwnModel:
                 False,
                 False,
             )
-        if getattr(model, "n_features_in_", width) != width:
+        if (getattr(model, "n_features_in_", None) or width) != width:
             raise PaynopayError(
                 f"the estimator takes {model.n_features_in_} columns, and there are {width} inputs:"
                 " name its own, in order, with `inputs`"
             )
 
         def export(estimator: Any, groups: IntArray | None = None) -> bytes:
+            if isinstance(estimator, Booster):
+                return estimator.graph(groups)
             if type(estimator) in _TREES:
                 return tree_graph(estimator, groups)
             return converted_graph(estimator, width)
 
         description = f"The modeller's own {type(model).__name__}"
-        usual = of_family(Family(OWN, description, lambda _: clone(model), export), inputs)
+        usual = of_family(Family(OWN, description, lambda _: _unfitted(model), export), inputs)
 
         def fit(rows: Items, fold: int | None = None) -> Any:
             try:
@@ -98,9 +115,25 @@ class OwnModel:
                 ) from None
             if list(estimator.classes_) != [0, 1]:
                 raise PaynopayError("the estimator's classes must be false and true, for `cured`")
-            return estimator
+            return Booster(estimator) if library_of(estimator) else estimator
 
         return replace(usual, fit=fit, learns=not self.is_fitted)
+
+
+def _fitted_names(model: object) -> list[str]:
+    """Give the columns of the table that it was fitted on. Boosters number those of an array."""
+    names = getattr(model, "feature_names_in_", getattr(model, "feature_names_", None))
+    named = [] if names is None else list(map(str, names))
+    return [] if all(re.fullmatch(r"(Column_)?\d+", name) for name in named) else named
+
+
+def _unfitted(model: Any) -> Any:
+    """Copy it. A booster writes nothing to the terminal or the folder, unless it was told to."""
+    copy, given = clone(model), model.get_params()
+    quiet = _QUIET.get(library_of(model) or "", {})
+    if quiet and given.keys().isdisjoint(_LOUDNESS):
+        copy.set_params(**{name: value for name, value in quiet.items() if name not in given})
+    return copy
 
 
 class _GivenGraph:

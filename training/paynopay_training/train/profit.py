@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import polars as pl
@@ -11,7 +12,7 @@ from paynopay_engine.policy.calendar import day_number
 from paynopay_training.items.deciders import Decided, deciders_of
 from paynopay_training.items.fairness import Fairness, FairnessBook
 from paynopay_training.items.labels import Label
-from paynopay_training.items.replay.habits import habits_of, survey
+from paynopay_training.items.replay.habits import habits_of, survey_of
 from paynopay_training.items.replay.setting import Setting
 from paynopay_training.items.strategies import (
     FIXED_LIMIT,
@@ -87,9 +88,7 @@ def profit_in_test(
     past = prepared.history.past
     setting = Setting.of(bundle, past.last_day)
     period = range(day_number(prepared.test_from), past.last_day + 1)
-    surveys = past.each(
-        "Looking at the bank's habits", lambda p: survey(*setting.tables(p), setting)
-    )
+    surveys = past.each("Looking at the bank's habits", partial(survey_of, setting))
     by_account = realised_by_account(past, setting, habits_of(surveys, setting), period, strategies)
     totals = dict(by_account.group_by("strategy").agg(pl.sum("realised_minor")).iter_rows())
     drawn = resampled_sums(by_account, int(prepared.history.rows.account.max()) + 1)

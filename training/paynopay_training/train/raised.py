@@ -7,6 +7,7 @@ With the line raised, each debit that dips below it becomes an item that the ban
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from zlib import crc32
 
@@ -22,7 +23,7 @@ from paynopay_engine.servers.file import read_log
 from paynopay_engine.terminal import note
 from paynopay_training.items.erasures import erasures_in_file
 from paynopay_training.items.reading import read_past
-from paynopay_training.items.sources import Streams
+from paynopay_training.items.sources import Records
 from paynopay_training.models.arrays import BoolArray, IntArray, Matrix
 from paynopay_training.train.history import History, rows_of
 from paynopay_training.train.split import folds_of
@@ -53,7 +54,8 @@ def raised_rows(
         note(f"Raising the zero line by {format_money(line_minor, history.currency)}")
         raised = enumerate(_raised(events, line_minor, survey.item_types()))
         records = (LogRecord(place, LAST_TIME, b"", one) for place, one in raised)
-        with read_past(Streams([records]), lambda: history.terms, beside=beside) as past:
+        source = Records("the raised accounts", len(events), [partial(iter, records)])
+        with read_past(source, history.terms, beside=beside) as past:
             rows = rows_of(past, history.terms, history.window, past.last_day + 1)  # it is whole
         if rows := rows[rows.has_outcome]:
             own = rows.window_end, folds_of(rows.account_id), rows.matrix(columns), rows.cured

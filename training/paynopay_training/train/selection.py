@@ -6,12 +6,13 @@ from typing import Any
 
 import numpy as np
 
+from paynopay_contracts.errors import PaynopayError
 from paynopay_contracts.manifest import Calibration
 from paynopay_engine.model.calibration import calibrate
 from paynopay_engine.model.scoring import Graph
 from paynopay_engine.terminal import note
 from paynopay_training.items.table import Items
-from paynopay_training.models.arrays import Sample, Vector
+from paynopay_training.models.arrays import BoolArray, Sample, Vector
 from paynopay_training.models.calibration import fit_calibration
 from paynopay_training.models.families import FAMILIES, Export, Family
 from paynopay_training.models.metrics import row_losses
@@ -75,6 +76,8 @@ def select(candidates: Sequence[Candidate], split: Split, inputs: Inputs) -> Sel
         )
         fault = "" if trial.keeps_directions else "  breaks the features' directions"
         note(f"  AUC {trial.auc:.3f}  log loss {trial.log_loss:.4f}  {one.name}{fault}")
+        if not one.learns:
+            _refuse_inverted(trial, validation.outcomes)
     best = best_of(trials.values())
     if POOLED in trials and _raised_lines_win(trials, best, split.validation):
         best = trials[POOLED]
@@ -89,6 +92,17 @@ def select(candidates: Sequence[Candidate], split: Split, inputs: Inputs) -> Sel
         calibration = fit_calibration(scores, validation.outcomes, validation.weights)
         chances = calibrate(calibration, scores)
     return Selection(chosen, chosen.fit(split.final, None), by_fold, calibration, chances, trials)
+
+
+def _refuse_inverted(trial: Trial, cured: BoolArray) -> None:
+    """A model of default, which is the commoner kind, would return just the items that are safe."""
+    by_chance = np.sqrt((1 / cured.sum() + 1 / (~cured).sum()) / 12)  # the AUC's standard error
+    if trial.auc < 0.5 - 3 * by_chance:
+        raise PaynopayError(
+            f"the model's score is inverted: its AUC is {trial.auc:.2f} on the validation rows. It"
+            " must give the chance of cure, not of default: fit it on `cured`, or have a graph"
+            " give one minus its score"
+        )
 
 
 def _fit_folds(chosen: Candidate, split: Split) -> list[bytes]:

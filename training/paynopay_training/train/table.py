@@ -10,6 +10,7 @@ import polars as pl
 from paynopay_contracts.manifest import HORIZON
 from paynopay_engine.bundle.policy_file import parse_policy
 from paynopay_engine.diagnostics.toml import read_text
+from paynopay_training.items.crew import HERE, Machines
 from paynopay_training.items.table import HAS_OUTCOME
 from paynopay_training.train.history import read_history
 from paynopay_training.train.inputs import Inputs
@@ -29,10 +30,12 @@ def training_table(
     policy: Path | None = None,
     horizon: int = HORIZON,
     use: Sequence[str] = (),
+    beside: Path | None = None,
+    machines: Machines = HERE,
 ) -> pl.DataFrame:
     """Give a row for each uncovered item: `ABOUT_THE_ITEM`, and then the model's inputs."""
     compiled = parse_policy(read_text(policy), policy) if policy else None
-    with read_history(log, compiled, horizon) as history:
+    with read_history(log, compiled, horizon, beside, machines) as history:
         rows = training = history.rows
     periods = np.full(len(rows), None)
     if test_from:

@@ -62,7 +62,7 @@ def tune(
     """
     past, setting = prepared.history.past, partial(Setting.of, bundle)
     earlier = time_before(past, setting, day_number(prepared.test_from))
-    rivals = best_limits(past, setting, earlier)
+    rivals = best_limits(setting, earlier)
     limits = _limits_to_try(bundle, rivals.matrix, earlier.habits, is_starter)
     total_loss_days = _total_loss_days(prepared, bundle, earlier.habits)
 
@@ -73,7 +73,7 @@ def tune(
     losses: list[_Change] = [
         {"loss_given_default": rate, "total_loss_days": total_loss_days} for rate in _LOSS_RATES
     ]
-    earned = _earned(prepared, bundle, by_fold, earlier, rows, losses + [{}] * states_loss)
+    earned = _earned(bundle, by_fold, earlier, rows, losses + [{}] * states_loss)
 
     # One write-off more or less makes a false peak, so each rate counts with its neighbours.
     smoothed = convolve1d(earned[:, : len(losses)], (1, 2, 1), mode="nearest")
@@ -126,7 +126,6 @@ def _least_loss_rate(prepared: Prepared, total_loss_days: int) -> float:
 
 
 def _earned(
-    prepared: Prepared,
     bundle: Bundle,
     by_fold: Sequence[Model],
     earlier: Earlier,
@@ -140,9 +139,7 @@ def _earned(
         for scorer in [replace(bundle, model=model) for model in by_fold] or [bundle]
     ]
     setting = Setting.of(bundle, earlier.period[-1])
-    lines = realised_by_account(
-        prepared.history.past, setting, earlier.habits, earlier.period, *folds
-    )
+    lines = realised_by_account(earlier.past, setting, earlier.habits, earlier.period, *folds)
     sums = dict(lines.group_by("strategy").agg(pl.sum("realised_minor")).iter_rows())
     return np.array([sums.get(name, 0) for name in folds[0]]).reshape(len(limits), -1)
 

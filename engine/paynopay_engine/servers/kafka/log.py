@@ -63,6 +63,9 @@ class KafkaLog:
         self.shadow = connection.live != connection
         self._cluster = Cluster(connection)
 
+    def __reduce__(self) -> tuple[object, ...]:
+        return KafkaLog, (self.connection,), {"partitions": self.partitions}
+
     def open(
         self, *, create: bool, partitions: int | None = None, again: bool = False
     ) -> "KafkaLog":

@@ -16,7 +16,7 @@ from paynopay_training.items.replay.ledger import OLDEST_DAYS, WRITE_OFFS, leave
 from paynopay_training.items.replay.setting import Setting
 from paynopay_training.items.replay.timeline import Clearing, timeline_of
 from paynopay_training.items.replay.top_ups import Credits, TopUps
-from paynopay_training.items.table import UNCOVERED, Items
+from paynopay_training.items.table import UNCOVERED, Items, Part
 from paynopay_training.models.arrays import IntArray, Vector
 
 # Round amounts, by which overdrafts are counted and limits are tried.
@@ -54,6 +54,10 @@ class Habits:
 
     def loss_rate(self, days_overdrawn: IntArray) -> Vector:
         return self.loss_rates.take(days_overdrawn, mode="clip")
+
+
+def survey_of(setting: Setting, part: Part) -> Survey:
+    return survey(*setting.tables(part), setting)
 
 
 def survey(entries: pl.DataFrame, items: Items, setting: Setting) -> Survey:

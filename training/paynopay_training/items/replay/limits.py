@@ -53,6 +53,7 @@ _SMALLEST_SHARE = 0.1  # no limit is tried that would pay fewer of the items, bu
 _LONGEST_DAYS = 730
 _WARM_UP_DAYS = 62  # by when every account has had a whole month's income
 _AT_ONCE = 32
+_ENOUGH_ITEMS = 50_000  # uncovered, in the whole log, on which to choose among some 200 limits
 _PRICES = "fees_minor", "tax_minor", "interest_rate", "funding_rate", "wrong_return_cost_minor"
 
 
@@ -60,6 +61,7 @@ _PRICES = "fees_minor", "tax_minor", "interest_rate", "funding_rate", "wrong_ret
 class Earlier:
     """The time before a period, as it could be known then."""
 
+    past: Past  # of a large log, a sample of its accounts
     period: range
     habits: Habits
     prices: dict[str, dict[str, float]]  # an uncovered item's on average: if paid, and if returned
@@ -71,17 +73,17 @@ class Earlier:
 
 def time_before(past: Past, setting: Callable[[int], Setting], first_day: int) -> Earlier:
     """`setting` takes the last day that may be seen."""
-    last_day = first_day - 1
+    past, last_day = past.sample(_ENOUGH_ITEMS), first_day - 1
     found = past.each("Looking at earlier items", partial(_survey, partial(setting, last_day)))
     habits = habits_of((one for one, _ in found), setting(last_day))
     sums = pl.concat(prices for _, prices in found).group_by("strategy").sum()
     means = sums.select("strategy", (pl.col(_PRICES) / pl.col("len")).round(6))
     warm = past.first_day + _WARM_UP_DAYS * (first_day - past.first_day > 3 * _WARM_UP_DAYS)
     period = range(max(warm, first_day - _LONGEST_DAYS), first_day)
-    return Earlier(period, habits, means.rows_by_key("strategy", named=True, unique=True))
+    return Earlier(past, period, habits, means.rows_by_key("strategy", named=True, unique=True))
 
 
-def best_limits(past: Past, setting: Callable[[int], Setting], earlier: Earlier) -> Limits:
+def best_limits(setting: Callable[[int], Setting], earlier: Earlier) -> Limits:
     if not earlier.items:
         return Limits(0, 0, Limit(0), 0)
     shortfalls = earlier.habits.shortfalls
@@ -89,17 +91,17 @@ def best_limits(past: Past, setting: Callable[[int], Setting], earlier: Earlier)
     amounts = [Limit(minor) for minor in (0, *LADDER[low : high + 1].tolist())]
     shares = [Limit(income_percent=percent) for percent in _PERCENTS]
     tried = [replace(one, stop_after_days=days) for days, one in product(_STOPS, amounts + shares)]
-    values = realised_by_ledger(past, setting, earlier, tried)["realised_minor"]
+    values = realised_by_ledger(setting, earlier, tried)["realised_minor"]
     best = partial(max, key=dict(zip(tried, values, strict=True)).__getitem__)
     return Limits(best(amounts).minor, best(shares).income_percent, best(tried), earlier.items)
 
 
 def realised_by_ledger(
-    past: Past, setting: Callable[[int], Setting], earlier: Earlier, limits: Sequence[Limit]
+    setting: Callable[[int], Setting], earlier: Earlier, limits: Sequence[Limit]
 ) -> pl.DataFrame:
     """Give a row of money for each limit, over the earlier period."""
     step = partial(_try, partial(setting, earlier.period[-1]), earlier, limits)
-    sums = pl.concat(past.each("Choosing the best limits", step))
+    sums = pl.concat(earlier.past.each("Choosing the best limits", step))
     return sums.group_by("strategy").sum().sort("strategy")
 
 

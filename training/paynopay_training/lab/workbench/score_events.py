@@ -21,7 +21,7 @@ from paynopay_contracts.events import (
     InvalidEventError,
     parse_event,
 )
-from paynopay_engine.logfile import read_lines
+from paynopay_engine.logfile import read_events
 from paynopay_engine.policy.calendar import date_of, day_number
 from paynopay_training.lab.workbench.account_model import Keys
 from paynopay_training.lab.workbench.manifest import ATTRIBUTE_NAME
@@ -84,7 +84,7 @@ def merged(events: list[AccountUpdate], log: Path) -> Iterator[Event]:
     waiting: defaultdict[str, deque[AccountUpdate]] = defaultdict(deque)
     for event in events:
         waiting[event.account_id].append(event)
-    for _, line in read_lines(log, "Merging"):
+    for _, line in read_events(log, "Merging"):
         try:
             other = parse_event(line)
         except InvalidEventError:

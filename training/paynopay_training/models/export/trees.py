@@ -45,7 +45,7 @@ def additive_graph(
 ) -> bytes:
     """Export the sigmoid of a baseline plus the trees' steps.
 
-    This one is built by hand, for CatBoost and for trees that were cut down after fitting.
+    It is built by hand, for other libraries' boosters and for trees cut down after fitting.
     """
     is_leaf = np.concatenate([tree.is_leaf for tree in trees])
     tree_ids = np.repeat(np.arange(len(trees)), [len(tree.is_leaf) for tree in trees])

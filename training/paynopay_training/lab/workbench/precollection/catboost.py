@@ -8,10 +8,10 @@ from pydantic import Field
 
 from paynopay_training.lab.workbench.findings import Block, Finding, Pair, Table
 from paynopay_training.lab.workbench.kinds import Encoded, Fitted, Model
-from paynopay_training.lab.workbench.precollection.boosting import Boosted, boost
+from paynopay_training.lab.workbench.precollection.boosting import boost
 from paynopay_training.lab.workbench.precollection.rows import Rows
 from paynopay_training.lab.workbench.precollection.tuning import Tuning, tune
-from paynopay_training.models.export.trees import additive_graph
+from paynopay_training.models.boosters import Booster
 from paynopay_training.reports.charts import ACCENT, MUTED, SECOND, chart
 
 
@@ -33,11 +33,10 @@ class CatBoostModel(Model):
             trials=self.trials,
             trees=self.trial_trees,
         )
-        boosted = Boosted(boost(train, tuning.best.settings, self.most_trees, stop_on=check))
+        boosted = Booster(boost(train, tuning.best.settings, self.most_trees, stop_on=check))
         trees = boosted.unfolded_trees
-        graph = additive_graph(trees, boosted.bias, train.matrix.shape[1])
         description = f"CatBoost with {len(trees):,} trees of depth {tuning.best.settings['depth']}"
-        return Fitted(boosted, graph, description, [_finding(tuning)])
+        return Fitted(boosted, boosted.graph(), description, [_finding(tuning)])
 
 
 def _finding(tuning: Tuning) -> Finding:

@@ -16,8 +16,9 @@ from paynopay_contracts.errors import PaynopayError
 from paynopay_training.lab.workbench.encoder import Category, Number
 from paynopay_training.lab.workbench.findings import Block, Finding, Pair
 from paynopay_training.lab.workbench.kinds import Run, Section, Trained
-from paynopay_training.lab.workbench.precollection.boosting import Boosted, shap_values
+from paynopay_training.lab.workbench.precollection.boosting import shap_values
 from paynopay_training.models.arrays import Vector
+from paynopay_training.models.boosters import Booster
 from paynopay_training.reports.charts import ACCENT, MUTED, SECOND, chart
 
 _SWARM_COLUMNS, _SWARM_ROWS = 12, 200
@@ -33,7 +34,7 @@ class Explanation(Section):
 
     def report(self, run: Run) -> Sequence[Finding]:
         model = run.model
-        if not isinstance(model.fitted.predictor, Boosted):
+        if not isinstance(model.fitted.predictor, Booster):
             raise PaynopayError(
                 "the section precollection.explanation explains precollection.catboost, and the"
                 " recipe has another model: remove the section"

@@ -26,7 +26,7 @@ from paynopay_engine.features.attributes import Attributes, Timeline
 from paynopay_engine.policy.calendar import date_of, days_of_month
 from paynopay_engine.servers.file import read_log
 from paynopay_training.items.erasures import Terms, erasures_in_file
-from paynopay_training.items.reading import Rejects
+from paynopay_training.items.unread import Rejects
 from paynopay_training.models.arrays import BoolArray, Matrix
 
 _INSTANT = 1e-6

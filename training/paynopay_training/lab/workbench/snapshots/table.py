@@ -9,7 +9,7 @@ from paynopay_contracts.errors import PaynopayError
 from paynopay_engine.features.attributes import Value
 from paynopay_engine.features.catalogue import COLUMN, FEATURES
 from paynopay_training.items.erasures import Terms
-from paynopay_training.items.reading import Rejects
+from paynopay_training.items.unread import Rejects
 from paynopay_training.lab.workbench.candidates import SNAPSHOT_ID, SNAPSHOT_TIME
 from paynopay_training.lab.workbench.snapshots.outcomes import Future
 from paynopay_training.lab.workbench.snapshots.reading import Snapshots

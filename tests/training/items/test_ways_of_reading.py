@@ -1,0 +1,268 @@
+"""However a log is stored, and wherever it is read, the results are the same. It is synthetic."""
+
+import json
+import subprocess
+import sys
+import threading
+from collections import Counter
+from datetime import date
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+from distributed import Client
+
+import paynopay
+from paynopay_contracts.events import encode_event, parse_event
+from paynopay_contracts.policy import Calendar
+from paynopay_engine.core import Rejection, observe
+from paynopay_engine.logfile import write_log
+from paynopay_engine.policy.calendar import BusinessCalendar
+from paynopay_training.items import buckets
+from paynopay_training.items.draws import DRAWS, draws_of
+from paynopay_training.items.entries import ENTRY
+from paynopay_training.items.erasures import Terms
+from paynopay_training.items.first_pass import _entry
+from paynopay_training.items.reading import read_past
+from paynopay_training.items.sources import LogFile
+from paynopay_training.items.table import UNCOVERED
+from paynopay_training.simulator.bank import SyntheticBank
+from tests import bank
+from tests.simulation.feed import Feed
+from tests.streaming import until
+from tests.training.overdrafts import TEST_FROM, overdrafts
+
+pytestmark = pytest.mark.slow
+
+PERIOD = {"first": date(2024, 7, 1), "last": date(2024, 10, 1)}
+POLICY = bank.POLICY + '[[fee]]\nid = "paid"\non = "pay"\namount_minor = 10_00\n'
+
+
+def parsed(events):
+    return [parse_event(bank.line(one)) for one in events if isinstance(one, dict)]
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("logs")
+    events = list(SyntheticBank(accounts=120, days=330, seed=3, population="weekly").events())
+    events += parsed(bank.untidy_events(1, 1_000))
+    erasure = bank.event("erase", account=events[0].account_id) | {
+        "time": events[9_000].time.isoformat()
+    }
+    events.insert(9_000, *parsed([erasure]))
+    (folder / "sharded").mkdir()
+    for name in ("log.jsonl", "log.parquet", "sharded"):
+        write_log(folder / name, events)
+    (folder / "policy.toml").write_text(POLICY)
+    return folder
+
+
+def backtest(folder, log, output, **options):
+    paynopay.backtest(log, folder / "policy.toml", output, **PERIOD, **options)
+    return {path.name: path.read_bytes() for path in output.iterdir() if path.suffix != ".html"}
+
+
+@pytest.fixture(scope="module")
+def expected(folder):
+    files = backtest(folder, folder / "log.jsonl", folder / "expected")
+    assert json.loads(files["summary.json"])["rejects"]
+    return files
+
+
+@pytest.mark.parametrize("kind", ["log.parquet", "sharded", "polars", "pandas"])
+def test_a_backtest_is_the_same_on_parquet_and_dataframes(
+    folder, expected, kind, tmp_path, monkeypatch
+):
+    monkeypatch.setattr(buckets, "PART_EVENTS", 9_000)
+    log = folder / kind
+    if kind == "polars":
+        log = pl.read_parquet(folder / "log.parquet")
+    elif kind == "pandas":
+        log = pd.DataFrame(map(json.loads, (folder / "log.jsonl").read_text().splitlines()))
+        log["time"] = pd.to_datetime(log["time"], format="ISO8601")
+    assert backtest(folder, log, tmp_path / "out") == expected
+    assert [path.name for path in tmp_path.iterdir()] == ["out"]
+
+
+def test_rows_and_decisions_are_the_same_from_a_dataframe(folder):
+    table, lines = (
+        pl.read_parquet(folder / "log.parquet"),
+        (folder / "log.jsonl").read_text().splitlines(),
+    )
+    assert paynopay.rows(table).equals(paynopay.rows(folder / "log.jsonl"))
+    decided = [paynopay.decide(one[:5_000], folder / "policy.toml") for one in (table, lines)]
+    assert decided[0] == decided[1] != []
+
+
+@pytest.mark.parametrize("name", ["log.jsonl", "log.parquet"])
+def test_postings_in_bulk_are_seen_as_they_are_one_by_one(tmp_path, name):
+    """The feeds have repeats, reversals, and postings that are late, unnamed or of one instant."""
+    events = [
+        one | {"account_id": f"{seed}-{one['account_id']}"}
+        for seed in range(20)
+        for _, one in Feed(seed, days=70, punctual=False).sent
+        if isinstance(one, dict)
+    ]
+    events += [
+        bank.posting(f"p{n}", -5, 100 - 5 * n, category="Own Transfer", currency="eur")
+        for n in (1, 3, 2)
+    ]
+    write_log(tmp_path / name, parsed(events))
+    terms, rows, causes = Terms(BusinessCalendar(Calendar()), ["EUR"]), [], Counter()
+    for _, seen in observe(
+        bank.records_of(map(encode_event, parsed(events))), terms.calendar, ["EUR"]
+    ):
+        if isinstance(seen, Rejection):
+            causes[seen.cause] += 1
+        else:
+            rows.append(_entry(seen))
+    one_by_one = pl.DataFrame(rows, ENTRY, orient="row").sort("account_id", maintain_order=True)
+    with read_past(LogFile(tmp_path / name), terms) as past:
+        (part,) = past.parts
+        assert part.entries().select(list(ENTRY)).equals(one_by_one)
+        assert past.rejects.causes == causes
+
+
+@pytest.mark.parametrize(
+    "zone", ["Europe/Lisbon", "Asia/Kolkata", "America/Sao_Paulo", "Pacific/Apia"]
+)
+def test_days_in_bulk_are_the_calendars_own(zone):
+    calendar = BusinessCalendar(Calendar(time_zone=zone))
+    times = np.r_[-5.0, 1e12, np.arange(1.29e9, 1.36e9, 1_799.5)]
+    assert calendar.days_of(times).tolist() == calendar.days(times.tolist())
+
+
+def test_a_sample_is_the_same_whole_accounts_however_the_log_is_cut(folder, monkeypatch):
+    terms, samples = Terms(BusinessCalendar(Calendar()), ["EUR"]), []
+    for size in (10**6, 2_000):
+        monkeypatch.setattr(buckets, "PART_EVENTS", size)
+        with read_past(LogFile(folder / "log.parquet"), terms) as past:
+            whole, sample = past.items(UNCOVERED), past.sample(past.uncovered // 3)
+            samples.append(sorted(sample.items(UNCOVERED).select("account_id", "line").rows()))
+            assert past.sample(past.uncovered) is past
+    kept = whole.filter(pl.col("account_id").is_in({account for account, _ in samples[0]}))
+    assert samples[0] == samples[1] == sorted(kept.select("account_id", "line").rows())
+    assert len(sample.parts) < len(past.parts) / 2
+    assert 0.15 < len(kept) / len(whole) < 0.5
+
+
+def test_draws_are_even_over_ids_that_count_up_and_are_the_same_in_every_release():
+    draws = draws_of(pl.Series([f"SYN-{number:06}" for number in range(64_000)]))
+    assert np.ptp(np.bincount(draws * 64 // len(DRAWS))) < 200
+    assert draws_of(pl.Series(["A1", "é"])).tolist() == [1_089_553_053, 964_583_784]
+
+
+def test_train_keeps_to_its_most_rows_and_says_so(tmp_path):
+    every = len(paynopay.rows(log := bank.write_events(tmp_path / "log", overdrafts(100))))
+    options = {"test_from": TEST_FROM, "model": "tree", "max_rows": every * 3 // 4}
+    metrics = paynopay.train(log, tmp_path / "bundle", **options)
+    assert metrics.account_share == pytest.approx(0.75, abs=0.01)
+    assert 0.5 * every < sum(metrics.labels.values()) < 0.95 * every
+    assert "75% of the log" in (tmp_path / "bundle/report.html").read_text()
+
+
+class Dask:
+    """A real scheduler and two workers, each a process of its own, on loopback."""
+
+    def __init__(self, folder):
+        self._folder, self.processes = folder, []
+        self._start("scheduler", "--port=0", "--no-dashboard", "--dashboard-address=127.0.0.1:0")
+        for _ in range(2):
+            self._start(
+                "worker",
+                "--nthreads=1",
+                "--no-nanny",
+                "--no-dashboard",
+                "--dashboard-address=127.0.0.1:0",
+            )
+
+    def _start(self, role, *options):
+        command = [Path(sys.executable).with_name("dask"), role, "--host=127.0.0.1", *options]
+        with (self._folder / f"{role}-{len(self.processes)}.log").open("w") as log:
+            command.append(f"--scheduler-file={self._folder / 'scheduler.json'}")
+            self.processes.append(subprocess.Popen(command, stderr=log, cwd=self._folder))
+
+
+@pytest.fixture
+def dask(tmp_path_factory):
+    cluster = Dask(folder := tmp_path_factory.mktemp("dask"))
+    try:
+        with Client(
+            scheduler_file=folder / "scheduler.json", set_as_default=False, timeout=120
+        ) as client:
+            client.wait_for_workers(2, timeout=120)
+            cluster.client, cluster.address = client, client.scheduler.address
+            yield cluster
+    finally:
+        for process in cluster.processes:
+            process.kill()
+            process.wait()
+
+
+@pytest.mark.heavy
+def test_a_cluster_gives_the_same_bytes_though_a_worker_is_killed_at_work(
+    folder, expected, dask, tmp_path, monkeypatch
+):
+    def kill_when_both_replay():
+        until(
+            lambda: list(tmp_path.rglob("items.parquet")) and all(dask.client.processing().values())
+        )
+        dask.processes[-1].kill()
+
+    monkeypatch.setattr(buckets, "PART_EVENTS", 5_000)
+    (killer := threading.Thread(target=kill_when_both_replay)).start()
+    assert backtest(folder, folder / "sharded", tmp_path / "out", cluster=dask.address) == expected
+    killer.join()
+    assert (dask.processes[-1].wait(60), len(dask.client.nthreads())) == (-9, 1)
+
+
+@pytest.mark.heavy
+def test_rows_train_and_monitor_write_the_same_bytes_on_a_cluster(folder, dask, tmp_path):
+    log, policy = folder / "log.parquet", ("--policy", folder / "policy.toml")
+    (decisions := tmp_path / "decisions").write_text(bank.paynopay("decide", log, *policy).stdout)
+    written = []
+    for name, where in {"here": (), "there": ("--cluster", dask.address)}.items():
+        out = tmp_path / name
+        bank.paynopay("rows", log, "-o", out / "rows.csv", *where)
+        bank.paynopay(
+            "train",
+            log,
+            "--test-from=2024-09-01",
+            "--model=tree",
+            *policy,
+            "-o",
+            out / "bundle",
+            *where,
+        )
+        bank.paynopay(
+            "monitor",
+            "--events",
+            log,
+            "--decisions",
+            decisions,
+            *policy,
+            "-o",
+            out / "outcomes",
+            *where,
+        )
+        written.append({p.relative_to(out): p.read_bytes() for p in out.rglob("*") if p.is_file()})
+    assert len(written[0]) > 8
+    assert [
+        name for name in written[0] | written[1] if written[0].get(name) != written[1].get(name)
+    ] == []
+
+
+@pytest.mark.heavy
+def test_a_run_that_fails_on_a_cluster_says_why_and_leaves_nothing(folder, dask, tmp_path):
+    damaged = pl.read_parquet(folder / "log.parquet").with_columns(pl.col("amount_minor") / 100)
+    with pytest.raises(paynopay.PaynopayError, match="amount_minor holds"):
+        backtest(folder, damaged, tmp_path / "out", cluster=dask.address)
+    for worker in dask.processes[1:]:
+        worker.kill()
+    until(lambda: not dask.client.nthreads())
+    with pytest.raises(paynopay.PaynopayError, match="has no workers"):
+        backtest(folder, folder / "log.parquet", tmp_path / "out", cluster=dask.address)
+    assert list(tmp_path.iterdir()) == []
