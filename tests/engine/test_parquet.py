@@ -88,7 +88,13 @@ def test_an_empty_log_is_one_and_a_write_that_fails_leaves_nothing(tmp_path):
             .dt.cast_time_unit("ns")
         },
         {"time": ["2025-01-01T10:00:00+01:00"]},
-        {"item_id": [float("nan")], "balance_seq": [None], "branch": [[1, 2]], "force_pay": [0]},
+        {
+            "item_id": [float("nan")],
+            "balance_seq": [None],
+            "branch": [[1, 2]],
+            "force_pay": [0],
+            "line": [9],
+        },
     ],
     ids=range(7),
 )
@@ -106,7 +112,7 @@ def test_columns_as_warehouses_and_pandas_write_them_give_the_same_event(tmp_pat
         ({"account_id": [7]}, "account_id is Int64, and must be text"),
         ({"time": [datetime(2025, 1, 1)]}, "with no time zone"),  # noqa: DTZ001
         ({"force_pay": ["Y"]}, "force_pay is String, and must be true or false"),
-        ({"line": [None]}, "line must number every row"),
+        ({"log_position": [None]}, "log_position must number every row"),
     ],
 )
 def test_a_column_that_would_have_to_be_guessed_at_is_named(tmp_path, columns, said):
@@ -125,7 +131,7 @@ def test_a_file_that_is_no_log_or_is_from_a_later_release_is_told_so(tmp_path):
         (
             lambda: (
                 pl.concat([pl.DataFrame(ROW)] * 2)
-                .with_columns(line=pl.Series([2, 1]))
+                .with_columns(log_position=pl.Series([2, 1]))
                 .write_parquet(path)
             ),
             "sort it",

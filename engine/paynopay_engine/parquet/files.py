@@ -1,7 +1,7 @@
 """Reads and writes a Parquet LOG: one file, or a folder of them."""
 
 import heapq
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import chain
@@ -20,7 +20,7 @@ from paynopay_engine.parquet.columns import SCHEMA, lines_of, standardised, tabl
 from paynopay_engine.terminal import progress
 
 VERSION, _VERSION_KEY = 1, "paynopay_log"
-LINE = "line"  # each event's place in the log, from 1
+POSITION = "log_position"  # an optional column. It is named so that no bank has one by chance
 
 _ROWS_AT_ONCE = 250_000
 _LINES_AT_ONCE = 50_000
@@ -40,16 +40,15 @@ class Slice:
         """Give the rows standardised, with their `line`. Raises PaynopayError."""
         with _reading(self.path):
             scan = pl.scan_parquet(self.path, glob=False, hive_partitioning=False)
-            known = pl.selectors.by_name(*SCHEMA, LINE, require_all=False)
+            known = pl.selectors.by_name(*SCHEMA, POSITION, require_all=False)
             table = scan.select(known).slice(self.rows.start, len(self.rows)).collect()
-            if LINE not in table.columns:
-                table = table.with_row_index(LINE)
-                table = table.with_columns(
-                    pl.col(LINE).cast(pl.Int64) + self.first_line + self.rows.start
-                )
-            elif not table[LINE].dtype.is_numeric() or table[LINE].has_nulls():
-                raise PaynopayError(f"{self.path}: the column {LINE} must number every row")
-            return standardised(table.cast({LINE: pl.Int64}), str(self.path))
+            first = self.first_line + self.rows.start
+            lines = table.get_column(
+                POSITION, default=pl.int_range(first, first + len(table), eager=True)
+            )
+            if not lines.dtype.is_numeric() or lines.has_nulls():
+                raise PaynopayError(f"{self.path}: the column {POSITION} must number every row")
+            return standardised(table, str(self.path)).with_columns(line=lines.cast(pl.Int64))
 
 
 @dataclass(frozen=True)
@@ -79,11 +78,11 @@ class ParquetLog:
                     f"{file} is not a log of events: it has no column {' or '.join(lacking)}. See"
                     " docs/reference/parquet.md, or make a log of an extract with `paynopay import`"
                 )
-            numbered.add(LINE in names)
+            numbered.add(POSITION in names)
         if not files:
             raise PaynopayError(f"{path} holds no .parquet file, so it is not a log")
         if len(numbered) > 1:
-            raise PaynopayError(f"only some files in {path} have the column {LINE}: give it to all")
+            raise PaynopayError(f"only some files in {path} have {POSITION}: give it to all")
         return cls(files, numbered.pop())
 
     def __len__(self) -> int:
@@ -121,15 +120,15 @@ class ParquetLog:
             last = None
             for one in slices:
                 table = one.read()
-                if not table[LINE].is_sorted() or (last is not None and table[LINE][0] < last):
+                if not table["line"].is_sorted() or (last is not None and table["line"][0] < last):
                     raise PaynopayError(
-                        f"{one.path} is not in the order of {LINE}: sort it by that"
+                        f"{one.path} is not in the order of {POSITION}: sort it by that"
                     )
-                last, done = table[LINE][-1], done + len(table)
+                last, done = table["line"][-1], done + len(table)
                 if accounts is not None:
                     table = table.filter(pl.col("account_id").is_in(accounts))
                 for some in table.iter_slices(rows_each):
-                    yield from zip(some[LINE].to_list(), lines_of(some), strict=True)
+                    yield from zip(some["line"].to_list(), lines_of(some), strict=True)
                 report(done)
 
         with progress(task, len(self)) as report:
@@ -160,27 +159,32 @@ def _reading(path: Path) -> Iterator[None]:
 
 def write_parquet(path: Path, events: Iterable[Event]) -> None:
     """Write one file or, if the path is a folder, files that share no account. All or nothing."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    count = _FILES if path.is_dir() else 1
-    with TemporaryDirectory(prefix=".", dir=path.parent) as scratch:
-        pieces, lines = [list[Path]() for _ in range(count)], 0
+    if not path.is_dir():
+        _write([path], events)
+        return
+    with whole_folder(path, marker=_MARKER) as folder:
+        _write([folder / f"accounts-{number:02}.parquet" for number in range(_FILES)], events)
+        (folder / _MARKER).touch()
+
+
+def _write(paths: Sequence[Path], events: Iterable[Event]) -> None:
+    """polars cannot add to a file, so each is joined from pieces at the end."""
+    paths[0].parent.mkdir(parents=True, exist_ok=True)
+    with TemporaryDirectory(prefix=".", dir=paths[0].parent) as scratch:
+        pieces, written = [list[Path]() for _ in paths], 0
         for some in chain(in_batches(events, _LINES_AT_ONCE), [[]]):  # so that every file has one
             table = table_of([_parsed(one) for one in some])
-            if path.is_dir():
-                table = table.with_columns(
-                    pl.int_range(lines + 1, lines + 1 + len(some)).alias(LINE)
-                )
-            lines, homes = lines + len(some), table["account_id"].hash() % count
+            if len(paths) > 1:
+                table = table.with_columns((written + 1 + pl.int_range(len(some))).alias(POSITION))
+            written, homes = written + len(some), table["account_id"].hash() % len(paths)
             for number, own in enumerate(pieces):
                 own.append(Path(scratch, f"{number}-{len(own)}"))
                 table.filter(homes == number).write_parquet(own[-1], compression="lz4")
-        if not path.is_dir():
-            _join(pieces[0], path)
-            return
-        with whole_folder(path, marker=_MARKER) as folder:
-            for number, own in enumerate(pieces):
-                _join(own, folder / f"accounts-{number:02}.parquet")
-            (folder / _MARKER).touch()
+        for path, own in zip(paths, pieces, strict=True):
+            with whole_file(path) as file:
+                pl.scan_parquet(own, glob=False).sink_parquet(
+                    file, row_group_size=_LINES_AT_ONCE, metadata={_VERSION_KEY: str(VERSION)}
+                )
 
 
 def _parsed(event: Event | Raw) -> Event:
@@ -190,10 +194,3 @@ def _parsed(event: Event | Raw) -> Event:
         raise PaynopayError(
             f"a line is no event ({error}), so write JSON Lines to keep it"
         ) from None
-
-
-def _join(pieces: list[Path], path: Path) -> None:
-    with whole_file(path) as file:
-        pl.scan_parquet(pieces, glob=False).sink_parquet(
-            file, row_group_size=_LINES_AT_ONCE, metadata={_VERSION_KEY: str(VERSION)}
-        )

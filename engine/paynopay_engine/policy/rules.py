@@ -81,11 +81,14 @@ class Expression:
             for one in self.inputs
             if one.within != "attributes"
         }
-        self.is_condition = cel.Type.BOOL in gives
+        self._source, self.is_condition = source, cel.Type.BOOL in gives
         # Most rules see few distinct inputs, and looking one up is far quicker than CEL.
         self._result = lru_cache(0 if ("attributes", "") in self.inputs else 4096, typed=True)(
             self._run
         )
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return condition if self.is_condition else amount, (self._source,)
 
     def evaluate(self, columns: Sequence[Iterable[object]], items: int) -> list[object]:
         """Give each item's value or Fault, from a column for each of the inputs."""

@@ -19,6 +19,7 @@ from paynopay_engine.servers.kafka.log import KafkaLog
 from paynopay_training.backtest.plan import Plan
 from paynopay_training.backtest.run import run_backtest
 from paynopay_training.cli.snapshot import snapshot
+from paynopay_training.items.crew import Machines
 from paynopay_training.items.sources import EventsTopic, LogFile
 from paynopay_training.outcomes.report import write_outcomes
 from paynopay_training.outcomes.sources import Files, Topics
@@ -109,8 +110,8 @@ def test_a_backtest_has_nothing_from_before_an_erasure(tmp_path, policy, process
     assert [item for account, item in items if account in ("A1", "A2")] == ["i5", "i6", "i7"]
 
 
-def outcomes(source, bundle, out):
-    write_outcomes(source, BundleRegistry(None, bundle), out, 1)
+def outcomes(source, bundle, out, processes=1):
+    write_outcomes(source, BundleRegistry(None, bundle), out, 1, (), Machines(processes))
     summary = json.loads((out / "summary.json").read_text())
     return {**summary, "source": None}, sorted(path.read_text() for path in out.glob("*.csv"))
 
@@ -156,7 +157,7 @@ def test_a_topic_gives_nothing_from_before_an_erasure_that_no_worker_refused(
 
     topics = Topics("decisions", KafkaLog(bank.connection).open(create=False))
     from_files = outcomes_of_files(log, tmp_path / "outcomes", bundle)
-    assert outcomes(topics, bundle, tmp_path / "live") == from_files
+    assert outcomes(topics, bundle, tmp_path / "live", processes=2) == from_files
 
 
 def test_a_backup_does_not_bring_back_an_account_that_was_erased_since(bank, tmp_path):

@@ -1,6 +1,8 @@
 """However a log is stored, and wherever it is read, the results are the same. It is synthetic."""
 
 import json
+import os
+import pickle
 import subprocess
 import sys
 import threading
@@ -27,8 +29,10 @@ from paynopay_training.items.erasures import Terms
 from paynopay_training.items.first_pass import _entry
 from paynopay_training.items.reading import read_past
 from paynopay_training.items.sources import LogFile
+from paynopay_training.items.strategies import Chooser, Limit, Limits, baselines
 from paynopay_training.items.table import UNCOVERED
 from paynopay_training.simulator.bank import SyntheticBank
+from paynopay_training.train.history import read_history
 from tests import bank
 from tests.simulation.feed import Feed
 from tests.streaming import until
@@ -164,6 +168,17 @@ def test_train_keeps_to_its_most_rows_and_says_so(tmp_path):
     assert "75% of the log" in (tmp_path / "bundle/report.html").read_text()
 
 
+def test_a_strategy_with_any_kind_of_limit_decides_the_same_in_another_process(folder):
+    matrix = Limit(income_percent=20, stop_after_days=10)
+    strategies = baselines(bank.rules_only(POLICY), Limits(100_00, 50, matrix, 1))
+    with read_history(folder / "log.parquet", None) as history:
+        here, there = (
+            Chooser(one).choose_all(history.rows)
+            for one in (strategies, pickle.loads(pickle.dumps(strategies)))
+        )
+    assert here.equals(there)
+
+
 class Dask:
     """A real scheduler and two workers, each a process of its own, on loopback."""
 
@@ -260,6 +275,9 @@ def test_a_run_that_fails_on_a_cluster_says_why_and_leaves_nothing(folder, dask,
     damaged = pl.read_parquet(folder / "log.parquet").with_columns(pl.col("amount_minor") / 100)
     with pytest.raises(paynopay.PaynopayError, match="amount_minor holds"):
         backtest(folder, damaged, tmp_path / "out", cluster=dask.address)
+    os.mkfifo(pipe := folder / "pipe")
+    with pytest.raises(paynopay.PaynopayError, match="a cluster cannot read"):
+        backtest(folder, pipe, tmp_path / "out", cluster=dask.address)
     for worker in dask.processes[1:]:
         worker.kill()
     until(lambda: not dask.client.nthreads())

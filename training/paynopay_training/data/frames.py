@@ -7,14 +7,14 @@ import polars as pl
 from paynopay_contracts.errors import PaynopayError
 from paynopay_contracts.events import encode_event
 from paynopay_engine.parquet.columns import SCHEMA
-from paynopay_engine.parquet.files import LINE
+from paynopay_engine.parquet.files import POSITION
 
 
 def as_table(frame: Any) -> pl.DataFrame:
     """Keep the columns that a log may have."""
     if not hasattr(frame, "columns"):
         raise PaynopayError(f"a log is a path or a DataFrame, not a {type(frame).__name__}")
-    names = [name for name in (*SCHEMA, LINE) if name in frame.columns]
+    names = [name for name in (*SCHEMA, POSITION) if name in frame.columns]
     if isinstance(frame, pl.DataFrame):
         return frame.select(names)
     return pl.DataFrame([_of_pandas(name, frame[name]) for name in names])

@@ -90,10 +90,8 @@ def read_past(
         TemporaryDirectory(prefix=".", dir=beside, ignore_cleanup_errors=True) as scratch,
         crew_of(machines, source.expected_events, Path(scratch).absolute()) as crew,
     ):
-        count, portions = (
-            buckets.bucket_count(source.expected_events, crew.size),
-            source.portions(terms, crew.size),
-        )
+        count = buckets.bucket_count(source.expected_events, crew.size)
+        portions = source.portions(terms, crew)
         filled = crew.map(f"Reading {source.name}", partial(_fill_buckets, crew, count), portions)
         cuts = buckets.cuts_of([one[:2] for one in filled], count)
         written = crew.map(

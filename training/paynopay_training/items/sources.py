@@ -27,6 +27,7 @@ from paynopay_engine.servers.store import Checkpoint
 from paynopay_engine.terminal import progress
 from paynopay_engine.worker.partition import check_not_imported
 from paynopay_training.items import unread
+from paynopay_training.items.crew import Crew
 from paynopay_training.items.erasures import Erasures, Terms, erasures_in_file, erasures_in_topic
 from paynopay_training.items.unread import Rejects
 
@@ -45,7 +46,7 @@ class Source(Protocol):
     @property
     def expected_events(self) -> int: ...
 
-    def portions(self, terms: Terms, processes: int) -> Sequence[Portion]: ...
+    def portions(self, terms: Terms, crew: Crew) -> Sequence[Portion]: ...
 
 
 @dataclass(frozen=True)
@@ -56,7 +57,7 @@ class Records:
     expected_events: int
     readers: Sequence[Callable[[], Iterable[LogRecord]]]
 
-    def portions(self, terms: Terms, processes: int) -> Sequence[Portion]:
+    def portions(self, terms: Terms, crew: Crew) -> Sequence[Portion]:
         return [partial(_tables_of, read) for read in self.readers]
 
 
@@ -81,19 +82,20 @@ class LogFile:
         gzipped = self.path.suffix.lower() == ".gz"
         return self.path.stat().st_size // (_GZIPPED_BYTES_AN_EVENT if gzipped else _BYTES_AN_EVENT)
 
-    def portions(self, terms: Terms, processes: int) -> Sequence[Portion]:
+    def portions(self, terms: Terms, crew: Crew) -> Sequence[Portion]:
         erasures = self.erasures or erasures_in_file(self.path, terms)
-        if is_parquet(self.path):
-            slices = list(ParquetLog.open(self.path.absolute()).slices())
-            each = max(1, min(_SLICES_A_PORTION, len(slices) // processes))
+        path = self.path if crew.takes_part else self.path.absolute()
+        if is_parquet(path):
+            slices = list(ParquetLog.open(path).slices())
+            each = max(1, min(_SLICES_A_PORTION, len(slices) // crew.size))
             return [
                 partial(_parquet, some, erasures, self.started) for some in in_batches(slices, each)
             ]
+        if not (can_be_read_twice(self.path) or crew.takes_part):
+            raise PaynopayError(f"a cluster cannot read {self.path}: save the log to a file")
         # JSON Lines has no index, so each process reads all of it and parses its share of blocks.
-        count = processes if can_be_read_twice(self.path) else 1
-        read = partial(
-            _json_lines, self.path.absolute() if count > 1 else self.path, erasures, self.started
-        )
+        count = crew.size if can_be_read_twice(self.path) else 1
+        read = partial(_json_lines, path, erasures, self.started)
         return [partial(_tables_of, partial(read, share, count)) for share in range(count)]
 
 
@@ -108,11 +110,11 @@ def _parquet(
     slices: Sequence[Slice], erasures: Erasures, started: float, rejects: Rejects
 ) -> Iterator[pl.DataFrame]:
     for one in slices:
-        table = one.read()
+        table = unread.of_parquet(one.read(), started, rejects)
         if erasures.offsets:
             erased = pl.col("account_id").replace_strict(erasures.offsets, default=None)
             table = table.filter((pl.col("line") > erased).fill_null(True))
-        yield unread.of_parquet(table, started, rejects)
+        yield table
 
 
 @dataclass(frozen=True)
@@ -159,8 +161,8 @@ class EventsTopic:
     def expected_events(self) -> int:
         return sum(map(len, self.spans))
 
-    def portions(self, terms: Terms, processes: int) -> Sequence[Portion]:
-        numbers, count = range(len(self.spans)), min(processes, len(self.spans))
+    def portions(self, terms: Terms, crew: Crew) -> Sequence[Portion]:
+        numbers, count = range(len(self.spans)), min(crew.size, len(self.spans))
         return [partial(self._tables, terms, numbers[share::count]) for share in range(count)]
 
     def _tables(self, terms: Terms, partitions: range, rejects: Rejects) -> Iterator[pl.DataFrame]:

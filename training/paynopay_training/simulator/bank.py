@@ -83,7 +83,7 @@ class SyntheticBank:
                     yield from events
                     report(done)
 
-        with whole_file(truth_path(log)) as truths:
+        with whole_file(truth_path(log.absolute())) as truths:
             write_log(log, counted(lambda truth: truths.write(msgspec.json.encode(truth) + b"\n")))
         return summary
 
