@@ -148,11 +148,11 @@ def test_a_file_that_is_no_log_or_is_from_a_later_release_is_told_so(tmp_path):
 def test_a_folder_is_read_in_the_order_of_its_names_without_a_warehouses_own_files(tmp_path):
     with pytest.raises(PaynopayError, match=r"holds no \.parquet"):
         read(tmp_path)
-    for name in ("bucket=1/part-0", "bucket=0/part-[1]", "_temporary/part-0"):
+    for name in ("month=10/part-0", "month=2/part-[1]", "_temporary/part-0"):
         (tmp_path / name).parent.mkdir()
         saved(tmp_path / f"{name}.snappy.parquet", posting_id=[name[:8]])
     (tmp_path / "_SUCCESS").touch()
-    assert [(n, one.posting_id) for n, one in read(tmp_path)] == [(1, "bucket=0"), (2, "bucket=1")]
+    assert [(n, one.posting_id) for n, one in read(tmp_path)] == [(1, "month=2/"), (2, "month=10")]
 
 
 TEXT = st.sampled_from([None, "", "a", "EUR", "EURO", "é" * 256, "é" * 257])

@@ -1,6 +1,7 @@
 """Reads and writes a Parquet LOG: one file, or a folder of them."""
 
 import heapq
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -62,10 +63,8 @@ class ParquetLog:
         for file in _files_in(path) if path.is_dir() else [path]:
             with _reading(file):
                 scan = pl.scan_parquet(file, glob=False, hive_partitioning=False)
-                names, files[file] = (
-                    scan.collect_schema().names(),
-                    scan.select(pl.len()).collect().item(),
-                )
+                names = scan.collect_schema().names()
+                files[file] = scan.select(pl.len()).collect().item()
                 with file.open("rb") as stream:
                     version = pl.read_parquet_metadata(stream).get(_VERSION_KEY, str(VERSION))
             if version != str(VERSION):
@@ -138,13 +137,19 @@ class ParquetLog:
 
 def _files_in(folder: Path) -> list[Path]:
     """Warehouses leave markers and checksums beside their files, with names like _SUCCESS."""
-    return sorted(
+    files = (
         path
         for path in folder.rglob("*")
         if path.suffix.lower() == ".parquet"
         and path.is_file()
         and not any(part.startswith(("_", ".")) for part in path.relative_to(folder).parts)
     )
+    return sorted(files, key=_with_numbers_padded)
+
+
+def _with_numbers_padded(path: Path) -> list[str]:
+    """So that part.2 comes before part.10, and month=2 before month=10."""
+    return [re.sub(r"\d+", lambda digits: digits[0].zfill(20), part) for part in path.parts]
 
 
 @contextmanager
