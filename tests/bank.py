@@ -25,6 +25,21 @@ POLICY = 'currency = "EUR"\nfallback = "pay"\n'
 TWO_CURRENCIES = (
     POLICY + '[[scope]]\nid = "usd"\ncurrency = "USD"\neconomics.wrong_return_cost_minor = 1\n'
 )
+CHEQUES_WAIT = (
+    POLICY
+    + """
+[[fee]]
+id = "paid"
+on = "pay"
+amount_minor = 10
+
+[[rule]]
+id = "cheques"
+when = 'item_type == "cheque"'
+action = "review"
+default = "return"
+"""
+)
 PAYNOPAY = Path(sys.executable).with_name("paynopay")
 SCENARIOS = sorted(Path(__file__).with_name("scenarios").iterdir())
 

@@ -59,7 +59,7 @@ class Connection(HttpToolsProtocol):
             self._head_bytes += len(data)
             if self._head_bytes > _MAX_HEAD_BYTES:
                 self.transport.abort()
-        elif self._is_unused:  # it was the body of a call that was refused, and stopped this timer
+        elif self._is_unused:  # the late body of a refused call stopped the keep-alive timer
             self.timeout_keep_alive_task = self.loop.call_later(
                 self.timeout_keep_alive, self.timeout_keep_alive_handler
             )

@@ -37,7 +37,7 @@ from paynopay_engine.core.steps import finish, take_batch
 from paynopay_engine.policy.calendar import LAST_TIME
 
 _OPERATOR_EVENTS = set(get_args(OperatorEvent))
-_NO_EVENTS_FAULT = MemoryError, OSError, CompileError
+_NO_EVENTS_FAULT = MemoryError, OSError, CompileError  # no event is to blame for these
 
 
 class Engine:

@@ -11,24 +11,9 @@ from paynopay_engine.api.exchange import Exchange
 from paynopay_engine.http_server import Server
 from paynopay_engine.servers.memory import MemoryGateway
 from paynopay_engine.worker.embedded import Embedded
-from tests.bank import POLICY, rules_only
+from tests.bank import CHEQUES_WAIT, rules_only
 
 TOKEN = "0123456789abcdef" * 2
-CHEQUES_WAIT = (
-    POLICY
-    + """
-[[fee]]
-id = "paid"
-on = "pay"
-amount_minor = 10
-
-[[rule]]
-id = "cheques"
-when = 'item_type == "cheque"'
-action = "review"
-default = "return"
-"""
-)
 
 
 class Site:

@@ -13,7 +13,7 @@ from paynopay_engine.bundle.registry import BundleRegistry
 from paynopay_engine.core import Account, Engine, PartitionState, observe, process_answered
 from paynopay_engine.policy.calendar import BusinessCalendar
 from tests.bank import (
-    POLICY,
+    CHEQUES_WAIT,
     causes,
     closed,
     event,
@@ -27,21 +27,6 @@ from tests.bank import (
 )
 
 IN_UTC = BusinessCalendar(Calendar())
-CHARGED = (
-    POLICY
-    + """
-[[fee]]
-id = "paid"
-on = "pay"
-amount_minor = 10
-
-[[rule]]
-id = "cheques"
-when = 'item_type == "cheque"'
-action = "review"
-default = "return"
-"""
-)
 
 
 def inquiry(item_id, **fields):
@@ -57,8 +42,8 @@ def test_a_dry_run_gets_the_answer_that_the_request_then_gets_and_leaves_no_trac
         offsets.append(len(events))
         events.append(one)
     states = PartitionState(), PartitionState()
-    asked = run(events, CHARGED, batch_size, states[0])
-    plain = run([events[at] for at in offsets], CHARGED, state=states[1], offsets=offsets)
+    asked = run(events, CHEQUES_WAIT, batch_size, states[0])
+    plain = run([events[at] for at in offsets], CHEQUES_WAIT, state=states[1], offsets=offsets)
     assert (asked.messages, asked.rejects, states[0]) == (plain.messages, plain.rejects, states[1])
 
     dry_runs = {one.source_offset + 1: one for one in asked.dry_runs}
@@ -72,7 +57,9 @@ def test_a_dry_run_gets_the_answer_that_the_request_then_gets_and_leaves_no_trac
 
 def test_dry_runs_do_not_meet_each_other_and_open_no_account():
     state = PartitionState()
-    outcome = run([request(item, 100, 100, dry_run=True) for item in "aab"], CHARGED, state=state)
+    outcome = run(
+        [request(item, 100, 100, dry_run=True) for item in "aab"], CHEQUES_WAIT, state=state
+    )
     assert [(one.action, one.total_fees_minor) for one in outcome.dry_runs] == [("pay", 0)] * 3
     assert (outcome.decisions, state.take_changes(), state.exposure) == ([], {}, {})
 
@@ -130,15 +117,18 @@ def test_questions_are_no_part_of_history():
 @pytest.mark.parametrize("value", [True, "yes"])
 def test_a_dry_run_that_an_earlier_release_decided_replays_as_it_was_published(value):
     item, state = request("a", 200, 100), PartitionState()
-    published = {0: [parse_decision(run([item], CHARGED).messages[0])]}
-    engine = Engine(state, rules_only(CHARGED), BundleRegistry(None))
+    published = {0: [parse_decision(run([item], CHEQUES_WAIT).messages[0])]}
+    engine = Engine(state, rules_only(CHEQUES_WAIT), BundleRegistry(None))
     engine.replay(records_of([item | {"dry_run": value}]), published)
     assert Account.read(state.accounts["A"]).reserved_minor == 210
 
 
 def test_an_earlier_releases_answer_to_a_dry_run_binds_like_any_other():
     item, state = request("a", 200, 100), PartitionState()
-    real, engine = run([item], CHARGED), Engine(state, rules_only(CHARGED), BundleRegistry(None))
+    real, engine = (
+        run([item], CHEQUES_WAIT),
+        Engine(state, rules_only(CHEQUES_WAIT), BundleRegistry(None)),
+    )
     answered = {0: [parse_answer(real.answers[0])]}
     outcome = process_answered(engine, records_of([item | {"dry_run": True}]), answered)
     assert (outcome.messages, outcome.dry_runs) == (real.messages, [])
@@ -159,7 +149,7 @@ def test_an_inquiry_points_to_the_latest_decision_and_a_repeat_to_the_first(
 ):
     cheque = request("a", 200, 100, item_type="cheque")
     events = [inquiry("a"), cheque, inquiry("a"), ending, inquiry("a"), cheque, inquiry("b")]
-    replies = run(events, CHARGED, batch_size).replies
+    replies = run(events, CHEQUES_WAIT, batch_size).replies
     assert {one.source_offset: (one.decided, one.decided_at, one.outcome) for one in replies} == {
         0: (False, None, None),
         2: (True, 1, None),
