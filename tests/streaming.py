@@ -13,6 +13,7 @@ from contextlib import contextmanager
 
 import httpx2
 
+from ops.stack.freezing import freeze
 from paynopay_engine.servers.connection import Connection
 from paynopay_engine.servers.kafka.log import KafkaLog
 from paynopay_engine.servers.kafka.publisher import KafkaPublisher
@@ -70,7 +71,7 @@ class Serving:
         self.process.wait()
 
     def freeze(self):
-        self.process.send_signal(signal.SIGSTOP)
+        freeze(self.process)
 
     def thaw(self):
         self.process.send_signal(signal.SIGCONT)

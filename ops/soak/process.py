@@ -8,6 +8,7 @@ import urllib.request
 from collections.abc import Sequence
 from pathlib import Path
 
+from ops.stack.freezing import freeze
 from ops.stack.parent_death import start_with_parent_death
 
 PAYNOPAY = Path(sys.executable).with_name("paynopay")
@@ -24,7 +25,7 @@ class Process:
         return re.findall(pattern, self.log.read_text(errors="replace"))
 
     def freeze(self) -> None:
-        self.process.send_signal(signal.SIGSTOP)
+        freeze(self.process)
 
     def thaw(self) -> None:
         self.process.send_signal(signal.SIGCONT)

@@ -10,6 +10,7 @@ from pwd import struct_passwd
 from typing import Self
 
 from ops.stack.errors import ServerFailed
+from ops.stack.freezing import freeze
 from ops.stack.parent_death import start_with_parent_death
 from ops.stack.ports import HOST, is_free, remembered_port
 
@@ -93,7 +94,7 @@ class Server(ABC):
             self._process.wait()
 
     def freeze(self) -> None:
-        self._started().send_signal(signal.SIGSTOP)
+        freeze(self._started())
 
     def thaw(self) -> None:
         self._started().send_signal(signal.SIGCONT)

@@ -102,9 +102,11 @@ def test_redis_keeps_its_data_over_a_stop_and_loses_the_rest_in_a_kill(start_ser
 def test_a_frozen_server_can_be_thawed_or_stopped_cleanly(start_server, tmp_path):
     server = start_server(Redis(tmp_path))
     process = psutil.Process(server.pid)
-    server.freeze()
-    eventually(lambda: process.status() == psutil.STATUS_STOPPED)
-    server.thaw()
+    for _ in range(200):
+        server.freeze()
+        threads = [psutil.Process(thread.id).status() for thread in process.threads()]
+        assert set(threads) == {psutil.STATUS_STOPPED}
+        server.thaw()
     with RedisClient.from_url(server.url) as client:
         assert client.ping()
     server.freeze()

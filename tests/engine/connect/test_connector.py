@@ -1,7 +1,6 @@
 """Real `paynopay connect` processes on a real broker. The bank is synthetic."""
 
 import json
-import signal
 import time
 from contextlib import closing
 from datetime import UTC, datetime, timedelta
@@ -81,9 +80,9 @@ def test_kills_freezes_and_rebalances_lose_double_and_reorder_nothing(bank, topi
         has_mapped(connector := bank.connect(sources, *SHORT_SESSION), 20_000)
         connector.kill()
     has_mapped(frozen := bank.connect(sources, *SHORT_SESSION), 20_000)
-    frozen.process.send_signal(signal.SIGSTOP)
+    frozen.freeze()
     has_mapped(second := bank.connect(sources, *SHORT_SESSION), 20_000)
-    frozen.process.send_signal(signal.SIGCONT)
+    frozen.thaw()
     caught_up(bank, second, clearing, ledger)
     assert frozen.alive()
     assert ids(bank) == expected
@@ -160,12 +159,12 @@ def test_after_a_stall_no_live_request_overtakes_a_posting_that_was_written_firs
     clearing, ledger = topics.make("clearing"), topics.make("ledger")
     connector, accounts = bank.connect(both(clearing, ledger)).ready(), []
     for turn in range(5):
-        connector.process.send_signal(signal.SIGSTOP)
+        connector.freeze()
         time.sleep(0.3)  # for its last fetch to come back empty
         accounts += (own := [f"A{turn}-{number}" for number in range(8_000)])
         topics.send(ledger, [entry(1, one, datetime.now(UTC).isoformat()) for one in own])
         topics.send(clearing, [item(1, one, datetime.now(UTC).isoformat()) for one in own])
-        connector.process.send_signal(signal.SIGCONT)
+        connector.thaw()
         caught_up(bank, connector, clearing, ledger)
         time.sleep(0.3)  # until it has seen both ends
     assert ids(bank) == {account: ["1", "i1"] for account in accounts}

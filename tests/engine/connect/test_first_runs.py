@@ -1,6 +1,5 @@
 """What a connector must not do unasked, on a real broker. The bank is synthetic."""
 
-import signal
 import time
 from datetime import UTC, datetime, timedelta
 
@@ -63,12 +62,12 @@ def test_a_topic_that_was_made_anew_stops_it_and_loses_no_request(bank, topics, 
     clearing, ledger = topics.make("clearing"), topics.make("ledger")
     topics.send(clearing, map(item, range(20)))
     caught_up(bank, connector := bank.connect(both(clearing, ledger)), clearing, ledger)
-    connector.process.send_signal(signal.SIGSTOP) if running else connector.stop()
+    connector.freeze() if running else connector.stop()
     topics.admin.delete_topics([clearing])[clearing].result()
     time.sleep(1)
     topics.send(topics.make("clearing"), map(item, range(20, 50)))
     if running:
-        connector.process.send_signal(signal.SIGCONT)
+        connector.thaw()
         assert f"{clearing} was deleted and made anew" in connector.refusal()
     assert "--to-earliest" in bank.connect(both(clearing, ledger)).refusal()
     set_offset(bank, topics, clearing, 0, 0)
