@@ -48,6 +48,9 @@ if TYPE_CHECKING:
         @overload
         def __getitem__(self, rows: slice | list[int] | NDArray[Any], /) -> Self: ...
         def __iter__(self) -> Iterator[AnyRow]: ...  # type: ignore[override]
+        # These copy whole rows, many times faster than an index does field by field.
+        def take(self, rows: NDArray[Any], /) -> Self: ...  # type: ignore[override]
+        def repeat(self, times: int, /) -> Self: ...  # type: ignore[override]
 
 else:
 

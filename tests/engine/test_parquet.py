@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from paynopay_contracts.errors import PaynopayError
 from paynopay_contracts.events import InvalidEventError, Posting, parse_event
 from paynopay_engine.logfile import read_events, write_log
-from paynopay_engine.parquet.columns import SCHEMA, is_plain_posting, lines_of, standardised
+from paynopay_engine.parquet.columns import SCHEMA, is_valid_posting, lines_of, standardised
 from tests.bank import POLICY, event, line, paynopay, posting, request, untidy_events, update
 from tests.contracts.test_events import LEAST
 from tests.test_links import ROOT
@@ -161,16 +161,16 @@ NUMBER = st.sampled_from([None, -1, 0, 1, 10**6 + 1, 10**15, 10**15 + 1, -(10**1
 
 @settings(max_examples=400, deadline=None, derandomize=True)
 @given(st.data())
-def test_a_row_is_taken_for_a_plain_posting_just_when_its_json_is_one(data):
+def test_a_row_is_taken_for_a_valid_posting_just_when_its_json_is_one(data):
     names = [*Posting.__struct_fields__, "type"]
     name = data.draw(st.sampled_from([name for name in names if name != "time"]))
     value = data.draw(NUMBER if SCHEMA[name] == pl.Int64 else TEXT)
     table = standardised(pl.DataFrame(ROW | {name: [value]}), "")
     try:
-        is_plain = parse_event(*lines_of(table)).item_id is None
+        is_valid = isinstance(parse_event(*lines_of(table)), Posting)
     except InvalidEventError:
-        is_plain = False
-    assert is_plain_posting(table).item() == is_plain
+        is_valid = False
+    assert is_valid_posting(table).item() == is_valid
 
 
 def test_decide_gives_the_same_decisions_on_either_kind_of_log(tmp_path):

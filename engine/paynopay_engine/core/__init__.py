@@ -19,8 +19,8 @@ To study past requests:
     `observe` gives each `Request` of a log as the engine saw it, and `trial_request` one that
     never came. `observe_in_bulk` takes a `Bulk` of columns, and gives what was `Observed`.
     A `RequestBatch` has the requests' features, and `score_historical` their probabilities.
-    `decide_historical` gives a bundle's `Choice` on each, and `decide_again` sets one beside
-    published decisions. `expected_values`, `loss_rate`, `interest_minor` and
+    `decide_historical` gives a bundle's `Choices`, a `CHOICE` for each, and `decide_again`
+    sets one beside published decisions. `expected_values`, `loss_rate`, `interest_minor` and
     `added_overdraft_minor` are the formulas by which the engine values them.
 
 To follow accounts in compiled code of one's own:
@@ -38,18 +38,21 @@ from paynopay_engine.core._kernels.pricing import (
     interest_minor,
     loss_rate,
 )
+from paynopay_engine.core.apply import LARGEST_BATCH
 from paynopay_engine.core.binding import Answered, process_answered
+from paynopay_engine.core.bulk import Bulk, Observed, observe_in_bulk
 from paynopay_engine.core.bundle import Bundle, BundleMissingError, FindBundle
 from paynopay_engine.core.engine import Engine
 from paynopay_engine.core.historical import (
-    Choice,
+    CHOICE,
+    Choices,
     decide_again,
     decide_historical,
     score_historical,
     trial_request,
 )
 from paynopay_engine.core.mirror import Mirror
-from paynopay_engine.core.observing import Bulk, Observed, observe, observe_in_bulk
+from paynopay_engine.core.observing import observe
 from paynopay_engine.core.operating import MOST_CLOCK_SKEW_SECONDS
 from paynopay_engine.core.questions import Question
 from paynopay_engine.core.records import DryRun, LogRecord, Rejection, read_record, read_records
@@ -62,6 +65,8 @@ from paynopay_engine.core.state.partition import Deadlines, Exposure, PartitionS
 from paynopay_engine.core.warm_up import compile_kernels
 
 __all__ = [
+    "CHOICE",
+    "LARGEST_BATCH",
     "MOST_CLOCK_SKEW_SECONDS",
     "NO_SEQ",
     "STATE_FORMAT",
@@ -72,7 +77,7 @@ __all__ = [
     "Bulk",
     "Bundle",
     "BundleMissingError",
-    "Choice",
+    "Choices",
     "Deadlines",
     "DryRun",
     "Engine",

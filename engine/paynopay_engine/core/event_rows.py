@@ -1,6 +1,6 @@
 """Packs each event into a row for compiled code, and words the rejections that come back."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from hashlib import blake2s
 from typing import Any, get_args
 
@@ -29,7 +29,7 @@ from paynopay_engine.core.state.layout import (
     currency_number,
     name_check,
 )
-from paynopay_engine.layouts import Table
+from paynopay_engine.layouts import Integers, Table
 from paynopay_engine.policy.calendar import date_of
 
 _EVERY = "offset", "taken_at", "time", "kind"
@@ -60,6 +60,17 @@ def event_rows(records: Sequence[LogRecord]) -> Table[EventRow]:
 def posting_digests(posting_ids: Sequence[bytes]) -> Table[Digest]:
     digests = np.frombuffer(b"".join([blake2s(one).digest() for one in posting_ids]), np.uint8)
     return Digest.read(digests.reshape(-1, blake2s.MAX_DIGEST_SIZE)[:, : Digest.size].tobytes())
+
+
+def name_items(
+    rows: Table[EventRow], postings: Integers, account_ids: Iterable[str], item_ids: Sequence[str]
+) -> None:
+    """Have these postings settle other items than those that they were packed with."""
+    presentments = rows["presentment"][postings].tolist()
+    rows["item_digest"][postings] = Digest.join(
+        map(item_digest, account_ids, item_ids, presentments)
+    )
+    rows["name_check"][postings] = list(map(name_check, map(str.encode, item_ids)))
 
 
 def _request(record: LogRecord, event: DebitRequest) -> bytes:

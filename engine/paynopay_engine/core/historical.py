@@ -1,9 +1,9 @@
 """Past requests: what the engine saw of them, and what a bundle would have decided."""
 
 from collections.abc import Mapping, Sequence
-from typing import Literal
 
-from msgspec import Struct
+import numpy as np
+from numpy.typing import NDArray
 
 from paynopay_contracts.decisions import Decision, parse_decision
 from paynopay_contracts.events import DebitRequest
@@ -25,20 +25,23 @@ from paynopay_engine.layouts import Floats
 from paynopay_engine.policy.calendar import LAST_TIME, BusinessCalendar
 from paynopay_engine.policy.compiled import Alteration
 
-
-class Choice(Struct, gc=False):
-    """What a bundle does with one past request. A review ends in its default."""
-
-    action: Literal["pay", "return"]
-    fees_minor: int  # before tax, which is not income
-    interest_rate: float
-    tax_minor: int = 0
-    fees_charged: int = 0
-    # How it came about, which does not change what it earns.
-    reviewed: bool = False
-    decided_by: str | None = None
-    probability: float | None = None
-    values_minor: Sequence[float] = ()  # expected of paying and of returning, unrounded
+# What a bundle does with one past request.
+CHOICE = np.dtype(
+    [
+        ("paid", "?"),  # a review ends in its default
+        ("fees_minor", "i8"),  # before tax, which is not income
+        ("tax_minor", "i8"),
+        ("fees_charged", "i8"),
+        ("interest_rate", "f8"),
+        # How it came about, which does not change what it earns.
+        ("reviewed", "?"),
+        ("probability", "f8"),  # NaN if it was not scored
+        ("decided_by", "O"),
+        ("expected_pay_minor", "f8"),  # unrounded
+        ("expected_return_minor", "f8"),
+    ]
+)
+Choices = NDArray[np.void]
 
 
 def trial_request(
@@ -59,14 +62,14 @@ def score_historical(bundle: Bundle, requests: RequestBatch) -> Floats:
 def decide_historical(
     bundle: Bundle,
     requests: RequestBatch,
-    charged: dict[str, bytes],
+    charged: PartitionState,
     *,
     keys: Sequence[str] | None = None,
     alterations: Sequence[Alteration | None] = (),
-    probabilities: Sequence[float] | None = None,
+    probabilities: Floats | None = None,
     explore: bool = False,
     all_paid: bool = False,
-) -> list[Choice]:
+) -> Choices:
     """Decide requests on the balances that they carry, each under its own change to the policy.
 
     All that passes from one to the next is the fees, which `charged` keeps so that caps hold: by
@@ -79,33 +82,25 @@ def decide_historical(
         scores, explore = score(bundle, requests), True
     else:
         scores = given_scores(bundle, requests, probabilities)
-    decided = _decide(bundle, requests, scores, charged, keys, mode, alterations, explore)
-    fees = (decided.figures[key] for key in ("fee_income_minor", "fee_tax_minor", "fees_charged"))
-    columns = *fees, decided.verdicts["scored"], scores.probabilities, decided.values
-    return list(map(_choice, templates_of(bundle, decided), *(one.tolist() for one in columns)))
+    decided = _decide(bundle, requests, scores, charged.accounts, keys, mode, alterations, explore)
+    templates = templates_of(bundle, decided)  # of which most rows share a few
+    identities = np.fromiter(map(id, templates), np.int64, len(templates))
+    _, firsts, kinds = np.unique(identities, return_index=True, return_inverse=True)
+    choices = np.array([_choice(templates[row]) for row in firsts.tolist()], CHOICE).take(kinds)
+    choices["fees_minor"] = decided.figures["fee_income_minor"]
+    choices["tax_minor"] = decided.figures["fee_tax_minor"]
+    choices["fees_charged"] = decided.figures["fees_charged"]
+    choices["probability"] = np.where(decided.verdicts["scored"], scores.probabilities, np.nan)
+    choices["expected_pay_minor"], choices["expected_return_minor"] = decided.values.T
+    return choices
 
 
-def _choice(
-    template: Template,
-    fees_minor: int,
-    tax_minor: int,
-    fees_charged: int,
-    is_scored: bool,
-    probability: float,
-    values: list[float],
-) -> Choice:
+def _choice(template: Template) -> tuple[object, ...]:
+    """Make a row of `CHOICE`, with its figures left at 0."""
     decision, review = template.decision, template.decision.review
-    return Choice(
-        "pay" if (review.default if review else decision.action) == "pay" else "return",
-        fees_minor,
-        template.policy.economics.interest_rate,
-        tax_minor,
-        fees_charged,
-        review is not None,
-        decision.decided_by,
-        probability if is_scored else None,
-        values,
-    )
+    paid = (review.default if review else decision.action) == "pay"
+    rate = template.policy.economics.interest_rate
+    return paid, 0, 0, 0, rate, review is not None, 0, decision.decided_by, 0, 0
 
 
 def decide_again(
@@ -119,7 +114,7 @@ def decide_again(
     `decisions` are the last that were made on the state's accounts, and `debits` are by offset.
     """
     accounts = {key: Account.read(stored) for key, stored in state.accounts.items()}
-    met, found, charged = list[Decision](), list[Request](), dict[str, bytes]()
+    met, found, charged = list[Decision](), list[Request](), Accounts()
     for decision in reversed(decisions):
         account = accounts[decision.account_id]
         item = account.item(decision)
@@ -129,7 +124,7 @@ def decide_again(
                 account = accounts[decision.account_id] = account.before_fee(day, fee)
         debit = debits.get(decision.source_offset) if decision.revision == 1 else None
         if debit and decision.decided_by != "settled":
-            charged[str(len(met))] = account.tallies_alone()  # an account for this item alone
+            charged.load(str(len(met)), account.tallies_alone())  # an account for this item alone
             timeline = state.attributes.get(debit.account_id, {})
             held, since = attributes.at(timeline, debit.time.timestamp(), debit.attributes)
             offset, balance_minor = decision.source_offset, decision.balance_used_minor
@@ -152,21 +147,17 @@ def _decide(
     bundle: Bundle,
     requests: RequestBatch,
     scores: Scores,
-    charged: dict[str, bytes],
+    accounts: Accounts,
     keys: Sequence[str],
     mode: Mode,
     alterations: Sequence[Alteration | None],
     explore: bool,
 ) -> Decided:
-    """Decide each request on the account in `charged` that its key names."""
-    accounts, rows = Accounts(), EventRow.zeros(len(keys))
-    for key in charged.keys() & keys:
-        accounts.load(key, charged[key])
+    """Decide each request on the account that its key names."""
+    rows = EventRow.zeros(len(keys))
     rows["slot"], rows["request_row"] = accounts.slots(keys), range(len(keys))
     rows["kind"], rows["status"] = EventKind.REQUEST, Status.TO_DECIDE
     tables = accounts.begin_batch(rows, len(bundle.policy.definition.fee))
-    decided = decide(
+    return decide(
         bundle, requests, scores, tables, rows, mode=mode, alterations=alterations, explore=explore
     )
-    charged.update(accounts.take_changes())
-    return decided

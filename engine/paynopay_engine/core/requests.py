@@ -120,7 +120,7 @@ class RequestBatch:
         return len(self.table)
 
     def __iter__(self) -> Iterator[Request]:
-        histories = map(bytes, self.histories.reshape(-1, History.size))
+        histories = map(bytes, self.histories.reshape(len(self), -1) if len(self) else ())
         shared = [self.table[name].tolist() for name in _SHARED]
         outcomes = map(Outcome, self.table["outcome"].tolist())
         own = self.debits, self.attributes, self.attributes_since, histories
@@ -152,12 +152,15 @@ class RequestBatch:
         sum_up_all(copies, self.table["day"].copy())
         return copies["daily_close"]
 
-    def take(self, rows: Integers) -> Self:
-        """Copy these rows, any number of times each, with their features and no histories."""
-        own = self.debits, self.attributes, self.attributes_since
-        debits, attributes, since = ([one[row] for row in rows.tolist()] for one in own)
-        taken = type(self)(self.table[rows], debits, attributes, since, join_bytes([]))
-        taken.features = self.features[rows]
+    def take(self, rows: Integers, histories: Table[History] | None = None) -> Self:
+        """Copy these rows, any number of times each: on other histories, or with their features."""
+        own, wanted = (self.debits, self.attributes, self.attributes_since), rows.tolist()
+        debits, attributes, since = (list(map(one.__getitem__, wanted)) for one in own)
+        taken = type(self)(self.table.take(rows), debits, attributes, since, join_bytes([]))
+        if histories is None:
+            taken.features = self.features.take(rows, axis=0)
+        else:
+            taken.histories = histories.view(np.uint8)
         return taken
 
     def with_column(self, name: str, values: ArrayLike) -> Self:

@@ -48,7 +48,9 @@ def score(bundle: Bundle, requests: RequestBatch) -> Scores:
     return Scores(attributes, features, probabilities, causes, rows, effects)
 
 
-def given_scores(bundle: Bundle, requests: RequestBatch, given: Sequence[float | None]) -> Scores:
+def given_scores(
+    bundle: Bundle, requests: RequestBatch, given: Sequence[float | None] | Floats
+) -> Scores:
     """Let these probabilities stand in for the model. None or NaN is no score."""
     attributes = requests.fresh_attributes(bundle.policy.definition.attribute_max_age_days)
     probabilities = np.array(given, np.float64)

@@ -143,8 +143,8 @@ def _objects(table: pl.DataFrame, *more: pl.Series) -> pl.Series:
     return table.select("{" + joined + "}").to_series()
 
 
-def is_plain_posting(table: pl.DataFrame) -> pl.Series:
-    """Mark the rows that are surely valid postings, by the contract's bounds, and name no item."""
+def is_valid_posting(table: pl.DataFrame) -> pl.Series:
+    """Mark the rows that are surely valid postings, by the contract's bounds."""
     if table.schema["time"] != TIME:
         return pl.repeat(False, len(table), eager=True)
     info = inspect.type_info(Posting)
@@ -152,10 +152,7 @@ def is_plain_posting(table: pl.DataFrame) -> pl.Series:
     tests = [pl.col(field.name).is_not_null() for field in info.fields if field.required]
     tests += [
         pl.col("type") == "posting",
-        pl.col("item_id").is_null(),
         pl.col("attributes").is_null(),
-    ]
-    tests += [
         pl.col("time").dt.year().is_between(*_YEARS),
         pl.col("format_version").fill_null(1) == 1,
     ]

@@ -3,7 +3,6 @@
 from collections import Counter
 from dataclasses import astuple
 from datetime import date
-from functools import partial
 
 import pytest
 
@@ -76,11 +75,11 @@ def test_replaying_a_model_on_a_bank_that_obeyed_it_gives_that_bank_s_books(tmp_
 
 def test_the_search_for_limits_counts_as_the_engine_does(log):
     bundle, past = rules_only(limited(0)), history_in(log).past
-    setting = partial(Setting.of, bundle)
+    setting = Setting.of(bundle, past.last_day)
     earlier = time_before(past, setting, past.last_day)
     limits = [Limit(100_00), Limit(None, 35), Limit(700_00, None, 10), Limit(None, 150, 20)]
     strategies = {str(astuple(limit)): up_to(bundle, limit) for limit in limits}
-    then = setting(earlier.period[-1])
+    then = Setting.of(bundle, earlier.period[-1])
     ((lines, _),) = past.each(
         "",
         lambda part: replayed(*then.tables(part), then, earlier.habits, earlier.period, strategies),

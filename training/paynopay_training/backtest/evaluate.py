@@ -109,7 +109,7 @@ def _evaluate(plan: Plan, groundwork: Groundwork, part: Part) -> _Done:
     lines, lent = replayed(
         entries, items, setting, groundwork.habits, period, strategies | changed, judges
     )
-    listed = follow(part.entries(), own.frame.drop("request", "features"), last_day).items
+    listed = follow(part, own.frame.drop("request", "features"), last_day).items
     for name, table in {"listed": listed, "judged": choices, "replayed": lines}.items():
         table.write_parquet(part.folder / f"{name}.parquet", compression="lz4")
     return _Done(part.folder, lent[: len(strategies)], books)

@@ -84,7 +84,7 @@ def lay_groundwork(past: Past, plan: Plan, source: str) -> Groundwork:
         },
         measured=measure(RunOff.merged([one.run_off for one in parts]), past.last_day),
         habits=habits_of((one.survey for one in parts), setting),
-        limits=best_limits(plan.setting, time_before(past, plan.setting, plan.days.start)),
+        limits=best_limits(setting, time_before(past, setting, plan.days.start)),
     )
 
 
@@ -113,7 +113,7 @@ def _census(plan: Plan, last_day: int, part: Part) -> _Census:
     )
     requests = setting.window.label(part.items(), last_day).filter(pl.col("day") < period.stop)
     paid = items.frame.filter(UNCOVERED, pl.col("day") < period.stop)
-    run_off = follow(part.entries(), paid, last_day)
+    run_off = follow(part, paid, last_day)
     return _Census(
         requests.group_by(
             "segment", "item_type", "floor_minor", "synthetic", kind=kind, in_period=in_period

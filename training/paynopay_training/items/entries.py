@@ -37,6 +37,8 @@ ENTRY = pl.Schema(
 )
 
 IS_POSTING, IS_REQUEST = pl.col("kind") == Kind.POSTING, pl.col("kind") == Kind.REQUEST
+# All that is needed to put postings in the order of their balances, and to follow those.
+IN_BALANCE_ORDER = "account", "kind", "rank", "day", "category", "amount_minor", "balance_minor"
 
 
 def linked(entries: pl.DataFrame) -> pl.DataFrame:
@@ -49,23 +51,30 @@ def linked(entries: pl.DataFrame) -> pl.DataFrame:
     entries = entries.with_row_index("entry").with_columns(
         pl.col("entry").cast(pl.Int64), account=pl.col("account_id").rle_id().cast(pl.Int64)
     )
-    postings = entries.filter(IS_POSTING)
-    order, newest = np.arange(len(postings)), np.ones(len(postings), np.bool_)
     names = "account", "seq", "amount_minor", "balance_minor"
+    postings = entries.select("entry", "kind", "time", *names).filter(IS_POSTING)
+    order, newest = np.arange(len(postings)), np.ones(len(postings), np.bool_)
     columns = np.column_stack([postings[name].to_numpy() for name in names])
     _order_by_balance(columns, postings["time"].to_numpy(writable=True), order, newest)
-    ranks = postings.select("entry", rank=np.argsort(order), newest=newest)
-    request = pl.when(IS_REQUEST).then("entry").forward_fill()
-    return entries.join(ranks, on="entry", how="left", maintain_order="left").with_columns(
-        request=pl.when(pl.col("item_id").is_not_null()).then(
-            request.over("account", "item_id", "presentment")
-        )
+    key = "account", "item_id", "presentment"
+    named = entries.select("entry", "kind", *key).filter(pl.col("item_id").is_not_null())
+    requests = named.select(pl.when(IS_REQUEST).then("entry").forward_fill().over(key))
+
+    def of_some(some: pl.DataFrame, values: pl.Series) -> pl.Series:
+        return values.clear(len(entries)).scatter(some["entry"], values)
+
+    return entries.with_columns(
+        rank=of_some(postings, pl.Series(np.argsort(order, kind="stable"))),
+        newest=of_some(postings, pl.Series(newest)),
+        request=of_some(named, requests.to_series()),
     )
 
 
 def in_balance_order(entries: pl.DataFrame) -> pl.DataFrame:
     """Give the postings by rank. One that was booked late counts on the day of its booking."""
-    postings = entries.filter(IS_POSTING).sort("rank")
+    postings = entries.select(IN_BALANCE_ORDER).filter(IS_POSTING)
+    if not postings["rank"].is_sorted():
+        postings = postings.sort("rank")
     return postings.with_columns(pl.col("day").cum_max().over("account"))
 
 

@@ -232,5 +232,5 @@ class _Account:
         if not (certain and self._terms.policy):
             return bool(certain)
         rules = Bundle("", self._terms.policy, None)
-        choices = decide_historical(rules, RequestBatch.of(certain), {})
-        return any(choice.action == "pay" or choice.reviewed for choice in choices)
+        choices = decide_historical(rules, RequestBatch.of(certain), PartitionState())
+        return bool((choices["paid"] | choices["reviewed"]).any())

@@ -2,12 +2,14 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from datetime import UTC, datetime
+from itertools import compress, starmap
+from typing import cast
 
 import numpy as np
 import polars as pl
 from msgspec import msgpack
 
-from paynopay_contracts.events import AccountUpdate, BankEvent, ItemClosed, Posting
+from paynopay_contracts.events import AccountUpdate, BankEvent, DebitRequest, ItemClosed, Posting
 from paynopay_engine.core import (
     NO_SEQ,
     Account,
@@ -15,67 +17,74 @@ from paynopay_engine.core import (
     LogRecord,
     Observed,
     PartitionState,
-    Rejection,
     Request,
-    RequestBatch,
     observe_in_bulk,
     read_records,
 )
+from paynopay_engine.features.catalogue import COLUMN
 from paynopay_training.items.entries import ENTRY, Kind
 from paynopay_training.items.erasures import Terms
-from paynopay_training.items.table import ITEM, item_row
+from paynopay_training.items.table import ITEM, UNCOVERED, item_row
 from paynopay_training.items.unread import OPENING, Rejects
 
-_SAMPLED_BY = "currency", "category", "presentment", "sign"
+_SAMPLED_BY = "currency", "category", "presentment", "sign", "named"
 _ANY_TIME = datetime.fromtimestamp(0, UTC)
 
 
 def first_pass(
     events: pl.DataFrame, terms: Terms, covered_too: bool, rejects: Rejects
 ) -> tuple[pl.DataFrame, pl.DataFrame]:
-    """Take `UNREAD` events, sorted by account and line. Both results are in that order."""
+    """Take `UNREAD` events, sorted by account and line. Gives entries and items in that order."""
     state, is_opening = PartitionState(), pl.col("line") == OPENING
     state.load(events.filter(is_opening).select("account_id", "data").iter_rows())
     openings = _frame(_openings(state), ENTRY)
-    entries = [openings.with_columns(day=terms.calendar.days_of(openings["time"].to_numpy()))]
+    openings = openings.with_columns(day=terms.calendar.days_of(openings["time"].to_numpy()))
 
-    events = (
-        events.filter(~is_opening)
-        .with_row_index("row")
-        .with_columns(sign=pl.col("amount_minor").sign())
-    )
-    plain = events.filter(pl.col("data").is_null())
-    kinds = plain.select(_SAMPLED_BY).unique().with_row_index("sample")
-    plain = plain.join(kinds, on=_SAMPLED_BY, nulls_equal=True, maintain_order="left")
-    samples = [_sample(*kind) for kind in kinds.select(_SAMPLED_BY).iter_rows()]
-    observed = observe_in_bulk(
-        _bulk(events, plain, samples), terms.calendar, terms.currencies, state
-    )
+    events = events.filter(~is_opening).with_row_index("row")
+    postings, samples = _with_samples(events.filter(pl.col("data").is_null()))
+    others = events.filter(pl.col("data").is_not_null())
+    records = read_records(others.select("line", "taken_at", "data").rows())
+    bulk = _bulk(events, postings, samples, records)
+    observed = observe_in_bulk(bulk, terms.calendar, terms.currencies, state)
+    for row, rejection in observed.rejections.items():
+        rejects.add(events["line"][row], rejection)
 
-    applied, left_out = dict[int, Request | BankEvent](), list(observed.repeats)
-    for row, seen in observed.seen.items():
-        if isinstance(seen, Rejection):
-            rejects.add(events["line"][row], seen)
-            left_out.append(row)
-        else:
-            applied[row] = seen
-    others = _frame(map(_entry, applied.values()), ENTRY).with_columns(
-        row=pl.Series(list(applied), dtype=pl.UInt32)
+    requests = iter(observed.requests)
+    applied = (one.event for one in compress(records, observed.applied[others["row"]].tolist()))
+    seen = (next(requests) if type(event) is DebitRequest else event for event in applied)
+    entries = pl.concat(
+        [
+            _posting_entries(postings, samples, observed),
+            _frame(map(_entry, cast("Iterator[Request | BankEvent]", seen)), ENTRY),
+        ]
     )
-    postings = _plain_entries(plain.filter(~pl.col("row").is_in(left_out)), samples, observed)
-    own = pl.concat([others, postings], how="diagonal").sort("row")
-    entries.append(own.with_columns(day=observed.day[own["row"].to_numpy()]).drop("row"))
-    requests = [seen for seen in applied.values() if isinstance(seen, Request)]
-    whole = (
-        pl.concat(entries).sort("account_id", maintain_order=True) if len(openings) else entries[1]
-    )
-    return whole, _items(requests, covered_too)
+    # Each row's place in that table, in which every posting is, and of the others those applied.
+    is_posting = bulk.record < bulk.samples
+    place = np.where(is_posting, is_posting.cumsum(), (observed.applied & ~is_posting).cumsum())
+    place += len(postings) * ~is_posting - 1
+    entries = entries[place[observed.applied]].with_columns(day=observed.day[observed.applied])
+    if len(openings):
+        entries = pl.concat([openings, entries]).sort("account_id", maintain_order=True)
+    return entries, _items(observed, covered_too)
 
 
-def _sample(currency: str, category: str | None, presentment: int | None, sign: int) -> Posting:
+def _with_samples(postings: pl.DataFrame) -> tuple[pl.DataFrame, list[Posting]]:
+    """Make a sample of each kind of posting, and give each posting the number of its `sample`."""
+    alike = postings.with_columns(
+        sign=pl.col("amount_minor").sign(), named=pl.col("item_id").is_not_null()
+    ).select(_SAMPLED_BY)
+    kinds = alike.unique().with_row_index("sample")
+    numbers = alike.join(kinds, on=_SAMPLED_BY, nulls_equal=True, maintain_order="left")["sample"]
+    return postings.with_columns(numbers), list(starmap(_sample, kinds.drop("sample").rows()))
+
+
+def _sample(
+    currency: str, category: str | None, presentment: int | None, sign: int, named: bool
+) -> Posting:
     return Posting(
         account_id="",
         posting_id="",
+        item_id="any" if named else None,
         currency=currency,
         time=_ANY_TIME,
         amount_minor=sign,
@@ -85,56 +94,66 @@ def _sample(currency: str, category: str | None, presentment: int | None, sign: 
     )
 
 
-def _bulk(events: pl.DataFrame, plain: pl.DataFrame, samples: Sequence[Posting]) -> Bulk:
-    others = events.filter(pl.col("data").is_not_null())
-    record = np.empty(len(events), np.int64)
-    record[plain["row"].to_numpy()] = plain["sample"].to_numpy()
-    record[others["row"].to_numpy()] = len(samples) + np.arange(len(others))
-    own_records = read_records(others.select("line", "taken_at", "data").rows())
+def _bulk(
+    events: pl.DataFrame,
+    postings: pl.DataFrame,
+    samples: Sequence[Posting],
+    others: Sequence[LogRecord],
+) -> Bulk:
+    record = len(samples) - 1 + events["data"].is_not_null().to_numpy().cumsum()
+    record[postings["row"].to_numpy()] = postings["sample"].to_numpy()
+    accounts = events["account_id"].rle().struct.unnest()
     return Bulk(
-        records=[*(LogRecord(0, 0, b"", sample) for sample in samples), *own_records],
+        records=[*(LogRecord(0, 0, b"", sample) for sample in samples), *others],
         samples=len(samples),
         record=record,
-        account_ids=events["account_id"].unique(maintain_order=True).to_list(),
-        account=events["account_id"].rle_id().to_numpy(),
+        account_ids=accounts["value"].to_list(),
+        account=np.arange(len(accounts)).repeat(accounts["len"]),
         offset=events["line"].to_numpy(),
         taken_at=events["taken_at"].to_numpy(),
         time=events["time"].to_numpy(),
-        posting_ids=plain["posting_id"].cast(pl.Binary).to_list(),
-        amount_minor=plain["amount_minor"].to_numpy(),
-        available_minor=plain["available_minor"].to_numpy(),
-        balance_seq=plain["balance_seq"].fill_null(NO_SEQ).to_numpy(),
+        posting_ids=postings["posting_id"].cast(pl.Binary).to_list(),
+        item_ids=postings["item_id"].to_list(),
+        amount_minor=postings["amount_minor"].to_numpy(),
+        available_minor=postings["available_minor"].to_numpy(),
+        balance_seq=postings["balance_seq"].fill_null(NO_SEQ).to_numpy(),
     )
 
 
-def _plain_entries(
-    plain: pl.DataFrame, samples: Sequence[Posting], observed: Observed
+def _posting_entries(
+    postings: pl.DataFrame, samples: Sequence[Posting], observed: Observed
 ) -> pl.DataFrame:
     """Make each posting's row of `ENTRY` from its sample's, and from what is its own."""
-    own = _frame(map(_entry, samples), ENTRY)[plain["sample"]]
+    own = _frame(map(_entry, samples), ENTRY)[postings["sample"]]
+    rows = postings["row"].to_numpy()
 
-    def by_row(changes: dict[int, object], name: str, unchanged: pl.Series) -> pl.Series:
-        changed = plain["row"].replace_strict(changes, default=None, return_dtype=ENTRY[name])
-        return changed.fill_null(unchanged).alias(name)
+    def changed(column: pl.Series, at: Iterable[int], values: Iterable[object]) -> pl.Series:
+        places = np.searchsorted(rows, list(at))
+        return column.clone().scatter(places, pl.Series(list(values), dtype=column.dtype))
 
-    item_ids, presentments = (
-        {row: item[n] for row, item in observed.settled.items()} for n in (0, 1)
-    )
+    settled, nothing = observed.settled, own["item_id"].clear(len(own))
+    settled_id = changed(nothing, settled, (item_id for item_id, _ in settled.values()))
+    # As in `observe`, a posting that is no fee names an item just when it settles one.
+    names_item = settled_id.is_not_null() | own["category"].eq_missing("fee")
+    is_unnamed = postings["item_id"].is_not_null() & ~names_item
+    presentments = changed(own["presentment"], settled, (number for _, number in settled.values()))
     return own.with_columns(
-        *plain.select("row", "account_id", "time", "amount_minor", "posting_id"),
-        by_row({**item_ids}, "item_id", own["item_id"]),
-        by_row({**presentments}, "presentment", own["presentment"]),
-        by_row({**observed.reordered}, "balance_minor", plain["available_minor"]),
-        seq=plain["balance_seq"].fill_null(NO_SEQ),
+        *postings.select("account_id", "time", "amount_minor", "posting_id"),
+        item_id=pl.when(names_item).then(postings["item_id"].fill_null(settled_id)),
+        presentment=pl.when(is_unnamed).then(1).otherwise(presentments),
+        balance_minor=changed(
+            postings["available_minor"], observed.reordered, observed.reordered.values()
+        ),
+        seq=postings["balance_seq"].fill_null(NO_SEQ),
     )
 
 
-def _items(requests: Sequence[Request], covered_too: bool) -> pl.DataFrame:
-    wanted = [covered_too or request.uncovered for request in requests]
-    batch = RequestBatch.of([one for one, wants in zip(requests, wanted, strict=True) if wants])
-    rows = map(np.ndarray.tobytes, batch.features)
-    features = pl.Series([next(rows) if wants else None for wants in wanted], dtype=pl.Binary)
-    return _frame(map(item_row, requests), ITEM).with_columns(features=features)
+def _items(observed: Observed, covered_too: bool) -> pl.DataFrame:
+    rows = observed.features.view(f"V{observed.features.itemsize * len(COLUMN)}").ravel()
+    features = pl.lit(pl.Series(rows.tolist(), dtype=pl.Binary))
+    return _frame(map(item_row, observed.requests), ITEM).with_columns(
+        features=pl.when(UNCOVERED | covered_too).then(features)
+    )
 
 
 def _entry(seen: Request | BankEvent) -> tuple[object, ...]:

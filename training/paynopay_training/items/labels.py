@@ -29,14 +29,16 @@ def endings(entries: pl.DataFrame) -> pl.DataFrame:
     """
     outcome, is_closure = pl.col("outcome"), pl.col("kind") == Kind.CLOSURE
     undone, posts = (IS_POSTING & (outcome == "returned")).any(), outcome == "posted"
-    by_request = entries.group_by("request").agg(
+    named = entries.select("request", "account", "entry", "kind", "outcome", "rank")
+    named = named.drop_nulls("request")
+    by_request = named.group_by("request").agg(
         posted=pl.when(~undone).then(pl.col("rank").filter(posts).first()),
         closed=pl.when(undone)
         .then(pl.lit("returned"))
         .otherwise(outcome.filter(is_closure).last()),
         ended=pl.coalesce(pl.col("entry").filter(one).first() for one in (posts, is_closure)),
     )
-    requests = entries.filter(IS_REQUEST).select("account", "entry")
+    requests = named.filter(IS_REQUEST).select("account", "entry")
     requests = requests.join(
         by_request, left_on="entry", right_on="request", how="left", maintain_order="left"
     )

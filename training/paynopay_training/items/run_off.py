@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from paynopay_contracts.events import REPEAT_WINDOW_DAYS
 from paynopay_engine.core import kernel, routine
 from paynopay_engine.layouts import Row, Table
-from paynopay_training.items.entries import in_balance_order
+from paynopay_training.items.entries import IN_BALANCE_ORDER, in_balance_order
 from paynopay_training.items.labels import Label
 from paynopay_training.items.table import HAS_OUTCOME, Part
 
@@ -81,13 +81,14 @@ def run_off_of(items: pl.DataFrame, last_day: int) -> RunOff:
     """Follow labelled items that were gathered from any parts. They keep their order."""
     parts = items.with_row_index("row").partition_by("part", as_dict=True)
     whole = RunOff.merged(
-        [follow(Part(Path(name)).entries(), own, last_day) for (name,), own in parts.items()]
+        [follow(Part(Path(name)), own, last_day) for (name,), own in parts.items()]
     )
     return RunOff(whole.items.sort("row").drop("row"), whole.cells, whole.first_day)
 
 
-def follow(entries: pl.DataFrame, items: pl.DataFrame, last_day: int) -> RunOff:
+def follow(part: Part, items: pl.DataFrame, last_day: int) -> RunOff:
     """Follow one part's labelled items whose windows had ended by this day, each by its weight."""
+    entries = part.entries("account_id", *IN_BALANCE_ORDER)
     ordered = in_balance_order(entries)
     postings = _Posting.zeros(len(ordered))
     for name in ("account", "day", "amount_minor", "balance_minor"):
@@ -102,7 +103,7 @@ def follow(entries: pl.DataFrame, items: pl.DataFrame, last_day: int) -> RunOff:
     overdrafts["cured"] = (items["label"] == Label.CURED.value).to_numpy()
     overdrafts["weight"] = items["weight"].to_numpy() if "weight" in items.columns else 1
 
-    names = entries["account_id"].unique(maintain_order=True)
+    names = entries["account_id"].filter(entries["account"].is_first_distinct())
     cells = np.zeros((len(names), CURED_MINOR_DAYS + 1), np.int64)
     _run_off(postings, overdrafts, last_day, cells)
     accounts, places = cells.nonzero()

@@ -9,8 +9,16 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from paynopay_engine.batching import in_batches
-from paynopay_engine.core import Bundle, RequestBatch, decide_historical, score_historical
+from paynopay_engine.core import (
+    CHOICE,
+    LARGEST_BATCH,
+    Bundle,
+    Choices,
+    PartitionState,
+    RequestBatch,
+    decide_historical,
+    score_historical,
+)
 from paynopay_engine.policy import rules
 from paynopay_engine.policy.calendar import first_of_year
 from paynopay_engine.policy.compiled import Alteration
@@ -21,19 +29,6 @@ from paynopay_training.models.arrays import BoolArray, IntArray
 FIXED_LIMIT, INCOME_LIMIT, MATRIX, BANK = "fixed_limit", "income_limit", "limit_matrix", "bank"
 PAY_ALL, RETURN_ALL, PERFECT = "pay_all", "return_all", "perfect_knowledge"
 
-CHOICE = np.dtype(
-    [
-        ("paid", "?"),  # a review ends in its default
-        ("fees_minor", "i8"),  # before tax, which is not income
-        ("tax_minor", "i8"),
-        ("fees_charged", "i8"),
-        ("interest_rate", "f8"),
-        ("reviewed", "?"),
-        ("probability", "f8"),
-        ("decided_by", "O"),
-    ]
-)
-Choices = NDArray[np.void]
 UNTOLD = -1  # where 1 or 0 would tell a strategy to pay or to return
 
 
@@ -116,7 +111,8 @@ class Chooser:
         self._bundle_of = np.array([self._bundles.index(one.bundle) for one in self.strategies])
         self._scored = np.array([one.scored for one in self.strategies])
         self._pays = np.array([one.pays for one in self.strategies])
-        self._charged: dict[str, bytes] = {}
+        self._alterations = np.array([*(one.alteration for one in self.strategies), _only_pricing])
+        self._charged = PartitionState()
 
     @property
     def may_return_covered_items(self) -> bool:
@@ -135,16 +131,19 @@ class Chooser:
         choices = np.empty(len(rows), CHOICE)
         for number, bundle in enumerate(self._bundles):
             (own,) = (self._bundle_of[columns] == number).nonzero()
-            scored = self._scored[columns] & (told == UNTOLD)
-            scores = score_historical(bundle, requests) if scored[own].any() else np.nan
-            probabilities = np.where(scored, np.broadcast_to(scores, len(requests))[rows], np.nan)
-            for some in in_batches(own.tolist()):
+            scored = self._scored[columns[own]] & (told[own] == UNTOLD)
+            scores, wanted = np.full(len(requests), np.nan), np.unique(rows[own[scored]])
+            if len(wanted):
+                scores[wanted] = score_historical(bundle, requests.take(wanted))
+            probabilities = np.where(scored, scores[rows[own]], np.nan)
+            for start in range(0, len(own), LARGEST_BATCH):
+                some = own[start : start + LARGEST_BATCH]
                 choices[some] = self._decide(
                     bundle,
                     requests.take(rows[some]),
                     columns[some],
                     told[some],
-                    probabilities[some],
+                    probabilities[start : start + LARGEST_BATCH],
                 )
         return choices
 
@@ -169,31 +168,19 @@ class Chooser:
         columns: IntArray,
         told: IntArray,
         probabilities: NDArray[np.float64],
-    ) -> list[tuple[object, ...]]:
-        policy, pairs = bundle.policy.definition, zip(columns.tolist(), told.tolist(), strict=True)
-        has_caps = bool(policy.cap) or any(fee.per == "month" for fee in policy.fee)
+    ) -> Choices:
         keys = zip(columns.tolist(), requests.debits, strict=True)
         # Whatever the bank forced, a strategy that is told what to do pays just those items.
         requests.table["force_pay"] = np.where(told == UNTOLD, requests.table["force_pay"], told)
-        decided = decide_historical(
+        return decide_historical(
             bundle,
             requests,
-            self._charged if has_caps else {},
+            self._charged,
             keys=[f"{column} {debit.account_id}" for column, debit in keys],
-            alterations=[
-                self.strategies[column].alteration if order == UNTOLD else _only_pricing
-                for column, order in pairs
-            ],
-            probabilities=probabilities.tolist(),
+            alterations=self._alterations[np.where(told == UNTOLD, columns, -1)].tolist(),
+            probabilities=probabilities,
             explore=True,
         )
-        return [
-            (
-                *(one.action == "pay", one.fees_minor, one.tax_minor, one.fees_charged),
-                *(one.interest_rate, one.reviewed, one.probability, one.decided_by),
-            )
-            for one in decided
-        ]
 
 
 def _only_pricing(policy: EffectivePolicy) -> EffectivePolicy:
@@ -201,8 +188,8 @@ def _only_pricing(policy: EffectivePolicy) -> EffectivePolicy:
 
 
 def as_frame(choices: Choices) -> pl.DataFrame:
-    *numbers, _ = CHOICE.names or ()
+    numbers = "paid", "fees_minor", "tax_minor", "fees_charged", "interest_rate", "reviewed"
     return pl.DataFrame({name: choices[name].copy() for name in numbers}).with_columns(
-        pl.col("probability").fill_nan(None),
+        probability=pl.Series(choices["probability"].copy(), nan_to_null=True),
         decided_by=pl.Series(choices["decided_by"].tolist(), dtype=pl.String),
     )

@@ -63,17 +63,19 @@ Array = TypeVar("Array", bound=NDArray[Any])
 
 
 def item_row(request: Request) -> tuple[object, ...]:
+    """Make a row of `ITEM` of a request with no history."""
+    debit, balance_minor = request.debit, request.balance_used_minor
     # No deadline changes what an item earns, and one in the year 9999 might not read back.
-    debit = msgspec.structs.replace(request.debit, decide_by=None)
+    debit.decide_by = None
     unknown = "settled" if request.settled else "no_balance"
     return (
         *(request.offset, debit.account_id, debit.item_id, debit.presentment),
         *(debit.time.timestamp(), request.day, debit.currency, debit.item_type),
-        *(segment_of(request.attributes), debit.amount_minor, request.balance_used_minor),
-        added_overdraft_minor(debit.amount_minor, request.balance_used_minor),
+        *(segment_of(request.attributes), debit.amount_minor, balance_minor),
+        added_overdraft_minor(debit.amount_minor, balance_minor),
         "uncovered" if request.uncovered else "covered" if request.covered else unknown,
         *(debit.force_pay, debit.synthetic, debit.floor_minor),
-        _encode(msgspec.structs.replace(request, debit=debit, history=b"")),
+        _encode(request),
     )
 
 
@@ -90,15 +92,17 @@ class Part:
     folder: Path
     sample: range | None = None  # the draws of the accounts to keep, if not all
 
-    def entries(self) -> pl.DataFrame:
-        return self._read("entries")
+    def entries(self, *columns: str) -> pl.DataFrame:
+        """Give `ENTRY` as it was `linked`: all its columns, or `account_id` and some others."""
+        return self._read("entries", *columns).set_sorted("account")
 
     def items(self) -> pl.DataFrame:
         """Give `ITEM`, with the `features` and the `endings` of each."""
         return self._read("items")
 
-    def _read(self, name: str) -> pl.DataFrame:
-        table = pl.read_parquet(self.folder / f"{name}.parquet", glob=False)
+    def _read(self, name: str, *columns: str) -> pl.DataFrame:
+        path = self.folder / f"{name}.parquet"
+        table = pl.read_parquet(path, columns=list(columns) or None, glob=False)
         return table if self.sample is None else within(table, self.sample)
 
 

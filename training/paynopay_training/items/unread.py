@@ -1,6 +1,6 @@
 """The bank's events as a table, before the engine has seen them. Every source is read into it.
 
-Most events are postings that name no item. Those are columns, and any other is its JSON in `data`.
+Most events are postings. Those are columns, and any other is its JSON in `data`.
 """
 
 from collections import Counter
@@ -12,7 +12,7 @@ import polars as pl
 
 from paynopay_contracts.events import BankEvent, Posting, encode_event
 from paynopay_engine.core import LogRecord, Rejection, read_records
-from paynopay_engine.parquet.columns import is_plain_posting, lines_of
+from paynopay_engine.parquet.columns import is_valid_posting, lines_of
 
 OPENING = -1  # in place of a line: `data` is the account as a backup had it
 
@@ -25,6 +25,7 @@ _POSTING = pl.Schema(
         "presentment": pl.Int64,
         "balance_seq": pl.Int64,
         "category": pl.String,
+        "item_id": pl.String,
     }
 )
 _EVERY = pl.Schema(
@@ -58,7 +59,7 @@ class Rejects:
 def of_records(records: Iterable[LogRecord], rejects: Rejects) -> pl.DataFrame:
     plain, others = list[LogRecord](), list[LogRecord]()
     for record in records:
-        if type(event := record.event) is Posting and event.item_id is None:
+        if type(event := record.event) is Posting:
             plain.append(record)
         elif isinstance(event, BankEvent):
             others.append(record)
@@ -73,7 +74,7 @@ def of_records(records: Iterable[LogRecord], rejects: Rejects) -> pl.DataFrame:
 
 def of_parquet(table: pl.DataFrame, taken_at: float, rejects: Rejects) -> pl.DataFrame:
     """Take the standardised rows of a Parquet log, with their lines."""
-    plain, others = table.filter(is_plain := is_plain_posting(table)), table.filter(~is_plain)
+    plain, others = table.filter(is_plain := is_valid_posting(table)), table.filter(~is_plain)
     messages = [
         (line, taken_at, data) for line, data in zip(others["line"], lines_of(others), strict=True)
     ]

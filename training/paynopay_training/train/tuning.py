@@ -60,7 +60,8 @@ def tune(
     Each account is scored by a fit that never saw it, or the model would seem to know which
     accounts fail. With no such fits, the bundle's own model scores them all.
     """
-    past, setting = prepared.history.past, partial(Setting.of, bundle)
+    past = prepared.history.past
+    setting = Setting.of(bundle, past.last_day)
     earlier = time_before(past, setting, day_number(prepared.test_from))
     rivals = best_limits(setting, earlier)
     limits = _limits_to_try(bundle, rivals.matrix, earlier.habits, is_starter)

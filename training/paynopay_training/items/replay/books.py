@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
+from paynopay_engine.core import CHOICE, Choices
 from paynopay_engine.features.history import EMPTY_HISTORY, History
 from paynopay_engine.layouts import Integers, Table
 from paynopay_training.items.replay.ledger import (
@@ -20,8 +21,6 @@ from paynopay_training.items.replay.ledger import (
     leave_open,
 )
 from paynopay_training.items.replay.timeline import Timeline
-from paynopay_training.items.strategies import CHOICE, Choices
-from paynopay_training.models.arrays import BoolArray
 
 NEVER = 10**9
 
@@ -29,12 +28,11 @@ NEVER = 10**9
 Decide = Callable[[Books, Integers, Integers], Choices]
 
 
-def opened(timeline: Timeline, last_day: int, wanted: BoolArray | None = None) -> Books:
-    """Give each account, or each that is wanted, one ledger at its first entry."""
-    accounts = timeline.accounts.with_row_index("row")
-    accounts = accounts if wanted is None else accounts.filter(wanted)
+def opened(timeline: Timeline, last_day: int) -> Books:
+    """Give each account one ledger, at its first entry."""
+    accounts = timeline.accounts
     ledgers = Ledger.zeros(len(accounts))
-    ledgers["account"], ledgers["history"] = accounts["row"], range(len(accounts))
+    ledgers["account"] = ledgers["history"] = range(len(accounts))
     ledgers["step"], ledgers["end"] = accounts["step"], accounts["end"]
     ledgers["day"] = timeline.steps["day"][ledgers["step"]]
     ledgers["keeps_history"], ledgers["last_return"], ledgers["last_paid"] = True, NONE, NONE
@@ -56,7 +54,7 @@ def replay(
     The choices are those of the books' lines.
     """
     count, width = len(start.ledgers), len(rates)
-    ledgers = start.ledgers[np.arange(count).repeat(width)]
+    ledgers = start.ledgers.repeat(width)
     ledgers["strategy"] = np.tile(np.arange(width), count)
     ledgers["keeps_history"] &= ledgers["strategy"] == 0
     ledgers["interest_rate"] = np.tile(rates, count)
@@ -80,8 +78,10 @@ def replay(
         items = books.steps["item"][ledgers["step"][active]].astype(np.int64)
         choices.append(decide(books, active, items))
         if used + len(active) > len(books.lines):
-            books = books._replace(lines=Line.join([books.lines.tobytes()] * 2))
-        books.lines[used : used + len(active)] = _lines(books, active, items, choices[-1])
+            books = books._replace(
+                lines=Line.join([books.lines.tobytes(), bytes(books.lines.nbytes)])
+            )
+        _fill(books.lines[used : used + len(active)], books, active, items, choices[-1])
         books.line_of[items, ledgers["strategy"][active]] = np.arange(used, used + len(active))
         ledgers["interest_rate"][active] = choices[-1]["interest_rate"]
         used += len(active)
@@ -101,13 +101,14 @@ def debts_after(ledgers: Table[Ledger], items: Table[Item]) -> Integers:
     return np.asarray(items["amount_minor"] - balances)
 
 
-def _lines(books: Books, active: Integers, items: Integers, choices: Choices) -> Table[Line]:
-    lines, own = Line.zeros(len(active)), books.items[items]
+def _fill(
+    lines: Table[Line], books: Books, active: Integers, items: Integers, choices: Choices
+) -> None:
+    own = books.items.take(items)
     lines["ledger"], lines["item"], lines["paid"] = active, items, choices["paid"]
     lines["charged_minor"] = choices["fees_minor"] + choices["tax_minor"]
-    lines["debt_minor"] = debts_after(books.ledgers[active], own)
+    lines["debt_minor"] = debts_after(books.ledgers.take(active), own)
     lines["overdraft_minor"] = lines["debt_minor"].clip(0, own["amount_minor"])
-    return lines
 
 
 def _books(

@@ -14,7 +14,7 @@ from paynopay_training.items.entries import IS_POSTING, IS_REQUEST
 from paynopay_training.items.replay.books import NEVER, follow_history, opened
 from paynopay_training.items.replay.ledger import OLDEST_DAYS, WRITE_OFFS, leave_open
 from paynopay_training.items.replay.setting import Setting
-from paynopay_training.items.replay.timeline import Clearing, timeline_of
+from paynopay_training.items.replay.timeline import Clearing, timeline_of, with_real_balances
 from paynopay_training.items.replay.top_ups import Credits, TopUps
 from paynopay_training.items.table import UNCOVERED, Items, Part
 from paynopay_training.models.arrays import IntArray, Vector
@@ -88,11 +88,13 @@ def survey(entries: pl.DataFrame, items: Items, setting: Setting) -> Survey:
     )
     count("lost", lost, "lives_on")
 
-    timeline = timeline_of(entries, items.frame, NEVER, setting, Clearing(), TopUps())
+    entries = with_real_balances(entries)
+    debtors = entries.filter((pl.col("real_minor").min() < 0).over("account"))
+    timeline = timeline_of(debtors, items.frame, NEVER, setting, Clearing(), TopUps())
     books = opened(timeline, setting.last_day)
     books.ledgers["keeps_history"] = False
     leave_open(follow_history(books, setting.last_day + 1))
-    return Survey(counts, books.by_age, Credits.of(timeline.entries))
+    return Survey(counts, books.by_age, Credits.of(entries))
 
 
 def habits_of(surveys: Iterable[Survey], setting: Setting) -> Habits:

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from paynopay_engine.core import PostingKind, add_return, kernel, record_posting, routine
 from paynopay_engine.features.history import History
-from paynopay_engine.layouts import Int32, Integers, Row, Table
+from paynopay_engine.layouts import Floats, Int32, Integers, Row, Table
 
 NONE = -1
 OLDEST_DAYS = 365
@@ -162,6 +162,40 @@ def leave_open(books: Books) -> None:
         if not ledger.debts_ended:
             books.by_age[LEFT_OPEN, _age(ledger.days_overdrawn)] += ledger.debt_minor
             _end_overdraft(books, number, max(0, -_balance(ledger)))
+
+
+@kernel
+def part_histories(
+    books: Books, active: Integers, shared: Integers, effects: Floats, used: int
+) -> int:
+    """Give a history of their own to ledgers whose decisions part them from those that shared it.
+
+    An account's ledgers are together in `active`, and `shared` is the history that each had. Takes
+    and gives the number of histories in use.
+    """
+    for row, number in enumerate(active):
+        ledger, is_taken = books.ledgers[number], False
+        ledger.keeps_history = True
+        for earlier in range(row - 1, -1, -1):
+            other = books.ledgers[active[earlier]]
+            if other.account != ledger.account:
+                break
+            is_taken |= shared[earlier] == shared[row]
+            if shared[earlier] == shared[row] and _are_equal(effects[earlier], effects[row]):
+                ledger.history, ledger.keeps_history = other.history, False
+                break
+        if is_taken and ledger.keeps_history:
+            books.histories[used] = books.histories[ledger.history]
+            ledger.history, used = used, used + 1
+    return used
+
+
+@routine
+def _are_equal(first: Floats, second: Floats) -> bool:
+    equal = True
+    for place in range(len(first)):
+        equal &= first[place] == second[place]
+    return equal
 
 
 @routine

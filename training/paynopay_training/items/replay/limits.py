@@ -4,7 +4,7 @@ So many are tried that the ledger decides alone, with the tariff's average fees.
 replayed through the engine like any other strategy.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import astuple, dataclass, replace
 from functools import partial
 from itertools import product
@@ -13,7 +13,7 @@ import numpy as np
 import polars as pl
 
 from paynopay_engine.batching import in_batches
-from paynopay_engine.core import RequestBatch
+from paynopay_engine.core import CHOICE, Choices, RequestBatch
 from paynopay_engine.features.catalogue import COLUMN
 from paynopay_engine.layouts import Floats, Integers
 from paynopay_engine.policy.calendar import date_of, days_of_month
@@ -31,13 +31,11 @@ from paynopay_training.items.replay.ledger import Books
 from paynopay_training.items.replay.outcome import PARTS, lines_of, realised
 from paynopay_training.items.replay.run import Stage
 from paynopay_training.items.replay.setting import Setting
-from paynopay_training.items.replay.timeline import timeline_of
+from paynopay_training.items.replay.timeline import timeline_of, with_real_balances
 from paynopay_training.items.replay.top_ups import TopUps
 from paynopay_training.items.strategies import (
-    CHOICE,
     PAY_ALL,
     RETURN_ALL,
-    Choices,
     Chooser,
     Limit,
     Limits,
@@ -71,11 +69,10 @@ class Earlier:
         return self.habits.shortfalls.total()
 
 
-def time_before(past: Past, setting: Callable[[int], Setting], first_day: int) -> Earlier:
-    """`setting` takes the last day that may be seen."""
-    past, last_day = past.sample(_ENOUGH_ITEMS), first_day - 1
-    found = past.each("Looking at earlier items", partial(_survey, partial(setting, last_day)))
-    habits = habits_of((one for one, _ in found), setting(last_day))
+def time_before(past: Past, setting: Setting, first_day: int) -> Earlier:
+    past, setting = past.sample(_ENOUGH_ITEMS), replace(setting, last_day=first_day - 1)
+    found = past.each("Looking at earlier items", partial(_survey, setting))
+    habits = habits_of((one for one, _ in found), setting)
     sums = pl.concat(prices for _, prices in found).group_by("strategy").sum()
     means = sums.select("strategy", (pl.col(_PRICES) / pl.col("len")).round(6))
     warm = past.first_day + _WARM_UP_DAYS * (first_day - past.first_day > 3 * _WARM_UP_DAYS)
@@ -83,7 +80,7 @@ def time_before(past: Past, setting: Callable[[int], Setting], first_day: int) -
     return Earlier(past, period, habits, means.rows_by_key("strategy", named=True, unique=True))
 
 
-def best_limits(setting: Callable[[int], Setting], earlier: Earlier) -> Limits:
+def best_limits(setting: Setting, earlier: Earlier) -> Limits:
     if not earlier.items:
         return Limits(0, 0, Limit(0), 0)
     shortfalls = earlier.habits.shortfalls
@@ -96,17 +93,15 @@ def best_limits(setting: Callable[[int], Setting], earlier: Earlier) -> Limits:
     return Limits(best(amounts).minor, best(shares).income_percent, best(tried), earlier.items)
 
 
-def realised_by_ledger(
-    setting: Callable[[int], Setting], earlier: Earlier, limits: Sequence[Limit]
-) -> pl.DataFrame:
+def realised_by_ledger(setting: Setting, earlier: Earlier, limits: Sequence[Limit]) -> pl.DataFrame:
     """Give a row of money for each limit, over the earlier period."""
-    step = partial(_try, partial(setting, earlier.period[-1]), earlier, limits)
+    step = partial(_try, replace(setting, last_day=earlier.period[-1]), earlier, limits)
     sums = pl.concat(earlier.past.each("Choosing the best limits", step))
     return sums.group_by("strategy").sum().sort("strategy")
 
 
-def _survey(load: Callable[[], Setting], part: Part) -> tuple[Survey, pl.DataFrame]:
-    entries, items = (setting := load()).tables(part)
+def _survey(setting: Setting, part: Part) -> tuple[Survey, pl.DataFrame]:
+    entries, items = setting.tables(part)
     ways = {PAY_ALL: Pays.ALWAYS, RETURN_ALL: Pays.NEVER}
     chooser = Chooser({name: Strategy(setting.bundle, pays=pays) for name, pays in ways.items()})
     priced = judged(items[UNCOVERED], chooser, setting.bundle.policy)
@@ -114,10 +109,8 @@ def _survey(load: Callable[[], Setting], part: Part) -> tuple[Survey, pl.DataFra
     return survey(entries, items, setting), sums
 
 
-def _try(
-    load: Callable[[], Setting], earlier: Earlier, limits: Sequence[Limit], part: Part
-) -> pl.DataFrame:
-    entries, items = (setting := load()).tables(part)
+def _try(setting: Setting, earlier: Earlier, limits: Sequence[Limit], part: Part) -> pl.DataFrame:
+    entries, items = setting.tables(part)
     stage = Stage.of(entries, items, setting, earlier.habits, earlier.period)
     stage.start.ledgers["keeps_history"] = False
     incomes, usual = _incomes(entries, items, setting, stage), earlier.prices[PAY_ALL]
@@ -144,7 +137,7 @@ def _by_limits(
     active: Integers,
     items: Integers,
 ) -> Choices:
-    ledgers, own = books.ledgers[active], books.items[items]
+    ledgers, own = books.ledgers.take(active), books.items.take(items)
     minor, percent, stop = limits[ledgers["strategy"]].T
     limit = np.nan_to_num(np.where(np.isnan(minor), percent * incomes[items] / 100, minor))
     within = (debts_after(ledgers, own) <= limit) & ~(ledgers["days_overdrawn"] >= stop)
@@ -160,16 +153,14 @@ def _by_limits(
 
 def _incomes(entries: pl.DataFrame, items: Items, setting: Setting, stage: Stage) -> Floats:
     """Give each item's `monthly_income_minor`. No decision changes it, nor any day of its month."""
+    about, accounts = stage.timeline.about, stage.timeline.accounts["account"]
+    entries = with_real_balances(entries.filter(pl.col("account").is_in(accounts.implode())))
     as_it_came = timeline_of(entries, items.frame, NEVER, setting, stage.habits.clearing, TopUps())
-    wanted = np.isin(np.arange(len(as_it_came.accounts)), stage.start.ledgers["account"])
-    books, about = opened(as_it_came, setting.last_day, wanted), stage.timeline.about
-    accounts = as_it_came.accounts["account"].filter(wanted).to_numpy()
-    days = about["day"].to_numpy()
-    incomes, rows = np.zeros(len(about)), np.searchsorted(accounts, about["account"].to_numpy())
-    in_a_ledger = np.isin(about["account"].to_numpy(), accounts)
+    books, days = opened(as_it_came, setting.last_day), about["day"].to_numpy()
+    incomes, rows = np.zeros(len(about)), np.searchsorted(accounts, about["account"])
     for month in sorted({days_of_month(date_of(day)) for day in np.unique(days).tolist()}, key=min):
         follow_history(books, month.start)
         features = RequestBatch.on_day(month.start, books.histories).features
-        own = in_a_ledger & (days >= month.start) & (days < month.stop)
+        own = (days >= month.start) & (days < month.stop)
         incomes[own] = features[rows[own], COLUMN["monthly_income_minor"]]
     return incomes

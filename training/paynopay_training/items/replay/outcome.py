@@ -5,9 +5,9 @@ import polars as pl
 from msgspec import Struct
 from numpy.typing import ArrayLike
 
+from paynopay_engine.core import Choices
 from paynopay_training.items.replay.habits import Habits
 from paynopay_training.items.replay.ledger import NONE, Books
-from paynopay_training.items.strategies import Choices
 
 # As everywhere, return fees are no income: counting them would reward bouncing good customers. So
 # those that are written off are no loss either.

@@ -6,26 +6,29 @@ from typing import Self
 
 import numpy as np
 import polars as pl
-from msgspec.structs import replace
 from numpy.typing import ArrayLike
 
-from paynopay_engine.core import RequestBatch
-from paynopay_engine.features.history import History
-from paynopay_engine.layouts import Floats, Integers
+from paynopay_engine.core import Choices, RequestBatch
+from paynopay_engine.layouts import Floats, Integers, Table
 from paynopay_engine.policy.compiled import CompiledPolicy
 from paynopay_training.items.replay.books import debts_after, follow_history, opened, replay
 from paynopay_training.items.replay.habits import Habits
-from paynopay_training.items.replay.ledger import NONE, Books, Rules
+from paynopay_training.items.replay.ledger import NONE, Books, Item, Ledger, Rules, part_histories
 from paynopay_training.items.replay.outcome import lines_of, realised
 from paynopay_training.items.replay.setting import Setting
-from paynopay_training.items.replay.timeline import Timeline, timeline_of
-from paynopay_training.items.strategies import UNTOLD, Choices, Chooser, Strategy, as_frame
+from paynopay_training.items.replay.timeline import (
+    COMES_UNCOVERED,
+    Timeline,
+    timeline_of,
+    with_real_balances,
+)
+from paynopay_training.items.strategies import UNTOLD, Chooser, Strategy, as_frame
 from paynopay_training.items.table import NO_SEGMENT, Items, segment_of
 from paynopay_training.items.valuation import economics_of
-from paynopay_training.models.arrays import BoolArray
 
 NO_ITEM = "(no item)"
 
+_EFFECTS = "paid", "fees_minor", "tax_minor", "interest_rate"  # of a choice, on a ledger
 _LEEWAY = 1.25  # so that a few fees more or less do not turn one of the bank's own decisions
 
 
@@ -49,11 +52,13 @@ class Stage:
         *,
         asks_if_covered: bool = False,
     ) -> Self:
+        entries = with_real_balances(entries)
+        if not asks_if_covered:
+            entries = entries.filter(_is_ever_short(items, period))
         timeline = timeline_of(
             entries, items.frame, period.start, setting, habits.clearing, habits.top_ups
         )
-        wanted = None if asks_if_covered else _ever_short(timeline, period)
-        start = follow_history(opened(timeline, setting.last_day, wanted), period.start)
+        start = follow_history(opened(timeline, setting.last_day), period.start)
         write_offs = habits.write_offs
         rules = Rules(
             *(setting.last_day + 1, period[-1], write_offs.days, write_offs.closes_account),
@@ -67,29 +72,27 @@ class Stage:
             np.maximum(_LEEWAY * np.asarray(real_debt_minor), self.habits.usual_minor)
         )
 
-    def after_the_period(self, books: Books, active: Integers, items: Integers) -> Integers:
+    def after_the_period(self, ledgers: Table[Ledger], own: Table[Item]) -> Integers:
         """Say what the bank would do with each item that comes after the period.
 
         It pays what it paid, unless the account is far deeper in debt than it really was. It pays
         what it returned, if that leaves no more debt than it was really putting up with.
         """
-        own, ledgers = books.items[items], books.ledgers[active]
         paid = own["bank_paid"]
         allowed = np.where(paid, self.allowed(own["real_debt_minor"]), -ledgers["real_minor"])
         pays = (paid & own["force_pay"]) | (debts_after(ledgers, own) <= allowed)
         return np.where(own["day"] > self.rules.last_day, pays, UNTOLD)
 
 
-def _ever_short(timeline: Timeline, period: range) -> BoolArray:
+def _is_ever_short(items: Items, period: range) -> pl.Expr:
     """Mark the accounts that matter. No other ever meets a decision, or parts from history."""
-    steps, accounts = timeline.steps, timeline.accounts
-    owner = np.searchsorted(accounts["end"], np.arange(len(steps)), "right")
-    stands_until = np.where(np.diff(owner, append=-1), period.stop, np.roll(steps["day"], -1))
-    in_period = (stands_until >= period.start) & (steps["day"] < period.stop)
-    short = timeline.about.filter(pl.col("real_debt_minor") > 0, pl.col("day") < period.stop)
-    wanted = accounts["account"].is_in(short["account"].implode()).to_numpy(writable=True)
-    wanted[owner[in_period & (steps["real_minor"] < 0)]] = True
-    return wanted
+    day, is_last = pl.col("day"), pl.col("account").ne_missing(pl.col("account").shift(-1))
+    # An update has the day and the balance of the entry before it.
+    stands_until = pl.when(is_last).then(period.stop).otherwise(day.shift(-1))
+    is_overdrawn = (pl.col("real_minor") < 0) & (stands_until >= period.start)
+    is_asked = pl.col("entry").is_in(items.frame.filter(COMES_UNCOVERED)["entry"].implode())
+    is_short = (is_overdrawn | (is_asked & (day >= period.start))) & (day < period.stop)
+    return pl.col("account").is_in(pl.col("account").filter(is_short).unique().implode())
 
 
 def replayed(
@@ -159,59 +162,28 @@ class _Engine:
         self._histories = len(stage.start.ledgers)
 
     def __call__(self, books: Books, active: Integers, items: Integers) -> Choices:
-        ledgers, own = books.ledgers[active], books.items[items]
+        ledgers, own = books.ledgers.take(active), books.items.take(items)
         _, firsts, rows = np.unique(ledgers["history"], return_index=True, return_inverse=True)
-        told = self._stage.after_the_period(books, active, items)
+        told = self._stage.after_the_period(ledgers, own)
         in_period = self._chooser.told(ledgers["strategy"], own["bank_paid"], own["cured"])
         choices = self._chooser.choose(
-            self._requests(books, active[firsts], items[firsts]),
+            self._requests(books, ledgers.take(firsts), items[firsts]),
             rows,
             ledgers["strategy"],
             np.where(told == UNTOLD, in_period, told),
         )
-        self._part_histories(books, active, choices)
+        effects = np.column_stack([choices[name] for name in _EFFECTS])
+        shared = ledgers["history"].copy()
+        self._histories = part_histories(books, active, shared, effects, self._histories)
         return choices
 
-    def _requests(self, books: Books, active: Integers, items: Integers) -> RequestBatch:
-        ledgers = books.ledgers[active]
-        columns = (
-            map(self._stage.timeline.request, items.tolist()),
-            books.histories[ledgers["history"]].view(f"V{History.size}").tolist(),
-            *(ledgers[name].tolist() for name in ("open_items_today", "open_today_minor")),
-            (ledgers["real_minor"] + ledgers["gap_minor"]).tolist(),
-        )
-        requests = RequestBatch.of(
-            [
-                replace(
-                    request,
-                    history=history,
-                    balance_minor=balance_minor,
-                    open_items_today=open_items,
-                    open_today_minor=open_minor,
-                    others_open=True,
-                )
-                for request, history, open_items, open_minor, balance_minor in zip(
-                    *columns, strict=True
-                )
-            ]
-        )
+    def _requests(self, books: Books, ledgers: Table[Ledger], items: Integers) -> RequestBatch:
+        distinct, rows = np.unique(items, return_inverse=True)
+        requests = RequestBatch.of(list(map(self._stage.timeline.request, distinct.tolist())))
+        requests = requests.take(rows, books.histories.take(ledgers["history"]))
+        table = requests.table
+        table["balance_minor"] = ledgers["real_minor"] + ledgers["gap_minor"]
+        table["open_items_today"], table["others_open"] = ledgers["open_items_today"], True
+        table["open_today_minor"] = ledgers["open_today_minor"]
         # Features see all the day's open requests. The balance is less only those that we paid.
         return requests.with_column("open_today_minor", ledgers["reserved_minor"])
-
-    def _part_histories(self, books: Books, active: Integers, choices: Choices) -> None:
-        """Give a history of their own to ledgers that now part from those that shared theirs."""
-        shared = books.ledgers["history"][active].tolist()
-        effects = choices[["paid", "fees_minor", "tax_minor", "interest_rate"]].tolist()
-        kept, places, keepers = set[int](), dict[object, int](), list[bool]()
-        for history, effect in zip(shared, effects, strict=True):
-            keepers.append((history, effect) not in places)
-            if keepers[-1] and history in kept:
-                books.histories[self._histories] = books.histories[history]
-                places[history, effect], self._histories = self._histories, self._histories + 1
-            elif keepers[-1]:
-                places[history, effect] = history
-                kept.add(history)
-        books.ledgers["history"][active] = [
-            places[key] for key in zip(shared, effects, strict=True)
-        ]
-        books.ledgers["keeps_history"][active] = keepers

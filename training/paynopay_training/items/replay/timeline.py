@@ -21,6 +21,12 @@ from paynopay_training.items.replay.setting import Setting
 from paynopay_training.items.replay.top_ups import TopUps, even_draw
 from paynopay_training.items.table import UNCOVERED, decode_request
 
+# The uncovered items that a replay decides again.
+COMES_UNCOVERED = UNCOVERED & (
+    pl.col("closed").ne_missing("cancelled") | pl.col("posted").is_not_null()
+)
+
+_IS_UPDATE = pl.col("kind") == Kind.UPDATE
 _KINDS = {name: PostingKind[name.upper()].value for name in CATEGORIES}
 _CHARGES = ("fee", "interest", "reversal")  # which no customer chooses to pay
 _FEE_LAG_DAYS = 3  # to the next business day
@@ -45,7 +51,6 @@ class Timeline:
     # Each has its steps from `step` to `end`, its `deepest_minor`, and any opening `history`.
     accounts: pl.DataFrame
     updates: pl.DataFrame
-    entries: pl.DataFrame  # all others, each with history's balance after it: `real_minor`
     _requests: dict[int, Request] = field(default_factory=dict)
 
     def request(self, item: int) -> Request:
@@ -88,11 +93,9 @@ def timeline_of(
     clearing: Clearing,
     top_ups: TopUps,
 ) -> Timeline:
-    """From the first day on, items are to be decided again. Before it, all is as it came."""
-    updates = entries.filter(pl.col("kind") == Kind.UPDATE).select(
-        "account", "entry", "time", "data"
-    )
-    entries = top_ups.with_means(_with_real_balances(entries))
+    """Take entries `with_real_balances`. Only from the first day on are items decided again."""
+    updates = entries.select("account", "entry", "time", "data", "kind").filter(_IS_UPDATE)
+    entries = top_ups.with_means(entries.filter(~_IS_UPDATE))
     own = _items(entries.filter(pl.col("day") >= first_day), items, clearing)
     own = _with_second_presentments(own, entries, clearing)
     own = own.filter(pl.col("day") <= setting.last_day).with_row_index("item")
@@ -100,53 +103,58 @@ def timeline_of(
         window_end=setting.window.ends(own["day"]), first_presentment=_first_presentment()
     )
 
-    steps = _steps(entries, own, clearing, top_ups.not_needed(entries, first_day)).with_row_index(
-        "step"
+    steps = _steps(entries, own, clearing, top_ups.not_needed(entries, first_day))
+    accounts = (
+        steps.with_row_index("step")
+        .group_by("account", maintain_order=True)
+        .agg(pl.first("step"), end=pl.last("step") + 1, deepest_minor=-_REAL.min())
     )
-    accounts = steps.group_by("account", maintain_order=True).agg(
-        pl.first("account_id"),
-        pl.first("step"),
-        end=pl.last("step") + 1,
-        history=pl.first("data"),
-        deepest_minor=-_REAL.min(),
-    )
-    return Timeline(_table(Step, steps), _table(Item, own), own, accounts, updates, entries)
+    firsts = entries.filter(pl.col("account").is_first_distinct())
+    accounts = accounts.hstack(firsts.select("account_id", history="data"))
+    return Timeline(_table(Step, steps), _table(Item, own), own, accounts, updates.drop("kind"))
 
 
-def _with_real_balances(entries: pl.DataFrame) -> pl.DataFrame:
-    """Keep the entries that are about money, each with history's balance after it."""
-    return _without_bounces(entries.filter(pl.col("kind") != Kind.UPDATE)).with_columns(
-        _DAY.cum_max().over("account"),  # a late entry counts on the day that it came
-        pl.col("category").fill_null(""),
-    )
-
-
-def _without_bounces(entries: pl.DataFrame) -> pl.DataFrame:
+def with_real_balances(entries: pl.DataFrame) -> pl.DataFrame:
     """Give history's balance after each entry, as if no item were posted and then reversed."""
-    outcome, named = pl.col("outcome"), pl.col("request").is_not_null() & IS_POSTING
-    posted = pl.when(named & (outcome == "posted")).then("entry").min().over("request")
-    undone = pl.when(named & (outcome == "returned") & (pl.col("entry") > posted)).then("entry")
-    entries = entries.with_columns(posted=posted).with_columns(undone=undone.min().over("request"))
-    is_posted, is_undone = (pl.col("entry").eq_missing(pl.col(one)) for one in ("posted", "undone"))
-    bounced_minor = (_AMOUNT * (is_posted & pl.col("undone").is_not_null())).sum().over("request")
-    change = pl.col("change")
+    change = _undoing_bounces(entries)
     balance = pl.when(pl.col("newest").fill_null(True)).then("balance_minor")
-    return entries.with_columns(
-        change=bounced_minor * is_undone - bounced_minor * is_posted
-    ).with_columns(
+    return entries.with_columns(real_minor=balance + change.cum_sum()).with_columns(
+        # A late entry counts on the day that it came.
+        day=pl.when(_IS_UPDATE).then(0).otherwise(_DAY).cum_max().over("account"),
+        category=pl.col("category").fill_null(""),
         amount_minor=_AMOUNT + change,
-        real_minor=(balance + change.cum_sum()).forward_fill().over("account").fill_null(0),
+        real_minor=_REAL.forward_fill().over("account").fill_null(0),
     )
+
+
+def _undoing_bounces(entries: pl.DataFrame) -> pl.Series:
+    """Give what to add to each entry's amount, so that a posting and its reversal come to 0."""
+    outcome, entry = pl.col("outcome"), pl.col("entry")
+    named = (
+        entries.select("entry", "request", "outcome", "amount_minor", "kind")
+        .with_row_index("row")
+        .filter(pl.col("request").is_not_null() & IS_POSTING)
+    )
+    returned = named.filter(outcome == "returned")["request"].implode()
+    posted = pl.when(outcome == "posted").then(entry).min().over("request")
+    undone = pl.when((outcome == "returned") & (entry > pl.col("posted"))).then(entry)
+    is_posted, is_undone = (entry.eq_missing(pl.col(name)) for name in ("posted", "undone"))
+    bounced_minor = (_AMOUNT * (is_posted & pl.col("undone").is_not_null())).sum().over("request")
+    changes = (
+        named.filter(pl.col("request").is_in(returned))
+        .with_columns(posted=posted)
+        .with_columns(undone=undone.min().over("request"))
+        .select("row", change=bounced_minor * is_undone - bounced_minor * is_posted)
+    )
+    return pl.zeros(len(entries), pl.Int64, eager=True).scatter(changes["row"], changes["change"])
 
 
 def _items(entries: pl.DataFrame, items: pl.DataFrame, clearing: Clearing) -> pl.DataFrame:
     """List the requests, and the debits that history covered and so never asked about."""
     # The log does not show why a covered item was returned, so it stays returned.
-    comes = (UNCOVERED & pl.col("closed").ne_missing("cancelled")) | (
-        (pl.col("funds") == "covered") & pl.col("posted").is_not_null()
-    )
+    covered = (pl.col("funds") == "covered") & pl.col("posted").is_not_null()
     asked = (
-        items.filter(comes | (UNCOVERED & pl.col("posted").is_not_null()))
+        items.filter(COMES_UNCOVERED | covered)
         .drop("day")
         .join(entries.select("entry", "day"), on="entry")
         .select(
@@ -226,7 +234,7 @@ def _steps(
 ) -> pl.DataFrame:
     """An item is asked about before its entry, and settled by its last. `turn` orders those."""
     again = pl.col("comes_again")
-    at = entries.select("entry", "account", "account_id", "real_minor")
+    at = entries.select("entry", "real_minor")
     as_it_was = items.filter(~again)
     settled = entries.join(
         as_it_was.select("item", entry="ended", short=pl.col("real_debt_minor") > 0),
@@ -259,14 +267,13 @@ def _steps(
     )
     kind = category.replace_strict(_KINDS, default=PostingKind.ORDINARY.value)
     own = settled.select(
-        *("entry", "account", "account_id", "day", "item", "amount_minor", "real_minor", "data"),
-        "means_minor",
+        *("entry", "account", "day", "item", "amount_minor", "real_minor", "means_minor"),
         move=move,
         kind=kind,
         turn=1,
     )
     asks = as_it_was.join(at, on="entry").select(
-        *("entry", "account", "account_id", "day", "item"),
+        *("entry", "account", "day", "item"),
         real_minor=_REAL + _AMOUNT * ~pl.col("asked"),
         move=Move.ASK.value,
         turn=0,
@@ -274,7 +281,7 @@ def _steps(
     returning = items.filter(again).drop("entry").join(at, left_on="ended", right_on="entry")
     later = (
         returning.select(
-            *("account", "account_id", "day", "item", "real_minor"),
+            *("account", "day", "item", "real_minor"),
             entry="ended",
             move=one.value,
             turn=2,
@@ -282,7 +289,7 @@ def _steps(
         for one in (Move.ASK, Move.SETTLE)
     )
     top_ups = more_top_ups.select(
-        *("entry", "account", "account_id", "day", "real_minor", "means_minor"),
+        *("entry", "account", "day", "real_minor", "means_minor"),
         move=Move.TOP_UP.value,
         turn=2,
     )

@@ -15,7 +15,7 @@ from typing import Self
 import polars as pl
 from scipy.stats import CensoredData, fisk
 
-from paynopay_training.items.entries import IS_POSTING
+from paynopay_training.items.entries import IS_POSTING, Kind
 
 _TIMES_AS_OFTEN = 10  # on an overdrawn day as on another, for a category's credits to be top-ups
 _MIN_CREDITS = 20
@@ -43,6 +43,8 @@ class Credits:
 
     @classmethod
     def of(cls, entries: pl.DataFrame) -> Self:
+        names = "account", "kind", "day", "category", "amount_minor", "real_minor"
+        entries = entries.select(names).filter(pl.col("kind") != Kind.UPDATE)
         income_hours = (24 * _AMOUNT / _DAILY_INCOME).ceil() * _WAS_OVERDRAWN
         entries = entries.with_columns(days=_DAYS_TO_NEXT, income_days=income_hours / 24)
         counts = entries.filter(_IS_CREDIT).group_by(
@@ -107,7 +109,7 @@ class TopUps:
             .with_columns(chance=(count + 1) / (count + days_overdrawn + 1 / self.chance))
             .filter(_REAL >= 0, days > 0, _DAY + days > first_day)
             .select(
-                *("entry", "account", "account_id", "real_minor", "income", "chance"),
+                *("entry", "account", "real_minor", "income", "chance"),
                 day=pl.int_ranges(_DAY.clip(first_day), _DAY + days),
             )
             .explode("day")

@@ -9,8 +9,10 @@ from numpy.typing import NDArray
 
 from paynopay_engine.batching import in_batches
 from paynopay_engine.core import (
+    CHOICE,
     Bundle,
-    Choice,
+    Choices,
+    PartitionState,
     decide_historical,
 )
 from paynopay_engine.features.catalogue import COLUMN
@@ -85,8 +87,9 @@ def price_items(rows: Items, columns: Columns, compiled: CompiledPolicy) -> Pric
     for yardstick, method in enumerate(YARDSTICKS):
         for outcome, probability in enumerate(_OUTCOMES):
             priced = _decide(compiled, rows, probability, partial(_by_method, method))
-            payoffs[:, yardstick, outcome] = [choice.values_minor for choice in priced]
-    ruled = np.array([choice.decided_by != "model" and not choice.reviewed for choice in choices])
+            payoffs[:, yardstick, outcome, 0] = priced["expected_pay_minor"]
+            payoffs[:, yardstick, outcome, 1] = priced["expected_return_minor"]
+    ruled = (choices["decided_by"] != "model") & ~choices["reviewed"]
     return PricedItems(
         line=rows.line,
         account=rows.account,
@@ -97,7 +100,7 @@ def price_items(rows: Items, columns: Columns, compiled: CompiledPolicy) -> Pric
         overdraft_minor=rows.overdraft_minor,
         payoffs=payoffs,
         ruled=ruled,
-        ruled_paid=ruled & [choice.action == "pay" for choice in choices],
+        ruled_paid=ruled & choices["paid"],
         scored=rows.engine_features[:, COLUMN["history_days"]]
         >= compiled.definition.min_history_days,
         fallback_paid=np.array([r.effective_policy(compiled).fallback == "pay" for r in requests]),
@@ -110,17 +113,17 @@ def _by_method(method: Yardstick, policy: EffectivePolicy) -> EffectivePolicy:
 
 def _decide(
     compiled: CompiledPolicy, rows: Items, probability: float, alteration: Alteration | None = None
-) -> list[Choice]:
+) -> Choices:
     """Decide as if the model gave every item this probability, and all earlier ones were paid."""
-    bundle, requests = Bundle("", compiled, None), rows.batch()
-    charged, choices = dict[str, bytes](), []
+    bundle, requests, charged = Bundle("", compiled, None), rows.batch(), PartitionState()
+    choices = np.empty(len(rows), CHOICE)
     for some in in_batches(range(len(rows))):
-        choices += decide_historical(
+        choices[some] = decide_historical(
             bundle,
             requests.take(np.array(some)),
             charged,
             alterations=[alteration] * len(some),
-            probabilities=[probability] * len(some),
+            probabilities=np.full(len(some), probability),
             all_paid=True,
         )
     return choices
