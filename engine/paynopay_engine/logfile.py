@@ -10,6 +10,7 @@ from pathlib import Path
 
 from paynopay_contracts.errors import PaynopayError
 from paynopay_contracts.events import MAX_EVENT_BYTES, Event, encode_event
+from paynopay_engine.object_storage import url_of
 from paynopay_engine.outputs import whole_file
 from paynopay_engine.terminal import progress
 
@@ -21,12 +22,13 @@ _BLOCK_BYTES = 1 << 18
 
 
 def is_parquet(log: Path) -> bool:
-    return log.suffix.lower() == ".parquet" or log.is_dir()
+    return log.suffix.lower() == ".parquet" or log.is_dir() or bool(url_of(log))
 
 
 def can_be_read_twice(path: Path) -> bool:
     """A pipe cannot, nor can our standard input."""
-    return (path.is_file() or path.is_dir()) and path.parent not in (Path("/dev"), Path("/dev/fd"))
+    is_stored = path.is_file() or path.is_dir() or bool(url_of(path))
+    return is_stored and path.parent not in (Path("/dev"), Path("/dev/fd"))
 
 
 def read_blocks(path: Path, task: str) -> Iterator[tuple[int, bytes]]:

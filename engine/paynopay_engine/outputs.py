@@ -8,14 +8,17 @@ from pathlib import Path
 from typing import BinaryIO
 
 from paynopay_contracts.errors import PaynopayError
+from paynopay_engine.object_storage import refuse_writing_to_a_url
 
 
 def _beside(path: Path) -> Path:
+    refuse_writing_to_a_url(path)
     path.parent.mkdir(parents=True, exist_ok=True)
     return path.with_name(f".{path.name}.{secrets.token_hex(4)}.partial")
 
 
 def refuse_overwriting(output: Path, *inputs: Path | None) -> None:
+    refuse_writing_to_a_url(output)
     if output.exists() and any(p and p.exists() and output.samefile(p) for p in inputs):
         raise PaynopayError(f"{output} is both an input and the output: choose another output")
 

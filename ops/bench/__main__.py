@@ -15,6 +15,7 @@ import typer
 from ops.bench import offline
 from ops.bench.connector import connector
 from ops.bench.harness import HTTP_RATE, Figures, Harness
+from ops.bench.history import Logs
 from ops.bench.source_messages import Format
 from ops.bench.workload import Workload, train, without_features
 from ops.stack import Kafka, Redis, SchemaRegistry
@@ -97,6 +98,10 @@ def _connector_measures(harness: Harness) -> Measures:
     }
 
 
+def _history_measures(logs: Logs) -> Measures:
+    return {command: partial(logs.further_event, command) for command in ("backtest", "rows")}
+
+
 def _further_measures(harness: Harness, bundle: Path) -> Measures:
     def other_model(family: str, requests: int) -> Figures:
         other = train(harness.folder, family)
@@ -138,6 +143,8 @@ _RATIOS: dict[str, Callable[[Figures], float]] = {
     "connector_memory_growth": lambda f: f["connector.most_mb"] / f["connector.first_fifth_mb"],
     "small_cache_vs_mixed": lambda f: f["small_cache.us"] / f["mixed.us"],
     "million_vs_mixed": lambda f: f["million.us"] / f["mixed.us"],
+    "backtest_vs_earlier": lambda f: f["backtest.parquet_us"] / f["backtest.earlier_us"],
+    "rows_vs_earlier": lambda f: f["rows.parquet_us"] / f["rows.earlier_us"],
     "redis_bytes_per_account": lambda f: f["mixed.redis_bytes"],
 }
 
@@ -152,41 +159,53 @@ def _summary(rounds: list[Figures], once: Figures) -> Figures:
     return summary | {key: median(taken[key] for taken in rounds) for key in rounds[0]} | once
 
 
+def _on_servers(
+    folder: Path, only: str | None, quick: bool, repeats: int
+) -> tuple[list[Figures], Figures]:
+    """Give the rounds, and the figures that are taken once."""
+    measures = Measures()
+    with Kafka(folder / "kafka") as kafka, Redis(folder / "redis") as store:
+        harness = Harness(kafka, store, folder, Workload.make())
+        if only != "connector":
+            bundle = train(folder, "boosting", drivers=True)
+        if only in (None, "latency"):
+            measures |= _latency_measures(harness, bundle)
+        if only in (None, "api"):
+            measures |= _api_measures(harness, bundle, quick)
+        if only in (None, "cpu"):
+            measures |= _cpu_measures(harness, bundle, quick)
+        if only == "scale" or not (only or quick):
+            measures |= _scale_measures(harness, bundle)
+        if only == "connector" or not (only or quick):
+            measures |= _connector_measures(harness)
+        # The broker is slow until Java has compiled its hot paths.
+        harness.copying_latency(2 * _SECONDS)
+        harness.bare_latency(2 * _SECONDS)
+        if only in (None, "latency", "api"):  # a worker's commits take paths of their own
+            harness.latency(bundle, "answers", 4 * _SECONDS)
+        taken = _rounds(measures, repeats)
+        (once,) = _rounds({} if quick or only else _further_measures(harness, bundle), 1)
+    return taken, once
+
+
 def bench(
     quick: Annotated[
         bool, typer.Option("--quick", help="The main ratios alone, once each.")
     ] = False,
     only: Annotated[
-        Literal["latency", "api", "cpu", "scale", "connector"] | None,
-        typer.Option(help="The rounds of one part alone."),
+        Literal["latency", "api", "cpu", "scale", "connector", "history"] | None,
+        typer.Option(help="The rounds of one part alone. Only this runs `history`."),
     ] = None,
     rounds: Annotated[int, typer.Option(min=1, help="Of the main ratios.")] = 3,
     as_json: Annotated[bool, typer.Option("--json", help="Print the figures as JSON.")] = False,
 ) -> None:
     """Measure paynopay against peers and floors, on real Kafka and Redis."""
     with tempfile.TemporaryDirectory(prefix="paynopay-bench-") as scratch:
-        folder, measures = Path(scratch), Measures()
-        with Kafka(folder / "kafka") as kafka, Redis(folder / "redis") as store:
-            harness = Harness(kafka, store, folder, Workload.make())
-            if only != "connector":
-                bundle = train(folder, "boosting", drivers=True)
-            if only in (None, "latency"):
-                measures |= _latency_measures(harness, bundle)
-            if only in (None, "api"):
-                measures |= _api_measures(harness, bundle, quick)
-            if only in (None, "cpu"):
-                measures |= _cpu_measures(harness, bundle, quick)
-            if only == "scale" or not (only or quick):
-                measures |= _scale_measures(harness, bundle)
-            if only == "connector" or not (only or quick):
-                measures |= _connector_measures(harness)
-            # The broker is slow until Java has compiled its hot paths.
-            harness.copying_latency(2 * _SECONDS)
-            harness.bare_latency(2 * _SECONDS)
-            if only in (None, "latency", "api"):  # a worker's commits take paths of their own
-                harness.latency(bundle, "answers", 4 * _SECONDS)
-            taken = _rounds(measures, 1 if quick else rounds)
-            (once,) = _rounds({} if quick or only else _further_measures(harness, bundle), 1)
+        repeats = 1 if quick else rounds
+        if only == "history":
+            taken, once = _rounds(_history_measures(Logs(Path(scratch))), repeats), Figures()
+        else:
+            taken, once = _on_servers(Path(scratch), only, quick, repeats)
     figures = {key: round(value, 3) for key, value in _summary(taken, once).items()}
     lines = (f"{key:<40}{value:12,.2f}" for key, value in figures.items())
     print(json.dumps(figures, indent=2) if as_json else "\n".join(lines))

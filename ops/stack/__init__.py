@@ -4,6 +4,7 @@ from ops.stack.debezium import Debezium
 from ops.stack.errors import ServerFailed, Unavailable
 from ops.stack.kafka import Kafka, StockKafka
 from ops.stack.kafka_cluster import KafkaCluster
+from ops.stack.minio import MinIO
 from ops.stack.ports import free_port
 from ops.stack.postgresql import PostgreSQL
 from ops.stack.prometheus import Prometheus
@@ -16,6 +17,7 @@ __all__ = [
     "Debezium",
     "Kafka",
     "KafkaCluster",
+    "MinIO",
     "PostgreSQL",
     "Prometheus",
     "Redis",

@@ -48,6 +48,7 @@ class Program:
 
 JAVA = Program("java", 17, "openjdk", "default-jre-headless")
 MAVEN = Program("mvn", 3, "maven", "maven")
+MINIO = Program("minio", 2024, "minio-server")
 POSTGRES = Program("postgres", 14, "postgresql", "postgresql libpq-dev")
 PROMETHEUS = Program("prometheus", 2, "prometheus", "prometheus")
 PROMTOOL = Program("promtool", 2, None, "prometheus")  # conda-forge's Prometheus lacks it

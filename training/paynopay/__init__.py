@@ -77,19 +77,24 @@ def rows(
     processes: int = 1,
 ) -> pl.DataFrame:
     """Give a row for each uncovered item, with its label and the inputs that `train` would use."""
+    import polars as pl
+
     from paynopay_training.items.crew import Machines
     from paynopay_training.train.table import training_table
 
     day = None if test_from is None else _day(test_from)
-    with _on_disk(log) as path:
-        return training_table(
+    with (
+        _on_disk(log) as path,
+        training_table(
             path,
             test_from=day,
             policy=_path(policy),
             horizon=horizon,
             use=_names(use),
             machines=Machines(processes),
-        )
+        ) as table,
+    ):
+        return pl.concat(table.stretches(), rechunk=True)
 
 
 def input_names(table: pl.DataFrame) -> list[str]:

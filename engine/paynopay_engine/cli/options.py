@@ -11,7 +11,7 @@ from paynopay_contracts.errors import PaynopayError
 if TYPE_CHECKING:
     from paynopay_engine.core import Bundle
 
-LOG_HELP = "Events: JSON Lines, plain or .gz; or a .parquet file, or a folder of them."
+LOG_HELP = "Events: JSON Lines, plain or .gz; or a .parquet file, or a folder or URL of them."
 LogArgument = Annotated[Path, typer.Argument(metavar="LOG", help=LOG_HELP)]
 BundleOption = Annotated[Path | None, typer.Option(help="A bundle: a model with its policy.")]
 PolicyOption = Annotated[Path | None, typer.Option(help="A policy file, to run with no model.")]

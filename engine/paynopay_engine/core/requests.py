@@ -8,7 +8,7 @@ from copy import copy
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import repeat
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import orjson
@@ -154,7 +154,8 @@ class RequestBatch:
 
     def take(self, rows: Integers, histories: Table[History] | None = None) -> Self:
         """Copy these rows, any number of times each: on other histories, or with their features."""
-        own, wanted = (self.debits, self.attributes, self.attributes_since), rows.tolist()
+        own: Iterable[Sequence[Any]] = self.debits, self.attributes, self.attributes_since
+        wanted = rows.tolist()
         debits, attributes, since = (list(map(one.__getitem__, wanted)) for one in own)
         taken = type(self)(self.table.take(rows), debits, attributes, since, join_bytes([]))
         if histories is None:

@@ -1,9 +1,9 @@
-"""Reads and writes a Parquet LOG: one file, or a folder of them."""
+"""Reads and writes a Parquet LOG: one file, or a folder of them, on disk or object storage."""
 
 import heapq
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
@@ -16,6 +16,7 @@ from msgspec import Raw
 from paynopay_contracts.errors import PaynopayError
 from paynopay_contracts.events import Event, InvalidEventError, parse_event
 from paynopay_engine.batching import in_batches
+from paynopay_engine.object_storage import refuse_writing_to_a_url, url_of
 from paynopay_engine.outputs import whole_file, whole_folder
 from paynopay_engine.parquet.columns import SCHEMA, lines_of, standardised, table_of
 from paynopay_engine.terminal import progress
@@ -40,16 +41,17 @@ class Slice:
     def read(self) -> pl.DataFrame:
         """Give the rows standardised, with their `line`. Raises PaynopayError."""
         with _reading(self.path):
-            scan = pl.scan_parquet(self.path, glob=False, hive_partitioning=False)
             known = pl.selectors.by_name(*SCHEMA, POSITION, require_all=False)
-            table = scan.select(known).slice(self.rows.start, len(self.rows)).collect()
+            table = _scan(self.path).select(known).slice(self.rows.start, len(self.rows)).collect()
             first = self.first_line + self.rows.start
             lines = table.get_column(
                 POSITION, default=pl.int_range(first, first + len(table), eager=True)
             )
             if not lines.dtype.is_numeric() or lines.has_nulls():
-                raise PaynopayError(f"{self.path}: the column {POSITION} must number every row")
-            return standardised(table, str(self.path)).with_columns(line=lines.cast(pl.Int64))
+                raise PaynopayError(
+                    f"{_location(self.path)}: the column {POSITION} must number every row"
+                )
+            return standardised(table, _location(self.path)).with_columns(line=lines.cast(pl.Int64))
 
 
 @dataclass(frozen=True)
@@ -60,26 +62,25 @@ class ParquetLog:
     @classmethod
     def open(cls, path: Path) -> Self:
         files, numbered = dict[Path, int](), set[bool]()
-        for file in _files_in(path) if path.is_dir() else [path]:
+        for file in _files_of(path):
             with _reading(file):
-                scan = pl.scan_parquet(file, glob=False, hive_partitioning=False)
+                scan, version = _scan(file), _version(file)
                 names = scan.collect_schema().names()
                 files[file] = scan.select(pl.len()).collect().item()
-                with file.open("rb") as stream:
-                    version = pl.read_parquet_metadata(stream).get(_VERSION_KEY, str(VERSION))
             if version != str(VERSION):
                 raise PaynopayError(
-                    f"{file} is a log of format {version}, and this release reads {VERSION}:"
-                    " upgrade paynopay"
+                    f"{_location(file)} is a log of format {version}, and this release reads"
+                    f" {VERSION}: upgrade paynopay"
                 )
             if lacking := [name for name in ("type", "account_id", "time") if name not in names]:
                 raise PaynopayError(
-                    f"{file} is not a log of events: it has no column {' or '.join(lacking)}. See"
-                    " docs/reference/parquet.md, or make a log of an extract with `paynopay import`"
+                    f"{_location(file)} is not a log of events: it has no column"
+                    f" {' or '.join(lacking)}. See docs/reference/parquet.md, or make a log of an"
+                    " extract with `paynopay import`"
                 )
             numbered.add(POSITION in names)
         if not files:
-            raise PaynopayError(f"{path} holds no .parquet file, so it is not a log")
+            raise PaynopayError(f"{_location(path)} holds no .parquet file, so it is not a log")
         if len(numbered) > 1:
             raise PaynopayError(f"only some files in {path} have {POSITION}: give it to all")
         return cls(files, numbered.pop())
@@ -99,8 +100,7 @@ class ParquetLog:
         found = set[str]()
         for path in self.files:
             with _reading(path):
-                scan = pl.scan_parquet(path, glob=False, hive_partitioning=False)
-                erasures = scan.filter(pl.col("type").cast(pl.String) == "erase")
+                erasures = _scan(path).filter(pl.col("type").cast(pl.String) == "erase")
                 found.update(
                     erasures.select(pl.col("account_id").cast(pl.String)).collect().to_series()
                 )
@@ -135,16 +135,37 @@ class ParquetLog:
             yield from heapq.merge(*each) if self.is_numbered else chain.from_iterable(each)
 
 
-def _files_in(folder: Path) -> list[Path]:
+def _files_of(log: Path) -> list[Path]:
     """Warehouses leave markers and checksums beside their files, with names like _SUCCESS."""
+    if url_of(log):
+        found = _objects_under(log)
+        if not found and log.suffix.lower() == ".parquet":
+            return [log]
+    elif log.is_dir():
+        found = [
+            one for one in log.rglob("*") if one.suffix.lower() == ".parquet" and one.is_file()
+        ]
+    else:
+        return [log]
     files = (
         path
-        for path in folder.rglob("*")
-        if path.suffix.lower() == ".parquet"
-        and path.is_file()
-        and not any(part.startswith(("_", ".")) for part in path.relative_to(folder).parts)
+        for path in found
+        if not any(part.startswith(("_", ".")) for part in path.relative_to(log).parts)
     )
     return sorted(files, key=_with_numbers_padded)
+
+
+def _objects_under(folder: Path) -> list[Path]:
+    """polars lists objects only as it scans them, so this counts each one's rows."""
+    with _reading(folder):
+        scan = pl.scan_parquet(
+            f"{url_of(folder)}/**/*.parquet",
+            schema={},
+            extra_columns="ignore",
+            hive_partitioning=False,
+            include_file_paths="url",
+        )
+        return list(map(Path, scan.group_by("url").len().collect(engine="streaming")["url"]))
 
 
 def _with_numbers_padded(path: Path) -> list[str]:
@@ -152,18 +173,34 @@ def _with_numbers_padded(path: Path) -> list[str]:
     return [re.sub(r"\d+", lambda digits: digits[0].zfill(20), part) for part in path.parts]
 
 
+def _location(path: Path) -> str:
+    return url_of(path) or str(path)
+
+
+def _scan(path: Path) -> pl.LazyFrame:
+    return pl.scan_parquet(_location(path), glob=False, hive_partitioning=False)
+
+
+def _version(path: Path) -> str:
+    # Given a file's name, polars would take any brackets in it for a pattern.
+    with nullcontext(url) if (url := url_of(path)) else path.open("rb") as source:
+        return pl.read_parquet_metadata(source).get(_VERSION_KEY, str(VERSION))
+
+
 @contextmanager
 def _reading(path: Path) -> Iterator[None]:
-    path.stat()  # so that a missing file is the usual OSError
+    if not url_of(path):
+        path.stat()  # so that a missing file is the usual OSError
     try:
         yield
-    except (pl.exceptions.PolarsError, pl.exceptions.PanicException) as error:
+    except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError) as error:
         cause = str(error).splitlines()[0]
-        raise PaynopayError(f"{path} cannot be read as Parquet: {cause}") from None
+        raise PaynopayError(f"{_location(path)} cannot be read as Parquet: {cause}") from None
 
 
 def write_parquet(path: Path, events: Iterable[Event]) -> None:
     """Write one file or, if the path is a folder, files that share no account. All or nothing."""
+    refuse_writing_to_a_url(path)
     if not path.is_dir():
         _write([path], events)
         return

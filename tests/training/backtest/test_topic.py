@@ -46,6 +46,14 @@ def serve(bank, events):
         worker.drain()
 
 
+@pytest.mark.heavy
+def test_a_topic_gives_the_file_s_result_on_a_cluster(bank, command, dask, tmp_path):
+    serve(bank, EVENTS)
+    topic = "--topic", bank.connection.name, "--kafka", bank.connection.kafka
+    from_file = command(write_events(tmp_path / "log", EVENTS))
+    assert command(*topic, "--cluster", dask.address) == from_file
+
+
 def test_a_topic_gives_the_file_s_result_and_nothing_live_is_touched(bank, command, tmp_path):
     serve(bank, EVENTS[:PAST])
     bank.publish(EVENTS[PAST:])

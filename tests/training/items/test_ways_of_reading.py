@@ -3,26 +3,26 @@
 import json
 import os
 import pickle
-import subprocess
-import sys
+import shutil
 import threading
 from collections import Counter
 from datetime import date
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
-from distributed import Client
 
 import paynopay
+from ops.stack import MinIO
 from paynopay_contracts.events import encode_event, parse_event
 from paynopay_contracts.policy import Calendar
+from paynopay_engine import VERSION
 from paynopay_engine.core import Rejection, observe
 from paynopay_engine.logfile import write_log
 from paynopay_engine.policy.calendar import BusinessCalendar
-from paynopay_training.items import buckets
+from paynopay_training.backtest import evaluate, sums
+from paynopay_training.items import buckets, merging
 from paynopay_training.items.draws import DRAWS, draws_of
 from paynopay_training.items.entries import ENTRY
 from paynopay_training.items.erasures import Terms
@@ -32,7 +32,9 @@ from paynopay_training.items.sources import LogFile
 from paynopay_training.items.strategies import Chooser, Limit, Limits, baselines
 from paynopay_training.items.table import UNCOVERED
 from paynopay_training.simulator.bank import SyntheticBank
+from paynopay_training.train import table as table_of_rows
 from paynopay_training.train.history import read_history
+from paynopay_training.train.split import split_by_time
 from tests import bank
 from tests.simulation.feed import Feed
 from tests.streaming import until
@@ -179,42 +181,137 @@ def test_a_strategy_with_any_kind_of_limit_decides_the_same_in_another_process(f
     assert here.equals(there)
 
 
-class Dask:
-    """A real scheduler and two workers, each a process of its own, on loopback."""
+def test_tables_are_the_same_in_stretches_of_any_length(folder, expected, tmp_path, monkeypatch):
+    whole = paynopay.rows(folder / "log.parquet", test_from="2024-09-01")
+    monkeypatch.setattr(buckets, "PART_EVENTS", 9_000)
+    monkeypatch.setattr(merging, "_ROWS_AT_ONCE", 40)
+    assert len(whole) > 400
+    assert paynopay.rows(folder / "log.parquet", test_from="2024-09-01").equals(whole)
+    assert backtest(folder, folder / "log.parquet", tmp_path / "out") == expected
 
-    def __init__(self, folder):
-        self._folder, self.processes = folder, []
-        self._start("scheduler", "--port=0", "--no-dashboard", "--dashboard-address=127.0.0.1:0")
-        for _ in range(2):
-            self._start(
-                "worker",
-                "--nthreads=1",
-                "--no-nanny",
-                "--no-dashboard",
-                "--dashboard-address=127.0.0.1:0",
-            )
 
-    def _start(self, role, *options):
-        command = [Path(sys.executable).with_name("dask"), role, "--host=127.0.0.1", *options]
-        with (self._folder / f"{role}-{len(self.processes)}.log").open("w") as log:
-            command.append(f"--scheduler-file={self._folder / 'scheduler.json'}")
-            self.processes.append(subprocess.Popen(command, stderr=log, cwd=self._folder))
+def test_accounts_that_are_drawn_in_groups_give_the_same_sums_and_like_intervals(
+    folder, expected, tmp_path, monkeypatch
+):
+    for module in (evaluate, sums):
+        monkeypatch.setattr(module, "MAX_UNITS", 60)
+    grouped, alone = (
+        json.loads(files["summary.json"])["results"]["policy"]["realised"]["against"]["bank"]
+        for files in (backtest(folder, folder / "log.parquet", tmp_path / "out"), expected)
+    )
+    assert grouped["gain_minor"] == alone["gain_minor"]
+    assert grouped != alone
+    assert np.ptp(grouped["interval_minor"]) == pytest.approx(
+        np.ptp(alone["interval_minor"]), rel=0.3
+    )
+
+
+def test_the_rows_of_a_log_that_train_samples_are_all_given_in_its_periods(tmp_path, monkeypatch):
+    log = bank.write_events(tmp_path / "log", overdrafts(100))
+    every = paynopay.rows(log, test_from=TEST_FROM)
+    monkeypatch.setattr(table_of_rows, "MAX_ROWS", most := len(every) * 3 // 4)
+    rows = paynopay.rows(log, test_from=TEST_FROM)
+    assert rows.drop("period").equals(every.drop("period"))
+    with read_history(log, None, max_rows=most) as history:
+        split = split_by_time(history, TEST_FROM)
+    sampled = rows.filter(pl.col("account_id").is_in(history.rows.account_id.tolist()))
+    assert len(sampled) < len(rows)
+    for name in ("training", "validation", "test"):
+        own = sampled.filter(period=name)["item_id"]
+        assert own.equals(getattr(split, name).frame["item_id"])
+
+
+@pytest.fixture(scope="module")
+def saved(folder):
+    bank.paynopay(
+        "rows", folder / "log.jsonl", "--policy", folder / "policy.toml", "-o", folder / "saved"
+    )
+    return folder / "saved"
+
+
+def files_in(folder):
+    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
+def test_saved_rows_give_the_logs_own_backtest_and_rows_and_stay_as_they_are(
+    folder, saved, expected, tmp_path
+):
+    before, policy = files_in(saved), folder / "policy.toml"
+    assert backtest(folder, saved, tmp_path / "out") == expected
+    assert pl.read_parquet(saved / "rows.parquet").equals(paynopay.rows(saved, policy=policy))
+    other = {"policy": policy, "horizon": 5, "test_from": "2024-09-01"}
+    assert paynopay.rows(saved, **other).equals(paynopay.rows(folder / "log.jsonl", **other))
+    assert files_in(saved) == before
+
+
+def test_train_starts_from_saved_rows_without_the_log_and_makes_the_same_bundle(tmp_path):
+    log = bank.write_events(tmp_path / "log", overdrafts(100))
+    bank.paynopay("rows", log, "-o", tmp_path / "saved")
+    options = {"test_from": TEST_FROM, "model": "boosting"}
+    from_log = paynopay.train(log, tmp_path / "first", **options)
+    log.unlink()
+    assert paynopay.train(tmp_path / "saved", tmp_path / "second", **options) == from_log
+    with pytest.raises(paynopay.PaynopayError, match="rows LOG -o FOLDER"):
+        paynopay.train(tmp_path / "saved/rows.parquet", tmp_path / "third", **options)
+
+
+@pytest.mark.parametrize(
+    ("policy", "file", "change", "message"),
+    [
+        (POLICY + '[calendar]\ntime_zone = "Asia/Tokyo"', None, None, "count days in UTC"),
+        (POLICY.replace("EUR", "USD"), None, None, "other currencies"),
+        (POLICY, "_saved_rows.json", lambda text: text.replace(VERSION, "0.9.0"), "paynopay 0.9.0"),
+        (POLICY, "_saved_rows.json", lambda text: text[:50], "is damaged"),
+        (POLICY, "_parts/0/items.parquet", None, "lacks some of its files"),
+    ],
+    ids=["zone", "currency", "release", "damaged", "incomplete"],
+)
+def test_saved_rows_that_would_not_give_the_logs_result_are_refused(
+    saved, tmp_path, policy, file, change, message
+):
+    copy = shutil.copytree(saved, tmp_path / "saved")
+    (tmp_path / "policy.toml").write_text(policy)
+    if change:
+        (copy / file).write_text(change((copy / file).read_text()))
+    elif file:
+        (copy / file).unlink()
+    with pytest.raises(paynopay.PaynopayError, match=message):
+        backtest(tmp_path, copy, tmp_path / "out")
 
 
 @pytest.fixture
-def dask(tmp_path_factory):
-    cluster = Dask(folder := tmp_path_factory.mktemp("dask"))
-    try:
-        with Client(
-            scheduler_file=folder / "scheduler.json", set_as_default=False, timeout=120
-        ) as client:
-            client.wait_for_workers(2, timeout=120)
-            cluster.client, cluster.address = client, client.scheduler.address
-            yield cluster
-    finally:
-        for process in cluster.processes:
-            process.kill()
-            process.wait()
+def s3(start_server, tmp_path_factory, folder, monkeypatch):
+    """A bucket with the log as one file and as a folder, beside what a warehouse leaves."""
+    for name, value in start_server(MinIO(tmp_path_factory.mktemp("s3"))).environment.items():
+        monkeypatch.setenv(name, value)
+    for file in [folder / "log.parquet", *(folder / "sharded").glob("*.parquet")]:
+        pl.read_parquet(file).write_parquet(f"s3://bank/{file.relative_to(folder)}")
+    pl.read_parquet(file).write_parquet("s3://bank/sharded/_temporary/0.parquet")
+    return "s3://bank"
+
+
+@pytest.mark.heavy
+def test_a_log_on_object_storage_gives_the_same_here_and_on_a_cluster(
+    folder, expected, s3, dask, tmp_path
+):
+    assert backtest(folder, f"{s3}/log.parquet", tmp_path / "file") == expected
+    assert backtest(folder, f"{s3}/sharded/", tmp_path / "out", cluster=dask.address) == expected
+    there, here = (
+        bank.paynopay("decide", log, "--policy", folder / "policy.toml").stdout
+        for log in (f"{s3}/sharded", folder / "sharded")
+    )
+    assert there == here
+    for name, message in {"none": "holds no", "none.parquet": "cannot be read"}.items():
+        with pytest.raises(paynopay.PaynopayError, match=f"^s3://bank/{name} {message}"):
+            backtest(folder, f"{s3}/{name}", tmp_path / "failed")
+
+
+@pytest.mark.parametrize("command", ["simulate --accounts=5", "rows log.parquet"])
+@pytest.mark.parametrize("output", ["s3://bank/new.parquet", "s3://bank/new"])
+def test_an_output_that_is_a_url_is_refused_and_makes_no_folder(command, output, tmp_path):
+    done = bank.paynopay(*command.split(), "-o", output, check=False, cwd=tmp_path)
+    assert "object storage is only read" in done.stderr
+    assert not list(tmp_path.iterdir())
 
 
 @pytest.mark.heavy

@@ -9,11 +9,14 @@ import numpy as np
 import polars as pl
 
 from paynopay_training.backtest.groundwork import Groundwork
+from paynopay_training.backtest.item_files import files_of_part
 from paynopay_training.backtest.plan import Panel, Plan
 from paynopay_training.backtest.what_ifs import WhatIf, what_ifs
+from paynopay_training.items.crew import Crew
+from paynopay_training.items.draws import DRAWS, draws_of
 from paynopay_training.items.fairness import FairnessBook
 from paynopay_training.items.labels import Label
-from paynopay_training.items.reading import Past
+from paynopay_training.items.past import Past
 from paynopay_training.items.replay.run import replayed
 from paynopay_training.items.run_off import follow
 from paynopay_training.items.strategies import (
@@ -29,16 +32,17 @@ from paynopay_training.items.valuation import judged
 from paynopay_training.models.arrays import IntArray
 
 RIVALS = BANK, FIXED_LIMIT, MATRIX  # of those that earn the same, the first is the plainest
+MAX_UNITS = 20_000  # that the bootstrap draws from
 
 
 @dataclass(frozen=True)
 class Evaluation:
-    """The tables are on disk, as long as the log that was read."""
+    """The tables are on disk, as long as the log that was read. Each row has its bootstrap `unit`."""
 
     strategies: list[str]  # the candidates, and then the baselines
     what_ifs: list[WhatIf]  # in the replay, these are numbered after those
-    items: pl.LazyFrame  # the period's, each with its run-off
-    judged: pl.LazyFrame  # a row for each of those and each strategy, by its key
+    folders: list[Path]  # with each part's rows of the item files
+    judged: pl.LazyFrame  # a row for each of the period's items and each strategy, by its key
     replayed: pl.LazyFrame  # a row for each line of each strategy, by its number
     lent: IntArray  # [strategy, day]: the change in the overdraft outstanding
     fairness: dict[str, FairnessBook]  # by candidate
@@ -51,7 +55,7 @@ class _Done(NamedTuple):
 
 
 def evaluate(past: Past, plan: Plan, panel: Panel, groundwork: Groundwork) -> Evaluation:
-    parts = past.each("Replaying the period", partial(_evaluate, plan, groundwork))
+    parts = past.each("Replaying the period", partial(_evaluate, past.crew, plan, groundwork))
     books = parts[0].fairness
     for part in parts[1:]:
         for key, book in part.fairness.items():
@@ -63,7 +67,7 @@ def evaluate(past: Past, plan: Plan, panel: Panel, groundwork: Groundwork) -> Ev
     return Evaluation(
         list(_strategies(panel, groundwork)),
         list(what_ifs(panel, groundwork.habits)),
-        table("listed"),
+        [part.folder for part in parts],
         table("judged"),
         table("replayed"),
         np.sum([part.lent for part in parts], axis=0),
@@ -76,7 +80,7 @@ def _strategies(panel: Panel, groundwork: Groundwork) -> dict[str, Strategy]:
     return candidates | baselines(panel.first, groundwork.limits)
 
 
-def _evaluate(plan: Plan, groundwork: Groundwork, part: Part) -> _Done:
+def _evaluate(crew: Crew, plan: Plan, groundwork: Groundwork, part: Part) -> _Done:
     panel, period, last_day = plan.panel, plan.days, groundwork.last_day
     setting, strategies = panel.setting(last_day), _strategies(panel, groundwork)
     entries, items = setting.tables(part)
@@ -110,6 +114,16 @@ def _evaluate(plan: Plan, groundwork: Groundwork, part: Part) -> _Done:
         entries, items, setting, groundwork.habits, period, strategies | changed, judges
     )
     listed = follow(part, own.frame.drop("request", "features"), last_day).items
-    for name, table in {"listed": listed, "judged": choices, "replayed": lines}.items():
-        table.write_parquet(part.folder / f"{name}.parquet", compression="lz4")
-    return _Done(part.folder, lent[: len(strategies)], books)
+    folder, tables = crew.new_folder(), files_of_part(panel, [*strategies], listed, choices, lines)
+    for name, table in {"judged": choices, "replayed": lines}.items():
+        tables[name] = table.with_columns(unit=_units(table["account_id"], groundwork.accounts))
+    for name, table in tables.items():
+        table.write_parquet(folder / f"{name}.parquet", compression="lz4")
+    return _Done(folder, lent[: len(strategies)], books)
+
+
+def _units(account_ids: pl.Series, accounts: int) -> pl.Series:
+    """Draw each account alone or, at a large bank, in a random group: as sound, in less memory."""
+    if accounts <= MAX_UNITS:
+        return account_ids
+    return pl.Series(draws_of(account_ids) * MAX_UNITS // len(DRAWS))

@@ -11,7 +11,7 @@ from paynopay_contracts.errors import PaynopayError
 from paynopay_engine.policy.calendar import date_of
 from paynopay_training.backtest.plan import Plan
 from paynopay_training.items.losses import Measured, measure
-from paynopay_training.items.reading import Past
+from paynopay_training.items.past import Past
 from paynopay_training.items.replay.habits import Habits, Survey, habits_of, survey
 from paynopay_training.items.replay.limits import best_limits, time_before
 from paynopay_training.items.run_off import RunOff, follow

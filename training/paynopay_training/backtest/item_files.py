@@ -1,16 +1,17 @@
 """The period's items one by one, in one order however they were sharded."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import polars as pl
 
-from paynopay_training.backtest.evaluate import Evaluation
-from paynopay_training.backtest.plan import Panel, Plan
+from paynopay_training.backtest.plan import Panel
+from paynopay_training.items.crew import Crew
+from paynopay_training.items.merging import merged
 from paynopay_training.items.replay.outcome import PARTS
 from paynopay_training.items.strategies import BANK, FIXED_LIMIT, MATRIX
 from paynopay_training.items.table import HAS_OUTCOME, OUTCOME, UNCOVERED
-from paynopay_training.reports.spreadsheet import write_csv
+from paynopay_training.reports.spreadsheet import write_tables
 
 ITEMS_FILE, DISAGREEMENTS_FILE, REPLAY_FILE = "items.csv", "disagreements.csv", "replay.csv"
 
@@ -18,7 +19,6 @@ _ITEM = ("account_id", "item_id", "presentment")
 _KEY = ("account_id", "entry")
 _DATE = pl.col("day").cast(pl.Date).alias("date")
 _ACTION = pl.when("paid").then(pl.lit("pay")).otherwise(pl.lit("return"))
-_DAYS_AT_ONCE = 61
 
 
 def compared(panel: Panel) -> list[str]:
@@ -27,23 +27,45 @@ def compared(panel: Panel) -> list[str]:
     return keys if len(keys) > 1 else [*keys, FIXED_LIMIT]
 
 
-def write_item_files(folder: Path, plan: Plan, panel: Panel, evaluation: Evaluation) -> int:
-    """Write the three files, and count the disagreements."""
-    keys, items = compared(panel), _items(compared(panel), evaluation)
+def files_of_part(
+    panel: Panel,
+    strategies: list[str],
+    items: pl.DataFrame,
+    judged: pl.DataFrame,
+    replayed: pl.DataFrame,
+) -> dict[str, pl.DataFrame]:
+    """Give a part's rows of each file, from its followed items and its `Evaluation` tables."""
+    keys = compared(panel)
+    listed = _items(keys, strategies, items, judged, replayed)
     disagree = pl.concat_list(f"{key}_action" for key in keys).list.n_unique() > 1
-    _write(folder / ITEMS_FILE, items, _ITEM)
-    _write(
-        folder / REPLAY_FILE,
-        _lines([*keys, FIXED_LIMIT, MATRIX, BANK], evaluation),
-        ("strategy", *_ITEM),
-    )
-    return _write(folder / DISAGREEMENTS_FILE, items.filter(disagree), _ITEM)
+    return {
+        ITEMS_FILE: listed,
+        DISAGREEMENTS_FILE: listed.filter(disagree),
+        REPLAY_FILE: _lines([*keys, FIXED_LIMIT, MATRIX, BANK], strategies, replayed),
+    }
 
 
-def _items(keys: list[str], evaluation: Evaluation) -> pl.LazyFrame:
-    items = evaluation.items
+def write_item_files(folder: Path, parts: Sequence[Path], crew: Crew) -> int:
+    """Write the three files from the folders that hold the parts' rows. Count the disagreements."""
+
+    def in_order(name: str, *order: str) -> Iterator[pl.DataFrame]:
+        files = [part / f"{name}.parquet" for part in parts]
+        return merged(files, ("date", *order, *_ITEM), crew.new_folder())
+
+    write_tables(folder / ITEMS_FILE, in_order(ITEMS_FILE))
+    write_tables(folder / REPLAY_FILE, in_order(REPLAY_FILE, "strategy"))
+    return write_tables(folder / DISAGREEMENTS_FILE, in_order(DISAGREEMENTS_FILE))
+
+
+def _items(
+    keys: list[str],
+    strategies: list[str],
+    items: pl.DataFrame,
+    judged: pl.DataFrame,
+    replayed: pl.DataFrame,
+) -> pl.DataFrame:
     for key in keys:
-        alone = evaluation.judged.filter(strategy=key).select(
+        alone = judged.filter(strategy=key).select(
             *_KEY,
             pl.struct(
                 action=_ACTION,
@@ -56,7 +78,7 @@ def _items(keys: list[str], evaluation: Evaluation) -> pl.LazyFrame:
             .name.prefix_fields(f"{key}_")
             .struct.unnest(),
         )
-        own = evaluation.replayed.filter(strategy=evaluation.strategies.index(key))
+        own = replayed.filter(strategy=strategies.index(key))
         realised = own.group_by(_KEY).agg(pl.sum("realised_minor").alias(f"{key}_realised_minor"))
         items = items.join(alone, on=_KEY, how="left").join(realised, on=_KEY, how="left")
 
@@ -83,9 +105,9 @@ def _items(keys: list[str], evaluation: Evaluation) -> pl.LazyFrame:
     )
 
 
-def _lines(keys: list[str], evaluation: Evaluation) -> pl.LazyFrame:
-    names = {evaluation.strategies.index(key): key for key in keys}
-    return evaluation.replayed.filter(pl.col("strategy").is_in(list(names))).select(
+def _lines(keys: list[str], strategies: list[str], replayed: pl.DataFrame) -> pl.DataFrame:
+    names = {strategies.index(key): key for key in keys}
+    return replayed.filter(pl.col("strategy").is_in(list(names))).select(
         _DATE,
         pl.col("strategy").replace_strict(names, default=None),
         *(*_ITEM, "item_type", "segment", "amount_minor"),
@@ -93,17 +115,3 @@ def _lines(keys: list[str], evaluation: Evaluation) -> pl.LazyFrame:
         pl.when(pl.col("item_id").is_not_null()).then(_ACTION).alias("action"),
         *("decided_by", "probability", "realised_minor", *PARTS, "return_fees_minor", "open_minor"),
     )
-
-
-def _write(path: Path, table: pl.LazyFrame, order: tuple[str, ...]) -> int:
-    """Write a table by date, with only a few weeks of it in memory at once. Count its rows."""
-    stretch = pl.col("date").cast(pl.Int64) // _DAYS_AT_ONCE
-    sizes = table.group_by(stretch).len().sort("date").collect(engine="streaming")
-
-    def rows() -> Iterator[tuple[object, ...]]:
-        for number in sizes["date"]:
-            own = table.filter(stretch == number).sort("date", *order)
-            yield from own.collect(engine="streaming").iter_rows()
-
-    write_csv(path, table.collect_schema().names(), rows())
-    return int(sizes["len"].sum())

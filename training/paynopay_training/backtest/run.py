@@ -39,7 +39,7 @@ def run_backtest(source: Source, plan: Plan, output: Path, machines: Machines = 
         note(f"Replaying the period, in which {uncovered:,} items were not covered")
         evaluation = evaluate(past, plan, panel, groundwork)
 
-        disagreements = write_item_files(folder, plan, panel, evaluation)
+        disagreements = write_item_files(folder, evaluation.folders, past.crew)
         summary = summarise(past, plan, panel, groundwork, evaluation, disagreements)
         summary.cautions = list(warnings_about(summary, panel, past.rejects))
         (folder / SUMMARY_FILE).write_bytes(summary.as_json())

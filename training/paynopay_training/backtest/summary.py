@@ -19,7 +19,7 @@ from paynopay_training.items.burden import Burden, burden_of
 from paynopay_training.items.deciders import AFTER_THE_PERIOD, Decided, deciders_of
 from paynopay_training.items.fairness import Fairness
 from paynopay_training.items.losses import Measurement
-from paynopay_training.items.reading import Past
+from paynopay_training.items.past import Past
 from paynopay_training.items.replay.habits import WriteOffs
 from paynopay_training.items.replay.ledger import NONE
 from paynopay_training.items.strategies import Limits

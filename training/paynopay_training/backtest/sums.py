@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from paynopay_training.backtest.evaluate import RIVALS, Evaluation
+from paynopay_training.backtest.evaluate import MAX_UNITS, RIVALS, Evaluation
 from paynopay_training.backtest.groundwork import Groundwork
 from paynopay_training.backtest.plan import Panel, Plan
 from paynopay_training.items.replay import outcome
@@ -62,7 +62,7 @@ def sums_of(evaluation: Evaluation, plan: Plan, panel: Panel, groundwork: Ground
         name: pl.when(pl.col(name).is_in([*named, NO_ITEM])).then(name).otherwise(pl.lit(_OTHERS))
         for name, named in groundwork.commonest.items()
     }
-    totals, by_account = defaultdict[Key, int](int), []
+    totals, by_unit = defaultdict[Key, int](int), []
     for breakdown, value in breakdowns.items():
         drawn = ["net_value_minor", *(CONFUSION if breakdown == WHOLE[0] else ())]
         for table, sums, wanted in (
@@ -71,8 +71,8 @@ def sums_of(evaluation: Evaluation, plan: Plan, panel: Panel, groundwork: Ground
         ):
             sliced = table.with_columns(breakdown=pl.lit(breakdown), value=value)
             totals |= {row[:4]: row[4] for row in _long(sliced, sums).iter_rows()}
-            by_account.append(_long(sliced, {name: sums[name] for name in wanted}, ["account_id"]))
-    return Sums(totals, resampled_sums(pl.concat(by_account), groundwork.accounts))
+            by_unit.append(_long(sliced, {name: sums[name] for name in wanted}, ["unit"]))
+    return Sums(totals, resampled_sums(pl.concat(by_unit), min(groundwork.accounts, MAX_UNITS)))
 
 
 def _long(table: pl.LazyFrame, sums: Mapping[str, pl.Expr], by: Sequence[str] = ()) -> pl.DataFrame:

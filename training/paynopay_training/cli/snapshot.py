@@ -35,13 +35,13 @@ def snapshot(
     """Write each account's features at each month's end, and what happened next."""
     from paynopay_engine.outputs import refuse_overwriting
     from paynopay_training.lab.workbench.snapshots.table import snapshot_table
-    from paynopay_training.reports.spreadsheet import write_csv
+    from paynopay_training.reports.spreadsheet import write_tables
 
     refuse_overwriting(output, log, policy)
     table, rejects = snapshot_table(log, terms_of(policy), horizon, take_up or [])
     if rejects.causes:
         note(f"warning: {rejects}")
-    write_csv(output, table.columns, table.iter_rows())
+    write_tables(output, [table])
     print(
         f"{len(table):,} rows for {table['account_id'].n_unique():,} accounts, from"
         f" {table['as_of'][0]} to {table['as_of'][-1]}: {output}"

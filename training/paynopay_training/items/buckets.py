@@ -28,7 +28,9 @@ class Cut(NamedTuple):
     def events(self) -> pl.DataFrame:
         """Give them by account, and then in the log's order."""
         tables = (within(table, self.draws) for path in self.files for table in _tables_in(path))
-        return pl.concat([pl.DataFrame(schema=UNREAD), *tables]).sort("account_id", "line")
+        events = pl.concat([pl.DataFrame(schema=UNREAD), *tables])
+        in_order = pl.Enum(events["account_id"].unique().sort())  # quicker to compare than text
+        return events.sort(pl.col("account_id").cast(in_order), "line")
 
 
 def bucket_count(expected_events: int, processes: int) -> int:

@@ -38,7 +38,9 @@ def first_pass(
     state, is_opening = PartitionState(), pl.col("line") == OPENING
     state.load(events.filter(is_opening).select("account_id", "data").iter_rows())
     openings = _frame(_openings(state), ENTRY)
-    openings = openings.with_columns(day=terms.calendar.days_of(openings["time"].to_numpy()))
+    openings = openings.with_columns(
+        day=terms.calendar.days_of(openings["time"].to_numpy()), line=pl.lit(OPENING, pl.Int64)
+    )
 
     events = events.filter(~is_opening).with_row_index("row")
     postings, samples = _with_samples(events.filter(pl.col("data").is_null()))
@@ -62,7 +64,9 @@ def first_pass(
     is_posting = bulk.record < bulk.samples
     place = np.where(is_posting, is_posting.cumsum(), (observed.applied & ~is_posting).cumsum())
     place += len(postings) * ~is_posting - 1
-    entries = entries[place[observed.applied]].with_columns(day=observed.day[observed.applied])
+    entries = entries[place[observed.applied]].with_columns(
+        day=observed.day[observed.applied], line=bulk.offset[observed.applied]
+    )
     if len(openings):
         entries = pl.concat([openings, entries]).sort("account_id", maintain_order=True)
     return entries, _items(observed, covered_too)

@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import date
 from functools import cached_property, partial
 from itertools import islice, starmap
@@ -18,6 +18,7 @@ from paynopay_engine.admin.backup_file import read_backup
 from paynopay_engine.batching import in_batches
 from paynopay_engine.core import Account, LogRecord, Rejection, read_record, read_records
 from paynopay_engine.logfile import can_be_read_twice, is_parquet, lines_in, read_blocks, read_lines
+from paynopay_engine.object_storage import url_of
 from paynopay_engine.parquet.files import ParquetLog, Slice
 from paynopay_engine.policy.calendar import date_of, day_number
 from paynopay_engine.servers.connection import Connection
@@ -78,15 +79,20 @@ class LogFile:
     @cached_property
     def expected_events(self) -> int:
         if is_parquet(self.path):
-            return len(ParquetLog.open(self.path))
+            return len(self._parquet)
         gzipped = self.path.suffix.lower() == ".gz"
         return self.path.stat().st_size // (_GZIPPED_BYTES_AN_EVENT if gzipped else _BYTES_AN_EVENT)
 
+    @cached_property
+    def _parquet(self) -> ParquetLog:
+        return ParquetLog.open(self.path)
+
     def portions(self, terms: Terms, crew: Crew) -> Sequence[Portion]:
         erasures = self.erasures or erasures_in_file(self.path, terms)
-        path = self.path if crew.takes_part else self.path.absolute()
-        if is_parquet(path):
-            slices = list(ParquetLog.open(path).slices())
+        # A cluster's workers are in other folders than ours.
+        here = Path() if crew.takes_part or url_of(self.path) else Path.cwd()
+        if is_parquet(self.path):
+            slices = [replace(one, path=here / one.path) for one in self._parquet.slices()]
             each = max(1, min(_SLICES_A_PORTION, len(slices) // crew.size))
             return [
                 partial(_parquet, some, erasures, self.started) for some in in_batches(slices, each)
@@ -95,7 +101,7 @@ class LogFile:
             raise PaynopayError(f"a cluster cannot read {self.path}: save the log to a file")
         # JSON Lines has no index, so each process reads all of it and parses its share of blocks.
         count = crew.size if can_be_read_twice(self.path) else 1
-        read = partial(_json_lines, path, erasures, self.started)
+        read = partial(_json_lines, here / self.path, erasures, self.started)
         return [partial(_tables_of, partial(read, share, count)) for share in range(count)]
 
 

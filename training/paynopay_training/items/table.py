@@ -100,6 +100,10 @@ class Part:
         """Give `ITEM`, with the `features` and the `endings` of each."""
         return self._read("items")
 
+    @property
+    def is_whole(self) -> bool:
+        return all((self.folder / f"{name}.parquet").is_file() for name in ("entries", "items"))
+
     def _read(self, name: str, *columns: str) -> pl.DataFrame:
         path = self.folder / f"{name}.parquet"
         table = pl.read_parquet(path, columns=list(columns) or None, glob=False)

@@ -23,7 +23,7 @@ from paynopay_training.outcomes.sources import Source
 from paynopay_training.outcomes.summary import Breakdown, Summary, summarise
 from paynopay_training.reports.charts import ACCENT, MUTED, SECOND, chart, run_off_chart
 from paynopay_training.reports.page import REPORT_FILE, render_page
-from paynopay_training.reports.spreadsheet import write_csv
+from paynopay_training.reports.spreadsheet import write_tables
 
 CUSTOMERS_FILE = "repeat-customers.csv"
 _CUSTOMERS_SHOWN = 15
@@ -42,7 +42,7 @@ def write_outcomes(
         joined = join_outcomes(source, find_bundle, folder, by, machines)
         customers = repeat_customers(joined, repeat_days)
         summary = summarise(source.name, joined, by, repeat_days, len(customers))
-        write_csv(folder / CUSTOMERS_FILE, customers.columns, customers.iter_rows())
+        write_tables(folder / CUSTOMERS_FILE, [customers])
         text = msgspec.json.format(msgspec.json.encode(summary))
         (folder / "summary.json").write_bytes(text + b"\n")
         page = render_page(

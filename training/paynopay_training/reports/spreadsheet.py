@@ -5,6 +5,8 @@ import io
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
+import polars as pl
+
 from paynopay_engine.outputs import whole_file
 
 _STARTS_A_FORMULA = ("=", "+", "-", "@")
@@ -30,3 +32,24 @@ def write_csv(path: Path, header: Sequence[str], rows: Iterable[Iterable[object]
         writer = csv.writer(file)
         writer.writerow(map(as_text, header))
         writer.writerows(map(as_text, row) for row in rows)
+
+
+def write_tables(path: Path, tables: Iterable[pl.DataFrame]) -> int:
+    """Do what `write_csv` does for one or more tables with the same columns. Count their rows."""
+    count = 0
+    with whole_file(path) as file:
+        for number, table in enumerate(tables):
+            cells = table.with_columns(
+                *(_as_texts(one) for one in table.select(pl.col(pl.String))),
+                pl.col(pl.Boolean).cast(pl.String).str.to_titlecase(),
+                pl.col(pl.Float32, pl.Float64).cast(pl.Float64).fill_nan(None),
+            )
+            cells.columns = [str(as_text(name)) for name in table.columns]
+            cells.write_csv(file, include_header=not number, line_terminator="\r\n")
+            count += len(table)
+    return count
+
+
+def _as_texts(column: pl.Series) -> pl.Series:
+    suspects = column.filter(~column.str.contains(r"^[[:alnum:]]")).unique()
+    return column.replace({text: as_text(text) for text in suspects})

@@ -11,7 +11,6 @@ from paynopay_engine.bundle.measured import left_to_measure, with_measured
 from paynopay_engine.bundle.policy_file import parse_new_policy, parse_policy
 from paynopay_engine.core import Bundle
 from paynopay_engine.diagnostics.toml import read_text
-from paynopay_engine.logfile import can_be_read_twice
 from paynopay_engine.outputs import whole_folder
 from paynopay_engine.policy.calendar import day_number
 from paynopay_engine.terminal import escaped, note
@@ -67,6 +66,9 @@ def train_bundle(
         whole_folder(output, marker=CHECKSUMS_FILE) as folder,
         read_history(log, compiled, horizon, folder, machines, max_rows) as history,
     ):
+        if (share := history.past.share) < 1:
+            rows = history.whole.uncovered
+            note(f"Of {rows:,} rows, using those of a random {100 * share:.3g}% of the accounts")
         history = weighted(history, decisions) if decisions else history
         prepared = Prepared.of(history, test_from, named_attributes(compiled, use))
         prepared = replace(prepared, inputs=own.narrowed(prepared.inputs)) if own else prepared
@@ -139,7 +141,6 @@ def train_bundle(
 
 def _raised(prepared: Prepared, families: Sequence[Family], beside: Path) -> RaisedRows | None:
     history, wanted = prepared.history, FAMILIES["boosting"] in families
-    # A pipe cannot be read again.
-    if not (wanted and len(prepared.split.final) < _ENOUGH_ROWS and can_be_read_twice(history.log)):
+    if not wanted or len(prepared.split.final) >= _ENOUGH_ROWS:
         return None
     return raised_rows(history, prepared.inputs.columns, day_number(prepared.test_from), beside)

@@ -7,23 +7,26 @@ With the line raised, each debit that dips below it becomes an item that the ban
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
+from datetime import UTC, datetime
 from functools import partial
 from pathlib import Path
-from zlib import crc32
+from typing import Any
 
 import numpy as np
+import polars as pl
+from msgspec import msgpack
 from msgspec.structs import replace
 
-from paynopay_contracts.events import BankEvent, DebitRequest, Posting
+from paynopay_contracts.events import AccountUpdate, BankEvent, DebitRequest, ItemClosed, Posting
 from paynopay_contracts.money import format_money
-from paynopay_engine.core import LogRecord, Rejection, Request, observe
+from paynopay_engine.core import NO_SEQ, LogRecord
 from paynopay_engine.model.columns import Columns
 from paynopay_engine.policy.calendar import LAST_TIME
-from paynopay_engine.servers.file import read_log
 from paynopay_engine.terminal import note
-from paynopay_training.items.erasures import erasures_in_file
+from paynopay_training.items.entries import Kind
 from paynopay_training.items.reading import read_past
 from paynopay_training.items.sources import Records
+from paynopay_training.items.table import Part, decode_request
 from paynopay_training.models.arrays import BoolArray, IntArray, Matrix
 from paynopay_training.train.history import History, rows_of
 from paynopay_training.train.split import folds_of
@@ -65,19 +68,33 @@ def raised_rows(
 
 def _accepted(history: History, before_day: int) -> Iterator[BankEvent]:
     """Yield events with no repeat among them, in which a posting names the item that it settles."""
-    share, calendar = _MOST_EVENTS / history.past.events, history.terms.calendar
-    erasures = erasures_in_file(history.log, history.terms)
-    records = (
-        record
-        for record in erasures.kept(read_log(history.log, "Reading the log again"))
-        if isinstance(event := record.event, BankEvent)
-        and crc32(event.account_id.encode()) < share * 2**32
+    past = history.past.with_share(_MOST_EVENTS / history.past.events)
+    entries = pl.concat(past.each("Gathering the events", partial(_entries_before, before_day)))
+    own = entries.filter(pl.col("currency").fill_null(history.currency) == history.currency)
+    return map(_event, own.sort("line").iter_rows(named=True))
+
+
+def _entries_before(day: int, part: Part) -> pl.DataFrame:
+    requests = part.items().select("entry", debit="request")
+    return part.entries().filter(pl.col("day") < day).join(requests, on="entry", how="left")
+
+
+def _event(entry: dict[str, Any]) -> BankEvent:
+    if entry["debit"]:
+        return decode_request(entry["debit"]).debit
+    every = {"account_id": entry["account_id"], "time": datetime.fromtimestamp(entry["time"], UTC)}
+    if entry["kind"] == Kind.UPDATE:
+        return AccountUpdate(**every, attributes=msgpack.decode(entry["data"]))
+    item = {"item_id": entry["item_id"], "presentment": entry["item_id"] and entry["presentment"]}
+    if entry["kind"] == Kind.CLOSURE:
+        return ItemClosed(**every, **item, outcome=entry["outcome"])
+    return Posting(
+        **every,
+        **item,
+        **{name: entry[name] for name in ("posting_id", "amount_minor", "currency", "category")},
+        available_minor=entry["balance_minor"],
+        balance_seq=None if entry["seq"] == NO_SEQ else entry["seq"],
     )
-    for _, seen in observe(records, calendar, [history.currency]):
-        if not isinstance(seen, Rejection):
-            accepted = seen.debit if isinstance(seen, Request) else seen
-            if calendar.day(accepted.time) < before_day:
-                yield accepted
 
 
 class _Survey:

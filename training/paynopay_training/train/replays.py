@@ -6,7 +6,7 @@ from itertools import chain
 
 import polars as pl
 
-from paynopay_training.items.reading import Past
+from paynopay_training.items.past import Past
 from paynopay_training.items.replay.habits import Habits
 from paynopay_training.items.replay.run import replayed
 from paynopay_training.items.replay.setting import Setting

@@ -10,11 +10,12 @@ from datetime import date
 from zlib import crc32
 
 import numpy as np
+import polars as pl
 
 from paynopay_contracts.errors import PaynopayError
 from paynopay_engine.policy.calendar import date_of, day_number
 from paynopay_training.items.labels import Label
-from paynopay_training.items.table import Items
+from paynopay_training.items.table import HAS_OUTCOME, Items
 from paynopay_training.models.arrays import BoolArray, IntArray
 from paynopay_training.train.history import History
 
@@ -30,6 +31,7 @@ class Split:
     final: Items  # the winner is fitted again on both, and on the gap between them
     test: Items
     test_period: Items  # every row from the test's first day on, even with no outcome
+    period: pl.Expr  # names any row's, or is null
 
 
 def split_by_time(history: History, test_from: date) -> Split:
@@ -60,8 +62,24 @@ def split_by_time(history: History, test_from: date) -> Split:
             f" Training and validation each need {LEAST_OF_EACH} cured and {LEAST_OF_EACH} not"
             f" cured, with {history.window.horizon} business days between them." + _advice(history)
         )
-    training = final[final.window_end < validation_from]
-    return Split(training, final[final.day >= validation_from], final, test, test_period)
+    period = _period(validation_from, start)
+    training, validation = (final[period == name] for name in ("training", "validation"))
+    return Split(training, validation, final, test, test_period, period)
+
+
+def _period(validation_from: int, test_from: int) -> pl.Expr:
+    day, window_end = pl.col("day"), pl.col("window_end")
+    return pl.when(HAS_OUTCOME).then(
+        pl.when(day >= test_from)
+        .then(pl.lit("test"))
+        .when(window_end >= test_from)
+        .then(None)
+        .when(day >= validation_from)
+        .then(pl.lit("validation"))
+        .when(window_end < validation_from)
+        .then(pl.lit("training"))
+        .otherwise(pl.lit("gap"))
+    )
 
 
 def folds_of(account_ids: Iterable[str]) -> IntArray:

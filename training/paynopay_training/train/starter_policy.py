@@ -15,6 +15,7 @@ from paynopay_engine.logfile import can_be_read_twice
 from paynopay_engine.policy.calendar import BusinessCalendar
 from paynopay_engine.policy.presets import Preset, preset_text
 from paynopay_engine.servers.file import read_log
+from paynopay_training.items.saved import saved_rows_at
 from paynopay_training.items.table import Items
 
 # A wrong return costs about EUR 5 where a month's income is EUR 2,000, or an item is EUR 250.
@@ -24,6 +25,8 @@ _PACKS: dict[str, Preset] = {"GBP": "uk", "USD": "us"}
 
 def own_calendar(log: Path) -> BusinessCalendar:
     """Make a calendar in the zone that the log's first request names, as `import` has it do."""
+    if saved := saved_rows_at(log):
+        return BusinessCalendar(Calendar(time_zone=saved.manifest.time_zone))
     records = read_log(log, "Finding its zone") if can_be_read_twice(log) else ()
     events = (record.event for record in records)
     zone = next((event.time_zone for event in events if isinstance(event, DebitRequest)), None)

@@ -17,7 +17,7 @@ from paynopay_engine.core import CHOICE, Choices, RequestBatch
 from paynopay_engine.features.catalogue import COLUMN
 from paynopay_engine.layouts import Floats, Integers
 from paynopay_engine.policy.calendar import date_of, days_of_month
-from paynopay_training.items.reading import Past
+from paynopay_training.items.past import Past
 from paynopay_training.items.replay.books import NEVER, debts_after, follow_history, opened, replay
 from paynopay_training.items.replay.habits import (
     LADDER,
