@@ -37,7 +37,7 @@ MAX_UNITS = 20_000  # that the bootstrap draws from
 
 @dataclass(frozen=True)
 class Evaluation:
-    """The tables are on disk, as long as the log that was read. Each row has its bootstrap `unit`."""
+    """The tables are on disk while the log is open. Each row has its bootstrap `unit`."""
 
     strategies: list[str]  # the candidates, and then the baselines
     what_ifs: list[WhatIf]  # in the replay, these are numbered after those
