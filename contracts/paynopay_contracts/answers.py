@@ -12,6 +12,8 @@ from paynopay_contracts.decisions import (
     Decision,
     Fee,
     FromTheRequest,
+    IfAHold,
+    IfAnIncrement,
     OpenReview,
     Reject,
     RejectCause,
@@ -53,6 +55,8 @@ class Answer(Struct, kw_only=True, gc=False):
     source_offset: int
     traceparent: FromTheRequest = UNSET
     reference: FromTheRequest = UNSET
+    hold: IfAHold = UNSET
+    increment: IfAnIncrement = UNSET
     dry_run: Annotated[
         Literal[True] | UnsetType, Meta(description="Only on a dry run, which has no decision.")
     ] = UNSET
@@ -88,6 +92,8 @@ def answer_to_item(decision: Decision) -> Answer:
         source_offset=decision.source_offset,
         traceparent=decision.traceparent,
         reference=decision.reference,
+        hold=decision.hold,
+        increment=decision.increment,
     )
 
 
@@ -100,6 +106,7 @@ def request_ids(data: bytes) -> RequestIds | None:
         _if_valid(_parse_id, members.get(b'"account_id"', b"")),
         _if_valid(_parse_id, members.get(b'"item_id"', b"")),
         _if_valid(_parse_ordinal, members.get(b'"presentment"', b"")) or 1,
+        _if_valid(_parse_ordinal, members.get(b'"increment"', b"")) or UNSET,
     )
 
 
@@ -126,6 +133,7 @@ def refusal(reject: Reject, ids: RequestIds, *, dry_run: bool) -> Answer:
         account_id=ids.account_id,
         item_id=ids.item_id,
         presentment=ids.presentment,
+        increment=ids.increment,
         action="reject",
         cause=reject.cause,
         detail=reject.detail,

@@ -1,7 +1,7 @@
 """What the HTTP API sends besides answers, and its OpenAPI document."""
 
 from collections import defaultdict
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, get_args
 
 import msgspec
 from msgspec import UNSET, Meta, Struct, UnsetType
@@ -13,14 +13,16 @@ from paynopay_contracts.events import (
     REPEAT_WINDOW_DAYS,
     AccountUpdate,
     DebitRequest,
+    HoldReleased,
     Id,
+    Increment,
     ItemClosed,
     Ordinal,
     Posting,
 )
 from paynopay_contracts.schemas import allow_nulls
 
-OtherEvent = Posting | ItemClosed | AccountUpdate
+OtherEvent = Posting | ItemClosed | HoldReleased | AccountUpdate
 MAX_WAIT_MS = 30_000
 
 STATUSES = {
@@ -90,6 +92,7 @@ class ItemQuery(Waiting, kw_only=True):
     account_id: Id
     item_id: Id
     presentment: Ordinal = 1
+    increment: Increment = 0
 
 
 _ANY = "invalid", "unauthorized", "too_many", "unavailable", "timeout"
@@ -102,7 +105,7 @@ def openapi(version: str) -> dict[str, Any]:
         ref_template="#/components/schemas/{name}",
     )
     request, other, answer, standing, accepted, queued, problem = references
-    for kind in (DebitRequest, Posting, ItemClosed, AccountUpdate):
+    for kind in (DebitRequest, *get_args(OtherEvent)):
         allow_nulls(schemas[kind.__name__])
     schemas["DebitRequest"]["required"].remove("type")
 

@@ -41,6 +41,10 @@ NO_FEATURES = msgspec.Raw(b"null")
 FromTheRequest = Annotated[
     str | msgspec.UnsetType, Meta(description="The request's, if it had one.")
 ]
+IfAHold = Annotated[Literal[True] | msgspec.UnsetType, Meta(description="Only on a hold.")]
+IfAnIncrement = Annotated[
+    int | msgspec.UnsetType, Meta(description="Only on an increment of a hold: its number.")
+]
 
 
 class Fee(Struct, frozen=True, gc=False):
@@ -118,10 +122,6 @@ class Decision(Struct, kw_only=True, gc=False):
     reservation_days: Annotated[
         int | None, Meta(description="How long a payment stays reserved, if nothing settles it.")
     ] = None
-    fee_history_days: Annotated[
-        int | msgspec.UnsetType,
-        Meta(description="Under a policy with a yearly cap: how long these fees are remembered."),
-    ] = msgspec.UNSET
     review: OpenReview | None = None
     officer: str | None = None
     recommended_by: Annotated[
@@ -142,6 +142,8 @@ class Decision(Struct, kw_only=True, gc=False):
     features: Annotated[msgspec.Raw, Meta(extra_json_schema=_FEATURES_SCHEMA)]
     traceparent: FromTheRequest = msgspec.UNSET
     reference: FromTheRequest = msgspec.UNSET
+    hold: IfAHold = msgspec.UNSET
+    increment: IfAnIncrement = msgspec.UNSET
 
     def feature_values(self) -> dict[str, float | None] | None:
         values: dict[str, float | None] | None = msgspec.json.decode(self.features)
@@ -154,6 +156,7 @@ class RequestIds(Struct, gc=False):
     account_id: str | None
     item_id: str | None
     presentment: int
+    increment: IfAnIncrement = msgspec.UNSET
 
 
 class Reject(Struct, kw_only=True, gc=False):
@@ -187,6 +190,17 @@ def item_digest(account_id: str, item_id: str, presentment: int) -> bytes:
     # The lengths keep ("ab", "c") apart from ("a", "bc").
     text = f"{len(account_id)}:{account_id}:{len(item_id)}:{item_id}:{presentment}:1"
     return sha256(text.encode()).digest()[:12]
+
+
+def part_digest(item: bytes, part: int | str) -> bytes:
+    """Give the digest of a hold's increment, by its number, or of a release, by its id.
+
+    Its first 64 bits are the hold's, by which an account finds them all. Increment 0 is the hold.
+    """
+    if not part:
+        return item
+    text = f"#{part}" if isinstance(part, int) else f":{part}"
+    return item[:8] + sha256(item + text.encode()).digest()[:4]
 
 
 def decision_id(item: bytes, requested_at: float, revision: int) -> str:

@@ -27,6 +27,10 @@ Minor = Annotated[int, Meta(ge=-MAX_MINOR, le=MAX_MINOR)]
 CurrencyCode = Annotated[str, Meta(min_length=3, max_length=3)]
 BundleId = Annotated[str, Meta(pattern=r"^[0-9a-f]{16}$", max_length=16)]
 Ordinal = Annotated[int, Meta(ge=1, le=1_000_000)]
+Increment = Annotated[int, Meta(ge=0, le=1_000_000)]
+Held = Annotated[
+    int, Meta(ge=0, le=MAX_MINOR, description="What `available_minor` has had taken off for holds.")
+]
 BalanceSeq = Annotated[int, Meta(ge=0, le=2**63 - 1)]
 AttributeValue = (
     bool
@@ -63,6 +67,9 @@ class DebitRequest(_Event, tag="debit_request", kw_only=True):
     available_minor: Minor | None = None
     presentment: Ordinal = 1
     balance_seq: BalanceSeq | None = None
+    held_minor: Held = 0
+    hold: bool = False  # an authorisation, whose amount may change before it clears
+    increment: Increment = 0  # from 1, it asks for this much more on the hold of its id
     decide_by: Time | None = None
     force_pay: bool = False
     no_review: bool = False  # it cannot wait for one, and takes the default at once
@@ -86,6 +93,8 @@ class DebitRequest(_Event, tag="debit_request", kw_only=True):
 
     def __post_init__(self) -> None:
         self.currency = self.currency.upper()
+        if self.increment:
+            self.hold = self.no_review = True
         if self.dry_run is None:
             self.dry_run = False
         if (parent := self.traceparent) is not None and not (
@@ -111,6 +120,8 @@ class Posting(_Event, tag="posting", kw_only=True):
     presentment: Ordinal | None = None
     balance_seq: BalanceSeq | None = None
     category: Annotated[str, Meta(max_length=256)] | None = None
+    held_minor: Held = 0
+    final: bool = True  # or else it clears only a part of the item that it names
 
     def __post_init__(self) -> None:
         self.currency = self.currency.upper()
@@ -133,6 +144,18 @@ class ItemClosed(_Event, tag="item_closed", kw_only=True):
     item_id: Id
     outcome: Literal["returned", "cancelled"]
     presentment: Ordinal = 1
+    increment: Increment = 0  # from 1, it closes that alone, and not the whole hold
+
+
+class HoldReleased(_Event, tag="hold_released", kw_only=True):
+    """A hold is lowered by this much, once for each `release_id`."""
+
+    account_id: Id
+    time: Time
+    item_id: Id
+    release_id: Id
+    amount_minor: Annotated[int, Meta(gt=0, le=MAX_MINOR)]
+    presentment: Ordinal = 1
 
 
 class AccountUpdate(_Event, tag="account", kw_only=True):
@@ -150,6 +173,7 @@ class Inquiry(_Event, tag="inquiry", kw_only=True):
     time: Time
     item_id: Id
     presentment: Ordinal = 1
+    increment: Increment = 0
 
 
 class Override(_Event, tag="override", kw_only=True):
@@ -240,7 +264,7 @@ class Imported(_Event, tag="imported", kw_only=True):
     review: str | None = None  # the decision that opened it
 
 
-BankEvent = DebitRequest | Posting | ItemClosed | AccountUpdate
+BankEvent = DebitRequest | Posting | ItemClosed | HoldReleased | AccountUpdate
 OfficerEvent = Override | Recommendation
 ReviewEvent = OfficerEvent | Clock
 AccountEvent = BankEvent | ReviewEvent
@@ -273,6 +297,7 @@ _STRING_OR_BRACKET = re.compile(rb'"(?:[^"\\]|\\.)*+"|[][{}]')
 _BEYOND_MICROSECONDS = re.compile(rb"(?<=\.\d{6})\d+")
 # The zero time of Go and .NET, which they write for none. West of Greenwich it is in year 0.
 _ZERO_TIMES = ('"0001-01-0', '"0000-12-3')
+_CARD_FIELDS = "hold", "increment", "final", "held_minor"
 _DEPTH_STEP = {b"[": 1, b"{": 1, b"]": -1, b"}": -1}
 
 
@@ -294,6 +319,15 @@ def parse_event(data: bytes) -> Event:
     if len(data) > 2 * MAX_DEPTH and _is_too_deep(data):
         raise InvalidEventError(_TOO_DEEP)
     return event
+
+
+def without_card_fields(data: bytes) -> bytes:
+    """Give an event as releases before 0.11 read it, to which these names were a producer's own."""
+    try:
+        fields = _decode_fields(data.removeprefix(BOM_UTF8))
+    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
+        return data
+    return encode_event({name: fields[name] for name in fields if name not in _CARD_FIELDS})
 
 
 def parse_plain_events(messages: Sequence[bytes]) -> list[Event] | None:

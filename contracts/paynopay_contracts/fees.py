@@ -14,9 +14,9 @@ from paynopay_contracts.policy_types import Minor, Name, Names, Selected, Share,
 
 MAX_FEE_MINOR = 10**9
 
+ROLLING_YEAR_DAYS, ROLLING_MONTH_DAYS = 365, 30
 # For how long an account remembers its fees: a cap's period, and the latest that a request can be.
-FEE_HISTORY_DAYS = 70
-YEARLY_FEE_HISTORY_DAYS = 405
+FEE_HISTORY_DAYS = 405
 
 FeeMinor = Annotated[int, Field(ge=0, le=MAX_FEE_MINOR)]
 
@@ -94,10 +94,12 @@ class Fee(Selected):
 
 
 class Cap(Selected):
-    """The most that an account is charged in a calendar day, month or year, before tax."""
+    """The most that an account is charged in a period, before tax."""
 
     id: Name
-    per: Literal["day", "month", "year"]
+    per: Literal["day", "month", "year", "12_months"] = Field(
+        description="A calendar day, month or year; or any 365 days in a row."
+    )
     max_minor: Minor | None = None
     max_count: int | None = Field(None, ge=0, le=10**9)
     fees: Names | None = Field(None, description="The ids of the fees that count. All by default.")

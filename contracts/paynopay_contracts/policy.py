@@ -100,6 +100,12 @@ class Settings(Table):
     """What a scope can change."""
 
     fallback: Literal["pay", "return"] = Field("return", description="When no model can speak.")
+    reservation_days: int = Field(
+        RESERVATION_DAYS,
+        ge=1,
+        le=365,
+        description="A reservation that nothing settles lapses after this many.",
+    )
     limits: Limits = Limits()
     economics: Economics = Economics()
     review: Review = Review()
@@ -167,12 +173,6 @@ class Policy(Settings):
     currency: Currency
     min_history_days: int = Field(
         30, ge=0, le=365, description="The model speaks only after this many."
-    )
-    reservation_days: int = Field(
-        RESERVATION_DAYS,
-        ge=1,
-        le=365,
-        description="A reservation that nothing settles lapses after this many.",
     )
     write_off_days: int = Field(
         120,

@@ -183,6 +183,8 @@ def test_after_a_decision_the_next_review_is_the_most_urgent(desk, tab):
 def test_the_queue_is_where_it_was_left_on_a_later_page(desk, tab):
     desk.happen(*(cheque(f"i{n}", minutes=40 + n, account=f"D{n}") for n in range(55)))
     tab.go("/").page.get_by_role("link", name="Next").click()
+    tab.shows("D51")
+    tab.page.wait_for_load_state()  # or the link could be followed before the page's script runs
     tab.page.get_by_role("link", name="D51").click()
     tab.shows("Your decision")
     tab.page.wait_for_load_state()

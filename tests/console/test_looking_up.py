@@ -236,3 +236,27 @@ def test_the_reversal_of_an_item_does_not_refund_a_fee_of_the_same_amount(desk, 
         posting("r", 10_00, 90_00, soon(days=-1), category="reversal", item_id="a"),
     )
     assert "Fees that the bank posted EUR 10.00" in words(officer.get("/account?id=A"))
+
+
+def test_a_holds_page_shows_its_life_and_a_closed_increment_does_not_end_it(desk, officer):
+    now = soon()
+    desk.happen(
+        request("h", 60_00, 500_00, now, item_type="card", hold=True),
+        request("h", 20_00, 500_00, now, item_type="card", increment=1),
+        closed("h", now, increment=1),
+        event("hold_released", now, item_id="h", release_id="r", amount_minor=5_00),
+        posting("p", -15_00, 485_00, now, item_id="h", final=False),
+    )
+    page = words(officer.item("h"))
+    for text in (
+        "Card hold of EUR 60.00",
+        "Increment 1, of EUR 20.00: paid by",
+        "The bank returned increment 1",
+        "The bank lowered the hold by EUR 5.00",
+        "The bank cleared EUR 15.00 of the item",
+    ):
+        assert text in page
+    assert found(officer, "h", "paid") == ["h"]
+    with desk.index.snapshot() as db:
+        (held,) = account_view(db, "A", moment(desk.clock()).date()).open_items
+    assert held.reserved_minor == 40_00

@@ -12,6 +12,7 @@ LEAST = {
     "DebitRequest": {k: v for k, v in request("a", 5, None).items() if v is not None},
     "Posting": posting("p", 5, 5),
     "ItemClosed": closed("a"),
+    "HoldReleased": event("hold_released", item_id="a", release_id="r", amount_minor=5),
     "AccountUpdate": update(removed=None),
     "Override": event("override", item_id="a", revision=1, action="pay"),
     "Recommendation": event("recommendation", item_id="a", revision=1, action="pay", officer="o"),

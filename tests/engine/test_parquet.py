@@ -156,6 +156,7 @@ def test_a_folder_is_read_in_the_order_of_its_names_without_a_warehouses_own_fil
 
 
 TEXT = st.sampled_from([None, "", "a", "EUR", "EURO", "é" * 256, "é" * 257])
+FLAG = st.sampled_from([None, True, False])
 NUMBER = st.sampled_from([None, -1, 0, 1, 10**6 + 1, 10**15, 10**15 + 1, -(10**15) - 1])
 
 
@@ -164,7 +165,7 @@ NUMBER = st.sampled_from([None, -1, 0, 1, 10**6 + 1, 10**15, 10**15 + 1, -(10**1
 def test_a_row_is_taken_for_a_valid_posting_just_when_its_json_is_one(data):
     names = [*Posting.__struct_fields__, "type"]
     name = data.draw(st.sampled_from([name for name in names if name != "time"]))
-    value = data.draw(NUMBER if SCHEMA[name] == pl.Int64 else TEXT)
+    value = data.draw({pl.Int64: NUMBER, pl.Boolean: FLAG}.get(type(SCHEMA[name]), TEXT))
     table = standardised(pl.DataFrame(ROW | {name: [value]}), "")
     try:
         is_valid = isinstance(parse_event(*lines_of(table)), Posting)

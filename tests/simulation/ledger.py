@@ -47,8 +47,17 @@ def taking_over(event, held):
     return event | {"time": max(event["time"], (held or event)["time"])}
 
 
+def adding_up_to(fall, items):
+    for count in range(1, len(items) + 1):
+        first = items[:count]
+        if fall in (sum(item.amount for item in first), sum(item.reserved for item in first)):
+            return first
+    return []
+
+
 class Ledger:
     def __init__(self, seen):
+        self.freed, self.counts_holds = 0, False
         self.seen = seen  # counts what was met, so that a test can require each kind
         self.items, self.postings, self.returns = [], [], []
         self.newest = self.posted = self.latest = None
@@ -102,7 +111,7 @@ class Ledger:
         if event["type"] == "posting":
             self.post(event)
         elif event["type"] == "item_closed":
-            self.release(before)
+            self.free(before)
             self.settle(self.touch(event), event, "return", event["outcome"] == "returned")
         else:
             item = self.touch(event)
@@ -204,7 +213,9 @@ class Ledger:
         paid = [item for item in could_be if item.state in PAID and not reverses]
         self.seen["settled by its amount"] += bool(paid) and not named
         self.seen["a later presentment posted"] += bool(paid) and named and paid[0].key[1] > 1
-        self.release([*paid, *fit, self.last(key_of(event))][0] if paid or named else None)
+        freed = [*paid, *fit, self.last(key_of(event))][0] if paid or named else None
+        event["clears"] = freed and freed.state in PAID and not reverses
+        self.free(freed)
         for item in fit or ([self.touch(event)] if named else []):
             item.seen = self.newest.date()
             item.amount = item.amount if item.request else abs(event["amount_minor"])
@@ -216,6 +227,11 @@ class Ledger:
             self.returns.append(event["time"].date())
         item.outcome, item.ended = outcome, item.ended or event["time"].date()
         item.closed |= outcome == "return"
+
+    def free(self, item):
+        if item and item.state == "taken as posted":
+            self.freed += item.amount
+        self.release(item)
 
     def release(self, item):
         if item:
@@ -230,6 +246,10 @@ class Ledger:
     def holding(self, *states):
         return [item for item in self.items if item.state in states]
 
+    def holds_adding_up_to(self, fall):
+        newest_first = self.holding("held", "in doubt")[::-1]
+        return adding_up_to(fall, newest_first) if self.counts_holds else []
+
     def follow_balance(self, event, amount):
         moved = event["available_minor"] - (self.latest or event)["available_minor"]
         newer = is_newer(event, self.latest) or event.get("moves it", False)
@@ -243,16 +263,13 @@ class Ledger:
         self.latest = taking_over(event, self.latest) if newer else self.latest
         self.unexplained += gap
         event["stale"], unposted = not newer, self.holding("held", "in doubt")
-        for count in range(1, len(unposted) + 1):
-            oldest = unposted[:count]
-            if -gap in (sum(item.amount for item in oldest), sum(item.reserved for item in oldest)):
-                break
-        else:
-            oldest = []
+        self.counts_holds |= bool(event.get("clears")) and newer and not moved
+        fall, taken = self.freed - gap, self.holding("taken as posted")
+        in_balance = adding_up_to(fall, unposted) or self.holds_adding_up_to(fall)
         if gap and amount and not self.unexplained:
             change = self.holding(*PAID), "held"
-        elif gap and newer and oldest:
-            change = oldest, "taken as posted"
+        elif gap and newer and (in_balance or not (fall or (taken and not self.unexplained))):
+            change = in_balance, "taken as posted"
         elif gap and newer:
             change = unposted if self.unexplained else self.holding(*PAID), "in doubt"
         else:
@@ -262,6 +279,12 @@ class Ledger:
         for item in change[0]:
             item.state = change[1]
             self.seen[item.state] += 1
+        if (gap or self.freed) and self.unexplained < 0:
+            rest = -self.unexplained - sum(item.amount for item in self.holding("taken as posted"))
+            for item in self.holds_adding_up_to(rest):
+                item.state = "taken as posted"
+        if gap or event["type"] == "posting":
+            self.freed = 0
 
     def newest_balance(self):
         return self.latest["available_minor"] if self.latest else 0

@@ -183,6 +183,7 @@ def _unanswered(error: BaseException, debit: DebitRequest | None = None) -> Prob
         time=debit.time,
         item_id=debit.item_id,
         presentment=debit.presentment,
+        increment=debit.increment,
         outcome="cancelled",
     )
     detail = (

@@ -4,7 +4,7 @@ import time
 from contextlib import suppress
 
 from paynopay_contracts.events import DebitRequest, InvalidEventError, parse_event
-from paynopay_engine.api.decisions import Item
+from paynopay_engine.api.decisions import Item, item_of
 from paynopay_engine.servers.gateway import Gateway
 
 MAX_REQUESTS = 100_000  # on all partitions
@@ -40,6 +40,4 @@ class Backlog:
         with suppress(InvalidEventError):
             event = parse_event(data)
             if isinstance(event, DebitRequest) and event.dry_run is False:
-                self.offsets.setdefault(
-                    (event.account_id, event.item_id, event.presentment), offset
-                )
+                self.offsets.setdefault(item_of(event), offset)

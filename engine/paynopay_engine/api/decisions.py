@@ -6,12 +6,14 @@ from typing import NamedTuple
 import msgspec
 
 from paynopay_contracts.answers import Answer, answer_to_item
+from paynopay_contracts.api import ItemQuery
 from paynopay_contracts.decisions import parse_decision
+from paynopay_contracts.events import DebitRequest
 from paynopay_engine.servers.gateway import Gateway
 from paynopay_engine.servers.join import parse_output
 from paynopay_engine.servers.log import Message
 
-Item = tuple[str, str, int]  # its account, its id and its presentment
+Item = tuple[str, str, int, int]  # its account, its id, its presentment and its increment
 
 _WINDOW = 32  # offsets that are read at once
 _GUESSES = 4  # after which every other step halves what is left, however uneven the traffic was
@@ -33,6 +35,11 @@ class _Brief(msgspec.Struct, gc=False):
     presentment: int
     source_offset: int
     revision: int = 1
+    increment: int = 0
+
+
+def item_of(named: DebitRequest | ItemQuery | Answer | _Brief) -> Item:
+    return named.account_id or "", named.item_id or "", named.presentment, named.increment or 0
 
 
 class _Point(NamedTuple):
@@ -121,7 +128,7 @@ class Search:
         wanted = self._wanted
         return (
             wanted.decided_at in (None, brief.source_offset)
-            and (brief.account_id, brief.item_id, brief.presentment) == wanted.item
+            and item_of(brief) == wanted.item
             and brief.source_offset < wanted.asked_at
             and (brief.revision == 1 or not wanted.first)
         )

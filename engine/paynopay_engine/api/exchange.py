@@ -15,7 +15,7 @@ from paynopay_contracts.events import DebitRequest, Inquiry, encode_event
 from paynopay_contracts.replies import Reply
 from paynopay_engine.api.backlog import Backlog
 from paynopay_engine.api.callers import Allowance
-from paynopay_engine.api.decisions import Item, Search, Wanted
+from paynopay_engine.api.decisions import Item, Search, Wanted, item_of
 from paynopay_engine.api.inbox import Heard, Inbox, resolve_from_thread
 from paynopay_engine.servers.gateway import Gateway
 from paynopay_engine.servers.log import LogError, partition_of
@@ -77,17 +77,21 @@ class Exchange:
         said = await self._ask(request.account_id, event)
         if isinstance(said, Answer):
             return Found(said)
-        return Found(await self._decision(_item_of(request), said, deadline, first=True), said)
+        return Found(await self._decision(item_of(request), said, deadline, first=True), said)
 
     async def look_up(self, query: ItemQuery, deadline: float) -> Found | Queued:
         """Ask the item's worker. If that is slow, say at least whether the item waits for it."""
-        item = account_id, item_id, presentment = _item_of(query)
+        item = account_id, item_id, presentment, increment = item_of(query)
         if self._is_overloaded(account_id, deadline):
             if queued := await self._in_backlog(item):
                 return queued
             raise OverloadedError
         inquiry = Inquiry(
-            account_id=account_id, time=datetime.now(UTC), item_id=item_id, presentment=presentment
+            account_id=account_id,
+            time=datetime.now(UTC),
+            item_id=item_id,
+            presentment=presentment,
+            increment=increment,
         )
         asking = asyncio.create_task(self._ask(account_id, encode_event(inquiry)))
         try:
@@ -144,10 +148,6 @@ class Exchange:
 
     def _partition_of(self, account_id: str) -> int:
         return partition_of(account_id, len(self._partitions))
-
-
-def _item_of(named: DebitRequest | ItemQuery) -> Item:
-    return named.account_id, named.item_id, named.presentment
 
 
 def _read_on(backlog: Backlog) -> None:

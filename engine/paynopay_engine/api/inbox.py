@@ -10,7 +10,7 @@ import msgspec
 
 from paynopay_contracts.answers import Answer, parse_answer
 from paynopay_contracts.replies import Reply, parse_reply
-from paynopay_engine.api.decisions import Item, Wanted
+from paynopay_engine.api.decisions import Item, Wanted, item_of
 from paynopay_engine.servers.log import Topic
 
 Heard = Answer | Reply
@@ -46,14 +46,14 @@ class Inbox:
         if future := self._waiting.get(key):
             resolve_from_thread(future, said)
         if isinstance(said, Answer) and said.decision_id:
-            self._decided[said.account_id, said.item_id, said.presentment] = None
+            self._decided[item_of(said)] = None
         for table in (self._heard, self._decided):
             if len(table) > _KEPT:
                 table.popitem(last=False)
 
     async def wait(self, partition: int, offset: int) -> Heard:
         """Wait for what the worker says of an event that this copy has just written."""
-        self.delay_seconds(partition)  # which drops those that were answered
+        self._drop_answered(partition)
         if len(self._unanswered[partition]) < _MAX_UNANSWERED:
             self._unanswered[partition].append((offset, time.monotonic()))
         future = self._waiting[partition, offset] = asyncio.get_running_loop().create_future()
@@ -65,10 +65,10 @@ class Inbox:
     def recall(self, wanted: Wanted) -> Answer | None:
         """Give a decision's answer, if it is among the latest that were heard."""
         place = wanted.partition, wanted.decided_at
-        for said in (self._heard.get((*place, *wanted.item)), self._heard.get(place)):
+        for said in (self._heard.get((*place, *wanted.item[:3])), self._heard.get(place)):
             if not (isinstance(said, Answer) and said.decision_id):
                 continue
-            if (said.account_id, said.item_id, said.presentment) == wanted.item:
+            if item_of(said) == wanted.item:
                 return said
         return None
 
@@ -77,13 +77,17 @@ class Inbox:
 
     def delay_seconds(self, partition: int) -> float:
         """Say for how long the oldest of this copy's events on a partition has had no word."""
+        self._drop_answered(partition)
+        unanswered = self._unanswered[partition]
+        return time.monotonic() - unanswered[0][1] if unanswered else 0
+
+    def _drop_answered(self, partition: int) -> None:
         unanswered, now = self._unanswered[partition], time.monotonic()
         while unanswered:
             offset, written_at = unanswered[0]
             if offset > self._reached[partition] and now - written_at < _LOST_SECONDS:
-                return now - written_at
+                return
             unanswered.popleft()
-        return 0
 
 
 def resolve_from_thread(future: asyncio.Future[Result], result: Result) -> None:

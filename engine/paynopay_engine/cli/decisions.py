@@ -66,6 +66,7 @@ def _print(found: Iterable["Found"], show: Form) -> None:
 
 def _row(decision: Decision) -> str:
     again = f" #{decision.presentment}" if decision.presentment > 1 else ""
+    again += f" +{decision.increment}" if decision.increment else ""
     cells = (
         f"{decision.time.astimezone(UTC):%Y-%m-%d %H:%M:%S}",
         decision.account_id,

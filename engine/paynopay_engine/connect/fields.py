@@ -14,7 +14,7 @@ from paynopay_engine.connect.times import TimeReader
 from paynopay_engine.connect.values import as_decimal, as_whole, shown
 from paynopay_engine.features.attributes import as_flag
 
-IN_MAJOR_UNITS = {"amount": "amount_minor", "available": "available_minor"}
+IN_MAJOR_UNITS = {"amount": "amount_minor", "available": "available_minor", "held": "held_minor"}
 MONEY = {*IN_MAJOR_UNITS, *IN_MAJOR_UNITS.values()}
 TIMES = ("time", "decide_by")
 
@@ -45,8 +45,10 @@ def _flag(value: Any) -> bool:
 _READERS: dict[str, Callable[[Any], object] | None] = {
     **dict.fromkeys(TIMES),  # each source has a reader of its own for these
     **dict.fromkeys(IN_MAJOR_UNITS, as_decimal),
-    **dict.fromkeys((*IN_MAJOR_UNITS.values(), "presentment", "balance_seq"), as_whole),
-    **dict.fromkeys(("force_pay", "no_review", "dry_run"), _flag),
+    **dict.fromkeys(
+        (*IN_MAJOR_UNITS.values(), "presentment", "increment", "balance_seq"), as_whole
+    ),
+    **dict.fromkeys(("force_pay", "no_review", "dry_run", "hold", "final"), _flag),
     "attributes": lambda changes: changes,
     "currency": lambda value: _text(value).strip().upper(),
 }

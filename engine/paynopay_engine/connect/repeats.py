@@ -21,8 +21,10 @@ class Repeats:
     def __init__(self, source: Source) -> None:
         self._changes, self._time_moves = {*source.changes}, source.may_apply_twice
         self._takes_rekeys = "rekey" in self._changes
-        self._moves_money = source.type in ("posting", "debit_request")
-        own_id = "posting_id" if source.type == "posting" else "item_id"
+        self._moves_money = source.type in ("posting", "debit_request", "hold_released")
+        own_id = {"posting": "posting_id", "hold_released": "release_id"}.get(
+            source.type, "item_id"
+        )
         names = () if source.type == "account" or self._takes_rekeys else ("account_id", own_id)
         self._ids: dict[str, Expression] = {name: source.fields[name] for name in names}
         self._id_columns = [columns_in([expression.source]) for expression in self._ids.values()]

@@ -107,7 +107,7 @@ class Source(Table):
     key_format: KeyFormat | None = None
     debezium: bool = False
     changes: list[Change] = Field(["snapshot", "insert", "update"], min_length=1)
-    type: Literal["debit_request", "posting", "item_closed", "account"]
+    type: Literal["debit_request", "posting", "item_closed", "hold_released", "account"]
     when: Annotated[Expression | None, PlainValidator(_condition)] = None
     time_zone: Annotated[ZoneInfo | None, PlainValidator(_zone)] = None
     time_format: Annotated[str, AfterValidator(_time_format)] | None = None

@@ -6,7 +6,7 @@ from zoneinfo import ZoneInfo
 
 from paynopay_contracts.decisions import Decision, total_minor
 from paynopay_contracts.errors import PaynopayError
-from paynopay_contracts.events import ItemClosed, Override, Posting, Recommendation
+from paynopay_contracts.events import HoldReleased, ItemClosed, Override, Posting, Recommendation
 from paynopay_contracts.money import format_money
 from paynopay_engine.console import return_codes, wording
 from paynopay_engine.console.account_view import Funds
@@ -56,9 +56,9 @@ def explanation_of(history: ItemHistory, zone: ZoneInfo) -> Explanation:
     if not history.decisions:
         raise NoDecisionError(why_none(history))
     first, standing = history.decisions[0], history.decisions[-1]
-    currency = first.currency
+    currency, kind = first.currency, wording.plain(first.item_type) + " hold" * bool(first.hold)
     return Explanation(
-        title=f"{wording.plain(first.item_type)} of {format_money(first.amount_minor, currency)}",
+        title=f"{kind} of {format_money(first.amount_minor, currency)}",
         status=wording.status(history.status, standing),
         summary=summary_of(history, zone),
         funds=funds_facts(funds_at(history, standing), standing),
@@ -176,14 +176,23 @@ def _step(happening: Happening, history: ItemHistory) -> tuple[str, str, str]:
         what = f"{happening.officer} recommended to {happening.action} it"
         return what, happening.reason or "", "review"
     if isinstance(happening, ItemClosed):
-        return f"The bank {happening.outcome} the item", "", "bank"
+        closed = f"increment {happening.increment}" if happening.increment else "the item"
+        return f"The bank {happening.outcome} {closed}", "", "bank"
+    if isinstance(happening, HoldReleased):
+        by = [format_money(happening.amount_minor, one.currency) for one in history.decisions[:1]]
+        return " by ".join(["The bank lowered the hold", *by]), "", "bank"
     if isinstance(happening, Posting):
         left = f"That left {format_money(happening.available_minor, happening.currency)}."
         if not happening.item_id:
             return "The bank posted a debit of this amount", f"It named no item. {left}", "bank"
         did = "posted" if happening.outcome == "posted" else "booked a reversal on"
+        if happening.outcome == "posted" and not happening.final:
+            did = f"cleared {format_money(-happening.amount_minor, happening.currency)} of"
         return f"The bank {did} the item", left, "bank"
     what = f"{_DONE[happening.action].capitalize()} by {_decider(happening)}"
+    if happening.increment:
+        amount = format_money(happening.amount_minor, happening.currency)
+        what = f"Increment {happening.increment}, of {amount}: {what[0].lower()}{what[1:]}"
     return what, "".join(happening.reasons[:1]), happening.action
 
 
@@ -192,6 +201,7 @@ def _rejection(rejected: Rejected, history: ItemHistory) -> tuple[str, str]:
     why = f"{wording.capitalised(detail)}."
     if not isinstance(event, (Override, Recommendation)):
         name = "posting" if isinstance(event, Posting) else "closure"
+        name = "release" if isinstance(event, HoldReleased) else name
         return f"A {'request' if rejected.is_request else name} was rejected", why
     who, stands = event.officer or "an officer", history.decisions[-1:]
     if event.officer and [(event.officer, event.action)] == [(d.officer, d.action) for d in stands]:

@@ -14,6 +14,7 @@ from paynopay_contracts.decisions import Decision, Reject, encode_output
 from paynopay_contracts.events import (
     Erase,
     Event,
+    HoldReleased,
     Imported,
     InvalidEventError,
     OfficerEvent,
@@ -111,6 +112,8 @@ class PartitionIngest:
             elif isinstance(applied, Posting):
                 assert isinstance(event, Posting)
                 projection.record_posting(index, record.taken_at, event, applied)
+            elif isinstance(applied, HoldReleased):
+                projection.record_release(index.db, record.taken_at, applied)
             elif applied:
                 projection.record_closure(index.db, record.taken_at, applied)
         return has_erased

@@ -1,7 +1,7 @@
 """All that happened to one item, in the log's order."""
 
 from contextlib import closing
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 from pathlib import Path
 from sqlite3 import Connection
@@ -15,6 +15,7 @@ from paynopay_contracts.errors import PaynopayError
 from paynopay_contracts.events import (
     DebitRequest,
     Event,
+    HoldReleased,
     ItemClosed,
     Override,
     Posting,
@@ -28,7 +29,12 @@ from paynopay_engine.console.items import ITEM, ItemKey, Status, key_of, status_
 from paynopay_engine.logfile import read_lines
 from paynopay_engine.servers.log import Log, Patience, partition_of
 
-_KINDS = {"posted": Posting, "closed": ItemClosed, "recommended": Recommendation}
+_KINDS = {
+    "posted": Posting,
+    "closed": ItemClosed,
+    "released": HoldReleased,
+    "recommended": Recommendation,
+}
 
 
 @dataclass(frozen=True)
@@ -48,7 +54,7 @@ class Rejected:
         return self.event is None or isinstance(self.event, DebitRequest)
 
 
-Happening = Decision | Posting | ItemClosed | Recommendation | Rejected
+Happening = Decision | Posting | ItemClosed | HoldReleased | Recommendation | Rejected
 
 
 @dataclass(frozen=True)
@@ -66,8 +72,12 @@ class ItemHistory:
 
     @property
     def decisions(self) -> list[Decision]:
-        """The decisions from the last revision 1 on, since an id may in time be used again."""
+        """The decisions from the last revision 1 on, since an id may in time be used again.
+
+        A hold's increments are among them only if it has no decision of its own.
+        """
         every = [h for h in self.happenings if isinstance(h, Decision)]
+        every = [decision for decision in every if not decision.increment] or every[:1]
         return every[max((n for n, d in enumerate(every) if d.revision == 1), default=0) :]
 
     @property
@@ -166,4 +176,5 @@ def history_in_file(path: Path, key: ItemKey) -> ItemHistory:
             ) from None
         if key_of(decision) == key:
             found.append(decision)
-    return ItemHistory(key, [*found], status_by(found[-1]) if found else "unknown")
+    history = ItemHistory(key, [*found], "unknown")
+    return replace(history, status=status_by(history.decisions[-1])) if found else history

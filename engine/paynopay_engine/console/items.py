@@ -4,7 +4,7 @@ import unicodedata
 from typing import Literal
 
 from paynopay_contracts.decisions import Decision
-from paynopay_contracts.events import ItemClosed, OfficerEvent
+from paynopay_contracts.events import HoldReleased, ItemClosed, OfficerEvent
 
 ItemKey = tuple[str, str, int]  # account, item, presentment
 ITEM = "account_id = ? AND item_id = ? AND presentment = ?"  # the SQL that matches a key
@@ -15,7 +15,7 @@ Status = Literal["waiting", "paid", "returned", "cancelled", "rejected", "unknow
 STATUS_BY_ACTION: dict[str, Status] = {"review": "waiting", "pay": "paid", "return": "returned"}
 
 
-def key_of(item: Decision | ItemClosed | OfficerEvent) -> ItemKey:
+def key_of(item: Decision | ItemClosed | HoldReleased | OfficerEvent) -> ItemKey:
     return item.account_id, item.item_id, item.presentment
 
 

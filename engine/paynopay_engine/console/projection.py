@@ -13,6 +13,7 @@ from paynopay_contracts.events import (
     DebitRequest,
     Erase,
     Event,
+    HoldReleased,
     Id,
     ItemClosed,
     OfficerEvent,
@@ -31,6 +32,7 @@ INSERT INTO totals VALUES (?, ?, ?, ?, 1, ?, ?, ?, ?) ON CONFLICT DO UPDATE SET
     overdraft_minor = overdraft_minor + excluded.overdraft_minor,
     fees_minor = fees_minor + excluded.fees_minor, taken_at = max(taken_at, excluded.taken_at)
 """
+_MayNameAnItem = DebitRequest | Posting | ItemClosed | HoldReleased | OfficerEvent
 
 
 class _InvalidRequest(msgspec.Struct):
@@ -57,6 +59,8 @@ def record_decision(
         "UPDATE history SET reserved_minor = ?, fees_minor = ?, outcome = ? WHERE id = ?",
         (reserved_minor, decision.total_fees_minor if decision.fees else None, status, standing),
     )
+    if decision.increment and db.execute(f"SELECT 1 FROM decided WHERE {ITEM}", key).fetchone():
+        return  # a hold stands as it was first decided
     if decision.revision == 1:  # those were about an earlier item under this id
         db.execute(f"DELETE FROM answers WHERE {ITEM} AND progress != ?", (*key, Progress.SENT))
     _list(db, key, standing, status, deadline, taken_at)
@@ -84,7 +88,7 @@ def record_reject(db: Connection, taken_at: float, event: Event | None, reject: 
 
 
 def named_item(event: Event | None, reject: Reject) -> ItemKey | None:
-    if isinstance(event, DebitRequest | Posting | ItemClosed | OfficerEvent) and event.item_id:
+    if isinstance(event, _MayNameAnItem) and event.item_id:
         return event.account_id, event.item_id, event.presentment or 1
     if event is None:
         with suppress(msgspec.DecodeError, RecursionError):
@@ -123,7 +127,12 @@ def record_posting(index: Index, taken_at: float, posting: Posting, settled: Pos
 
 def record_closure(db: Connection, taken_at: float, closure: ItemClosed) -> None:
     _append(db, key_of(closure), "closed", taken_at, closure)
-    _settle(db, key_of(closure), closure.outcome)
+    if not closure.increment:
+        _settle(db, key_of(closure), closure.outcome)
+
+
+def record_release(db: Connection, taken_at: float, release: HoldReleased) -> None:
+    _append(db, key_of(release), "released", taken_at, release)
 
 
 def record_erasure(db: Connection, taken_at: float, erasure: Erase) -> None:

@@ -113,9 +113,12 @@ def status(status: Status, standing: Decision) -> str:
 def open_item(item: OpenItem) -> str:
     if item.in_review:
         return STATUSES["waiting"]
+    paid = "Authorised" if item.hold else "Paid"
+    if item.increment:
+        paid = f"Increment {item.increment} authorised"
     if item.taken_as_posted:
-        return "Paid, and already in the balance"
-    return "Paid, and perhaps in the balance" if item.in_doubt else "Paid, not yet posted"
+        return f"{paid}, and already in the balance"
+    return f"{paid}, and perhaps in the balance" if item.in_doubt else f"{paid}, not yet posted"
 
 
 def fee_line(fee: Fee, currency: str) -> str:

@@ -14,7 +14,6 @@ from paynopay_contracts.answers import Answer, answer_of, parse_answer
 from paynopay_contracts.decisions import NO_FEATURES, Decision, Reject
 from paynopay_contracts.errors import PaynopayError
 from paynopay_contracts.events import Activate, DebitRequest
-from paynopay_contracts.fees import FEE_HISTORY_DAYS
 from paynopay_engine import VERSION
 from paynopay_engine.core._kernels.pricing import added_overdraft_minor
 from paynopay_engine.core.bundle import Bundle
@@ -33,9 +32,8 @@ def process_answered(
     engine: Engine, records: Sequence[LogRecord], answered: Answered
 ) -> BatchResult:
     """Do what the engine's `process` does, but keep to these answers."""
-    # Releases before 0.11 decided a dry run like any request.
     decided = {at for at, answers in answered.items() if any(one.decision_id for one in answers)}
-    records = [record.as_real() if record.offset in decided else record for record in records]
+    records = [one.as_before_0_11() if one.offset in decided else one for one in records]
     owners = {getattr(one.event, "account_id", "") for one in records}
     if Activate in event_types(records):  # it ends the overdue reviews of every account
         owners |= engine.state.reviews.keys()
@@ -110,8 +108,6 @@ def _overruled(
 
 def _bound(made: Decision, answer: Answer, bundle: Bundle) -> Decision:
     assert answer.action != "reject"
-    history = bundle.policy.fee_history_days
-    remembered = history != FEE_HISTORY_DAYS and answer.total_fees_minor
     bound = replace(
         made,
         decision_id=answer.decision_id,
@@ -119,14 +115,13 @@ def _bound(made: Decision, answer: Answer, bundle: Bundle) -> Decision:
         return_code=answer.return_code,
         fees=answer.fees,
         total_fees_minor=answer.total_fees_minor,
-        fee_history_days=history if remembered else UNSET,
         customer_message=answer.customer_message,
         review=answer.review or None,
         bound_by_answer=True,
         reasons=[reasons.bound(answer.action), *map(reasons.overruled, made.reasons)],
     )
     if answer.action != made.action or made.decided_by == _DECIDER:
-        days = bundle.policy.definition.reservation_days
+        days = bundle.policy.max_reservation_days  # its scope is not known here
         bound.reservation_days = days if answer.action == "pay" else None
         bound.fallback_cause, bound.explore_chance = None, UNSET
         bound.decided_by = _DECIDER if made.revision == 1 else made.decided_by
@@ -167,6 +162,8 @@ def _undecided(record: LogRecord, answer: Answer, bundle: Bundle) -> tuple[Decis
         features=NO_FEATURES,
         traceparent=answer.traceparent,
         reference=answer.reference,
+        hold=answer.hold,
+        increment=answer.increment,
     )
     overdraws = overdraft_minor > 0
     return decision, Labels("return", _DECIDER, None, debit.currency, overdraws, False, False)

@@ -20,8 +20,8 @@ from paynopay_engine.policy.calendar import BusinessCalendar
 class Bulk(NamedTuple):
     """The bank's events, each account's together and in order, with a row for each.
 
-    A posting has the record of a sample: any posting with its currency, category, presentment and
-    sign, that names an item if it does.
+    A posting has the record of a sample: any posting with its currency, category, presentment,
+    sign and `final`, that names an item if it does.
     """
 
     records: Sequence[LogRecord]  # the samples, and then the events that are not postings
@@ -36,7 +36,8 @@ class Bulk(NamedTuple):
     posting_ids: Sequence[bytes]
     item_ids: Sequence[str | None]
     amount_minor: Integers
-    available_minor: Integers
+    available_minor: Integers  # with what is held added
+    held_minor: Integers
     balance_seq: Integers  # or NO_SEQ
 
 
@@ -84,7 +85,7 @@ def _rows_of(bulk: Bulk, calendar: BusinessCalendar) -> Table[EventRow]:
     rows["offset"], rows["taken_at"], rows["time"] = bulk.offset, bulk.taken_at, bulk.time
     rows["day"] = calendar.days_of(bulk.time)
     (postings,) = (bulk.record < bulk.samples).nonzero()
-    for name in ("amount_minor", "available_minor", "balance_seq"):
+    for name in ("amount_minor", "available_minor", "held_minor", "balance_seq"):
         rows[name][postings] = getattr(bulk, name)
     rows["posting_digest"][postings] = posting_digests(bulk.posting_ids)
     (settling,) = rows["presentment"][postings].nonzero()

@@ -6,12 +6,13 @@ from typing import Any, get_args
 
 import numpy as np
 
-from paynopay_contracts.decisions import item_digest
+from paynopay_contracts.decisions import item_digest, part_digest
 from paynopay_contracts.events import (
     MAX_ATTRIBUTES,
     REPEAT_WINDOW_DAYS,
     AccountUpdate,
     DebitRequest,
+    HoldReleased,
     ItemClosed,
     Posting,
     ReviewEvent,
@@ -35,12 +36,14 @@ from paynopay_engine.policy.calendar import date_of
 _EVERY = "offset", "taken_at", "time", "kind"
 _ITEM = *_EVERY, "item_digest", "presentment"
 _MONEY = *_ITEM, "amount_minor", "available_minor", "balance_seq", "currency", "name_check"
+_ABOUT_REQUEST = "name_bytes", "force_pay", "no_review", "hold", "increment"
 _ABOUT_POSTING = "outcome", "bounced", "posting_kind", "posting_digest", "any_presentment"
 
 _pack_update = EventRow.packer(*_EVERY).pack
-_pack_about_item = EventRow.packer(*_ITEM, "outcome", "bounced").pack
-_pack_request = EventRow.packer(*_MONEY, "name_bytes", "force_pay", "no_review").pack
-_pack_posting = EventRow.packer(*_MONEY, *_ABOUT_POSTING).pack
+_pack_about_item = EventRow.packer(*_ITEM, "outcome", "bounced", "increment").pack
+_pack_release = EventRow.packer(*_ITEM, "amount_minor", "in_part").pack
+_pack_request = EventRow.packer(*_MONEY, *_ABOUT_REQUEST, "held_minor").pack
+_pack_posting = EventRow.packer(*_MONEY, *_ABOUT_POSTING, "in_part", "held_minor").pack
 
 # Looking a member up on its enum is slow, and these are needed for every event.
 _REQUEST, _POSTING, _ORDINARY = EventKind.REQUEST, EventKind.POSTING, PostingKind.ORDINARY
@@ -75,27 +78,32 @@ def name_items(
 
 def _request(record: LogRecord, event: DebitRequest) -> bytes:
     name, balance_minor = event.item_id.encode(), event.available_minor
+    digest = item_digest(event.account_id, event.item_id, event.presentment)
     return _pack_request(
         record.offset,
         record.taken_at,
         event.time.timestamp(),
         _REQUEST,
-        item_digest(event.account_id, event.item_id, event.presentment),
+        part_digest(digest, event.increment) if event.increment else digest,
         event.presentment,
         event.amount_minor,
-        NOT_GIVEN if balance_minor is None else balance_minor,
+        NOT_GIVEN if balance_minor is None else balance_minor + event.held_minor,
         NO_SEQ if event.balance_seq is None or balance_minor is None else event.balance_seq,
         currency_number(event.currency),
         name_check(name),
         len(name),
         event.force_pay,
         event.no_review,
+        event.hold,
+        event.increment,
+        event.held_minor,
     )
 
 
 def _posting(record: LogRecord, event: Posting) -> bytes:
     outcome, presentment = event.outcome, event.presentment or 1
     item_id = outcome and event.item_id
+    in_part = not event.final and outcome == "posted" and bool(item_id)
     return _pack_posting(
         record.offset,
         record.taken_at,
@@ -104,29 +112,47 @@ def _posting(record: LogRecord, event: Posting) -> bytes:
         item_digest(event.account_id, item_id, presentment) if item_id else b"",
         presentment if item_id else 0,
         event.amount_minor,
-        event.available_minor,
+        event.available_minor + event.held_minor,
         NO_SEQ if event.balance_seq is None else event.balance_seq,
         currency_number(event.currency),
         name_check(item_id.encode()) if item_id else 0,
-        _OUTCOMES[outcome],
+        _OUTCOMES[None if in_part else outcome],
         outcome == "returned",
         _POSTING_KINDS.get(event.category, _ORDINARY),
         blake2s(event.posting_id.encode()).digest(),
         event.presentment is None,
+        in_part,
+        event.held_minor,
     )
 
 
 def _about_item(record: LogRecord, event: ItemClosed | ReviewEvent) -> bytes:
     closes = isinstance(event, ItemClosed)
+    increment = event.increment if isinstance(event, ItemClosed) else 0
     return _pack_about_item(
         record.offset,
         record.taken_at,
         event.time.timestamp(),
         EventKind.CLOSURE if closes else EventKind.REVIEW,
-        item_digest(event.account_id, event.item_id, event.presentment),
+        part_digest(item_digest(event.account_id, event.item_id, event.presentment), increment),
         event.presentment,
         Outcome.RETURNED if closes else Outcome.OPEN,
         isinstance(event, ItemClosed) and event.outcome == "returned",
+        increment,
+    )
+
+
+def _release(record: LogRecord, event: HoldReleased) -> bytes:
+    hold = item_digest(event.account_id, event.item_id, event.presentment)
+    return _pack_release(
+        record.offset,
+        record.taken_at,
+        event.time.timestamp(),
+        EventKind.RELEASE,
+        part_digest(hold, event.release_id),
+        event.presentment,
+        event.amount_minor,
+        True,
     )
 
 
@@ -137,6 +163,7 @@ def _update(record: LogRecord, event: AccountUpdate) -> bytes:
 _ROW_OF: dict[type, Callable[[LogRecord, Any], bytes]] = {
     DebitRequest: _request,
     Posting: _posting,
+    HoldReleased: _release,
     AccountUpdate: _update,
     **dict.fromkeys(get_args(ItemClosed | ReviewEvent), _about_item),
 }
@@ -162,6 +189,8 @@ def rejection_of(row: EventRow, currency: str) -> Rejection:
             return Rejection("amount_changed", f"the item was posted with the amount {known}")
         case Status.POSTING_CHANGED:
             return Rejection("amount_changed", f"its posting_id first came with the amount {known}")
+        case Status.RELEASE_CHANGED:
+            return Rejection("amount_changed", f"its release_id first came with the amount {known}")
         case Status.ID_SETTLED:
             detail = f"an item with its id was posted or closed on {date_of(known)}: {_OWN_ID}"
             return Rejection("id_reused", detail)

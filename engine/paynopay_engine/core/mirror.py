@@ -8,7 +8,14 @@ from msgspec.structs import replace
 
 from paynopay_contracts.decisions import NO_FEATURES, Decision
 from paynopay_contracts.errors import PaynopayError
-from paynopay_contracts.events import DebitRequest, Erase, Imported, ItemClosed, Posting
+from paynopay_contracts.events import (
+    DebitRequest,
+    Erase,
+    HoldReleased,
+    Imported,
+    ItemClosed,
+    Posting,
+)
 from paynopay_engine.batching import in_batches
 from paynopay_engine.core._kernels.events import Status
 from paynopay_engine.core.apply import LARGEST_BATCH, Admission, Batch
@@ -34,7 +41,7 @@ class Mirror:
     ) -> None:
         # By offset, and without repeats. A posting names an item just when it settles one, and has
         # the balance after its whole instant if it came out of order.
-        self.applied: dict[int, Posting | ItemClosed] = {}
+        self.applied: dict[int, Posting | ItemClosed | HoldReleased] = {}
         # By decision id: what was reserved for other items, and so taken off its balance used.
         # It is left out if the two do not add up, as when earlier events have expired.
         self.reserved_minor: dict[str, int] = {}
@@ -71,13 +78,15 @@ class Mirror:
         for row in batch.rows_with(Status.APPLIED):
             record = batch.records[row]
             event = record.event
-            assert isinstance(event, (Posting, ItemClosed))
+            assert isinstance(event, Posting | ItemClosed | HoldReleased)
             if isinstance(event, Posting):
                 # It may name an item that has yet to be requested.
-                named = event.item_id if outcomes[row] != Outcome.OPEN else None
+                named = (
+                    event.item_id if outcomes[row] != Outcome.OPEN or rows["in_part"][row] else None
+                )
                 item_id, presentment = settled.get(row, (named, event.presentment or 1))
                 event = replace(event, item_id=item_id, presentment=presentment)
-                event.available_minor = reordered.get(row, event.available_minor)
+                event.available_minor = reordered.get(row, event.available_minor + event.held_minor)
             self.applied[record.offset] = event
 
 
@@ -86,7 +95,7 @@ def _bearing_on_accounts(
 ) -> Iterator[tuple[LogRecord, Decision | None]]:
     for record, decision in with_decisions(records, published):
         if decision or isinstance(
-            record.event, (DebitRequest, Posting, ItemClosed, Erase, Imported)
+            record.event, (DebitRequest, Posting, ItemClosed, HoldReleased, Erase, Imported)
         ):
             yield record, decision
 

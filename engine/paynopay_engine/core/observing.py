@@ -58,6 +58,6 @@ def _seen(batch: Batch) -> dict[int, Seen]:
                 item_id, presentment = settled.get(row, (None, None))
                 event = replace(event, item_id=item_id, presentment=presentment)
             if row in reordered:
-                event = replace(event, available_minor=reordered[row])
+                event = replace(event, available_minor=reordered[row] - event.held_minor)
         seen[row] = next(requests) if isinstance(event, DebitRequest) else event
     return seen

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from typing import get_args
 
+from msgspec import UNSET
 from msgspec.structs import replace
 
 from paynopay_contracts.answers import Answer, parse_answer, refusal
@@ -60,7 +61,9 @@ def dry_run_answers(
             continue
         request = record.event
         assert isinstance(request, DebitRequest)
-        ids = RequestIds(request.account_id, request.item_id, request.presentment)
+        ids = RequestIds(
+            request.account_id, request.item_id, request.presentment, request.increment or UNSET
+        )
         # With neither a decision nor a reject, it was a repeat.
         reject = rejects.get(record.offset) or record.reject(_REQUESTED, partition)
         yield refusal(reject, ids, dry_run=True)

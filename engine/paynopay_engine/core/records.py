@@ -17,6 +17,7 @@ from paynopay_contracts.events import (
     InvalidEventError,
     parse_event,
     parse_plain_events,
+    without_card_fields,
 )
 from paynopay_engine.core._kernels.validate import is_timely
 
@@ -68,6 +69,12 @@ class LogRecord(Struct, gc=False):
         if isinstance(self.event, DryRun):
             return LogRecord(self.offset, self.taken_at, self.data, self.event.request)
         return self
+
+    def as_before_0_11(self) -> "LogRecord":
+        """Read an event that we would not take, as did the earlier release which has taken it."""
+        if isinstance(self.event, Rejection):
+            return read_record(self.offset, self.taken_at, without_card_fields(self.data)).as_real()
+        return self.as_real()
 
     def implying(self, clock: Clock) -> "LogRecord":
         return LogRecord(self.offset, self.taken_at, self.data, clock, implied=True)

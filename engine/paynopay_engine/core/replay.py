@@ -4,7 +4,6 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from paynopay_contracts.decisions import Decision, Reject
 from paynopay_contracts.events import ReviewEvent
-from paynopay_contracts.fees import FEE_HISTORY_DAYS
 from paynopay_contracts.policy import RESERVATION_DAYS
 from paynopay_engine.core._kernels.decide import Effect, redo
 from paynopay_engine.core._kernels.events import Replayed, Status
@@ -12,7 +11,7 @@ from paynopay_engine.core._kernels.policy import Action
 from paynopay_engine.core._kernels.work import FeeLine
 from paynopay_engine.core.apply import Admission, Batch, apply
 from paynopay_engine.core.questions import Question
-from paynopay_engine.core.records import LogRecord
+from paynopay_engine.core.records import LogRecord, Rejection
 from paynopay_engine.core.reviews import note_reviews
 from paynopay_engine.core.state.layout import fee_name
 from paynopay_engine.core.state.partition import PartitionState
@@ -35,9 +34,10 @@ def with_decisions(
             else:
                 own = output
         if isinstance(own, Decision):
-            yield record.as_real(), own  # releases before 0.11 decided a dry run like any request
+            yield record.as_before_0_11(), own
         elif own is None and not isinstance(record.event, _NOT_REPLAYED):
-            yield record, None
+            is_unread = isinstance(record.event, Rejection)
+            yield record.as_before_0_11() if is_unread else record, None
 
 
 def replay_batch(
@@ -65,7 +65,6 @@ def redo_decisions(batch: Batch, decisions: Mapping[int, Decision]) -> None:
                 Action[decision.action.upper()],
                 decision.amount_minor + decision.total_fees_minor,
                 decision.reservation_days or RESERVATION_DAYS,
-                decision.fee_history_days or FEE_HISTORY_DAYS,
             )
             for number, fee in enumerate(decision.fees, row * each):
                 lines["name"][number], lines["amount_minor"][number] = (

@@ -15,7 +15,7 @@ import orjson
 from msgspec import Struct
 from numpy.typing import ArrayLike
 
-from paynopay_contracts.decisions import item_digest
+from paynopay_contracts.decisions import item_digest, part_digest
 from paynopay_contracts.events import DebitRequest
 from paynopay_engine.core._kernels.features import FEATURE_ROW, fill_features
 from paynopay_engine.core._kernels.history import sum_up_all
@@ -191,7 +191,9 @@ def _row(request: Request) -> bytes:
         request.offset,
         debit.time.timestamp(),
         currency_number(debit.currency),
-        item_digest(debit.account_id, debit.item_id, debit.presentment),
+        part_digest(
+            item_digest(debit.account_id, debit.item_id, debit.presentment), debit.increment
+        ),
         debit.force_pay,
         debit.no_review,
         request.others_open,

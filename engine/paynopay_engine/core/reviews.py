@@ -191,4 +191,5 @@ def _revision(bundle: Bundle, ending: ReviewEnd, made: Decision) -> Decision:
         reasons=[why, *made.reasons, *earlier],
         traceparent=first.traceparent,
         reference=first.reference,
+        hold=first.hold,
     )

@@ -31,8 +31,13 @@ def _fields(kind: type) -> dict[str, inspect.Type]:
     """Give the type that each of an event's fields has when it is not null."""
     info = inspect.type_info(kind)
     assert isinstance(info, inspect.StructType)
-    types = ((field.name, getattr(field.type, "types", [field.type])) for field in info.fields)
+    bare = ((field.name, _undescribed(field.type)) for field in info.fields)
+    types = ((name, getattr(one, "types", [one])) for name, one in bare)
     return {name: next(t for t in some if t != inspect.NoneType()) for name, some in types}
+
+
+def _undescribed(info: inspect.Type) -> inspect.Type:
+    return info.type if isinstance(info, inspect.Metadata) else info
 
 
 SCHEMA = pl.Schema(

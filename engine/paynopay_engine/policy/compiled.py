@@ -10,19 +10,26 @@ from operator import attrgetter
 from paynopay_contracts.decisions import OpenReview
 from paynopay_contracts.errors import PaynopayError
 from paynopay_contracts.events import REPEAT_WINDOW_DAYS, DebitRequest
-from paynopay_contracts.fees import FEE_HISTORY_DAYS, YEARLY_FEE_HISTORY_DAYS
+from paynopay_contracts.fees import ROLLING_MONTH_DAYS, ROLLING_YEAR_DAYS
 from paynopay_contracts.policy import Policy, Review
 from paynopay_engine.diagnostics.limits import MAX_MISTAKES
 from paynopay_engine.diagnostics.mistakes import Place
 from paynopay_engine.diagnostics.toml import DocumentError
 from paynopay_engine.features.attributes import Attributes
 from paynopay_engine.policy import rules
-from paynopay_engine.policy.calendar import LAST_TIME, BusinessCalendar, CalendarError, date_of
+from paynopay_engine.policy.calendar import (
+    LAST_TIME,
+    BusinessCalendar,
+    CalendarError,
+    date_of,
+    first_of_year,
+)
 from paynopay_engine.policy.effective import (
     EffectivePolicy,
     Selection,
     effective_policy,
     match,
+    overlay,
     quoted_fees,
 )
 from paynopay_engine.policy.size import excesses
@@ -64,8 +71,9 @@ class CompiledPolicy:
         }
         if self._mistakes:
             raise DocumentError(*self._mistakes)
-        self.has_yearly_cap = any(cap.per == "year" for cap in policy.cap)
-        self.fee_history_days = YEARLY_FEE_HISTORY_DAYS if self.has_yearly_cap else FEE_HISTORY_DAYS
+        self.max_reservation_days = max(
+            overlay(policy, settings).reservation_days for _, settings in settings_of(policy)
+        )
         self.explores = explores(policy)
         self.may_refuse_covered_items = any(
             rule.mandatory and rule.action in ("return", "review") for rule in policy.rule
@@ -115,6 +123,18 @@ class CompiledPolicy:
         if (key := (number, alteration)) not in self._numbers:
             self._add(key, alteration(self.effective[number]))
         return self._numbers[key]
+
+    def first_day_of_fees(self, day: int) -> int:
+        """Say from when fees count toward this day's yearly caps, or are seen by its rules."""
+        expressions = [*(rule.when for rule in self._rules), *self._limits.values()]
+        names = {one.name for each in expressions for one in each.inputs if not one.within}
+        periods = {cap.per for cap in self.definition.cap}
+        return min(
+            first_of_year(day) if "year" in periods else day,
+            day - ROLLING_YEAR_DAYS * ("12_months" in periods),
+            day - ROLLING_YEAR_DAYS * bool(names & {"fees_12m", "fees_12m_minor"}),
+            day - ROLLING_MONTH_DAYS * bool(names & {"fees_30d", "fees_30d_minor"}),
+        )
 
     def deadline(self, debit: DebitRequest, review: Review) -> datetime:
         deadline = debit.decide_by or self.calendar.next_cut_off(

@@ -47,6 +47,7 @@ class Selection:
 class EffectivePolicy:
     currency: str
     fallback: Literal["pay", "return"]
+    reservation_days: int
     limit: int | Expression | None
     limit_if_unknown_minor: int
     economics: Economics
@@ -121,6 +122,7 @@ def effective_policy(
     return EffectivePolicy(
         currency=matched.currency,
         fallback=settings.fallback,
+        reservation_days=settings.reservation_days,
         limit=limits[limit] if isinstance(limit, str) else limit,
         limit_if_unknown_minor=settings.limits.if_unknown_minor,
         economics=settings.economics,

@@ -22,6 +22,7 @@ VARIABLES: dict[str, cel.Type] = {
     **dict.fromkeys(("amount_minor", "presentment", "balance_used_minor"), _WHOLE),
     **dict.fromkeys(("added_overdraft_minor", "overdraft_after_minor"), _WHOLE),
     **dict.fromkeys(("expected_pay_minor", "expected_return_minor"), _WHOLE),
+    **dict.fromkeys(("fees_30d", "fees_30d_minor", "fees_12m", "fees_12m_minor"), _WHOLE),
     "scored": cel.Type.BOOL,
     "probability": cel.Type.DOUBLE,
 }

@@ -350,3 +350,23 @@ def test_schemathesis_finds_no_reply_that_the_openapi_document_does_not_allow(ap
     done = subprocess.run(map(str, command), cwd=tmp_path, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout[-6_000:]
     assert 'call="decide",status="422"' in api.get("/metrics").text
+
+
+def test_an_increment_is_asked_retried_looked_up_and_given_up_apart_from_its_hold(site, api):
+    asks = [request("h", 60, 100, item_type="card", hold=True, increment=n) for n in range(3)]
+    first = [decide(api, one).json() for one in asks[:2]]
+    assert [(one.get("increment"), one["total_fees_minor"]) for one in first] == [
+        (None, 0),
+        (1, 10),
+    ]
+    for copy in (api, site.copy()):
+        assert [decide(copy, one).json() for one in asks[:2]] == first
+        assert standing(copy, "h", increment=1).json() == first[1] | {"status": "open"}
+        assert standing(copy, "h", increment=2).status_code == 404
+    with site.working:
+        close = decide(api, asks[2], timeout_ms=20).json()["close"]
+    assert api.post("/v1/events", json=close).status_code == 202
+    statuses = [standing(api, "h", increment=n).json()["status"] for n in range(3)]
+    assert statuses == ["open", "open", "closed"]
+    api.post("/v1/events", json=posting("p", -130, -30, item_id="h"))
+    assert standing(api, "h", increment=1).json()["status"] == "posted"

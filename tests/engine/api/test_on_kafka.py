@@ -1,11 +1,12 @@
 """Real `paynopay api` and `serve` processes, each of which is killed along the way."""
 
+import json
 import socket
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from tests.bank import POLICY, posting, request
+from tests.bank import POLICY, SCENARIOS, posting, request
 from tests.streaming import running_api, until
 
 
@@ -60,3 +61,22 @@ def test_on_sigterm_it_goes_unready_and_still_answers_the_call_that_waits_for_a_
 def is_listening(api):
     with socket.socket() as link:
         return link.connect_ex((api.base_url.host, api.base_url.port)) == 0
+
+
+@pytest.mark.heavy
+@pytest.mark.parametrize(
+    "case", [one for one in SCENARIOS if "hold" in one.name], ids=lambda one: one.name
+)
+def test_each_card_scenario_gives_its_expected_decisions_over_http(case, bank):
+    bank.serve("--policy", case / "policy.toml")
+    answers = {}
+    with running_api(bank, "--drain-seconds=0") as (api, _):
+        for one in map(json.loads, (case / "events.jsonl").read_text().splitlines()):
+            path = "/v1/decisions" if one["type"] == "debit_request" else "/v1/events"
+            reply = api.post(path, json=one).raise_for_status().json()
+            answers[reply.get("decision_id")] = reply.get("action")
+    until(bank.caught_up)
+    expected = json.loads((case / "expected.json").read_text())["decisions"]
+    for wanted, decision in zip(expected, bank.read("decisions"), strict=True):
+        assert wanted.items() <= decision.items()
+        assert answers[decision["decision_id"]] == decision["action"]

@@ -33,7 +33,7 @@ class Topic(MemoryGateway):
         return super().fetch(topic, partition, span, deadline)
 
     def find(self, number, decided_at, seconds=60):
-        wanted = Wanted(0, ("A", str(number), 1), True, decided_at, self.asked_at)
+        wanted = Wanted(0, ("A", str(number), 1, 0), True, decided_at, self.asked_at)
         return Search(self, wanted, time.monotonic() + seconds).answer()
 
     def reads_to_find(self, number):

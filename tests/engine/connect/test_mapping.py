@@ -35,6 +35,12 @@ def test_a_message_becomes_the_event_that_the_bank_would_have_sent():
     }
 
 
+def test_a_card_message_gives_its_hold_its_increment_and_what_is_held():
+    fields = {"hold": "value.auth", "increment": "value.n", "held": "value.holds"}
+    event = mapped(source(**fields), item(auth="Y", n="2", holds="12.50"))
+    assert (event["hold"], event["increment"], event["held_minor"]) == (True, 2, 12_50)
+
+
 @given(st.integers(1, MAX_MINOR), st.sampled_from(["{}", '"{}"', "{}0000000000000000000"]))
 def test_money_is_read_from_its_digits(minor, form):
     digits = form.format(f"{minor // 100}.{minor % 100:02}")

@@ -144,13 +144,39 @@ def test_a_late_request_counts_toward_its_own_year():
     assert charged(events, policy) == [10_00, 10_00, 0]
 
 
-def test_fees_are_remembered_for_a_year_only_under_a_yearly_cap_and_then_forgotten():
-    def tallies(policy):
-        state = PartitionState()
-        run(items(*range(-900, 0, 100)), POLICY + fee(amount=1) + policy, state=state)
-        return (Account.read(state.accounts["A"]).tallies["name"] > 0).sum()
+def test_fees_are_remembered_for_a_year_and_then_forgotten():
+    run(items(*range(-900, 0, 100)), POLICY + fee(amount=1), state=(state := PartitionState()))
+    assert (Account.read(state.accounts["A"]).tallies["name"] > 0).sum() == 5
 
-    assert (tallies(""), tallies(YEARLY)) == (1, 5)
+
+def test_a_yearly_cap_that_is_released_in_mid_year_counts_the_whole_year():
+    state, plain = PartitionState(), POLICY + fee()
+    earlier = items("2025-01-10T12:00:00Z", "2025-06-01T12:00:00Z")
+    assert charged(earlier, plain, state=state) == [10_00, 10_00]
+    later = [request("later", 1_00, 0, "2025-11-01T12:00:00Z")]
+    assert charged(later, plain + YEARLY, state=state) == [5_00]
+
+
+def test_a_cap_can_roll_over_12_months():
+    policy = POLICY + fee() + table("cap", "rolling", per="12_months", max_count=2)
+    events = items(-400, -100, -36, -35, -34)
+    assert charged(events, policy) == [10_00, 10_00, 0, 10_00, 0]
+    waiver = run(events, policy).decisions[2].fees[0].waiver
+    assert waiver == "The cap rolling is reached for the 12 months."
+
+
+@pytest.mark.parametrize(
+    ("when", "days", "paid"),
+    [
+        ("fees_12m >= 2", (-400, -100, -36, -35, -34), [True, True, False, True, False]),
+        ("fees_12m_minor > 1999", (-400, -100, -36, -35), [True, True, False, True]),
+        ("fees_30d >= 1", (-30, -30, -1, 0, 0), [True, False, False, True, False]),
+        ("fees_30d_minor >= 2000", (-30, -20, -1, 0), [True, True, False, True]),
+    ],
+)
+def test_a_rule_can_stop_paying_after_so_many_fees(when, days, paid):
+    policy = POLICY + fee() + table("rule", "enough", when=when, action="return")
+    assert [one.action == "pay" for one in run(items(*days), policy).decisions] == paid
 
 
 @pytest.mark.parametrize("seed", range(5))

@@ -7,7 +7,7 @@ import pytest
 from paynopay_contracts.errors import PaynopayError
 from paynopay_engine.features.catalogue import COLUMN, FEATURE_NAMES
 from paynopay_training.items import buckets
-from tests.bank import posting, request, run, untidy_events, update
+from tests.bank import closed, event, posting, request, run, untidy_events, update
 from tests.training.overdrafts import history_of
 
 IN_TWO_CURRENCIES = """currency = "EUR"
@@ -97,3 +97,34 @@ def test_rows_leave_out_the_attributes_that_the_policy_would_find_too_old(tmp_pa
     events = [update(-91, old=1), update(-90, new=1), request("a", 5, 0)]
     policy = 'currency = "EUR"\nattribute_max_age_days = {old = 90, new = 90}'
     assert history_of(tmp_path, events, policy).rows.attributes == [{"new": 1}]
+
+
+def test_an_increment_is_a_row_that_ends_as_its_hold_does_unless_it_was_closed(read):
+    events = [
+        *(request("h", 100, 50, item_type="card", hold=True, increment=n) for n in range(3)),
+        closed("h", increment=2),
+        event("hold_released", item_id="h", release_id="r", amount_minor=20),
+        posting("p", -180, -130, 1, item_id="h"),
+        posting("pay", 500, 370, 5),
+        posting("end", 1, 371, 60),
+    ]
+    rows = read(events).rows
+    assert rows.label.tolist() == ["cured", "cured", "unobserved"]
+    assert rows.shortfall_minor.tolist() == [50, 150, 250]
+
+
+def test_rows_are_the_same_whether_or_not_balances_count_the_holds_that_they_state(read):
+    def history(held):
+        return read(
+            [
+                posting("pay", 500, 500 - held, -1, held_minor=held),
+                request("h", 400, 500, item_type="card", hold=True),
+                request("d", 200, 500 - 4 * held, held_minor=4 * held),
+                posting("p", -200, 300 - 4 * held, 1, item_id="d", held_minor=4 * held),
+                posting("end", 1, 301 - 4 * held, 60, held_minor=4 * held),
+            ]
+        ).rows
+
+    left_out, counted = history(0), history(100)
+    assert left_out.label.tolist() == counted.label.tolist() == ["cured"]
+    assert np.array_equal(left_out.engine_features, counted.engine_features, equal_nan=True)

@@ -36,6 +36,7 @@ from paynopay_training.train import table as table_of_rows
 from paynopay_training.train.history import read_history
 from paynopay_training.train.split import split_by_time
 from tests import bank
+from tests.card_ledger import KINDS, lived
 from tests.simulation.feed import Feed
 from tests.streaming import until
 from tests.training.overdrafts import TEST_FROM, overdrafts
@@ -105,7 +106,7 @@ def test_rows_and_decisions_are_the_same_from_a_dataframe(folder):
 
 @pytest.mark.parametrize("name", ["log.jsonl", "log.parquet"])
 def test_postings_in_bulk_are_seen_as_they_are_one_by_one(tmp_path, name):
-    """The feeds have repeats, reversals, and postings that are late, unnamed or of one instant."""
+    """The feeds have repeats, reversals, and postings that are late, unnamed, partial or tied."""
     events = [
         one | {"account_id": f"{seed}-{one['account_id']}"}
         for seed in range(20)
@@ -116,6 +117,7 @@ def test_postings_in_bulk_are_seen_as_they_are_one_by_one(tmp_path, name):
         bank.posting(f"p{n}", -5, 100 - 5 * n, category="Own Transfer", currency="eur")
         for n in (1, 3, 2)
     ]
+    events += [one for seed, kind in enumerate(KINDS) for one in lived(seed, kind)[0].events]
     write_log(tmp_path / name, parsed(events))
     terms, rows, causes = Terms(BusinessCalendar(Calendar()), ["EUR"]), [], Counter()
     for _, seen in observe(

@@ -86,7 +86,7 @@ def _evaluate(crew: Crew, plan: Plan, groundwork: Groundwork, part: Part) -> _Do
     entries, items = setting.tables(part)
 
     chooser = Chooser(strategies)
-    chooser.use_up_yearly_caps(items, period.start)
+    chooser.count_earlier_fees(items, period.start)
     asked = UNCOVERED | ((pl.col("funds") == "covered") & chooser.may_return_covered_items)
     own = items[asked & pl.col("day").is_between(period.start, period[-1])]
     choices = judged(own[CAN_BE_JUDGED], chooser, panel.first.policy)

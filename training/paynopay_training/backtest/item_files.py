@@ -50,11 +50,13 @@ def write_item_files(folder: Path, parts: Sequence[Path], crew: Crew) -> int:
 
     def in_order(name: str, *order: str) -> Iterator[pl.DataFrame]:
         files = [part / f"{name}.parquet" for part in parts]
-        return merged(files, ("date", *order, *_ITEM), crew.new_folder())
+        return merged(files, ("date", *order), crew.new_folder())
 
-    write_tables(folder / ITEMS_FILE, in_order(ITEMS_FILE))
-    write_tables(folder / REPLAY_FILE, in_order(REPLAY_FILE, "strategy"))
-    return write_tables(folder / DISAGREEMENTS_FILE, in_order(DISAGREEMENTS_FILE))
+    write_tables(folder / ITEMS_FILE, in_order(ITEMS_FILE, *_ITEM, "increment"))
+    write_tables(folder / REPLAY_FILE, in_order(REPLAY_FILE, "strategy", *_ITEM))
+    return write_tables(
+        folder / DISAGREEMENTS_FILE, in_order(DISAGREEMENTS_FILE, *_ITEM, "increment")
+    )
 
 
 def _items(
@@ -102,6 +104,7 @@ def _items(
         *of_each("action", "reviewed", "decided_by", "probability", "net_value_minor"),
         *(ending.alias("ending"), "days_outstanding", "written_off_minor", "open_minor"),
         *of_each("fees_minor", "realised_minor"),
+        "increment",
     )
 
 

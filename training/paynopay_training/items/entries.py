@@ -14,8 +14,9 @@ class Kind(IntEnum):
     POSTING = 0
     REQUEST = 1
     CLOSURE = 2
-    UPDATE = 3  # `data` is its changes to the attributes
-    OPENING = 4  # the account as a backup had it: `data` is its history
+    RELEASE = 3
+    UPDATE = 4  # `data` is its changes to the attributes
+    OPENING = 5  # the account as a backup had it: `data` is its history
 
 
 ENTRY = pl.Schema(
@@ -25,12 +26,13 @@ ENTRY = pl.Schema(
         "time": pl.Float64,
         "currency": pl.String,
         "amount_minor": pl.Int64,
-        "balance_minor": pl.Int64,  # after a posting, or before a request
+        "balance_minor": pl.Int64,  # after a posting, or before a request; counting no holds
         "seq": pl.Int64,
         "category": pl.String,
         "outcome": pl.String,  # of the item that it names: posted, returned or cancelled
         "item_id": pl.String,
         "presentment": pl.Int64,
+        "increment": pl.Int64,
         "posting_id": pl.String,
         "data": pl.Binary,
     }
@@ -56,7 +58,7 @@ def linked(entries: pl.DataFrame) -> pl.DataFrame:
     order, newest = np.arange(len(postings)), np.ones(len(postings), np.bool_)
     columns = np.column_stack([postings[name].to_numpy() for name in names])
     _order_by_balance(columns, postings["time"].to_numpy(writable=True), order, newest)
-    key = "account", "item_id", "presentment"
+    key = "account", "item_id", "presentment", "increment"
     named = entries.select("entry", "kind", *key).filter(pl.col("item_id").is_not_null())
     requests = named.select(pl.when(IS_REQUEST).then("entry").forward_fill().over(key))
 

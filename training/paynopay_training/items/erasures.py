@@ -217,7 +217,7 @@ class _Account:
         if event.time.timestamp() > record.taken_at + MOST_CLOCK_SKEW_SECONDS:
             return False
         policy = self._terms.policy
-        days = policy.definition.reservation_days if policy else RESERVATION_DAYS
+        days = policy.max_reservation_days if policy else RESERVATION_DAYS
         since = self._terms.calendar.day(event.time) - days if record.is_timely else 0
         waiting = list(self._open.values())
         if self._any_paid([one for one in waiting if one.day >= since]):

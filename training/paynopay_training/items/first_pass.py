@@ -9,7 +9,14 @@ import numpy as np
 import polars as pl
 from msgspec import msgpack
 
-from paynopay_contracts.events import AccountUpdate, BankEvent, DebitRequest, ItemClosed, Posting
+from paynopay_contracts.events import (
+    AccountUpdate,
+    BankEvent,
+    DebitRequest,
+    HoldReleased,
+    ItemClosed,
+    Posting,
+)
 from paynopay_engine.core import (
     NO_SEQ,
     Account,
@@ -27,7 +34,7 @@ from paynopay_training.items.erasures import Terms
 from paynopay_training.items.table import ITEM, UNCOVERED, item_row
 from paynopay_training.items.unread import OPENING, Rejects
 
-_SAMPLED_BY = "currency", "category", "presentment", "sign", "named"
+_SAMPLED_BY = "currency", "category", "presentment", "sign", "named", "final"
 _ANY_TIME = datetime.fromtimestamp(0, UTC)
 
 
@@ -43,7 +50,11 @@ def first_pass(
     )
 
     events = events.filter(~is_opening).with_row_index("row")
-    postings, samples = _with_samples(events.filter(pl.col("data").is_null()))
+    held = pl.col("held_minor").fill_null(0)
+    postings = events.filter(pl.col("data").is_null()).with_columns(
+        held, pl.col("available_minor") + held, pl.col("final").fill_null(True)
+    )
+    postings, samples = _with_samples(postings)
     others = events.filter(pl.col("data").is_not_null())
     records = read_records(others.select("line", "taken_at", "data").rows())
     bulk = _bulk(events, postings, samples, records)
@@ -83,7 +94,12 @@ def _with_samples(postings: pl.DataFrame) -> tuple[pl.DataFrame, list[Posting]]:
 
 
 def _sample(
-    currency: str, category: str | None, presentment: int | None, sign: int, named: bool
+    currency: str,
+    category: str | None,
+    presentment: int | None,
+    sign: int,
+    named: bool,
+    final: bool,
 ) -> Posting:
     return Posting(
         account_id="",
@@ -95,6 +111,7 @@ def _sample(
         available_minor=0,
         category=category,
         presentment=presentment,
+        final=final,
     )
 
 
@@ -120,6 +137,7 @@ def _bulk(
         item_ids=postings["item_id"].to_list(),
         amount_minor=postings["amount_minor"].to_numpy(),
         available_minor=postings["available_minor"].to_numpy(),
+        held_minor=postings["held_minor"].to_numpy(),
         balance_seq=postings["balance_seq"].fill_null(NO_SEQ).to_numpy(),
     )
 
@@ -163,44 +181,40 @@ def _items(observed: Observed, covered_too: bool) -> pl.DataFrame:
 def _entry(seen: Request | BankEvent) -> tuple[object, ...]:
     """Make a row of `ENTRY`."""
     if isinstance(seen, Posting):
+        seq = NO_SEQ if seen.balance_seq is None else seen.balance_seq
         return (
             *(seen.account_id, _POSTING, seen.time.timestamp(), seen.currency, seen.amount_minor),
-            *(seen.available_minor, NO_SEQ if seen.balance_seq is None else seen.balance_seq),
-            *(
-                seen.category,
-                seen.outcome,
-                seen.item_id,
-                seen.presentment or 1,
-                seen.posting_id,
-                None,
-            ),
+            *(seen.available_minor + seen.held_minor, seq, seen.category, seen.outcome),
+            *(seen.item_id, seen.presentment or 1, 0, seen.posting_id, None),
         )
     if isinstance(seen, Request):
         debit, balance_minor = seen.debit, None if seen.balance_unknown else seen.balance_minor
         return (
             *(debit.account_id, _REQUEST, debit.time.timestamp(), debit.currency, 0, balance_minor),
-            *(None, None, None, debit.item_id, debit.presentment, None, None),
+            *(None, None, None, debit.item_id, debit.presentment, debit.increment, None, None),
         )
-    who = seen.account_id, _CLOSURE if isinstance(seen, ItemClosed) else _UPDATE
+    account_id, time = seen.account_id, seen.time.timestamp()
     if isinstance(seen, ItemClosed):
-        about = seen.outcome, seen.item_id, seen.presentment
-        return *who, seen.time.timestamp(), None, 0, None, None, None, *about, None, None
+        about = seen.outcome, seen.item_id, seen.presentment, seen.increment
+        return account_id, _CLOSURE, time, None, 0, None, None, None, *about, None, None
+    if isinstance(seen, HoldReleased):
+        return account_id, _RELEASE, time, None, 0, *[None] * 9
     assert isinstance(seen, AccountUpdate)
-    return *who, seen.time.timestamp(), *[None] * 9, msgpack.encode(seen.attributes)
+    return account_id, _UPDATE, time, *[None] * 10, msgpack.encode(seen.attributes)
 
 
 # Looking a member up on its enum is slow, and these are needed for every event.
-_POSTING, _REQUEST, _CLOSURE, _UPDATE, _OPENING = (kind.value for kind in Kind)
+_POSTING, _REQUEST, _CLOSURE, _RELEASE, _UPDATE, _OPENING = (kind.value for kind in Kind)
 
 
 def _openings(state: PartitionState) -> Iterator[tuple[object, ...]]:
     for account_id, stored in state.accounts.items():
         account = Account.read(stored)
         own = account.newest_time.timestamp(), account.currency, 0, account.available_minor
-        yield account_id, _OPENING, *own, *[None] * 6, account.history
+        yield account_id, _OPENING, *own, *[None] * 7, account.history
         for name, values in state.attributes.get(account_id, {}).items():
             for time, value in values:
-                yield account_id, _UPDATE, time, *[None] * 9, msgpack.encode({name: value})
+                yield account_id, _UPDATE, time, *[None] * 10, msgpack.encode({name: value})
 
 
 def _frame(rows: Iterable[tuple[object, ...]], schema: pl.Schema) -> pl.DataFrame:

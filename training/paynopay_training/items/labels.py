@@ -11,6 +11,7 @@ from paynopay_engine.layouts import Integers
 from paynopay_engine.policy.calendar import BusinessCalendar, date_of, day_number
 from paynopay_training.items.entries import IS_POSTING, IS_REQUEST, Kind, in_balance_order
 
+_HOLD = "account", "item_id", "presentment"
 _LONGEST_WINDOW_DAYS = 400  # more than the longest horizon, with its holidays
 
 
@@ -29,7 +30,7 @@ def endings(entries: pl.DataFrame) -> pl.DataFrame:
     """
     outcome, is_closure = pl.col("outcome"), pl.col("kind") == Kind.CLOSURE
     undone, posts = (IS_POSTING & (outcome == "returned")).any(), outcome == "posted"
-    named = entries.select("request", "account", "entry", "kind", "outcome", "rank")
+    named = entries.select("request", "entry", "kind", "outcome", "rank", "increment", *_HOLD)
     named = named.drop_nulls("request")
     by_request = named.group_by("request").agg(
         posted=pl.when(~undone).then(pl.col("rank").filter(posts).first()),
@@ -38,10 +39,13 @@ def endings(entries: pl.DataFrame) -> pl.DataFrame:
         .otherwise(outcome.filter(is_closure).last()),
         ended=pl.coalesce(pl.col("entry").filter(one).first() for one in (posts, is_closure)),
     )
-    requests = named.filter(IS_REQUEST).select("account", "entry")
-    requests = requests.join(
-        by_request, left_on="entry", right_on="request", how="left", maintain_order="left"
+    # An increment ends as its hold does, unless it was closed itself.
+    hold = pl.when(pl.col("increment") == 0).then("entry").forward_fill().over(_HOLD)
+    was_closed = pl.col("entry").is_in(by_request.drop_nulls("closed")["request"].implode())
+    requests = named.filter(IS_REQUEST).select(
+        "account", "entry", request=pl.when(~was_closed).then(hold).fill_null(pl.col("entry"))
     )
+    requests = requests.join(by_request, on="request", how="left", maintain_order="left")
     postings = in_balance_order(entries).select(
         "account",
         "day",
@@ -53,7 +57,7 @@ def endings(entries: pl.DataFrame) -> pl.DataFrame:
     cured_days = np.full(len(requests), -1)
     posted = requests["posted"].fill_null(-1).to_numpy(writable=True)
     _find_cures(np.ascontiguousarray(postings.cast(pl.Int64).to_numpy()).copy(), posted, cured_days)
-    return requests.with_columns(cured_day=pl.Series(cured_days).replace(-1, None))
+    return requests.drop("request").with_columns(cured_day=pl.Series(cured_days).replace(-1, None))
 
 
 def _written_off_so_far() -> pl.Expr:

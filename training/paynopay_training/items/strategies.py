@@ -20,7 +20,6 @@ from paynopay_engine.core import (
     score_historical,
 )
 from paynopay_engine.policy import rules
-from paynopay_engine.policy.calendar import first_of_year
 from paynopay_engine.policy.compiled import Alteration
 from paynopay_engine.policy.effective import EffectivePolicy
 from paynopay_training.items.table import CAN_BE_JUDGED, UNCOVERED, Items
@@ -155,10 +154,11 @@ class Chooser:
         choices = self.choose(items.batch(), rows, columns, told)
         return as_frame(choices).with_columns(row=rows, strategy=pl.Series(self.names)[columns])
 
-    def use_up_yearly_caps(self, items: Items, first_day: int) -> None:
-        """Decide the year's items before this day, only so that their fees are counted."""
-        if any(bundle.policy.has_yearly_cap for bundle in self._bundles):
-            earlier = pl.col("day").is_between(first_of_year(first_day), first_day, "left")
+    def count_earlier_fees(self, items: Items, first_day: int) -> None:
+        """Decide items from before this day, only so that caps and rules meet their fees."""
+        since = min(bundle.policy.first_day_of_fees(first_day) for bundle in self._bundles)
+        if since < first_day:
+            earlier = pl.col("day").is_between(since, first_day, "left")
             self.choose_all(items[earlier & UNCOVERED & CAN_BE_JUDGED])
 
     def _decide(

@@ -27,6 +27,7 @@ ITEM = pl.Schema(
         "account_id": pl.String,
         "item_id": pl.String,
         "presentment": pl.Int64,
+        "increment": pl.Int64,
         "time": pl.Float64,
         "day": pl.Int64,  # the core's number for it
         "currency": pl.String,
@@ -69,7 +70,7 @@ def item_row(request: Request) -> tuple[object, ...]:
     debit.decide_by = None
     unknown = "settled" if request.settled else "no_balance"
     return (
-        *(request.offset, debit.account_id, debit.item_id, debit.presentment),
+        *(request.offset, debit.account_id, debit.item_id, debit.presentment, debit.increment),
         *(debit.time.timestamp(), request.day, debit.currency, debit.item_type),
         *(segment_of(request.attributes), debit.amount_minor, balance_minor),
         added_overdraft_minor(debit.amount_minor, balance_minor),

@@ -26,6 +26,8 @@ _POSTING = pl.Schema(
         "balance_seq": pl.Int64,
         "category": pl.String,
         "item_id": pl.String,
+        "held_minor": pl.Int64,
+        "final": pl.Boolean,
     }
 )
 _EVERY = pl.Schema(

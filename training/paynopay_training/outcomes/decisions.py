@@ -8,7 +8,7 @@ from paynopay_contracts.decisions import Decision
 from paynopay_engine.batching import in_batches
 from paynopay_training.items.exploration import DRAW, draw_of
 
-ITEM_KEY = ("account_id", "item_id", "presentment")
+ITEM_KEY = ("account_id", "item_id", "presentment", "increment")
 
 # The first decision that is there gives these. Another bundle may have ended the review.
 _OF_THE_FIRST = pl.Schema([("bundle_id", pl.String), ("probability", pl.Float64), *DRAW.items()])
@@ -22,7 +22,7 @@ _OF_THE_LAST = {
 }
 _SCHEMA = pl.Schema(
     [
-        *zip(ITEM_KEY, (pl.String, pl.String, pl.Int64), strict=True),
+        *zip(ITEM_KEY, (pl.String, pl.String, pl.Int64, pl.Int64), strict=True),
         ("requested", pl.Float64),  # unknown if revision 1 is gone
         ("revision", pl.Int64),
         *_OF_THE_FIRST.items(),
@@ -52,7 +52,7 @@ def final_decisions(decisions: Iterable[Decision]) -> pl.DataFrame:
 def _row(decision: Decision) -> tuple[object, ...]:
     fees_minor = [fee.amount_minor for fee in decision.fees]
     return (
-        *(decision.account_id, decision.item_id, decision.presentment),
+        *(decision.account_id, decision.item_id, decision.presentment, decision.increment or 0),
         *(decision.time.timestamp() if decision.revision == 1 else None, decision.revision),
         *(decision.bundle_id, decision.probability, *(draw_of(decision) or [None] * len(DRAW))),
         *(decision.action, decision.decided_by, decision.added_overdraft_minor, sum(fees_minor)),

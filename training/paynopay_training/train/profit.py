@@ -70,7 +70,7 @@ def judged_in_test(prepared: Prepared, strategies: Mapping[str, Strategy]) -> pl
     Those that the bank returned have no value, and still count towards caps.
     """
     chooser, rows = Chooser(strategies), prepared.history.rows
-    chooser.use_up_yearly_caps(rows, day_number(prepared.test_from))
+    chooser.count_earlier_fees(rows, day_number(prepared.test_from))
     policy = chooser.strategies[0].bundle.policy
     return judged(prepared.split.test_period[CAN_BE_JUDGED], chooser, policy)
 

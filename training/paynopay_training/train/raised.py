@@ -76,7 +76,11 @@ def _accepted(history: History, before_day: int) -> Iterator[BankEvent]:
 
 def _entries_before(day: int, part: Part) -> pl.DataFrame:
     requests = part.items().select("entry", debit="request")
-    return part.entries().filter(pl.col("day") < day).join(requests, on="entry", how="left")
+    return (
+        part.entries()
+        .filter(pl.col("day") < day, pl.col("kind") != Kind.RELEASE)
+        .join(requests, on="entry", how="left")
+    )
 
 
 def _event(entry: dict[str, Any]) -> BankEvent:
@@ -87,7 +91,7 @@ def _event(entry: dict[str, Any]) -> BankEvent:
         return AccountUpdate(**every, attributes=msgpack.decode(entry["data"]))
     item = {"item_id": entry["item_id"], "presentment": entry["item_id"] and entry["presentment"]}
     if entry["kind"] == Kind.CLOSURE:
-        return ItemClosed(**every, **item, outcome=entry["outcome"])
+        return ItemClosed(**every, **item, outcome=entry["outcome"], increment=entry["increment"])
     return Posting(
         **every,
         **item,

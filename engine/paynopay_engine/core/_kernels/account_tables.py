@@ -40,6 +40,8 @@ class Placement(Row):
     changed: bool  # since the last checkpoint
     changed_before: bool  # that batch
     presented_again: bool  # it may have an item of a later presentment
+    has_holds: bool  # it may
+    has_increments: bool  # it may
     held_up_in: int  # the last sweep in which one of its items had to wait
     none_lapse_until: int  # none of its reservations ends before this day does
 
@@ -205,6 +207,12 @@ def oldest_alike(accounts: AccountTables, slot: int, amount_minor: int) -> int:
 def next_alike(accounts: AccountTables, slot: int, row: int) -> int:
     later = accounts.links[row].later
     return NOWHERE if later == NOWHERE else int(accounts.places[slot].first[ITEMS] + later)
+
+
+@routine
+def hold_key(accounts: AccountTables, event: EventRow, row: int) -> int:
+    """Give the `digest.key` that a hold and its increments share: this row's, or the event's."""
+    return event.item_digest.key if row == NOWHERE else accounts.items[row].digest.key
 
 
 @routine

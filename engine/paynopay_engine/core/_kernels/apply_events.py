@@ -8,6 +8,7 @@ from paynopay_engine.core._kernels.account_tables import (
     chain_by_amount,
     enter,
     find_item,
+    hold_key,
     is_recent,
     next_alike,
     oldest_alike,
@@ -75,8 +76,13 @@ def apply_events(
                 _post(accounts, event)
             elif event.kind == EventKind.CLOSURE:
                 _settle(accounts, event)
+            elif event.kind == EventKind.RELEASE:
+                _release(accounts, event)
         head = accounts.heads[event.slot]
         event.latest_minor, event.balance_unknown = head.latest_minor, not head.latest_time
+        event.marks_holds = head.marks_holds
+        if event.kind == EventKind.REVIEW:
+            event.held_minor = head.held_minor
         name_at += event.name_bytes
     return count
 
@@ -123,6 +129,9 @@ def _touch_item(accounts: AccountTables, event: EventRow) -> StoredItem:
         new.outcome, new.outcome_day, new.closed = Outcome.OPEN, 0, False
         new.reservation, new.reserved_minor, new.reserved_until = Reservation.RELEASED, 0, 0
         new.cancelled, new.first_offset, new.latest_offset = False, NOT_RECORDED, NOT_RECORDED
+        new.hold, new.increment = False, event.increment
+        new.lowered_minor = new.reserved_fees_minor = 0
+        place.has_increments |= event.increment > 0
         enter(accounts.items, accounts.item_index, place, ITEMS, event.item_row)
     item = accounts.items[event.item_row]
     item.seen_day = head.newest_day
@@ -133,9 +142,9 @@ def _touch_item(accounts: AccountTables, event: EventRow) -> StoredItem:
 def _count_open(accounts: AccountTables, slot: int, item: StoredItem, change: int) -> None:
     head, day = accounts.heads[slot], tally(accounts, slot, item.request_day, OPEN_REQUESTS)
     head.open_items += change
-    head.open_minor += change * item.amount_minor
+    head.open_minor += change * (item.amount_minor - item.lowered_minor)
     day.count += change
-    day.total_minor += change * item.amount_minor
+    day.total_minor += change * (item.amount_minor - item.lowered_minor)
 
 
 @routine
@@ -144,6 +153,9 @@ def _end(accounts: AccountTables, event: EventRow, item: StoredItem, outcome: Ou
     if item.outcome == Outcome.OPEN:
         if item.request_day:
             _count_open(accounts, event.slot, item, -1)
+        head = accounts.heads[event.slot]
+        if event.kind == EventKind.CLOSURE and (item.hold or not head.marks_holds):
+            head.held_minor = max(0, head.held_minor - item.amount_minor + item.lowered_minor)
         item.outcome, item.outcome_day = outcome, event.day
 
 
@@ -160,6 +172,9 @@ def _request(accounts: AccountTables, event: EventRow, request: RequestRow) -> N
     item.request_day, item.amount_minor = event.day, event.amount_minor
     item.first_offset = item.latest_offset = event.offset
     item.name_bytes, item.name_check = event.name_bytes, event.name_check
+    item.hold = event.hold
+    head.marks_holds |= event.hold
+    place.has_holds |= event.hold
     chain_by_amount(accounts, event.slot, event.item_row)
     today = tally(accounts, event.slot, event.day, OPEN_REQUESTS)
     lags = NO_SEQ < event.balance_seq < head.balance_seq
@@ -176,7 +191,11 @@ def _request(accounts: AccountTables, event: EventRow, request: RequestRow) -> N
     else:
         request.balance_minor = event.available_minor if newest else head.available_minor
         note_request(head, event)
-    request.open_items_today, request.open_today_minor = today.count, today.total_minor
+    if event.available_minor == NOT_GIVEN or not newest:
+        event.held_minor = head.held_minor
+    # The bank's holds may be of earlier days, and may not yet include all of today's requests.
+    request.open_items_today = today.count
+    request.open_today_minor = max(today.total_minor, event.held_minor)
     request.others_open = head.open_items > 0 or head.reservations > 0 or place.asked
     request.outcome, request.force_pay, place.asked = item.outcome, event.force_pay, True
     if item.outcome == Outcome.OPEN:
@@ -232,11 +251,43 @@ def _post(accounts: AccountTables, event: EventRow) -> None:
         known = event.item_row != NOWHERE
         likely_day = accounts.items[event.item_row].outcome_day if known else 0
         was_fee = reverse(accounts, event, likely_day)
-        # A refund of an item's fee, or of a part of it, leaves the item paid.
-        if was_fee or (known and accounts.items[event.item_row].amount_minor > event.amount_minor):
+        if was_fee or (known and _is_refund(accounts.items[event.item_row], event)):
             event.outcome, event.presentment, event.item_row = Outcome.OPEN, 0, NOWHERE
-    if event.presentment or event.item_row != NOWHERE:
+        elif known and accounts.items[event.item_row].hold:
+            event.bounced = False
+    if event.in_part:
+        _lower(accounts, event, event.item_row)
+    elif event.presentment or event.item_row != NOWHERE:
         _settle(accounts, event)
+
+
+@routine
+def _is_refund(item: StoredItem, reversal: EventRow) -> bool:
+    """Say whether it leaves the item paid. A card payment that has cleared cannot bounce."""
+    cleared = item.hold and item.outcome == Outcome.POSTED
+    return cleared or item.amount_minor > reversal.amount_minor
+
+
+@routine
+def _release(accounts: AccountTables, event: EventRow) -> None:
+    head, remembered = accounts.heads[event.slot], _touch_item(accounts, event)
+    remembered.amount_minor, remembered.outcome = event.amount_minor, Outcome.EXPIRED
+    head.held_minor = max(0, head.held_minor - event.amount_minor)
+    _lower(accounts, event, NOWHERE)
+
+
+@routine
+def _lower(accounts: AccountTables, event: EventRow, hold_row: int) -> None:
+    """Take the event's amount off what is open of a hold and its increments, the oldest first."""
+    key, left_minor = hold_key(accounts, event, hold_row), abs(event.amount_minor)
+    for row in own_items(accounts, event.slot):
+        item = accounts.items[row]
+        if item.digest.key == key and item.outcome == Outcome.OPEN:
+            part_minor = min(left_minor, item.amount_minor - item.lowered_minor)
+            _count_open(accounts, event.slot, item, -1)
+            item.lowered_minor += part_minor
+            _count_open(accounts, event.slot, item, 1)
+            left_minor -= part_minor
 
 
 @routine
@@ -295,3 +346,9 @@ def _settle(accounts: AccountTables, event: EventRow) -> None:
     item.outcome = event.outcome
     item.closed |= event.outcome == Outcome.RETURNED
     item.cancelled = event.outcome == Outcome.RETURNED and not event.bounced
+    if event.presentment and not event.increment and accounts.places[event.slot].has_increments:
+        for row in own_items(accounts, event.slot):
+            increment = accounts.items[row]
+            if increment.digest.key == item.digest.key and increment.outcome == Outcome.OPEN:
+                _end(accounts, event, increment, event.outcome)
+                increment.cancelled = item.cancelled

@@ -122,7 +122,7 @@ def _note_latest(head: Head, event: EventRow, balance_minor: int, newer: bool) -
         event.gap_minor = (0 if event.stale else moved) - (event.amount_minor if posts else 0)
     if not event.stale:
         head.latest_minor, head.latest_seq = balance_minor, event.balance_seq
-        head.latest_time = max(head.latest_time, event.time)
+        head.latest_time, head.held_minor = max(head.latest_time, event.time), event.held_minor
 
 
 class Balance(NamedTuple):
@@ -135,7 +135,7 @@ class Balance(NamedTuple):
 
     @classmethod
     def after(cls, posting: Posting) -> Self:
-        left, time = posting.available_minor, posting.time.timestamp()
+        left, time = posting.available_minor + posting.held_minor, posting.time.timestamp()
         return cls(left, time, posting.balance_seq, left - posting.amount_minor)
 
     def is_newer_than(self, earlier_in_log: "Balance") -> bool:

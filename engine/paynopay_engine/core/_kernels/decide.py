@@ -9,7 +9,7 @@ from math import frexp
 from paynopay_engine.core._kernels.account_tables import AccountTables, own_tallies
 from paynopay_engine.core._kernels.compiler import kernel, routine
 from paynopay_engine.core._kernels.events import NOWHERE, EventRow, Status
-from paynopay_engine.core._kernels.fees import charge, lines_on, quote
+from paynopay_engine.core._kernels.fees import charge, count_recent_fees, lines_on, quote
 from paynopay_engine.core._kernels.policy import Action, Method, PolicyTables
 from paynopay_engine.core._kernels.pricing import (
     added_overdraft_minor,
@@ -87,6 +87,7 @@ def _decide(tables: PolicyTables, work: Work, row: int, tallies: Table[Tally]) -
     request, verdict, figures = work.requests[row], work.verdicts[row], work.figures[row]
     policy = tables.policies[verdict.policy]
     _begin(work, row)
+    count_recent_fees(tallies, request.day, figures)
 
     # Waivers see the values without waivers; all other rules see them with.
     waivers_match = False
@@ -277,8 +278,9 @@ def _reserve_and_charge(
         charged = lines_on(action, tables, work, row)
     if mode == Mode.LIVE and verdict.decider != Decider.SETTLED:
         reserved_minor = request.amount_minor + work.figures[row].total_fees_minor
-        reserve(accounts, event, verdict.action, reserved_minor, work.reservation_days)
-    charge(accounts, event.slot, request.day, work.lines[charged], work.fee_history_days)
+        days = tables.policies[verdict.policy].reservation_days
+        reserve(accounts, event, verdict.action, reserved_minor, days)
+    charge(accounts, event.slot, request.day, work.lines[charged])
 
 
 class Effect(Row):
@@ -287,7 +289,6 @@ class Effect(Row):
     action: Action
     reserved_minor: int
     reservation_days: int
-    fee_history_days: int
 
 
 @kernel
@@ -308,4 +309,4 @@ def redo(
                 reserve(
                     accounts, event, effect.action, effect.reserved_minor, effect.reservation_days
                 )
-            charge(accounts, event.slot, item.request_day, own, effect.fee_history_days)
+            charge(accounts, event.slot, item.request_day, own)

@@ -16,6 +16,7 @@ class EventKind(IntEnum):
     CLOSURE = 2
     UPDATE = 3
     REVIEW = 4  # an override, a recommendation or a clock
+    RELEASE = 5
 
 
 class Status(IntEnum):
@@ -38,6 +39,7 @@ class Status(IntEnum):
     TOO_MUCH_OPEN = 14
     TOO_MANY_IDS = 15
     TOO_MANY_ATTRIBUTES = 16
+    RELEASE_CHANGED = 17
 
 
 class Replayed(IntEnum):
@@ -70,6 +72,10 @@ class EventRow(Row):
     posting_kind: Annotated[PostingKind, "u1"]
     posting_digest: Digest
     any_presentment: bool
+    hold: bool
+    increment: Int32
+    in_part: bool  # a release or a partial clearing, which lowers its item by its own amount
+    held_minor: int  # that has been added to its balance. Then, what the balance used had added
 
     # From the batch.
     slot: int  # its account's row in the account tables
@@ -89,6 +95,7 @@ class EventRow(Row):
     gap_minor: int  # how far it moved the account's, beyond a posting's own amount
     latest_minor: int  # the account's newest, with this event
     balance_unknown: bool  # no event has given one
+    marks_holds: bool  # its account's, with this event
     may_be_posted: bool  # its item, by a posting that did not name it
     item_row: int
     last_item_row: int  # under its id: one that is forgotten may still be reserved

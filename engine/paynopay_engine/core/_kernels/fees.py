@@ -2,7 +2,7 @@
 
 from decimal import Decimal
 
-from paynopay_contracts.fees import FEE_HISTORY_DAYS, YEARLY_FEE_HISTORY_DAYS
+from paynopay_contracts.fees import FEE_HISTORY_DAYS, ROLLING_MONTH_DAYS, ROLLING_YEAR_DAYS
 from paynopay_engine.core._kernels.account_tables import AccountTables, own_tallies, tally
 from paynopay_engine.core._kernels.compiler import routine
 from paynopay_engine.core._kernels.policy import (
@@ -15,8 +15,16 @@ from paynopay_engine.core._kernels.policy import (
     PolicyTables,
     covers,
 )
-from paynopay_engine.core._kernels.work import FeeLine, RuleResult, Waiver, Work, ask, own_lines
-from paynopay_engine.core.state.layout import KEEP_A_YEAR, OPEN_REQUESTS, Tally
+from paynopay_engine.core._kernels.work import (
+    FeeLine,
+    Figures,
+    RuleResult,
+    Waiver,
+    Work,
+    ask,
+    own_lines,
+)
+from paynopay_engine.core.state.layout import OPEN_REQUESTS, Tally
 from paynopay_engine.features.history import MONTH_OF
 from paynopay_engine.layouts import Table
 
@@ -130,6 +138,8 @@ def _used(
 def _in_one_period(period: Period, day: int, other_day: int) -> bool:
     if period == Period.DAY:
         return day == other_day
+    if period == Period.ROLLING_YEAR:  # on both sides, so that a late request overfills no year
+        return abs(day - other_day) < ROLLING_YEAR_DAYS
     months = 12 if period == Period.YEAR else 1
     return bool(MONTH_OF[day] // months == MONTH_OF[other_day] // months)
 
@@ -148,16 +158,23 @@ def tax_minor(minor: int, rate: tuple[int, int, int]) -> int:
 
 
 @routine
-def charge(
-    accounts: AccountTables, slot: int, day: int, lines: Table[FeeLine], history_days: int
-) -> None:
+def count_recent_fees(tallies: Table[Tally], day: int, figures: Figures) -> None:
+    """Fill in what rules can see of an account's fees. A late request sees the newer ones too."""
+    figures.fees_30d = figures.fees_30d_minor = figures.fees_12m = figures.fees_12m_minor = 0
+    for used in tallies:
+        if used.name != OPEN_REQUESTS and used.day > day - ROLLING_YEAR_DAYS:
+            figures.fees_12m += used.count
+            figures.fees_12m_minor += used.total_minor
+            if used.day > day - ROLLING_MONTH_DAYS:
+                figures.fees_30d += used.count
+                figures.fees_30d_minor += used.total_minor
+
+
+@routine
+def charge(accounts: AccountTables, slot: int, day: int, lines: Table[FeeLine]) -> None:
     """Add these lines to the account's tallies, from which caps are counted."""
     for line in lines:
         if line.amount_minor:
-            if history_days > FEE_HISTORY_DAYS:
-                # Or a rollback to a policy with no yearly cap would forget the year so far.
-                keep = tally(accounts, slot, 0, KEEP_A_YEAR)
-                keep.count, keep.total_minor = 1, max(keep.total_minor, day + history_days)
             _forget_old_charges(accounts, slot, day)
             used = tally(accounts, slot, day, line.name)
             used.count += 1
@@ -167,14 +184,9 @@ def charge(
 
 @routine
 def _forget_old_charges(accounts: AccountTables, slot: int, day: int) -> None:
-    """Forget them at a day's first charge, unless an open review may yet be charged with them."""
-    tallies, history_days = accounts.tallies[own_tallies(accounts, slot)], FEE_HISTORY_DAYS
-    for used in tallies:
-        charged_today = used.day == day and used.name != OPEN_REQUESTS and used.count > 0
-        if charged_today or accounts.heads[slot].reviews:
+    """Forget them, unless an open review may yet be charged with them."""
+    for used in accounts.tallies[own_tallies(accounts, slot)]:
+        if used.day > day - FEE_HISTORY_DAYS or accounts.heads[slot].reviews:
             return
-    if len(tallies) and tallies[0].name == KEEP_A_YEAR and day <= tallies[0].total_minor:
-        tallies, history_days = tallies[1:], YEARLY_FEE_HISTORY_DAYS
-    for used in tallies:
-        if used.name != OPEN_REQUESTS and used.day <= day - history_days:
+        if used.name != OPEN_REQUESTS:
             used.count = used.total_minor = 0

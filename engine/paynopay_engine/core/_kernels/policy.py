@@ -29,6 +29,7 @@ class Period(IntEnum):
     DAY = 0
     MONTH = 1
     YEAR = 2
+    ROLLING_YEAR = 3
 
 
 class EconomicsRow(Row):
@@ -55,6 +56,7 @@ class PolicyRow(EconomicsRow):
     review_default: Action
     explore_share: float
     explore_max_minor: int
+    reservation_days: int
 
     # The first row of each group, which runs up to the next.
     paying_fees: int

@@ -190,10 +190,13 @@ def _unpack(accounts: AccountTables, slot: int, stored: Bytes, at: int) -> int:
     for row in range(place.first[ITEMS], place.first[ITEMS] + place.room[ITEMS]):
         accounts.links[row].oldest = NOWHERE
     name_at, place.presented_again, place.none_lapse_until = 0, False, 0
+    place.has_holds = place.has_increments = False
     for row in own_items(accounts, slot):
         item = accounts.items[row]
         accounts.links[row].name_at, name_at = name_at, name_at + item.name_bytes
         place.presented_again |= item.presentment > 1
+        place.has_holds |= item.hold
+        place.has_increments |= item.increment > 0
         if is_live(item):
             chain_by_amount(accounts, slot, row)
     return at

@@ -78,6 +78,9 @@ def _by_its_id(accounts: AccountTables, event: EventRow, limits: Limits) -> Stat
     item = accounts.items[event.item_row]
     if event.kind == EventKind.CLOSURE:
         return Status.REPEAT if item.closed else Status.APPLIED
+    if event.kind == EventKind.RELEASE:
+        event.contradicted = item.amount_minor
+        return Status.REPEAT if item.amount_minor == event.amount_minor else Status.RELEASE_CHANGED
     event.contradicted = item.request_day if item.outcome == Outcome.OPEN else item.outcome_day
     if item.outcome == Outcome.OPEN and event.day > item.request_day + limits.reservation_days:
         return Status.ID_LAPSED
@@ -86,7 +89,7 @@ def _by_its_id(accounts: AccountTables, event: EventRow, limits: Limits) -> Stat
     event.contradicted = item.amount_minor
     if item.request_day:
         return Status.REPEAT if event.contradicted == event.amount_minor else Status.AMOUNT_CHANGED
-    fits = item.amount_minor in (event.amount_minor, 0)
+    fits = event.hold or item.amount_minor in (event.amount_minor, 0)
     return Status.APPLIED if fits else Status.OTHER_AMOUNT_POSTED
 
 

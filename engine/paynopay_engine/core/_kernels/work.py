@@ -153,6 +153,11 @@ class Figures(Row):
     fee_income_minor: int  # of that action or a review's default, before tax
     fee_tax_minor: int  # on those
     fees_charged: int  # how many they are
+    # For rules: the number and sum of the fees that the account was charged before.
+    fees_30d: int
+    fees_30d_minor: int
+    fees_12m: int
+    fees_12m_minor: int
 
 
 class FeeWaiver(Row):
@@ -189,8 +194,6 @@ class Work(NamedTuple):
     mode: int
     explores: bool  # chance may turn a return
     partition: int
-    reservation_days: int
-    fee_history_days: int
 
 
 @routine

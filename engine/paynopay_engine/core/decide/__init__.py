@@ -77,8 +77,6 @@ def decide(
         mode=int(mode),
         explores=explore,
         partition=partition,
-        reservation_days=policy.definition.reservation_days,
-        fee_history_days=policy.fee_history_days,
     )
     while sweep(accounts, events, layout.tables, work):
         rules.answer_waiting()

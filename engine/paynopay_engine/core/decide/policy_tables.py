@@ -84,6 +84,7 @@ class PolicyLayout:
             review_default=_action(review.default),
             explore_share=policy.explore.share,
             explore_max_minor=policy.explore.max_amount_minor,
+            reservation_days=policy.reservation_days,
             paying_fees=fee,
             returning_fees=fee + sum(one.on == "pay" for one in policy.fees),
             end_of_fees=fee + len(policy.fees),
@@ -110,7 +111,7 @@ class PolicyLayout:
     def _cap(self, cap: Cap) -> bytes:
         return CapRow.pack(
             **self._cover(cap.fees),
-            period=Period[cap.per.upper()],
+            period=Period.ROLLING_YEAR if cap.per == "12_months" else Period[cap.per.upper()],
             max_minor=_or_unset(cap.max_minor),
             max_count=_or_unset(cap.max_count),
         )

@@ -20,6 +20,7 @@ from paynopay_engine.layouts import AnyRow, Integers, Table
 from paynopay_engine.policy.effective import EffectivePolicy
 from paynopay_engine.policy.rules import Expression
 
+_REPEATED = "traceparent", "reference", "hold", "increment"  # of a request, if it has them
 _times_and_digests = RequestRow.packer("time", "item_digest").iter_unpack
 
 
@@ -31,7 +32,7 @@ class Rendered(NamedTuple):
 
 def render(bundle: Bundle, requests: RequestBatch, scores: Scores, decided: Decided) -> Rendered:
     templates, count = templates_of(bundle, decided), len(requests.table)
-    texts, showing, traced = list[object](), list[int](), list[int]()
+    texts, showing, repeating = list[object](), list[int](), list[int]()
     own = requests.debits, templates, _times_and_digests(requests.table.tobytes())
     for row, (debit, template, (time, digest), probability) in enumerate(
         zip(*own, scores.probabilities.tolist(), strict=True)
@@ -49,8 +50,8 @@ def render(bundle: Bundle, requests: RequestBatch, scores: Scores, decided: Deci
         )
         if template.shows_features:
             showing.append(row)
-        if debit.traceparent or debit.reference:
-            traced.append(row)
+        if debit.traceparent or debit.reference or debit.hold:
+            repeating.append(row)
     messages = fill(
         [template.text for template in templates],
         _as_numbers(decided.figures, count),
@@ -60,10 +61,10 @@ def render(bundle: Bundle, requests: RequestBatch, scores: Scores, decided: Deci
         drivers_of(bundle, scores),
     )
     # A blank for each of these would cost all the items that have none.
-    for row in traced:
+    for row in repeating:
         debit = requests.debits[row]
-        fields = {"traceparent": debit.traceparent, "reference": debit.reference}
-        ending = b"," + encode_output({name: text for name, text in fields.items() if text})[1:]
+        fields = ((name, getattr(debit, name)) for name in _REPEATED)
+        ending = b"," + encode_output({name: value for name, value in fields if value})[1:]
         for at in (2 * row, 2 * row + 1):
             messages[at] = messages[at][:-1] + ending
     return Rendered(messages[::2], messages[1::2], [template.labels for template in templates])

@@ -65,7 +65,7 @@ def waiver(policy: EffectivePolicy, fee: Fee, why: FeeWaiver) -> str | None:
         return f"Waived by rule {waiving.id}: {waiving.reason or waiving.when}"
     if why.kind == Waiver.BY_CAP:
         cap = policy.caps[why.by]
-        return f"The cap {cap.id} is reached for the {cap.per}."
+        return f"The cap {cap.id} is reached for the {cap.per.replace('_', ' ')}."
     return _WAIVERS.get(why.kind)
 
 

@@ -17,7 +17,6 @@ from paynopay_contracts.decisions import (
     OpenReview,
     encode_output,
 )
-from paynopay_contracts.fees import FEE_HISTORY_DAYS
 from paynopay_contracts.manifest import HORIZON
 from paynopay_contracts.money import EXPONENTS
 from paynopay_contracts.policy import Rule
@@ -130,10 +129,9 @@ def _decision(
     default: Literal["pay", "return"] = "pay" if verdict.default == Action.PAY else "return"
     rule = policy.rules[verdict.rule].rule if verdict.decider == Decider.RULE else None
     (code, for_funds), fees = _return_code(policy, verdict, rule), quotes[action]
-    ours, days = verdict.decider != Decider.SETTLED, bundle.policy.definition.reservation_days
+    ours, days = verdict.decider != Decider.SETTLED, policy.reservation_days
     is_judged = ours and verdict.decider != Decider.FUNDS and not verdict.ends_review
     with_features = is_judged and bundle.policy.definition.publish_features
-    history = bundle.policy.fee_history_days
     has_drivers = verdict.scored and bundle.model and bundle.model.drivers
     is_adverse = has_drivers and (verdict.decider, action) == (Decider.MODEL, "return")
     review = OpenReview(_text("deadline"), default, quotes["pay"], quotes["return"], code)
@@ -162,7 +160,6 @@ def _decision(
         total_fees_minor=_figure("total_fees_minor"),
         return_code=code if ours and action == "return" else None,
         reservation_days=days if ours and action == "pay" else None,
-        fee_history_days=history if history != FEE_HISTORY_DAYS and verdict.charged else UNSET,
         review=review if action == "review" else None,
         reasons=_reasons(bundle, policy, verdict, rule),
         customer_message=reasons.for_customer(

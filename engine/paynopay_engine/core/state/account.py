@@ -6,7 +6,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from paynopay_contracts.decisions import Decision, Fee, item_digest
+from paynopay_contracts.decisions import Decision, Fee, item_digest, part_digest
 from paynopay_contracts.events import Inquiry
 from paynopay_engine.core.state.layout import (
     STATE_FORMAT,
@@ -38,6 +38,8 @@ class OpenItem(NamedTuple):
     in_review: bool
     in_doubt: bool
     taken_as_posted: bool
+    hold: bool
+    increment: int
 
 
 @dataclass(frozen=True)
@@ -113,6 +115,7 @@ class Account:
     def item(self, named: Decision | Inquiry) -> StoredItem | None:
         """Find the latest item under these ids, if the account remembers one."""
         digest = item_digest(named.account_id, named.item_id, named.presentment)
+        digest = part_digest(digest, named.increment or 0)
         found = self.items[self.items["digest"] == Digest.read(digest)]
         return found[-1] if len(found) else None
 
@@ -144,4 +147,6 @@ def _open_item(item_id: str, item: StoredItem) -> OpenItem:
         in_review=reservation == Reservation.IN_REVIEW,
         in_doubt=reservation == Reservation.IN_DOUBT,
         taken_as_posted=reservation == Reservation.TAKEN_AS_POSTED,
+        hold=bool(item.hold),
+        increment=int(item.increment),
     )

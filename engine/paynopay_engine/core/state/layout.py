@@ -26,8 +26,6 @@ NO_SEQ = -1  # a balance that came without a `balance_seq`
 NEVER = 2**31 - 1  # the day on which a review's reservation lapses
 NOT_RECORDED = -(2**63)  # a figure that is not known, or that an earlier format did not keep
 OPEN_REQUESTS = 0  # the name of the tally that counts requests and not a fee
-# The name of a tally on day 0, whose total is the last day on which a year's fees must be kept.
-KEEP_A_YEAR = -1
 
 
 class Outcome(IntEnum):
@@ -46,7 +44,7 @@ class Reservation(IntEnum):
     IN_REVIEW = 1
     HELD = 2
     IN_DOUBT = 3  # the bank's balance may include it
-    TAKEN_AS_POSTED = 4  # the bank's balance does
+    TAKEN_AS_POSTED = 4  # the bank's balance does, as a posting or as a hold
 
 
 class PostingKind(IntEnum):
@@ -95,6 +93,12 @@ class Head(Row):
     opening_minor: int  # the balance before that instant, or NOT_RECORDED
     in_step: bool  # so far they have come in the order that their balances show
 
+    # For a bank whose balances count holds. If it says by how much, those above are without them.
+    held_minor: int  # as it last said
+    marks_holds: bool  # it has sent a request as a hold
+    counts_holds: bool  # it does not say, and a clearing has left the balance where it was
+    freed_minor: int  # of reservations that were in the balance, and have ended since it last moved
+
 
 class Digest(Row):
     """96 bits of a cryptographic hash, which stand for an id."""
@@ -121,6 +125,8 @@ class StoredPosting(Known):
 
 
 class StoredItem(Known):
+    """An item, an increment of a hold, or the id of a release."""
+
     request_day: Int32  # 0 until it is requested
     presentment: Int32
     amount_minor: int  # as requested, or else as posted, or else 0
@@ -136,6 +142,10 @@ class StoredItem(Known):
     # The offsets of the events that led to its first and its latest decision, or NOT_RECORDED.
     first_offset: int
     latest_offset: int
+    hold: bool
+    increment: Int32
+    lowered_minor: int  # of its amount, by releases and partial clearings
+    reserved_fees_minor: int  # within `reserved_minor`
 
 
 class Tally(Row):

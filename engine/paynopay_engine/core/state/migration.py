@@ -74,7 +74,8 @@ class _Posting2(Known):
 
 # Format 3 added fields at the end of the head and of each posting.
 _HEAD_SIZE_2 = Head.dtype.fields["opening_minor"][1]  # type: ignore[index]
-# Format 4 added fields at the end of each item.
+# Format 4 added fields at the end of the head and of each item.
+_HEAD_SIZE_3 = Head.dtype.fields["held_minor"][1]  # type: ignore[index]
 _ITEM_3 = np.dtype(StoredItem.dtype.descr[: (StoredItem.dtype.names or ()).index("cancelled")])
 _ROW_SIZES_1 = (History.size, Known.size, _Item1.size, Tally.size, 1)
 _Notes1 = tuple[Timeline, dict[str, tuple[bytes, dict[str, Value | None], int]]]
@@ -92,13 +93,13 @@ def migrated(stored: bytes) -> bytes:
 
 
 def _from_format_3(stored: bytes) -> bytes:
-    head = Head.read(bytearray(stored[: Head.size]), 1)
+    head = Head.read(bytearray(stored[:_HEAD_SIZE_3] + NEW_ACCOUNT[_HEAD_SIZE_3:]), 1)
     head["format"] = STATE_FORMAT
-    start = Head.size + int(head[0].histories) * History.size
+    start = _HEAD_SIZE_3 + int(head[0].histories) * History.size
     start += int(head[0].postings) * StoredPosting.size
     old = np.frombuffer(stored, _ITEM_3, head[0].items, start)
     items, rest = _widened_items(old).tobytes(), stored[start + old.nbytes :]
-    return b"".join([head.tobytes(), stored[Head.size : start], items, rest])
+    return b"".join([head.tobytes(), stored[_HEAD_SIZE_3:start], items, rest])
 
 
 def _from_format_2(stored: bytes) -> bytes:
@@ -109,7 +110,8 @@ def _from_format_2(stored: bytes) -> bytes:
     postings = _widened(old, StoredPosting)
     postings["available_minor"] = NOT_RECORDED
     history, rest = stored[_HEAD_SIZE_2:start], stored[start + old.nbytes :]
-    return _from_format_3(b"".join([head.tobytes(), history, postings.tobytes(), rest]))
+    parts = head.tobytes()[:_HEAD_SIZE_3], history, postings.tobytes(), rest
+    return _from_format_3(b"".join(parts))
 
 
 def _from_format_1(stored: bytes) -> bytes:
@@ -182,6 +184,7 @@ def _expire(head: Head, items: Table[StoredItem], tallies: Table[Tally]) -> Tabl
 def _widened_items(old: NDArray[np.void]) -> Table[StoredItem]:
     items = _widened(old, StoredItem)
     items["first_offset"] = items["latest_offset"] = NOT_RECORDED
+    items["reserved_fees_minor"] = (items["reserved_minor"] - items["amount_minor"]).clip(0)
     return items
 
 

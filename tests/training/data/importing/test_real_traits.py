@@ -92,6 +92,13 @@ def test_a_reversal_undoes_a_debit_that_overdrew_and_never_cash(imported):
     assert [closed.time.day for closed in only(ItemClosed, events)] == [3]
 
 
+def test_a_card_payment_that_is_reversed_has_not_bounced(imported):
+    rows = "A,2024-03-01,card,-50,-50\nA,2024-03-04,reversal,50,0\n"
+    events = imported(HEADER + rows, category="text", item_type="text").events
+    assert not only(ItemClosed, events)
+    assert [one.amount_minor for one in only(Posting, events)] == [-50_00, 50_00]
+
+
 def test_a_bounce_that_a_table_of_returns_also_lists_is_returned_once(imported, tmp_path):
     (tmp_path / "returns.csv").write_text("account,date,amount\nA,2024-03-06,800\nEnd of report")
     returns = 'file = "returns.csv", account_id = "account", date = "date", amount = "amount"'

@@ -26,7 +26,12 @@ def find_bounces(postings: Sequence[Entry]) -> dict[int, int]:
                     debit = max(recent, key=lambda at: _merit(postings, at, place))
                     debits[-postings[debit].amount_minor].remove(debit)
                     pairs[debit] = place
-    return {debit: place for debit, place in pairs.items() if postings[debit].is_customers_debit}
+    return {debit: place for debit, place in pairs.items() if _can_bounce(postings[debit])}
+
+
+def _can_bounce(debit: Entry) -> bool:
+    """A card payment that has cleared must be honoured, so its reversal is a refund."""
+    return debit.is_customers_debit and debit.item_type != "card"
 
 
 def _may_undo(reversal: Entry, debit: Entry) -> bool:

@@ -110,7 +110,7 @@ def replayed(
     a line's money by its assumptions.
     """
     chooser = Chooser(strategies)
-    chooser.use_up_yearly_caps(items, period.start)
+    chooser.count_earlier_fees(items, period.start)
     stage = Stage.of(
         entries, items, setting, habits, period, asks_if_covered=chooser.may_return_covered_items
     )

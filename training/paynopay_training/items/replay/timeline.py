@@ -154,7 +154,7 @@ def _items(entries: pl.DataFrame, items: pl.DataFrame, clearing: Clearing) -> pl
     # The log does not show why a covered item was returned, so it stays returned.
     covered = (pl.col("funds") == "covered") & pl.col("posted").is_not_null()
     asked = (
-        items.filter(COMES_UNCOVERED | covered)
+        items.filter(COMES_UNCOVERED | covered, increment=0)  # an increment follows its hold
         .drop("day")
         .join(entries.select("entry", "day"), on="entry")
         .select(
