@@ -162,7 +162,49 @@ def test_a_hold_that_the_bank_states_counts_once_even_if_we_do_not_reserve_it():
     lapsed = hold("h", 100, 500), request("d", 30, 400, 11, held_minor=100)
     assert left_after(*lapsed, available=400, held_minor=100, day=11) == 370
     assert left_after(*lapsed, available=None, day=11) == 370
-    assert left_after(*lapsed, release("h", "r", 40, 11), available=None, day=11) == 410
+
+
+def test_until_the_next_balance_only_what_frees_a_paid_hold_lowers_what_the_bank_holds():
+    paid = hold("h", 100, 300, held_minor=200), posting("p", 1, 201, held_minor=300)
+    assert left_after(*paid, available=None) == 201
+    assert left_after(*paid, release("h", "r", 40), available=None) == 241
+    assert left_after(*paid, closed("h"), available=None) == 301
+    assert left_after(*paid, release("unknown", "r", 40), available=None) == 201
+    declined = hold("big", 400, 201, held_minor=300), closed("big")
+    assert left_after(*paid, *declined, available=None, policy='currency = "EUR"') == 201
+
+
+@pytest.mark.parametrize(
+    ("lowering", "available", "left"),
+    [
+        (release("h", "r", 300), 100, -100),
+        (release("h", "r", 500), 100, 100),
+        (posting("p", -300, -200, item_id="h", final=False), -200, -400),
+    ],
+)
+def test_a_hold_that_is_lowered_while_it_waits_for_review_stays_lowered(lowering, available, left):
+    policy = POLICY + '[[rule]]\nid = "all"\nwhen = "amount_minor > 1"\naction = "review"\n'
+    paid = event("override", item_id="h", revision=1, action="pay")
+    events = hold("h", 500, 100), lowering, paid
+    assert left_after(*events, available=available, policy=policy) == left
+
+
+@pytest.mark.parametrize(("final", "left"), [(True, 800), (False, 500)])
+def test_a_clearing_of_any_amount_finds_a_holds_second_presentment(final, left):
+    again = hold("h", 500, 1_000), closed("h"), hold("h", 500, 1_000, presentment=2)
+    clearing = posting("p", -200, 800, item_id="h", final=final)
+    assert left_after(*again, clearing, available=800) == left
+
+
+@pytest.mark.parametrize(
+    ("ending", "action", "left"),
+    [(posting("p", -600, 400, 0.2, item_id="h"), "pay", 400), (closed("h", 0.2), "return", 1_000)],
+)
+def test_an_increment_that_comes_after_its_hold_has_ended_reserves_nothing(ending, action, left):
+    events = hold("h", 500, 1_000), ending, hold("h", 100, 1_000, 0.1, increment=1)
+    assert verdicts(run(events))[1] == (action, "settled")
+    assert left_after(*events, available=left) == left
+    assert causes(run([*events, hold("h", 100, left, 1, increment=2)])) == ["id_reused"]
 
 
 def test_a_hold_is_found_in_the_balance_once_a_late_credit_has_come():

@@ -128,3 +128,14 @@ def test_rows_are_the_same_whether_or_not_balances_count_the_holds_that_they_sta
     left_out, counted = history(0), history(100)
     assert left_out.label.tolist() == counted.label.tolist() == ["cured"]
     assert np.array_equal(left_out.engine_features, counted.engine_features, equal_nan=True)
+
+
+@pytest.mark.parametrize("final", [True, False])
+def test_a_hold_that_clears_in_parts_is_cured_only_after_the_last(read, final):
+    events = [
+        request("h", 500, 100, item_type="card", hold=True),
+        posting("p", -50, 50, 1, item_id="h", final=False),
+        posting("q", -450, -400, 2, item_id="h", final=final),
+        posting("end", -1, -401, 90, category="fee"),
+    ]
+    assert read(events).rows.label.tolist() == ["not_cured"]

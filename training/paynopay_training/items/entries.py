@@ -29,7 +29,7 @@ ENTRY = pl.Schema(
         "balance_minor": pl.Int64,  # after a posting, or before a request; counting no holds
         "seq": pl.Int64,
         "category": pl.String,
-        "outcome": pl.String,  # of the item that it names: posted, returned or cancelled
+        "outcome": pl.String,  # of the item that it names: posted, in_part, returned or cancelled
         "item_id": pl.String,
         "presentment": pl.Int64,
         "increment": pl.Int64,

@@ -182,9 +182,10 @@ def _entry(seen: Request | BankEvent) -> tuple[object, ...]:
     """Make a row of `ENTRY`."""
     if isinstance(seen, Posting):
         seq = NO_SEQ if seen.balance_seq is None else seen.balance_seq
+        outcome = "in_part" if seen.outcome == "posted" and not seen.final else seen.outcome
         return (
             *(seen.account_id, _POSTING, seen.time.timestamp(), seen.currency, seen.amount_minor),
-            *(seen.available_minor + seen.held_minor, seq, seen.category, seen.outcome),
+            *(seen.available_minor + seen.held_minor, seq, seen.category, outcome),
             *(seen.item_id, seen.presentment or 1, 0, seen.posting_id, None),
         )
     if isinstance(seen, Request):

@@ -29,15 +29,15 @@ def endings(entries: pl.DataFrame) -> pl.DataFrame:
     credit. `closed` is the outcome of its closure. `ended` is the entry that posted or closed it.
     """
     outcome, is_closure = pl.col("outcome"), pl.col("kind") == Kind.CLOSURE
-    undone, posts = (IS_POSTING & (outcome == "returned")).any(), outcome == "posted"
+    undone = (IS_POSTING & (outcome == "returned")).any()
     named = entries.select("request", "entry", "kind", "outcome", "rank", "increment", *_HOLD)
     named = named.drop_nulls("request")
     by_request = named.group_by("request").agg(
-        posted=pl.when(~undone).then(pl.col("rank").filter(posts).first()),
+        posted=pl.when(~undone).then(_of_its_posting("rank")),
         closed=pl.when(undone)
         .then(pl.lit("returned"))
         .otherwise(outcome.filter(is_closure).last()),
-        ended=pl.coalesce(pl.col("entry").filter(one).first() for one in (posts, is_closure)),
+        ended=pl.coalesce(_of_its_posting("entry"), pl.col("entry").filter(is_closure).first()),
     )
     # An increment ends as its hold does, unless it was closed itself.
     hold = pl.when(pl.col("increment") == 0).then("entry").forward_fill().over(_HOLD)
@@ -58,6 +58,12 @@ def endings(entries: pl.DataFrame) -> pl.DataFrame:
     posted = requests["posted"].fill_null(-1).to_numpy(writable=True)
     _find_cures(np.ascontiguousarray(postings.cast(pl.Int64).to_numpy()).copy(), posted, cured_days)
     return requests.drop("request").with_columns(cured_day=pl.Series(cured_days).replace(-1, None))
+
+
+def _of_its_posting(name: str) -> pl.Expr:
+    """A hold that clears in parts is posted by the final one, or else by the last that came."""
+    final, parts = (pl.col(name).filter(pl.col("outcome") == one) for one in ("posted", "in_part"))
+    return pl.coalesce(final.first(), parts.last())
 
 
 def _written_off_so_far() -> pl.Expr:

@@ -97,6 +97,7 @@ def _event(entry: dict[str, Any]) -> BankEvent:
         **item,
         **{name: entry[name] for name in ("posting_id", "amount_minor", "currency", "category")},
         available_minor=entry["balance_minor"],
+        final=entry["outcome"] != "in_part",
         balance_seq=None if entry["seq"] == NO_SEQ else entry["seq"],
     )
 

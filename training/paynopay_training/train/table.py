@@ -28,8 +28,8 @@ from paynopay_training.train.split import split_by_time
 
 TABLE_FILE = "rows.parquet"  # in a folder of saved rows
 ABOUT_THE_ITEM = (
-    *("account_id", "item_id", "item_presentment", "date", "window_end", "added_overdraft_minor"),
-    *("period", "label", "cured"),
+    *("account_id", "item_id", "item_presentment", "item_increment", "date", "window_end"),
+    *("added_overdraft_minor", "period", "label", "cured"),
 )
 
 _LINE = "_line"  # of the item in the log
@@ -109,6 +109,7 @@ class _Layout:
         about = frame.select(
             pl.col("line").alias(_LINE),
             *("account_id", "item_id", pl.col("presentment").alias("item_presentment")),
+            item_increment="increment",
             date=pl.col("day").cast(pl.Date),
             window_end=pl.col("window_end").cast(pl.Date),
             added_overdraft_minor="overdraft_minor",

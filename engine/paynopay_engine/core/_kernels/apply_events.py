@@ -80,9 +80,6 @@ def apply_events(
                 _release(accounts, event)
         head = accounts.heads[event.slot]
         event.latest_minor, event.balance_unknown = head.latest_minor, not head.latest_time
-        event.marks_holds = head.marks_holds
-        if event.kind == EventKind.REVIEW:
-            event.held_minor = head.held_minor
         name_at += event.name_bytes
     return count
 
@@ -96,6 +93,13 @@ def _look_up(accounts: AccountTables, event: EventRow) -> None:
     event.item_row = row if remembered or event.kind == EventKind.REVIEW else NOWHERE
     if event.kind == EventKind.REVIEW and row != NOWHERE:
         event.may_be_posted = accounts.items[row].outcome == Outcome.POSTED
+    event.ended_hold_row = NOWHERE
+    for row in own_items(accounts, event.slot) if event.increment else range(0):
+        item = accounts.items[row]
+        is_its_hold = item.digest.key == event.item_digest.key and not item.increment
+        has_ended = item.outcome in (Outcome.POSTED, Outcome.RETURNED)
+        if is_its_hold and has_ended and is_recent(event.today, item.seen_day):
+            event.ended_hold_row = row
 
 
 @routine
@@ -153,9 +157,6 @@ def _end(accounts: AccountTables, event: EventRow, item: StoredItem, outcome: Ou
     if item.outcome == Outcome.OPEN:
         if item.request_day:
             _count_open(accounts, event.slot, item, -1)
-        head = accounts.heads[event.slot]
-        if event.kind == EventKind.CLOSURE and (item.hold or not head.marks_holds):
-            head.held_minor = max(0, head.held_minor - item.amount_minor + item.lowered_minor)
         item.outcome, item.outcome_day = outcome, event.day
 
 
@@ -173,7 +174,9 @@ def _request(accounts: AccountTables, event: EventRow, request: RequestRow) -> N
     item.first_offset = item.latest_offset = event.offset
     item.name_bytes, item.name_check = event.name_bytes, event.name_check
     item.hold = event.hold
-    head.marks_holds |= event.hold
+    if event.ended_hold_row != NOWHERE and item.outcome == Outcome.OPEN:
+        hold = accounts.items[event.ended_hold_row]
+        item.outcome, item.outcome_day = hold.outcome, hold.outcome_day
     place.has_holds |= event.hold
     chain_by_amount(accounts, event.slot, event.item_row)
     today = tally(accounts, event.slot, event.day, OPEN_REQUESTS)
@@ -191,11 +194,10 @@ def _request(accounts: AccountTables, event: EventRow, request: RequestRow) -> N
     else:
         request.balance_minor = event.available_minor if newest else head.available_minor
         note_request(head, event)
-    if event.available_minor == NOT_GIVEN or not newest:
-        event.held_minor = head.held_minor
+    event.uses_own_balance = newest and event.available_minor != NOT_GIVEN
     # The bank's holds may be of earlier days, and may not yet include all of today's requests.
     request.open_items_today = today.count
-    request.open_today_minor = max(today.total_minor, event.held_minor)
+    request.open_today_minor = max(today.total_minor, event.held_minor * event.uses_own_balance)
     request.others_open = head.open_items > 0 or head.reservations > 0 or place.asked
     request.outcome, request.force_pay, place.asked = item.outcome, event.force_pay, True
     if item.outcome == Outcome.OPEN:
@@ -270,9 +272,8 @@ def _is_refund(item: StoredItem, reversal: EventRow) -> bool:
 
 @routine
 def _release(accounts: AccountTables, event: EventRow) -> None:
-    head, remembered = accounts.heads[event.slot], _touch_item(accounts, event)
+    remembered = _touch_item(accounts, event)
     remembered.amount_minor, remembered.outcome = event.amount_minor, Outcome.EXPIRED
-    head.held_minor = max(0, head.held_minor - event.amount_minor)
     _lower(accounts, event, NOWHERE)
 
 
@@ -325,7 +326,8 @@ def _choose_presentment(accounts: AccountTables, event: EventRow) -> None:
     """Take the last presentment that the posting fits, since those before it were returned."""
     for row in own_items(accounts, event.slot):
         item = accounts.items[row]
-        fits = item.name_check == event.name_check and item.amount_minor == abs(event.amount_minor)
+        same_id = item.name_check == event.name_check and not item.increment
+        fits = same_id and (item.hold or item.amount_minor == abs(event.amount_minor))
         undone = item.outcome == Outcome.POSTED and event.outcome == Outcome.RETURNED
         if (
             fits

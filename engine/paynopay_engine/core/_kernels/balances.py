@@ -122,7 +122,7 @@ def _note_latest(head: Head, event: EventRow, balance_minor: int, newer: bool) -
         event.gap_minor = (0 if event.stale else moved) - (event.amount_minor if posts else 0)
     if not event.stale:
         head.latest_minor, head.latest_seq = balance_minor, event.balance_seq
-        head.latest_time, head.held_minor = max(head.latest_time, event.time), event.held_minor
+        head.latest_time = max(head.latest_time, event.time)
 
 
 class Balance(NamedTuple):

@@ -75,7 +75,7 @@ class EventRow(Row):
     hold: bool
     increment: Int32
     in_part: bool  # a release or a partial clearing, which lowers its item by its own amount
-    held_minor: int  # that has been added to its balance. Then, what the balance used had added
+    held_minor: int  # that has been added to its balance
 
     # From the batch.
     slot: int  # its account's row in the account tables
@@ -95,10 +95,11 @@ class EventRow(Row):
     gap_minor: int  # how far it moved the account's, beyond a posting's own amount
     latest_minor: int  # the account's newest, with this event
     balance_unknown: bool  # no event has given one
-    marks_holds: bool  # its account's, with this event
+    uses_own_balance: bool  # a request's is no older than the postings'
     may_be_posted: bool  # its item, by a posting that did not name it
     item_row: int
     last_item_row: int  # under its id: one that is forgotten may still be reserved
+    ended_hold_row: int  # of an increment: its hold, if the bank has posted or closed that
     request_row: int
     contradicted: int  # the currency, amount or day for which it is rejected
 

@@ -5,7 +5,7 @@ It may include one as a posting that we have yet to see or, on a card ledger, as
 
 from paynopay_engine.core._kernels.account_tables import AccountTables, own_items
 from paynopay_engine.core._kernels.compiler import routine
-from paynopay_engine.core._kernels.events import EventKind, EventRow
+from paynopay_engine.core._kernels.events import NOT_GIVEN, EventKind, EventRow
 from paynopay_engine.core._kernels.reserved_totals import COUNTED, change, without_fees
 from paynopay_engine.core.state.layout import Reservation, StoredItem
 
@@ -19,6 +19,9 @@ def follow_balance(accounts: AccountTables, event: EventRow, clears: bool) -> No
     # What brings no news was already in the first balance that we saw.
     gap = 0 if event.no_news and not head.unexplained_minor else event.gap_minor
     head.unexplained_minor += gap
+    head.marks_holds |= event.hold
+    if not event.stale and event.available_minor != NOT_GIVEN:
+        head.held_minor = event.held_minor
     head.counts_holds |= clears and not event.stale and gap == -event.amount_minor
     if gap and head.reservations:
         if posts and not head.unexplained_minor:  # the postings have caught up

@@ -24,12 +24,14 @@ def reserve(
     """Hold this much for the event's item, in place of whatever was held, unless it is returned."""
     item, place = accounts.items[event.item_row], accounts.places[event.slot]
     item.latest_offset = event.offset  # a later one than the request's, if this ends a review
+    in_review = item.reservation == Reservation.IN_REVIEW
+    lowered_minor = item.amount_minor - without_fees(item) if in_review else 0
     change(accounts, event, item, Reservation.RELEASED)
     if action == Action.RETURN:
         return
     paid = action == Action.PAY
-    item.reserved_minor, item.reserved_until = minor, event.today + days if paid else NEVER
-    item.reserved_fees_minor = minor - item.amount_minor
+    item.reserved_minor, item.reserved_fees_minor = minor - lowered_minor, minor - item.amount_minor
+    item.reserved_until = event.today + days if paid else NEVER
     place.none_lapse_until = min(place.none_lapse_until, item.reserved_until)
     held = Reservation.IN_DOUBT if event.may_be_posted else Reservation.HELD
     change(accounts, event, item, held if paid else Reservation.IN_REVIEW)
@@ -51,9 +53,10 @@ def reserved_before(accounts: AccountTables, event: EventRow) -> int:
 @routine
 def _held_beyond_ours(accounts: AccountTables, event: EventRow, reserved_minor: int) -> int:
     """Give what the bank says it holds and we do not: ours has lapsed, or was never made."""
-    if not (event.held_minor and event.marks_holds):
-        return max(0, event.held_minor - reserved_minor)
-    beyond_minor = event.held_minor
+    head = accounts.heads[event.slot]
+    beyond_minor = event.held_minor if event.uses_own_balance else head.held_minor
+    if not (beyond_minor and head.marks_holds):
+        return max(0, beyond_minor - reserved_minor)
     for row in own_items(accounts, event.slot):
         if accounts.items[row].hold and accounts.items[row].reservation in COUNTED:
             beyond_minor -= without_fees(accounts.items[row])
@@ -98,9 +101,12 @@ def follow(accounts: AccountTables, event: EventRow) -> None:
 def _free(accounts: AccountTables, event: EventRow, item: StoredItem, minor: int) -> int:
     """Lower a reservation by up to this much, or end it for `_ALL`. Give what that frees."""
     freed_minor = min(minor, without_fees(item))
+    head, is_paid = accounts.heads[event.slot], item.reservation >= Reservation.HELD
     if item.reservation == Reservation.TAKEN_AS_POSTED:
-        accounts.heads[event.slot].freed_minor += freed_minor
-    if minor == _ALL or freed_minor == item.reserved_minor:
+        head.freed_minor += freed_minor
+    if is_paid and item.hold and event.kind != EventKind.POSTING:  # which says what is still held
+        head.held_minor = max(0, head.held_minor - freed_minor)
+    if minor == _ALL or (is_paid and freed_minor == item.reserved_minor):
         change(accounts, event, item, Reservation.RELEASED)
     else:
         lower(accounts, event, item, freed_minor)
@@ -109,11 +115,11 @@ def _free(accounts: AccountTables, event: EventRow, item: StoredItem, minor: int
 
 @routine
 def _free_hold(accounts: AccountTables, event: EventRow, hold_row: int, minor: int) -> None:
-    """Free this much of what we paid on a hold and its increments, the oldest first."""
+    """Free this much of what is reserved for a hold and its increments, the oldest first."""
     key = hold_key(accounts, event, hold_row)
     for row in own_items(accounts, event.slot):
         item = accounts.items[row]
-        if item.digest.key == key and item.reservation >= Reservation.HELD:
+        if item.digest.key == key and item.reservation:
             freed_minor = _free(accounts, event, item, minor)
             minor -= 0 if minor == _ALL else freed_minor
 
@@ -138,8 +144,8 @@ def _lapse(accounts: AccountTables, event: EventRow, item: StoredItem) -> None:
 def _settled(accounts: AccountTables, event: EventRow) -> int:
     """Find the item that a posting or a closure names, or else the oldest paid one that it fits."""
     head, named = accounts.heads[event.slot], event.presentment > 0
-    in_part = named and event.any_presentment and accounts.places[event.slot].presented_again
-    if event.outcome == Outcome.POSTED and head.reservations and (in_part or not named):
+    of_any = named and event.any_presentment and accounts.places[event.slot].presented_again
+    if event.outcome == Outcome.POSTED and head.reservations and (of_any or not named):
         row = oldest_alike(accounts, event.slot, -event.amount_minor)
         while row != NOWHERE:
             item = accounts.items[row]

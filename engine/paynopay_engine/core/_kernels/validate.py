@@ -74,6 +74,9 @@ def _by_its_id(accounts: AccountTables, event: EventRow, limits: Limits) -> Stat
         same = event.contradicted in (event.amount_minor, NOT_RECORDED)
         return Status.REPEAT if same else Status.POSTING_CHANGED
     if event.item_row == NOWHERE:
+        if event.kind == EventKind.REQUEST and event.ended_hold_row != NOWHERE:
+            event.contradicted = accounts.items[event.ended_hold_row].outcome_day
+            return Status.ID_SETTLED if event.day > event.contradicted else Status.APPLIED
         return Status.APPLIED
     item = accounts.items[event.item_row]
     if event.kind == EventKind.CLOSURE:

@@ -94,7 +94,7 @@ class Head(Row):
     in_step: bool  # so far they have come in the order that their balances show
 
     # For a bank whose balances count holds. If it says by how much, those above are without them.
-    held_minor: int  # as it last said
+    held_minor: int  # as it last said, less what has since been freed of the holds that we paid
     marks_holds: bool  # it has sent a request as a hold
     counts_holds: bool  # it does not say, and a clearing has left the balance where it was
     freed_minor: int  # of reservations that were in the balance, and have ended since it last moved
