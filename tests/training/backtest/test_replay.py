@@ -5,7 +5,7 @@ import csv
 import pytest
 
 from tests.bank import closed, posting, request
-from tests.training.backtest.past import FEE, item
+from tests.training.backtest.past import FEE, PAYING, item, many
 
 pytestmark = pytest.mark.usefixtures("no_report")
 
@@ -272,3 +272,9 @@ def test_a_younger_debt_than_the_one_that_was_written_off_is_only_provided_for(r
     assert (own.written_off_minor, own.open_minor) == (0, 20_00)
     assert 1_00 < own.provision_minor < 3_00  # a tenth of history's debts of that age were lost
     assert realised(*repaid, *events, key="bank", last=45, policy=FREE).written_off_minor == 120_00
+
+
+@pytest.mark.parametrize("hold", [True, False])
+def test_a_log_with_holds_is_said_to_be_replayed_roughly(backtest, hold):
+    summary = backtest(many("cured", 0.9, hold=hold), policies=[PAYING])
+    assert ("Holds are replayed only roughly" in [one.heading for one in summary.cautions]) == hold

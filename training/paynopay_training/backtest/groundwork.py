@@ -30,6 +30,7 @@ class Groundwork:
     items: dict[str, int]  # every first request of the period, once
     accounts: int  # that were in use in the period
     synthetic: bool
+    has_holds: bool
     floor_minor: int
     commonest: dict[str, list[str]]  # segments and item types
     measured: Measured
@@ -76,6 +77,7 @@ def lay_groundwork(past: Past, plan: Plan, source: str) -> Groundwork:
         items={name: kinds[name] for name in OUTCOMES + _OTHER_REQUESTS},
         accounts=sum(one.accounts for one in parts),
         synthetic=requests["synthetic"].any(),
+        has_holds=requests["hold"].any(),
         floor_minor=floors[0],
         commonest={
             name: sorted(counts, key=lambda label: (-counts[label], label))[:_MOST_NAMED]
@@ -116,7 +118,13 @@ def _census(plan: Plan, last_day: int, part: Part) -> _Census:
     run_off = follow(part, paid, last_day)
     return _Census(
         requests.group_by(
-            "segment", "item_type", "floor_minor", "synthetic", kind=kind, in_period=in_period
+            "segment",
+            "item_type",
+            "floor_minor",
+            "synthetic",
+            "hold",
+            kind=kind,
+            in_period=in_period,
         ).len(),
         entries.filter(in_period, pl.col("currency").is_not_null())["account"].n_unique(),
         RunOff(run_off.items.clear(), run_off.cells, run_off.first_day),

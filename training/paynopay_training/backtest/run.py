@@ -41,7 +41,7 @@ def run_backtest(source: Source, plan: Plan, output: Path, machines: Machines = 
 
         disagreements = write_item_files(folder, evaluation.folders, past.crew)
         summary = summarise(past, plan, panel, groundwork, evaluation, disagreements)
-        summary.cautions = list(warnings_about(summary, panel, past.rejects))
+        summary.cautions = list(warnings_about(summary, panel, groundwork, past.rejects))
         (folder / SUMMARY_FILE).write_bytes(summary.as_json())
         page = render_report(summary, panel, source.name, groundwork.measured.curve)
         (folder / REPORT_FILE).write_bytes(page.encode())

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from paynopay_contracts.money import format_money
 from paynopay_training.backtest.conclusion import names
 from paynopay_training.backtest.evaluate import RIVALS
-from paynopay_training.backtest.groundwork import counted_rejects
+from paynopay_training.backtest.groundwork import Groundwork, counted_rejects
 from paynopay_training.backtest.plan import Candidate, Panel
 from paynopay_training.backtest.summary import ReportWarning, Summary
 from paynopay_training.items.unread import Rejects
@@ -16,7 +16,15 @@ _FEW_EARLIER_ITEMS = 100
 _MANY_FALLBACKS = 0.1
 
 
-def warnings_about(summary: Summary, panel: Panel, rejects: Rejects) -> Iterator[ReportWarning]:
+def warnings_about(
+    summary: Summary, panel: Panel, groundwork: Groundwork, rejects: Rejects
+) -> Iterator[ReportWarning]:
+    if groundwork.has_holds:
+        yield ReportWarning(
+            "Holds are replayed only roughly",
+            "The replay reserves a hold only on its first day, and leaves out its increments and"
+            " releases. So a policy may pay more in it than it would live, or less.",
+        )
     for candidate in panel.candidates:
         yield from _about_the_model(summary, candidate)
     yield from _about_the_findings(summary)

@@ -38,6 +38,7 @@ ITEM = pl.Schema(
         "overdraft_minor": pl.Int64,  # that paying it adds
         "funds": pl.String,  # uncovered, covered, settled or no_balance
         "force_pay": pl.Boolean,
+        "hold": pl.Boolean,
         "synthetic": pl.Boolean,
         "floor_minor": pl.Int64,
         "request": pl.Binary,  # without its history: enough for the engine to decide it
@@ -75,7 +76,7 @@ def item_row(request: Request) -> tuple[object, ...]:
         *(segment_of(request.attributes), debit.amount_minor, balance_minor),
         added_overdraft_minor(debit.amount_minor, balance_minor),
         "uncovered" if request.uncovered else "covered" if request.covered else unknown,
-        *(debit.force_pay, debit.synthetic, debit.floor_minor),
+        *(debit.force_pay, debit.hold, debit.synthetic, debit.floor_minor),
         _encode(request),
     )
 

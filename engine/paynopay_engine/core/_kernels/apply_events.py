@@ -109,8 +109,11 @@ def _note_time(accounts: AccountTables, event: EventRow) -> None:
     head.newest_time = max(head.newest_time, event.time)
     if event.day > head.newest_day:
         head.newest_day, head.recent_ids, event.new_day = event.day, 0, True
-        for row in own_postings(accounts, event.slot):
-            head.recent_ids += is_recent(event.day, accounts.postings[row].seen_day)
+        postings = own_postings(accounts, event.slot)
+        for row in range(postings.stop - 1, postings.start - 1, -1):  # the newest first
+            if not is_recent(event.day, accounts.postings[row].seen_day):
+                break
+            head.recent_ids += 1
         for row in own_items(accounts, event.slot):
             if is_recent(event.day, accounts.items[row].seen_day):
                 head.recent_ids += 1
