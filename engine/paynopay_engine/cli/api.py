@@ -54,6 +54,7 @@ def api(
     from paynopay_engine.api.reading import BODY_SECONDS
     from paynopay_engine.http_server import Patience, Server
     from paynopay_engine.servers.connection import Connection
+    from paynopay_engine.servers.kafka.clients import patiently
     from paynopay_engine.servers.kafka.gateway import KafkaGateway
     from paynopay_engine.servers.kafka.log import KafkaLog
     from paynopay_engine.worker.heap import keep_memory_warm
@@ -81,7 +82,8 @@ def api(
     if problem := log.answers_problem():
         raise PaynopayError(f"the API needs the answers topic: {problem}")
     log.open_replies()
-    log.last_committed(0)  # a missing grant stops us here, and not at the first retry
+    # A missing grant stops us here, and not at the first retry. A new broker needs a moment.
+    patiently(partial(log.last_committed, 0))
     gateway = KafkaGateway(log)
     exchange = Exchange(gateway)
     app = Api(exchange, callers, server.is_stopping).app
