@@ -39,6 +39,7 @@ ENTRY = pl.Schema(
 )
 
 IS_POSTING, IS_REQUEST = pl.col("kind") == Kind.POSTING, pl.col("kind") == Kind.REQUEST
+IS_UPDATE = pl.col("kind") == Kind.UPDATE
 # All that is needed to put postings in the order of their balances, and to follow those.
 IN_BALANCE_ORDER = "account", "kind", "rank", "day", "category", "amount_minor", "balance_minor"
 

@@ -40,8 +40,8 @@ class Placement(Row):
     changed: bool  # since the last checkpoint
     changed_before: bool  # that batch
     presented_again: bool  # it may have an item of a later presentment
-    has_holds: bool  # it may
-    has_increments: bool  # it may
+    has_holds: bool  # if false, none of its items is a card hold
+    has_increments: bool  # if false, none is an increment of one
     held_up_in: int  # the last sweep in which one of its items had to wait
     none_lapse_until: int  # none of its reservations ends before this day does
 

@@ -15,7 +15,7 @@ from paynopay_contracts.spellings import CATEGORIES
 from paynopay_engine.core import PostingKind, Request
 from paynopay_engine.features import attributes
 from paynopay_engine.layouts import AnyRow, Table
-from paynopay_training.items.entries import IS_POSTING, Kind
+from paynopay_training.items.entries import IS_POSTING, IS_UPDATE
 from paynopay_training.items.replay.ledger import NONE, Item, Move, Step
 from paynopay_training.items.replay.setting import Setting
 from paynopay_training.items.replay.top_ups import TopUps, even_draw
@@ -26,7 +26,6 @@ COMES_UNCOVERED = UNCOVERED & (
     pl.col("closed").ne_missing("cancelled") | pl.col("posted").is_not_null()
 )
 
-_IS_UPDATE = pl.col("kind") == Kind.UPDATE
 _KINDS = {name: PostingKind[name.upper()].value for name in CATEGORIES}
 _CHARGES = ("fee", "interest", "reversal")  # which no customer chooses to pay
 _FEE_LAG_DAYS = 3  # to the next business day
@@ -94,8 +93,8 @@ def timeline_of(
     top_ups: TopUps,
 ) -> Timeline:
     """Take entries `with_real_balances`. Only from the first day on are items decided again."""
-    updates = entries.select("account", "entry", "time", "data", "kind").filter(_IS_UPDATE)
-    entries = top_ups.with_means(entries.filter(~_IS_UPDATE))
+    updates = entries.select("account", "entry", "time", "data", "kind").filter(IS_UPDATE)
+    entries = top_ups.with_means(entries.filter(~IS_UPDATE))
     own = _items(entries.filter(pl.col("day") >= first_day), items, clearing)
     own = _with_second_presentments(own, entries, clearing)
     own = own.filter(pl.col("day") <= setting.last_day).with_row_index("item")
@@ -120,7 +119,7 @@ def with_real_balances(entries: pl.DataFrame) -> pl.DataFrame:
     balance = pl.when(pl.col("newest").fill_null(True)).then("balance_minor")
     return entries.with_columns(real_minor=balance + change.cum_sum()).with_columns(
         # A late entry counts on the day that it came.
-        day=pl.when(_IS_UPDATE).then(0).otherwise(_DAY).cum_max().over("account"),
+        day=pl.when(IS_UPDATE).then(0).otherwise(_DAY).cum_max().over("account"),
         category=pl.col("category").fill_null(""),
         amount_minor=_AMOUNT + change,
         real_minor=_REAL.forward_fill().over("account").fill_null(0),

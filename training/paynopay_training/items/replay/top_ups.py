@@ -15,7 +15,7 @@ from typing import Self
 import polars as pl
 from scipy.stats import CensoredData, fisk
 
-from paynopay_training.items.entries import IS_POSTING, Kind
+from paynopay_training.items.entries import IS_POSTING, IS_UPDATE
 
 _TIMES_AS_OFTEN = 10  # on an overdrawn day as on another, for a category's credits to be top-ups
 _MIN_CREDITS = 20
@@ -44,7 +44,7 @@ class Credits:
     @classmethod
     def of(cls, entries: pl.DataFrame) -> Self:
         names = "account", "kind", "day", "category", "amount_minor", "real_minor"
-        entries = entries.select(names).filter(pl.col("kind") != Kind.UPDATE)
+        entries = entries.select(names).filter(~IS_UPDATE)
         income_hours = (24 * _AMOUNT / _DAILY_INCOME).ceil() * _WAS_OVERDRAWN
         entries = entries.with_columns(days=_DAYS_TO_NEXT, income_days=income_hours / 24)
         counts = entries.filter(_IS_CREDIT).group_by(
