@@ -158,9 +158,27 @@ def run(events, bundle=POLICY, batch_size=1_000, state=None, registry=None, offs
 
 
 def stored_and_loaded(state):
-    loaded = PartitionState(exposure=state.exposure, deadlines=state.deadlines)
+    loaded = PartitionState(
+        exposure=state.exposure, deadlines=state.deadlines, fee_deadlines=state.fee_deadlines
+    )
     loaded.load(state.stored(state.accounts).items())
     return loaded
+
+
+def published_in(outcome):
+    """Its outputs by their events' offsets, as a recovery reads them."""
+    published = {}
+    for one in (*outcome.decisions, *outcome.charges, *outcome.rejects):
+        published.setdefault(one.source_offset, []).append(one)
+    return published
+
+
+def check_scenario(case, decisions, charges):
+    expected = json.loads((case / "expected.json").read_text())
+    for kind, found in {"decisions": decisions, "charges": charges}.items():
+        for wanted, one in zip(expected.get(kind, ()), found, strict=True):
+            assert wanted.items() <= one.items()
+    return expected
 
 
 def verdicts(outcome):

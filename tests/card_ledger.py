@@ -13,6 +13,13 @@ currency = "EUR"
 fallback = "pay"
 reservation_days = 365
 limits.max_overdraft_minor = {LIMIT_MINOR}
+
+[[fee]]
+id = "card"
+item_type = "card"
+needs_opt_in = "is_hold"
+on = "pay"
+percentage = {{ rate = 1, of = "item" }}
 """
 
 # What its balances say of holds.
@@ -28,6 +35,9 @@ class CardLedger:
         self._account, self._day, self._posted_minor = f"A{seed}", 0, 0
         self._holds, self._unposted, self._increments = {}, {}, Counter()
         self.events, self.wrong, self.seen = [], [], Counter()
+        # Of the open holds: those that were authorised into overdraft, and what has cleared since.
+        self._cleared, self._overdrew = {}, set()
+        self.fees = {}  # by hold, once it has ended
 
     def live(self, steps):
         self._post(400_00, category="salary")
@@ -39,6 +49,8 @@ class CardLedger:
                 steps += [self._increment, self._release, self._clear_part] * self._marks_holds
             steps += [self._debit] * self._debits + [self._post_debit] * 2 * bool(self._unposted)
             self._random.choice(steps)()
+        while self._holds:
+            self._clear()
         return self
 
     def _balance(self):
@@ -57,9 +69,13 @@ class CardLedger:
         amount = self._random.randint(1_00, 150_00)
         owed = sum(self._holds.values()) + sum(self._unposted.values())
         must = "pay" if amount <= self._posted_minor - owed + LIMIT_MINOR else "return"
+        fields["attributes"] = {"is_hold": self._marks_holds}  # so that no fee is charged at once
         asked = request(item, amount, day=self._day, **balance or self._balance(), **fields)
         action = self._send(asked, self._random.choice([1, 1, 1, 2])).action
         self.seen[action] += 1
+        is_hold = fields.get("hold") or fields.get("increment")
+        if action == "pay" and is_hold and amount > self._posted_minor - owed:
+            self._cleared.setdefault(item, 0)
         if action != must:
             self.wrong.append((len(self.events), action))
         if action == "return":
@@ -71,6 +87,18 @@ class CardLedger:
         self._send(
             posting(f"p{len(self.events)}", amount, day=self._day, **self._balance(), **fields)
         )
+
+    def _clear_some(self, item, amount, final):
+        self._post(-amount, item_id=item, final=final)
+        if item in self._cleared:
+            self._cleared[item] += amount
+            self._overdrew |= {item} if self._posted_minor < 0 else set()
+
+    def _end(self, item):
+        if item in self._cleared:
+            fee = self._cleared.pop(item) * (item in self._overdrew)
+            self.fees[item] = self.fees.get(item, 0) + fee
+            self._overdrew.discard(item)
 
     def _any_hold(self):
         return self._random.choice(list(self._holds))
@@ -100,19 +128,23 @@ class CardLedger:
                 "amount_minor": amount,
             }
             self._send(event("hold_released", self._day, **lowered), self._random.choice([1, 2]))
+            if not self._holds[item]:
+                self._end(item)
 
     def _clear_part(self):
         item, amount = self._any_hold(), self._random.randint(1, 60_00)
         self._holds[item] = max(0, self._holds[item] - amount)
-        self._post(-amount, item_id=item, final=False)
+        self._clear_some(item, amount, final=False)
 
     def _clear(self):
         held = self._holds.pop(item := self._any_hold())
-        self._post(-max(1, int(held * self._random.choice([1, 1, 1, 1.15, 0.3]))), item_id=item)
+        self._clear_some(item, max(1, int(held * self._random.choice([1, 1, 1, 1.15, 0.3]))), True)
+        self._end(item)
 
     def _cancel(self):
         del self._holds[item := self._any_hold()]
         self._send(closed(item, self._day, "cancelled"))
+        self._end(item)
 
     def _force(self):
         self._post(-self._random.randint(1_00, 20_00), item_id=f"forced{len(self.events)}")
@@ -131,7 +163,8 @@ class CardLedger:
 
 
 def lived(seed, kind, steps=400, **options):
-    """Give a ledger that the engine has decided for, and the engine's state."""
+    """Give a ledger that the engine has decided for, with its `charges`, and the engine's state."""
+    charges = []
     bundle = rules_only(POLICY)
     engine, offsets = (
         Engine(PartitionState(), bundle, BundleRegistry(None, bundle)),
@@ -141,6 +174,9 @@ def lived(seed, kind, steps=400, **options):
     def decide(one):
         result = engine.process([read_record(next(offsets), NOW, line(one))])
         assert not result.rejects
+        charges.extend(result.charges)
         return next(iter(result.decisions), None)
 
-    return CardLedger(seed, kind, decide, **options).live(steps), engine.state
+    ledger = CardLedger(seed, kind, decide, **options).live(steps)
+    ledger.charges = charges
+    return ledger, engine.state

@@ -7,6 +7,7 @@ from typing import Annotated, Literal, TypeVar
 import msgspec
 from msgspec import UNSET, Meta, Struct, UnsetType
 
+from paynopay_contracts.charges import Charge
 from paynopay_contracts.decisions import (
     Action,
     Decision,
@@ -15,6 +16,7 @@ from paynopay_contracts.decisions import (
     IfAHold,
     IfAnIncrement,
     OpenReview,
+    PendingFees,
     Reject,
     RejectCause,
     RequestIds,
@@ -57,6 +59,7 @@ class Answer(Struct, kw_only=True, gc=False):
     reference: FromTheRequest = UNSET
     hold: IfAHold = UNSET
     increment: IfAnIncrement = UNSET
+    pending_fees: PendingFees = UNSET
     dry_run: Annotated[
         Literal[True] | UnsetType, Meta(description="Only on a dry run, which has no decision.")
     ] = UNSET
@@ -69,9 +72,11 @@ class Answer(Struct, kw_only=True, gc=False):
         return self.source_offset, self.account_id, self.item_id, self.presentment
 
 
-def answer_of(output: Decision | Reject) -> Answer | None:
-    """Shorten a decision or a reject. Any rejected event but a request has no answer."""
-    return answer_to_item(output) if isinstance(output, Decision) else _answer_to_reject(output)
+def answer_of(output: Decision | Charge | Reject) -> Answer | None:
+    """Shorten a decision or a rejected request. No other output has an answer."""
+    if isinstance(output, Decision):
+        return answer_to_item(output)
+    return _answer_to_reject(output) if isinstance(output, Reject) else None
 
 
 def answer_to_item(decision: Decision) -> Answer:
@@ -94,6 +99,7 @@ def answer_to_item(decision: Decision) -> Answer:
         reference=decision.reference,
         hold=decision.hold,
         increment=decision.increment,
+        pending_fees=decision.pending_fees,
     )
 
 

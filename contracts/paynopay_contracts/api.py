@@ -7,6 +7,7 @@ import msgspec
 from msgspec import UNSET, Meta, Struct, UnsetType
 
 from paynopay_contracts.answers import Answer
+from paynopay_contracts.charges import Charge
 from paynopay_contracts.decisions import RejectCause
 from paynopay_contracts.events import (
     MAX_EVENT_BYTES,
@@ -33,6 +34,7 @@ STATUSES = {
     "wrong_method": (405, "The path takes another method."),
     "slow_body": (408, "The body did not arrive in time, and was not written to the log."),
     "answer_gone": (410, "The item was decided, and its decision is no longer on the topics."),
+    "charges_gone": (410, "Some charges after this place are no longer on their topic."),
     "too_large": (413, f"The body is longer than {MAX_EVENT_BYTES:,} bytes."),
     "not_json": (415, "The Content-Type is not application/json."),
     "rejected": (422, "The engine rejected the request, which gets no decision."),
@@ -95,16 +97,30 @@ class ItemQuery(Waiting, kw_only=True):
     increment: Increment = 0
 
 
+class ChargesQuery(Waiting, kw_only=True):
+    """The query of a GET for charges."""
+
+    after: Annotated[str, Meta(description="A page's `next`. Without it, from the oldest.")] = ""
+
+
+class ChargesPage(Struct):
+    """Some committed charges, each account's in order."""
+
+    charges: list[Charge]
+    next: Annotated[str, Meta(description="Where to go on from, now or later.")]
+    more: Annotated[bool, Meta(description="The topic already holds more.")]
+
+
 _ANY = "invalid", "unauthorized", "too_many", "unavailable", "timeout"
 _WITH_BODY = *_ANY, "slow_body", "too_large", "not_json"
 
 
 def openapi(version: str) -> dict[str, Any]:
     references, schemas = msgspec.json.schema_components(
-        (DebitRequest, OtherEvent, Answer, Standing, Accepted, Queued, Problem),
+        (DebitRequest, OtherEvent, Answer, Standing, Accepted, Queued, ChargesPage, Problem),
         ref_template="#/components/schemas/{name}",
     )
-    request, other, answer, standing, accepted, queued, problem = references
+    request, other, answer, standing, accepted, queued, page, problem = references
     for kind in (DebitRequest, *get_args(OtherEvent)):
         allow_nulls(schemas[kind.__name__])
     schemas["DebitRequest"]["required"].remove("type")
@@ -151,13 +167,24 @@ def openapi(version: str) -> dict[str, Any]:
         {"202": _json(accepted, "The log has it.")},
         *(*_WITH_BODY, "forbidden"),
     )
+    charges = operation(
+        "listCharges",
+        "List how pending fees have ended.",
+        ChargesQuery,
+        {"200": _json(page, "The next charges, if any.")},
+        *(*_ANY, "charges_gone"),
+    )
     decide["requestBody"] = _json(request, "A debit request.") | {"required": True}
     send["requestBody"] = _json(other, "One event.") | {"required": True}
     return {
         "openapi": "3.1.0",
         "info": {"title": "paynopay", "version": version},
         "security": [{"token": []}, {"certificate": []}],
-        "paths": {"/v1/decisions": {"post": decide, "get": look_up}, "/v1/events": {"post": send}},
+        "paths": {
+            "/v1/decisions": {"post": decide, "get": look_up},
+            "/v1/events": {"post": send},
+            "/v1/charges": {"get": charges},
+        },
         "components": {
             "schemas": schemas,
             "securitySchemes": {

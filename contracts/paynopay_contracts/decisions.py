@@ -9,6 +9,7 @@ import msgspec
 from msgspec import Meta, Struct
 
 Action = Literal["pay", "return", "review"]
+Wait = Literal["late_postings", "clearing", "grace"]
 
 # What `decided_by` says when no rule decided. A rule may not take one of these as its id.
 BUILT_IN_DECIDERS = frozenset(
@@ -60,6 +61,23 @@ class Fee(Struct, frozen=True, gc=False):
         dict[str, dict[str, Any]] | msgspec.UnsetType,
         Meta(description="As the policy gives it, unless it is a flat amount."),
     ] = msgspec.UNSET
+
+
+class PendingFee(Fee, frozen=True, kw_only=True):
+    """A fee that is quoted, and not to be posted. A charge will say what becomes of it."""
+
+    waits_for: list[Wait]
+    until: Annotated[
+        datetime,
+        Meta(description="The end of its grace, or of a hold's reservation; or its item's time."),
+    ]
+    late_posting_seconds: Annotated[int, Meta(description="It waits this much past `until`.")]
+    grace_business_days: int = 0
+
+
+PendingFees = Annotated[
+    list[PendingFee] | msgspec.UnsetType, Meta(description="Only if a fee waits. Not in the total.")
+]
 
 
 class Driver(Struct, frozen=True, gc=False):
@@ -144,6 +162,7 @@ class Decision(Struct, kw_only=True, gc=False):
     reference: FromTheRequest = msgspec.UNSET
     hold: IfAHold = msgspec.UNSET
     increment: IfAnIncrement = msgspec.UNSET
+    pending_fees: PendingFees = msgspec.UNSET
 
     def feature_values(self) -> dict[str, float | None] | None:
         values: dict[str, float | None] | None = msgspec.json.decode(self.features)
@@ -181,8 +200,13 @@ def total_minor(fees: Iterable[Fee]) -> int:
 
 
 def item_key(item_id: str, presentment: int) -> str:
-    """Name an item within its account. Stored reviews are kept under this."""
+    """Name an item within its account. Reviews and pending fees are stored under this."""
     return f"{presentment}:{item_id}"
+
+
+def split_key(key: str) -> tuple[str, int]:
+    presentment, _, item_id = key.partition(":")
+    return item_id, int(presentment)
 
 
 def item_digest(account_id: str, item_id: str, presentment: int) -> bytes:

@@ -215,7 +215,7 @@ def is_same_officer(name: str, other: str) -> bool:
 
 
 class Clock(_Event, tag="clock", kw_only=True):
-    """A review's deadline has passed. It does nothing if the item is settled."""
+    """A review's deadline has passed, or a pending fee's. It does nothing if none is due."""
 
     account_id: Id
     time: Time

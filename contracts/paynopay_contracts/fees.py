@@ -74,6 +74,9 @@ class Fee(Selected):
     de_minimis_minor: Minor = Field(0, description="No fee on an overdraft up to this.")
     first_presentment_only: bool = False
     needs_opt_in: Name | None = Field(None, description="An attribute that must be true.")
+    grace_business_days: int = Field(
+        0, ge=0, le=20, description="Waive it if the account is back in credit after this many."
+    )
 
     @property
     def prices(self) -> dict[str, Price]:

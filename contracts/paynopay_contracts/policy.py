@@ -94,6 +94,7 @@ class Wording(Table):
     refused: Sentence = "We could not pay {amount}. Please contact us."
     in_review: Sentence = "We are looking at a payment of {amount} from your account."
     fees: Sentence = "The charge for this is {fees}."
+    pending_fees: Sentence = "A charge of {fees} may follow."
 
 
 class Settings(Table):
@@ -142,6 +143,7 @@ class Expected(Table):
     decided_by: str | None = None
     fees: dict[str, int] | None = Field(None, description="Every fee charged, by id, before tax.")
     total_fees_minor: int | None = None
+    pending_fees: dict[str, int] | None = Field(None, description="Every fee that waits, likewise.")
     expected_pay_minor: int | None = None
     expected_return_minor: int | None = None
     return_code: str | None = None
@@ -162,6 +164,7 @@ class Example(Table):
     currency: Currency | None = None
     presentment: int = Field(1, ge=1, le=1_000_000)
     force_pay: bool = False
+    hold: bool = False
     attributes: dict[str, bool | int | float | str] = Field({})
     features: dict[str, float] = Field({}, description="The rest are those of a new account.")
     probability: Share | None = Field(None, description="What the model says, if it speaks.")
@@ -173,6 +176,9 @@ class Policy(Settings):
     currency: Currency
     min_history_days: int = Field(
         30, ge=0, le=365, description="The model speaks only after this many."
+    )
+    late_posting_seconds: int = Field(
+        300, ge=0, le=7 * 86_400, description="How long a pending fee waits for late postings."
     )
     write_off_days: int = Field(
         120,

@@ -9,6 +9,7 @@ from typing import Any
 import msgspec
 
 from paynopay_contracts.answers import Answer
+from paynopay_contracts.charges import Charge
 from paynopay_contracts.decisions import Decision, Reject
 from paynopay_contracts.events import Event
 from paynopay_contracts.manifest import Manifest
@@ -36,6 +37,7 @@ SCHEMAS: dict[str, Callable[[], dict[str, Any]]] = {
     "event": _event_schema,
     "decision": partial(msgspec.json.schema, Decision),
     "answer": partial(msgspec.json.schema, Answer),
+    "charge": partial(msgspec.json.schema, Charge),
     "reject": partial(msgspec.json.schema, Reject),
     "unmapped": partial(msgspec.json.schema, UnmappedRecord),
     "policy": Policy.model_json_schema,

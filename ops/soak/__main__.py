@@ -12,13 +12,13 @@ from typing import Annotated
 
 import typer
 
-from ops.bench.workload import POLICY, train
+from ops.bench.workload import train
 from ops.soak.audit import Audit
 from ops.soak.failovers import FAILOVERS
 from ops.soak.faults import API_FAULTS, FLUSHES, OUTAGES, WORKER_FAULTS
 from ops.soak.harness import Harness, SoakFailed
+from ops.soak.policy import POLICY
 from ops.soak.scenario import Scenario, schedule
-from ops.soak.witnesses import REVIEW_RULE
 from ops.stack import Kafka, KafkaCluster, Redis, RedisWithSentinels
 from paynopay_contracts.errors import PaynopayError
 from paynopay_engine.bundle.files import load_bundle, write_bundle
@@ -32,8 +32,7 @@ def _bundle(folder: Path) -> Path:
     trained = load_bundle(train(folder, "boosting")).model
     assert trained
     (folder / "bundle").mkdir()
-    policy = POLICY.read_text() + REVIEW_RULE
-    write_bundle(folder / "bundle", policy, (trained.manifest, trained.onnx))
+    write_bundle(folder / "bundle", POLICY, (trained.manifest, trained.onnx))
     return folder / "bundle"
 
 

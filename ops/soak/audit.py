@@ -10,9 +10,9 @@ from operator import attrgetter
 
 from ops.soak.callers import Call
 from paynopay_contracts.answers import Answer, answer_of, parse_answer
+from paynopay_contracts.charges import Charge, parse_charge
 from paynopay_contracts.decisions import (
     Decision,
-    Reject,
     encode_output,
     parse_decision,
     parse_reject,
@@ -25,6 +25,7 @@ from paynopay_engine.core import (
     Bundle,
     Engine,
     LogRecord,
+    Output,
     PartitionState,
     read_records,
 )
@@ -33,7 +34,7 @@ from paynopay_engine.servers.store import Store
 
 Print = tuple[str | int, bytes]  # which output it is, and a hash of all its bytes
 _BATCH = 5_000
-_AUDITED = "decisions", "rejects", "answers", "accounts"
+_AUDITED = "decisions", "charges", "fees", "rejects", "answers", "accounts"
 _OUR_OWN = Clock | Started  # what workers write to the events topic
 
 
@@ -91,6 +92,7 @@ def audit(log: Log, store: Store, bundle: Bundle, moved_from: Log | None = None)
     for number, reference in enumerate(references):
         spans = log.spans(number)
         decisions: list[Print] = []
+        charges: list[Print] = []
         rejects: list[Print] = []
         answers: list[Print] = []
         for records in _taken(log, number):
@@ -98,6 +100,7 @@ def audit(log: Log, store: Store, bundle: Bundle, moved_from: Log | None = None)
             result.events += sum(not isinstance(record.event, _OUR_OWN) for record in records)
             result.decided_by.update(kind.decided_by for kind in outcome.labels)
             decisions += map(_print, outcome.decisions, outcome.messages)
+            charges += (_print(c, encode_output(c)) for c in outcome.charges)
             rejects += (_print(r, encode_output(r)) for r in outcome.rejects)
             answers += map(_answer_print, _answers_to(outcome))
         _compare_answers(log, number, answers, result)
@@ -105,10 +108,30 @@ def audit(log: Log, store: Store, bundle: Bundle, moved_from: Log | None = None)
         result.tallies["decisions"].compare(
             decisions, (_print(parse_decision(d), d) for d in found)
         )
+        found = (data for _, _, data in read_span(log, "charges", number, spans["charges"]))
+        result.tallies["charges"].compare(charges, (_print(parse_charge(d), d) for d in found))
         found = (data for _, _, data in read_span(log, "rejects", number, spans["rejects"]))
         result.tallies["rejects"].compare(rejects, (_print(parse_reject(d), d) for d in found))
         _compare_accounts(reference.state, store, result.tallies["accounts"])
+    _count_fees(list(filter(None, (moved_from, log))), references, result.tallies["fees"])
     return result
+
+
+def _count_fees(logs: list[Log], references: list[Engine], tally: Tally) -> None:
+    """Each fee that a published decision left pending has one published end, or is still held."""
+    quoted, ended = set[tuple[str, str]](), Counter[tuple[str, str]]()
+    for log in logs:
+        for _, (_, _, data) in messages_of(log, "decisions"):
+            if b'"pending_fees"' in data and (decision := parse_decision(data)).pending_fees:
+                quoted.update((decision.decision_id, fee.id) for fee in decision.pending_fees or ())
+        for _, (_, _, data) in messages_of(log, "charges"):
+            charge = parse_charge(data)
+            ended.update((charge.decision_id, fee.id) for fee in charge.fees)
+    for pending in chain.from_iterable(one.state.pending.values() for one in references):
+        for quote in chain.from_iterable(pending.quotes.values()):
+            ended.update((quote.decision_id, fee.id) for fee in quote.fees)
+    tally.expected, tally.lost = len(quoted), len(quoted - ended.keys())
+    tally.doubled, tally.different = ended.total() - len(ended), len(ended.keys() - quoted)
 
 
 def audit_calls(log: Log, calls: Sequence[Call], result: Audit) -> None:
@@ -150,7 +173,9 @@ def _take_history(log: Log, references: list[Engine]) -> None:
                 references[home].process(own)
 
 
-def _print(output: Decision | Reject, data: bytes) -> Print:
+def _print(output: Output, data: bytes) -> Print:
+    if isinstance(output, Charge):
+        return output.charge_id, sha256(data).digest()
     key = output.decision_id if isinstance(output, Decision) else output.source_offset
     return key, sha256(data).digest()
 
@@ -187,3 +212,4 @@ def _compare_accounts(state: PartitionState, store: Store, tally: Tally) -> None
         tally.different += data is not None and data != account
     tally.different += checkpoint.exposure != state.exposure
     tally.different += checkpoint.deadlines != state.deadlines
+    tally.different += checkpoint.fee_deadlines != state.fee_deadlines

@@ -6,6 +6,7 @@ import time
 from ops.soak.harness import AnyHarness, Harness, SoakFailed
 from ops.soak.process import PAYNOPAY
 from ops.soak.witnesses import Witnesses
+from paynopay_engine.core import overdue
 from paynopay_engine.servers.kafka.publisher import KafkaPublisher
 from paynopay_engine.servers.publishing import publish_lines
 
@@ -16,7 +17,7 @@ def move(old: AnyHarness, partitions: int) -> AnyHarness:
     publish_lines(witnesses.before(), KafkaPublisher(old.log))
     old.stop_load()
     # Else a worker could send a clock as it leaves, which the export would find waiting.
-    old.until("the overdue reviews to end", lambda: _is_at_rest(old))
+    old.until("the overdue reviews and fees to end", lambda: _is_at_rest(old))
     old.finish()
     old.until("the group to be empty", lambda: not old.log.has_workers())
     file = old.folder / "state.export"
@@ -32,7 +33,10 @@ def _is_at_rest(harness: AnyHarness) -> bool:
         checkpoint = harness.store.checkpoint(number)
         if not checkpoint or checkpoint.offsets["events"] < end:
             return False
-        if any(min(reviews.values()) <= time.time() for reviews in checkpoint.deadlines.values()):
+        if any(
+            any(overdue(one, time.time()))
+            for one in (checkpoint.deadlines, checkpoint.fee_deadlines)
+        ):
             return False
     return True
 

@@ -1,5 +1,6 @@
 """An endless, seeded feed with all that a real one brings: repeats, lateness, rubbish, ids
-that come again, counters that wrap, reversals, dry runs, and postings that name no item."""
+that come again, counters that wrap, reversals, dry runs, card holds, requests with no balance,
+and postings that name no item."""
 
 import json
 import random
@@ -54,6 +55,9 @@ class _Bank:
                 "revision": 1,
                 "action": "pay",
             }
+        elif roll < 0.1 and self._open:
+            account, item = rng.choice(self._open)
+            fields = self._change_of_hold(number, account, item)
         elif roll < 0.25:
             owed = max(0, -self._balances[account])
             change = rng.randrange(1, 300_00) + owed if roll < 0.2 else -rng.randrange(1, 100_00)
@@ -70,16 +74,28 @@ class _Bank:
         return self._recent[-1]
 
     def _request(self, number: int, account: int) -> Fields:
+        item_type = self._rng.choice(["cheque", "direct_debit", "transfer", "card"])
         return {
             "type": "debit_request",
             "item_id": "RENT" if self._rng.random() < 0.03 else f"i{number}",
             "amount_minor": self._rng.randrange(1, 200_00),
             "currency": "EUR",
-            "item_type": self._rng.choice(["cheque", "direct_debit", "transfer"]),
-            "available_minor": self._balances[account],
+            "item_type": item_type,
+            "hold": item_type == "card",
+            "available_minor": None if self._rng.random() < 0.1 else self._balances[account],
             "balance_seq": self._seqs[account],
             "force_pay": self._rng.random() < 0.01 or None,
         }
+
+    def _change_of_hold(self, number: int, account: int, item: Fields) -> Fields:
+        named, part_minor = {"item_id": item["item_id"]}, 1 + item["amount_minor"] // 3
+        match self._rng.randrange(3):
+            case 0:
+                return self._request(number, account) | named | {"increment": 1 + number % 3}
+            case 1:
+                release = {"release_id": f"r{number}", "amount_minor": part_minor}
+                return named | release | {"type": "hold_released"}
+        return named | self._posting(number, account, -part_minor) | {"final": False}
 
     def _posting(self, number: int, account: int, amount_minor: int) -> Fields:
         self._balances[account] += amount_minor

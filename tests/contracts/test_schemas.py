@@ -9,7 +9,7 @@ from msgspec import to_builtins
 from paynopay_contracts.answers import answer_of
 from paynopay_contracts.decisions import encode_output
 from paynopay_contracts.schemas import SCHEMAS, schema_text
-from tests.bank import SCENARIOS, logistic_model, request, run, untidy_events
+from tests.bank import CHEQUES_WAIT, SCENARIOS, logistic_model, posting, request, run, untidy_events
 
 PUBLISHED = Path(__file__).parents[2] / "docs" / "schemas"
 
@@ -29,7 +29,10 @@ def test_the_published_schema_is_current(name):
 def test_what_we_read_and_write_meets_the_schemas():
     events = untidy_events(0, 200)
     outcome = run([*events, b"\xff"])
+    waits = run([request("a", 5, 0, hold=True), posting("p", -5, -5, item_id="a")], CHEQUES_WAIT)
+    outcome.add(waits)
     documents = {
+        "charge": to_builtins(outcome.charges),
         "event": [event for event in events if isinstance(event, dict)],
         "decision": [json.loads(encode_output(decision)) for decision in outcome.decisions],
         "answer": [

@@ -7,11 +7,11 @@ from unittest import mock
 import pytest
 from msgspec.structs import replace
 
-from ops.bench.workload import POLICY as BENCH_POLICY
 from ops.soak.audit import audit
 from ops.soak.harness import SoakFailed
+from ops.soak.policy import POLICY as SOAK_POLICY
 from ops.soak.traffic import traffic
-from ops.soak.witnesses import REVIEW_RULE, Witnesses, check_witnesses
+from ops.soak.witnesses import Witnesses, check_witnesses
 from paynopay_engine.servers.publishing import publish_lines
 from paynopay_engine.worker.embedded import Embedded
 from tests.bank import POLICY, event, line, request, rules_only
@@ -41,6 +41,16 @@ def test_the_audit_finds_one_harmed_output(drained, topic, harm):
     result = audit(drained.log, drained.store, rules_only())
     counted_as = harm if harm in ("lost", "doubled") else "different"
     assert getattr(result.tallies[topic], counted_as) == result.wrong == 1
+
+
+@pytest.mark.parametrize("harm", ["lost", "doubled"])
+def test_the_audit_finds_a_pending_fee_that_does_not_end_once(harm):
+    bundle = rules_only(SOAK_POLICY.replace('fallback = "return"', 'fallback = "pay"'))
+    embedded = served(islice(traffic(seed=1, accounts=10), 1_000), bundle, 1)
+    assert audit(embedded.log, embedded.store, bundle).wrong == 0
+    embedded.log.records["charges", 0] = HARMS[harm](embedded.log.records["charges", 0])
+    tallies = audit(embedded.log, embedded.store, bundle).tallies
+    assert getattr(tallies["charges"], harm) == 1 <= getattr(tallies["fees"], harm)
 
 
 @pytest.mark.parametrize(
@@ -98,6 +108,8 @@ def test_the_audit_finds_a_move_that_carried_nothing():
 
 
 def test_the_witnesses_name_all_that_a_move_left_behind():
-    new = served(Witnesses().after(), rules_only(BENCH_POLICY.read_text() + REVIEW_RULE), 2)
-    with pytest.raises(SoakFailed, match="lost its repeat ids, reviews, reservations, fee counts"):
+    new = served(Witnesses().after(), rules_only(SOAK_POLICY), 2)
+    with pytest.raises(
+        SoakFailed, match="lost its repeat ids, reviews, reservations, fee counts, pending"
+    ):
         check_witnesses(new.log)

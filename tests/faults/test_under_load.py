@@ -5,13 +5,12 @@ from contextlib import closing
 
 import pytest
 
-from ops.bench.workload import POLICY as BENCH_POLICY
 from ops.soak import failovers, faults
 from ops.soak.audit import audit, audit_calls
 from ops.soak.harness import Harness
+from ops.soak.policy import POLICY as SOAK_POLICY
 from ops.soak.scenario import Scenario
 from ops.soak.traffic import traffic
-from ops.soak.witnesses import REVIEW_RULE
 from ops.stack import Kafka, KafkaCluster, Redis, RedisWithSentinels
 from paynopay_engine.bundle.files import write_bundle
 from tests.bank import POLICY, with_model
@@ -29,7 +28,9 @@ def test_no_fault_of_a_worker_the_broker_or_redis_loses_doubles_or_changes_a_dec
     start_server, tmp_path
 ):
     weights = {"shortfall_minor": -1e-4, "credits_30d_minor": 1e-5}
-    bundle = with_model(tmp_path / "bundle", POLICY + FEE, weights, 3)
+    bundle = with_model(
+        tmp_path / "bundle", "late_posting_seconds = 3\n" + POLICY + FEE, weights, 3
+    )
     kafka = start_server(Kafka(tmp_path / "kafka"))
     server = start_server(Redis(tmp_path / "redis"))
     with closing(Harness(tmp_path, kafka, server, tmp_path / "bundle", partitions=3)) as harness:
@@ -50,7 +51,7 @@ def test_no_fault_of_a_worker_the_broker_or_redis_loses_doubles_or_changes_a_dec
 @pytest.mark.heavy
 def test_no_decision_changes_over_a_new_primary_a_new_leader_and_a_move(start_server, tmp_path):
     (bundle := tmp_path / "bundle").mkdir()
-    write_bundle(bundle, BENCH_POLICY.read_text() + REVIEW_RULE, None)
+    write_bundle(bundle, SOAK_POLICY, None)
     kafka = start_server(KafkaCluster(tmp_path / "kafka"))
     server = start_server(RedisWithSentinels(tmp_path / "redis"))
     audits = Scenario(events=1_000, rate=300, accounts=200, seed=1).run_with_move(

@@ -75,6 +75,10 @@ BEFORE_BACKUP = [
         posting("p", -800_00, 2_200_00, -200, item_id="RENT"),
         request("RENT", 800_00, 2_200_00, -170),
     ),
+    *of(
+        "card", request("hold", 90_00, 10_00, hold=True), request("spent", 20_00, 10_00, hold=True)
+    ),
+    *of("card", posting("p", -20_00, -10_00, item_id="spent")),
     *of("waiting", request("paid", 30_00, 100_00), cheque("cheque", 90_00, 100_00, 0, 2)),
 ]
 BEFORE_CHECKPOINT = [

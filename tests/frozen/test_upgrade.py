@@ -9,17 +9,19 @@ from pathlib import Path
 import pytest
 import redis
 from confluent_kafka import Producer
+from confluent_kafka.admin import AdminClient
 
 from paynopay_engine import VERSION
 from paynopay_engine.bundle.files import load_bundle
 from paynopay_engine.core import Account, PartitionState
 from paynopay_engine.servers.kafka.group import require_no_workers, set_offsets
+from paynopay_engine.servers.kafka.log import KafkaLog
 from paynopay_engine.servers.redis import RedisStore
 from paynopay_engine.servers.store import CHECKPOINT_FORMAT, own_checkpoints
-from tests.bank import posting, request, run
+from tests.bank import closed, posting, request, run
 from tests.frozen.freeze import IDENTITY, NAME, PARTITIONS, of
 from tests.inline import InlineWorker
-from tests.streaming import running_api
+from tests.streaming import running_api, until
 
 FOLDERS = [Path(__file__).with_name(f"format-{n}") for n in range(1, CHECKPOINT_FORMAT + 1)]
 NEXT = [
@@ -30,6 +32,7 @@ NEXT = [
     *of("waiting", request("new", 1_00, 100_00, 3)),
     *of("unnamed", request("new", 1_00, 100_00, 1)),
     *of("tenant", request("RENT", 800_00, 2_200_00, 1)),
+    *of("card", posting("q", -90_00, -100_00, 1, item_id="hold")),
 ]
 EXPECTED = {
     # Two items are reserved with their fees, one of which is then posted. The rest lapse.
@@ -113,6 +116,8 @@ def test_a_worker_goes_on_from_what_was_stored(thawed, folder, source, redis_ser
     assert (found, len(new)) == (expected, len(expected))
     assert {(d["action"], d["engine_version"]) for d in new} == {("pay", VERSION)}
     assert thawed.read("rejects") == rejects
+    charged = [(one["item_id"], one["total_fees_minor"]) for one in thawed.read("charges")]
+    assert charged == [("spent", 10_00), ("hold", 10_00)] * (folder in FOLDERS[5:])
     saved = own_checkpoints(thawed.log, RedisStore(thawed.connection))
     assert [one.log for one in saved] == [thawed.log.identity()] * PARTITIONS
     assert b"Bertie" not in redis.Redis.from_url(redis_server.url).hget(
@@ -140,6 +145,25 @@ def test_the_api_finds_the_items_that_were_stored(thawed, folder, redis_server):
     said = retry.result().json(), standing.result().json()
     assert [one["decision_id"] for one in said] == [stored["posted", 1]] * 2
     assert said[1]["status"] == "posted"
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("folder", FOLDERS[2:3])
+def test_a_deployment_with_no_charges_topic_is_read_as_it_is_and_a_worker_makes_one(
+    thawed, folder, kafka, redis_server
+):
+    topic = thawed.connection.topic("charges")
+    fill_redis(folder, redis_server.url, thawed)
+    admin = AdminClient({"bootstrap.servers": kafka.address})
+    admin.delete_topics([topic])[topic].result()
+    until(lambda: thawed.log.output_problem("charges"))
+    thawed.log = KafkaLog(thawed.connection).open(create=False)  # as a console that stays up
+    assert thawed.read("charges") == []
+    assert ", 0 differences" in thawed.run("verify", "--bundle", folder / "bundle").stdout
+    thawed.run("state", "backup", "-o", thawed.folder / "backup.gz")
+    thawed.serve("--bundle", folder / "bundle").ready()
+    thawed.publish(of("card", request("hold", 90_00, 10_00, hold=True), closed("hold")))
+    assert [one["cause"] for one in until(lambda: thawed.read("charges"))] == ["not_cleared"]
 
 
 @pytest.mark.parametrize("folder", FOLDERS[:1])

@@ -91,7 +91,7 @@ def test_a_worker_with_no_grant_on_the_answers_says_what_it_needs(secured, tmp_p
     log = write_events(tmp_path / "log", EVENTS)
     command(secured.as_("operator"), "publish", log, "--partitions", 1)
     with pytest.raises(PaynopayError, match=r"(?s)need their grants on it.*--create"):
-        KafkaLog(connection(secured.as_("worker"))).open(create=False).open_answers()
+        KafkaLog(connection(secured.as_("worker"))).open(create=False).open_output("answers")
 
 
 def test_the_api_asks_and_looks_up_with_its_documented_grants(secured, bank):

@@ -6,17 +6,20 @@ The ledger beside it follows what the bank says. This says what each event must 
 import json
 import math
 from collections import Counter
+from dataclasses import dataclass
 from datetime import UTC, datetime, time, timedelta
 from itertools import takewhile
 
-from tests.simulation.ledger import RESERVED_FOR, Ledger, key_of
+from tests.simulation.ledger import RESERVED_FOR, Item, Ledger, key_of
 
 LIMIT, FLOOR, CEILING = 400_00, 6_00, 10_00
 DAY_CAP, MONTH_CAP, YEAR_CAP = 15_00, 32_00, 50_00
+LATE = timedelta(hours=12)
 POLICY = f"""
 currency = "EUR"
 fallback = "return"
 reservation_days = {RESERVED_FOR.days}
+late_posting_seconds = {LATE.seconds}
 
 [attribute_max_age_days]
 score = 2
@@ -45,7 +48,15 @@ per = "year"
 max_minor = {YEAR_CAP}
 
 [[fee]]
+id = "paid-cheque"
+item_type = "cheque"
+on = "pay"
+percentage = {{ rate = 0.1, of = "overdraft", min_minor = {FLOOR}, max_minor = {CEILING} }}
+grace_business_days = 1
+
+[[fee]]
 id = "paid-item"
+item_type = ["direct_debit", "transfer", "ach"]
 on = "pay"
 percentage = {{ rate = 0.1, of = "overdraft", min_minor = {FLOOR}, max_minor = {CEILING} }}
 
@@ -89,10 +100,37 @@ def deadline_of(request):
     return deadline
 
 
+def end_of_grace(at):
+    day = at.date() + timedelta(days=1)
+    while day.weekday() > 4:
+        day += timedelta(days=1)
+    return datetime.combine(day + timedelta(days=1), time(), UTC)
+
+
+def price_of(overdraft):
+    return min(max((overdraft + 5) // 10, FLOOR), CEILING)
+
+
+@dataclass(eq=False)
+class Pending:
+    item: Item
+    at: datetime
+    most: int
+    short: int
+    until: datetime
+    takes_late_credits: bool
+    funds_then: int | None = None
+
+    @property
+    def has_grace(self):
+        return self.item.request["item_type"] == "cheque"
+
+
 class Account:
     def __init__(self, seen):
         self.ledger, self.seen = Ledger(seen), seen
         self.attributes, self.decisions, self.charges = {}, [], []
+        self.pending, self.ended, self.funds = [], [], 0
 
     def take(self, event, taken_at):
         """What becomes of the event: a repeat, applied, decided, or the cause of its reject."""
@@ -102,7 +140,11 @@ class Account:
                 own = kind == "clock" and item.key == key_of(event)
                 fate = "decided" if own else fate
                 self.seen["ended by a later event"] += kind != "clock"
+                self.end_fees(deadline_of(item.request), event)
                 self.end(item, event, None)
+        self.end_fees(
+            min(event["time"], taken_at + timedelta(minutes=5 * (kind == "clock"))), event
+        )
         if kind == "clock":
             return fate
         if kind in ("override", "recommendation"):
@@ -124,7 +166,41 @@ class Account:
         elif item := ledger.apply(event):
             self.decide(item)
             return "decided"
+        else:
+            self.follow_fees(event["time"], max(0, event.get("amount_minor", 0)))
+            for one in [one for one in self.pending if self.is_undone(one.item, event)]:
+                self.charge(one, event, "not_paid")
         return "applied"
+
+    def is_undone(self, item, event):
+        undone = event.get("undoes") or (event["type"] == "item_closed" and key_of(event))
+        return undone == item.key
+
+    def follow_fees(self, at, credit=0):
+        for one in self.pending:
+            if at >= one.until and one.funds_then is None:
+                one.funds_then = self.funds
+            elif at < one.until and one.funds_then is not None:
+                one.funds_then += credit
+            one.short -= credit * (one.takes_late_credits and at <= one.at)
+        unposted = sum(item.amount for item in self.ledger.holding("held"))
+        self.funds = self.ledger.newest_balance() - unposted
+
+    def end_fees(self, moment, event):
+        for one in sorted(self.pending, key=lambda one: one.until):
+            if one.until + LATE <= moment:
+                funds = self.funds if one.funds_then is None else one.funds_then
+                cause = "back_in_credit" if one.has_grace and funds >= 0 else "overdrawn"
+                self.charge(one, event, cause if one.short > 0 else "late_credit")
+
+    def charge(self, one, event, cause):
+        day, fee = one.item.request["time"].date(), 0
+        if cause == "overdrawn":
+            fee = min(one.most, price_of(min(one.item.amount, one.short)), self.room(day))
+        self.pending.remove(one)
+        self.charges.append((day, fee))
+        self.ended.append((event["offset"], one.item.key[0], cause, fee))
+        self.seen[cause] += 1
 
     def note(self, name, value, at):
         """Three values are kept, and a removal leaves only the flags."""
@@ -154,17 +230,21 @@ class Account:
     def may_be_posted(self, item):
         return item.outcome == "pay" if item.state == "review" else item.request["may be posted"]
 
-    def fee(self, item, balance):
+    def short(self, item, balance):
         balance += item.amount * self.may_be_posted(item)
         balance += sum(other.reserved for other in self.ledger.holding("in doubt"))
-        if item.amount <= balance or not self.ledger.latest:
+        return item.amount - balance
+
+    def fee(self, item, balance):
+        if (short := self.short(item, balance)) <= 0 or not self.ledger.latest:
             return 0
-        price = min(max((item.amount - max(0, balance) + 5) // 10, FLOOR), CEILING)
-        day = item.request["time"].date()
+        return min(price_of(min(item.amount, short)), self.room(item.request["time"].date()))
+
+    def room(self, day):
         today = sum(fee for on, fee in self.charges if on == day)
         month = sum(fee for on, fee in self.charges if (on.year, on.month) == (day.year, day.month))
         year = sum(fee for on, fee in self.charges if on.year == day.year)
-        return min(price, DAY_CAP - today, MONTH_CAP - month, YEAR_CAP - year)
+        return min(DAY_CAP - today, MONTH_CAP - month, YEAR_CAP - year)
 
     def less_reserved(self, balance, item):
         reviews = takewhile(lambda other: other is not item, self.ledger.holding("review"))
@@ -225,11 +305,19 @@ class Account:
     def keep(self, item, event, revision, verdict, balance, at):
         ours = verdict[1] != "settled"
         fee = self.fee(item, balance) if ours and verdict[0] == "pay" else 0
+        bare = revision == 1 and "available_minor" not in item.request
+        graced, waiting = item.request["item_type"] == "cheque", []
+        if fee and (bare or graced):
+            until = end_of_grace(at) if graced else at
+            waiting = [Pending(item, at, fee, self.short(item, balance), until, bare)]
+            fee = 0
         self.charges.append((item.request["time"].date(), fee))
         if ours:
             held = "in doubt" if self.may_be_posted(item) else "held"
             item.state = {"pay": held, "review": "review", "return": None}[verdict[0]]
             item.reserved, item.until = item.amount + fee, self.ledger.today(at) + RESERVED_FOR
+        self.follow_fees(at)
+        self.pending += waiting
         overdraft = max(0, item.amount - balance) - max(0, -balance)
         self.decisions.append(
             {

@@ -215,6 +215,8 @@ class Ledger:
         self.seen["a later presentment posted"] += bool(paid) and named and paid[0].key[1] > 1
         freed = [*paid, *fit, self.last(key_of(event))][0] if paid or named else None
         event["clears"] = freed and freed.state in PAID and not reverses
+        if reverses:
+            event["undoes"] = freed.key if freed else key_of(event)
         self.free(freed)
         for item in fit or ([self.touch(event)] if named else []):
             item.seen = self.newest.date()

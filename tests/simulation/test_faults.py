@@ -4,6 +4,7 @@ import json
 import os
 import re
 from collections import Counter, deque
+from datetime import datetime, timedelta
 from itertools import groupby
 from operator import itemgetter
 from unittest import mock
@@ -14,7 +15,7 @@ from paynopay_contracts.answers import answer_of, parse_answer
 from paynopay_contracts.decisions import encode_output, parse_decision, parse_reject
 from paynopay_contracts.errors import PaynopayError
 from paynopay_engine.bundle.registry import BundleRegistry
-from paynopay_engine.core import BatchResult, Engine, PartitionState, read_record, rounds
+from paynopay_engine.core import BatchResult, Engine, PartitionState, engine, read_record
 from paynopay_engine.servers.join import Join
 from paynopay_engine.servers.log import OUTPUTS
 from paynopay_engine.servers.memory import (
@@ -25,7 +26,8 @@ from paynopay_engine.servers.memory import (
 from paynopay_engine.worker import partition
 from paynopay_engine.worker.partition import Partition
 from paynopay_engine.worker.recovery import recover
-from tests.bank import by_account, told_the_chance
+from tests import card_ledger
+from tests.bank import START, by_account, rules_only, told_the_chance
 from tests.simulation import auditor
 from tests.simulation.feed import Feed
 from tests.simulation.world import World
@@ -43,9 +45,9 @@ def bundle(tmp_path_factory):
 def undisturbed(events, bundle):
     state = PartitionState()
     records = [[read_record(*one[1:]) for one in own] for _, own in groupby(events, itemgetter(0))]
-    engine, whole = Engine(state, bundle, BundleRegistry(None)), BatchResult()
+    core, whole = Engine(state, bundle, BundleRegistry(None)), BatchResult()
     for own in records:
-        whole.add(engine.process(own))
+        whole.add(core.process(own))
     return state, whole
 
 
@@ -67,12 +69,25 @@ def stored_in(store):
     return {k: data for one in store.partitions.values() for k, data in one.accounts.items()}
 
 
+def each_fee_ended_once(world):
+    decisions, charges = (
+        [json.loads(data) for *_, data in world.committed(topic)]
+        for topic in ("decisions", "charges")
+    )
+    quoted = [(d["decision_id"], fee["id"]) for d in decisions for fee in d.get("pending_fees", ())]
+    ended = [(c["decision_id"], fee["id"]) for c in charges for fee in c["fees"]]
+    assert sorted(quoted) == sorted(ended)
+    return charges
+
+
 def simulate(seed, bundle):
     feed = Feed(seed, days=70 if seed % 2 else 6, punctual=seed % 3 == 0)
     world = World(seed, [bundle], feed.sent).run()
     events = world.committed("events")
     decisions = [json.loads(data) for *_, data in world.committed("decisions")]
     rejects = [json.loads(data) for *_, data in world.committed("rejects")]
+
+    charges = each_fee_ended_once(world)
 
     fates, accounts, seen = auditor.audit(events)
     assert len(fates) >= len(feed.sent)
@@ -88,6 +103,10 @@ def simulate(seed, bundle):
             assert wanted == {key: decision[key] for key in wanted}
             assert features == {name: decision["features"][name] for name in features}
         assert not account.ledger.holding("review")
+        fields = itemgetter("source_offset", "item_id", "cause", "total_fees_minor")
+        assert sorted(account.ended) == sorted(
+            fields(c) for c in charges if c["account_id"] == name
+        )
     for decision in decisions:
         if (decision["action"], decision["decided_by"]) == ("pay", "model"):
             assert decision["amount_minor"] - decision["balance_used_minor"] <= auditor.LIMIT
@@ -101,12 +120,14 @@ def simulate(seed, bundle):
     assert asked(world.replies()) == asked(map(encode_output, calm.replies))
     seen["questions"] = calm.questions
     assert by_account(decisions) == by_account(calm.decisions)
+    assert by_account(charges) == by_account(calm.charges)
     tally = Counter(fates.values())
     assert (calm.applied, calm.repeats) == (tally["applied"], tally["repeat"])
     assert stored_in(world.store) == state.stored(state.accounts)
     if feed.punctual:  # the longest outage there can be: no clock comes until all else has
         _, held_up = undisturbed(sorted(events, key=lambda one: b'"clock"' in one[3]), bundle)
         assert by_account(decisions) == by_account(held_up.decisions)
+        assert by_account(charges) == by_account(held_up.charges)
     seen.update(fee["waiver"] for decision in decisions for fee in decision["fees"])
     seen.update(decision["decided_by"] for decision in decisions)
     return world.faults + seen + tally
@@ -156,9 +177,35 @@ def test_each_item_gets_one_decision_and_the_same_one_whatever_breaks(bundle):
     }
     wanted |= {"settled by its amount", "a later presentment posted", "ended by a later event"}
     wanted |= {"a deadline chose to pay", "a deadline chose to return", "questions"}
+    wanted |= {"overdrawn", "late_credit", "back_in_credit", "not_paid"}
     wanted |= {"It would rest on items that may be counted twice."}
     wanted |= {f"The cap {per} is reached for the {per}." for per in ("day", "month", "year")}
     assert len(SEEDS) < 100 or not wanted - set(seen)
+
+
+@pytest.mark.slow
+def test_holds_and_their_fees_end_as_on_the_true_ledger_whatever_breaks():
+    bundle, seen = rules_only(card_ledger.POLICY), Counter()
+    for seed in SEEDS[::10]:
+        ledgers = [
+            card_ledger.lived(seed + n, kind, 60)[0] for n, kind in enumerate(card_ledger.KINDS)
+        ]
+        days = [
+            (datetime.fromisoformat(e["time"]) - START, e) for one in ledgers for e in one.events
+        ]
+        sent = sorted(((since / timedelta(1), one) for since, one in days), key=itemgetter(0))
+        world = World(seed, [bundle], sent).run()
+        charged = Counter()
+        for charge in each_fee_ended_once(world):
+            charged[charge["account_id"], charge["item_id"]] += charge["total_fees_minor"]
+            seen[charge["cause"]] += 1
+        due = {
+            (one.events[0]["account_id"], k): fee for one in ledgers for k, fee in one.fees.items()
+        }
+        assert +charged == +Counter(due)
+        state, _ = undisturbed(world.committed("events"), bundle)
+        assert stored_in(world.store) == state.stored(state.accounts)
+    assert len(SEEDS) < 100 or {"overdrawn", "cleared_in_credit", "not_cleared"} <= seen.keys()
 
 
 def simulate_upgrades(seed, bundles):
@@ -172,6 +219,7 @@ def simulate_upgrades(seed, bundles):
     # A worker that had been replaced may also have ended a review which never came to be.
     assert all(one.revision > 1 for key, one in first.items() if key not in committed)
 
+    each_fee_ended_once(world)
     # The accounts are as the published decisions leave them.
     rebuilt = MemoryStore()
     for number in range(world.log.partitions):
@@ -212,9 +260,9 @@ def _any_checkpoint(store, number, _expected, matching=MemoryStore._matching):
     return matching(store, number, held.offset if held else None)
 
 
-def _replay_without_decisions(engine, records, published, replay=Engine.replay):
-    with mock.patch("paynopay_engine.core.replay.redo_decisions"):
-        replay(engine, records, published)
+def _replay_without_decisions(core, records, published, replay=Engine.replay):
+    with mock.patch("paynopay_engine.core.replay.redo_decisions", return_value={}):
+        replay(core, records, published)
 
 
 def _stop_at_an_open_transaction(join, read=Join.read):
@@ -229,7 +277,8 @@ SABOTAGE = {
     "replaying the log": (Engine, "replay", lambda *_: None),
     "published decisions": (Engine, "replay", _replay_without_decisions),
     "clock events": (Partition, "clocks", lambda *_: []),
-    "ending overdue reviews first": (rounds, "is_timely", lambda *_: False),
+    "ending overdue reviews first": (engine, "next_round", lambda records, *_: (records, [])),
+    "published charges": (engine, "redo_charges", lambda *_: []),
     "compare-and-set": (MemoryStore, "_matching", _any_checkpoint),
     "waiting for pending offsets": (MemoryLog, "committed", lambda log, p: log.offsets.get(p)),
     "reading past an open transaction": (Join, "read", _stop_at_an_open_transaction),

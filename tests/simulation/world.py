@@ -255,6 +255,7 @@ class World:
                 behind = any(self.log.offsets.get(p, 0) < len(span) for p, span in enumerate(spans))
                 ready = self.processes and all(process.worker.ready for process in self.processes)
                 quiet = quiet + 1 if ready and not behind else 0
+                self.now += 86_400 * (quiet == 15)  # a worker is in no hurry over a fee's clock
                 if quiet > 30:
                     break
             else:

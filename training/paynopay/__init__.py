@@ -20,6 +20,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 import msgspec
 import numpy as np
 
+from paynopay_contracts.charges import Charge
 from paynopay_contracts.decisions import Decision, Reject
 from paynopay_contracts.errors import PaynopayError
 from paynopay_contracts.events import Event
@@ -160,11 +161,12 @@ def decide(
     bundle: File,
     *,
     on_reject: Callable[[Reject], object] | None = None,
+    on_charge: Callable[[Charge], object] = lambda _: None,
 ) -> list[Decision]:
     """Decide events in order, on accounts that begin empty, by a bundle or a .toml policy.
 
     An event is a dictionary, a line of JSON or a DataFrame's row. One that is rejected raises,
-    unless `on_reject` is there to hear of it.
+    unless `on_reject` is there to hear of it. `on_charge` hears how each pending fee ends.
     """
     path = Path(bundle)
     loaded = load_rules_only(path) if _is_policy(path) else load_bundle(path)
@@ -177,6 +179,8 @@ def decide(
                 raise PaynopayError(f"event {reject.source_offset} was rejected: {reject.detail}")
             on_reject(reject)
         made += result.decisions
+        for charge in result.charges:
+            on_charge(charge)
     return made
 
 

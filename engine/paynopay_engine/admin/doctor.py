@@ -8,7 +8,7 @@ from paynopay_engine.servers.finding import Finding
 from paynopay_engine.servers.kafka import checks
 from paynopay_engine.servers.kafka.log import KafkaLog
 from paynopay_engine.servers.kafka.topics import DEFAULT_PARTITIONS, one_partition
-from paynopay_engine.servers.log import TOPICS, LogError
+from paynopay_engine.servers.log import FIRST_TOPICS, LaterTopic, LogError
 from paynopay_engine.servers.redis import RedisStore
 from paynopay_engine.servers.redis.checks import check_redis
 from paynopay_engine.servers.store import own_checkpoints
@@ -28,7 +28,7 @@ class Doctor:
     def kafka(self) -> Iterator[Finding]:
         try:
             log = KafkaLog(self._connection)
-            names = map(self._connection.topic, TOPICS)
+            names = map(self._connection.topic, FIRST_TOPICS)
             counts = {name: len(log.replicas(name)) for name in names}
             yield Finding("ok", "connection", str(self._connection.kafka))
             yield from self._brokers(log)
@@ -73,9 +73,11 @@ class Doctor:
         log.check_partitions_unchanged()
         fine = f"safe, with {log.partitions} partitions each"
         yield from _findings("topics", checks.topic_problems(log), fine)
-        if not log.shadow and (problem := log.answers_problem()):
-            text = f"a worker stops unless it can make the topic itself: {problem}"
-            yield Finding("warn", "answers", text)
+        later: list[LaterTopic] = ["charges"] if log.shadow else ["answers", "charges"]
+        for topic in later:
+            if problem := log.output_problem(topic):
+                text = f"a worker stops unless it can make the topic itself: {problem}"
+                yield Finding("warn", topic, text)
 
     def _some_topics(self, log: KafkaLog, counts: dict[str, int]) -> Iterator[Finding]:
         made = {name: count for name, count in counts.items() if count}

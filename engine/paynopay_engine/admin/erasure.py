@@ -27,15 +27,15 @@ def erase_account(
 ) -> bool | Reject:
     """Send the event, and wait. Give its reject, or say whether a worker has saved its effect."""
     number, event = partition_of(erasure.account_id, log.partitions), encode_event(erasure)
-    rejects_before = log.spans(number)["rejects"].stop
+    rejects_before = log.span("rejects", number).stop
     publisher.send(erasure.account_id, event)
     publisher.flush()
-    end, deadline = log.spans(number)["events"].stop, time.monotonic() + seconds
+    end, deadline = log.span("events", number).stop, time.monotonic() + seconds
     while not (checkpoint := store.checkpoint(number)) or checkpoint.offsets["events"] < end:
         if time.monotonic() > deadline:
             return False
         time.sleep(0.2)
-    since = range(rejects_before, log.spans(number)["rejects"].stop)
+    since = range(rejects_before, log.span("rejects", number).stop)
     for message in read_span(log, "rejects", number, since):
         reject = parse_output(parse_reject, "rejects", number, message)
         if reject.event == event.decode():

@@ -146,7 +146,7 @@ def _store_accounts(export: Export, log: Log, spare: RedisStore) -> None:
         log=log.identity(),
         partitions=log.partitions,
         time_zone=export.saved[0].time_zone,
-        offsets={"events": _AFTER_THE_MARK, "decisions": 0, "rejects": 0},
+        offsets=dict.fromkeys(OUTPUTS, 0) | {"events": _AFTER_THE_MARK},
         bundle_id=live_bundle_id(export.saved),
         activations=history(export.saved),
         started=latest_start(checkpoint.started for checkpoint in export.saved),
@@ -160,14 +160,18 @@ def _store_accounts(export: Export, log: Log, spare: RedisStore) -> None:
             home = homes[partition_of(account_id, log.partitions)]
             by_home[home.partition][account_id] = data
             home.count_exposure(data, 1)
-            if reviews := state.reviews.get(account_id):
-                home.deadlines[account_id] = {key: one.deadline for key, one in reviews.items()}
-                export.reviews += len(reviews)
+            home.note_deadlines(account_id, state)
+            export.reviews += len(state.reviews.get(account_id, ()))
         for number, accounts in by_home.items():
             spare.write(number, _AFTER_THE_MARK, blank, accounts)
         export.accounts += len(state.accounts)
     for home in homes:
-        whole = replace(blank, exposure=home.exposure, deadlines=home.deadlines)
+        whole = replace(
+            blank,
+            exposure=home.exposure,
+            deadlines=home.deadlines,
+            fee_deadlines=home.fee_deadlines,
+        )
         spare.write(home.partition, _AFTER_THE_MARK, whole, {})
 
 

@@ -54,7 +54,7 @@ def accept_new_outputs(log: Log, store: Store) -> set[Topic]:
     for checkpoint in saved.values():
         if checkpoint.log:
             topics = checkpoint.remade_topics(identity)
-            outputs = {topic: identity.topics[topic] for topic in OUTPUTS}
+            outputs = {topic: id_ for topic, id_ in identity.topics.items() if topic in OUTPUTS}
             checkpoint.log = LogIdentity(checkpoint.log.cluster, checkpoint.log.topics | outputs)
             checkpoint.check_log(identity)  # the cluster and the events must be the same
             checkpoint.offsets |= dict.fromkeys(topics, 0)

@@ -1,4 +1,4 @@
-"""Confirm that published decisions are what their own bundles give on the log.
+"""Confirm that published decisions and charges are what their own bundles give on the log.
 
 Each is decided again on the state that the published decisions before it left, so one difference
 does not spread to the rest of its account.
@@ -10,9 +10,11 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass
 from itertools import compress
+from operator import attrgetter
 
 import msgspec
 
+from paynopay_contracts.charges import Charge
 from paynopay_contracts.decisions import Decision, Reject, encode_output
 from paynopay_contracts.events import AccountEvent, Activate, DebitRequest, Erase
 from paynopay_engine import VERSION
@@ -22,10 +24,11 @@ from paynopay_engine.core import (
     Engine,
     FindBundle,
     LogRecord,
+    Output,
     PartitionState,
     Published,
 )
-from paynopay_engine.servers.join import Join, Output
+from paynopay_engine.servers.join import Join
 from paynopay_engine.servers.log import Log
 from paynopay_engine.worker.partition import Partition
 
@@ -33,7 +36,8 @@ _PROBABILITY_TOLERANCE = 1.5e-6  # another processor may round the sixth decimal
 _NEW_SINCE_0_1 = {"engine_version", "reservation_days", "in_doubt_minor", "decision_id"}
 _TWICE = "it was answered more than once"
 
-Wanted = Callable[[Decision], bool]
+Made = Decision | Charge  # by a bundle
+Wanted = Callable[[Made], bool]
 
 
 @dataclass(frozen=True)
@@ -41,6 +45,7 @@ class Finding:
     offset: int
     difference: str | None  # None when the decision was reproduced
     apart: str | None = None  # why the difference is no failure, if it is none
+    of_charge: bool = False
 
 
 class _Upgrade:
@@ -54,25 +59,27 @@ class _Upgrade:
 
     def note(self, records: Sequence[LogRecord], published: Published) -> None:
         for record in records:
-            for decision in _decisions(published, record.offset):
+            for decision in _made(published, record.offset):
                 earlier = _earlier_version(decision)
                 self._version, self._over = earlier or self._version, not earlier
             if not self._over:
                 self._accounts.add(getattr(record.event, "account_id", ""))
 
-    def finding(self, published: Decision, replayed: Decision | None) -> Finding:
+    def finding(self, published: Made, replayed: Made | None) -> Finding:
         apart, difference = None, _difference(published, replayed)
-        if published.bound_by_answer:
+        if isinstance(published, Decision) and published.bound_by_answer:
             apart = "bound by an earlier worker's answer"
         elif earlier := _earlier_version(published):
             apart = f"of the earlier version {earlier}"
         elif difference and self._version and published.account_id in self._accounts:
             same_account = replayed and _met_the_same_account(published, replayed)
             apart = None if same_account else f"on accounts as {self._version} left them"
-        return Finding(published.source_offset, difference, apart)
+        return Finding(published.source_offset, difference, apart, isinstance(published, Charge))
 
 
-def _met_the_same_account(published: Decision, replayed: Decision) -> bool:
+def _met_the_same_account(published: Made, replayed: Made) -> bool:
+    if isinstance(published, Charge) or isinstance(replayed, Charge):
+        return True
     was, now = published.feature_values() or {}, replayed.feature_values() or {}
     return (
         published.balance_used_minor == replayed.balance_used_minor
@@ -82,7 +89,7 @@ def _met_the_same_account(published: Decision, replayed: Decision) -> bool:
     )
 
 
-def _earlier_version(decision: Decision) -> str | None:
+def _earlier_version(decision: Made) -> str | None:
     version = decision.engine_version or "0.1.0"
     return version if version != VERSION and _numbers(version) < _numbers(VERSION) else None
 
@@ -91,17 +98,20 @@ def _numbers(version: str) -> list[int]:
     return [int(number) for number in re.findall(r"\d+", version)]
 
 
-def _difference(published: Decision, replayed: Decision | None) -> str | None:
+def _difference(published: Made, replayed: Made | None) -> str | None:
     item = f"{published.account_id!r}, item {published.item_id!r}"
     if replayed is None:
-        return f"{item}: a decision was published, and the replay makes none"
+        return (
+            f"{item}: a {type(published).__name__.lower()} was published, and the replay makes none"
+        )
     was, now = (msgspec.json.decode(encode_output(one)) for one in (published, replayed))
-    if None not in (was["probability"], now["probability"]):
+    if None not in (was.get("probability"), now.get("probability")):
         close = abs(was["probability"] - now["probability"]) <= _PROBABILITY_TOLERANCE
         now["probability"] = was["probability"] if close else now["probability"]
     for fields in (was, now):
-        fields |= {f"features.{k}": v for k, v in (fields.pop("features") or {}).items()}
+        fields |= {f"features.{k}": v for k, v in (fields.pop("features", None) or {}).items()}
     passed_over = {"engine_version"} if published.engine_version else _NEW_SINCE_0_1
+    was.setdefault("pending_fees", None)  # which is left out where there are none
     differing = [key for key in was if was[key] != now.get(key) and key not in passed_over]
     said = [f"{key} was {was[key]!r}, and replays as {now.get(key)!r}" for key in differing[:3]]
     return f"{item}: {'; '.join(said)}" if said else None
@@ -109,6 +119,8 @@ def _difference(published: Decision, replayed: Decision | None) -> str | None:
 
 def _subject(output: Output) -> object:
     """Say what an output answers: an event has one answer of its own, and may also end reviews."""
+    if isinstance(output, Charge):
+        return output.charge_id
     if isinstance(output, Reject) or output.revision == 1:
         return output.source_offset
     return output.source_offset, output.item_id, output.presentment
@@ -143,15 +155,15 @@ def verify_partition(
                     checked.add(finding.offset)
                     yield finding
             for offset in sorted(published.keys() - checked):
-                unmade = filter(wanted, _decisions(published, offset))
+                unmade = filter(wanted, _made(published, offset))
                 yield from (upgrade.finding(one, None) for one in unmade)
         # A second run over the same events would have left its outputs after the first run's.
         for row in join.rest():
             yield from (Finding(row.offset, _TWICE) for _ in row.outputs if row.offset < end)
 
 
-def _decisions(published: Published, offset: int) -> list[Decision]:
-    return [one for one in published.get(offset, ()) if isinstance(one, Decision)]
+def _made(published: Published, offset: int) -> list[Made]:
+    return [one for one in published.get(offset, ()) if not isinstance(one, Reject)]
 
 
 def _is_rejected(published: Published, offset: int) -> bool:
@@ -164,7 +176,7 @@ def _by_retired_bundles(
     """Find the decisions that name another bundle than the one last activated before them."""
     live_id = state.activations[-1].bundle_id if state.activations else None
     for record in records:
-        for one in filter(wanted, _decisions(published, record.offset)):
+        for one in filter(wanted, _made(published, record.offset)):
             if live_id not in (None, one.bundle_id):
                 item = f"{one.account_id!r}, item {one.item_id!r}"
                 wrong = f"{item}: bundle {one.bundle_id} decided it, while {live_id} was live"
@@ -179,7 +191,7 @@ def _by_bundle(
     """Cut the records into stretches whose decisions all name one bundle, or are all unwanted."""
     start, named = 0, None
     for at, record in enumerate(records):
-        if decisions := _decisions(published, record.offset):
+        if decisions := _made(published, record.offset):
             bundle_id = decisions[0].bundle_id if any(map(wanted, decisions)) else None
             if bundle_id != named:
                 yield named, records[start:at]
@@ -196,7 +208,7 @@ def _replay(
     upgrade: _Upgrade,
 ) -> Iterator[Finding]:
     """Decide the records on a copy of their accounts, then move on as was published."""
-    decisions = [one for record in records for one in _decisions(published, record.offset)]
+    decisions = [one for record in records for one in _made(published, record.offset)]
     if bundle and decisions:
         again = _decide_again(engine.state, records, published, bundle)
         findings = [upgrade.finding(one, again.get(_subject(one))) for one in decisions]
@@ -207,22 +219,31 @@ def _replay(
                 yield from _replay(engine, half, published, bundle, wanted, upgrade)
             return
         yield from compress(findings, map(wanted, decisions))
-    for record in engine.replay_loosely(records, published):
-        assert isinstance(record.event, DebitRequest)
-        item = f"{record.event.account_id!r}, item {record.event.item_id!r}"
-        yield Finding(record.offset, f"{item}: it has no decision")
+    for record, lacking in engine.replay_loosely(records, published):
+        event = record.event
+        assert isinstance(event, AccountEvent)
+        what = f"{event.account_id!r}: a pending fee ended, and has no charge"
+        if lacking == "decision" and isinstance(event, DebitRequest):
+            what = f"{event.account_id!r}, item {event.item_id!r}: it has no decision"
+        yield Finding(record.offset, what)
 
 
 def _decide_again(
     state: PartitionState, records: Sequence[LogRecord], published: Published, bundle: Bundle
-) -> dict[object, Decision]:
+) -> dict[object, Made]:
     accepted: list[LogRecord] = []
     for record in records:
         rejected = _is_rejected(published, record.offset)
         if isinstance(record.event, AccountEvent | Erase) and not rejected:
             accepted.append(record)
-        else:  # it may still have ended reviews
-            accepted += (record.ending_review(d) for d in _decisions(published, record.offset))
+        else:  # it may still have ended reviews and pending fees
+            accepted += (
+                record.ending_fees(one.account_id, one.time)
+                if isinstance(one, Charge)
+                else record.ending_review(one)
+                for one in sorted(_made(published, record.offset), key=attrgetter("time"))
+            )
     copy = state.copy_of({getattr(record.event, "account_id", "") for record in accepted})
     outcome = Engine(copy, bundle, lambda _: bundle).process(accepted, replaying=True)
-    return {_subject(decision): decision for decision in outcome.decisions}
+    made: list[Made] = [*outcome.decisions, *outcome.charges]
+    return {_subject(one): one for one in made}

@@ -11,7 +11,7 @@ import msgspec
 from paynopay_contracts.answers import Answer, answer_of, parse_answer
 from paynopay_engine.admin.verify import Finding
 from paynopay_engine.servers.join import Join, parse_output
-from paynopay_engine.servers.log import OUTPUTS, Log, read_span
+from paynopay_engine.servers.log import Log, read_span
 
 _offset = attrgetter("source_offset")
 
@@ -19,7 +19,7 @@ _offset = attrgetter("source_offset")
 def verify_answers(log: Log, partition: int, span: range, events: range) -> Iterator[Finding]:
     """Check the answers in a span of their topic, if they are to these committed events."""
     spans = log.spans(partition)
-    join = Join(log, partition, {topic: spans[topic].start for topic in OUTPUTS})
+    join = Join(log, partition, {topic: spans[topic].start for topic in ("decisions", "rejects")})
     with closing(join.up_to(events.stop, spans)):
         rows = iter(join)
         row = next(rows, None)

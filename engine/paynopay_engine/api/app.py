@@ -18,6 +18,7 @@ from starlette.routing import Route
 from paynopay_contracts.api import (
     REPEAT_HEADER,
     STATUSES,
+    ChargesQuery,
     ItemQuery,
     Problem,
     Queued,
@@ -28,6 +29,7 @@ from paynopay_contracts.decisions import encode_output
 from paynopay_contracts.events import REPEAT_WINDOW_DAYS, DebitRequest, ItemClosed
 from paynopay_engine import VERSION
 from paynopay_engine.api.callers import Callers
+from paynopay_engine.api.charges import charges_after
 from paynopay_engine.api.exchange import Exchange, OverloadedError, UnconfirmedError
 from paynopay_engine.api.metrics import ApiMetrics
 from paynopay_engine.api.reading import RefusedError, read_debit, read_other_event, read_query
@@ -58,6 +60,7 @@ class Api:
             routes=[
                 Route("/v1/decisions", self._decisions, methods=["GET", "POST"]),
                 Route("/v1/events", self._events, methods=["POST"]),
+                Route("/v1/charges", self._charges, methods=["GET"]),
                 Route("/openapi.json", lambda _: _json(200, document)),
                 Route("/healthz", lambda _: PlainTextResponse("ok\n")),
                 Route("/readyz", self._readiness),
@@ -74,6 +77,9 @@ class Api:
 
     async def _events(self, request: Request) -> Response:
         return await self._call("send_event", self._send_event, request)
+
+    async def _charges(self, request: Request) -> Response:
+        return await self._call("list_charges", self._list_charges, request)
 
     async def _call(
         self, name: str, handle: Callable[[Request], Awaitable[Response]], request: Request
@@ -145,6 +151,12 @@ class Api:
         event, data = await read_other_event(request)
         async with asyncio.timeout(seconds):
             return _json(202, await self._exchange.send(event.account_id, data))
+
+    async def _list_charges(self, request: Request) -> Response:
+        query = read_query(request, ChargesQuery)
+        async with asyncio.timeout(seconds := query.timeout_ms / 1000):
+            asked = self._exchange.gateway, query.after, time.monotonic() + seconds
+            return _json(200, await asyncio.to_thread(charges_after, *asked))
 
     def _is_ready(self) -> bool:
         """Workers that stall do not count: they stall for every copy, and closures must get in."""

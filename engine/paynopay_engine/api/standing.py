@@ -22,5 +22,6 @@ def standing_of(answer: Answer, reply: Reply) -> Standing:
         # The decision was not carried out, so its fees, code and wording are about nothing.
         standing.action = "pay" if reply.outcome == "posted" else "return"
         standing.fees, standing.total_fees_minor, standing.review = [], 0, UNSET
+        standing.pending_fees = UNSET
         standing.return_code = standing.customer_message = None
     return standing

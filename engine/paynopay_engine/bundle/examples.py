@@ -54,13 +54,15 @@ def _request(compiled: CompiledPolicy, example: Example, number: int) -> DebitRe
         available_minor=example.available_minor,
         presentment=example.presentment,
         force_pay=example.force_pay,
+        hold=example.hold,
         attributes=dict(example.attributes),
     )
 
 
 def _result(decision: Decision, key: str) -> object:
-    if key == "fees":
-        return {fee.id: fee.amount_minor for fee in decision.fees if fee.amount_minor}
+    if key in ("fees", "pending_fees"):
+        fees = getattr(decision, key) or ()
+        return {fee.id: fee.amount_minor for fee in fees if fee.amount_minor}
     if key == "deadline":
         return decision.review and decision.review.deadline
     return getattr(decision, key)

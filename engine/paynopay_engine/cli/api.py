@@ -79,7 +79,7 @@ def api(
     if server.in_the_clear:
         logger.warning("tokens and payments will cross the network in the clear: give --cert-file")
     log = KafkaLog(connection).open(create=False)
-    if problem := log.answers_problem():
+    if problem := log.output_problem("answers"):
         raise PaynopayError(f"the API needs the answers topic: {problem}")
     log.open_replies()
     # A missing grant stops us here, and not at the first retry. A new broker needs a moment.

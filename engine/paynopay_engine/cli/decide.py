@@ -26,6 +26,9 @@ def decide(
     policy: PolicyOption = None,
     batch_size: Annotated[int, typer.Option(min=1, help="It never changes the result.")] = 1_000,
     rejects: Annotated[Path | None, typer.Option(help="Write each reject here.")] = None,
+    charges: Annotated[
+        Path | None, typer.Option(help="Write here how each pending fee ends.")
+    ] = None,
     bundles: BundlesOption = None,
 ) -> None:
     """Decide a log with no servers, and print the decisions as JSON Lines."""
@@ -38,14 +41,22 @@ def decide(
     engine = Engine(PartitionState(), first, BundleRegistry(bundles, first))
     if rejects:
         refuse_overwriting(rejects, log, policy)
+    if charges:
+        refuse_overwriting(charges, log, policy, rejects)
     counts: Counter[str] = Counter()
-    with whole_file(rejects) if rejects else nullcontext() as rejects_file:
+    with (
+        whole_file(rejects) if rejects else nullcontext() as rejects_file,
+        whole_file(charges) if charges else nullcontext() as charges_file,
+    ):
         for batch in in_batches(without_starts(read_log(log, "Deciding")), batch_size):
             outcome = engine.process(batch)
             sys.stdout.buffer.writelines(message + b"\n" for message in outcome.messages)
             counts.update(kind.action for kind in outcome.labels)
             counts.update(events=len(batch), decisions=len(outcome.labels))
             counts.update(repeats=outcome.repeats, questions=outcome.questions)
+            counts.update(charges=len(outcome.charges))
+            if charges_file:
+                charges_file.writelines(encode_output(one) + b"\n" for one in outcome.charges)
             for reject in outcome.rejects:
                 counts["rejects"] += 1
                 if rejects_file:
@@ -59,3 +70,10 @@ def decide(
         f" {counts['repeats']:,} repeats, {counts['rejects']:,} rejects"
         + (f", {counts['questions']:,} questions" if counts["questions"] else "")
     )
+    waiting = sum(map(len, engine.state.fee_deadlines.values()))
+    if counts["charges"] or waiting:
+        note(
+            f"Pending fees: {counts['charges']:,} charges"
+            + ("" if charges else " (to see them, give --charges FILE)")
+            + f", and {waiting:,} items whose wait outlasts the log"
+        )

@@ -104,7 +104,10 @@ def _show(pairs: Sequence[tuple[Decision, Decision]], bundle: "Bundle") -> None:
     if lacking := sorted({was.currency for was, _ in pairs} - bundle.policy.currencies):
         raise PaynopayError(f"recent items are in {', '.join(lacking)}, which the policy lacks")
     changed = [(was, now) for was, now in pairs if was.action != now.action]
-    repriced = sum(was.action == now.action and was.fees != now.fees for was, now in pairs)
+    repriced = sum(
+        was.action == now.action and (was.fees, was.pending_fees) != (now.fees, now.pending_fees)
+        for was, now in pairs
+    )
     print(
         f"Of {len(pairs):,} recent decisions, {len(changed):,} would change their action,"
         f" and {repriced:,} their fees alone."

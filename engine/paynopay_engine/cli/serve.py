@@ -102,8 +102,9 @@ def serve(
                 " names another cluster: see docs/operations/runbook.md"
             ) from None
         log = KafkaLog(connection).open(create=True, partitions=partitions)
+    log.open_output("charges")
     if not shadow:
-        log.open_answers()
+        log.open_output("answers")
         try:
             log.open_replies()
         except DeniedError as denied:

@@ -5,6 +5,7 @@ from typing import Annotated
 
 import typer
 
+from paynopay_contracts.charges import Charge
 from paynopay_contracts.decisions import Decision, parse_decision
 from paynopay_contracts.errors import PaynopayError
 from paynopay_engine.cli.options import BundlesOption, KafkaOption, NameOption
@@ -45,10 +46,11 @@ def verify(
     zone = any_bundle.policy.calendar.zone
     days = (first.date() if first else date.min, last.date() if last else date.max)
 
-    def wanted(decision: Decision) -> bool:
-        return days[0] <= decision.time.astimezone(zone).date() <= days[1]
+    def wanted(made: Decision | Charge) -> bool:
+        return days[0] <= made.time.astimezone(zone).date() <= days[1]
 
     reproduced, differences = 0, Counter[str | None]()  # by why they are apart, if they are
+    charges = 0  # that were reproduced
     answers = Counter[bool]()  # by whether they agree
     with progress("Verifying", log.partitions) as report:
         for number in range(log.partitions):
@@ -62,16 +64,18 @@ def verify(
             for finding in verify_partition(log, partition, end, registry, wanted):
                 report(number + finding.offset / max(end, 1))
                 if finding.difference is None:
-                    reproduced += 1
+                    reproduced += not finding.of_charge
+                    charges += finding.of_charge
                     continue
                 differences[finding.apart] += 1
                 if differences[finding.apart] <= _DIFFERENCES_SHOWN:
                     by = f" ({finding.apart})" if finding.apart else ""
                     print(f"partition {number}, offset {finding.offset}{by}: {finding.difference}")
-    if not (reproduced or differences):
+    if not (reproduced or charges or differences):
         raise PaynopayError("no decision falls in that range, so nothing was verified")
     different = differences.pop(None, 0)
-    print(f"{reproduced:,} decisions reproduced, {different:,} differences")
+    also = f" and {charges:,} charges" if charges else ""
+    print(f"{reproduced:,} decisions{also} reproduced, {different:,} differences")
     for apart, count in differences.items():
         print(f"Apart from those, {count:,} decisions {apart} differ")
     if answers:

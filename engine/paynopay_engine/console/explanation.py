@@ -4,12 +4,14 @@ from dataclasses import dataclass
 from typing import Literal, NamedTuple
 from zoneinfo import ZoneInfo
 
-from paynopay_contracts.decisions import Decision, total_minor
+from paynopay_contracts.charges import Charge
+from paynopay_contracts.decisions import Decision
 from paynopay_contracts.errors import PaynopayError
 from paynopay_contracts.events import HoldReleased, ItemClosed, Override, Posting, Recommendation
 from paynopay_contracts.money import format_money
 from paynopay_engine.console import return_codes, wording
 from paynopay_engine.console.account_view import Funds
+from paynopay_engine.console.bills import Bill
 from paynopay_engine.console.item_history import Happening, ItemHistory, Rejected
 from paynopay_engine.console.items import is_the_banks_doing
 from paynopay_engine.core import added_overdraft_minor
@@ -65,7 +67,7 @@ def explanation_of(history: ItemHistory, zone: ZoneInfo) -> Explanation:
         chance=wording.chance(standing.probability),
         reasons=standing.reasons,
         drivers=list(map(wording.driver, first.drivers or ())),
-        options=[_option("pay", first, standing), _option("return", first, standing)],
+        options=[_option("pay", history), _option("return", history)],
         features=wording.main_features(first.feature_values() or {}, currency),
         history=steps_of(history, zone),
         record=_record(history),
@@ -154,18 +156,20 @@ def _record(history: ItemHistory) -> list[Fact]:
     ]
 
 
-def _option(action: Literal["pay", "return"], first: Decision, standing: Decision) -> Option:
+def _option(action: Literal["pay", "return"], history: ItemHistory) -> Option:
+    first, standing = history.decisions[0], history.decisions[-1]
     currency, paying = first.currency, action == "pay"
     value = standing.expected_pay_minor if paying else standing.expected_return_minor
     worth = "not scored" if value is None else format_money(value, currency)
     if standing.action == action:
-        fees = standing.fees  # they may have changed since the quote
+        bill = Bill.of(standing, history.charges)  # they may have changed since the quote
     elif first.review:
-        fees = first.review.fees_if_paid if paying else first.review.fees_if_returned
+        quoted = first.review.fees_if_paid if paying else first.review.fees_if_returned
+        bill = Bill(first, quoted, [])
     else:
         return Option(action, worth, "not quoted", [])
-    total = format_money(total_minor(fees), currency) if fees else "none"
-    return Option(action, worth, total, [wording.fee_line(fee, currency) for fee in fees])
+    lines = [wording.fee_line(fee, currency) for fee in bill.lines]
+    return Option(action, worth, bill.total() if lines else "none", lines)
 
 
 def _step(happening: Happening, history: ItemHistory) -> tuple[str, str, str]:
@@ -175,6 +179,14 @@ def _step(happening: Happening, history: ItemHistory) -> tuple[str, str, str]:
     if isinstance(happening, Recommendation):
         what = f"{happening.officer} recommended to {happening.action} it"
         return what, happening.reason or "", "review"
+    if isinstance(happening, Charge):
+        total = format_money(happening.total_fees_minor, happening.currency)
+        fees = "The pending fees" + f" of increment {happening.increment}" * bool(
+            happening.increment
+        )
+        if happening.total_fees_minor:
+            return f"{fees} were charged: {total}", happening.reason, "plain"
+        return f"{fees} were waived", happening.fees[0].waiver or "", "plain"
     if isinstance(happening, ItemClosed):
         closed = f"increment {happening.increment}" if happening.increment else "the item"
         return f"The bank {happening.outcome} {closed}", "", "bank"

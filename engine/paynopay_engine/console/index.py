@@ -19,7 +19,7 @@ from paynopay_engine.servers.log import Topic
 
 logger = logging.getLogger(__name__)
 
-VERSION = 3  # raise it when the tables or their meaning change: the index is then built again
+VERSION = 4  # raise it when the tables or their meaning change: the index is then built again
 # However short the retention, an account stays while it can know a repeat.
 _ACCOUNT_SECONDS = (REPEAT_WINDOW_DAYS + 1) * 86_400
 

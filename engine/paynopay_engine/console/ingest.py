@@ -10,6 +10,7 @@ from itertools import chain
 
 from msgspec import Raw
 
+from paynopay_contracts.charges import Charge
 from paynopay_contracts.decisions import Decision, Reject, encode_output
 from paynopay_contracts.events import (
     Erase,
@@ -97,6 +98,8 @@ class PartitionIngest:
                         index, taken_at, output, reserved_minor, not row.event
                     )
                     projection.count_decision(index, taken_at, output)
+                elif isinstance(output, Charge):
+                    projection.record_charge(index, taken_at, output)
                 else:
                     projection.record_reject(index.db, taken_at, rejected_event(output), output)
             if not (record := events.get(row.offset)) or row.rejected:
@@ -155,7 +158,7 @@ def _owners(row: Joined, record: LogRecord | None) -> Iterator[str | None]:
     """Name the accounts that a row bears on."""
     yield getattr(record and record.event, "account_id", None)
     for _, output in row.outputs:
-        if isinstance(output, Decision):
+        if not isinstance(output, Reject):
             yield output.account_id
         elif key := projection.named_item(rejected_event(output), output):
             yield key[0]

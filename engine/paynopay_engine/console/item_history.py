@@ -10,6 +10,7 @@ from zoneinfo import ZoneInfo
 
 import msgspec
 
+from paynopay_contracts.charges import Charge
 from paynopay_contracts.decisions import Decision, Reject, parse_decision, parse_reject
 from paynopay_contracts.errors import PaynopayError
 from paynopay_contracts.events import (
@@ -30,6 +31,7 @@ from paynopay_engine.logfile import read_lines
 from paynopay_engine.servers.log import Log, Patience, partition_of
 
 _KINDS = {
+    "charge": Charge,
     "posted": Posting,
     "closed": ItemClosed,
     "released": HoldReleased,
@@ -54,7 +56,7 @@ class Rejected:
         return self.event is None or isinstance(self.event, DebitRequest)
 
 
-Happening = Decision | Posting | ItemClosed | HoldReleased | Recommendation | Rejected
+Happening = Decision | Charge | Posting | ItemClosed | HoldReleased | Recommendation | Rejected
 
 
 @dataclass(frozen=True)
@@ -79,6 +81,10 @@ class ItemHistory:
         every = [h for h in self.happenings if isinstance(h, Decision)]
         every = [decision for decision in every if not decision.increment] or every[:1]
         return every[max((n for n, d in enumerate(every) if d.revision == 1), default=0) :]
+
+    @property
+    def charges(self) -> list[Charge]:
+        return [one for one in self.happenings if isinstance(one, Charge)]
 
     @property
     def rejected_request(self) -> Rejected | None:

@@ -3,6 +3,7 @@
 import unicodedata
 from typing import Literal
 
+from paynopay_contracts.charges import Charge
 from paynopay_contracts.decisions import Decision
 from paynopay_contracts.events import HoldReleased, ItemClosed, OfficerEvent
 
@@ -15,7 +16,7 @@ Status = Literal["waiting", "paid", "returned", "cancelled", "rejected", "unknow
 STATUS_BY_ACTION: dict[str, Status] = {"review": "waiting", "pay": "paid", "return": "returned"}
 
 
-def key_of(item: Decision | ItemClosed | HoldReleased | OfficerEvent) -> ItemKey:
+def key_of(item: Decision | Charge | ItemClosed | HoldReleased | OfficerEvent) -> ItemKey:
     return item.account_id, item.item_id, item.presentment
 
 

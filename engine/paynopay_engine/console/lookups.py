@@ -1,15 +1,18 @@
 """What the pages ask of the index."""
 
+from collections import defaultdict
 from dataclasses import dataclass
 from datetime import datetime
 from sqlite3 import Connection
 from typing import NamedTuple, Self
 
+from paynopay_contracts.charges import Charge, parse_charge
 from paynopay_contracts.decisions import Decision, parse_decision
 from paynopay_engine.console.answers import Progress
+from paynopay_engine.console.bills import Bill
 from paynopay_engine.console.index import moment
 from paynopay_engine.console.item_history import Rejected
-from paynopay_engine.console.items import ItemKey, Status, is_the_banks_doing
+from paynopay_engine.console.items import ITEM, ItemKey, Status, is_the_banks_doing, key_of
 
 PAGE_ROWS = 50
 
@@ -37,17 +40,11 @@ class Listed(NamedTuple):
     key: ItemKey
     status: Status
     standing: Decision | Rejected
-
-
-class Charge(NamedTuple):
-    """A decision that has fees, even if they were waived."""
-
-    decision: Decision
-    status: Status
+    bill: Bill | None  # of a decision
 
 
 class Charges(NamedTuple):
-    latest: list[Charge]
+    latest: list[tuple[Bill, Status]]  # of the decisions that have fees, even if they were waived
     recent_minor: int  # leaving out the items with which the bank did otherwise
 
 
@@ -109,14 +106,19 @@ def newest_items(
 
 def charges(db: Connection, account_id: str, since: float) -> Charges:
     rows = db.execute(
-        """SELECT message, outcome FROM history
+        """SELECT kind, message, outcome FROM history
         WHERE account_id = ? AND fees_minor IS NOT NULL ORDER BY id DESC""",
         (account_id,),
     )
-    found, recent_minor = [], 0
-    for message, status in rows:
+    found, later, recent_minor = [], defaultdict[str, list[Charge]](list), 0
+    for kind, message, status in rows:
+        if kind == "charge":
+            charge = parse_charge(message)
+            later[charge.decision_id].insert(0, charge)
+            recent_minor += charge.total_fees_minor * (charge.time.timestamp() >= since)
+            continue
         decision = parse_decision(message)
-        found.append(Charge(decision, status))
+        found.append((Bill.of(decision, later[decision.decision_id]), status))
         if decision.time.timestamp() >= since and not is_the_banks_doing(status, decision):
             recent_minor += decision.total_fees_minor
     return Charges(found[:PAGE_ROWS], recent_minor)
@@ -156,13 +158,19 @@ def totals(db: Connection, day: int) -> list[Total]:
 def by_currency(lines: list[Total]) -> dict[str, dict[str, DayTotal]]:
     sums: dict[str, dict[str, DayTotal]] = {}
     for line in lines:
-        empty = {action: DayTotal() for action in ("pay", "return", "review")}
+        empty = {action: DayTotal() for action in ("pay", "return", "review", "charge")}
         total = sums.setdefault(line.currency, empty)[line.action]
         total.items += line.items
         total.amount_minor += line.amount_minor
         total.overdraft_minor += line.overdraft_minor
         total.fees_minor += line.fees_minor
     return sums
+
+
+def _bill(db: Connection, decision: Decision) -> Bill:
+    query = f"SELECT message FROM history WHERE {ITEM} AND kind = 'charge' ORDER BY id"
+    rows = db.execute(query, key_of(decision)) if decision.pending_fees else ()
+    return Bill.of(decision, (parse_charge(message) for (message,) in rows))
 
 
 def _in_queue(for_approval: bool) -> str:
@@ -191,7 +199,8 @@ def _page(
         bound,
     ):
         standing = Rejected.read(data, taken_at) if status == "rejected" else parse_decision(data)
-        rows.append(Listed((key[0], key[1], key[2]), status, standing))
+        bill = _bill(db, standing) if isinstance(standing, Decision) else None
+        rows.append(Listed((key[0], key[1], key[2]), status, standing, bill))
         cursors.append(Cursor(place, number))
     following = cursors[PAGE_ROWS - 1] if len(rows) > PAGE_ROWS else None
     if not after:

@@ -8,6 +8,7 @@ from typing import Literal
 
 import msgspec
 
+from paynopay_contracts.charges import Charge
 from paynopay_contracts.decisions import Decision, Reject, encode_output, parse_decision
 from paynopay_contracts.events import (
     DebitRequest,
@@ -55,9 +56,10 @@ def record_decision(
     elif decision.decided_by == "settled" and status == "returned":
         status = _closure_before(db, key) or status
     standing = _append(db, key, "decision", taken_at, decision)
+    has_fees = decision.fees or decision.pending_fees
     db.execute(
         "UPDATE history SET reserved_minor = ?, fees_minor = ?, outcome = ? WHERE id = ?",
-        (reserved_minor, decision.total_fees_minor if decision.fees else None, status, standing),
+        (reserved_minor, decision.total_fees_minor if has_fees else None, status, standing),
     )
     if decision.increment and db.execute(f"SELECT 1 FROM decided WHERE {ITEM}", key).fetchone():
         return  # a hold stands as it was first decided
@@ -70,6 +72,13 @@ def count_decision(index: Index, taken_at: float, decision: Decision) -> None:
     group = index.day(decision.time), decision.currency, decision.action, decision.decided_by
     sums = decision.amount_minor, decision.added_overdraft_minor, decision.total_fees_minor
     index.db.execute(_COUNT, (*group, *sums, taken_at))
+
+
+def record_charge(index: Index, taken_at: float, charge: Charge) -> None:
+    row = charge.total_fees_minor, _append(index.db, key_of(charge), "charge", taken_at, charge)
+    index.db.execute("UPDATE history SET fees_minor = ? WHERE id = ?", row)
+    group = index.day(charge.time), charge.currency, "charge", charge.cause
+    index.db.execute(_COUNT, (*group, 0, 0, charge.total_fees_minor, taken_at))
 
 
 def record_reject(db: Connection, taken_at: float, event: Event | None, reject: Reject) -> None:

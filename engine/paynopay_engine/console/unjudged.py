@@ -28,7 +28,7 @@ class Unjudged:
     def step(self, judged: int, now: float) -> bool:
         """Read on, given the offset that the workers have reached. Say whether there was more."""
         if not self._reader:
-            start = max(judged, self._log.spans(self._number)["events"].start)
+            start = max(judged, self._log.span("events", self._number).start)
             self._reader = self._log.reader("events", self._number, start)
         messages = self._reader.read(_CHUNK)
         if messages:

@@ -5,11 +5,16 @@ from collections.abc import Mapping
 from datetime import date, datetime
 from zoneinfo import ZoneInfo
 
-from paynopay_contracts.decisions import Decision, Driver, FallbackCause, Fee
+from paynopay_contracts.decisions import Decision, Driver, FallbackCause, Fee, PendingFee
 from paynopay_contracts.money import format_money
 from paynopay_engine.console.items import Status, is_the_banks_doing
 from paynopay_engine.core import OpenItem
 
+_WAITS = {
+    "late_postings": "late postings",
+    "clearing": "the clearing",
+    "grace": "the end of its grace",
+}
 _DECIDERS = {
     "settled": "the bank itself",
     "force_pay": "the bank's instruction",
@@ -127,6 +132,8 @@ def fee_line(fee: Fee, currency: str) -> str:
         line += f" and {format_money(fee.tax_minor, currency)} of tax"
     if fee.waived_minor:
         line += f"; {format_money(fee.waived_minor, currency)} waived ({fee.waiver})"
+    if isinstance(fee, PendingFee):
+        line += f"; waits for {' and '.join(map(_WAITS.__getitem__, fee.waits_for))}"
     return line
 
 

@@ -7,9 +7,10 @@ To decide events:
     `read_record` or `read_records` parses a message into a `LogRecord`, which holds an event,
     a `DryRun` or a `Rejection`. An `Engine` takes them with a `Bundle`, changes its
     `PartitionState`, and gives a `BatchResult`. A `Question` is an event that changes nothing.
-    `Engine.replay` catches up with what was `Published`, and `process_answered` keeps to what was
+    `Engine.replay` catches up with each `Output` that was `Published`, and
+    `process_answered` keeps to what was
     only `Answered`. `compile_kernels` comes first where the first event must not wait.
-    `latest_start` says which worker's bundle stands.
+    `latest_start` says which worker's bundle stands. A `deadline_clock` ends what is `overdue`.
 
 To look at state:
     `Account` opens a stored account, with each `OpenItem`. A `Mirror` keeps a copy of accounts
@@ -56,12 +57,19 @@ from paynopay_engine.core.observing import observe
 from paynopay_engine.core.operating import MOST_CLOCK_SKEW_SECONDS
 from paynopay_engine.core.questions import Question
 from paynopay_engine.core.records import DryRun, LogRecord, Rejection, read_record, read_records
-from paynopay_engine.core.replay import Published
+from paynopay_engine.core.replay import Output, Published
 from paynopay_engine.core.requests import Request, RequestBatch
 from paynopay_engine.core.result import BatchResult
 from paynopay_engine.core.state.account import Account, OpenItem
 from paynopay_engine.core.state.layout import NO_SEQ, STATE_FORMAT, PostingKind
-from paynopay_engine.core.state.partition import Deadlines, Exposure, PartitionState, latest_start
+from paynopay_engine.core.state.partition import (
+    Deadlines,
+    Exposure,
+    PartitionState,
+    deadline_clock,
+    latest_start,
+    overdue,
+)
 from paynopay_engine.core.warm_up import compile_kernels
 
 __all__ = [
@@ -87,6 +95,7 @@ __all__ = [
     "Mirror",
     "Observed",
     "OpenItem",
+    "Output",
     "PartitionState",
     "PostingKind",
     "Published",
@@ -97,6 +106,7 @@ __all__ = [
     "add_return",
     "added_overdraft_minor",
     "compile_kernels",
+    "deadline_clock",
     "decide_again",
     "decide_historical",
     "expected_values",
@@ -106,6 +116,7 @@ __all__ = [
     "loss_rate",
     "observe",
     "observe_in_bulk",
+    "overdue",
     "process_answered",
     "read_record",
     "read_records",

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from functools import lru_cache
-from itertools import compress
+from itertools import chain, compress
 from operator import attrgetter
 from typing import Literal, NamedTuple, Self, cast
 
@@ -84,18 +84,25 @@ class Batch(NamedTuple):
 
         The first pass matches a posting whatever we decided, and the second with what we paid.
         """
-        rows, accounts, found = self.rows, self.accounts, {}
+        rows = self.rows
         applied = (rows["kind"] == _POSTING) & (rows["status"] == _APPLIED)
         (postings,) = (applied & (rows[by] != NOWHERE)).nonzero()
         items = rows[by][postings]
-        presentments = accounts.items["presentment"][items].tolist()
-        for row, item, presentment in zip(postings.tolist(), items, presentments, strict=True):
-            if not (item_id := getattr(self.records[row].event, "item_id", None)):
-                start = name_start(accounts, rows["slot"][row], item)
-                name = accounts.names[start : start + accounts.items["name_bytes"][item].item()]
-                item_id = name.tobytes().decode()
-            found[row] = item_id, presentment
-        return found
+        found = zip(
+            postings.tolist(),
+            items,
+            self.accounts.items["presentment"][items].tolist(),
+            strict=True,
+        )
+        return {row: (self.item_id(row, item), presentment) for row, item, presentment in found}
+
+    def item_id(self, row: int, item_row: int) -> str:
+        """Give the id of the item that an event names, or else of the one that it matched."""
+        if named := getattr(self.records[row].event, "item_id", ""):
+            return named
+        start = name_start(self.accounts, self.rows["slot"][row], item_row)
+        end = start + self.accounts.items["name_bytes"][item_row].item()
+        return self.accounts.names[start:end].tobytes().decode()
 
     def reordered_balances(self) -> dict[int, int]:
         """Give the balance after each posting that was not the last of its instant, by its row."""
@@ -126,6 +133,11 @@ def apply(
         rows["day"] = admission.calendar.days(rows["time"].tolist())
     if replayed:
         rows["replayed"] = replayed
+    if state.pending:
+        row_of = dict(zip(map(_account_id, events), range(len(events)), strict=True))
+        for account_id in row_of.keys() & state.pending.keys():
+            quotes = chain.from_iterable(state.pending[account_id].quotes.values())
+            rows["pending_fees"][row_of[account_id]] = sum(len(one.fees) for one in quotes)
     accounts = state.accounts.begin_batch(rows, most_fees)
 
     debits = [event for event in events if type(event) is DebitRequest]

@@ -11,7 +11,7 @@ from msgspec import UNSET
 from msgspec.structs import replace
 
 from paynopay_contracts.answers import Answer, answer_of, parse_answer
-from paynopay_contracts.decisions import NO_FEATURES, Decision, Reject
+from paynopay_contracts.decisions import NO_FEATURES, Decision
 from paynopay_contracts.errors import PaynopayError
 from paynopay_contracts.events import Activate, DebitRequest
 from paynopay_engine import VERSION
@@ -21,6 +21,7 @@ from paynopay_engine.core.engine import Engine
 from paynopay_engine.core.records import LogRecord, Rejection, event_types
 from paynopay_engine.core.render import reasons
 from paynopay_engine.core.render.templates import Labels
+from paynopay_engine.core.replay import Output
 from paynopay_engine.core.result import BatchResult
 
 Answered = Mapping[int, Sequence[Answer]]  # by the offset of the event that caused them
@@ -56,8 +57,8 @@ def process_answered(
     if differing:
         result = _overruled(result, differing, trial.bundle)
 
-    published = defaultdict[int, list[Decision | Reject]](list)
-    outputs: list[Decision | Reject] = [*result.decisions, *result.rejects]
+    published = defaultdict[int, list[Output]](list)
+    outputs: list[Output] = [*result.decisions, *result.charges, *result.rejects]
     for output in outputs:
         published[output.source_offset].append(output)
     engine.replay(records, published)
@@ -67,7 +68,7 @@ def process_answered(
 
 def _effect(answer: Answer | None) -> object:
     """Give the part of an answer that bears on its account."""
-    return answer and (answer.action, answer.fees, answer.review)
+    return answer and (answer.action, answer.fees, answer.pending_fees, answer.review)
 
 
 def _overruled(
@@ -91,6 +92,7 @@ def _overruled(
             decisions[answer.subject] = bound, replace(labels, fallback_cause=bound.fallback_cause)
     result = BatchResult(
         rejects=list(rejects.values()),
+        charges=tried.charges,
         dry_runs=tried.dry_runs,
         replies=tried.replies,
         events=tried.events,
@@ -115,6 +117,7 @@ def _bound(made: Decision, answer: Answer, bundle: Bundle) -> Decision:
         return_code=answer.return_code,
         fees=answer.fees,
         total_fees_minor=answer.total_fees_minor,
+        pending_fees=answer.pending_fees,
         customer_message=answer.customer_message,
         review=answer.review or None,
         bound_by_answer=True,

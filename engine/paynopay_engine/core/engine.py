@@ -28,7 +28,7 @@ from paynopay_engine.core.bundle import Bundle, BundleMissingError, FindBundle
 from paynopay_engine.core.operating import apply_operator_event, objection
 from paynopay_engine.core.questions import dry_run_answers, in_turns, reply_to_inquiry
 from paynopay_engine.core.records import DryRun, LogRecord, Rejection, event_types
-from paynopay_engine.core.replay import Published, replay_batch, with_decisions
+from paynopay_engine.core.replay import Published, redo_charges, replay_batch, with_decisions
 from paynopay_engine.core.result import BatchResult
 from paynopay_engine.core.rounds import next_round, overdue_before
 from paynopay_engine.core.score import given_scores
@@ -83,18 +83,23 @@ class Engine:
     def replay(self, records: Sequence[LogRecord], published: Published) -> None:
         """Catch up with records that were processed before, deciding nothing again.
 
-        Raises PaynopayError if a decision or a reject is missing from what was published.
+        Raises PaynopayError if a decision, a charge or a reject is missing from what was published.
         """
-        if undecided := self.replay_loosely(records, published):
-            raise self._unpublished(undecided[0].offset, "decision")
+        for record, kind in self.replay_loosely(records, published):
+            raise self._unpublished(record.offset, kind)
 
-    def replay_loosely(self, records: Sequence[LogRecord], published: Published) -> list[LogRecord]:
-        """Replay, but return the requests that have no decision. They hold no reservation."""
+    def replay_loosely(
+        self, records: Sequence[LogRecord], published: Published
+    ) -> list[tuple[LogRecord, str]]:
+        """Replay, but list each record that lacks its "decision" or a "charge".
+
+        Such a request holds no reservation, and such a fee stays pending.
+        """
         accepted = list(with_decisions(records, published))
         for record, _ in accepted:
             if isinstance(record.event, Rejection):
                 raise self._unpublished(record.offset, "reject")
-        undecided, remaining = list[LogRecord](), (decision for _, decision in accepted)
+        lacking, remaining = list[tuple[LogRecord, str]](), (decision for _, decision in accepted)
         for some in _in_batches([record for record, _ in accepted], event_types(records)):
             decisions = list(islice(remaining, len(some)))
             if isinstance(some[0].event, OperatorEvent):
@@ -102,11 +107,13 @@ class Engine:
                     apply_operator_event(some[0].event, self.state)
             else:
                 admission = Admission.under(self.bundle.policy)
-                batch = replay_batch(self.state, some, admission, decisions)
+                batch, opened = replay_batch(self.state, some, admission, decisions)
+                uncharged = redo_charges(batch, opened, admission.calendar, published)
                 self.state.keep_batch()
                 asked = batch.rows_with(Status.TO_DECIDE)
-                undecided += (some[row] for row in asked if not decisions[row])
-        return undecided
+                lacking += ((some[row], "decision") for row in asked if not decisions[row])
+                lacking += ((record, "charge") for record in uncharged)
+        return lacking
 
     def resume(self, own_start: Started | None = None, since: float = -inf) -> None:
         """Take up the bundle that the log makes live, or raise BundleMissingError.

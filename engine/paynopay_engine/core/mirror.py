@@ -56,7 +56,7 @@ class Mirror:
                 if _is_operators(some[0]):
                     self.changed |= _erase_or_import(state, taken)
                     continue
-                batch = replay_batch(state, taken, Admission(calendar), decisions)
+                batch, _ = replay_batch(state, taken, Admission(calendar), decisions)
                 self._note(batch, decisions)
                 state.keep_batch()
         self.changed |= state.accounts.take_changes()

@@ -39,6 +39,8 @@ def objection(
     account = Account.read(state.accounts.get(event.account_id, NEW_ACCOUNT))
     if held := len(account.items_held_on(today)):
         return Rejection("items_open", f"{held} of its items are in review or reserved")
+    if pending := state.pending.get(event.account_id):
+        return Rejection("items_open", f"{len(pending.quotes)} of its items have a fee pending")
     return None
 
 

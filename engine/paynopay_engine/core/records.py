@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from datetime import datetime
+from math import inf
 from operator import attrgetter
 
 from msgspec import UNSET, Struct
@@ -53,9 +54,7 @@ class LogRecord(Struct, gc=False):
     @property
     def is_timely(self) -> bool:
         """Whether it holds an event whose time some account could take."""
-        if isinstance(self.event, Rejection):
-            return False
-        return is_timely(self.event.time.timestamp(), self.taken_at)
+        return self.moment() > -inf
 
     @property
     def rejection(self) -> Rejection | None:
@@ -63,6 +62,13 @@ class LogRecord(Struct, gc=False):
         if isinstance(self.event, DryRun) and self.event.request.dry_run is not True:
             return Rejection("invalid", NOT_A_FLAG)
         return self.event if isinstance(self.event, Rejection) else None
+
+    def moment(self, leeway_seconds: float = 0) -> float:
+        """Give the time that both the event and the broker have reached."""
+        if isinstance(self.event, Rejection):
+            return -inf
+        time = self.event.time.timestamp()
+        return min(time, self.taken_at + leeway_seconds) if is_timely(time, self.taken_at) else -inf
 
     def as_real(self) -> "LogRecord":
         """Give a dry run's record as that of the request itself. Any other stays as it is."""
@@ -78,6 +84,10 @@ class LogRecord(Struct, gc=False):
 
     def implying(self, clock: Clock) -> "LogRecord":
         return LogRecord(self.offset, self.taken_at, self.data, clock, implied=True)
+
+    def ending_fees(self, account_id: str, time: datetime) -> "LogRecord":
+        """Stand in for this record with a clock that ends pending fees, and finds no review."""
+        return self.implying(Clock(account_id=account_id, time=time, item_id=""))
 
     def ending_review(self, revision: Decision) -> "LogRecord":
         """Stand in for this record with a clock that ends the review, as it once did."""

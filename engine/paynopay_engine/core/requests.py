@@ -36,7 +36,7 @@ _ALL_UNKNOWN = np.full(len(COLUMN), np.nan, np.float32).tobytes()
 _pack = RequestRow.packer(
     *("day", "amount_minor", "presentment", "balance_minor", "open_items_today"),
     *("open_today_minor", "balance_unknown", "offset", "time", "currency", "item_digest"),
-    *("force_pay", "no_review", "others_open", "outcome"),
+    *("force_pay", "no_review", "hold", "without_balance", "others_open", "outcome"),
 ).pack
 
 
@@ -196,6 +196,8 @@ def _row(request: Request) -> bytes:
         ),
         debit.force_pay,
         debit.no_review,
+        debit.hold,
+        debit.available_minor is None,
         request.others_open,
         request.outcome,
     )

@@ -8,6 +8,7 @@ from msgspec import Struct
 from numpy.typing import NDArray
 
 from paynopay_contracts.answers import Answer, answer_to_item
+from paynopay_contracts.charges import Charge
 from paynopay_contracts.decisions import Decision, Reject, encode_output, parse_decision
 from paynopay_contracts.replies import Reply
 from paynopay_engine.core.render.templates import Labels
@@ -39,6 +40,7 @@ class BatchResult(Struct):
     values_minor: list[int] = []  # expected of the action taken, or 0
     fees_minor: list[int] = []  # with tax
 
+    charges: list[Charge] = []
     rejects: list[Reject] = []
     dry_runs: list[Answer] = []
     replies: list[Reply] = []  # to inquiries and to repeated requests
@@ -80,6 +82,7 @@ class BatchResult(Struct):
 
     def sort(self) -> None:
         """Put the outputs in the order of the log. Those of one event keep theirs."""
+        self.charges.sort(key=attrgetter("source_offset"))
         self.rejects.sort(key=attrgetter("source_offset"))
         if self.offsets != sorted(self.offsets):
             order = sorted(range(len(self.offsets)), key=self.offsets.__getitem__)

@@ -52,16 +52,24 @@ class ReviewEnd(NamedTuple):
         return self.override.time if self.override else self.review.deadline
 
 
-def note_reviews(batch: Batch, opened: Mapping[int, Decision]) -> None:
-    """Open these reviews, by row, and drop those that the second pass saw the bank settle."""
-    ended = batch.rows["ended_review"]
-    for row in sorted({*opened, *ended.nonzero()[0].tolist()}):
+def note_reviews(batch: Batch, decisions: Mapping[int, Decision]) -> dict[int, attributes.Changes]:
+    """Open the reviews among these decisions, by row, and drop those that the second pass ended.
+
+    Gives the attributes that each decision's request carried.
+    """
+    ended, own = batch.rows["ended_review"], dict[int, attributes.Changes]()
+    for row in sorted({*decisions, *ended.nonzero()[0].tolist()}):
         event, state = batch.records[row].event, batch.state
         assert isinstance(event, DebitRequest | Posting | ItemClosed | ReviewEvent)
+        own[row] = {}
         if ended[row]:
-            state.end_review(event.account_id, item_key(event.item_id or "", ended[row]))
-        if row in opened and isinstance(event, DebitRequest):
-            state.open_review(opened[row], event.attributes or {})
+            review = state.end_review(event.account_id, item_key(event.item_id or "", ended[row]))
+            own[row] = review.attributes if review else {}
+        if isinstance(event, DebitRequest):
+            own[row] = event.attributes or {}
+            if row in decisions and decisions[row].review:
+                state.open_review(decisions[row], own[row])
+    return own
 
 
 def take_endings(batch: Batch) -> tuple[list[ReviewEnd], list[tuple[int, Rejection]]]:
@@ -118,6 +126,8 @@ def end_reviews(
     probabilities = [ending.first.probability for ending in endings]  # the model is not asked again
     scores, partition = given_scores(bundle, requests, probabilities), batch.state.partition
     decided = decide(bundle, requests, scores, batch.accounts, rows, partition, quotes=quotes)
+    for name in ("followed", "funds_minor"):  # which pending fees go by
+        batch.rows[name][[ending.row for ending in endings]] = rows[name]
     rendered = render(bundle, requests, scores, decided)
     for ending, again, labels in zip(endings, rendered.decisions, rendered.labels, strict=True):
         decision = _revision(bundle, ending, parse_decision(again))
@@ -144,6 +154,8 @@ def _request(batch: Batch, ending: ReviewEnd, today: int) -> Request:
             currency=first.currency,
             item_type=first.item_type,
             presentment=first.presentment,
+            available_minor=balance_minor,
+            hold=bool(first.hold),
         ),
         attributes=held,
         attributes_since=since,
@@ -191,5 +203,4 @@ def _revision(bundle: Bundle, ending: ReviewEnd, made: Decision) -> Decision:
         reasons=[why, *made.reasons, *earlier],
         traceparent=first.traceparent,
         reference=first.reference,
-        hold=first.hold,
     )

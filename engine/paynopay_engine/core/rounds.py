@@ -1,25 +1,38 @@
-"""Cuts a batch into rounds, so that each review ends on its account as it then is.
+"""Cuts a batch into rounds, so that each review and pending fee ends on its account as it then is.
 
-Reviews end last in a batch, and one that a batch opens is known only afterwards. So an account's
-events wait for the next round once one of its reviews has ended, or one that is new may be overdue.
+Reviews and then pending fees end last in a batch, and one that a batch opens is known only
+afterwards. So an account's events wait for the next round once one of its reviews has ended, or one
+that is new may be overdue. Its decisions also wait once a fee may have been charged.
 """
 
 from collections import Counter, deque
 from collections.abc import Sequence
-from itertools import compress
+from datetime import UTC, datetime
+from itertools import chain, compress
 from math import inf
 from operator import attrgetter, itemgetter
 from typing import cast
 
 from paynopay_contracts.decisions import item_key
-from paynopay_contracts.events import AccountEvent, Activate, Clock, DebitRequest, ReviewEvent
-from paynopay_engine.core._kernels.validate import is_timely
+from paynopay_contracts.events import (
+    AccountEvent,
+    AccountUpdate,
+    Clock,
+    DebitRequest,
+    HoldReleased,
+    ItemClosed,
+    Override,
+    Posting,
+    ReviewEvent,
+)
+from paynopay_engine.core.pending.following import fee_moment
 from paynopay_engine.core.records import LogRecord
-from paynopay_engine.core.state.layout import StoredReview
 from paynopay_engine.core.state.partition import PartitionState, deadline_clock
-from paynopay_engine.policy.compiled import CompiledPolicy
+from paynopay_engine.policy.compiled import SHORTEST_WAIT_SECONDS, CompiledPolicy
 
 _owner = attrgetter("event.account_id")
+_SETTLING = Posting, ItemClosed, HoldReleased
+_BEARING_ON_FEES = DebitRequest, Override, AccountUpdate  # an attribute may choose a charge's caps
 
 
 def next_round(
@@ -31,14 +44,13 @@ def next_round(
     """
     owners = list(map(_owner, records))
     distinct = set(owners)
-    watched = state.reviews.keys() & distinct
-    if policy.may_review and len(distinct) < len(owners):
+    watched = (state.reviews.keys() & distinct) | (state.pending.keys() & distinct)
+    if len(distinct) < len(owners) and (asking := _may_leave_open(records, policy)):
         counts = Counter(owners)
-        asking = (_owner(one) for one in records if type(one.event) is DebitRequest)
-        watched.update(account_id for account_id in asking if counts[account_id] > 1)
+        watched.update(debit.account_id for debit in asking if counts[debit.account_id] > 1)
     if not watched:
         return records, []
-    turns = {account_id: _Turn(state.reviews.get(account_id, {}), policy) for account_id in watched}
+    turns = {account_id: _Turn(state, account_id, policy) for account_id in watched}
     now, later, start = list[LogRecord](), list[LogRecord](), 0
     for at in compress(range(len(records)), map(watched.__contains__, owners)):
         now += records[start:at]  # the other accounts' events need no look
@@ -49,11 +61,47 @@ def next_round(
     return [*now, *records[start:]], later
 
 
+def _may_leave_open(records: Sequence[LogRecord], policy: CompiledPolicy) -> list[DebitRequest]:
+    """List the requests that may open a review, or have a fee that waits."""
+    debits = [one.event for one in records if type(one.event) is DebitRequest]
+    return [one for one in debits if policy.may_review or policy.shortest_fee_wait(one) < inf]
+
+
+class _FeeWatch:
+    """Keeps an account's decisions out of the rounds in which a fee is charged before them."""
+
+    def __init__(self, state: PartitionState, account_id: str) -> None:
+        pending = state.pending.get(account_id)
+        quotes = list(chain.from_iterable(pending.quotes.values())) if pending else []
+        self._account_id, self._charging = account_id, False
+        self._has_holds = any(one.uncleared for one in quotes)
+        self._due = min((one.due for one in quotes), default=inf)
+        self._new_due = inf  # no fee that the round quotes is due before this
+
+    def allows_decision(self, record: LogRecord, moment: float, now: list[LogRecord]) -> bool:
+        """If fees are due by this moment, add a clock that ends them, and refuse."""
+        if self._charging or moment >= self._new_due:
+            return False
+        if moment >= self._due:
+            now.append(record.ending_fees(self._account_id, datetime.fromtimestamp(moment, UTC)))
+        return moment < self._due
+
+    def note(self, record: LogRecord) -> None:
+        """Follow each record that joins the round."""
+        may_clear = self._has_holds and isinstance(record.event, _SETTLING)
+        self._charging |= may_clear or fee_moment(record) >= min(self._due, self._new_due)
+        self._has_holds |= isinstance(record.event, DebitRequest) and record.event.hold
+
+    def expect(self, due: float) -> None:
+        self._new_due = min(self._new_due, due)
+
+
 class _Turn:
     """One account's share of a round."""
 
-    def __init__(self, reviews: dict[str, StoredReview], policy: CompiledPolicy) -> None:
-        self._reviews, self._policy = reviews, policy
+    def __init__(self, state: PartitionState, account_id: str, policy: CompiledPolicy) -> None:
+        self._reviews = reviews = state.reviews.get(account_id, {})
+        self._policy, self._fees = policy, _FeeWatch(state, account_id)
         # By deadline, and then in the order of their requests.
         self._waiting = deque(sorted(reviews, key=lambda key: reviews[key].deadline))
         self._new_deadline = inf  # no review that the round opens is due before this
@@ -62,8 +110,7 @@ class _Turn:
     def take(self, record: LogRecord, now: list[LogRecord]) -> bool:
         """Add the record to the round, after the clocks that it implies. False if it must wait."""
         event = cast(AccountEvent, record.event)
-        time = event.time.timestamp()
-        moment = _moment(time, record.taken_at)
+        time, moment = event.time.timestamp(), record.moment()
         own = item_key(event.item_id, event.presentment) if isinstance(event, Clock) else None
         if own and -inf < moment < time:
             # A worker's clock may be ahead of the broker's, and its own review is still due.
@@ -75,15 +122,28 @@ class _Turn:
             return False
         self._begun, taken = True, False
         while self._waiting and (due := self._reviews[self._waiting[0]].deadline) <= moment:
+            if not self._fees.allows_decision(record, due, now):
+                return False
             key = self._waiting.popleft()
             clock = deadline_clock(event.account_id, key, due)
             now.append(record if key == own else record.implying(clock))
+            self._fees.expect(due + SHORTEST_WAIT_SECONDS)
+            self._fees.note(now[-1])
             self._answered, taken = True, taken or key == own
         answers = isinstance(event, ReviewEvent)
         if self._answered and not answers:
             return False
+        if isinstance(event, _BEARING_ON_FEES) and not self._fees.allows_decision(
+            record, moment, now
+        ):
+            return False
         if not taken:
             now.append(record)
+        if isinstance(event, DebitRequest):
+            self._fees.expect(time + self._policy.shortest_fee_wait(event) - 1e-3)  # for rounding
+        elif isinstance(event, Override):
+            self._fees.expect(time + SHORTEST_WAIT_SECONDS)
+        self._fees.note(record)
         self._answered |= answers
         if isinstance(event, DebitRequest) and self._policy.may_review:
             self._new_deadline = min(self._new_deadline, self._policy.earliest_deadline(event))
@@ -92,8 +152,7 @@ class _Turn:
 
 def overdue_before(activation: LogRecord, state: PartitionState) -> list[LogRecord]:
     """Make clocks for the reviews that were due under the bundle that an `activate` retires."""
-    assert isinstance(activation.event, Activate)
-    moment = _moment(activation.event.time.timestamp(), activation.taken_at)
+    moment = activation.moment()
     due = [
         (waiting.deadline, account_id, key)
         for account_id, reviews in state.reviews.items()
@@ -102,8 +161,3 @@ def overdue_before(activation: LogRecord, state: PartitionState) -> list[LogReco
     ]
     due.sort(key=itemgetter(0, 1))
     return [activation.implying(deadline_clock(account_id, key, at)) for at, account_id, key in due]
-
-
-def _moment(time: float, taken_at: float) -> float:
-    """Give the time that both the event and the broker have reached."""
-    return min(time, taken_at) if is_timely(time, taken_at) else -inf

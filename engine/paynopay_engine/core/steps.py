@@ -7,12 +7,14 @@ from paynopay_engine.core._kernels.events import Status
 from paynopay_engine.core.apply import Admission, Batch, apply
 from paynopay_engine.core.bundle import Bundle
 from paynopay_engine.core.decide import decide
+from paynopay_engine.core.pending.charging import make_charge
+from paynopay_engine.core.pending.following import Opened, follow_pending_fees
 from paynopay_engine.core.questions import replies_to_repeats
 from paynopay_engine.core.records import LogRecord
 from paynopay_engine.core.render import render
-from paynopay_engine.core.replay import redo_decisions
+from paynopay_engine.core.replay import note_decisions, redo_decisions
 from paynopay_engine.core.result import BatchResult, Scored
-from paynopay_engine.core.reviews import end_reviews, note_reviews, take_endings
+from paynopay_engine.core.reviews import end_reviews, take_endings
 from paynopay_engine.core.score import Scores, score
 from paynopay_engine.core.state.partition import PartitionState
 
@@ -35,19 +37,24 @@ def take_batch(
 def finish(
     bundle: Bundle, batch: Batch, scores: Scores | None, explore: bool = True
 ) -> BatchResult:
-    """Decide the batch's requests, if it has any, end its reviews, and keep it."""
+    """Decide the batch's requests, if it has any, end its reviews and pending fees, and keep it."""
     if scores:
-        result = _first_decisions(bundle, batch, scores, explore)
+        result, opened = _first_decisions(bundle, batch, scores, explore)
     else:
-        result = BatchResult()
+        result, opened = BatchResult(), {}
         redo_decisions(batch, {})  # its postings and closures still release reservations
     rejections = list(batch.rejections())
     if _FOR_REVIEW in batch.statuses:
         endings, refused = take_endings(batch)
         rejections += refused
         result.overdue = sum(batch.records[ending.row].implied for ending in endings)
-        for decision, labels in end_reviews(bundle, batch, endings) if endings else ():
+        revisions = end_reviews(bundle, batch, endings) if endings else ()
+        for ending, (decision, labels) in zip(endings, revisions, strict=True):
             result.add_decision(decision, labels)
+            if decision.pending_fees:
+                opened[ending.row] = decision, ending.own_attributes
+    for ended in follow_pending_fees(batch, opened, bundle.policy.calendar):
+        result.charges.append(make_charge(bundle, batch, ended))
     for row, rejection in rejections:
         result.rejects.append(batch.records[row].reject(rejection, batch.state.partition))
     if repeats := batch.statuses.count(_REPEAT):
@@ -57,18 +64,22 @@ def finish(
     return result
 
 
-def _first_decisions(bundle: Bundle, batch: Batch, scores: Scores, explore: bool) -> BatchResult:
+def _first_decisions(
+    bundle: Bundle, batch: Batch, scores: Scores, explore: bool
+) -> tuple[BatchResult, Opened]:
     requests, partition = batch.requests, batch.state.partition
     decided = decide(
         bundle, requests, scores, batch.accounts, batch.rows, partition, explore=explore
     )
     decisions, answers, labels = render(bundle, requests, scores, decided)
 
-    in_review = [at for at, kind in enumerate(labels) if kind.action == "review"]
-    rows = batch.rows_with(Status.TO_DECIDE) if in_review else []
-    note_reviews(batch, {rows[at]: parse_decision(decisions[at]) for at in in_review})
+    left_open = [
+        at for at, kind in enumerate(labels) if kind.has_pending_fees or kind.action == "review"
+    ]
+    rows = batch.rows_with(Status.TO_DECIDE) if left_open else []
+    opened = note_decisions(batch, {rows[at]: parse_decision(decisions[at]) for at in left_open})
     scored = decided.verdicts["scored"]
-    return BatchResult(
+    result = BatchResult(
         offsets=decided.figures["source_offset"].tolist(),
         account_ids=[debit.account_id for debit in requests.debits],
         messages=decisions,
@@ -80,3 +91,4 @@ def _first_decisions(bundle: Bundle, batch: Batch, scores: Scores, explore: bool
         if bundle.model and len(scores.scored)
         else [],
     )
+    return result, opened

@@ -122,6 +122,12 @@ class BusinessCalendar:
             count -= self.is_business_day(day)
         return day
 
+    def end_of_day(self, moment: datetime, *, days: int = 0, business_days: int = 0) -> datetime:
+        """The midnight that ends the day which is so many on from this moment's, in UTC."""
+        day = moment.astimezone(self.zone).date() + timedelta(days)
+        following = self.add_business_days(day, business_days) + timedelta(1)
+        return datetime.combine(following, time(), self.zone).astimezone(UTC)
+
     def next_cut_off(self, after: datetime, cut_off: time, extra_business_days: int) -> datetime:
         """The first cut-off on a business day after this moment, moved on by more such days."""
         local = after.astimezone(self.zone)

@@ -5,6 +5,7 @@ from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 from functools import lru_cache
 from itertools import islice
+from math import inf
 from operator import attrgetter
 
 from paynopay_contracts.decisions import OpenReview
@@ -36,6 +37,7 @@ from paynopay_engine.policy.size import excesses
 from paynopay_engine.policy.validation import contradictions, explores, settings_of
 
 _LATEST_DEADLINE = timedelta(days=REPEAT_WINDOW_DAYS)
+SHORTEST_WAIT_SECONDS = 22 * 3_600  # for a grace or a reservation to end, as clocks may go forward
 
 Alteration = Callable[[EffectivePolicy], EffectivePolicy]
 
@@ -85,6 +87,7 @@ class CompiledPolicy:
         self.may_review = any(rule.action == "review" for rule in policy.rule) or any(
             review.probability_below or review.values_within_minor is not None for review in reviews
         )
+        self._has_grace = any(fee.grace_business_days for fee in policy.fee)
         self._cut_offs = {review.cut_off for review in reviews}
         self._cut_off_after = lru_cache(maxsize=4096)(self._first_cut_off)
 
@@ -147,6 +150,14 @@ class CompiledPolicy:
         time = min(max(debit.time.timestamp(), 0), LAST_TIME)
         due = debit.decide_by.timestamp() if debit.decide_by else self._cut_off_after(time // 60)
         return min(due, time + _LATEST_DEADLINE.total_seconds())
+
+    def shortest_fee_wait(self, debit: DebitRequest) -> float:
+        """Give the seconds before which no pending fee of this item is due: infinite for none."""
+        if not self.definition.fee:
+            return inf
+        if debit.available_minor is None and self.definition.late_posting_seconds:
+            return min(self.definition.late_posting_seconds, SHORTEST_WAIT_SECONDS)
+        return SHORTEST_WAIT_SECONDS if debit.hold or self._has_grace else inf
 
     def _first_cut_off(self, minute: float) -> float:
         after = datetime.fromtimestamp(minute * 60, UTC)

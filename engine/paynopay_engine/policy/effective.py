@@ -140,20 +140,19 @@ def effective_policy(
 
 def quoted_fees(effective: EffectivePolicy, review: OpenReview) -> list[Fee]:
     """Give each fee at the price that a review quoted, on any conditions that it now has."""
-    live = {(fee.id, fee.on): fee for fee in effective.fees}
-    quotes: Sequence[tuple[Literal["pay", "return"], list[decisions.Fee]]]
-    quotes = ("pay", review.fees_if_paid), ("return", review.fees_if_returned)
-    fees = []
-    for on, lines in quotes:
-        for line in lines:
-            now = live.get((line.id, on)) or Fee(id=line.id, on=on, amount_minor=0)
-            conditions = now.model_dump(by_alias=True, exclude={"amount_minor", *now.prices})
-            fees.append(
-                Fee.model_validate(
-                    conditions | {"tax_rate": line.tax_rate} | _price(line), strict=False
-                )
-            )
-    return fees
+    return [
+        *(quoted_fee(effective, line, "pay") for line in review.fees_if_paid),
+        *(quoted_fee(effective, line, "return") for line in review.fees_if_returned),
+    ]
+
+
+def quoted_fee(
+    effective: EffectivePolicy, line: decisions.Fee, on: Literal["pay", "return"]
+) -> Fee:
+    live = (fee for fee in effective.fees if (fee.id, fee.on) == (line.id, on))
+    now = next(live, None) or Fee(id=line.id, on=on, amount_minor=0)
+    conditions = now.model_dump(by_alias=True, exclude={"amount_minor", *now.prices})
+    return Fee.model_validate(conditions | {"tax_rate": line.tax_rate} | _price(line), strict=False)
 
 
 def _price(line: decisions.Fee) -> dict[str, object]:

@@ -32,7 +32,7 @@ def erase_events(messages: Iterable[Message]) -> Iterator[Erasure]:
 def accepted_erasures(log: Log, partition: int, messages: Iterable[Message]) -> list[Erasure]:
     """List those among a partition's events that no worker rejected, in the log's order."""
     found = {erasure.offset: erasure for erasure in erase_events(messages)}
-    rejects = log.spans(partition)["rejects"] if found else range(0)
+    rejects = log.span("rejects", partition) if found else range(0)
     for message in read_span(log, "rejects", partition, rejects):
         found.pop(parse_output(parse_reject, "rejects", partition, message).source_offset, None)
     return sorted(found.values())
@@ -48,7 +48,7 @@ def erased_since(log: Log, account_ids: Collection[str], since: float) -> dict[s
 
 
 def _events_since(log: Log, partition: int, since: float) -> Iterator[Message]:
-    for stretch in stretches_back(log.spans(partition)["events"], _FIRST_STRETCH):
+    for stretch in stretches_back(log.span("events", partition), _FIRST_STRETCH):
         is_last = False
         for message in read_span(log, "events", partition, stretch):
             is_last |= message[1] < since

@@ -1,4 +1,5 @@
-"""The join of a partition's events to their outputs: the decisions and rejects that they caused.
+"""The join of a partition's events to their outputs: the decisions, charges and rejects
+that they caused.
 
 Each output names its event's offset, and workers write them in the events' order. So an event has
 all its outputs once each output topic has shown a later event's, or has been read to its end.
@@ -12,16 +13,17 @@ from typing import Self, TypeVar
 
 import msgspec
 
-from paynopay_contracts.decisions import Decision, Reject, parse_decision, parse_reject
+from paynopay_contracts.charges import parse_charge
+from paynopay_contracts.decisions import Reject, parse_decision, parse_reject
 from paynopay_contracts.errors import PaynopayError
+from paynopay_engine.core import Output
 from paynopay_engine.servers.log import TOPICS, Log, Message, Patience, Reader, Topic
 
-Output = Decision | Reject
 Parsed = TypeVar("Parsed")
 
 _CHUNK = 2_000
 _PARSERS: dict[Topic, Callable[[bytes], Output]]
-_PARSERS = {"decisions": parse_decision, "rejects": parse_reject}
+_PARSERS = {"decisions": parse_decision, "charges": parse_charge, "rejects": parse_reject}
 
 
 class UnreadableOutputError(PaynopayError):
@@ -41,7 +43,7 @@ def parse_output(
 
 
 class Joined(msgspec.Struct, gc=False):
-    """One offset of the events topic, with its decisions and then its rejects."""
+    """One offset of the events topic, with its decisions, its charges and then its rejects."""
 
     offset: int
     event: Message | None = None  # None if it has expired, or was taken before these outputs came
@@ -68,7 +70,7 @@ class _Backlog:
 
 
 class Join:
-    """Reads the events in step with one output topic or both, each from its offset in `starts`.
+    """Reads the events in step with some output topics, each from its offset in `starts`.
 
     Say how far with `up_to`. Then iterate, or call `read` and `take` in turn, which never block.
     """

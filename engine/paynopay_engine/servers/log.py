@@ -15,10 +15,13 @@ from confluent_kafka import murmur2
 
 from paynopay_contracts.errors import PaynopayError
 
-Topic = Literal["events", "decisions", "rejects", "answers", "replies", "unmapped"]
+Topic = Literal["events", "decisions", "charges", "rejects", "answers", "replies", "unmapped"]
+LaterTopic = Literal["answers", "charges"]  # with a partition for each of the events', but newer
 # Those that state rests on. The answers are outside transactions, and a deployment may lack them.
-TOPICS: tuple[Topic, ...] = ("events", "decisions", "rejects")
-OUTPUTS: tuple[Topic, ...] = ("decisions", "rejects")
+TOPICS: tuple[Topic, ...] = ("events", "decisions", "charges", "rejects")
+OUTPUTS: tuple[Topic, ...] = ("decisions", "charges", "rejects")
+# Those that every deployment has. One that no worker from 0.12 on has served has no charges.
+FIRST_TOPICS: tuple[Topic, ...] = ("events", "decisions", "rejects")
 
 ADDED_PARTITIONS = (
     "Adding partitions moves accounts: start again under a new --name, and carry the state over"
@@ -263,6 +266,6 @@ def stretches_back(span: range, length: int) -> Iterator[range]:
 
 def messages_of(log: Log, topic: Topic) -> Iterator[tuple[int, Message]]:
     """Yield all that a topic holds now, each message with its partition."""
-    spans = [log.spans(partition)[topic] for partition in range(log.partitions)]
+    spans = [log.span(topic, partition) for partition in range(log.partitions)]
     for partition, span in enumerate(spans):
         yield from ((partition, message) for message in read_span(log, topic, partition, span))

@@ -9,9 +9,9 @@ import msgspec
 from paynopay_contracts.errors import PaynopayError
 from paynopay_contracts.events import Activate, Started
 from paynopay_engine.core import Deadlines, Exposure, PartitionState
-from paynopay_engine.servers.log import TOPICS, Log, LogIdentity, Topic
+from paynopay_engine.servers.log import Log, LogIdentity, Topic
 
-CHECKPOINT_FORMAT = 5
+CHECKPOINT_FORMAT = 6
 
 
 class StoreError(PaynopayError):
@@ -37,7 +37,7 @@ class Checkpoint(msgspec.Struct, kw_only=True):
     partitions: int
     time_zone: str
     # The accounts hold every event before offsets["events"]. No output of a later event lies
-    # before the other two.
+    # before the others.
     offsets: dict[Topic, int]
     saved_at: float = 0.0
     bundle_id: str | None = None  # that its worker was deciding with
@@ -45,9 +45,14 @@ class Checkpoint(msgspec.Struct, kw_only=True):
     started: Started | None = None
     exposure: Exposure = {}
     deadlines: Deadlines = {}
+    fee_deadlines: Deadlines = {}
+
+    def __post_init__(self) -> None:
+        self.offsets.setdefault("charges", 0)  # formats before 6 had no such topic
 
     def remade_topics(self, log: LogIdentity) -> list[Topic]:
-        return [t for t in TOPICS if self.log and self.log.topics.get(t) != log.topics[t]]
+        known = self.log.topics if self.log else {}
+        return [topic for topic in known if known[topic] != log.topics.get(topic)]
 
     def check_log(self, log: LogIdentity) -> None:
         """Raise unless this state was made from these very topics."""

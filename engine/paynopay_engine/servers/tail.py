@@ -27,7 +27,7 @@ class Tail:
     ) -> None:
         self._log, self._account, self._action, self._warn = log, account, action, warn
         numbers = [partition_of(account, log.partitions)] if account else range(log.partitions)
-        self._spans = {number: log.spans(number)["decisions"] for number in numbers}
+        self._spans = {number: log.span("decisions", number) for number in numbers}
         self._made_at = time.time()
 
     def latest(self, count: int) -> list[Found]:

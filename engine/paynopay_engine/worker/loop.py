@@ -170,6 +170,9 @@ class Worker:
         if result.messages:
             decisions = zip(result.account_ids, result.messages, strict=True)
             outputs.setdefault(("decisions", number), []).extend(decisions)
+        for charge in result.charges:
+            message = charge.account_id, encode_output(charge)
+            outputs.setdefault(("charges", number), []).append(message)
         for reject in result.rejects:
             outputs.setdefault(("rejects", number), []).append((None, encode_output(reject)))
             self._tell_of(reject)
@@ -276,7 +279,7 @@ class Worker:
             raise LogError("a topic was made anew")
 
     def _send_clocks(self) -> None:
-        """Send a clock event for each overdue review: as one, it has a place among the others.
+        """Send a clock event for each overdue review or fee: as one, it has a place in the log.
 
         In a transaction, they would hide all later events until its commit.
         """

@@ -18,6 +18,7 @@ import numpy as np
 from prometheus_client import CollectorRegistry, Metric, ProcessCollector
 from prometheus_client.core import HistogramMetricFamily
 
+from paynopay_contracts.charges import ChargeCause
 from paynopay_contracts.decisions import FallbackCause, RejectCause
 from paynopay_engine.core import BatchResult
 from paynopay_engine.model.drift import Drift
@@ -40,13 +41,17 @@ COUNTERS = {
         ("decided", "applied", "repeat", "question", "rejected"),
     ),
     "decisions": Kind("Decisions, every revision counted.", ("action", "decided_by")),
+    "holds": Kind("Decisions on holds and their increments.", ("action",)),
+    "charges": Kind(
+        "Ends of pending fees. All but `overdrawn` waive.", ("cause",), get_args(ChargeCause)
+    ),
     "rejects": Kind("Rejected events.", ("cause",), get_args(RejectCause)),
     "fallbacks": Kind("Decisions left to the fallback.", ("cause",), get_args(FallbackCause)),
     "rule_faults": Kind("Decisions on which a rule or an opt-in could not be applied."),
     "balances_in_doubt": Kind("Uncovered items whose reservations may be counted twice."),
     "lapsed_reservations": Kind("Reservations that ended with no posting or closure."),
     "bound_answers": Kind("Outputs that an earlier worker's answer overruled."),
-    "fees_minor": Kind("Fees decided, with tax, in minor units.", ("currency",)),
+    "fees_minor": Kind("Fees charged, with tax, in minor units.", ("currency",)),
     "expected_gain_minor": Kind("Expected values above zero of the actions taken.", ("currency",)),
     "expected_loss_minor": Kind(
         "Those below zero. Expected profit is gain less loss.", ("currency",)
@@ -67,6 +72,7 @@ GAUGES = {
     "old_reservations": Kind("Reservations that the bank should have posted or closed by now."),
     "open_reviews": Kind("Items waiting for review."),
     "overdue_reviews": Kind("Open reviews past their deadline."),
+    "pending_fees": Kind("Items that have a fee pending."),
     "drift_psi": Kind(
         "Stability index of the last 10,000 scored items against training.", ("feature",)
     ),
@@ -173,9 +179,14 @@ class Metrics:
         counters["bound_answers"][()] += result.bound
         for reject in result.rejects:
             counters["rejects"][reject.cause,] += 1
+        for charge in result.charges:
+            counters["charges"][charge.cause,] += 1
+            counters["fees_minor"][charge.currency,] += charge.total_fees_minor
         counts = Counter(result.labels)
         for kind, count in counts.items():
             decisions[kind.action, kind.decided_by] += count
+            if kind.hold:
+                counters["holds"][kind.action,] += count
             counters["rule_faults"][()] += count * kind.rule_fault
             counters["balances_in_doubt"][()] += count * kind.in_doubt
             if kind.overdraws and kind.action != "review" and kind.fallback_cause:
@@ -220,6 +231,7 @@ class Metrics:
             deadlines = [at for reviews in state.deadlines.values() for at in reviews.values()]
             gauges["open_reviews"][()] += len(deadlines)
             gauges["overdue_reviews"][()] += sum(at <= now for at in deadlines)
+            gauges["pending_fees"][()] += sum(map(len, state.fee_deadlines.values()))
             drift = drift or (self._drifts.get(bundle.model) if bundle.model else None)
         self._gauges, self._drift = gauges, drift
 

@@ -1,7 +1,6 @@
 """One partition in a worker's memory: its last checkpoint, plus the events committed since."""
 
 from collections.abc import Mapping, Sequence
-from itertools import islice
 from math import inf
 from typing import NamedTuple, get_args
 
@@ -29,8 +28,8 @@ from paynopay_engine.core import (
 )
 from paynopay_engine.servers.log import TOPICS, Committed, LogIdentity, Message, Topic, partition_of
 from paynopay_engine.servers.store import Checkpoint, Expected, Store
+from paynopay_engine.worker.clocks import Clocks
 
-_CLOCKS_AT_ONCE = 5_000
 _OPERATORS = set(get_args(OperatorEvent))
 _DECISION_IN_EVENTS = 4  # what it adds to the time that a replay takes
 _LIVE_ONLY = Activate | Started | OfficerEvent | Question  # of the live bundle and its decisions
@@ -80,13 +79,14 @@ class Partition:
         self.unsaved_since: float | None = None
         # The activations as they stood when one named a bundle that this worker cannot load.
         self.unusable_after: list[Activate] | None = None
-        self._clocked: set[tuple[str, str, int]] = set()
+        self._clocks = Clocks()
         self._is_unbound = bool(checkpoint and not checkpoint.log)
         if checkpoint:
             self.offsets = dict(checkpoint.offsets)
             self.saved = checkpoint.offsets["events"]
             self.state.exposure = checkpoint.exposure
             self.state.deadlines = checkpoint.deadlines
+            self.state.fee_deadlines = checkpoint.fee_deadlines
             self.state.activations = checkpoint.activations
             self.state.started = checkpoint.started
         self._saved_decisions = self.offsets["decisions"]
@@ -177,11 +177,8 @@ class Partition:
             self.unsaved_since = now
 
     def clocks(self, now: float) -> list[Clock]:
-        """Make a clock for each overdue review that has had none. A recovery may repeat one."""
-        due = {(c.account_id, c.item_id, c.presentment): c for c in self.state.clocks_due(now)}
-        fresh = list(islice((key for key in due if key not in self._clocked), _CLOCKS_AT_ONCE))
-        self._clocked = self._clocked.intersection(due).union(fresh)
-        return [due[key] for key in fresh]
+        wait_seconds = self.engine.bundle.policy.definition.late_posting_seconds
+        return self._clocks.to_send(self.state, now, wait_seconds)
 
     def save(self, store: Store, keep_accounts: int) -> None:
         """Write a checkpoint of memory, all of which must be committed."""
@@ -203,6 +200,7 @@ class Partition:
             started=state.started,
             exposure={currency: {**days} for currency, days in state.exposure.items()},
             deadlines={account: {**reviews} for account, reviews in state.deadlines.items()},
+            fee_deadlines={**state.fee_deadlines},  # an account's are replaced, and never changed
         )
         return Snapshot(self.number, self.saved, checkpoint, state.take_changes())
 

@@ -14,6 +14,7 @@ from paynopay_engine.cli.state import state
 from paynopay_engine.servers.kafka.group import set_offsets
 from paynopay_engine.servers.log import TOPICS, partition_of
 from paynopay_engine.servers.redis import RedisStore
+from paynopay_engine.servers.store import CHECKPOINT_FORMAT
 from tests.bank import POLICY, by_account, line, posting, request, run, untidy_events, update
 from tests.engine.admin.commands import empty_redis, serve
 from tests.inline import InlineWorker
@@ -73,10 +74,10 @@ def test_a_backup_stands_in_for_the_part_of_the_log_that_is_gone(bank, command, 
     with pytest.raises(PaynopayError, match="not a whole backup"):
         command(state, "restore", tmp_path / "cut.gz")
     newer = gzip.decompress(backup.read_bytes()).replace(
-        b'"format_version":5', b'"format_version":6'
+        b'"format_version":%d' % CHECKPOINT_FORMAT, b'"format_version":99'
     )
     (tmp_path / "newer.gz").write_bytes(gzip.compress(newer))
-    with pytest.raises(PaynopayError, match="format 6"):
+    with pytest.raises(PaynopayError, match="format 99"):
         command(state, "restore", tmp_path / "newer.gz")
     client = redis.Redis.from_url(bank.environment["PAYNOPAY_REDIS"])
     assert not client.keys(f"{bank.connection.name}:*")

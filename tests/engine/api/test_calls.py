@@ -352,12 +352,29 @@ def test_schemathesis_finds_no_reply_that_the_openapi_document_does_not_allow(ap
     assert 'call="decide",status="422"' in api.get("/metrics").text
 
 
+def test_charges_are_read_page_by_page_each_once_and_from_any_copy(site, api, monkeypatch):
+    monkeypatch.setattr("paynopay_engine.api.charges._PAGE_OFFSETS", 4)
+    for account in "ABCDEFGHI":
+        site.embedded.log.send(account, line(request("h", 9, 0, account=account, hold=True)))
+        site.embedded.log.send(account, line(posting("p", -9, -9, account=account, item_id="h")))
+    published, pages = held(site, "charges"), [api.get("/v1/charges", params=PATIENT).json()]
+    while pages[-1]["more"]:
+        after = PATIENT | {"after": pages[-1]["next"]}
+        pages.append(site.copy().get("/v1/charges", params=after).json())
+    found = [encode_output(charge) for page in pages for charge in page["charges"]]
+    assert (sorted(found), len(found), len(pages) > 2) == (sorted(published), 9, True)
+    last = pages[-1]["next"]
+    assert api.get("/v1/charges", params={"after": last}).json()["next"] == last
+    for wrong in ("x" + last, last + "-0", last + "000", last + "²"):
+        assert refusal(api.get("/v1/charges", params={"after": wrong})) == (400, "invalid")
+
+
 def test_an_increment_is_asked_retried_looked_up_and_given_up_apart_from_its_hold(site, api):
     asks = [request("h", 60, 100, item_type="card", hold=True, increment=n) for n in range(3)]
     first = [decide(api, one).json() for one in asks[:2]]
-    assert [(one.get("increment"), one["total_fees_minor"]) for one in first] == [
-        (None, 0),
-        (1, 10),
+    assert [(one.get("increment"), "pending_fees" in one) for one in first] == [
+        (None, False),
+        (1, True),
     ]
     for copy in (api, site.copy()):
         assert [decide(copy, one).json() for one in asks[:2]] == first

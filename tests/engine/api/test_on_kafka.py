@@ -1,12 +1,13 @@
 """Real `paynopay api` and `serve` processes, each of which is killed along the way."""
 
 import json
+import re
 import socket
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from tests.bank import POLICY, SCENARIOS, posting, request
+from tests.bank import POLICY, SCENARIOS, check_scenario, posting, request
 from tests.streaming import running_api, until
 
 
@@ -65,7 +66,9 @@ def is_listening(api):
 
 @pytest.mark.heavy
 @pytest.mark.parametrize(
-    "case", [one for one in SCENARIOS if "hold" in one.name], ids=lambda one: one.name
+    "case",
+    [one for one in SCENARIOS if re.search("hold|clearing|grace", one.name)],
+    ids=lambda one: one.name,
 )
 def test_each_card_scenario_gives_its_expected_decisions_over_http(case, bank):
     bank.serve("--policy", case / "policy.toml")
@@ -75,8 +78,8 @@ def test_each_card_scenario_gives_its_expected_decisions_over_http(case, bank):
             path = "/v1/decisions" if one["type"] == "debit_request" else "/v1/events"
             reply = api.post(path, json=one).raise_for_status().json()
             answers[reply.get("decision_id")] = reply.get("action")
-    until(bank.caught_up)
-    expected = json.loads((case / "expected.json").read_text())["decisions"]
-    for wanted, decision in zip(expected, bank.read("decisions"), strict=True):
-        assert wanted.items() <= decision.items()
-        assert answers[decision["decision_id"]] == decision["action"]
+        until(bank.caught_up)
+        page = api.get("/v1/charges").json()
+        assert api.get("/v1/charges", params={"after": page["next"]}).json()["charges"] == []
+    check_scenario(case, decisions := bank.read("decisions"), page["charges"])
+    assert [answers[one["decision_id"]] for one in decisions] == [d["action"] for d in decisions]

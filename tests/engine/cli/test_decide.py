@@ -3,7 +3,16 @@ import json
 
 import pytest
 
-from tests.bank import POLICY, SCENARIOS, event, line, paynopay, request, write_events
+from tests.bank import (
+    POLICY,
+    SCENARIOS,
+    check_scenario,
+    event,
+    line,
+    paynopay,
+    request,
+    write_events,
+)
 
 
 @pytest.fixture
@@ -15,13 +24,11 @@ def policy(tmp_path):
 @pytest.mark.parametrize("case", SCENARIOS, ids=lambda case: case.name)
 @pytest.mark.slow
 def test_each_scenario_gives_its_expected_decisions(case, tmp_path):
-    rejects = tmp_path / "rejects.jsonl"
-    done = paynopay(
-        "decide", case / "events.jsonl", "--policy", case / "policy.toml", "--rejects", rejects
-    )
-    expected = json.loads((case / "expected.json").read_text())
-    for wanted, text in zip(expected["decisions"], done.stdout.splitlines(), strict=True):
-        assert wanted.items() <= json.loads(text).items()
+    rejects, charges = tmp_path / "rejects.jsonl", tmp_path / "charges.jsonl"
+    options = "--policy", case / "policy.toml", "--rejects", rejects, "--charges", charges
+    done = paynopay("decide", case / "events.jsonl", *options)
+    outputs = (map(json.loads, text.splitlines()) for text in (done.stdout, charges.read_text()))
+    expected = check_scenario(case, *outputs)
     assert len(rejects.read_text().splitlines()) == expected["rejects"]
     assert f"{expected['rejects']} rejects" in done.stderr
 

@@ -16,6 +16,7 @@ from tests.bank import (
     closed,
     event,
     posting,
+    published_in,
     records_of,
     request,
     rules_only,
@@ -49,6 +50,19 @@ def test_on_a_true_ledger_no_covered_payment_is_declined_and_none_passes_its_lim
 
 
 @pytest.mark.parametrize("kind", KINDS)
+def test_on_a_true_ledger_a_hold_is_charged_on_what_cleared_if_it_overdrew_both_times(kind):
+    charged, due = Counter(), {}
+    for seed in range(20):
+        ledger, state = lived(seed, kind)
+        due |= {(seed, item): fee for item, fee in ledger.fees.items()}
+        for charge in ledger.charges:
+            charged[seed, charge.item_id] += charge.total_fees_minor
+        assert not state.pending
+    assert +charged == +Counter(due)
+    assert 50 < len(+charged) < len(due) - 50
+
+
+@pytest.mark.parametrize("kind", KINDS)
 def test_batches_restarts_and_recovery_leave_a_card_account_the_same(kind):
     ledger, one_by_one = lived(1, kind)
     whole = run(ledger.events, card_ledger.POLICY, state=(state := PartitionState()))
@@ -61,7 +75,7 @@ def test_batches_restarts_and_recovery_leave_a_card_account_the_same(kind):
         messages += run(some, card_ledger.POLICY, state=restarted, offsets=offsets).messages
     assert messages == whole.messages
 
-    recovered, published = PartitionState(), {one.source_offset: [one] for one in whole.decisions}
+    recovered, published = PartitionState(), published_in(whole)
     Engine(recovered, rules_only(), BundleRegistry(None)).replay(
         records_of(ledger.events), published
     )
@@ -119,8 +133,8 @@ def test_a_clearing_for_another_amount_may_overtake_its_authorisation():
     assert verdicts(outcome) == [("pay", "settled")]
 
 
-def test_a_lowered_hold_keeps_its_fee_reserved():
-    events = hold("h", 100, 0), release("h", "r", 100)
+def test_a_lowered_item_keeps_reserved_the_fee_that_it_was_charged():
+    events = request("h", 100, 0), release("h", "r", 100)
     assert left_after(*events, available=0, policy=POLICY + FEE) == -10
 
 

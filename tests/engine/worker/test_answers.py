@@ -87,7 +87,7 @@ def delete_answers(bank):
     admin = AdminClient({"bootstrap.servers": bank.connection.kafka})
     topic = bank.connection.topic("answers")
     admin.delete_topics([topic])[topic].result()
-    until(bank.log.answers_problem)
+    until(lambda: bank.log.output_problem("answers"))
     return admin, topic
 
 

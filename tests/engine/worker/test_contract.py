@@ -8,7 +8,7 @@ from paynopay_engine.servers.connection import Connection
 from paynopay_engine.servers.kafka.log import KafkaLog
 from paynopay_engine.servers.kafka.publisher import KafkaPublisher
 from paynopay_engine.servers.kafka.transactional_consumer import KafkaTransactionalConsumer
-from paynopay_engine.servers.log import Committed, LogError, partition_of, read_span
+from paynopay_engine.servers.log import TOPICS, Committed, LogError, partition_of, read_span
 from paynopay_engine.servers.memory import (
     MemoryLog,
     MemoryStore,
@@ -160,7 +160,7 @@ def test_readers_see_only_committed_messages_and_pass_the_offsets_that_markers_t
     consumer.commit()
     group.await_end("decisions", 6)
     assert group.held("decisions") == [(0, b"kept"), (4, b"kept too")]
-    assert group.log.spans(0) == {"events": range(0), "decisions": range(6), "rejects": range(0)}
+    assert group.log.spans(0) == dict.fromkeys(TOPICS, range(0)) | {"decisions": range(6)}
 
 
 def test_an_open_transaction_hides_what_others_commit_after_it(group):

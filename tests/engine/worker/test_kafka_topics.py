@@ -93,10 +93,10 @@ def test_a_bank_can_say_that_it_chose_one_partition_and_a_finite_retention(topic
     topics.log(retention_days="1.5").open(create=True).refuse_unsafe()
 
 
-def test_three_topics_that_a_broker_made_are_refused_for_their_one_partition_too(topics):
+def test_the_topics_that_a_broker_made_are_refused_for_their_one_partition_too(topics):
     for topic in TOPICS:
         topics.make(topic, 1, {})
-    assert refusal(topics.log().open(create=True).refuse_unsafe).count("--delete --topic") == 3
+    assert refusal(topics.log().open(create=True).refuse_unsafe).count("--delete --topic") == 4
 
 
 def test_a_deployment_that_has_run_is_warned_and_so_is_its_new_shadow(topics, caplog):

@@ -11,6 +11,7 @@ from tests.bank import (
     POLICY,
     SCENARIOS,
     by_account,
+    check_scenario,
     posting,
     request,
     run,
@@ -34,9 +35,7 @@ def test_each_scenario_gives_its_expected_decisions_through_kafka(case, bank):
     # By this clock it is 1970. By today's, the worker would end every review that is left open.
     with InlineWorker(bank, (case / "policy.toml").read_text(), clock=time.monotonic) as worker:
         worker.drain()
-    expected = json.loads((case / "expected.json").read_text())
-    for wanted, decision in zip(expected["decisions"], bank.read("decisions"), strict=True):
-        assert wanted.items() <= decision.items()
+    expected = check_scenario(case, bank.read("decisions"), bank.read("charges"))
     assert len(bank.read("rejects")) == expected["rejects"]
 
 

@@ -19,6 +19,9 @@ def monitor(
     decisions: Annotated[
         Path | None, typer.Option(metavar="FILE", help="The decisions made on that log.")
     ] = None,
+    charges: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="How their pending fees ended, if any.")
+    ] = None,
     bundle: Annotated[list[Path] | None, typer.Option(help="A bundle that decisions name.")] = None,
     policy: Annotated[list[Path] | None, typer.Option(help="A policy that ran alone.")] = None,
     bundles: BundlesOption = None,
@@ -51,7 +54,7 @@ def monitor(
     )
     source: Source
     if events and decisions:
-        source = Files(events, decisions)
+        source = Files(events, decisions, charges)
     else:
         connection = Connection.of(kafka=kafka, name=name)
         source = Topics(connection.topic("decisions"), KafkaLog(connection).open(create=False))

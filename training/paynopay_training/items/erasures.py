@@ -126,7 +126,7 @@ def erasures_in_topic(
     def read() -> Iterable[Message]:
         return read_span(log, "events", partition, span)
 
-    if terms and not log.spans(partition)["decisions"]:
+    if terms and not log.span("decisions", partition):
         return _judged(read, terms)
     accepted = accepted_erasures(log, partition, read())
     return Erasures({erasure.account_id: erasure.offset for erasure in accepted})

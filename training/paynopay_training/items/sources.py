@@ -12,7 +12,6 @@ from typing import Protocol, Self
 import msgspec
 import polars as pl
 
-from paynopay_contracts.decisions import Decision, parse_decision
 from paynopay_contracts.errors import PaynopayError
 from paynopay_engine.admin.backup_file import read_backup
 from paynopay_engine.batching import in_batches
@@ -22,6 +21,7 @@ from paynopay_engine.object_storage import url_of
 from paynopay_engine.parquet.files import ParquetLog, Slice
 from paynopay_engine.policy.calendar import date_of, day_number
 from paynopay_engine.servers.connection import Connection
+from paynopay_engine.servers.join import Parsed
 from paynopay_engine.servers.kafka.log import KafkaLog
 from paynopay_engine.servers.log import partition_of, read_span
 from paynopay_engine.servers.store import Checkpoint
@@ -139,7 +139,7 @@ class EventsTopic:
         saved = _checkpoints(backup, connection.name, first_date) if backup else {}
         spans = []
         for partition in range(log.partitions):
-            held, start = log.spans(partition)["events"], 0
+            held, start = log.span("events", partition), 0
             if checkpoint := saved.get(partition):
                 checkpoint.check_log(log.identity())
                 checkpoint.check_partitions(log.partitions, "Give a --backup of this topic.")
@@ -216,12 +216,13 @@ def _checkpoints(backup: Path, name: str, first_date: date) -> dict[int, Checkpo
     return checkpoints
 
 
-def read_decisions(path: Path) -> Iterator[Decision]:
-    for number, line in read_lines(path, "Reading the decisions"):
+def read_outputs(path: Path, parse: Callable[[bytes], Parsed], kind: str) -> Iterator[Parsed]:
+    """Read a file of one kind of output: "decision" or "charge"."""
+    for number, line in read_lines(path, f"Reading the {kind}s"):
         try:
-            yield parse_decision(line)
+            yield parse(line)
         except (msgspec.DecodeError, UnicodeDecodeError) as error:
             raise PaynopayError(
-                f"{path}, line {number} is not a decision ({error}): give --decisions the output"
-                " of `paynopay decide`, or a copy of the decisions topic"
+                f"{path}, line {number} is not a {kind} ({error}): give --{kind}s the output"
+                f" of `paynopay decide`, or a copy of the {kind}s topic"
             ) from None

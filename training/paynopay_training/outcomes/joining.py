@@ -45,7 +45,7 @@ def join_outcomes(
     machines: Machines = HERE,
 ) -> Joined:
     decisions, events = source.read(find_bundle)
-    if (decided := final_decisions(decisions)).is_empty():
+    if (decided := final_decisions(decisions, source.charges)).is_empty():
         raise PaynopayError(
             f"{source.name} holds no decision on an item that its balance did not cover, so there"
             " is no outcome to report: check that it is the right one"

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import msgspec
 
-from paynopay_contracts.decisions import Decision, parse_decision
+from paynopay_contracts.decisions import Decision, parse_decision, total_minor
 from paynopay_contracts.errors import PaynopayError
 from paynopay_engine.outputs import whole_folder
 from paynopay_engine.servers.join import parse_output
@@ -34,7 +34,7 @@ class Comparison:
     shadow_bundles: set[str] = field(default_factory=set)
     actions: Counter[str] = field(default_factory=Counter)  # by "live/shadow"
     differences: Counter[tuple[str, str, str, str]] = field(default_factory=Counter)
-    # By currency and side: the overdraft that was paid into, and the fees.
+    # By currency and side: the overdraft that was paid into, and the fees, pending ones too.
     money: dict[str, Counter[str]] = field(default_factory=lambda: defaultdict(Counter))
 
     def add(self, live: Decision, shadow: Decision) -> bool:
@@ -52,12 +52,13 @@ class Comparison:
         for side, decision in (("live", live), ("shadow", shadow)):
             paid = decision.added_overdraft_minor if decision.action == "pay" else 0
             self.money[live.currency][f"{side}_overdraft_minor"] += paid
-            self.money[live.currency][f"{side}_fees_minor"] += decision.total_fees_minor
+            quoted_minor = decision.total_fees_minor + total_minor(decision.pending_fees or ())
+            self.money[live.currency][f"{side}_fees_minor"] += quoted_minor
         return agree
 
 
 def _first_decisions(log: Log, partition: int, start: int = 0) -> Iterator[Decision]:
-    span = log.spans(partition)["decisions"]
+    span = log.span("decisions", partition)
     messages = read_span(log, "decisions", partition, range(max(start, span.start), span.stop))
     decisions = (parse_output(parse_decision, "decisions", partition, one) for one in messages)
     return (decision for decision in decisions if decision.revision == 1)
@@ -67,7 +68,7 @@ def _disagreements(live: Log, shadow: Log, found: Comparison) -> Iterator[list[o
     with progress("Comparing", shadow.partitions) as report:
         for partition in range(shadow.partitions):
             lives, theirs = None, None
-            erasures = erasures_in_topic(live, partition, live.spans(partition)["events"])
+            erasures = erasures_in_topic(live, partition, live.span("events", partition))
             for ours in _first_decisions(shadow, partition):
                 if erasures.covers(ours.account_id, ours.source_offset):
                     continue

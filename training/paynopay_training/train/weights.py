@@ -5,12 +5,13 @@ from pathlib import Path
 
 import polars as pl
 
+from paynopay_contracts.decisions import parse_decision
 from paynopay_contracts.errors import PaynopayError
 from paynopay_engine.policy.compiled import CompiledPolicy
 from paynopay_training.items.exploration import DRAW, Exploration, draw_of, exploration_of
 from paynopay_training.items.losses import measure
 from paynopay_training.items.run_off import run_off_of
-from paynopay_training.items.sources import read_decisions
+from paynopay_training.items.sources import read_outputs
 from paynopay_training.items.valuation import item_economics
 from paynopay_training.train.history import History
 
@@ -21,7 +22,7 @@ def weighted(history: History, decisions: Path) -> History:
     keys = frame.select("account_id", "item_id", "presentment", "time").iter_rows()
     places, any_found = {key: row for row, key in enumerate(keys)}, False
     draws: list[tuple[object, ...]] = [(None,) * len(DRAW)] * len(frame)
-    for one in read_decisions(decisions):
+    for one in read_outputs(decisions, parse_decision, "decision"):
         row = places.get((one.account_id, one.item_id, one.presentment, one.time.timestamp()))
         if row is not None:
             any_found, draws[row] = True, draw_of(one) or draws[row]

@@ -42,6 +42,7 @@ class Placement(Row):
     presented_again: bool  # it may have an item of a later presentment
     has_holds: bool  # if false, none of its items is a card hold
     has_increments: bool  # if false, none is an increment of one
+    unposted_minor: int  # of its paid items, but for holds and any that its balance may have
     held_up_in: int  # the last sweep in which one of its items had to wait
     none_lapse_until: int  # none of its reservations ends before this day does
 

@@ -18,7 +18,7 @@ from paynopay_engine.core._kernels.pricing import (
     loss_rate,
 )
 from paynopay_engine.core._kernels.ranking import model_action, rank, rank_at_review_end
-from paynopay_engine.core._kernels.reservations import follow, reserve, reserved_before
+from paynopay_engine.core._kernels.reservations import follow, note_funds, reserve, reserved_before
 from paynopay_engine.core._kernels.work import (
     Cause,
     Decider,
@@ -63,6 +63,8 @@ def sweep(
                 place.held_up_in, unfinished = totals.sweeps, True
                 continue
             _reserve_and_charge(accounts, event, tables, work)
+        if work.mode == Mode.LIVE:
+            note_funds(accounts, event)
         event.done = True
     return unfinished
 
@@ -130,7 +132,7 @@ def _begin(work: Work, row: int) -> None:
     figures.added_overdraft_minor = overdraft if may_overdraw else 0
     verdict.overdraws = figures.added_overdraft_minor > 0
     figures.overdraft_after_minor = amount - figures.balance_used_minor if verdict.overdraws else 0
-    verdict.reserving = figures.reserved_minor > 0
+    verdict.reserving, verdict.hold = figures.reserved_minor > 0, request.hold
     verdict.in_doubt = verdict.overdraws and figures.in_doubt_minor > 0
     verdict.scored = verdict.overdraws and work.causes[row] == Cause.NONE
     verdict.ends_review, verdict.mandatory_review = request.ending != Ending.NONE, request.mandatory
@@ -194,7 +196,7 @@ def _explore(tables: PolicyTables, work: Work, row: int) -> None:
             if line.amount_minor:
                 line.waived_minor += line.amount_minor
                 line.amount_minor = line.tax_minor = 0
-                line.waiver.kind, line.waiver.by = Waiver.EXPLORING, 0
+                line.waiver.kind, line.waiver.by, line.waiver.pending = Waiver.EXPLORING, 0, 0
         free, _ = _expected_values(tables, work, row, 0)
         figures.value_minor = round(free)
 
@@ -254,15 +256,19 @@ def _final_action(verdict: Verdict) -> Action:
 @routine
 def _add_up_fees(tables: PolicyTables, work: Work, row: int) -> None:
     verdict, figures = work.verdicts[row], work.figures[row]
-    figures.total_fees_minor = figures.fee_income_minor = 0
+    figures.total_fees_minor = figures.pending_fees_minor = figures.fee_income_minor = 0
     figures.fee_tax_minor = figures.fees_charged = 0
     for line in work.lines[lines_on(verdict.action, tables, work, row)]:
-        figures.total_fees_minor += line.amount_minor + line.tax_minor
+        if line.waiver.pending:
+            figures.pending_fees_minor += line.amount_minor + line.tax_minor
+        else:
+            figures.total_fees_minor += line.amount_minor + line.tax_minor
     for line in work.lines[lines_on(_final_action(verdict), tables, work, row)]:
         figures.fee_income_minor += line.amount_minor
         figures.fee_tax_minor += line.tax_minor
         figures.fees_charged += line.amount_minor > 0
     verdict.charged = figures.total_fees_minor > 0
+    verdict.has_pending_fees = figures.pending_fees_minor > 0
 
 
 @routine
@@ -280,7 +286,7 @@ def _reserve_and_charge(
         reserved_minor = request.amount_minor + work.figures[row].total_fees_minor
         days = tables.policies[verdict.policy].reservation_days
         reserve(accounts, event, verdict.action, reserved_minor, days)
-    charge(accounts, event.slot, request.day, work.lines[charged])
+    charge(accounts, event.slot, request.day, work.lines[charged], mode != Mode.LIVE)
 
 
 class Effect(Row):
@@ -309,4 +315,6 @@ def redo(
                 reserve(
                     accounts, event, effect.action, effect.reserved_minor, effect.reservation_days
                 )
-            charge(accounts, event.slot, item.request_day, own)
+            charge(accounts, event.slot, item.request_day, own, False)
+        if event.followed:
+            note_funds(accounts, event)

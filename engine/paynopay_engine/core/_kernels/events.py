@@ -81,6 +81,7 @@ class EventRow(Row):
     slot: int  # its account's row in the account tables
     day: int
     replayed: Replayed
+    pending_fees: Int32  # that its account had before the batch. On one of its rows alone
 
     # From the first pass.
     status: Status
@@ -109,3 +110,7 @@ class EventRow(Row):
     ended_review: Int32  # the presentment
     settled_row: int  # the item whose reservation it would release
     met_reserved_minor: int  # on a replay: what was reserved ahead of its item
+    # For pending fees, as the event leaves its account.
+    holds_in_balance_minor: int  # where the bank's balance counts holds without saying so
+    funds_minor: int  # the newest balance, with no hold off it, less the other paid items
+    empties_hold: bool  # nothing is reserved for it any longer

@@ -4,7 +4,7 @@ from decimal import Decimal
 
 from paynopay_contracts.fees import FEE_HISTORY_DAYS, ROLLING_MONTH_DAYS, ROLLING_YEAR_DAYS
 from paynopay_engine.core._kernels.account_tables import AccountTables, own_tallies, tally
-from paynopay_engine.core._kernels.compiler import routine
+from paynopay_engine.core._kernels.compiler import kernel, routine
 from paynopay_engine.core._kernels.policy import (
     UNSET,
     Action,
@@ -37,7 +37,8 @@ def quote(
 ) -> None:
     """Fill the item's lines: the fees on paying it, and then those on returning it."""
     policy, lines = tables.policies[work.verdicts[row].policy], work.lines[own_lines(work, row)]
-    paying = policy.returning_fees - policy.paying_fees
+    paying, request = policy.returning_fees - policy.paying_fees, work.requests[row]
+    all_wait = request.without_balance and tables.waits_for_postings
     for number in range(policy.end_of_fees - policy.paying_fees):
         fee, line = tables.fees[policy.paying_fees + number], lines[number]
         full_minor = fee.amount_minor
@@ -46,10 +47,27 @@ def quote(
         line.waiver.kind, line.waiver.by = _exemption(tables, work, row, fee, waivers_match)
         line.name = fee.name
         line.amount_minor = full_minor if line.waiver.kind == Waiver.NONE else 0
-        so_far = lines[0 if number < paying else paying : number + 1]
-        _apply_caps(tables, policy, tallies, work.requests[row].day, so_far, fee.monthly)
         line.waived_minor = full_minor - line.amount_minor
-        line.tax_minor = tax_minor(line.amount_minor, fee.tax_rate)
+        line.waiver.pending = all_wait or fee.has_grace or (request.hold and number < paying)
+        so_far = lines[0 if number < paying else paying : number + 1]
+        _cap_and_tax(tables, policy, tallies, request.day, so_far, fee)
+        line.waiver.pending &= line.amount_minor > 0
+
+
+@kernel
+def cap_and_tax_pending(
+    accounts: AccountTables,
+    slot: int,
+    day: int,
+    tables: PolicyTables,
+    policy: int,
+    fees: Table[FeeRow],
+    lines: Table[FeeLine],
+) -> None:
+    """Hold the priced lines of fees that have waited to the caps, as those now stand."""
+    tallies = accounts.tallies[own_tallies(accounts, slot)]
+    for number, fee in enumerate(fees):
+        _cap_and_tax(tables, tables.policies[policy], tallies, day, lines[: number + 1], fee)
 
 
 @routine
@@ -88,17 +106,18 @@ def _exemption(
 
 
 @routine
-def _apply_caps(
+def _cap_and_tax(
     tables: PolicyTables,
     policy: PolicyRow,
     tallies: Table[Tally],
     day: int,
     lines: Table[FeeLine],
-    monthly: bool,
+    fee: FeeRow,
 ) -> None:
     """Cap the last of these lines. Lines take what room is left in the order of the policy."""
     line = lines[len(lines) - 1]
-    if monthly and line.amount_minor:
+    uncapped_minor = line.amount_minor
+    if fee.monthly and line.amount_minor:
         for used in tallies:
             if (
                 used.name == line.name
@@ -116,6 +135,8 @@ def _apply_caps(
             if room < line.amount_minor:
                 line.amount_minor = room
                 line.waiver.kind, line.waiver.by = Waiver.BY_CAP, number - policy.caps
+    line.waived_minor += uncapped_minor - line.amount_minor
+    line.tax_minor = tax_minor(line.amount_minor, fee.tax_rate)
 
 
 @routine
@@ -129,7 +150,9 @@ def _used(
         if in_period and covers(tables, cap, used.name):
             count, total = count + used.count, total + used.total_minor
     for earlier in lines[: len(lines) - 1]:
-        if earlier.amount_minor and covers(tables, cap, earlier.name):
+        # A fee that may yet be waived takes no room from one that is charged now.
+        counts = earlier.waiver.pending <= lines[len(lines) - 1].waiver.pending
+        if counts and earlier.amount_minor and covers(tables, cap, earlier.name):
             count, total = count + 1, total + earlier.amount_minor
     return count, total
 
@@ -170,11 +193,19 @@ def count_recent_fees(tallies: Table[Tally], day: int, figures: Figures) -> None
                 figures.fees_30d_minor += used.total_minor
 
 
+@kernel
+def charge_pending(accounts: AccountTables, slot: int, day: int, lines: Table[FeeLine]) -> None:
+    charge(accounts, slot, day, lines, True)
+    accounts.places[slot].changed = True
+
+
 @routine
-def charge(accounts: AccountTables, slot: int, day: int, lines: Table[FeeLine]) -> None:
+def charge(
+    accounts: AccountTables, slot: int, day: int, lines: Table[FeeLine], pending_too: bool
+) -> None:
     """Add these lines to the account's tallies, from which caps are counted."""
     for line in lines:
-        if line.amount_minor:
+        if line.amount_minor and (pending_too or not line.waiver.pending):
             _forget_old_charges(accounts, slot, day)
             used = tally(accounts, slot, day, line.name)
             used.count += 1

@@ -78,6 +78,7 @@ class FeeRow(Row):
     de_minimis_minor: int
     monthly: bool
     first_presentment_only: bool
+    has_grace: bool
     tax_rate: Annotated[tuple[int, int, int], ("<i8", 3)]  # see `rate_digits`
 
 
@@ -106,6 +107,7 @@ class PolicyTables(NamedTuple):
     caps: Table[CapRow]
     rules: Table[RuleRow]
     fee_names: Integers
+    waits_for_postings: bool  # on a request with no balance
 
 
 @routine

@@ -98,6 +98,19 @@ def follow(accounts: AccountTables, event: EventRow) -> None:
 
 
 @routine
+def note_funds(accounts: AccountTables, event: EventRow) -> None:
+    """Say how the account stands after an event and its decision, for the fees that wait."""
+    head, place = accounts.heads[event.slot], accounts.places[event.slot]
+    event.holds_in_balance_minor = 0
+    if place.has_holds and (head.taken_as_posted or (head.counts_holds and head.in_doubt_minor)):
+        least = Reservation.IN_DOUBT if head.counts_holds else Reservation.TAKEN_AS_POSTED
+        for row in own_items(accounts, event.slot):
+            if accounts.items[row].hold and accounts.items[row].reservation >= least:
+                event.holds_in_balance_minor += without_fees(accounts.items[row])
+    event.funds_minor = event.latest_minor + event.holds_in_balance_minor - place.unposted_minor
+
+
+@routine
 def _free(accounts: AccountTables, event: EventRow, item: StoredItem, minor: int) -> int:
     """Lower a reservation by up to this much, or end it for `_ALL`. Give what that frees."""
     freed_minor = min(minor, without_fees(item))
@@ -116,12 +129,13 @@ def _free(accounts: AccountTables, event: EventRow, item: StoredItem, minor: int
 @routine
 def _free_hold(accounts: AccountTables, event: EventRow, hold_row: int, minor: int) -> None:
     """Free this much of what is reserved for a hold and its increments, the oldest first."""
-    key = hold_key(accounts, event, hold_row)
+    key, event.empties_hold = hold_key(accounts, event, hold_row), True
     for row in own_items(accounts, event.slot):
         item = accounts.items[row]
         if item.digest.key == key and item.reservation:
             freed_minor = _free(accounts, event, item, minor)
             minor -= 0 if minor == _ALL else freed_minor
+            event.empties_hold &= not without_fees(item)
 
 
 @routine

@@ -15,6 +15,12 @@ def without_fees(item: StoredItem) -> int:
 
 
 @routine
+def unposted_minor(item: StoredItem) -> int:
+    """Give what is sure to come off the balance for an item. A hold may clear for any amount."""
+    return without_fees(item) if item.reservation == Reservation.HELD and not item.hold else 0
+
+
+@routine
 def lower(accounts: AccountTables, event: EventRow, item: StoredItem, minor: int) -> None:
     _count(accounts, event, item, -1)
     item.reserved_minor -= minor
@@ -45,6 +51,7 @@ def _count(accounts: AccountTables, event: EventRow, item: StoredItem, sign: int
     head.reviews += sign * (item.reservation == Reservation.IN_REVIEW)
     head.taken_as_posted += sign * (item.reservation == Reservation.TAKEN_AS_POSTED)
     head.in_doubt_minor += minor * (item.reservation == Reservation.IN_DOUBT)
+    accounts.places[event.slot].unposted_minor += sign * unposted_minor(item)
     if item.reservation in (Reservation.RELEASED, Reservation.TAKEN_AS_POSTED):
         return
     head.reserved_minor += minor

@@ -26,6 +26,7 @@ from paynopay_engine.core._kernels.account_tables import (
 from paynopay_engine.core._kernels.compiler import kernel, routine
 from paynopay_engine.core._kernels.events import NOWHERE, EventKind, EventRow
 from paynopay_engine.core._kernels.memory import get, put
+from paynopay_engine.core._kernels.reserved_totals import unposted_minor
 from paynopay_engine.core.state.layout import Head, StoredItem, StoredPosting, Tally
 from paynopay_engine.features.history import EMPTY_HISTORY, History
 from paynopay_engine.layouts import Bytes, Integers, Table
@@ -93,7 +94,7 @@ def plan_batch(
         is_decided = event.kind in (EventKind.REQUEST, EventKind.REVIEW)
         place.wanted[POSTINGS] += event.kind == EventKind.POSTING
         place.wanted[ITEMS] += event.presentment > 0
-        place.wanted[TALLIES] += 2 + most_fees if is_decided else 1
+        place.wanted[TALLIES] += event.pending_fees + (2 + most_fees if is_decided else 1)
         place.wanted[NAMES] += event.name_bytes
 
     size, reservations, fits = 0, 0, True
@@ -191,12 +192,14 @@ def _unpack(accounts: AccountTables, slot: int, stored: Bytes, at: int) -> int:
         accounts.links[row].oldest = NOWHERE
     name_at, place.presented_again, place.none_lapse_until = 0, False, 0
     place.has_holds = place.has_increments = False
+    place.unposted_minor = 0
     for row in own_items(accounts, slot):
         item = accounts.items[row]
         accounts.links[row].name_at, name_at = name_at, name_at + item.name_bytes
         place.presented_again |= item.presentment > 1
         place.has_holds |= item.hold
         place.has_increments |= item.increment > 0
+        place.unposted_minor += unposted_minor(item)
         if is_live(item):
             chain_by_amount(accounts, slot, row)
     return at

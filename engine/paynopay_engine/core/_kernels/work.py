@@ -10,7 +10,7 @@ from paynopay_engine.core._kernels.compiler import routine
 from paynopay_engine.core._kernels.policy import Action
 from paynopay_engine.core.state.layout import Digest, Outcome
 from paynopay_engine.features.definition import Item
-from paynopay_engine.layouts import Floats, Int32, Integers, Row, Table, UInt32
+from paynopay_engine.layouts import Floats, Int32, Integers, Row, Table, UInt16, UInt32
 
 
 class Ending(IntEnum):
@@ -28,6 +28,8 @@ class RequestRow(Item):
     item_digest: Digest
     force_pay: bool
     no_review: bool  # it cannot wait for one
+    hold: bool
+    without_balance: bool  # it carried none
     others_open: bool  # whether any other item may hold a reservation
     outcome: Outcome  # not OPEN if the bank had already settled it
     in_doubt_minor: int  # for deciding a published item again
@@ -115,12 +117,14 @@ class Verdict(Row):
     decider: Annotated[Decider, "u1"]
     cause: Annotated[Cause, "u1"]
     doubt: Annotated[Doubt, "u1"]
+    hold: bool
     balance_unknown: bool
     overdraws: bool
     reserving: bool
     scored: bool
     may_explore: bool  # the model would return it, and chance has the last word
     charged: bool
+    has_pending_fees: bool
     noted: bool
     in_doubt: bool
     rule_fault: bool
@@ -150,7 +154,8 @@ class Figures(Row):
     expected_return_minor: int
     value_minor: int  # of the action taken
     total_fees_minor: int  # of that action, with tax
-    fee_income_minor: int  # of that action or a review's default, before tax
+    pending_fees_minor: int  # the same of those that wait, which are not in the total
+    fee_income_minor: int  # of that action or a review's default, pending or not, before tax
     fee_tax_minor: int  # on those
     fees_charged: int  # how many they are
     # For rules: the number and sum of the fees that the account was charged before.
@@ -161,9 +166,10 @@ class Figures(Row):
 
 
 class FeeWaiver(Row):
-    """Why a fee is not charged in full. Like a verdict, it goes into a decision's words."""
+    """Why a fee is not charged in full, or not yet. It goes into a decision's words."""
 
-    kind: Annotated[Waiver, "<i4"]
+    kind: Annotated[Waiver, "<u2"]
+    pending: UInt16
     by: Int32  # the rule or cap, among those of the item's effective policy
 
 

@@ -31,7 +31,7 @@ Question = Expression | Price | str
 
 
 class PolicyLayout:
-    def __init__(self) -> None:
+    def __init__(self, waits_for_postings: bool) -> None:
         self.questions: list[Question] = []
         self.question_rows = QuestionRow.empty(0)
         self.most_fees = 1  # never none, so that every item has a row of lines
@@ -41,6 +41,7 @@ class PolicyLayout:
             CapRow.empty(0),
             RuleRow.empty(0),
             np.empty(0, np.int64),
+            waits_for_postings,
         )
         self._numbers: dict[str | int, int] = {}
         self._fee_names: list[int] = []
@@ -57,13 +58,14 @@ class PolicyLayout:
         return self._numbers[key]
 
     def add(self, policy: EffectivePolicy) -> None:
-        policies, fees, caps, rules, _ = self.tables
+        policies, fees, caps, rules, _, waits_for_postings = self.tables
         self.tables = PolicyTables(
             PolicyRow.join([policies.tobytes(), self._policy(policy)]),
             FeeRow.join([fees.tobytes(), *map(self._fee, policy.fees)]),
             CapRow.join([caps.tobytes(), *map(self._cap, policy.caps)]),
             RuleRow.join([rules.tobytes(), *map(self._rule, policy.rules)]),
             np.array(self._fee_names, np.int64),
+            waits_for_postings,
         )
         self.most_fees = max(self.most_fees, len(policy.fees))
 
@@ -105,6 +107,7 @@ class PolicyLayout:
             de_minimis_minor=fee.de_minimis_minor,
             monthly=fee.per == "month",
             first_presentment_only=fee.first_presentment_only,
+            has_grace=fee.grace_business_days > 0,
             tax_rate=rate_digits(fee.tax_rate),
         )
 
@@ -136,7 +139,8 @@ _LAYOUTS: WeakKeyDictionary[CompiledPolicy, PolicyLayout] = WeakKeyDictionary()
 
 def layout_of(policy: CompiledPolicy) -> PolicyLayout:
     """Give a policy's tables, with a row for each effective policy that it has met so far."""
-    layout = _LAYOUTS.get(policy) or _LAYOUTS.setdefault(policy, PolicyLayout())
+    if not (layout := _LAYOUTS.get(policy)):
+        layout = _LAYOUTS[policy] = PolicyLayout(policy.definition.late_posting_seconds > 0)
     for effective in policy.effective[len(layout.tables.policies) :]:
         layout.add(effective)
     return layout

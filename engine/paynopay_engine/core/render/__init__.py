@@ -13,6 +13,7 @@ from paynopay_engine.core.decide.rule_results import RuleResults
 from paynopay_engine.core.render import reasons
 from paynopay_engine.core.render.blanks import fill
 from paynopay_engine.core.render.drivers import drivers_of
+from paynopay_engine.core.render.fee_lines import pending_fee
 from paynopay_engine.core.render.templates import Labels, templates_of
 from paynopay_engine.core.requests import RequestBatch
 from paynopay_engine.core.score import Scores
@@ -50,7 +51,7 @@ def render(bundle: Bundle, requests: RequestBatch, scores: Scores, decided: Deci
         )
         if template.shows_features:
             showing.append(row)
-        if debit.traceparent or debit.reference or debit.hold:
+        if debit.traceparent or debit.reference or debit.hold or template.pending_lines:
             repeating.append(row)
     messages = fill(
         [template.text for template in templates],
@@ -62,8 +63,15 @@ def render(bundle: Bundle, requests: RequestBatch, scores: Scores, decided: Deci
     )
     # A blank for each of these would cost all the items that have none.
     for row in repeating:
-        debit = requests.debits[row]
-        fields = ((name, getattr(debit, name)) for name in _REPEATED)
+        debit, template = requests.debits[row], templates[row]
+        fields = [(name, getattr(debit, name)) for name in _REPEATED]
+        if template.pending_lines:
+            policy, lines = template.policy, decided.lines[row * len(decided.lines) // count :]
+            pending = [
+                pending_fee(bundle.policy, policy, debit, policy.fees[number], lines[number])
+                for number in template.pending_lines
+            ]
+            fields.append(("pending_fees", pending))
         ending = b"," + encode_output({name: value for name, value in fields if value})[1:]
         for at in (2 * row, 2 * row + 1):
             messages[at] = messages[at][:-1] + ending

@@ -5,6 +5,7 @@ A figure that differs from item to item comes as text, so that a template can le
 
 from datetime import datetime
 
+from paynopay_contracts.charges import ChargeCause
 from paynopay_contracts.decisions import Action, FallbackCause
 from paynopay_contracts.events import Override
 from paynopay_contracts.fees import Fee
@@ -21,6 +22,16 @@ FORCE_PAY = "The bank marked this item as one that must be paid."
 NOT_ADMITTED = "The request would have been rejected."
 NO_BALANCE = "Neither this request nor any earlier event gives the account's balance."
 NO_REVIEW = "The request could not wait for a review, so it is decided as at a review's deadline."
+CHARGE: dict[ChargeCause, str] = {
+    "overdrawn": "The wait is over, and the account was short of the item.",
+    "late_credit": "A credit from before the request came late, and covers the item.",
+    "back_in_credit": "The account was back in credit when its grace ended.",
+    "cleared_in_credit": "The hold cleared without overdrawing the account.",
+    "not_cleared": "The hold was released, closed or left to lapse, with nothing cleared.",
+    "same_hold": "A hold is charged for once, and this one is under another of its decisions.",
+    "not_paid": "The bank returned or cancelled the item.",
+    "not_returned": "The bank posted or cancelled the item.",
+}
 
 _NO_SCORE: dict[FallbackCause, str] = {
     "no_model": "No model is loaded",
@@ -171,6 +182,7 @@ def for_customer(
     amount: str,
     deposit: str,
     fees: str,
+    pending_fees: str | None = None,
 ) -> str:
     """Word a message that gives away no score, rule or limit."""
     wording = policy.wording
@@ -184,4 +196,8 @@ def for_customer(
         template = wording.refused
     if charged:
         template = f"{template} {wording.fees}"
-    return template.format(amount=amount, deposit=deposit, fees=fees)
+    message = template.format(amount=amount, deposit=deposit, fees=fees)
+    if pending_fees:
+        warning = wording.pending_fees.format(amount=amount, deposit=deposit, fees=pending_fees)
+        return f"{message} {warning}"
+    return message

@@ -36,6 +36,7 @@ from paynopay_engine.core.bundle import Bundle
 from paynopay_engine.core.decide import Decided
 from paynopay_engine.core.render import reasons
 from paynopay_engine.core.render.blanks import TextWithBlanks, blank, split_at_blanks
+from paynopay_engine.core.render.fee_lines import fee_line
 from paynopay_engine.features.catalogue import FEATURE_NAMES
 from paynopay_engine.policy.effective import EffectivePolicy
 
@@ -65,6 +66,8 @@ class Labels(Struct, frozen=True, cache_hash=True, gc=False):
     overdraws: bool
     in_doubt: bool
     rule_fault: bool
+    has_pending_fees: bool = False
+    hold: bool = False
 
 
 class Template(NamedTuple):
@@ -74,6 +77,7 @@ class Template(NamedTuple):
     text: TextWithBlanks  # of the decision, and then of its answer
     shows_features: bool
     has_notes: bool
+    pending_lines: list[int]  # which the text leaves out
 
 
 def templates_of(bundle: Bundle, decided: Decided) -> list[Template]:
@@ -94,20 +98,16 @@ def _template_of(bundle: Bundle, shape: tuple[bytes], waivers: tuple[bytes, ...]
     verdict = Verdict.unpack(*shape)
     policy = bundle.policy.effective[verdict.policy]
     quotes: dict[str, list[Fee]] = {"pay": [], "return": [], "review": []}
+    pending_lines = []
     for number, fee in enumerate(policy.fees if verdict.overdraws else ()):
         waiver = FeeWaiver.unpack(waivers[number])
-        quotes[fee.on].append(
-            Fee(
-                id=fee.id,
-                amount_minor=_figure("amount_minor", line=number),
-                tax_rate=fee.tax_rate,
-                tax_minor=_figure("tax_minor", line=number),
-                waived_minor=_figure("waived_minor", line=number),
-                waiver=reasons.waiver(policy, fee, waiver),
-                price={kind: one.model_dump(mode="json") for kind, one in fee.prices.items()}
-                or UNSET,
+        if waiver.pending and fee.on == _ACTIONS[verdict.action]:
+            pending_lines.append(number)
+        else:
+            blanks = (
+                _figure(name, number) for name in ("amount_minor", "tax_minor", "waived_minor")
             )
-        )
+            quotes[fee.on].append(fee_line(policy, fee, waiver, *blanks))
     decision = _decision(bundle, policy, verdict, quotes)
     labels = Labels(
         decision.action,
@@ -117,9 +117,12 @@ def _template_of(bundle: Bundle, shape: tuple[bytes], waivers: tuple[bytes, ...]
         verdict.overdraws,
         verdict.in_doubt,
         verdict.rule_fault,
+        verdict.has_pending_fees,
+        verdict.hold,
     )
     text = split_at_blanks(encode_output(decision), encode_output(answer_to_item(decision)))
-    return Template(policy, decision, labels, text, decision.features != NO_FEATURES, verdict.noted)
+    shows_features = decision.features != NO_FEATURES
+    return Template(policy, decision, labels, text, shows_features, verdict.noted, pending_lines)
 
 
 def _decision(
@@ -171,6 +174,7 @@ def _decision(
             amount=_money(policy, "amount_minor"),
             deposit=_money(policy, "overdraft_after_minor"),
             fees=_money(policy, "total_fees_minor"),
+            pending_fees=_money(policy, "pending_fees_minor") if verdict.has_pending_fees else None,
         )
         + (blank(Blank.ADVERSE_ACTION) if is_adverse else ""),
         deposit_to_cover_minor=_figure("overdraft_after_minor"),

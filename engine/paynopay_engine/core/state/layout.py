@@ -12,13 +12,15 @@ from zlib import crc32
 
 from msgspec import Struct
 
+from paynopay_contracts.charges import ChargeCause
+from paynopay_contracts.decisions import PendingFee
 from paynopay_contracts.errors import PaynopayError
 from paynopay_contracts.events import REPEAT_WINDOW_DAYS
 from paynopay_engine.features.attributes import Timeline, Value
 from paynopay_engine.features.history import History
 from paynopay_engine.layouts import Int32, Row, UInt8, UInt16, UInt32
 
-STATE_FORMAT = 4
+STATE_FORMAT = 5
 DAMAGED = "a stored account is damaged: run `paynopay state restore` or `paynopay state rebuild`"
 
 REMEMBERED_DAYS = REPEAT_WINDOW_DAYS + 1  # for which an id is kept after we last heard of it
@@ -169,8 +171,48 @@ class StoredReview(Struct, array_like=True, gc=False):
     deadline: float
 
 
-# An account that has attributes or open reviews is stored with them after its tables.
-Notes = tuple[Timeline, dict[str, StoredReview]]
+class StoredQuote(Struct, array_like=True, frozen=True, kw_only=True, gc=False):
+    """Those pending fees of a decision that will end together, and what has happened since."""
+
+    fees: list[PendingFee]
+    # From the decision and its request.
+    decision_id: str
+    increment: int
+    item_type: str
+    currency: str
+    paid: bool
+    time: float
+    day: int  # toward whose caps the fees count
+    attributes: dict[str, Value | None]  # the request's own
+    traceparent: str | None
+    reference: str | None
+
+    until: float  # of the wait that it is in
+    due: float  # when postings from before that have had their time to arrive
+    short_minor: int  # what the balance used lacked, less doubt and the credits that came late
+    uncleared: bool  # it is a hold, and its last clearing has yet to come
+    # What the fees are priced on. For a hold, these count its clearings.
+    amount_minor: int
+    overdraft_minor: int
+    overdraft_after_minor: int
+    closing_funds_minor: int | None = None  # at `until`, once a later event has come
+    cause: ChargeCause | None = None  # to waive them, that an event has given
+
+
+class Pending(Struct, array_like=True, gc=False):
+    """An account's pending fees."""
+
+    quotes: dict[str, tuple[StoredQuote, ...]]  # by `item_key`
+    funds_minor: int  # as its latest event left them
+
+
+class Notes(Struct, array_like=True, gc=False):
+    """An account that has any of these is stored with them after its tables."""
+
+    attributes: Timeline
+    reviews: dict[str, StoredReview]
+    pending: Pending | None = None
+
 
 NEW_ACCOUNT = Head.pack(format=STATE_FORMAT)
 _read_counts = Head.packer("histories", "postings", "items", "tallies", "name_bytes").unpack_from

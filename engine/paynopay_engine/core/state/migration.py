@@ -92,6 +92,11 @@ def migrated(stored: bytes) -> bytes:
         raise PaynopayError(DAMAGED) from None
 
 
+def _from_format_4(stored: bytes) -> bytes:
+    """Format 5 added to the end of the notes a part that may be absent."""
+    return NEW_ACCOUNT[:1] + stored[1:]
+
+
 def _from_format_3(stored: bytes) -> bytes:
     head = Head.read(bytearray(stored[:_HEAD_SIZE_3] + NEW_ACCOUNT[_HEAD_SIZE_3:]), 1)
     head["format"] = STATE_FORMAT
@@ -201,4 +206,5 @@ _MIGRATIONS = {
     b"\1": _from_format_1,
     b"\2": _from_format_2,
     b"\3": _from_format_3,
+    b"\4": _from_format_4,
 }

@@ -4,12 +4,13 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from itertools import islice
+from operator import attrgetter
 from typing import TypeVar
 
 from msgspec import DecodeError, msgpack
 from msgspec.structs import replace
 
-from paynopay_contracts.decisions import NO_FEATURES, Decision, encode_output, item_key
+from paynopay_contracts.decisions import NO_FEATURES, Decision, encode_output, item_key, split_key
 from paynopay_contracts.errors import PaynopayError
 from paynopay_contracts.events import Activate, Clock, ReviewEvent, Started
 from paynopay_engine.core.state.account import Account
@@ -18,6 +19,7 @@ from paynopay_engine.core.state.layout import (
     DAMAGED,
     NEW_ACCOUNT,
     Notes,
+    Pending,
     StoredReview,
     account_size,
     currency_code,
@@ -27,12 +29,13 @@ from paynopay_engine.features.attributes import Changes, Timeline
 
 # The number and sum of open reservations, by currency and by the day of their request.
 Exposure = dict[str, dict[int, tuple[int, int]]]
-# The deadline of each open review, by account and by item.
+# When each open review or pending fee is due, by account and by item.
 Deadlines = dict[str, dict[str, float]]
 
 Note = TypeVar("Note")
 
 _ACTIVATIONS_KEPT = 20
+_NO_NOTES = Notes({}, {})
 _decode_notes = msgpack.Decoder(Notes).decode
 
 
@@ -50,11 +53,13 @@ class PartitionState:
     accounts: Accounts = field(default_factory=Accounts)
     attributes: dict[str, Timeline] = field(default_factory=dict)
     reviews: dict[str, dict[str, StoredReview]] = field(default_factory=dict)
+    pending: dict[str, Pending] = field(default_factory=dict)
     exposure: Exposure = field(default_factory=dict)
-    deadlines: Deadlines = field(default_factory=dict)
+    deadlines: Deadlines = field(default_factory=dict)  # of reviews
+    fee_deadlines: Deadlines = field(default_factory=dict)
     activations: list[Activate] = field(default_factory=list)  # the last stands
     started: Started | None = None  # the latest, which stands until the first activation
-    # What the batch in hand found, on the accounts whose attributes or reviews it has changed.
+    # What the batch in hand found, on the accounts whose notes it has changed.
     _before_batch: dict[str, Notes] = field(default_factory=dict)
 
     def load(self, stored: Iterable[tuple[str, bytes | None]]) -> None:
@@ -66,19 +71,15 @@ class PartitionState:
             size = account_size(data)
             self.accounts.load(account_id, data[:size])
             if size < len(data):
-                attributes, reviews = _parse_notes(data[size:])
-                if attributes:
-                    self.attributes[account_id] = attributes
-                if reviews:
-                    self.reviews[account_id] = reviews
+                self._set_notes(account_id, _parse_notes(data[size:]))
 
     def stored(self, accounts: Mapping[str, bytes]) -> dict[str, bytes]:
-        """Give some of these accounts as they are stored, with their attributes and reviews."""
+        """Give some of these accounts as they are stored, with their notes."""
         stored = dict(accounts)
         ids = stored.keys()
-        for account_id in (ids & self.attributes.keys()) | (ids & self.reviews.keys()):
-            notes = self.attributes.get(account_id, {}), self.reviews.get(account_id, {})
-            stored[account_id] += msgpack.encode(notes)
+        noted = (ids & notes.keys() for notes in (self.attributes, self.reviews, self.pending))
+        for account_id in set[str]().union(*noted):
+            stored[account_id] += msgpack.encode(self._notes(account_id))
         return stored
 
     def copy_of(self, account_ids: Iterable[str]) -> "PartitionState":
@@ -87,7 +88,8 @@ class PartitionState:
         copy = PartitionState(self.partition, activations=self.activations, started=self.started)
         copy.load(self.stored(held).items())
         copy.exposure = {currency: {**days} for currency, days in self.exposure.items()}
-        copy.deadlines = {key: {**self.deadlines[key]} for key in copy.reviews}
+        for account_id in {*copy.reviews, *copy.pending}:
+            copy.note_deadlines(account_id, copy)
         return copy
 
     def take_changes(self) -> dict[str, bytes]:
@@ -99,16 +101,15 @@ class PartitionState:
         excess = len(self.accounts) - count
         for account_id in list(islice(self.accounts.unchanged(), excess)) if excess > 0 else ():
             self.accounts.forget(account_id)
-            self.attributes.pop(account_id, None)
-            self.reviews.pop(account_id, None)
+            self._set_notes(account_id, _NO_NOTES)
 
     def activate(self, event: Activate) -> None:
         self.activations = [*self.activations[1 - _ACTIVATIONS_KEPT :], event]
 
     def erase(self, account_id: str) -> None:
         self.count_exposure(self.accounts.get(account_id, NEW_ACCOUNT), -1)
-        for by_account in (self.attributes, self.reviews, self.deadlines):
-            by_account.pop(account_id, None)
+        self._set_notes(account_id, _NO_NOTES)
+        self.note_deadlines(account_id, self)
         self.accounts.erase(account_id)
 
     def count_exposure(self, stored: bytes, sign: int) -> None:
@@ -138,19 +139,25 @@ class PartitionState:
         reviews = self.reviews.get(answer.account_id, {})
         return reviews.get(item_key(answer.item_id, answer.presentment))
 
-    def end_review(self, account_id: str, key: str) -> None:
+    def end_review(self, account_id: str, key: str) -> StoredReview | None:
         self._before_changing(account_id)
+        review = self.reviews.get(account_id, {}).get(key)
         for by_account in (self.reviews, self.deadlines):
             by_account.get(account_id, {}).pop(key, None)
             if not by_account.get(account_id):
                 by_account.pop(account_id, None)
+        return review
 
-    def clocks_due(self, now: float) -> Iterator[Clock]:
-        """Make a clock for each review that is past its deadline."""
-        for account_id, reviews in self.deadlines.items():
-            for key, due in reviews.items():
-                if due <= now:
-                    yield deadline_clock(account_id, key, due)
+    def set_pending(self, account_id: str, pending: Pending) -> None:
+        self._before_changing(account_id)
+        _put(self.pending, account_id, pending if pending.quotes else None)
+        _put(self.fee_deadlines, account_id, _fee_deadlines(pending))
+
+    def note_deadlines(self, account_id: str, holder: "PartitionState") -> None:
+        """Put among the totals those of an account that `holder` has in memory."""
+        notes = holder._notes(account_id)
+        _put(self.deadlines, account_id, {key: one.deadline for key, one in notes.reviews.items()})
+        _put(self.fee_deadlines, account_id, _fee_deadlines(notes.pending))
 
     def keep_batch(self) -> None:
         tables = self.accounts.tables
@@ -163,15 +170,23 @@ class PartitionState:
     def undo_batch(self) -> None:
         self.accounts.undo_batch()
         while self._before_batch:
-            account_id, (timeline, reviews) = self._before_batch.popitem()
-            _put(self.attributes, account_id, timeline)
-            _put(self.reviews, account_id, reviews)
-            _put(self.deadlines, account_id, {key: one.deadline for key, one in reviews.items()})
+            account_id, notes = self._before_batch.popitem()
+            self._set_notes(account_id, notes)
+            self.note_deadlines(account_id, self)
 
     def _before_changing(self, account_id: str) -> None:
         if account_id not in self._before_batch:
-            reviews = self.reviews.get(account_id, {}).copy()
-            self._before_batch[account_id] = self.attributes.get(account_id, {}), reviews
+            notes = self._before_batch[account_id] = self._notes(account_id)
+            notes.reviews = notes.reviews.copy()  # the others are replaced, and never changed
+
+    def _notes(self, account_id: str) -> Notes:
+        attributes, reviews = self.attributes.get(account_id, {}), self.reviews.get(account_id, {})
+        return Notes(attributes, reviews, self.pending.get(account_id))
+
+    def _set_notes(self, account_id: str, notes: Notes) -> None:
+        _put(self.attributes, account_id, notes.attributes)
+        _put(self.reviews, account_id, notes.reviews)
+        _put(self.pending, account_id, notes.pending)
 
     def expose(self, currency: str, day: int, count: int, total_minor: int) -> None:
         """Add to a day's reservations, or take from them."""
@@ -186,14 +201,27 @@ def latest_start(starts: Iterable[Started | None]) -> Started | None:
     return max(filter(None, starts), key=lambda start: (start.time, start.bundle_id), default=None)
 
 
+def _fee_deadlines(pending: Pending | None) -> dict[str, float]:
+    by_item = pending.quotes if pending else {}
+    return {key: min(map(attrgetter("due"), quotes)) for key, quotes in by_item.items()}
+
+
+def overdue(deadlines: Deadlines, now: float) -> Iterator[tuple[str, str, float]]:
+    """Give the account, the item and the time of each deadline that has passed."""
+    for account_id, own in deadlines.items():
+        for key, due in own.items():
+            if due <= now:
+                yield account_id, key, due
+
+
 def deadline_clock(account_id: str, key: str, deadline: float) -> Clock:
-    """Date a clock at its review's deadline, so the decision is the same whenever it is made."""
-    presentment, _, item_id = key.partition(":")
+    """Date a clock at its deadline, so that what it ends is the same whenever it is made."""
+    item_id, presentment = split_key(key)
     time = datetime.fromtimestamp(deadline, UTC)
-    return Clock(account_id=account_id, time=time, item_id=item_id, presentment=int(presentment))
+    return Clock(account_id=account_id, time=time, item_id=item_id, presentment=presentment)
 
 
-def _put(by_account: dict[str, dict[str, Note]], account_id: str, notes: dict[str, Note]) -> None:
+def _put(by_account: dict[str, Note], account_id: str, notes: Note | None) -> None:
     if notes:
         by_account[account_id] = notes
     else:

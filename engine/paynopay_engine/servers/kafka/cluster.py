@@ -38,7 +38,6 @@ from paynopay_engine.servers.kafka.clients import (
 )
 from paynopay_engine.servers.kafka.reader import standalone_consumer
 from paynopay_engine.servers.log import (
-    TOPICS,
     LogError,
     LogIdentity,
     Topic,
@@ -85,8 +84,8 @@ class Cluster:
             answers = self._admin.describe_configs([resource], request_timeout=TIMEOUT_SECONDS)
             return list(answers[resource].result().values())
 
-    def identity(self) -> LogIdentity:
-        names = {topic: self.connection.topic(topic) for topic in TOPICS}
+    def identity(self, topics: Sequence[Topic]) -> LogIdentity:
+        names = {topic: self.connection.topic(topic) for topic in topics}
         ids = self.topic_ids(list(names.values()))
         with self._asking("describing the topics"):
             cluster = self._admin.list_topics(names["events"], timeout=TIMEOUT_SECONDS).cluster_id

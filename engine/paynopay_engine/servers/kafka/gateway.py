@@ -143,7 +143,7 @@ class KafkaGateway:
     def _watch(self, stop: threading.Event) -> None:
         while not stop.wait(_CHECK_SECONDS):
             try:
-                problem = self.log.answers_problem()
+                problem = self.log.output_problem("answers")
             except PaynopayError as fault:
                 problem = str(fault)
             if bool(problem) != bool(self.problem):

@@ -29,20 +29,22 @@ from paynopay_engine.servers.kafka.reader import KafkaReader
 from paynopay_engine.servers.kafka.topics import (
     DEFAULT_PARTITIONS,
     TopicDescription,
-    answers_to_make,
     create_command,
     is_compacted,
     one_partition,
     problems_of,
     replication_factor,
     safe_settings,
+    topic_to_make,
 )
 from paynopay_engine.servers.log import (
     ADDED_PARTITIONS,
+    FIRST_TOPICS,
     OUTPUTS,
     TOPICS,
     Committed,
     DeniedError,
+    LaterTopic,
     LogError,
     LogIdentity,
     MissingTopicError,
@@ -59,6 +61,7 @@ class KafkaLog:
         self.connection = connection
         self.partitions = 0  # until `open`
         self.has_replies = False  # until `open_replies`
+        self._has_charges = False  # as far as we have seen
         self._given_count: int | None = None
         self.shadow = connection.live != connection
         self._cluster = Cluster(connection)
@@ -74,12 +77,12 @@ class KafkaLog:
         One that is missing from a deployment that has run was deleted, and is made only `again`.
         """
         self._given_count = partitions
-        counts = self._partition_counts(TOPICS)
-        if create and not again and 0 < len(counts) < len(TOPICS):
+        counts = self._partition_counts(FIRST_TOPICS)
+        if create and not again and 0 < len(counts) < len(FIRST_TOPICS):
             has_run = self._has_run(counts)
-            counts = self._partition_counts(TOPICS)  # another worker may have just made them
+            counts = self._partition_counts(FIRST_TOPICS)  # another worker may have just made them
             self._refuse_to_complete(counts, has_run)
-        missing = [topic for topic in TOPICS if topic not in counts]
+        missing = [topic for topic in FIRST_TOPICS if topic not in counts]
         if missing and not create:
             name = self.connection.topic(missing[0])
             raise MissingTopicError(f"there is no topic {name}: is --name right?")
@@ -90,24 +93,28 @@ class KafkaLog:
                 self._create(["answers"], count)  # first: workers start when the others are there
                 with suppress(DeniedError):  # only the API needs it, and says so
                     self._create(["replies"], 1)
+            if not again:
+                self._create(["charges"], count)
             self._create(missing, count)
             counts = patiently(self._served_counts, LogError)
             self._check_equal(counts, partitions)
         self.partitions = counts["events"]
         return self
 
-    def open_answers(self) -> None:
-        """Make the answers topic if it is missing, or raise with the command that does."""
+    def open_output(self, topic: LaterTopic) -> None:
+        """Make a topic that earlier releases lacked, or raise with the command that does."""
         try:
-            self._open_topic("answers", self.partitions)
+            self._open_topic(topic, self.partitions)
         except LogError:
             raise
         except PaynopayError as denied:
-            how = answers_to_make(self.connection, 0, self.partitions, len(self._cluster.brokers()))
+            how = topic_to_make(
+                self.connection, topic, 0, self.partitions, len(self._cluster.brokers())
+            )
             raise PaynopayError(
                 f"{denied}\nWorkers need their grants on it, or else {how}"
             ) from None
-        if problem := self.answers_problem():
+        if problem := self.output_problem(topic):
             raise PaynopayError(problem)
 
     def open_replies(self) -> None:
@@ -132,7 +139,9 @@ class KafkaLog:
         topics = self._describe()
         problems = self._problems(topics)
         stopping = {topic for topic in topics if is_compacted(topics[topic])}
-        if any(problems.values()) and not self._has_run(dict.fromkeys(TOPICS, self.partitions)):
+        if any(problems.values()) and not self._has_run(
+            dict.fromkeys(FIRST_TOPICS, self.partitions)
+        ):
             stopping.update(OUTPUTS if self.shadow else topics)  # a shadow only borrows the events
         refusals = [problem for t in topics if t in stopping for problem in problems[t]]
         if refusals and self._one_partition_by_accident(topics):
@@ -160,7 +169,7 @@ class KafkaLog:
         return self._cluster.replicas(name)
 
     def identity(self) -> LogIdentity:
-        return self._cluster.identity()
+        return self._cluster.identity(self._state_topics())
 
     def topic_ids(self, names: Sequence[str]) -> dict[str, str]:
         return self._cluster.topic_ids(names)
@@ -180,10 +189,14 @@ class KafkaLog:
         return {topic: None if ms < 0 else ms / 1000 for topic, ms in found.items()}
 
     def spans(self, partition: int) -> dict[Topic, range]:
-        starts, ends = self._bounds([(topic, partition) for topic in TOPICS])
-        return dict(zip(TOPICS, map(range, starts, ends), strict=True))
+        topics = self._state_topics()
+        starts, ends = self._bounds([(topic, partition) for topic in topics])
+        found = zip(topics, map(range, starts, ends), strict=True)
+        return dict.fromkeys(TOPICS, range(0)) | dict(found)
 
     def span(self, topic: Topic, partition: int) -> range:
+        if topic == "charges" and topic not in self._state_topics():
+            return range(0)
         starts, ends = self._bounds([(topic, partition)])
         return range(*starts, *ends)
 
@@ -202,17 +215,17 @@ class KafkaLog:
     def answers(self, partition: int) -> range | None:
         if self.shadow:
             return None
-        if problem := self.answers_problem():
+        if problem := self.output_problem("answers"):
             raise MissingTopicError(problem)
         return self.span("answers", partition)
 
-    def answers_problem(self) -> str | None:
-        """Say why workers cannot use the answers topic, if they cannot, and how to mend that."""
-        count = len(self.replicas(self.connection.topic("answers")))
+    def output_problem(self, topic: LaterTopic) -> str | None:
+        """Say why workers cannot use this topic, if they cannot, and how to mend that."""
+        count = len(self.replicas(self.connection.topic(topic)))
         if count == self.partitions:
             return None
-        return answers_to_make(
-            self.connection, count, self.partitions, len(self._cluster.brokers())
+        return topic_to_make(
+            self.connection, topic, count, self.partitions, len(self._cluster.brokers())
         )
 
     def last_committed(self, partition: int) -> Committed:
@@ -244,7 +257,12 @@ class KafkaLog:
         return {topic: count for topic, count in counts.items() if count}
 
     def _in_use(self) -> tuple[Topic, ...]:
-        return TOPICS if self.shadow or self.answers_problem() else (*TOPICS, "answers")
+        has_answers = not (self.shadow or self.output_problem("answers"))
+        return (*self._state_topics(), "answers") if has_answers else self._state_topics()
+
+    def _state_topics(self) -> tuple[Topic, ...]:
+        self._has_charges = self._has_charges or not self.output_problem("charges")
+        return TOPICS if self._has_charges else FIRST_TOPICS
 
     def _describe(self, topics: Sequence[Topic] = ()) -> dict[Topic, TopicDescription]:
         described = {}
@@ -266,11 +284,11 @@ class KafkaLog:
 
     def _one_partition_by_accident(self, topics: dict[Topic, TopicDescription]) -> bool:
         chosen = self._given_count or self.shadow or self.partitions > 1
-        return not chosen and not any(topics[topic].configured for topic in TOPICS)
+        return not chosen and not any(topics[topic].configured for topic in FIRST_TOPICS)
 
     def _refuse_to_complete(self, counts: dict[Topic, int], has_run: bool) -> None:
         """Raise if the topics that are missing must not be made to match those that exist."""
-        missing = [self.connection.topic(topic) for topic in TOPICS if topic not in counts]
+        missing = [self.connection.topic(topic) for topic in FIRST_TOPICS if topic not in counts]
         if missing and has_run:
             raise MissingTopicError(
                 f"topic {missing[0]} was deleted: {self.connection.name} has run, and an empty"
@@ -305,8 +323,8 @@ class KafkaLog:
 
     def _served_counts(self) -> dict[Topic, int]:
         """A broker lists a new topic before it answers for each partition."""
-        counts = self._partition_counts(TOPICS)
-        if len(counts) < len(TOPICS):
+        counts = self._partition_counts(FIRST_TOPICS)
+        if len(counts) < len(FIRST_TOPICS):
             raise LogError("Kafka has not yet made the topics")
         self._ends(counts)
         return counts

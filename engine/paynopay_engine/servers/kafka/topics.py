@@ -84,12 +84,14 @@ def one_partition(connection: Connection, names: Sequence[str]) -> str:
     )
 
 
-def answers_to_make(connection: Connection, found: int, partitions: int, brokers: int) -> str:
-    """Say how to make the answers topic, which is missing or has another number of partitions."""
-    name = connection.topic("answers")
+def topic_to_make(
+    connection: Connection, topic: Topic, found: int, partitions: int, brokers: int
+) -> str:
+    """Say how to make a topic that is missing, or has another number of partitions."""
+    name = connection.topic(topic)
     fault = f"{name} has {found} partitions, not {partitions}" if found else f"there is no {name}"
     delete = f"\n  {tool(connection, 'topics')} --topic {name} --delete" if found else ""
-    create = create_command(connection, "answers", partitions, brokers)
+    create = create_command(connection, topic, partitions, brokers)
     return f"{fault}. To make it:{delete}{create}"
 
 
