@@ -93,11 +93,16 @@ def books(bank, first: date, last: date, closed_on: date | None = None):
         bank, first, last, lambda truth: good.append(truth) if truth.cured else None
     ):
         account, day = event.account_id, event.time.date()
-        if isinstance(event, ItemClosed) and first <= day <= closed_on:
+        if (
+            isinstance(event, ItemClosed)
+            and event.outcome == "returned"
+            and first <= day <= closed_on
+        ):
             returned.add((account, event.item_id, event.presentment))
         if not isinstance(event, Posting):
             continue
         carry(account, day)
+        event.available_minor += event.held_minor
         balances[account], own = event.available_minor, money[account]
         if day <= closed_on:
             own["open"] = max(0, -event.available_minor)

@@ -32,6 +32,7 @@ CHOICE = np.dtype(
         ("fees_minor", "i8"),  # before tax, which is not income
         ("tax_minor", "i8"),
         ("fees_charged", "i8"),
+        ("pending_waits", "i8"),  # of the fees that those leave out: bit n for n days of grace
         ("interest_rate", "f8"),
         # How it came about, which does not change what it earns.
         ("reviewed", "?"),
@@ -69,15 +70,20 @@ def decide_historical(
     probabilities: Floats | None = None,
     explore: bool = False,
     all_paid: bool = False,
+    fees_wait: bool = False,
 ) -> Choices:
     """Decide requests on the balances that they carry, each under its own change to the policy.
 
     All that passes from one to the next is the fees, which `charged` keeps so that caps hold: by
     account, or by each request's key. With `all_paid`, they are those of paying every item.
     `probabilities` stand in for the model, and then chance turns no return unless `explore`.
+
+    A pending fee counts as charged, unless `fees_wait`. The caller then follows the wait, and has
+    the fee priced and charged by deciding its item again, with the wait's bit in `ended_waits`.
     """
     keys = keys or [debit.account_id for debit in requests.debits]
     mode = Mode.HISTORICAL_ALL_PAID if all_paid else Mode.HISTORICAL
+    mode = Mode.HISTORICAL_WAITING if fees_wait else mode
     if probabilities is None:
         scores, explore = score(bundle, requests), True
     else:
@@ -90,6 +96,7 @@ def decide_historical(
     choices["fees_minor"] = decided.figures["fee_income_minor"]
     choices["tax_minor"] = decided.figures["fee_tax_minor"]
     choices["fees_charged"] = decided.figures["fees_charged"]
+    choices["pending_waits"] = decided.figures["pending_waits"]
     choices["probability"] = np.where(decided.verdicts["scored"], scores.probabilities, np.nan)
     choices["expected_pay_minor"], choices["expected_return_minor"] = decided.values.T
     return choices
@@ -100,7 +107,7 @@ def _choice(template: Template) -> tuple[object, ...]:
     decision, review = template.decision, template.decision.review
     paid = (review.default if review else decision.action) == "pay"
     rate = template.policy.economics.interest_rate
-    return paid, 0, 0, 0, rate, review is not None, 0, decision.decided_by, 0, 0
+    return paid, 0, 0, 0, 0, rate, review is not None, 0, decision.decided_by, 0, 0
 
 
 def decide_again(

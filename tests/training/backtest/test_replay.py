@@ -1,11 +1,13 @@
 """The replay's rules, each on a tiny log that is worked out by hand. No interest is charged."""
 
 import csv
+from functools import partial
 
 import pytest
 
+from tests import card_ledger
 from tests.bank import closed, posting, request
-from tests.training.backtest.past import FEE, PAYING, item, many
+from tests.training.backtest.past import FEE, item
 
 pytestmark = pytest.mark.usefixtures("no_report")
 
@@ -274,7 +276,57 @@ def test_a_younger_debt_than_the_one_that_was_written_off_is_only_provided_for(r
     assert realised(*repaid, *events, key="bank", last=45, policy=FREE).written_off_minor == 120_00
 
 
-@pytest.mark.parametrize("hold", [True, False])
-def test_a_log_with_holds_is_said_to_be_replayed_roughly(backtest, hold):
-    summary = backtest(many("cured", 0.9, hold=hold), policies=[PAYING])
-    assert ("Holds are replayed only roughly" in [one.heading for one in summary.cautions]) == hold
+GRACE = FREE + FEE + "grace_business_days = 1\n"
+ANOTHER = [request("o", 900_00, 0, account="O"), closed("o", account="O")]  # that is short that day
+hold = partial(request, item_type="card", hold=True)
+
+
+def test_a_hold_is_charged_only_if_it_clears_into_overdraft(realised):
+    for cleared_minor, fees_minor in (40_00, 0), (120_00, 10_00):
+        left_minor = 100_00 - cleared_minor
+        clearing = posting("c", -cleared_minor, left_minor, 2, item_id="h")
+        own = realised(
+            hold("h", 175_00, 100_00), clearing, posting("in", 90_00, left_minor + 90_00, 3)
+        )
+        assert (own.paid, own.fees_minor) == (1, fees_minor)
+
+
+def test_a_hold_that_nothing_ends_stands_until_it_lapses(realised):
+    def returned(day):
+        later = request("i", 50_00, 100_00, day), posting("p", -50_00, 50_00, day, item_id="i")
+        return realised(*ANOTHER, hold("h", 100_00, 100_00), *later, policy=up_to(0)).returned - 1
+
+    assert (returned(10), returned(11)) == (1, 0)
+
+
+def test_a_declined_increment_is_not_cleared(realised):
+    asks = hold("h", 80_00, 100_00), hold("h", 90_00, 100_00, 1, increment=1)
+    events = *ANOTHER, *asks, posting("c", -170_00, -70_00, 2, item_id="h")
+    assert realised(*events, policy=up_to(0), ends=40).open_minor == 0
+    assert realised(*events, policy=up_to(70_00), ends=40).open_minor == 80_00
+
+
+@pytest.mark.parametrize(("day", "fees_minor"), [(1, 0), (2, 10_00)])
+def test_a_fee_is_waived_if_the_replayed_account_is_in_credit_after_its_grace(
+    realised, day, fees_minor
+):
+    salary = posting("in", 500_00, 500_00, day)
+    assert realised(*BOUNCED, salary, policy=GRACE).fees_minor == fees_minor
+
+
+def test_a_waived_fee_leaves_room_under_a_cap(realised):
+    again = request("j", 900_00, 500_00, 7), closed("j", 7), posting("more", 900_00, 1400_00, 12)
+    policy = GRACE + '[[cap]]\nid = "one"\nper = "month"\nmax_count = 1\n'
+    own = realised(*BOUNCED, posting("in", 500_00, 500_00, 1), *again, policy=policy)
+    assert own.fees_minor == 10_00
+
+
+@pytest.mark.parametrize("kind", card_ledger.KINDS)
+def test_the_policy_that_a_card_ledger_followed_is_replayed_as_the_bank(backtest, kind):
+    ledgers = [card_ledger.lived(seed, kind, steps=200, debits=False)[0] for seed in range(8)]
+    events = [one for ledger in ledgers for one in ledger.events]
+    free = card_ledger.POLICY.partition("[[fee]]")[0] + FREE.splitlines()[-1]
+    results = backtest(events, policies=[free], first=0, last=60, ends=90).results
+    own, banks = results["policy"].realised, results["bank"].realised
+    assert (own.returned, own.net_value_minor) == (banks.returned, banks.net_value_minor)
+    assert own.returned == sum(one.get("outcome") == "returned" for one in events) > 50

@@ -30,7 +30,6 @@ class Groundwork:
     items: dict[str, int]  # every first request of the period, once
     accounts: int  # that were in use in the period
     synthetic: bool
-    has_holds: bool
     floor_minor: int
     commonest: dict[str, list[str]]  # segments and item types
     measured: Measured
@@ -77,7 +76,6 @@ def lay_groundwork(past: Past, plan: Plan, source: str) -> Groundwork:
         items={name: kinds[name] for name in OUTCOMES + _OTHER_REQUESTS},
         accounts=sum(one.accounts for one in parts),
         synthetic=requests["synthetic"].any(),
-        has_holds=requests["hold"].any(),
         floor_minor=floors[0],
         commonest={
             name: sorted(counts, key=lambda label: (-counts[label], label))[:_MOST_NAMED]
@@ -122,7 +120,6 @@ def _census(plan: Plan, last_day: int, part: Part) -> _Census:
             "item_type",
             "floor_minor",
             "synthetic",
-            "hold",
             kind=kind,
             in_period=in_period,
         ).len(),

@@ -19,12 +19,6 @@ _MANY_FALLBACKS = 0.1
 def warnings_about(
     summary: Summary, panel: Panel, groundwork: Groundwork, rejects: Rejects
 ) -> Iterator[ReportWarning]:
-    if groundwork.has_holds:
-        yield ReportWarning(
-            "Holds are replayed only roughly",
-            "The replay reserves a hold only on its first day, and leaves out its increments and"
-            " releases. So a policy may pay more in it than it would live, or less.",
-        )
     for candidate in panel.candidates:
         yield from _about_the_model(summary, candidate)
     yield from _about_the_findings(summary)

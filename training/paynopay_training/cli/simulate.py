@@ -31,7 +31,7 @@ def simulate(
         ),
     ] = None,
     population: Annotated[
-        str, typer.Option(metavar="NAME", help="`monthly` or `weekly`: two different banks.")
+        str, typer.Option(metavar="NAME", help="`monthly`, `weekly` or `cards`: three banks.")
     ] = "monthly",
     bundle: BundleOption = None,
     policy: PolicyOption = None,

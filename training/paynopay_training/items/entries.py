@@ -25,7 +25,7 @@ ENTRY = pl.Schema(
         "kind": pl.Int8,
         "time": pl.Float64,
         "currency": pl.String,
-        "amount_minor": pl.Int64,
+        "amount_minor": pl.Int64,  # of a posting or a release
         "balance_minor": pl.Int64,  # after a posting, or before a request; counting no holds
         "seq": pl.Int64,
         "category": pl.String,

@@ -199,7 +199,20 @@ def _entry(seen: Request | BankEvent) -> tuple[object, ...]:
         about = seen.outcome, seen.item_id, seen.presentment, seen.increment
         return account_id, _CLOSURE, time, None, 0, None, None, None, *about, None, None
     if isinstance(seen, HoldReleased):
-        return account_id, _RELEASE, time, None, 0, *[None] * 9
+        named = None, seen.item_id, seen.presentment, 0
+        return (
+            account_id,
+            _RELEASE,
+            time,
+            None,
+            seen.amount_minor,
+            None,
+            None,
+            None,
+            *named,
+            None,
+            None,
+        )
     assert isinstance(seen, AccountUpdate)
     return account_id, _UPDATE, time, *[None] * 10, msgpack.encode(seen.attributes)
 

@@ -124,7 +124,13 @@ class Chooser:
         )
 
     def choose(
-        self, requests: RequestBatch, rows: IntArray, columns: IntArray, told: IntArray
+        self,
+        requests: RequestBatch,
+        rows: IntArray,
+        columns: IntArray,
+        told: IntArray,
+        *,
+        fees_wait: bool = False,
     ) -> Choices:
         """Decide each of these requests by the strategy in the same place of `columns`."""
         choices = np.empty(len(rows), CHOICE)
@@ -143,6 +149,7 @@ class Chooser:
                     columns[some],
                     told[some],
                     probabilities[start : start + LARGEST_BATCH],
+                    fees_wait,
                 )
         return choices
 
@@ -168,6 +175,7 @@ class Chooser:
         columns: IntArray,
         told: IntArray,
         probabilities: NDArray[np.float64],
+        fees_wait: bool,
     ) -> Choices:
         keys = zip(columns.tolist(), requests.debits, strict=True)
         # Whatever the bank forced, a strategy that is told what to do pays just those items.
@@ -180,6 +188,7 @@ class Chooser:
             alterations=self._alterations[np.where(told == UNTOLD, columns, -1)].tolist(),
             probabilities=probabilities,
             explore=True,
+            fees_wait=fees_wait,
         )
 
 

@@ -114,13 +114,17 @@ class SyntheticBank:
             plan = life.customer.plan(day)
             # Nobody is there to answer a review, so the engine must take its default at once.
             morning += life.account.morning(day, plan, no_review=engine_decides)
-            if engine_decides and life.account.items_today:
+            needs_engine = engine_decides and life.account.items_today
+            if needs_engine or (link and link.awaits_charges(life.account.account_id)):
                 waiting.append((life, plan))
             else:
                 afternoon += life.afternoon(day, plan, {}, engine_decides)
         verdicts = link.morning(day, morning) if link else {}
         for life, plan in waiting:
             own = verdicts.get(life.account.account_id, {})
+            afternoon += life.charge(
+                day, link.take_charges(life.account.account_id) if link else []
+            )
             afternoon += life.afternoon(day, plan, own, engine_decides)
         if link:
             link.afternoon(day, afternoon)

@@ -21,6 +21,13 @@ class Item(NamedTuple):
     leniency: float
     comes_back: bool
     presentment: int = 1
+    # Of a card hold: the days until it ends, and what then clears, which may be nothing.
+    hold_days: int = 0
+    cleared_minor: int = 0
+
+    @property
+    def key(self) -> tuple[str, int]:
+        return self.item_id, self.presentment
 
 
 class Bill(NamedTuple):

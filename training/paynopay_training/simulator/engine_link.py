@@ -2,18 +2,26 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
-from datetime import date
+from datetime import date, timedelta
 from time import time
 
 from paynopay_contracts.errors import PaynopayError
-from paynopay_contracts.events import BankEvent, DebitRequest
+from paynopay_contracts.events import BankEvent, Clock, DebitRequest
 from paynopay_engine.bundle.registry import BundleRegistry
-from paynopay_engine.core import BatchResult, Engine, LogRecord, PartitionState
+from paynopay_engine.core import (
+    BatchResult,
+    Engine,
+    LogRecord,
+    PartitionState,
+    deadline_clock,
+    overdue,
+)
 from paynopay_training.simulator.accounts import ItemKey, Verdict, Verdicts
 from paynopay_training.simulator.days import Day
 from paynopay_training.simulator.in_charge import EngineInCharge
 
 _MAX_BACKLOG = 50  # events of one account
+_CLOCKS = timedelta(hours=6)  # after midnight, by when a grace's late postings have come
 
 
 class EngineLink:
@@ -26,21 +34,31 @@ class EngineLink:
     def __init__(self, in_charge: EngineInCharge) -> None:
         self._in_charge, bundle = in_charge, in_charge.bundle
         self._engine = Engine(PartitionState(), bundle, BundleRegistry(None, bundle))
-        self._backlogs = defaultdict[str, list[BankEvent]](list)
+        self._backlogs = defaultdict[str, list[BankEvent | Clock]](list)
+        self._charges = defaultdict[str, list[tuple[ItemKey, int]]](list)  # yet to be posted
         self._next_offset = 1
+        self._obeyed = set[str]()  # the decisions whose pending fees the bank will post
         self._started_at = time()
 
     def morning(self, day: Day, events: Sequence[BankEvent]) -> Mapping[str, Verdicts]:
         """Take the day's events up to its requests, and give the verdicts to obey, by account."""
         self._queue(day, events)
-        if not self._in_charge.decides_on(day):
-            return {}
-        asking = dict.fromkeys(e.account_id for e in events if isinstance(e, DebitRequest))
-        verdicts = defaultdict[str, dict[ItemKey, Verdict]](dict)
-        for decision in self._send(asking).decisions:
+        deciding = self._in_charge.decides_on(day)
+        asking = [e.account_id for e in events if deciding and isinstance(e, DebitRequest)]
+        state, verdicts = self._engine.state, defaultdict[str, dict[ItemKey, Verdict]](dict)
+        for deadline in overdue(state.fee_deadlines, (day.midnight + _CLOCKS).timestamp()):
+            self._backlogs[deadline[0]].append(deadline_clock(*deadline))
+        decisions = self._send(dict.fromkeys([*asking, *state.pending])).decisions
+        for decision in decisions if deciding else ():
             verdict = Verdict(decision.action == "pay", decision.total_fees_minor)
             verdicts[decision.account_id][decision.item_id, decision.presentment] = verdict
         return verdicts
+
+    def awaits_charges(self, account_id: str) -> bool:
+        return account_id in self._engine.state.pending or account_id in self._charges
+
+    def take_charges(self, account_id: str) -> list[tuple[ItemKey, int]]:
+        return self._charges.pop(account_id, [])
 
     def afternoon(self, day: Day, events: Sequence[BankEvent]) -> None:
         """Take the rest of the day's events."""
@@ -48,13 +66,17 @@ class EngineLink:
         self._send([key for key, backlog in self._backlogs.items() if len(backlog) > _MAX_BACKLOG])
 
     def _queue(self, day: Day, events: Sequence[BankEvent]) -> None:
-        # After its last day, the engine has no use for them.
-        if day.midnight.date() <= (self._in_charge.last_date or date.max):
-            for event in events:
+        # After its last day, the engine has only its pending fees to follow.
+        is_over = day.midnight.date() > (self._in_charge.last_date or date.max)
+        for event in events if self._engine.state.pending or not is_over else ():
+            is_asked = isinstance(event, DebitRequest)
+            if not is_over or (event.account_id in self._engine.state.pending and not is_asked):
                 self._backlogs[event.account_id].append(event)
 
     def _send(self, account_ids: Iterable[str]) -> BatchResult:
-        events = [event for account_id in account_ids for event in self._backlogs.pop(account_id)]
+        events = [
+            event for account_id in account_ids for event in self._backlogs.pop(account_id, ())
+        ]
         # The engine reads a record's bytes only to quote them in a reject.
         records = [
             LogRecord(offset, self._started_at, b"", event)
@@ -69,4 +91,12 @@ class EngineLink:
                 f" {reject.detail}"
             )
         self._next_offset += len(records)
+        # What it made of the officers' items, before its first day, is charged to nobody.
+        for decision in result.decisions if self._engine.state.pending or result.charges else ():
+            if decision.pending_fees and decision.time.date() >= self._in_charge.first_date:
+                self._obeyed.add(decision.decision_id)
+        for charge in result.charges:
+            if charge.total_fees_minor and charge.decision_id in self._obeyed:
+                key = charge.item_id, charge.presentment
+                self._charges[charge.account_id].append((key, charge.total_fees_minor))
         return result

@@ -40,6 +40,11 @@ class Life:
         self._on_truth = on_truth
         self._what_ifs: list[_WhatIf] = []
 
+    def charge(self, day: Day, charges: list[tuple[ItemKey, int]]) -> list[BankEvent]:
+        for what_if in self._what_ifs:
+            what_if.twin.charge(day, charges)
+        return self.account.charge(day, charges)
+
     def afternoon(
         self, day: Day, plan: Plan, verdicts: Verdicts, engine_decides: bool
     ) -> list[BankEvent]:
@@ -74,7 +79,9 @@ class Life:
         if last_cure_day >= self._days:
             cured = None
         else:
-            cured = twin.balance_minor >= 0 and not twin.written_off
+            cured = twin.balance_minor >= 0 and not (
+                twin.written_off or twin.is_holding(what_if.item)
+            )
             if not cured and day.number < last_cure_day:
                 return False
         on_truth(

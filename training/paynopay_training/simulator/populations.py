@@ -4,6 +4,7 @@ from collections.abc import Callable
 from random import Random
 from typing import NamedTuple
 
+from paynopay_training.simulator.card_customers import CardCustomer
 from paynopay_training.simulator.customers import Customer, Item
 from paynopay_training.simulator.monthly_customers import monthly_customer
 from paynopay_training.simulator.weekly_customers import weekly_customer
@@ -41,4 +42,5 @@ def _while_pay_comes_in(referral: Referral) -> bool:
 POPULATIONS = {
     "monthly": Population(monthly_customer, _within_a_scored_limit, days_to_write_off=120),
     "weekly": Population(weekly_customer, _while_pay_comes_in, days_to_write_off=75),
+    "cards": Population(CardCustomer, _within_a_scored_limit, days_to_write_off=120),
 }

@@ -22,6 +22,7 @@ class SimulationSummary:
     interest_minor: int = 0
     written_off_minor: int = 0
     _balances_minor: dict[str, int] = field(default_factory=dict, init=False, repr=False)
+    _returned: set[tuple[object, ...]] = field(default_factory=set, init=False, repr=False)
 
     @property
     def overdrawn_minor(self) -> int:
@@ -31,24 +32,22 @@ class SimulationSummary:
     def add_day(self, events: Sequence[BankEvent]) -> None:
         self.events += len(events)
         in_books = bool(events) and events[0].time.date() >= self.books_from
-        # An item's fee is posted on the day of its return, and after it.
-        returned: set[tuple[str, str | None]] = set()
         for event in events:
             if isinstance(event, Posting):
-                self._balances_minor[event.account_id] = event.available_minor
+                self._balances_minor[event.account_id] = event.available_minor + event.held_minor
                 self.write_offs += event.category == "write_off"
                 if in_books:
-                    self._book(event, returned)
+                    self._book(event)
             elif isinstance(event, DebitRequest):
                 self.requests += 1
                 self.uncovered_requests += event.amount_minor > (event.available_minor or 0)
-            elif isinstance(event, ItemClosed):
+            elif isinstance(event, ItemClosed) and event.outcome == "returned":
                 self.returned_items += 1
-                returned.add((event.account_id, event.item_id))
+                self._returned.add((event.account_id, event.item_id, event.presentment))
 
-    def _book(self, posting: Posting, returned: set[tuple[str, str | None]]) -> None:
+    def _book(self, posting: Posting) -> None:
         if posting.category == "fee" and posting.item_id:
-            if (posting.account_id, posting.item_id) in returned:
+            if (posting.account_id, posting.item_id, posting.presentment) in self._returned:
                 self.returned_item_fees_minor -= posting.amount_minor
             else:
                 self.paid_item_fees_minor -= posting.amount_minor

@@ -9,7 +9,7 @@ from math import frexp
 from paynopay_engine.core._kernels.account_tables import AccountTables, own_tallies
 from paynopay_engine.core._kernels.compiler import kernel, routine
 from paynopay_engine.core._kernels.events import NOWHERE, EventRow, Status
-from paynopay_engine.core._kernels.fees import charge, count_recent_fees, lines_on, quote
+from paynopay_engine.core._kernels.fees import charge, count_recent_fees, lines_on, quote, wait_bit
 from paynopay_engine.core._kernels.policy import Action, Method, PolicyTables
 from paynopay_engine.core._kernels.pricing import (
     added_overdraft_minor,
@@ -254,6 +254,12 @@ def _final_action(verdict: Verdict) -> Action:
 
 
 @routine
+def _counts_pending(work: Work) -> bool:
+    """An item that is judged alone is taken to bear every fee that it is quoted."""
+    return work.mode in (Mode.HISTORICAL, Mode.HISTORICAL_ALL_PAID)
+
+
+@routine
 def _add_up_fees(tables: PolicyTables, work: Work, row: int) -> None:
     verdict, figures = work.verdicts[row], work.figures[row]
     figures.total_fees_minor = figures.pending_fees_minor = figures.fee_income_minor = 0
@@ -263,7 +269,14 @@ def _add_up_fees(tables: PolicyTables, work: Work, row: int) -> None:
             figures.pending_fees_minor += line.amount_minor + line.tax_minor
         else:
             figures.total_fees_minor += line.amount_minor + line.tax_minor
-    for line in work.lines[lines_on(_final_action(verdict), tables, work, row)]:
+    figures.pending_waits, final = 0, lines_on(_final_action(verdict), tables, work, row)
+    first_fee = (
+        tables.policies[verdict.policy].paying_fees + final.start - own_lines(work, row).start
+    )
+    for number, line in enumerate(work.lines[final]):
+        if line.waiver.pending and not _counts_pending(work):
+            figures.pending_waits |= wait_bit(tables.fees[first_fee + number])
+            continue
         figures.fee_income_minor += line.amount_minor
         figures.fee_tax_minor += line.tax_minor
         figures.fees_charged += line.amount_minor > 0
@@ -286,7 +299,7 @@ def _reserve_and_charge(
         reserved_minor = request.amount_minor + work.figures[row].total_fees_minor
         days = tables.policies[verdict.policy].reservation_days
         reserve(accounts, event, verdict.action, reserved_minor, days)
-    charge(accounts, event.slot, request.day, work.lines[charged], mode != Mode.LIVE)
+    charge(accounts, event.slot, request.day, work.lines[charged], _counts_pending(work))
 
 
 class Effect(Row):

@@ -48,10 +48,18 @@ def quote(
         line.name = fee.name
         line.amount_minor = full_minor if line.waiver.kind == Waiver.NONE else 0
         line.waived_minor = full_minor - line.amount_minor
-        line.waiver.pending = all_wait or fee.has_grace or (request.hold and number < paying)
+        waits = all_wait or fee.grace_business_days > 0 or (request.hold and number < paying)
+        line.waiver.pending = waits and not request.ended_waits
+        if request.ended_waits and not (waits and request.ended_waits & wait_bit(fee)):
+            line.amount_minor = 0
         so_far = lines[0 if number < paying else paying : number + 1]
         _cap_and_tax(tables, policy, tallies, request.day, so_far, fee)
         line.waiver.pending &= line.amount_minor > 0
+
+
+@routine
+def wait_bit(fee: FeeRow) -> int:
+    return 1 << fee.grace_business_days
 
 
 @kernel

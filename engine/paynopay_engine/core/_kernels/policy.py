@@ -78,7 +78,7 @@ class FeeRow(Row):
     de_minimis_minor: int
     monthly: bool
     first_presentment_only: bool
-    has_grace: bool
+    grace_business_days: int
     tax_rate: Annotated[tuple[int, int, int], ("<i8", 3)]  # see `rate_digits`
 
 

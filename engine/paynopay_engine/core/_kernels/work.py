@@ -33,6 +33,7 @@ class RequestRow(Item):
     others_open: bool  # whether any other item may hold a reservation
     outcome: Outcome  # not OPEN if the bank had already settled it
     in_doubt_minor: int  # for deciding a published item again
+    ended_waits: Int32  # for a replay that asks only what these come to: see `pending_waits`
 
     # For an item that is decided again, because its review ends.
     ending: Ending
@@ -46,6 +47,7 @@ class Mode(IntEnum):
     LIVE = 0
     HISTORICAL = 1  # the day's open requests, and the fees of reviews that end in their default
     HISTORICAL_ALL_PAID = 2  # the same, but the fees of paying every item
+    HISTORICAL_WAITING = 3  # as the first, but a pending fee counts only when its wait has ended
 
 
 class Decider(IntEnum):
@@ -155,9 +157,10 @@ class Figures(Row):
     value_minor: int  # of the action taken
     total_fees_minor: int  # of that action, with tax
     pending_fees_minor: int  # the same of those that wait, which are not in the total
-    fee_income_minor: int  # of that action or a review's default, pending or not, before tax
+    fee_income_minor: int  # of that action or a review's default, before tax
     fee_tax_minor: int  # on those
     fees_charged: int  # how many they are
+    pending_waits: int  # of its pending fees, where those are left out: bit n for n days of grace
     # For rules: the number and sum of the fees that the account was charged before.
     fees_30d: int
     fees_30d_minor: int

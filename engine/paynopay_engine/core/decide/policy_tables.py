@@ -107,7 +107,7 @@ class PolicyLayout:
             de_minimis_minor=fee.de_minimis_minor,
             monthly=fee.per == "month",
             first_presentment_only=fee.first_presentment_only,
-            has_grace=fee.grace_business_days > 0,
+            grace_business_days=fee.grace_business_days,
             tax_rate=rate_digits(fee.tax_rate),
         )
 

@@ -1,6 +1,7 @@
 """Opens ledgers for a timeline's accounts, and takes them on in rounds of one decision each."""
 
 from collections.abc import Callable, Sequence
+from itertools import product
 
 import numpy as np
 
@@ -20,15 +21,17 @@ from paynopay_training.items.replay.ledger import (
     advance,
     leave_open,
 )
+from paynopay_training.items.replay.setting import Setting
 from paynopay_training.items.replay.timeline import Timeline
 
 NEVER = 10**9
 
-# From the books, the ledgers that are waiting, and the item of each.
+# From the books, the ledgers that are waiting, and the item of each. For one with an `ended_wait`,
+# the choice gives what those pending fees come to.
 Decide = Callable[[Books, Integers, Integers], Choices]
 
 
-def opened(timeline: Timeline, last_day: int) -> Books:
+def opened(timeline: Timeline, setting: Setting) -> Books:
     """Give each account one ledger, at its first entry."""
     accounts = timeline.accounts
     ledgers = Ledger.zeros(len(accounts))
@@ -36,8 +39,9 @@ def opened(timeline: Timeline, last_day: int) -> Books:
     ledgers["step"], ledgers["end"] = accounts["step"], accounts["end"]
     ledgers["day"] = timeline.steps["day"][ledgers["step"]]
     ledgers["keeps_history"], ledgers["last_return"], ledgers["last_paid"] = True, NONE, NONE
+    ledgers["last_pending"] = NONE
     histories = History.join(accounts["history"].fill_null(EMPTY_HISTORY))
-    return _books(timeline.steps, timeline.items, ledgers, histories, 1, last_day)
+    return _books(timeline.steps, timeline.items, ledgers, histories, 1, setting.business_days)
 
 
 def follow_history(books: Books, stop_day: int) -> Books:
@@ -61,7 +65,7 @@ def replay(
     ledgers["minor_days"] = ledgers["written_off_minor"] = 0
     histories = History.empty(len(ledgers))
     histories[:count] = start.histories
-    books = _books(start.steps, start.items, ledgers, histories, width, rules.stop_day)
+    books = _books(start.steps, start.items, ledgers, histories, width, start.business_days)
     active = np.arange(len(ledgers))
 
     # A debt from before the period bears its share of how its overdraft ends.
@@ -70,35 +74,48 @@ def replay(
     own = np.zeros(len(ledgers), CHOICE)
     own["interest_rate"] = ledgers["interest_rate"]
     own["probability"], own["decided_by"] = np.nan, None
-    choices, used = [own], len(ledgers)
+    choices, used, charges = [own], len(ledgers), []
     while True:
         advance(books, active, rules)
         if not len(active := active[ledgers["waiting"][active]]):
             break
-        items = books.steps["item"][ledgers["step"][active]].astype(np.int64)
-        choices.append(decide(books, active, items))
-        if used + len(active) > len(books.lines):
+        is_charge, lines = ledgers["ended_wait"][active] > 0, ledgers["charged_line"][active]
+        asked = books.steps["item"].take(ledgers["step"][active], mode="clip")
+        items = np.where(is_charge, books.lines["item"][lines], asked).astype(np.int64)
+        made, asking = decide(books, active, items), active
+        if is_charge.any():
+            due = made[is_charge]
+            ledgers["due_minor"][active[is_charge]] = due["fees_minor"] + due["tax_minor"]
+            charges.append((lines[is_charge], due))
+            made, asking, items = made[~is_charge], active[~is_charge], items[~is_charge]
+        choices.append(made)
+        if used + len(asking) > len(books.lines):
             books = books._replace(
                 lines=Line.join([books.lines.tobytes(), bytes(books.lines.nbytes)])
             )
-        _fill(books.lines[used : used + len(active)], books, active, items, choices[-1])
-        books.line_of[items, ledgers["strategy"][active]] = np.arange(used, used + len(active))
-        ledgers["interest_rate"][active] = choices[-1]["interest_rate"]
-        used += len(active)
+        _fill(books.lines[used : used + len(asking)], books, asking, items, made)
+        books.line_of[items, ledgers["strategy"][asking]] = np.arange(used, used + len(asking))
+        ledgers["interest_rate"][asking] = made["interest_rate"]
+        used += len(asking)
     leave_open(books)
-    return books._replace(lines=books.lines[:used]), np.concatenate(choices)
+    made = np.concatenate(choices)
+    for (lines, due), name in product(charges, ("fees_minor", "tax_minor", "fees_charged")):
+        made[name][lines] += due[name]
+    return books._replace(lines=books.lines[:used]), made
 
 
 def compile_ledger() -> None:
     """Compile it, or load it from the cache, before a replay has to wait for that."""
-    books = _books(Step.zeros(0), Item.zeros(0), Ledger.zeros(0), History.zeros(0), 1, 0)
+    books = _books(
+        Step.zeros(0), Item.zeros(0), Ledger.zeros(0), History.zeros(0), 1, np.zeros(2, np.int64)
+    )
     leave_open(follow_history(books, 0))
 
 
 def debts_after(ledgers: Table[Ledger], items: Table[Item]) -> Integers:
     """Give the overdraft that paying each item would leave: what a limit is compared with."""
     balances = ledgers["real_minor"] + ledgers["gap_minor"] - ledgers["reserved_minor"]
-    return np.asarray(items["amount_minor"] - balances)
+    return np.asarray(items["amount_minor"] - balances + ledgers["held_minor"].clip(0))
 
 
 def _fill(
@@ -108,6 +125,7 @@ def _fill(
     lines["ledger"], lines["item"], lines["paid"] = active, items, choices["paid"]
     lines["charged_minor"] = choices["fees_minor"] + choices["tax_minor"]
     lines["debt_minor"] = debts_after(books.ledgers.take(active), own)
+    lines["pending_waits"] = choices["pending_waits"]
     lines["overdraft_minor"] = lines["debt_minor"].clip(0, own["amount_minor"])
 
 
@@ -117,7 +135,7 @@ def _books(
     ledgers: Table[Ledger],
     histories: Table[History],
     width: int,
-    last_day: int,
+    business_days: Integers,
 ) -> Books:
     lines = Line.zeros(len(ledgers))
     lines["ledger"], lines["item"], lines["previous"] = range(len(ledgers)), NONE, NONE
@@ -125,5 +143,6 @@ def _books(
         *(steps, items, ledgers, histories, lines),
         line_of=np.full((len(items), width), NONE, np.int32),
         by_age=np.zeros((len(TALLIES), OLDEST_DAYS + 2), np.int64),
-        lent=np.zeros((width, last_day + 2), np.int64),
+        lent=np.zeros((width, len(business_days)), np.int64),
+        business_days=business_days,
     )

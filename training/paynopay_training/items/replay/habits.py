@@ -14,7 +14,7 @@ from paynopay_training.items.entries import IS_POSTING, IS_REQUEST
 from paynopay_training.items.replay.books import NEVER, follow_history, opened
 from paynopay_training.items.replay.ledger import OLDEST_DAYS, WRITE_OFFS, leave_open
 from paynopay_training.items.replay.setting import Setting
-from paynopay_training.items.replay.timeline import Clearing, timeline_of, with_real_balances
+from paynopay_training.items.replay.timeline import Clearing, as_it_was, timeline_of
 from paynopay_training.items.replay.top_ups import Credits, TopUps
 from paynopay_training.items.table import UNCOVERED, Items, Part
 from paynopay_training.models.arrays import IntArray, Vector
@@ -67,7 +67,9 @@ def survey(entries: pl.DataFrame, items: Items, setting: Setting) -> Survey:
         for *key, number in frame.group_by(pl.lit(name).alias("name"), *keys).len().iter_rows():
             counts[tuple(key)] = number
 
-    settled = items.frame.filter(pl.col("posted").is_not_null()).select("item_type", entry="ended")
+    # A card clearing that had no authorisation is forced, so no policy is asked about it.
+    settled = items.frame.filter(pl.col("posted").is_not_null(), ~pl.col("hold"))
+    settled = settled.select("item_type", entry="ended")
     count(
         "settled", entries.join(settled, on="entry"), pl.col("category").fill_null(""), "item_type"
     )
@@ -88,10 +90,10 @@ def survey(entries: pl.DataFrame, items: Items, setting: Setting) -> Survey:
     )
     count("lost", lost, "lives_on")
 
-    entries = with_real_balances(entries)
+    entries, requests = as_it_was(entries, items.frame, setting)
     debtors = entries.filter((pl.col("real_minor").min() < 0).over("account"))
-    timeline = timeline_of(debtors, items.frame, NEVER, setting, Clearing(), TopUps())
-    books = opened(timeline, setting.last_day)
+    timeline = timeline_of(debtors, requests, NEVER, setting, Clearing(), TopUps())
+    books = opened(timeline, setting)
     books.ledgers["keeps_history"] = False
     leave_open(follow_history(books, setting.last_day + 1))
     return Survey(counts, books.by_age, Credits.of(entries))

@@ -22,6 +22,7 @@ OLDEST_DAYS = 365
 AT_RISK, REPAID, LOST, LEFT_OPEN, WRITE_OFFS = TALLIES = range(5)
 
 _SURPLUS_DAYS = 14  # in which a customer spends what returns left in the account
+_LONGEST_GRACE = 30  # more than a policy can give
 _LEFT_OUT = -2  # in place of an item's line: it never came in this ledger
 
 
@@ -34,6 +35,7 @@ class Move(IntEnum):
     WRITE_OFF = 5
     RETURN = 6  # of an item that is not decided again
     TOP_UP = 7  # a credit that comes only if the account is overdrawn
+    LOWER = 8  # a hold's release, or a clearing that is not its last
 
 
 class Step(Row):
@@ -44,6 +46,7 @@ class Step(Row):
     amount_minor: int  # that history posted
     real_minor: int  # history's balance after it
     means_minor: int  # of a top-up: the most that the customer can find
+    lowered_minor: int  # of its hold
 
 
 class Item(Row):
@@ -56,6 +59,12 @@ class Item(Row):
     force_pay: bool
     bank_paid: bool
     cured: bool
+    real_held_minor: int  # for other holds, when it was asked about
+    # Of a hold or an increment of one.
+    hold: int  # the item that is its hold's first part, or NONE
+    next_part: int
+    left_minor: int  # that it still holds when it ends
+    cleared_minor: int  # of the whole hold, in history
 
 
 class Line(Row):
@@ -68,6 +77,10 @@ class Line(Row):
     paid: bool
     good: bool  # of a return: had it been paid, the account would have been in credit in time
     charged_minor: int  # fees with their tax
+    pending_waits: int  # of its fees that are still pending: bit n for n days of grace
+    previous_pending: Int32  # among the ledger's lines whose graces have begun
+    grace_day: Int32  # from which those count
+    short_minor: int  # what the pending fees rest on: for a hold, the most after a clearing
     overdraft_minor: int  # that it adds
     debt_minor: int  # that paying it leaves
     deepest_minor: int  # of those, among the paid items of its overdraft
@@ -91,6 +104,7 @@ class Ledger(Row):
     unsettled: int  # items
     reserved_minor: int  # for those of today that were paid
     real_reserved_minor: int
+    held_minor: int  # for the holds of any day
     open_items_today: int
     open_today_minor: int
     spent_minor: int  # so far, of money that an overdrawn account would not have spent
@@ -106,7 +120,11 @@ class Ledger(Row):
     written_off_minor: int
     return_fees_minor: int
     last_paid: int
-    waiting: bool  # for a decision on the item of its step
+    waiting: bool  # for a decision on the item of its step, or else for a price:
+    ended_wait: int  # a bit of the `pending_waits` of
+    charged_line: int
+    due_minor: int  # that price, with tax
+    last_pending: int
     debts_ended: bool  # after the period. From then on, only its returns are followed
     closed: bool
 
@@ -128,6 +146,7 @@ class Books(NamedTuple):
     line_of: NDArray[np.int32]  # [item, strategy]
     by_age: Integers  # [tally, days overdrawn]. AT_RISK holds the change from the last
     lent: Integers  # [strategy, day]: the change in the overdraft outstanding
+    business_days: Integers  # by day: how many there have been
 
 
 @kernel
@@ -136,10 +155,17 @@ def advance(books: Books, active: Integers, rules: Rules) -> None:
     for number in active:
         ledger = books.ledgers[number]
         ledger.waiting = False
-        while not (ledger.closed or ledger.waiting):
+        if ledger.ended_wait:
+            _post(books, ledger, -ledger.due_minor, PostingKind.FEE.value)
+            ledger.return_fees_minor += ledger.due_minor * (
+                not books.lines[ledger.charged_line].paid
+            )
+            ledger.ended_wait = 0
+        while not (ledger.closed or ledger.waiting or _finds_fee_due(books, ledger)):
             day = books.steps[ledger.step].day if ledger.step < ledger.end else rules.stop_day
             if ledger.day < min(day, rules.stop_day):
-                _close_days(books, number, min(day, rules.stop_day) - ledger.day, rules)
+                days = min(day, rules.stop_day) - ledger.day if ledger.last_pending == NONE else 1
+                _close_days(books, number, days, rules)
             elif day >= rules.stop_day:
                 break
             else:
@@ -220,6 +246,10 @@ def _take(books: Books, number: int, step: Step, rules: Rules) -> None:
         _ask(books, ledger, step, rules)
     elif step.move == Move.SETTLE:
         _settle(books, ledger, step)
+    elif step.move == Move.LOWER:
+        if _is_paid(books, ledger, step.item):
+            ledger.held_minor -= step.lowered_minor
+            _clear(books, ledger, step.item, amount_minor)
     elif step.move == Move.RETURN:
         _note_return(books, ledger)
     elif step.move == Move.SPENDING:
@@ -253,22 +283,24 @@ def _ask(books: Books, ledger: Ledger, step: Step, rules: Rules) -> None:
     first = item.first_presentment
     first_line = books.line_of[first, ledger.strategy] if first != NONE else NONE
     never_comes = first != NONE and (first_line < 0 or books.lines[first_line].paid)
+    never_comes |= _is_increment(item, step) and not _is_paid(books, ledger, item.hold)
     # The log does not show why the bank returned an item that it could cover, so that stays so.
-    refused = (
-        not item.bank_paid and item.amount_minor <= step.real_minor - ledger.real_reserved_minor
-    )
+    real_funds_minor = step.real_minor - ledger.real_reserved_minor - item.real_held_minor
+    refused = not item.bank_paid and item.amount_minor <= real_funds_minor
     if never_comes or refused or (ledger.debts_ended and not item.bank_paid):
         books.line_of[step.item, ledger.strategy] = _LEFT_OUT
         if refused and not never_comes:
             _note_return(books, ledger)
         return
-    short = item.amount_minor > _balance(ledger) - ledger.reserved_minor
+    short = item.amount_minor > _balance(ledger) - ledger.reserved_minor - max(0, ledger.held_minor)
     is_asked = short or (rules.asks_if_covered and item.asked)
     if line == NONE and is_asked and not ledger.debts_ended:
         ledger.waiting = True
         return
     ledger.unsettled += 1
     _count_open(books, ledger, item, line, 1)
+    if item.hold != NONE and _is_paid(books, ledger, step.item):
+        ledger.held_minor += item.amount_minor
     if first_line >= 0 and (line == NONE or books.lines[line].paid):
         # Had the first been paid, this one would not have come.
         books.lines[first_line].needs_minor -= item.amount_minor
@@ -279,9 +311,22 @@ def _count_open(books: Books, ledger: Ledger, item: Item, line: int, change: int
     """Add an item to the day's open ones, or take it away. A later day's balance may have it."""
     ledger.open_items_today += change
     ledger.open_today_minor += change * item.amount_minor
-    ledger.real_reserved_minor += change * item.amount_minor * item.bank_paid
+    unheld_minor = item.amount_minor * (item.hold == NONE)
+    ledger.real_reserved_minor += change * unheld_minor * item.bank_paid
     if line == NONE or books.lines[line].paid:
-        ledger.reserved_minor += change * (item.amount_minor + _charged_minor(books, line))
+        ledger.reserved_minor += change * (unheld_minor + _charged_minor(books, line))
+
+
+@routine
+def _is_increment(item: Item, step: Step) -> bool:
+    return NONE < item.hold < step.item
+
+
+@routine
+def _is_paid(books: Books, ledger: Ledger, item: int) -> bool:
+    """Say so of an item that has been asked about. One that was covered has no line."""
+    line = books.line_of[item, ledger.strategy]
+    return bool(line == NONE or (line >= 0 and books.lines[line].paid))
 
 
 @routine
@@ -294,15 +339,89 @@ def _settle(books: Books, ledger: Ledger, step: Step) -> None:
         _count_open(books, ledger, item, line, -1)
     charged_minor = _charged_minor(books, line)
     if line == NONE or books.lines[line].paid:
-        _post(books, ledger, step.amount_minor or -item.amount_minor, PostingKind.ORDINARY.value)
+        if item.hold == NONE:
+            _post(
+                books, ledger, step.amount_minor or -item.amount_minor, PostingKind.ORDINARY.value
+            )
+        else:
+            _end_hold(books, ledger, step)
         if line != NONE:
             books.lines[line].previous, ledger.last_paid = ledger.last_paid, line
     else:
         _note_return(books, ledger)
+        if item.bank_paid and _is_increment(item, step):  # so its hold clears for less
+            _post(
+                books, ledger, min(item.amount_minor, item.cleared_minor), PostingKind.REFUND.value
+            )
         books.lines[line].needs_minor += ledger.spent_minor + item.amount_minor
         books.lines[line].previous, ledger.last_return = ledger.last_return, line
         ledger.return_fees_minor += charged_minor
     _post(books, ledger, -charged_minor, PostingKind.FEE.value)
+    if line != NONE and not (item.hold != NONE and books.lines[line].paid):
+        books.lines[line].short_minor = books.lines[line].debt_minor
+        _begin_graces(books, ledger, line, item.day)
+
+
+@routine
+def _end_hold(books: Books, ledger: Ledger, step: Step) -> None:
+    """Clear a paid part of a hold as history did, or at once and in full if that declined it."""
+    item = books.items[step.item]
+    ledger.held_minor -= item.left_minor
+    _clear(books, ledger, item.hold, step.amount_minor if item.bank_paid else -item.amount_minor)
+    part, is_charged = step.item if step.item == item.hold else NONE, False
+    while part != NONE:  # a hold is charged for once, however often it was raised
+        line = books.line_of[part, ledger.strategy]
+        if (
+            line >= 0
+            and books.lines[line].paid
+            and books.lines[line].short_minor
+            and not is_charged
+        ):
+            is_charged = books.lines[line].pending_waits > 0
+            _begin_graces(books, ledger, line, ledger.day)
+        part = books.items[part].next_part
+
+
+@routine
+def _clear(books: Books, ledger: Ledger, part: int, amount_minor: int) -> None:
+    """Post a clearing of the hold that begins with this part, and note any overdraft after it."""
+    _post(books, ledger, amount_minor, PostingKind.ORDINARY.value)
+    while amount_minor and part != NONE:
+        line = books.line_of[part, ledger.strategy]
+        if line >= 0 and books.lines[line].paid:
+            books.lines[line].short_minor = max(books.lines[line].short_minor, -_balance(ledger))
+        part = books.items[part].next_part
+
+
+@routine
+def _begin_graces(books: Books, ledger: Ledger, number: int, day: int) -> None:
+    line = books.lines[number]
+    if line.pending_waits:
+        line.grace_day, line.previous_pending, ledger.last_pending = (
+            day,
+            ledger.last_pending,
+            number,
+        )
+
+
+@routine
+def _finds_fee_due(books: Books, ledger: Ledger) -> bool:
+    """Waive the pending fees whose graces have ended in credit, and stop for the oldest other."""
+    number, ledger.charged_line, any_pending = ledger.last_pending, 0, False
+    while number != NONE:
+        line = books.lines[number]
+        closed = books.business_days[ledger.day - 1] - books.business_days[line.grace_day]
+        ended = line.pending_waits & (2 << min(max(0, closed), _LONGEST_GRACE)) - 1
+        if _balance(ledger) >= (0 if line.paid else books.items[line.item].amount_minor):
+            line.pending_waits &= ~ended | 1
+        if ended := ended & line.pending_waits:
+            ledger.charged_line, ledger.ended_wait = number, ended & -ended
+        number, any_pending = line.previous_pending, any_pending or line.pending_waits > 0
+    if ledger.ended_wait:
+        books.lines[ledger.charged_line].pending_waits -= ledger.ended_wait
+    ledger.last_pending = ledger.last_pending if any_pending else NONE
+    ledger.waiting = ledger.ended_wait > 0
+    return ledger.waiting
 
 
 @routine
@@ -337,7 +456,7 @@ def _close_days(books: Books, number: int, days: int, rules: Rules) -> None:
         books.by_age[REPAID, _age(ledger.days_overdrawn)] += ledger.debt_minor
         _end_overdraft(books, number, 0)
         # While the real account is in debt, a loss may only have been put off.
-        is_clear = not (ledger.unsettled or real_debt_minor)
+        is_clear = not (ledger.unsettled or real_debt_minor) and ledger.last_pending == NONE
         ledger.debts_ended = is_clear and ledger.day + days > rules.last_day
 
     ledger.interest_due += (debt_minor - real_debt_minor) * ledger.interest_rate * days / 365

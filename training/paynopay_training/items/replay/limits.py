@@ -27,11 +27,11 @@ from paynopay_training.items.replay.habits import (
     quantile,
     survey,
 )
-from paynopay_training.items.replay.ledger import Books
+from paynopay_training.items.replay.ledger import NONE, Books
 from paynopay_training.items.replay.outcome import PARTS, lines_of, realised
 from paynopay_training.items.replay.run import Stage
 from paynopay_training.items.replay.setting import Setting
-from paynopay_training.items.replay.timeline import timeline_of, with_real_balances
+from paynopay_training.items.replay.timeline import as_it_was, timeline_of
 from paynopay_training.items.replay.top_ups import TopUps
 from paynopay_training.items.strategies import (
     PAY_ALL,
@@ -116,10 +116,18 @@ def _try(setting: Setting, earlier: Earlier, limits: Sequence[Limit], part: Part
     incomes, usual = _incomes(entries, items, setting, stage), earlier.prices[PAY_ALL]
     economics = usual["funding_rate"], round(usual["wrong_return_cost_minor"])
     names = *PARTS, "realised_minor"
-    sums = list[pl.DataFrame]()
+    sums, fees = list[pl.DataFrame](), setting.bundle.policy.definition.fee
+    graces = [
+        max((fee.grace_business_days for fee in fees if fee.on == on), default=0)
+        for on in ("pay", "return")
+    ]
     for some in in_batches(limits, _AT_ONCE):
         decide = partial(
-            _by_limits, np.array(list(map(astuple, some)), np.float64), earlier.prices, incomes
+            _by_limits,
+            np.array(list(map(astuple, some)), np.float64),
+            earlier.prices,
+            graces,
+            incomes,
         )
         rates = [usual["interest_rate"]] * len(some)
         books, choices = replay(stage.start, rates, stage.rules, decide)
@@ -132,6 +140,7 @@ def _try(setting: Setting, earlier: Earlier, limits: Sequence[Limit], part: Part
 def _by_limits(
     limits: Floats,
     prices: dict[str, dict[str, float]],
+    graces: Sequence[int],
     incomes: Floats,
     books: Books,
     active: Integers,
@@ -141,22 +150,26 @@ def _by_limits(
     minor, percent, stop = limits[ledgers["strategy"]].T
     limit = np.nan_to_num(np.where(np.isnan(minor), percent * incomes[items] / 100, minor))
     within = (debts_after(ledgers, own) <= limit) & ~(ledgers["days_overdrawn"] >= stop)
-    choices = np.empty(len(active), CHOICE)
-    choices["paid"] = within | own["force_pay"]
+    choices, is_charge = np.zeros(len(active), CHOICE), ledgers["ended_wait"] > 0
+    was_paid = books.lines["paid"][ledgers["charged_line"]]
+    paid = choices["paid"] = np.where(is_charge, was_paid, within | own["force_pay"])
+    grace = np.where(paid, *graces)
+    waits = ~is_charge & ((grace > 0) | (paid & (own["hold"] != NONE)))
+    choices["pending_waits"] = waits << grace
     choices["interest_rate"] = prices[PAY_ALL]["interest_rate"]
     for name in ("fees_minor", "tax_minor"):
-        choices[name] = np.where(
-            choices["paid"], round(prices[PAY_ALL][name]), round(prices[RETURN_ALL][name])
-        )
+        prices_minor = round(prices[PAY_ALL][name]), round(prices[RETURN_ALL][name])
+        choices[name] = np.where(paid, *prices_minor) * ~waits
     return choices
 
 
 def _incomes(entries: pl.DataFrame, items: Items, setting: Setting, stage: Stage) -> Floats:
     """Give each item's `monthly_income_minor`. No decision changes it, nor any day of its month."""
     about, accounts = stage.timeline.about, stage.timeline.accounts["account"]
-    entries = with_real_balances(entries.filter(pl.col("account").is_in(accounts.implode())))
-    as_it_came = timeline_of(entries, items.frame, NEVER, setting, stage.habits.clearing, TopUps())
-    books, days = opened(as_it_came, setting.last_day), about["day"].to_numpy()
+    is_own = pl.col("account").is_in(accounts.implode())
+    entries, requests = as_it_was(entries.filter(is_own), items.frame.filter(is_own), setting)
+    as_it_came = timeline_of(entries, requests, NEVER, setting, stage.habits.clearing, TopUps())
+    books, days = opened(as_it_came, setting), about["day"].to_numpy()
     incomes, rows = np.zeros(len(about)), np.searchsorted(accounts, about["account"])
     for month in sorted({days_of_month(date_of(day)) for day in np.unique(days).tolist()}, key=min):
         follow_history(books, month.start)

@@ -19,8 +19,8 @@ from paynopay_training.items.replay.setting import Setting
 from paynopay_training.items.replay.timeline import (
     COMES_UNCOVERED,
     Timeline,
+    as_it_was,
     timeline_of,
-    with_real_balances,
 )
 from paynopay_training.items.strategies import UNTOLD, Chooser, Strategy, as_frame
 from paynopay_training.items.table import NO_SEGMENT, Items, segment_of
@@ -28,7 +28,13 @@ from paynopay_training.items.valuation import economics_of
 
 NO_ITEM = "(no item)"
 
-_EFFECTS = "paid", "fees_minor", "tax_minor", "interest_rate"  # of a choice, on a ledger
+_EFFECTS = (
+    "paid",
+    "fees_minor",
+    "tax_minor",
+    "pending_waits",
+    "interest_rate",
+)  # of a choice, on a ledger
 _LEEWAY = 1.25  # so that a few fees more or less do not turn one of the bank's own decisions
 
 
@@ -52,13 +58,13 @@ class Stage:
         *,
         asks_if_covered: bool = False,
     ) -> Self:
-        entries = with_real_balances(entries)
+        entries, requests = as_it_was(entries, items.frame, setting)
         if not asks_if_covered:
             entries = entries.filter(_is_ever_short(items, period))
         timeline = timeline_of(
-            entries, items.frame, period.start, setting, habits.clearing, habits.top_ups
+            entries, requests, period.start, setting, habits.clearing, habits.top_ups
         )
-        start = follow_history(opened(timeline, setting.last_day), period.start)
+        start = follow_history(opened(timeline, setting), period.start)
         write_offs = habits.write_offs
         rules = Rules(
             *(setting.last_day + 1, period[-1], write_offs.days, write_offs.closes_account),
@@ -90,7 +96,9 @@ def _is_ever_short(items: Items, period: range) -> pl.Expr:
     # An update has the day and the balance of the entry before it.
     stands_until = pl.when(is_last).then(period.stop).otherwise(day.shift(-1))
     is_overdrawn = (pl.col("real_minor") < 0) & (stands_until >= period.start)
-    is_asked = pl.col("entry").is_in(items.frame.filter(COMES_UNCOVERED)["entry"].implode())
+    is_asked = pl.col("entry").is_in(
+        items.frame.filter(COMES_UNCOVERED | pl.col("hold"))["entry"].implode()
+    )
     is_short = (is_overdrawn | (is_asked & (day >= period.start))) & (day < period.stop)
     return pl.col("account").is_in(pl.col("account").filter(is_short).unique().implode())
 
@@ -166,11 +174,14 @@ class _Engine:
         _, firsts, rows = np.unique(ledgers["history"], return_index=True, return_inverse=True)
         told = self._stage.after_the_period(ledgers, own)
         in_period = self._chooser.told(ledgers["strategy"], own["bank_paid"], own["cured"])
+        told = np.where(told == UNTOLD, in_period, told)
+        was_paid = books.lines["paid"][ledgers["charged_line"]]
         choices = self._chooser.choose(
             self._requests(books, ledgers.take(firsts), items[firsts]),
             rows,
             ledgers["strategy"],
-            np.where(told == UNTOLD, in_period, told),
+            np.where(ledgers["ended_wait"], was_paid, told),
+            fees_wait=True,
         )
         effects = np.column_stack([choices[name] for name in _EFFECTS])
         shared = ledgers["history"].copy()
@@ -184,6 +195,27 @@ class _Engine:
         table = requests.table
         table["balance_minor"] = ledgers["real_minor"] + ledgers["gap_minor"]
         table["open_items_today"], table["others_open"] = ledgers["open_items_today"], True
-        table["open_today_minor"] = ledgers["open_today_minor"]
+        table["open_today_minor"], table["without_balance"] = ledgers["open_today_minor"], False
+        if (held_minor := ledgers["held_minor"].clip(0)).any():
+            stated = held_minor * [debit.held_minor > 0 for debit in requests.debits]
+            table["open_today_minor"] = table["open_today_minor"].clip(stated)
         # Features see all the day's open requests. The balance is less only those that we paid.
-        return requests.with_column("open_today_minor", ledgers["reserved_minor"])
+        requests = requests.with_column("open_today_minor", ledgers["reserved_minor"] + held_minor)
+        if ledgers["ended_wait"].any():
+            _as_charged(requests, books, ledgers, items)
+        return requests
+
+
+def _as_charged(
+    requests: RequestBatch, books: Books, ledgers: Table[Ledger], items: Integers
+) -> None:
+    """Where a fee's wait has ended, ask for its price on the item as that turned out."""
+    (rows,), table = ledgers["ended_wait"].nonzero(), requests.table
+    lines = books.lines.take(ledgers["charged_line"][rows])
+    cleared_minor = books.items["cleared_minor"][items[rows]]
+    amount_minor = np.where(
+        lines["paid"] & (cleared_minor > 0), cleared_minor, table["amount_minor"][rows]
+    )
+    table["amount_minor"][rows], table["open_today_minor"][rows] = amount_minor, 0
+    table["balance_minor"][rows] = amount_minor - lines["short_minor"]
+    table["ended_waits"] = ledgers["ended_wait"]

@@ -1,11 +1,15 @@
 """What every step of a replay is given: the policy that frames it, and a part's two tables."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
+import numpy as np
 import polars as pl
 
 from paynopay_contracts.manifest import HORIZON
 from paynopay_engine.core import Bundle
+from paynopay_engine.layouts import Integers
+from paynopay_engine.policy.calendar import date_of
 from paynopay_training.items.labels import Window
 from paynopay_training.items.table import Items, Part
 
@@ -31,6 +35,12 @@ class Setting:
     @property
     def window(self) -> Window:
         return Window(self.bundle.policy.calendar, self.horizon)
+
+    @cached_property
+    def business_days(self) -> Integers:
+        """For each day up to the one after the last, how many business days there have been."""
+        days = map(date_of, range(self.last_day + 2))
+        return np.fromiter(map(self.bundle.policy.calendar.is_business_day, days), bool).cumsum()
 
     def tables(self, part: Part) -> tuple[pl.DataFrame, Items]:
         """Give the entries and the labelled items of the part's accounts in this currency."""

@@ -16,6 +16,7 @@ from paynopay_engine.core import PostingKind, Request
 from paynopay_engine.features import attributes
 from paynopay_engine.layouts import AnyRow, Table
 from paynopay_training.items.entries import IS_POSTING, IS_UPDATE
+from paynopay_training.items.replay.holds import with_holds
 from paynopay_training.items.replay.ledger import NONE, Item, Move, Step
 from paynopay_training.items.replay.setting import Setting
 from paynopay_training.items.replay.top_ups import TopUps, even_draw
@@ -92,14 +93,16 @@ def timeline_of(
     clearing: Clearing,
     top_ups: TopUps,
 ) -> Timeline:
-    """Take entries `with_real_balances`. Only from the first day on are items decided again."""
+    """Take the tables `as_it_was`. Only from the first day on are items decided again."""
     updates = entries.select("account", "entry", "time", "data", "kind").filter(IS_UPDATE)
     entries = top_ups.with_means(entries.filter(~IS_UPDATE))
     own = _items(entries.filter(pl.col("day") >= first_day), items, clearing)
     own = _with_second_presentments(own, entries, clearing)
     own = own.filter(pl.col("day") <= setting.last_day).with_row_index("item")
     own = own.with_columns(
-        window_end=setting.window.ends(own["day"]), first_presentment=_first_presentment()
+        window_end=setting.window.ends(own["day"]),
+        first_presentment=_first_presentment(),
+        **_links_in_holds(),
     )
 
     steps = _steps(entries, own, clearing, top_ups.not_needed(entries, first_day))
@@ -113,17 +116,26 @@ def timeline_of(
     return Timeline(_table(Step, steps), _table(Item, own), own, accounts, updates.drop("kind"))
 
 
-def with_real_balances(entries: pl.DataFrame) -> pl.DataFrame:
-    """Give history's balance after each entry, as if no item were posted and then reversed."""
+def as_it_was(
+    entries: pl.DataFrame, items: pl.DataFrame, setting: Setting
+) -> tuple[pl.DataFrame, pl.DataFrame]:
+    """Give both tables `with_holds`, and history's balance after each entry as `real_minor`.
+
+    That counts no hold, and is as if no item were posted and then reversed.
+    """
+    # A late entry counts on the day that it came.
+    entries = entries.with_columns(
+        day=pl.when(IS_UPDATE).then(0).otherwise(_DAY).cum_max().over("account")
+    )
+    entries, items = with_holds(entries, items, setting.bundle.policy.max_reservation_days)
     change = _undoing_bounces(entries)
     balance = pl.when(pl.col("newest").fill_null(True)).then("balance_minor")
-    return entries.with_columns(real_minor=balance + change.cum_sum()).with_columns(
-        # A late entry counts on the day that it came.
-        day=pl.when(IS_UPDATE).then(0).otherwise(_DAY).cum_max().over("account"),
+    entries = entries.with_columns(real_minor=balance + change.cum_sum()).with_columns(
         category=pl.col("category").fill_null(""),
         amount_minor=_AMOUNT + change,
         real_minor=_REAL.forward_fill().over("account").fill_null(0),
     )
+    return entries, items
 
 
 def _undoing_bounces(entries: pl.DataFrame) -> pl.Series:
@@ -152,21 +164,29 @@ def _items(entries: pl.DataFrame, items: pl.DataFrame, clearing: Clearing) -> pl
     """List the requests, and the debits that history covered and so never asked about."""
     # The log does not show why a covered item was returned, so it stays returned.
     covered = (pl.col("funds") == "covered") & pl.col("posted").is_not_null()
+    # But an item that looks covered may have been short of an earlier day's hold.
+    is_hold = pl.col("hold_entry").is_not_null()
+    may_be_short = (pl.col("funds") == "covered") & pl.col("closed").eq_missing("returned")
+    may_be_short &= pl.col("account").is_in(pl.col("account").filter(is_hold).implode())
+    # An increment of a hold from before the first day goes with that.
+    is_whole = ~is_hold | pl.col("hold_entry").is_in(entries["entry"].implode())
     asked = (
-        items.filter(COMES_UNCOVERED | covered, increment=0)  # an increment follows its hold
+        items.filter(COMES_UNCOVERED | covered | is_hold | may_be_short, is_whole)
         .drop("day")
-        .join(entries.select("entry", "day"), on="entry")
+        .join(entries.select("entry", "day", real_held_minor="held_minor"), on="entry")
         .select(
             *("account", "account_id", "item_id", "presentment", "currency", "item_type"),
             *("time", "day", "amount_minor", "force_pay", "request", "entry"),
-            ended=pl.coalesce("ended", "entry"),
+            *("real_held_minor", "hold_entry", "lapse_day", "left_minor", "cleared_minor"),
+            ended=pl.coalesce("hold_ended", "ended", "entry"),
             real_debt_minor=_AMOUNT - pl.col("balance_minor"),
             asked=True,
-            bank_paid=pl.col("posted").is_not_null(),
+            bank_paid=pl.coalesce("authorised", pl.col("posted").is_not_null()),
             cured=~UNCOVERED | (pl.col("cured_day") <= pl.col("window_end")).fill_null(False),
         )
     )
-    could_be_asked = IS_POSTING & (pl.col("outcome") == "posted") & (_AMOUNT < 0) & (_REAL >= 0)
+    could_be_asked = IS_POSTING & (pl.col("outcome") == "posted") & (_AMOUNT < 0)
+    could_be_asked &= pl.col("held_minor") <= _REAL
     unasked = (
         entries.filter(could_be_asked & pl.col("category").is_in(list(clearing.item_types)))
         .join(asked.select(entry="ended"), on="entry", how="anti")
@@ -199,7 +219,7 @@ def _with_second_presentments(
     )
     days, draw = clearing.days_to_come_back, even_draw(_AMOUNT)
     again = (
-        items.filter(pl.col("bank_paid") & (pl.col("presentment") == 1) & (draw < share))
+        items.filter("bank_paid", pl.col("hold_entry").is_null(), draw < share, presentment=1)
         .with_columns(
             day=_DAY + days,
             time=pl.col("time") + days * 86_400,
@@ -228,30 +248,48 @@ def _first_presentment() -> pl.Expr:
     return pl.when(presentment < pl.col("presentment")).then(item).otherwise(NONE)
 
 
+def _links_in_holds() -> dict[str, pl.Expr]:
+    item, is_hold = pl.col("item").cast(pl.Int64), pl.col("hold_entry").is_not_null()
+    links = {"hold": item.first(), "next_part": item.shift(-1)}
+    return {
+        name: pl.when(is_hold).then(link.over("hold_entry")).fill_null(NONE)
+        for name, link in links.items()
+    }
+
+
 def _steps(
     entries: pl.DataFrame, items: pl.DataFrame, clearing: Clearing, more_top_ups: pl.DataFrame
 ) -> pl.DataFrame:
     """An item is asked about before its entry, and settled by its last. `turn` orders those."""
     again = pl.col("comes_again")
     at = entries.select("entry", "real_minor")
-    as_it_was = items.filter(~again)
+    real = items.filter(~again)
+    # A lapse has no entry of its own, nor has an increment that ends with its hold.
+    is_increment = (pl.col("hold") != NONE) & (pl.col("hold") != pl.col("item"))
+    with_its_hold = is_increment & (pl.col("ended") == pl.col("ended").first().over("hold"))
+    is_apart = pl.col("lapse_day").is_not_null() | with_its_hold
     settled = entries.join(
-        as_it_was.select("item", entry="ended", short=pl.col("real_debt_minor") > 0),
+        real.filter(~is_apart).select("item", entry="ended", short=pl.col("real_debt_minor") > 0),
         on="entry",
         how="left",
         maintain_order="left",
     )
+    holds = real.filter(pl.col("hold") == pl.col("item")).select("hold", "ended", request="entry")
+    settled = settled.join(holds, on="request", how="left", maintain_order="left")
+    lowers = pl.col("outcome").eq_missing("in_part") | (pl.col("lowered_minor") > 0)
     settled = settled.with_columns(
         short_day=pl.when("short").then(_DAY).forward_fill().over("account")
     )
     is_fee, category = IS_POSTING & (pl.col("category") == "fee"), pl.col("category")
-    for_an_item = pl.col("request").is_in(as_it_was.filter("asked")["entry"].implode())
+    for_an_item = pl.col("request").is_in(real.filter("asked")["entry"].implode())
     if not clearing.names_fees:
         for_an_item = (_AMOUNT < 0) & _follows_uncovered_items(is_fee)
     is_return = pl.col("outcome") == "returned"
     move = (
         pl.when(pl.col("item").is_not_null())
         .then(Move.SETTLE)
+        .when(lowers & (pl.col("entry") <= pl.col("ended")))
+        .then(Move.LOWER)
         .when(pl.col("means_minor").is_not_null())
         .then(Move.TOP_UP)
         .when(is_fee & for_an_item)
@@ -266,16 +304,30 @@ def _steps(
     )
     kind = category.replace_strict(_KINDS, default=PostingKind.ORDINARY.value)
     own = settled.select(
-        *("entry", "account", "day", "item", "amount_minor", "real_minor", "means_minor"),
+        *("entry", "account", "day", "amount_minor", "real_minor", "means_minor", "lowered_minor"),
+        item=pl.coalesce("item", "hold"),
         move=move,
         kind=kind,
         turn=1,
     )
-    asks = as_it_was.join(at, on="entry").select(
+    asks = real.join(at, on="entry").select(
         *("entry", "account", "day", "item"),
         real_minor=_REAL + _AMOUNT * ~pl.col("asked"),
         move=Move.ASK.value,
         turn=0,
+    )
+    lapses, before = pl.col("lapse_day").is_not_null(), _REAL - _AMOUNT
+    ends = entries.select("real_minor", "amount_minor", "day", ended="entry")
+    apart = (
+        real.filter(is_apart).select("account", "item", "ended", "lapse_day").join(ends, on="ended")
+    )
+    apart = apart.select(
+        *("account", "item"),
+        entry="ended",
+        day=pl.coalesce("lapse_day", "day"),
+        real_minor=pl.when(lapses).then(_REAL).otherwise(before),
+        move=Move.SETTLE.value,
+        turn=2 * lapses.cast(pl.Int32),
     )
     returning = items.filter(again).drop("entry").join(at, left_on="ended", right_on="entry")
     later = (
@@ -292,7 +344,7 @@ def _steps(
         move=Move.TOP_UP.value,
         turn=2,
     )
-    steps = pl.concat([own, asks, *later, top_ups], how="diagonal_relaxed")
+    steps = pl.concat([own, asks, apart, *later, top_ups], how="diagonal_relaxed")
     return steps.sort("entry", "turn", "day", "item", "move")
 
 
