@@ -260,3 +260,18 @@ def test_a_holds_page_shows_its_life_and_a_closed_increment_does_not_end_it(desk
     with desk.index.snapshot() as db:
         (held,) = account_view(db, "A", moment(desk.clock()).date()).open_items
     assert held.reserved_minor == 40_00
+
+
+def test_a_pending_fee_shows_as_such_until_it_is_charged_or_waived(desk, officer):
+    now, paid = soon(), {"item_type": "card", "hold": True, "force_pay": True}
+    desk.happen(*(request(item, 60_00, 0, now, **paid) for item in ("charged", "waived")))
+    assert "EUR 10.40 pending" in words(officer.item("charged"))
+    assert "waits for the clearing" in words(officer.get("/account?id=A"))
+    desk.happen(
+        posting("p", -60_00, -60_00, now, item_id="charged"), closed("waived", now, "cancelled")
+    )
+    assert "The pending fees were charged: EUR 10.40" in words(officer.item("charged"))
+    assert "The pending fees were waived The hold was released" in words(officer.item("waived"))
+    account = words(officer.get("/account?id=A"))
+    assert ("Fees decided here EUR 10.40" in account, "pending" in account) == (True, False)
+    assert "Fees today EUR 10.40" in words(officer.get("/today"))

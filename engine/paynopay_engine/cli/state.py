@@ -105,7 +105,7 @@ def restore(
 def repair(
     new_topics: Annotated[
         bool,
-        typer.Option("--new-topics", help="Go on without a deleted decisions or rejects topic."),
+        typer.Option("--new-topics", help="Go on without a deleted topic of outputs."),
     ] = False,
     kafka: KafkaOption = None,
     redis: RedisOption = None,
@@ -118,6 +118,8 @@ def repair(
 
     log, live, _ = _open(kafka, redis, name, create=new_topics)
     require_no_workers(log)
+    if new_topics:
+        log.open_output("charges")
     for topic in sorted(accept_new_outputs(log, live)) if new_topics else ():
         print(f"Going on with a new {log.connection.topic(topic)}. Take a backup now.")
     found = {partition: settled_offset(log, partition) for partition in range(log.partitions)}

@@ -7,6 +7,7 @@ from ops.stack import StockKafka
 from paynopay_contracts.errors import PaynopayError
 from paynopay_engine.cli.releases import releases
 from paynopay_engine.cli.state import state
+from paynopay_engine.servers.kafka.log import KafkaLog
 from paynopay_engine.servers.log import TOPICS
 from paynopay_engine.servers.redis import RedisStore
 from tests.bank import POLICY, posting, request
@@ -87,3 +88,14 @@ def test_workers_go_on_without_a_deleted_output_topic_only_when_told_to(bank, co
     assert [(d["item_id"], d["balance_used_minor"]) for d in bank.read("decisions")] == [
         ("b", 40_00)
     ]
+
+
+def test_workers_go_on_without_a_deleted_charges_topic_only_when_told_to(bank, command):
+    serve(bank, [request("a", 60_00, 100_00)])
+    delete_topics(bank, "charges")
+    bank.log = KafkaLog(bank.connection).open(create=False)
+    with pytest.raises(PaynopayError, match=r"charges topic was made anew.*--new-topics"):
+        serve(bank, [])
+    assert "with a new" in command(state, "repair", "--new-topics")
+    serve(bank, [request("b", 1, 100_00)])
+    assert len(bank.read("decisions")) == 2

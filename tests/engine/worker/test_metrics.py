@@ -120,3 +120,12 @@ def test_training_values_have_not_drifted_from_themselves(values):
     values = np.array(values, np.float32)
     assert stability_index(distribution_of(values), values) == pytest.approx(0, abs=1e-9)
     assert stability_index(distribution_of(values), np.full(9, 1e6, np.float32)) > 1
+
+
+def test_a_pending_fee_is_counted_as_money_only_once_it_is_charged(watched):
+    watched.take([request("h", 200_00, 0, hold=True, attributes=chance(0.99))])
+    assert (watched("holds_total", action="pay"), watched("pending_fees")) == (1, 1)
+    assert watched("fees_minor_total", currency="EUR") == 0
+    watched.take([posting("p", -200_00, -200_00, item_id="h")])
+    assert (watched("charges_total", cause="overdrawn"), watched("pending_fees")) == (1, 0)
+    assert watched("fees_minor_total", currency="EUR") == 10_00

@@ -8,15 +8,31 @@ import typer
 from confluent_kafka import Producer
 from typer.testing import CliRunner
 
+from paynopay_engine.admin.restore import partition_at_start
+from paynopay_engine.admin.verify import verify_partition
 from paynopay_engine.bundle.files import load_rules_only
 from paynopay_engine.cli.verify import verify
 from paynopay_engine.console.item_history import history_in_log
 from paynopay_engine.servers.kafka.group import set_offsets
 from paynopay_engine.servers.log import messages_of
 from paynopay_engine.servers.memory import MemoryLog
+from paynopay_engine.servers.publishing import publish_lines
+from paynopay_engine.worker.embedded import Embedded
 from paynopay_engine.worker.shadow import first_decision_from
 from paynopay_training.cli.shadow import shadow
-from tests.bank import POLICY, by_account, closed, event, request, run, untidy_events, with_model
+from tests.bank import (
+    POLICY,
+    by_account,
+    closed,
+    event,
+    line,
+    request,
+    rules_only,
+    run,
+    untidy_events,
+    with_model,
+)
+from tests.engine.core.test_pending_fees import EVERY_WAIT, with_every_wait
 from tests.inline import InlineWorker
 from tests.streaming import until
 
@@ -159,3 +175,26 @@ def test_features_that_a_policy_leaves_out_are_worked_out_again(bank, tmp_path):
     (again,) = history_in_log(bank.log, key, ZoneInfo("UTC")).decisions
     assert again.feature_values() == full.feature_values()
     assert full.feature_values()["history_days"] > 0
+
+
+def test_verify_reproduces_charges_and_finds_one_that_is_altered_or_missing():
+    bundle = rules_only(EVERY_WAIT)
+    embedded = Embedded(bundle, partitions=1)
+    publish_lines(map(line, with_every_wait(1)), embedded.log)
+    embedded.drain()
+
+    def findings():
+        start = partition_at_start(embedded.log, 0, bundle, "", None)
+        end = embedded.log.committed(0)
+        return list(verify_partition(embedded.log, start, end, lambda _: bundle, lambda _: True))
+
+    found, charges = findings(), embedded.log.records["charges", 0]
+    assert [one.difference for one in found if one.difference] == []
+    assert sum(one.of_charge for one in found) == sum(bool(data) for _, data, _ in charges) > 20
+    taken_at, data, within = charges[0]
+    charges[0] = taken_at, data.replace(b'"reason":"', b'"reason":"No. '), within
+    assert [": reason was 'No. " in one.difference for one in findings() if one.difference] == [
+        True
+    ]
+    del charges[0]
+    assert any("has no charge" in (one.difference or "") for one in findings())

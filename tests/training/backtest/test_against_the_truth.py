@@ -63,14 +63,17 @@ def test_every_gain_has_the_true_sign_and_nearly_the_true_size(tmp_path, populat
     bank = SyntheticBank(accounts=1_500, days=720, seed=seed, population=population)
     first, texts = bank.start + timedelta(300), policies(USUAL_OVERDRAFT_MINOR[population])
     gains = foreseen_and_true(tmp_path, bank, texts, first, first + timedelta(239))
+    assert misses_among(gains) == {}
+
+
+def misses_among(gains):
     truths = [true for _, true, _ in gains.values()]
-    misses = {
+    return {
         name: (foreseen, true)
         for name, (foreseen, true, error) in gains.items()
         if abs(foreseen - true) > max(abs(true) / 4, (max(truths) - min(truths)) / 20)
         or (abs(true) > 2 * error and foreseen * true < 0)
     }
-    assert misses == {}
 
 
 @pytest.mark.long
@@ -118,3 +121,24 @@ def test_a_default_bundle_beats_the_fixed_limit_and_is_not_below_the_matrix(
     assert gain > 2 * error
     gain, error = true_gain(own, matrix, cost)
     assert gain > -error
+
+
+def with_grace(text):
+    return text.replace("amount_minor = 8_00\n", "amount_minor = 8_00\ngrace_business_days = 2\n")
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("seed", [1, 2, 3])
+def test_the_gains_of_a_bank_with_cards_are_foreseen_with_graces_and_caps_too(tmp_path, seed):
+    bank = SyntheticBank(accounts=800, days=720, seed=seed, population="cards")
+    first, usual = bank.start + timedelta(300), policies(USUAL_OVERDRAFT_MINOR["monthly"])
+    names = "1 units", "0.1 units", "3.4 units", "everything", "3.4 units for 20 days"
+    texts = {name: usual[name] for name in names} | {
+        "grace": with_grace(usual["1 units"]),
+        "grace and a stop": with_grace(usual["3.4 units for 20 days"]),
+        "grace and a cap": with_grace(usual["3.4 units"])
+        + '[[cap]]\nid = "six"\nper = "12_months"\nmax_count = 6\n',
+    }
+    gains = foreseen_and_true(tmp_path, bank, texts, first, first + timedelta(239))
+    print(gains)
+    assert misses_among(gains) == {}

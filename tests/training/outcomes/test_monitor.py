@@ -411,3 +411,17 @@ def test_the_page_opens_with_what_to_do(report, events, advice):
 def test_returned_means_the_same_in_every_table(report):
     found = report([*paid("A", 0.01), the_log_reaches(50)], "--repeat-days", 1)
     assert found.statuses["returned"] == int(found.customers[0]["returned"]) == 1
+
+
+def test_a_pending_fee_counts_only_if_it_was_charged(report, bundle, tmp_path):
+    events = [
+        *paid("charged", 0.99, repaid_on=3, hold=True),
+        asked("waived", 0.99, hold=True),
+        posting("in", 500_00, 500_00, account="waived"),
+        posting("p", -100_00, 400_00, account="waived", item_id="i"),
+        the_log_reaches(60),
+    ]
+    with pytest.raises(PaynopayError, match="has pending fees: give --charges"):
+        report(events)
+    charges = write_events(tmp_path / "charges", map(encode_output, run(events, bundle).charges))
+    assert report(events, "--charges", charges).total["observed"]["fees_cured_minor"] == 10_00

@@ -175,3 +175,20 @@ def test_options_that_make_no_sense_are_refused(options, message, tmp_path):
     with pytest.raises(PaynopayError, match=message):
         simulate(tmp_path / "log.jsonl", accounts=1, days=10, **arguments)
     assert not (tmp_path / "log.jsonl").exists()
+
+
+def test_a_bank_with_cards_posts_just_the_fees_that_the_engine_charges(tmp_path):
+    (policy := tmp_path / "policy.toml").write_text(
+        POLICY.replace("tax_rate", "grace_business_days = 1\ntax_rate")
+    )
+    engine = EngineInCharge(load_rules_only(policy), BANK.start)
+    events = list(replace(BANK, accounts=60, population="cards", engine=engine).events())
+    charges = []
+    decisions = paynopay.decide(events, policy, on_charge=charges.append)
+    assert not any(one.total_fees_minor for one in decisions)
+    assert {"overdrawn", "cleared_in_credit", "back_in_credit"} <= {one.cause for one in charges}
+    fees = [e for e in only(Posting, events) if e.category == "fee" and e.item_id]
+    charged = [one for one in charges if one.total_fees_minor]
+    assert sorted((e.account_id, e.item_id, -e.amount_minor) for e in fees) == sorted(
+        (one.account_id, one.item_id, one.total_fees_minor) for one in charged
+    )
