@@ -128,7 +128,7 @@ class CardLedger:
                 "amount_minor": amount,
             }
             self._send(event("hold_released", self._day, **lowered), self._random.choice([1, 2]))
-            if not self._holds[item]:
+            if not self._holds[item] and item not in self._overdrew:
                 self._end(item)
 
     def _clear_part(self):

@@ -22,7 +22,7 @@ from paynopay_contracts.policy_types import (
     TimeOfDay,
 )
 
-RESERVATION_DAYS = 10
+RESERVATION_DAYS, LONGEST_RESERVATION_DAYS = 10, 365
 
 ReviewDefault = Literal["pay", "return", "model"]
 
@@ -104,7 +104,7 @@ class Settings(Table):
     reservation_days: int = Field(
         RESERVATION_DAYS,
         ge=1,
-        le=365,
+        le=LONGEST_RESERVATION_DAYS,
         description="A reservation that nothing settles lapses after this many.",
     )
     limits: Limits = Limits()

@@ -271,7 +271,9 @@ def test_a_pending_fee_shows_as_such_until_it_is_charged_or_waived(desk, officer
         posting("p", -60_00, -60_00, now, item_id="charged"), closed("waived", now, "cancelled")
     )
     assert "The pending fees were charged: EUR 10.40" in words(officer.item("charged"))
-    assert "The pending fees were waived The hold was released" in words(officer.item("waived"))
+    waived = words(officer.item("waived"))
+    assert "The pending fees were waived" in waived
+    assert "EUR 10.00 waived (The hold was released" in waived
     account = words(officer.get("/account?id=A"))
     assert ("Fees decided here EUR 10.40" in account, "pending" in account) == (True, False)
     assert "Fees today EUR 10.40" in words(officer.get("/today"))

@@ -305,7 +305,7 @@ class Account:
     def keep(self, item, event, revision, verdict, balance, at):
         ours = verdict[1] != "settled"
         fee = self.fee(item, balance) if ours and verdict[0] == "pay" else 0
-        bare = revision == 1 and "available_minor" not in item.request
+        bare = "available_minor" not in item.request
         graced, waiting = item.request["item_type"] == "cheque", []
         if fee and (bare or graced):
             until = end_of_grace(at) if graced else at

@@ -34,6 +34,7 @@ CHOICE = np.dtype(
         ("fees_charged", "i8"),
         ("pending_waits", "i8"),  # of the fees that those leave out: bit n for n days of grace
         ("interest_rate", "f8"),
+        ("reservation_days", "i8"),
         # How it came about, which does not change what it earns.
         ("reviewed", "?"),
         ("probability", "f8"),  # NaN if it was not scored
@@ -106,8 +107,8 @@ def _choice(template: Template) -> tuple[object, ...]:
     """Make a row of `CHOICE`, with its figures left at 0."""
     decision, review = template.decision, template.decision.review
     paid = (review.default if review else decision.action) == "pay"
-    rate = template.policy.economics.interest_rate
-    return paid, 0, 0, 0, 0, rate, review is not None, 0, decision.decided_by, 0, 0
+    rate, days = template.policy.economics.interest_rate, template.policy.reservation_days
+    return paid, 0, 0, 0, 0, rate, days, review is not None, 0, decision.decided_by, 0, 0
 
 
 def decide_again(

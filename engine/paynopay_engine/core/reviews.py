@@ -45,6 +45,7 @@ class ReviewEnd(NamedTuple):
     first: Decision
     review: OpenReview
     own_attributes: attributes.Changes
+    without_balance: bool
     override: Override | None
 
     @property
@@ -68,7 +69,7 @@ def note_reviews(batch: Batch, decisions: Mapping[int, Decision]) -> dict[int, a
         if isinstance(event, DebitRequest):
             own[row] = event.attributes or {}
             if row in decisions and decisions[row].review:
-                state.open_review(decisions[row], own[row])
+                state.open_review(decisions[row], event)
     return own
 
 
@@ -94,7 +95,11 @@ def take_endings(batch: Batch) -> tuple[list[ReviewEnd], list[tuple[int, Rejecti
             rejections.append((row, stale))
         elif override or (isinstance(event, Clock) and event.time >= first.review.deadline):
             state.end_review(event.account_id, item_key(event.item_id, event.presentment))
-            endings.append(ReviewEnd(row, first, first.review, waiting.attributes, override))
+            endings.append(
+                ReviewEnd(
+                    row, first, first.review, waiting.attributes, waiting.without_balance, override
+                )
+            )
     return endings, rejections
 
 
@@ -112,7 +117,7 @@ def end_reviews(
     requests = RequestBatch.of(found).with_column("day", request_days)
 
     mandatory, quotes = {rule.id for rule in policy.definition.rule if rule.mandatory}, {}
-    for number, (_, first, review, _, override) in enumerate(endings):
+    for number, (_, first, review, _, _, override) in enumerate(endings):
         request = requests.table[number]
         request.ending = Ending.BY_OFFICER if override else Ending.BY_DEADLINE
         request.choice = Action[(override.action if override else review.default).upper()]
@@ -154,7 +159,7 @@ def _request(batch: Batch, ending: ReviewEnd, today: int) -> Request:
             currency=first.currency,
             item_type=first.item_type,
             presentment=first.presentment,
-            available_minor=balance_minor,
+            available_minor=None if ending.without_balance else balance_minor,
             hold=bool(first.hold),
         ),
         attributes=held,

@@ -28,7 +28,7 @@ from paynopay_contracts.events import (
 from paynopay_engine.core.pending.following import fee_moment
 from paynopay_engine.core.records import LogRecord
 from paynopay_engine.core.state.partition import PartitionState, deadline_clock
-from paynopay_engine.policy.compiled import SHORTEST_WAIT_SECONDS, CompiledPolicy
+from paynopay_engine.policy.compiled import CompiledPolicy
 
 _owner = attrgetter("event.account_id")
 _SETTLING = Posting, ItemClosed, HoldReleased
@@ -64,7 +64,7 @@ def next_round(
 def _may_leave_open(records: Sequence[LogRecord], policy: CompiledPolicy) -> list[DebitRequest]:
     """List the requests that may open a review, or have a fee that waits."""
     debits = [one.event for one in records if type(one.event) is DebitRequest]
-    return [one for one in debits if policy.may_review or policy.shortest_fee_wait(one) < inf]
+    return [one for one in debits if policy.may_review or policy.may_have_pending_fees(one)]
 
 
 class _FeeWatch:
@@ -127,7 +127,7 @@ class _Turn:
             key = self._waiting.popleft()
             clock = deadline_clock(event.account_id, key, due)
             now.append(record if key == own else record.implying(clock))
-            self._fees.expect(due + SHORTEST_WAIT_SECONDS)
+            self._expect_fee(due, self._reviews[key].without_balance)
             self._fees.note(now[-1])
             self._answered, taken = True, taken or key == own
         answers = isinstance(event, ReviewEvent)
@@ -139,15 +139,18 @@ class _Turn:
             return False
         if not taken:
             now.append(record)
-        if isinstance(event, DebitRequest):
-            self._fees.expect(time + self._policy.shortest_fee_wait(event) - 1e-3)  # for rounding
+        if isinstance(event, DebitRequest) and self._policy.may_have_pending_fees(event):
+            self._expect_fee(time, event.available_minor is None)
         elif isinstance(event, Override):
-            self._fees.expect(time + SHORTEST_WAIT_SECONDS)
+            self._expect_fee(time, without_balance=True)
         self._fees.note(record)
         self._answered |= answers
         if isinstance(event, DebitRequest) and self._policy.may_review:
             self._new_deadline = min(self._new_deadline, self._policy.earliest_deadline(event))
         return True
+
+    def _expect_fee(self, time: float, without_balance: bool) -> None:
+        self._fees.expect(self._policy.earliest_fee_due(time, without_balance=without_balance))
 
 
 def overdue_before(activation: LogRecord, state: PartitionState) -> list[LogRecord]:

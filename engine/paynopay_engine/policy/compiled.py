@@ -37,7 +37,7 @@ from paynopay_engine.policy.size import excesses
 from paynopay_engine.policy.validation import contradictions, explores, settings_of
 
 _LATEST_DEADLINE = timedelta(days=REPEAT_WINDOW_DAYS)
-SHORTEST_WAIT_SECONDS = 22 * 3_600  # for a grace or a reservation to end, as clocks may go forward
+_SHORTEST_DAY_SECONDS = 22 * 3_600  # as clocks may go forward
 
 Alteration = Callable[[EffectivePolicy], EffectivePolicy]
 
@@ -151,13 +151,14 @@ class CompiledPolicy:
         due = debit.decide_by.timestamp() if debit.decide_by else self._cut_off_after(time // 60)
         return min(due, time + _LATEST_DEADLINE.total_seconds())
 
-    def shortest_fee_wait(self, debit: DebitRequest) -> float:
-        """Give the seconds before which no pending fee of this item is due: infinite for none."""
-        if not self.definition.fee:
-            return inf
-        if debit.available_minor is None and self.definition.late_posting_seconds:
-            return min(self.definition.late_posting_seconds, SHORTEST_WAIT_SECONDS)
-        return SHORTEST_WAIT_SECONDS if debit.hold or self._has_grace else inf
+    def may_have_pending_fees(self, debit: DebitRequest) -> bool:
+        may_wait = debit.hold or debit.available_minor is None or self._has_grace
+        return may_wait and bool(self.definition.fee)
+
+    def earliest_fee_due(self, time: float, *, without_balance: bool) -> float:
+        """Give a time before which no pending fee of a decision of this time is due."""
+        seconds = without_balance and self.definition.late_posting_seconds
+        return time + min(seconds or inf, _SHORTEST_DAY_SECONDS) - 1e-3  # for rounding
 
     def _first_cut_off(self, minute: float) -> float:
         after = datetime.fromtimestamp(minute * 60, UTC)

@@ -30,7 +30,7 @@ GRACE = FEE + "grace_business_days = 1\n"
 ONE_A_DAY = '[[cap]]\nid = "daily"\nper = "day"\nmax_count = 1\n'
 CHEQUES_WAIT = "[[rule]]\nid = 'look'\nwhen = 'item_type == \"cheque\"'\naction = 'review'\n"
 OPENING = posting("opening", 0, 50, -1)
-MUCH_LATER = update(30, seen=True)
+MUCH_LATER = update(60, seen=True)
 hold = partial(request, item_type="card", hold=True)
 
 
@@ -109,6 +109,36 @@ def test_a_hold_is_charged_once_however_often_it_is_raised():
         ("a", "same_hold", 0),
         ("a", "overdrawn", 10),
     ]
+
+
+def test_a_hold_that_is_raised_after_a_part_has_cleared_is_still_charged_once():
+    first = hold("a", 200, 100), clearing("a", 150, -50, final=False)
+    release = event("hold_released", 2, item_id="a", release_id="r", amount_minor=50)
+    for between in ([], [release]):
+        more = hold("a", 100, -50, 9, increment=1), clearing("a", 100, -150, day=12)
+        assert sum(minor for *_, minor in ends(*first, *between, *more)) == 10
+
+
+def test_an_increment_that_outlasts_the_memory_of_its_hold_is_charged_when_it_clears():
+    asks = hold("a", 50, 100), hold("a", 200, 100, 20, increment=1)
+    later = posting("p", 0, 100, 37), clearing("a", 250, -150, day=40)
+    assert ends(*asks, *later, policy="reservation_days = 30\n" + FEE) == [("a", "overdrawn", 10)]
+
+
+@pytest.mark.parametrize(("closure", "cause"), [([], "not_returned"), ([1], "overdrawn")])
+def test_a_declined_increments_fee_stands_only_if_the_bank_declined_it_too(closure, cause):
+    asks = hold("a", 50, 100), hold("a", 100, 100, increment=1)
+    then = *(closed("a", increment=n) for n in closure), clearing("a", 50, 50, day=0.5)
+    assert [one[1] for one in ends(*asks, *then, policy=GRACE.replace('"pay"', '"return"'))] == [
+        cause
+    ]
+
+
+def test_a_review_of_a_request_with_no_balance_waits_for_late_postings_too():
+    answer = event("override", 5 * SECOND, item_id="a", revision=1, action="pay")
+    events = OPENING, request("a", 200, None, item_type="cheque"), answer
+    salary = posting("in", 500, 550, -SECOND)
+    assert ends(*events, salary, policy=FEE + CHEQUES_WAIT) == [("a", "late_credit", 0)]
 
 
 def test_closing_one_increment_waives_its_fee_alone():

@@ -6,7 +6,7 @@ from functools import partial
 import pytest
 
 from tests import card_ledger
-from tests.bank import closed, posting, request
+from tests.bank import closed, event, posting, request
 from tests.training.backtest.past import FEE, item
 
 pytestmark = pytest.mark.usefixtures("no_report")
@@ -330,3 +330,27 @@ def test_the_policy_that_a_card_ledger_followed_is_replayed_as_the_bank(backtest
     own, banks = results["policy"].realised, results["bank"].realised
     assert (own.returned, own.net_value_minor) == (banks.returned, banks.net_value_minor)
     assert own.returned == sum(one.get("outcome") == "returned" for one in events) > 50
+
+
+def test_a_declined_increment_that_never_cleared_gives_nothing_back(realised):
+    asks = hold("h", 80_00, 100_00), hold("h", 90_00, 100_00, 1, increment=1)
+    release = event("hold_released", 1, item_id="h", release_id="r", amount_minor=90_00)
+    later = (
+        posting("c", -80_00, 20_00, 2, item_id="h"),
+        request("i", 90_00, 20_00, 2),
+        closed("i", 2),
+    )
+    assert realised(*asks, release, *later, policy=up_to(0)).returned == 2
+
+
+def test_a_hold_from_before_the_period_still_stands_in_it(realised):
+    debit = request("i", 50_00, 100_00, 3), posting("p", -50_00, 50_00, 3, item_id="i")
+    others = [one | {"time": debit[0]["time"]} for one in ANOTHER]
+    events = hold("h", 100_00, 100_00), *debit, posting("c", -100_00, -50_00, 4, item_id="h")
+    assert realised(*others, *events, policy=up_to(0), first=2).returned == 2
+
+
+def test_a_hold_that_clears_after_it_has_lapsed_is_free(realised):
+    for day, fees_minor in (10, 10_00), (11, 0):
+        clearing = posting("c", -120_00, -20_00, day, item_id="h")
+        assert realised(hold("h", 120_00, 100_00), clearing).fees_minor == fees_minor

@@ -14,6 +14,7 @@ from paynopay_engine.core.operating import MOST_CLOCK_SKEW_SECONDS
 from paynopay_engine.core.pending.waits import (
     Settlement,
     is_in_grace,
+    joined,
     quotes_in,
     settled,
     with_closing_funds,
@@ -97,7 +98,9 @@ class _Quotes:
 
     def open(self, decision: Decision, day: int, own_attributes: Changes) -> None:
         key = item_key(decision.item_id, decision.presentment)
-        self.by_item[key] = *self.by_item.get(key, ()), *quotes_in(decision, day, own_attributes)
+        self.by_item[key] = joined(
+            self.by_item.get(key, ()), *quotes_in(decision, day, own_attributes)
+        )
         self._note(self.by_item[key])
 
     def follow(self, record: LogRecord, facts: EventRow) -> None:
@@ -143,12 +146,16 @@ def _settlement(batch: Batch, row: int, facts: EventRow) -> tuple[str, Settlemen
         closure = Settlement(time, event.increment, 0, 0, event.outcome == "returned", True)
         return item_key(event.item_id, event.presentment), closure
     if isinstance(event, HoldReleased) and facts.empties_hold:
-        return item_key(event.item_id, event.presentment), Settlement(time, 0, 0, 0, False, True)
+        return item_key(event.item_id, event.presentment), Settlement(time, 0, 0, 0, False, False)
     if not isinstance(event, Posting) or not (facts.in_part or facts.outcome != Outcome.OPEN):
         return None
-    if (item_row := facts.item_row if facts.in_part else facts.settled_row) == NOWHERE:
+    item_row = facts.item_row if facts.in_part else facts.settled_row
+    if item_row != NOWHERE:
+        key = item_key(batch.item_id(row, item_row), batch.accounts.items[item_row].presentment)
+    elif event.item_id:  # an increment may outlast the account's memory of its hold
+        key = item_key(event.item_id, facts.presentment)
+    else:
         return None
-    key = item_key(batch.item_id(row, item_row), int(batch.accounts.items[item_row].presentment))
     balance_minor = int(facts.available_minor + facts.holds_in_balance_minor)
     posted_minor, final = max(0, -event.amount_minor), not facts.in_part
     return key, Settlement(time, 0, posted_minor, balance_minor, not posted_minor, final)

@@ -29,7 +29,7 @@ class Settlement(NamedTuple):
     posted_minor: int
     balance_minor: int  # after it, with no hold taken off
     bounced: bool
-    final: bool  # nothing of the item is left open
+    final: bool  # or else it is a partial clearing, or a release of all that is held
 
 
 def quotes_in(decision: Decision, day: int, own_attributes: Changes) -> Iterator[StoredQuote]:
@@ -59,6 +59,17 @@ def quotes_in(decision: Decision, day: int, own_attributes: Changes) -> Iterator
             overdraft_minor=min(amount_minor, short_minor),
             overdraft_after_minor=0 if uncleared else short_minor,
         )
+
+
+def joined(earlier: Quotes, *new: StoredQuote) -> Quotes:
+    """Add a decision's quotes to its item's. A hold stands for as long as its last increment."""
+    last = max((one for one in new if one.uncleared), key=attrgetter("until"), default=None)
+    return *(
+        replace(one, until=last.until, due=last.due, closing_funds_minor=None)
+        if last and one.uncleared and one.until < last.until
+        else one
+        for one in earlier
+    ), *new
 
 
 def grace_of(quote: StoredQuote) -> int:
@@ -137,15 +148,21 @@ def _unless_overruled(quote: StoredQuote, settlement: Settlement) -> StoredQuote
     """Waive the fees for an action that the bank did not take."""
     if quote.paid and settlement.final and not settlement.posted_minor:
         return _waived(quote, "not_paid", settlement.time)
-    is_own = settlement.final and settlement.increment == quote.increment
-    if not quote.paid and is_own and not settlement.bounced:
-        return _waived(quote, "not_returned", settlement.time)
-    return quote
+    if quote.paid or not (settlement.final or settlement.posted_minor):
+        return quote
+    if settlement.bounced:
+        return replace(quote, bounced=True)
+    # Once the bank has declined an increment, what it does with the rest of the hold is no matter.
+    if quote.bounced and settlement.increment != quote.increment:
+        return quote
+    return _waived(quote, "not_returned", settlement.time)
 
 
 def _cleared(quote: StoredQuote, settlement: Settlement, calendar: BusinessCalendar) -> StoredQuote:
     """Add a hold's clearing, or end the hold, and begin any grace."""
     time, _, posted_minor, balance_minor, _, final = settlement
+    # A hold that is emptied can be raised again, so a fee that it has earned waits for the lapse.
+    final = final or not (posted_minor or quote.overdraft_minor)
     added_minor = added_overdraft_minor(posted_minor, balance_minor + posted_minor)
     quote = replace(
         quote,
@@ -155,7 +172,7 @@ def _cleared(quote: StoredQuote, settlement: Settlement, calendar: BusinessCalen
         overdraft_after_minor=max(quote.overdraft_after_minor, -balance_minor * (added_minor > 0)),
     )
     seconds = quote.fees[0].late_posting_seconds
-    if has_grace_from_clearing(quote):
+    if has_grace_from_clearing(quote) and (final or posted_minor):
         moment = datetime.fromtimestamp(time, UTC)
         until = calendar.end_of_day(moment, business_days=grace_of(quote)).timestamp()
         until = until if final else max(until, quote.until)

@@ -169,6 +169,7 @@ class StoredReview(Struct, array_like=True, gc=False):
     attributes: dict[str, Value | None]  # the request's own
     fees: int  # the most lines that it was quoted
     deadline: float
+    without_balance: bool = False  # its request carried none
 
 
 class StoredQuote(Struct, array_like=True, frozen=True, kw_only=True, gc=False):
@@ -196,6 +197,7 @@ class StoredQuote(Struct, array_like=True, frozen=True, kw_only=True, gc=False):
     overdraft_minor: int
     overdraft_after_minor: int
     closing_funds_minor: int | None = None  # at `until`, once a later event has come
+    bounced: bool = False  # the bank has returned it
     cause: ChargeCause | None = None  # to waive them, that an event has given
 
 

@@ -12,7 +12,7 @@ from msgspec.structs import replace
 
 from paynopay_contracts.decisions import NO_FEATURES, Decision, encode_output, item_key, split_key
 from paynopay_contracts.errors import PaynopayError
-from paynopay_contracts.events import Activate, Clock, ReviewEvent, Started
+from paynopay_contracts.events import Activate, Clock, DebitRequest, ReviewEvent, Started
 from paynopay_engine.core.state.account import Account
 from paynopay_engine.core.state.accounts import Accounts
 from paynopay_engine.core.state.layout import (
@@ -25,7 +25,7 @@ from paynopay_engine.core.state.layout import (
     currency_code,
 )
 from paynopay_engine.core.state.migration import migrated
-from paynopay_engine.features.attributes import Changes, Timeline
+from paynopay_engine.features.attributes import Timeline
 
 # The number and sum of open reservations, by currency and by the day of their request.
 Exposure = dict[str, dict[int, tuple[int, int]]]
@@ -122,14 +122,18 @@ class PartitionState:
         self._before_changing(account_id)
         _put(self.attributes, account_id, timeline)
 
-    def open_review(self, decision: Decision, own_attributes: Changes) -> None:
+    def open_review(self, decision: Decision, request: DebitRequest) -> None:
         review = decision.review
         assert review
         account_id, key = decision.account_id, item_key(decision.item_id, decision.presentment)
         brief = replace(decision, features=NO_FEATURES, source_partition=0, source_offset=0)
         fees = max(len(review.fees_if_paid), len(review.fees_if_returned))
         kept = StoredReview(
-            encode_output(brief), {**own_attributes}, fees, review.deadline.timestamp()
+            encode_output(brief),
+            {**(request.attributes or {})},
+            fees,
+            review.deadline.timestamp(),
+            request.available_minor is None,
         )
         self._before_changing(account_id)
         self.reviews.setdefault(account_id, {})[key] = kept

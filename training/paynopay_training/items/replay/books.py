@@ -125,6 +125,7 @@ def _fill(
     lines["ledger"], lines["item"], lines["paid"] = active, items, choices["paid"]
     lines["charged_minor"] = choices["fees_minor"] + choices["tax_minor"]
     lines["debt_minor"] = debts_after(books.ledgers.take(active), own)
+    lines["lapse_day"] = own["day"] + choices["reservation_days"] + 1
     lines["pending_waits"] = choices["pending_waits"]
     lines["overdraft_minor"] = lines["debt_minor"].clip(0, own["amount_minor"])
 

@@ -13,6 +13,7 @@ HOLD = pl.Schema(
         "lapse_day": pl.Int64,
         "left_minor": pl.Int64,  # held at its end. Releases all come off the first part
         "cleared_minor": pl.Int64,  # of the whole hold
+        "share_minor": pl.Int64,  # of that, after the earlier parts have had theirs
     }
 )
 
@@ -22,19 +23,20 @@ _IS_CLEARING = IS_POSTING & pl.col("outcome").is_in(["posted", "in_part"])
 
 
 def with_holds(
-    entries: pl.DataFrame, items: pl.DataFrame, reservation_days: int
+    entries: pl.DataFrame, items: pl.DataFrame, reservation_days: int, first_day: int
 ) -> tuple[pl.DataFrame, pl.DataFrame]:
     """Add `HOLD` to the items, and to each entry what it `lowered_minor` and what is `held_minor`.
 
-    That is before a request, and after any other entry. Where an account's balances count its
+    That is before a request, and after any other entry. `old_held_minor` is the part for holds from
+    before the first day. Where an account's balances count its
     holds without saying so, they get them back.
     """
     parts = items.filter("hold", pl.col("funds").is_in(["covered", "uncovered"]))
     if len(parts):
         parts = _parts(entries, parts, reservation_days)
-        entries, parts = _followed(entries, parts)
+        entries, parts = _followed(entries, parts, first_day)
     else:
-        entries = entries.with_columns(lowered_minor=0, held_minor=0)
+        entries = entries.with_columns(lowered_minor=0, held_minor=0, old_held_minor=0)
         parts = pl.DataFrame(schema={"entry": pl.Int64, **HOLD})
     items = items.join(parts.select("entry", *HOLD), on="entry", how="left", maintain_order="left")
     return entries.with_columns(amount_minor=_AMOUNT * ~_IS_RELEASE), items
@@ -76,7 +78,9 @@ def _parts(entries: pl.DataFrame, requests: pl.DataFrame, reservation_days: int)
     )
 
 
-def _followed(entries: pl.DataFrame, parts: pl.DataFrame) -> tuple[pl.DataFrame, pl.DataFrame]:
+def _followed(
+    entries: pl.DataFrame, parts: pl.DataFrame, first_day: int
+) -> tuple[pl.DataFrame, pl.DataFrame]:
     firsts = parts.filter(_ENTRY == _HOLD_ENTRY).select("hold_entry", "hold_ended")
     named = entries.join(firsts, left_on="request", right_on="hold_entry").filter(
         pl.col("hold_ended") >= _ENTRY
@@ -96,30 +100,39 @@ def _followed(entries: pl.DataFrame, parts: pl.DataFrame) -> tuple[pl.DataFrame,
         .filter(pl.col("change") < 0)
     )
     lowered = moves.group_by(entry=_HOLD_ENTRY).agg(lowered=pl.sum("fall"))
+    earlier_minor = (_AMOUNT * pl.col("authorised")).cum_sum().over(_HOLD_ENTRY) - _AMOUNT
     parts = (
         parts.join(lowered, on="entry", how="left")
         .join(cleared, on="hold_entry", how="left")
         .with_columns(left_minor=_AMOUNT - pl.col("lowered").fill_null(0))
+        .sort("entry")
+        .with_columns(share_minor=(pl.col("cleared_minor") - earlier_minor).clip(0, _AMOUNT))
     )
-
-    held, is_lapse = parts.filter("authorised"), pl.col("lapse_day").is_not_null()
-
-    def on_entries(some: pl.DataFrame, entry: str, minor: str) -> pl.Series:
-        sums = some.group_by(entry=entry).agg(minor=pl.sum(minor))
-        found = entries.select("entry").join(sums, on="entry", how="left", maintain_order="left")
-        return found["minor"].fill_null(0)
-
-    # A new hold and a lapse show only from the next entry on.
-    later = on_entries(held, "entry", "amount_minor")
-    later -= on_entries(held.filter(is_lapse), "hold_ended", "left_minor")
+    old = parts.filter(_ENTRY == _HOLD_ENTRY, pl.col("day") < first_day)["entry"]
+    is_old = _HOLD_ENTRY.is_in(old.implode())
     entries = entries.with_columns(
-        later=later,
-        lowered_minor=on_entries(moves, "entry", "fall"),
-        freed=on_entries(held.filter(~is_lapse), "hold_ended", "left_minor"),
+        lowered_minor=_on_entries(entries, moves, "entry", "fall"),
+        held_minor=_held(entries, parts, moves),
+        old_held_minor=_held(entries, parts.filter(is_old), moves.filter(is_old)),
     )
-    change = pl.col("later") - pl.col("lowered_minor") - pl.col("freed")
-    entries = entries.with_columns(held_minor=change.cum_sum().over("account") - pl.col("later"))
-    return _with_holds_added_back(entries).drop("later", "freed"), parts
+    return _with_holds_added_back(entries), parts
+
+
+def _held(entries: pl.DataFrame, parts: pl.DataFrame, moves: pl.DataFrame) -> pl.Series:
+    held, lapses = parts.filter("authorised"), pl.col("lapse_day").is_not_null()
+    # A new hold and a lapse show only from the next entry on.
+    later = _on_entries(entries, held, "entry", "amount_minor")
+    later -= _on_entries(entries, held.filter(lapses), "hold_ended", "left_minor")
+    freed = _on_entries(entries, held.filter(~lapses), "hold_ended", "left_minor")
+    change = later - freed - _on_entries(entries, moves, "entry", "fall")
+    changes = entries.select("account", change=change)
+    return changes.select(pl.col("change").cum_sum().over("account")).to_series() - later
+
+
+def _on_entries(entries: pl.DataFrame, some: pl.DataFrame, entry: str, minor: str) -> pl.Series:
+    sums = some.group_by(entry=entry).agg(minor=pl.sum(minor))
+    found = entries.select("entry").join(sums, on="entry", how="left", maintain_order="left")
+    return found["minor"].fill_null(0)
 
 
 def _with_holds_added_back(entries: pl.DataFrame) -> pl.DataFrame:

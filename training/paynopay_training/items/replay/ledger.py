@@ -60,11 +60,13 @@ class Item(Row):
     bank_paid: bool
     cured: bool
     real_held_minor: int  # for other holds, when it was asked about
+    old_held_minor: int  # of that, for those from before the period, which are not decided again
     # Of a hold or an increment of one.
     hold: int  # the item that is its hold's first part, or NONE
     next_part: int
     left_minor: int  # that it still holds when it ends
     cleared_minor: int  # of the whole hold, in history
+    share_minor: int  # of that
 
 
 class Line(Row):
@@ -79,6 +81,7 @@ class Line(Row):
     charged_minor: int  # fees with their tax
     pending_waits: int  # of its fees that are still pending: bit n for n days of grace
     previous_pending: Int32  # among the ledger's lines whose graces have begun
+    lapse_day: Int32  # of a hold: a clearing from then on earns no fee
     grace_day: Int32  # from which those count
     short_minor: int  # what the pending fees rest on: for a hold, the most after a clearing
     overdraft_minor: int  # that it adds
@@ -105,6 +108,7 @@ class Ledger(Row):
     reserved_minor: int  # for those of today that were paid
     real_reserved_minor: int
     held_minor: int  # for the holds of any day
+    old_held_minor: int  # within that
     open_items_today: int
     open_today_minor: int
     spent_minor: int  # so far, of money that an overdrawn account would not have spent
@@ -280,7 +284,8 @@ def _top_up(books: Books, ledger: Ledger, step: Step) -> None:
 @routine
 def _ask(books: Books, ledger: Ledger, step: Step, rules: Rules) -> None:
     item, line = books.items[step.item], books.line_of[step.item, ledger.strategy]
-    first = item.first_presentment
+    ledger.held_minor += item.old_held_minor - ledger.old_held_minor
+    ledger.old_held_minor, first = item.old_held_minor, item.first_presentment
     first_line = books.line_of[first, ledger.strategy] if first != NONE else NONE
     never_comes = first != NONE and (first_line < 0 or books.lines[first_line].paid)
     never_comes |= _is_increment(item, step) and not _is_paid(books, ledger, item.hold)
@@ -350,9 +355,7 @@ def _settle(books: Books, ledger: Ledger, step: Step) -> None:
     else:
         _note_return(books, ledger)
         if item.bank_paid and _is_increment(item, step):  # so its hold clears for less
-            _post(
-                books, ledger, min(item.amount_minor, item.cleared_minor), PostingKind.REFUND.value
-            )
+            _post(books, ledger, item.share_minor, PostingKind.REFUND.value)
         books.lines[line].needs_minor += ledger.spent_minor + item.amount_minor
         books.lines[line].previous, ledger.last_return = ledger.last_return, line
         ledger.return_fees_minor += charged_minor
@@ -388,7 +391,7 @@ def _clear(books: Books, ledger: Ledger, part: int, amount_minor: int) -> None:
     _post(books, ledger, amount_minor, PostingKind.ORDINARY.value)
     while amount_minor and part != NONE:
         line = books.line_of[part, ledger.strategy]
-        if line >= 0 and books.lines[line].paid:
+        if line >= 0 and books.lines[line].paid and ledger.day < books.lines[line].lapse_day:
             books.lines[line].short_minor = max(books.lines[line].short_minor, -_balance(ledger))
         part = books.items[part].next_part
 

@@ -12,6 +12,7 @@ from itertools import product
 import numpy as np
 import polars as pl
 
+from paynopay_contracts.policy import LONGEST_RESERVATION_DAYS
 from paynopay_engine.batching import in_batches
 from paynopay_engine.core import CHOICE, Choices, RequestBatch
 from paynopay_engine.features.catalogue import COLUMN
@@ -155,6 +156,7 @@ def _by_limits(
     paid = choices["paid"] = np.where(is_charge, was_paid, within | own["force_pay"])
     grace = np.where(paid, *graces)
     waits = ~is_charge & ((grace > 0) | (paid & (own["hold"] != NONE)))
+    choices["reservation_days"] = LONGEST_RESERVATION_DAYS
     choices["pending_waits"] = waits << grace
     choices["interest_rate"] = prices[PAY_ALL]["interest_rate"]
     for name in ("fees_minor", "tax_minor"):

@@ -58,7 +58,7 @@ class Stage:
         *,
         asks_if_covered: bool = False,
     ) -> Self:
-        entries, requests = as_it_was(entries, items.frame, setting)
+        entries, requests = as_it_was(entries, items.frame, setting, period.start)
         if not asks_if_covered:
             entries = entries.filter(_is_ever_short(items, period))
         timeline = timeline_of(

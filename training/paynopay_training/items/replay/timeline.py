@@ -117,7 +117,7 @@ def timeline_of(
 
 
 def as_it_was(
-    entries: pl.DataFrame, items: pl.DataFrame, setting: Setting
+    entries: pl.DataFrame, items: pl.DataFrame, setting: Setting, first_day: int = 0
 ) -> tuple[pl.DataFrame, pl.DataFrame]:
     """Give both tables `with_holds`, and history's balance after each entry as `real_minor`.
 
@@ -127,7 +127,9 @@ def as_it_was(
     entries = entries.with_columns(
         day=pl.when(IS_UPDATE).then(0).otherwise(_DAY).cum_max().over("account")
     )
-    entries, items = with_holds(entries, items, setting.bundle.policy.max_reservation_days)
+    entries, items = with_holds(
+        entries, items, setting.bundle.policy.max_reservation_days, first_day
+    )
     change = _undoing_bounces(entries)
     balance = pl.when(pl.col("newest").fill_null(True)).then("balance_minor")
     entries = entries.with_columns(real_minor=balance + change.cum_sum()).with_columns(
@@ -173,11 +175,15 @@ def _items(entries: pl.DataFrame, items: pl.DataFrame, clearing: Clearing) -> pl
     asked = (
         items.filter(COMES_UNCOVERED | covered | is_hold | may_be_short, is_whole)
         .drop("day")
-        .join(entries.select("entry", "day", real_held_minor="held_minor"), on="entry")
+        .join(
+            entries.select("entry", "day", "old_held_minor", real_held_minor="held_minor"),
+            on="entry",
+        )
         .select(
             *("account", "account_id", "item_id", "presentment", "currency", "item_type"),
             *("time", "day", "amount_minor", "force_pay", "request", "entry"),
-            *("real_held_minor", "hold_entry", "lapse_day", "left_minor", "cleared_minor"),
+            *("real_held_minor", "old_held_minor", "hold_entry", "lapse_day"),
+            *("left_minor", "cleared_minor", "share_minor"),
             ended=pl.coalesce("hold_ended", "ended", "entry"),
             real_debt_minor=_AMOUNT - pl.col("balance_minor"),
             asked=True,
@@ -196,6 +202,7 @@ def _items(entries: pl.DataFrame, items: pl.DataFrame, clearing: Clearing) -> pl
             presentment=pl.lit(1, pl.Int64),
             item_type=pl.col("category").replace(dict(clearing.item_types)),
             amount_minor=-_AMOUNT,
+            old_held_minor="old_held_minor",
             ended="entry",
             real_debt_minor=-_REAL,
             force_pay=False,
