@@ -20,6 +20,7 @@ from paynopay_contracts.decisions import (
     Reject,
     RejectCause,
     RequestIds,
+    Sweep,
 )
 from paynopay_contracts.events import Id, Ordinal
 
@@ -60,6 +61,7 @@ class Answer(Struct, kw_only=True, gc=False):
     hold: IfAHold = UNSET
     increment: IfAnIncrement = UNSET
     pending_fees: PendingFees = UNSET
+    sweep_minor: Sweep = UNSET
     dry_run: Annotated[
         Literal[True] | UnsetType, Meta(description="Only on a dry run, which has no decision.")
     ] = UNSET
@@ -100,6 +102,7 @@ def answer_to_item(decision: Decision) -> Answer:
         hold=decision.hold,
         increment=decision.increment,
         pending_fees=decision.pending_fees,
+        sweep_minor=decision.sweep_minor,
     )
 
 

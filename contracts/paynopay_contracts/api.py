@@ -12,6 +12,7 @@ from paynopay_contracts.decisions import RejectCause
 from paynopay_contracts.events import (
     MAX_EVENT_BYTES,
     REPEAT_WINDOW_DAYS,
+    USUAL_ITEM_TYPE,
     AccountUpdate,
     DebitRequest,
     HoldReleased,
@@ -21,6 +22,7 @@ from paynopay_contracts.events import (
     Ordinal,
     Posting,
 )
+from paynopay_contracts.limits import AccountLimit
 from paynopay_contracts.schemas import allow_nulls
 
 OtherEvent = Posting | ItemClosed | HoldReleased | AccountUpdate
@@ -31,6 +33,7 @@ STATUSES = {
     "unauthorized": (401, "The token is missing or unknown."),
     "forbidden": (403, "The API takes only the bank's own events."),
     "not_found": (404, f"No request for the item was taken in the last {REPEAT_WINDOW_DAYS} days."),
+    "no_limit": (404, "No event has given the account's balance in a currency of the policy."),
     "wrong_method": (405, "The path takes another method."),
     "slow_body": (408, "The body did not arrive in time, and was not written to the log."),
     "answer_gone": (410, "The item was decided, and its decision is no longer on the topics."),
@@ -97,6 +100,13 @@ class ItemQuery(Waiting, kw_only=True):
     increment: Increment = 0
 
 
+class LimitQuery(Waiting, kw_only=True):
+    """The query of a GET for an account's limit."""
+
+    account_id: Id
+    item_type: Id = USUAL_ITEM_TYPE
+
+
 class ChargesQuery(Waiting, kw_only=True):
     """The query of a GET for charges."""
 
@@ -117,10 +127,20 @@ _WITH_BODY = *_ANY, "slow_body", "too_large", "not_json"
 
 def openapi(version: str) -> dict[str, Any]:
     references, schemas = msgspec.json.schema_components(
-        (DebitRequest, OtherEvent, Answer, Standing, Accepted, Queued, ChargesPage, Problem),
+        (
+            DebitRequest,
+            OtherEvent,
+            Answer,
+            Standing,
+            Accepted,
+            Queued,
+            ChargesPage,
+            AccountLimit,
+            Problem,
+        ),
         ref_template="#/components/schemas/{name}",
     )
-    request, other, answer, standing, accepted, queued, page, problem = references
+    request, other, answer, standing, accepted, queued, page, limit, problem = references
     for kind in (DebitRequest, *get_args(OtherEvent)):
         allow_nulls(schemas[kind.__name__])
     schemas["DebitRequest"]["required"].remove("type")
@@ -174,6 +194,13 @@ def openapi(version: str) -> dict[str, Any]:
         {"200": _json(page, "The next charges, if any.")},
         *(*_ANY, "charges_gone"),
     )
+    limits = operation(
+        "getLimit",
+        "Say what an account can spend. This changes nothing.",
+        LimitQuery,
+        {"200": _json(limit, "The largest item that would now be paid.")},
+        *(*_ANY, "no_limit", "overloaded"),
+    )
     decide["requestBody"] = _json(request, "A debit request.") | {"required": True}
     send["requestBody"] = _json(other, "One event.") | {"required": True}
     return {
@@ -184,6 +211,7 @@ def openapi(version: str) -> dict[str, Any]:
             "/v1/decisions": {"post": decide, "get": look_up},
             "/v1/events": {"post": send},
             "/v1/charges": {"get": charges},
+            "/v1/limits": {"get": limits},
         },
         "components": {
             "schemas": schemas,

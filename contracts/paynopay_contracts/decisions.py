@@ -79,6 +79,11 @@ PendingFees = Annotated[
     list[PendingFee] | msgspec.UnsetType, Meta(description="Only if a fee waits. Not in the total.")
 ]
 
+Sweep = Annotated[
+    int | msgspec.UnsetType,
+    Meta(description="What to move in from savings. Only if the request had `linked_minor`."),
+]
+
 
 class Driver(Struct, frozen=True, gc=False):
     """A group of features that moved the chance of cure from that of a usual item."""
@@ -123,6 +128,9 @@ class Decision(Struct, kw_only=True, gc=False):
         int, Meta(description="Items counted here that the bank's balance may already include.")
     ] = 0
     added_overdraft_minor: int
+    limit_cell: Annotated[
+        str | msgspec.UnsetType, Meta(description="The cell of the matrix that gave its limit.")
+    ] = msgspec.UNSET
     probability: float | None = None
     expected_pay_minor: int | None = None
     expected_return_minor: int | None = None
@@ -163,6 +171,7 @@ class Decision(Struct, kw_only=True, gc=False):
     hold: IfAHold = msgspec.UNSET
     increment: IfAnIncrement = msgspec.UNSET
     pending_fees: PendingFees = msgspec.UNSET
+    sweep_minor: Sweep = msgspec.UNSET
 
     def feature_values(self) -> dict[str, float | None] | None:
         values: dict[str, float | None] | None = msgspec.json.decode(self.features)

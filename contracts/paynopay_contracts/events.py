@@ -19,6 +19,7 @@ MAX_ATTRIBUTES = 1_000
 MAX_REASON = 1_000
 MAX_REFERENCE = 256
 REPEAT_WINDOW_DAYS = 35
+USUAL_ITEM_TYPE = "direct_debit"
 
 Id = Annotated[str, Meta(min_length=1, max_length=256)]
 Reason = Annotated[str, Meta(max_length=MAX_REASON)]
@@ -68,6 +69,12 @@ class DebitRequest(_Event, tag="debit_request", kw_only=True):
     presentment: Ordinal = 1
     balance_seq: BalanceSeq | None = None
     held_minor: Held = 0
+    linked_minor: Annotated[
+        int, Meta(ge=0, le=MAX_MINOR, description="Savings that the bank may sweep in.")
+    ] = 0
+    incoming_minor: Annotated[
+        int, Meta(ge=0, le=MAX_MINOR, description="Credits that are sure, and not yet posted.")
+    ] = 0
     hold: bool = False  # an authorisation, whose amount may change before it clears
     increment: Increment = 0  # from 1, it asks for this much more on the hold of its id
     decide_by: Time | None = None
@@ -167,13 +174,17 @@ class AccountUpdate(_Event, tag="account", kw_only=True):
 
 
 class Inquiry(_Event, tag="inquiry", kw_only=True):
-    """The HTTP API asks a worker what it knows of an item. This changes nothing."""
+    """The HTTP API asks a worker about an item or, if it names none, for the account's limit.
+
+    This changes nothing.
+    """
 
     account_id: Id
     time: Time
-    item_id: Id
+    item_id: Id | None = None
     presentment: Ordinal = 1
     increment: Increment = 0
+    item_type: Id = USUAL_ITEM_TYPE  # that the limit is for
 
 
 class Override(_Event, tag="override", kw_only=True):
@@ -297,7 +308,7 @@ _STRING_OR_BRACKET = re.compile(rb'"(?:[^"\\]|\\.)*+"|[][{}]')
 _BEYOND_MICROSECONDS = re.compile(rb"(?<=\.\d{6})\d+")
 # The zero time of Go and .NET, which they write for none. West of Greenwich it is in year 0.
 _ZERO_TIMES = ('"0001-01-0', '"0000-12-3')
-_CARD_FIELDS = "hold", "increment", "final", "held_minor"
+_LATER_FIELDS = "hold", "increment", "final", "held_minor", "linked_minor", "incoming_minor"
 _DEPTH_STEP = {b"[": 1, b"{": 1, b"]": -1, b"}": -1}
 
 
@@ -321,13 +332,13 @@ def parse_event(data: bytes) -> Event:
     return event
 
 
-def without_card_fields(data: bytes) -> bytes:
+def without_later_fields(data: bytes) -> bytes:
     """Give an event as releases before 0.11 read it, to which these names were a producer's own."""
     try:
         fields = _decode_fields(data.removeprefix(BOM_UTF8))
     except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
         return data
-    return encode_event({name: fields[name] for name in fields if name not in _CARD_FIELDS})
+    return encode_event({name: fields[name] for name in fields if name not in _LATER_FIELDS})
 
 
 def parse_plain_events(messages: Sequence[bytes]) -> list[Event] | None:

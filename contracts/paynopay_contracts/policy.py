@@ -7,6 +7,7 @@ from pydantic import AwareDatetime, Field
 
 from paynopay_contracts.decisions import Action
 from paynopay_contracts.fees import Cap, Fee
+from paynopay_contracts.limits import Limits
 from paynopay_contracts.money import MAX_MINOR
 from paynopay_contracts.policy_types import (
     Currency,
@@ -25,15 +26,6 @@ from paynopay_contracts.policy_types import (
 RESERVATION_DAYS, LONGEST_RESERVATION_DAYS = 10, 365
 
 ReviewDefault = Literal["pay", "return", "model"]
-
-
-class Limits(Table):
-    max_overdraft_minor: Minor | Source | None = Field(
-        None,
-        description="Return an item when its amount less the balance used is more than this:"
-        " a number, or an expression in CEL.",
-    )
-    if_unknown_minor: Minor = Field(0, description="The limit when its expression has no value.")
 
 
 class Economics(Table):
@@ -101,6 +93,9 @@ class Settings(Table):
     """What a scope can change."""
 
     fallback: Literal["pay", "return"] = Field("return", description="When no model can speak.")
+    otherwise: Literal["model", "pay", "return"] = Field(
+        "model", description="For an uncovered item, within the limit, that no rule decides."
+    )
     reservation_days: int = Field(
         RESERVATION_DAYS,
         ge=1,
@@ -138,9 +133,23 @@ class Calendar(Table):
     extra_days: list[Day] = Field([], description="Further days that are not business days.")
 
 
+class Clearing(Table):
+    """The order in which `clear` decides one account's debits."""
+
+    first: list[Names] = Field(
+        [],
+        max_length=100,
+        description="Ranks, the highest first. A debit takes the first with a phrase that is in its"
+        " originator's name or id, or in its description. The other debits come last.",
+    )
+    order: Literal["received", "smallest_first"] = Field("received", description="Within a rank.")
+
+
 class Expected(Table):
     action: Action
     decided_by: str | None = None
+    limit_cell: str | None = None
+    sweep_minor: int | None = None
     fees: dict[str, int] | None = Field(None, description="Every fee charged, by id, before tax.")
     total_fees_minor: int | None = None
     pending_fees: dict[str, int] | None = Field(None, description="Every fee that waits, likewise.")
@@ -161,6 +170,7 @@ class Example(Table):
     item_type: Name = "direct_debit"
     amount_minor: int = Field(gt=0, le=MAX_MINOR)
     available_minor: int = Field(ge=-MAX_MINOR, le=MAX_MINOR)
+    linked_minor: Minor = 0
     currency: Currency | None = None
     presentment: int = Field(1, ge=1, le=1_000_000)
     force_pay: bool = False
@@ -199,6 +209,7 @@ class Policy(Settings):
         True, description="False leaves the named features out of decisions, to make them smaller."
     )
     calendar: Calendar = Calendar()
+    clearing: Clearing = Clearing()
     scope: list[Scope] = Field([])
     fee: list[Fee] = Field([])
     cap: list[Cap] = Field([])

@@ -5,6 +5,8 @@ from typing import Literal
 import msgspec
 from msgspec import Struct
 
+from paynopay_contracts.limits import AccountLimit
+
 ItemOutcome = Literal["posted", "returned", "cancelled"]
 
 
@@ -18,6 +20,7 @@ class Reply(Struct, kw_only=True, gc=False):
     # The decision's own `source_offset`. It is None for one from before accounts kept that.
     decided_at: int | None = None
     outcome: ItemOutcome | None = None  # for an inquiry, once the bank has settled the item
+    limit: AccountLimit | None = None  # for one that names no item, if the account has a balance
 
 
 parse_reply = msgspec.json.Decoder(Reply).decode

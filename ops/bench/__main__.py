@@ -13,6 +13,7 @@ from typing import Annotated, Literal
 import typer
 
 from ops.bench import offline
+from ops.bench.clearing import clearing
 from ops.bench.connector import connector
 from ops.bench.harness import HTTP_RATE, Figures, Harness
 from ops.bench.history import Logs
@@ -100,6 +101,14 @@ def _connector_measures(harness: Harness) -> Measures:
 
 def _history_measures(logs: Logs) -> Measures:
     return {command: partial(logs.further_event, command) for command in ("backtest", "rows")}
+
+
+def _file_measures(folder: Path) -> Measures:
+    return {
+        f"{scheme}_{entries}": partial(clearing, folder, scheme, entries)
+        for entries in (100_000, 1_000_000)
+        for scheme in ("nacha", "sepa")
+    }
 
 
 def _further_measures(harness: Harness, bundle: Path) -> Measures:
@@ -193,8 +202,8 @@ def bench(
         bool, typer.Option("--quick", help="The main ratios alone, once each.")
     ] = False,
     only: Annotated[
-        Literal["latency", "api", "cpu", "scale", "connector", "history"] | None,
-        typer.Option(help="The rounds of one part alone. Only this runs `history`."),
+        Literal["latency", "api", "cpu", "scale", "connector", "history", "files"] | None,
+        typer.Option(help="The rounds of one part alone. Only this runs the last two."),
     ] = None,
     rounds: Annotated[int, typer.Option(min=1, help="Of the main ratios.")] = 3,
     as_json: Annotated[bool, typer.Option("--json", help="Print the figures as JSON.")] = False,
@@ -204,6 +213,8 @@ def bench(
         repeats = 1 if quick else rounds
         if only == "history":
             taken, once = _rounds(_history_measures(Logs(Path(scratch))), repeats), Figures()
+        elif only == "files":
+            taken, once = _rounds(_file_measures(Path(scratch)), repeats), Figures()
         else:
             taken, once = _on_servers(Path(scratch), only, quick, repeats)
     figures = {key: round(value, 3) for key, value in _summary(taken, once).items()}

@@ -115,7 +115,8 @@ class SourceBank:
         covered = amount <= balance
         found = [decision[key] for key in ("item_id", "balance_used_minor", "action")]
         assert found == [item, balance, "pay" if covered else "return"]
-        assert decision["total_fees_minor"] == (0 if covered else 20_00)
+        pending = [fee["amount_minor"] for fee in decision.get("pending_fees", ())]
+        assert decision["total_fees_minor"] + sum(pending) == (0 if covered else 20_00)
         self.seen[decision["action"]] += 1
         if covered:
             self.book(account, -amount, now, now, item=item)

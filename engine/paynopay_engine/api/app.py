@@ -20,6 +20,7 @@ from paynopay_contracts.api import (
     STATUSES,
     ChargesQuery,
     ItemQuery,
+    LimitQuery,
     Problem,
     Queued,
     Waiting,
@@ -61,6 +62,7 @@ class Api:
                 Route("/v1/decisions", self._decisions, methods=["GET", "POST"]),
                 Route("/v1/events", self._events, methods=["POST"]),
                 Route("/v1/charges", self._charges, methods=["GET"]),
+                Route("/v1/limits", self._limits, methods=["GET"]),
                 Route("/openapi.json", lambda _: _json(200, document)),
                 Route("/healthz", lambda _: PlainTextResponse("ok\n")),
                 Route("/readyz", self._readiness),
@@ -80,6 +82,9 @@ class Api:
 
     async def _charges(self, request: Request) -> Response:
         return await self._call("list_charges", self._list_charges, request)
+
+    async def _limits(self, request: Request) -> Response:
+        return await self._call("get_limit", self._get_limit, request)
 
     async def _call(
         self, name: str, handle: Callable[[Request], Awaitable[Response]], request: Request
@@ -157,6 +162,14 @@ class Api:
         async with asyncio.timeout(seconds := query.timeout_ms / 1000):
             asked = self._exchange.gateway, query.after, time.monotonic() + seconds
             return _json(200, await asyncio.to_thread(charges_after, *asked))
+
+    async def _get_limit(self, request: Request) -> Response:
+        query = read_query(request, LimitQuery)
+        async with asyncio.timeout(seconds := query.timeout_ms / 1000):
+            limit = await self._exchange.limit(query, time.monotonic() + seconds)
+        if not limit:
+            raise RefusedError("no_limit", "the account's balance is not known: check its id")
+        return _json(200, limit)
 
     def _is_ready(self) -> bool:
         """Workers that stall do not count: they stall for every copy, and closures must get in."""

@@ -9,9 +9,10 @@ from functools import partial
 from typing import NamedTuple
 
 from paynopay_contracts.answers import Answer
-from paynopay_contracts.api import Accepted, ItemQuery, Queued
+from paynopay_contracts.api import Accepted, ItemQuery, LimitQuery, Queued
 from paynopay_contracts.errors import PaynopayError
 from paynopay_contracts.events import DebitRequest, Inquiry, encode_event
+from paynopay_contracts.limits import AccountLimit
 from paynopay_contracts.replies import Reply
 from paynopay_engine.api.backlog import Backlog
 from paynopay_engine.api.callers import Allowance
@@ -106,6 +107,14 @@ class Exchange:
         assert isinstance(reply, Reply)
         answer = await self._decision(item, reply, deadline, first=False) if reply.decided else None
         return Found(answer, reply)
+
+    async def limit(self, query: LimitQuery, deadline: float) -> AccountLimit | None:
+        if self._is_overloaded(account_id := query.account_id, deadline):
+            raise OverloadedError
+        inquiry = Inquiry(account_id=account_id, time=datetime.now(UTC), item_type=query.item_type)
+        reply = await self._ask(account_id, encode_event(inquiry))
+        assert isinstance(reply, Reply)
+        return reply.limit
 
     async def _ask(self, account_id: str, event: bytes) -> Heard:
         place = await self.send(account_id, event)

@@ -8,7 +8,7 @@ from paynopay_contracts.api import STATUSES
 from paynopay_engine.api.exchange import Exchange
 from paynopay_engine.worker.metrics import BUCKETS
 
-_CALLS = "decide", "look_up", "send_event", "list_charges"
+_CALLS = "decide", "look_up", "send_event", "list_charges", "get_limit"
 
 
 class ApiMetrics:

@@ -23,5 +23,6 @@ def standing_of(answer: Answer, reply: Reply) -> Standing:
         standing.action = "pay" if reply.outcome == "posted" else "return"
         standing.fees, standing.total_fees_minor, standing.review = [], 0, UNSET
         standing.pending_fees = UNSET
+        standing.sweep_minor = standing.sweep_minor and 0
         standing.return_code = standing.customer_message = None
     return standing

@@ -3,6 +3,8 @@
 from collections.abc import Iterator
 from datetime import datetime, time
 
+from msgspec import UNSET
+
 from paynopay_contracts.decisions import Decision
 from paynopay_contracts.errors import did_you_mean
 from paynopay_contracts.events import DebitRequest
@@ -55,6 +57,7 @@ def _request(compiled: CompiledPolicy, example: Example, number: int) -> DebitRe
         presentment=example.presentment,
         force_pay=example.force_pay,
         hold=example.hold,
+        linked_minor=example.linked_minor,
         attributes=dict(example.attributes),
     )
 
@@ -65,4 +68,4 @@ def _result(decision: Decision, key: str) -> object:
         return {fee.id: fee.amount_minor for fee in fees if fee.amount_minor}
     if key == "deadline":
         return decision.review and decision.review.deadline
-    return getattr(decision, key)
+    return None if (value := getattr(decision, key)) is UNSET else value

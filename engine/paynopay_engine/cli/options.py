@@ -46,6 +46,9 @@ MetricsHostOption = Annotated[
 NameOption = Annotated[
     str, typer.Option(envvar="PAYNOPAY_NAME", help="Prefixes the topics, the group and the keys.")
 ]
+PatienceOption = Annotated[
+    float, typer.Option(min=0, metavar="SECONDS", help="How long to wait for silent workers.")
+]
 PartitionsOption = Annotated[
     int | None,
     typer.Option(

@@ -38,7 +38,9 @@ def check(file: Annotated[Path, typer.Argument(help="A policy file, or a bundle.
     counts = {kind: len(getattr(checked, kind)) for kind in kinds}
     listed = ", ".join(f"{n} {kind}{'s' * (n != 1)}" for kind, n in counts.items())
     print(f"{path} is sound: {listed}.")
-    if checked.limits.max_overdraft_minor is None:
+    if matrix := checked.limits.matrix:
+        print(f"The limit matrix has {len(matrix.cells)} cells, with no gap or overlap.")
+    if checked.limits.setting is None:
         print("It sets no overdraft limit at the top, so items outside its scopes have none.")
 
 

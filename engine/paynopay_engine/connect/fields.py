@@ -14,7 +14,13 @@ from paynopay_engine.connect.times import TimeReader
 from paynopay_engine.connect.values import as_decimal, as_whole, shown
 from paynopay_engine.features.attributes import as_flag
 
-IN_MAJOR_UNITS = {"amount": "amount_minor", "available": "available_minor", "held": "held_minor"}
+IN_MAJOR_UNITS = {
+    "amount": "amount_minor",
+    "available": "available_minor",
+    "held": "held_minor",
+    "linked": "linked_minor",
+    "incoming": "incoming_minor",
+}
 MONEY = {*IN_MAJOR_UNITS, *IN_MAJOR_UNITS.values()}
 TIMES = ("time", "decide_by")
 

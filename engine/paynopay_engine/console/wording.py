@@ -21,6 +21,7 @@ _DECIDERS = {
     "funds": "sufficient funds",
     "limit": "the overdraft limit",
     "model": "the model",
+    "policy": "the policy",
     "explore": "chance, to learn from it",
     "fallback": "the policy for unscored items",
     "override": "an officer",

@@ -13,8 +13,10 @@ To decide events:
     `latest_start` says which worker's bundle stands. A `deadline_clock` ends what is `overdue`.
 
 To look at state:
-    `Account` opens a stored account, with each `OpenItem`. A `Mirror` keeps a copy of accounts
-    from the topics. `Balance` orders two balances as the core does.
+    `Account` opens a stored account, with each `OpenItem`, and `has_balance` glances at one.
+    A `Mirror` keeps a copy of accounts from the topics.
+    `Balance` orders two balances as the core does. `account_limits` says what
+    accounts could be paid, by the search in `what_is_paid`.
 
 To study past requests:
     `observe` gives each `Request` of a log as the engine saw it, and `trial_request` one that
@@ -52,6 +54,7 @@ from paynopay_engine.core.historical import (
     score_historical,
     trial_request,
 )
+from paynopay_engine.core.limits import account_limits, what_is_paid
 from paynopay_engine.core.mirror import Mirror
 from paynopay_engine.core.observing import observe
 from paynopay_engine.core.operating import MOST_CLOCK_SKEW_SECONDS
@@ -60,7 +63,7 @@ from paynopay_engine.core.records import DryRun, LogRecord, Rejection, read_reco
 from paynopay_engine.core.replay import Output, Published
 from paynopay_engine.core.requests import Request, RequestBatch
 from paynopay_engine.core.result import BatchResult
-from paynopay_engine.core.state.account import Account, OpenItem
+from paynopay_engine.core.state.account import Account, OpenItem, has_balance
 from paynopay_engine.core.state.layout import NO_SEQ, STATE_FORMAT, PostingKind
 from paynopay_engine.core.state.partition import (
     Deadlines,
@@ -103,6 +106,7 @@ __all__ = [
     "Rejection",
     "Request",
     "RequestBatch",
+    "account_limits",
     "add_return",
     "added_overdraft_minor",
     "compile_kernels",
@@ -110,6 +114,7 @@ __all__ = [
     "decide_again",
     "decide_historical",
     "expected_values",
+    "has_balance",
     "interest_minor",
     "kernel",
     "latest_start",
@@ -125,4 +130,5 @@ __all__ = [
     "score_historical",
     "supersedes",
     "trial_request",
+    "what_is_paid",
 ]

@@ -118,6 +118,7 @@ def _bound(made: Decision, answer: Answer, bundle: Bundle) -> Decision:
         fees=answer.fees,
         total_fees_minor=answer.total_fees_minor,
         pending_fees=answer.pending_fees,
+        sweep_minor=answer.sweep_minor,
         customer_message=answer.customer_message,
         review=answer.review or None,
         bound_by_answer=True,

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from copy import copy
+from functools import partial
 from itertools import groupby, islice
 from math import inf
 from operator import attrgetter
@@ -15,16 +16,19 @@ from paynopay_contracts.events import (
     Activate,
     Clock,
     DebitRequest,
+    Inquiry,
     OperatorEvent,
     Override,
     Started,
 )
+from paynopay_contracts.replies import Reply
 from paynopay_engine import VERSION
 from paynopay_engine.batching import in_batches
 from paynopay_engine.core._kernels.compiler import CompileError
 from paynopay_engine.core._kernels.events import Status
 from paynopay_engine.core.apply import LARGEST_BATCH, Admission, apply
 from paynopay_engine.core.bundle import Bundle, BundleMissingError, FindBundle
+from paynopay_engine.core.limits import account_limits
 from paynopay_engine.core.operating import apply_operator_event, objection
 from paynopay_engine.core.questions import dry_run_answers, in_turns, reply_to_inquiry
 from paynopay_engine.core.records import DryRun, LogRecord, Rejection, event_types
@@ -162,13 +166,21 @@ class Engine:
     def _answer(self, questions: Sequence[LogRecord]) -> BatchResult:
         """Answer questions, each of which is about another account."""
         result, requests = BatchResult(), dict[str, LogRecord]()
+        for_limits = list[tuple[int, Inquiry]]()
         for record in questions:
-            if not isinstance(event := record.event, DryRun):
+            if isinstance(event := record.event, Inquiry) and not event.item_id:
+                for_limits.append((record.offset, event))
+            elif not isinstance(event, DryRun):
                 result.replies.append(reply_to_inquiry(record, self.state))
             elif rejection := record.rejection:
                 result.rejects.append(record.reject(rejection, self.state.partition))
             else:
                 requests[event.account_id] = record.as_real()
+        for some in in_batches(for_limits, LARGEST_BATCH):
+            limits = account_limits(self.bundle, self.state, [one for _, one in some])
+            reply = partial(Reply, source_partition=self.state.partition, decided=False)
+            for (offset, _), limit in zip(some, limits, strict=True):
+                result.replies.append(reply(source_offset=offset, limit=limit))
         if records := list(requests.values()):
             tried = self.on_copies(requests).process(records)
             result.dry_runs = list(dry_run_answers(records, tried, self.state.partition))

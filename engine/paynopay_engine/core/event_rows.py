@@ -42,7 +42,9 @@ _ABOUT_POSTING = "outcome", "bounced", "posting_kind", "posting_digest", "any_pr
 _pack_update = EventRow.packer(*_EVERY).pack
 _pack_about_item = EventRow.packer(*_ITEM, "outcome", "bounced", "increment").pack
 _pack_release = EventRow.packer(*_ITEM, "amount_minor", "in_part").pack
-_pack_request = EventRow.packer(*_MONEY, *_ABOUT_REQUEST, "held_minor").pack
+_pack_request = EventRow.packer(
+    *_MONEY, *_ABOUT_REQUEST, "held_minor", "linked_minor", "incoming_minor"
+).pack
 _pack_posting = EventRow.packer(*_MONEY, *_ABOUT_POSTING, "in_part", "held_minor").pack
 
 # Looking a member up on its enum is slow, and these are needed for every event.
@@ -97,6 +99,8 @@ def _request(record: LogRecord, event: DebitRequest) -> bytes:
         event.hold,
         event.increment,
         event.held_minor,
+        event.linked_minor,
+        event.incoming_minor,
     )
 
 

@@ -89,7 +89,9 @@ def decide_historical(
         scores, explore = score(bundle, requests), True
     else:
         scores = given_scores(bundle, requests, probabilities)
-    decided = _decide(bundle, requests, scores, charged.accounts, keys, mode, alterations, explore)
+    decided = decide_apart(
+        bundle, requests, scores, charged.accounts, keys, mode, alterations, explore
+    )
     templates = templates_of(bundle, decided)  # of which most rows share a few
     identities = np.fromiter(map(id, templates), np.int64, len(templates))
     _, firsts, kinds = np.unique(identities, return_index=True, return_inverse=True)
@@ -136,6 +138,7 @@ def decide_again(
             timeline = state.attributes.get(debit.account_id, {})
             held, since = attributes.at(timeline, debit.time.timestamp(), debit.attributes)
             offset, balance_minor = decision.source_offset, decision.balance_used_minor
+            balance_minor -= debit.linked_minor + debit.incoming_minor
             # The history is read only for a covered item, which published no features.
             found.append(Request(debit, held, since, account.history, offset, day, balance_minor))
             met.append(decision)
@@ -146,12 +149,14 @@ def decide_again(
     requests.table["balance_unknown"] = [bool(decision.balance_unknown) for decision in met]
     requests.assume_features(decision.feature_values() or {} for decision in met)
     scores = score(bundle, requests)
-    decided = _decide(bundle, requests, scores, charged, list(charged), Mode.HISTORICAL, (), True)
+    decided = decide_apart(
+        bundle, requests, scores, charged, list(charged), Mode.HISTORICAL, (), True
+    )
     again = map(parse_decision, render(bundle, requests, scores, decided).decisions)
     return list(zip(met, again, strict=True))
 
 
-def _decide(
+def decide_apart(
     bundle: Bundle,
     requests: RequestBatch,
     scores: Scores,

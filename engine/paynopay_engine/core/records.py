@@ -18,7 +18,7 @@ from paynopay_contracts.events import (
     InvalidEventError,
     parse_event,
     parse_plain_events,
-    without_card_fields,
+    without_later_fields,
 )
 from paynopay_engine.core._kernels.validate import is_timely
 
@@ -79,7 +79,9 @@ class LogRecord(Struct, gc=False):
     def as_before_0_11(self) -> "LogRecord":
         """Read an event that we would not take, as did the earlier release which has taken it."""
         if isinstance(self.event, Rejection):
-            return read_record(self.offset, self.taken_at, without_card_fields(self.data)).as_real()
+            return read_record(
+                self.offset, self.taken_at, without_later_fields(self.data)
+            ).as_real()
         return self.as_real()
 
     def implying(self, clock: Clock) -> "LogRecord":

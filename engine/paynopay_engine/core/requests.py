@@ -35,7 +35,8 @@ _SHARED = (
 _ALL_UNKNOWN = np.full(len(COLUMN), np.nan, np.float32).tobytes()
 _pack = RequestRow.packer(
     *("day", "amount_minor", "presentment", "balance_minor", "open_items_today"),
-    *("open_today_minor", "balance_unknown", "offset", "time", "currency", "item_digest"),
+    *("open_today_minor", "balance_unknown", "linked_minor", "incoming_minor"),
+    *("offset", "time", "currency", "item_digest"),
     *("force_pay", "no_review", "hold", "without_balance", "others_open", "outcome"),
 ).pack
 
@@ -63,8 +64,9 @@ class Request(Struct, gc=False):
 
     @property
     def balance_used_minor(self) -> int:
-        """The balance, less the day's earlier open requests."""
-        return self.balance_minor - self.open_today_minor
+        """The balance with its savings and incoming credits, less the day's open requests."""
+        unposted_minor = self.debit.linked_minor + self.debit.incoming_minor
+        return self.balance_minor + unposted_minor - self.open_today_minor
 
     @property
     def uncovered(self) -> bool:
@@ -188,6 +190,8 @@ def _row(request: Request) -> bytes:
         request.open_items_today,
         request.open_today_minor,
         request.balance_unknown,
+        debit.linked_minor,
+        debit.incoming_minor,
         request.offset,
         debit.time.timestamp(),
         currency_number(debit.currency),

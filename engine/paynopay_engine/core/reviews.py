@@ -36,7 +36,7 @@ from paynopay_engine.core.render import reasons, render
 from paynopay_engine.core.render.templates import Labels
 from paynopay_engine.core.requests import Request, RequestBatch
 from paynopay_engine.core.score import given_scores
-from paynopay_engine.core.state.layout import OPEN_REQUESTS, Outcome
+from paynopay_engine.core.state.layout import OPEN_REQUESTS, Outcome, StoredReview
 from paynopay_engine.features import attributes
 
 
@@ -44,8 +44,7 @@ class ReviewEnd(NamedTuple):
     row: int
     first: Decision
     review: OpenReview
-    own_attributes: attributes.Changes
-    without_balance: bool
+    stored: StoredReview
     override: Override | None
 
     @property
@@ -95,11 +94,7 @@ def take_endings(batch: Batch) -> tuple[list[ReviewEnd], list[tuple[int, Rejecti
             rejections.append((row, stale))
         elif override or (isinstance(event, Clock) and event.time >= first.review.deadline):
             state.end_review(event.account_id, item_key(event.item_id, event.presentment))
-            endings.append(
-                ReviewEnd(
-                    row, first, first.review, waiting.attributes, waiting.without_balance, override
-                )
-            )
+            endings.append(ReviewEnd(row, first, first.review, waiting, override))
     return endings, rejections
 
 
@@ -117,11 +112,12 @@ def end_reviews(
     requests = RequestBatch.of(found).with_column("day", request_days)
 
     mandatory, quotes = {rule.id for rule in policy.definition.rule if rule.mandatory}, {}
-    for number, (_, first, review, _, _, override) in enumerate(endings):
+    for number, (_, first, review, _, override) in enumerate(endings):
         request = requests.table[number]
         request.ending = Ending.BY_OFFICER if override else Ending.BY_DEADLINE
         request.choice = Action[(override.action if override else review.default).upper()]
         request.mandatory = first.decided_by in mandatory
+        request.first_balance_minor = first.balance_used_minor
         # Version 0.1.0 kept no request's attributes, on which a waiver in its quote may rest.
         if first.added_overdraft_minor and (
             first.bundle_id != bundle.id or first.bound_by_answer or not first.engine_version
@@ -149,7 +145,7 @@ def _request(batch: Batch, ending: ReviewEnd, today: int) -> Request:
     todays = tallies[(tallies["day"] == today) & (tallies["name"] == OPEN_REQUESTS)]
     among_them = int(item.request_day == today and item.outcome == Outcome.OPEN)
     timeline = batch.state.attributes.get(first.account_id, {})
-    held, since = attributes.at(timeline, ending.time.timestamp(), ending.own_attributes)
+    held, since = attributes.at(timeline, ending.time.timestamp(), ending.stored.attributes)
     return Request(
         debit=DebitRequest(
             account_id=first.account_id,
@@ -159,7 +155,9 @@ def _request(batch: Batch, ending: ReviewEnd, today: int) -> Request:
             currency=first.currency,
             item_type=first.item_type,
             presentment=first.presentment,
-            available_minor=None if ending.without_balance else balance_minor,
+            available_minor=None if ending.stored.without_balance else balance_minor,
+            linked_minor=ending.stored.linked_minor,
+            incoming_minor=ending.stored.incoming_minor,
             hold=bool(first.hold),
         ),
         attributes=held,

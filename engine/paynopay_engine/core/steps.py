@@ -52,7 +52,7 @@ def finish(
         for ending, (decision, labels) in zip(endings, revisions, strict=True):
             result.add_decision(decision, labels)
             if decision.pending_fees:
-                opened[ending.row] = decision, ending.own_attributes
+                opened[ending.row] = decision, ending.stored.attributes
     for ended in follow_pending_fees(batch, opened, bundle.policy.calendar):
         result.charges.append(make_charge(bundle, batch, ended))
     for row, rejection in rejections:

@@ -23,6 +23,8 @@ class Item(Row):
     open_items_today: int
     open_today_minor: int
     balance_unknown: bool  # no event has given one
+    linked_minor: int
+    incoming_minor: int
 
 
 class Earlier(Protocol):

@@ -12,6 +12,7 @@ from paynopay_contracts.decisions import OpenReview
 from paynopay_contracts.errors import PaynopayError
 from paynopay_contracts.events import REPEAT_WINDOW_DAYS, DebitRequest
 from paynopay_contracts.fees import ROLLING_MONTH_DAYS, ROLLING_YEAR_DAYS
+from paynopay_contracts.limits import Limits
 from paynopay_contracts.policy import Policy, Review
 from paynopay_engine.diagnostics.limits import MAX_MISTAKES
 from paynopay_engine.diagnostics.mistakes import Place
@@ -33,6 +34,7 @@ from paynopay_engine.policy.effective import (
     overlay,
     quoted_fees,
 )
+from paynopay_engine.policy.matrix import CompiledMatrix, chooser, malformed
 from paynopay_engine.policy.size import excesses
 from paynopay_engine.policy.validation import contradictions, explores, settings_of
 
@@ -51,6 +53,7 @@ class CompiledPolicy:
         self.currencies = frozenset(
             {policy.currency, *(s.currency for s in policy.scope if s.currency)}
         )
+        self._expressions: list[rules.Expression] = []
         self._mistakes = list(islice(contradictions(policy), MAX_MISTAKES + 1))
         try:
             self.calendar = BusinessCalendar(policy.calendar)
@@ -62,14 +65,9 @@ class CompiledPolicy:
             if (when := self._compile(rules.condition, rule.when, ("rule", number, "when")))
         ]
         self._limits = {
-            source: limit
+            repr(settings.limits.setting): limit
             for place, settings in settings_of(policy)
-            if isinstance(source := settings.limits.max_overdraft_minor, str)
-            and (
-                limit := self._compile(
-                    rules.amount, source, (*place, "limits", "max_overdraft_minor")
-                )
-            )
+            if (limit := self._compile_limit(settings.limits, (*place, "limits")))
         }
         if self._mistakes:
             raise DocumentError(*self._mistakes)
@@ -129,8 +127,7 @@ class CompiledPolicy:
 
     def first_day_of_fees(self, day: int) -> int:
         """Say from when fees count toward this day's yearly caps, or are seen by its rules."""
-        expressions = [*(rule.when for rule in self._rules), *self._limits.values()]
-        names = {one.name for each in expressions for one in each.inputs if not one.within}
+        names = {one.name for each in self._expressions for one in each.inputs if not one.within}
         periods = {cap.per for cap in self.definition.cap}
         return min(
             first_of_year(day) if "year" in periods else day,
@@ -186,10 +183,33 @@ class CompiledPolicy:
         self, make: Callable[[str], rules.Expression], source: str, place: Place
     ) -> rules.Expression | None:
         try:
-            return make(source)
+            self._expressions.append(make(source))
         except PaynopayError as error:
             self._mistakes.append((place, str(error)))
             return None
+        return self._expressions[-1]
+
+    def _compile_limit(
+        self, limits: Limits, place: Place
+    ) -> rules.Expression | CompiledMatrix | None:
+        if isinstance(source := limits.max_overdraft_minor, str):
+            return self._compile(rules.amount, source, (*place, "max_overdraft_minor"))
+        if not (matrix := limits.matrix):
+            return None
+        place = *place, "matrix"
+        if not (mistakes := list(malformed(place, matrix))):
+            source, faults = chooser(matrix)
+            mistakes = [((*place, "cells"), fault) for fault in faults]
+        self._mistakes += mistakes[: MAX_MISTAKES + 1]
+        amounts = [
+            self._compile(rules.amount, minor, (*place, "cells", number, "limit_minor")) or 0
+            if isinstance(minor := cell.limit_minor, str)
+            else minor
+            for number, cell in enumerate(matrix.cells)
+        ]
+        which_cell = None if mistakes else self._compile(rules.amount, str(source), place)
+        ids = tuple(cell.id for cell in matrix.cells)
+        return which_cell and CompiledMatrix(which_cell, ids, tuple(amounts))
 
 
 def _text(value: object) -> str | None:

@@ -20,7 +20,10 @@ from paynopay_contracts.policy import (
 )
 from paynopay_contracts.policy_types import Selected, Table
 from paynopay_contracts.spellings import as_word
+from paynopay_engine.policy.matrix import CompiledMatrix
 from paynopay_engine.policy.rules import CompiledRule, Expression
+
+_EITHER_LIMIT = {"max_overdraft_minor", "matrix"}  # a scope that sets one unsets the other
 
 
 @dataclass(frozen=True, slots=True)
@@ -47,8 +50,9 @@ class Selection:
 class EffectivePolicy:
     currency: str
     fallback: Literal["pay", "return"]
+    otherwise: Literal["model", "pay", "return"]
     reservation_days: int
-    limit: int | Expression | None
+    limit: int | Expression | CompiledMatrix | None
     limit_if_unknown_minor: int
     economics: Economics
     review: Review
@@ -60,6 +64,11 @@ class EffectivePolicy:
     mandatory_rules: list[CompiledRule]
     other_rules: list[CompiledRule]
     waivers: list[CompiledRule]
+
+    @property
+    def cell_limits(self) -> Sequence[int | Expression | None]:
+        """The limit in each cell of its matrix. Any other limit is a matrix of one cell."""
+        return self.limit.limits if isinstance(self.limit, CompiledMatrix) else [self.limit]
 
     @property
     def rules(self) -> list[CompiledRule]:
@@ -74,6 +83,8 @@ def overlay(settings: Settings, scope: Settings) -> Settings:
         value = getattr(scope, name)
         if isinstance(value, Table):
             named = {field: getattr(value, field) for field in value.model_fields_set}
+            if named.keys() & _EITHER_LIMIT:
+                named = dict.fromkeys(_EITHER_LIMIT) | named
             value = getattr(settings, name).model_copy(update=named)
         changes[name] = value
     return settings.model_copy(update=changes)
@@ -112,18 +123,20 @@ def match(policy: Policy, selection: Selection, rules: Sequence[CompiledRule]) -
 
 
 def effective_policy(
-    policy: Policy, matched: Matched, limits: Mapping[str, Expression]
+    policy: Policy, matched: Matched, limits: Mapping[str, Expression | CompiledMatrix]
 ) -> EffectivePolicy:
+    """`limits` are the policy's expressions and matrices, compiled, by the `repr` of each."""
     settings: Settings = policy
     for scope in matched.scopes:
         settings = overlay(settings, scope)
     deciding = [one for one in matched.rules if one.rule.action != "waive"]
-    limit = settings.limits.max_overdraft_minor
+    limit = settings.limits.setting
     return EffectivePolicy(
         currency=matched.currency,
         fallback=settings.fallback,
+        otherwise=settings.otherwise,
         reservation_days=settings.reservation_days,
-        limit=limits[limit] if isinstance(limit, str) else limit,
+        limit=limit if limit is None or isinstance(limit, int) else limits[repr(limit)],
         limit_if_unknown_minor=settings.limits.if_unknown_minor,
         economics=settings.economics,
         review=settings.review,

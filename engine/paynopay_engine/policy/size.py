@@ -44,6 +44,9 @@ def _expressions(policy: Policy) -> Iterator[tuple[Place, str]]:
     for place, settings in settings_of(policy):
         if isinstance(source := settings.limits.max_overdraft_minor, str):
             yield (*place, "limits", "max_overdraft_minor"), source
+        for number, cell in enumerate(matrix.cells if (matrix := settings.limits.matrix) else ()):
+            if isinstance(cell.limit_minor, str):
+                yield (*place, "limits", "matrix", "cells", number, "limit_minor"), cell.limit_minor
 
 
 def _grows_too_much(source: str) -> bool:

@@ -8,7 +8,7 @@ from paynopay_contracts.decisions import BUILT_IN_DECIDERS
 from paynopay_contracts.errors import did_you_mean
 from paynopay_contracts.fees import Cap, Fee
 from paynopay_contracts.policy import Policy, Rule, Scope, Settings
-from paynopay_contracts.policy_types import Selected
+from paynopay_contracts.policy_types import Selected, Table
 from paynopay_engine.diagnostics.mistakes import Mistake, Place
 from paynopay_engine.features.drivers import ATTRIBUTE, DRIVERS
 from paynopay_engine.policy.effective import overlay
@@ -50,8 +50,9 @@ def contradictions(policy: Policy) -> Iterator[Mistake]:
     for number, cap in enumerate(policy.cap):
         if cap.max_minor is None and cap.max_count is None:
             yield ("cap", number), "it caps nothing: give `max_minor`, `max_count` or both"
-    # A policy that does not explore is free to call a rule so.
+    # A policy that has no use for one of these two names is free to call a rule so.
     taken = BUILT_IN_DECIDERS | ({"explore"} if explores(policy) else set())
+    taken |= {"policy" for _, settings in settings_of(policy) if settings.otherwise != "model"}
     for number, rule in enumerate(policy.rule):
         if rule.id in taken:
             own = f"{rule.id!r} is one of the engine's own names: rename the rule"
@@ -82,6 +83,8 @@ def _in_settings(place: Place, own: Settings, merged: Settings) -> Iterator[Mist
     for key, method in _METHOD_OF.items():
         if key in own.economics.model_fields_set and merged.economics.method != method:
             yield (*place, "economics", key), f'it has a meaning only with method = "{method}"'
+    if own.limits.matrix and own.limits.max_overdraft_minor is not None:
+        yield (*place, "limits"), "give `max_overdraft_minor` or a `matrix`, and not both"
     low, high = merged.review.probability_from, merged.review.probability_below
     if own.review.model_fields_set and (
         (low is None) != (high is None) or (low or 0) > (high or 0)
@@ -98,13 +101,17 @@ def _in_settings(place: Place, own: Settings, merged: Settings) -> Iterator[Mist
             yield (*place, "wording", key), "braces may hold only {amount}, {deposit} or {fees}"
 
 
+def _amounts_in(table: Table) -> set[str]:
+    keys = ("max_overdraft_minor" if key == "matrix" else key for key in table.model_fields_set)
+    return {key for key in keys if key.endswith("_minor")}
+
+
 def _in_other_currencies(policy: Policy) -> Iterator[Mistake]:
     """The first scope of each other currency covers all its items, and restates every amount."""
     amounts = {("economics", "wrong_return_cost_minor")} | {
         (table, key)
         for table in ("limits", "review", "explore")
-        for key in getattr(policy, table).model_fields_set
-        if key.endswith("_minor")
+        for key in _amounts_in(getattr(policy, table))
     }
     known = {None, policy.currency}
     for number, scope in enumerate(policy.scope):
@@ -117,7 +124,7 @@ def _in_other_currencies(policy: Policy) -> Iterator[Mistake]:
                 f"the first scope for {scope.currency} must have no other selector",
             )
         for table, key in sorted(amounts):
-            if key not in getattr(scope, table).model_fields_set:
+            if key not in _amounts_in(getattr(scope, table)):
                 yield (
                     ("scope", number),
                     f"give {table}.{key} in {scope.currency}: amounts do not carry over",

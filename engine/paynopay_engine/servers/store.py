@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from typing import Protocol
+from typing import Any, Protocol
 
 import msgspec
 
@@ -41,6 +41,7 @@ class Checkpoint(msgspec.Struct, kw_only=True):
     offsets: dict[Topic, int]
     saved_at: float = 0.0
     bundle_id: str | None = None  # that its worker was deciding with
+    clearing: dict[str, Any] | None = None  # that bundle's `[clearing]`, for those who lack it
     activations: list[Activate] = []
     started: Started | None = None
     exposure: Exposure = {}

@@ -196,6 +196,7 @@ class Partition:
             offsets=self.offsets | {"events": self._reached},
             saved_at=self.saved_at,
             bundle_id=self.engine.bundle.id,
+            clearing=self.engine.bundle.policy.definition.clearing.model_dump(),
             activations=state.activations,
             started=state.started,
             exposure={currency: {**days} for currency, days in state.exposure.items()},

@@ -2,6 +2,7 @@ import json
 import ssl
 import subprocess
 import sys
+from datetime import UTC, datetime
 from pathlib import Path
 
 import httpx2
@@ -387,3 +388,12 @@ def test_an_increment_is_asked_retried_looked_up_and_given_up_apart_from_its_hol
     assert statuses == ["open", "open", "closed"]
     api.post("/v1/events", json=posting("p", -130, -30, item_id="h"))
     assert standing(api, "h", increment=1).json()["status"] == "posted"
+
+
+def test_an_accounts_limit_is_given_and_changes_nothing(api):
+    asked = {"account_id": "A", "item_type": "cheque"}
+    assert api.get("/v1/limits", params=asked).json()["error"] == "no_limit"
+    api.post("/v1/decisions", json=request("a", 30, 100, datetime.now(UTC).isoformat()))
+    for _ in range(2):
+        found = api.get("/v1/limits", params=asked).json()
+        assert (found["spendable_minor"], found["overdraft_limit_minor"]) == (70, 0)

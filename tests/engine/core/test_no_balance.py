@@ -120,7 +120,8 @@ def test_a_review_ends_on_whatever_is_known_by_then():
     policy = TARIFF + mandatory("true", "review") + 'default = "return"\n'
     outcome = run([*asking, posting("p", 10_00, 10_00), *deadlines], policy)
     known, unknown = outcome.decisions[2:]
-    assert (known.balance_used_minor, known.total_fees_minor) == (10_00, 20_00)
+    assert (known.balance_used_minor, known.total_fees_minor) == (10_00, 0)
+    assert [fee.amount_minor for fee in known.pending_fees] == [20_00]  # postings may yet come
     assert (unknown.action, unknown.balance_unknown, unknown.fees) == ("return", True, [])
 
 

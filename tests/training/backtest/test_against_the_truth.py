@@ -9,11 +9,11 @@ import pytest
 from paynopay_engine.bundle.files import load_bundle
 from paynopay_training.backtest.plan import Plan
 from paynopay_training.backtest.run import run_backtest
+from paynopay_training.items.matrix_policy import matrix_policy
 from paynopay_training.items.sources import LogFile
 from paynopay_training.items.strategies import Limit
 from paynopay_training.simulator.bank import SyntheticBank
 from paynopay_training.train import train_bundle
-from paynopay_training.train.matrix_policy import matrix_policy
 from tests.training.closed_loop import (
     TARIFF,
     books,

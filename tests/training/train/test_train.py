@@ -21,13 +21,13 @@ from paynopay_engine.bundle.files import load_bundle, load_rules_only
 from paynopay_engine.features.catalogue import COLUMN
 from paynopay_training.backtest.plan import Plan
 from paynopay_training.backtest.run import run_backtest
+from paynopay_training.items.matrix_policy import MATRIX_FILE
 from paynopay_training.items.sources import LogFile
 from paynopay_training.models.export import trees
 from paynopay_training.models.families import FAMILIES
 from paynopay_training.simulator.bank import SyntheticBank
 from paynopay_training.train import train_bundle
 from paynopay_training.train.checks import checks_of, conclusion_of, warnings_about
-from paynopay_training.train.matrix_policy import MATRIX_FILE
 from paynopay_training.train.metrics import Metrics
 from paynopay_training.train.options import Options
 from paynopay_training.train.own_model import OwnModel

@@ -11,7 +11,7 @@ import polars as pl
 from paynopay_training.backtest.groundwork import Groundwork
 from paynopay_training.backtest.item_files import files_of_part
 from paynopay_training.backtest.plan import Panel, Plan
-from paynopay_training.backtest.what_ifs import WhatIf, what_ifs
+from paynopay_training.backtest.what_ifs import WhatIf, nightly_what_ifs, what_ifs
 from paynopay_training.items.crew import Crew
 from paynopay_training.items.draws import DRAWS, draws_of
 from paynopay_training.items.fairness import FairnessBook
@@ -66,7 +66,7 @@ def evaluate(past: Past, plan: Plan, panel: Panel, groundwork: Groundwork) -> Ev
 
     return Evaluation(
         list(_strategies(panel, groundwork)),
-        list(what_ifs(panel, groundwork.habits)),
+        [*what_ifs(panel, groundwork.habits), *nightly_what_ifs(plan)],
         [part.folder for part in parts],
         table("judged"),
         table("replayed"),
@@ -113,6 +113,10 @@ def _evaluate(crew: Crew, plan: Plan, groundwork: Groundwork, part: Part) -> _Do
     lines, lent = replayed(
         entries, items, setting, groundwork.habits, period, strategies | changed, judges
     )
+    for number, one in enumerate(nightly_what_ifs(plan).values(), len(strategies | changed)):
+        terms = entries, items, setting, groundwork.habits, period, {"": one}, judges
+        more, _ = replayed(*terms, nightly=True)
+        lines = lines.vstack(more.with_columns(pl.col("strategy") + number))
     listed = follow(part, own.frame.drop("request", "features"), last_day).items
     folder, tables = crew.new_folder(), files_of_part(panel, [*strategies], listed, choices, lines)
     for name, table in {"judged": choices, "replayed": lines}.items():

@@ -48,6 +48,7 @@ class Plan:
     bundles: tuple[Path, ...] = ()
     policies: tuple[Path, ...] = ()
     by: tuple[str, ...] = ()  # the attributes by which to compare groups of customers
+    nightly: bool = False  # whether each candidate is also replayed as a nightly limit
 
     def __post_init__(self) -> None:
         if self.last_date < self.first_date:

@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from paynopay_contracts.manifest import POLICY_FILE
 from paynopay_engine.outputs import whole_folder
 from paynopay_engine.terminal import note
 from paynopay_training.backtest.evaluate import evaluate
@@ -13,6 +14,7 @@ from paynopay_training.backtest.summary import SUMMARY_FILE, Summary, summarise
 from paynopay_training.backtest.warnings import warnings_about
 from paynopay_training.items.crew import HERE, Machines
 from paynopay_training.items.erasures import Terms
+from paynopay_training.items.matrix_policy import MATRIX_FILE, matrix_policy
 from paynopay_training.items.reading import read_past
 from paynopay_training.items.sources import Source
 from paynopay_training.items.words import plain
@@ -45,6 +47,8 @@ def run_backtest(source: Source, plan: Plan, output: Path, machines: Machines = 
         (folder / SUMMARY_FILE).write_bytes(summary.as_json())
         page = render_report(summary, panel, source.name, groundwork.measured.curve)
         (folder / REPORT_FILE).write_bytes(page.encode())
+        matrix = matrix_policy(panel.first.files[POLICY_FILE].decode(), groundwork.limits.matrix)
+        (folder / MATRIX_FILE).write_bytes(matrix.encode())
     for warning in summary.cautions:
         note(plain(f"warning: {warning.heading}. {warning.text}"))
     return summary

@@ -7,7 +7,7 @@ from paynopay_contracts.policy import Policy
 from paynopay_training.backtest.plan import Panel
 from paynopay_training.backtest.summary import Summary
 from paynopay_training.backtest.what_ifs import Point
-from paynopay_training.items.words import exact_money, stated_limit_in_words
+from paynopay_training.items.words import exact_money, lead, plain, stated_limit_in_words
 
 
 @dataclass(frozen=True)
@@ -21,6 +21,16 @@ def sweep_tables(summary: Summary, panel: Panel) -> dict[str, dict[str, list[Ste
     """Give each strategy's tables by their headings."""
     policies = {one.key: one.bundle.policy.definition for one in panel.candidates}
     return {key: dict(_tables(summary, key, policies.get(key))) for key in summary.sweeps}
+
+
+def nightly_in_brief(summary: Summary) -> Iterator[str]:
+    for key, sweep in summary.sweeps.items():
+        if sweep.nightly:
+            live_minor = summary.results[key].realised.net_value_minor
+            gain = lead(sweep.nightly.net_value_minor["realised"] - live_minor, summary.currency)
+            yield plain(
+                f"As a nightly limit, the {key.replace('_', ' ')} earns {gain} it does live."
+            )
 
 
 def _tables(summary: Summary, key: str, policy: Policy | None) -> Iterator[tuple[str, list[Step]]]:
@@ -39,13 +49,17 @@ def _tables(summary: Summary, key: str, policy: Policy | None) -> Iterator[tuple
         return sorted([current, *others], key=lambda step: step.point.at)
 
     scopes = policy.scope if policy else []
-    limit = policy.limits.max_overdraft_minor if policy else summary.limits.fixed_minor
+    limit = policy.limits.setting if policy else summary.limits.fixed_minor
     steps = [Step(exact_money(round(one.at), currency), one) for one in sweep.limits]
-    varies = any("max_overdraft_minor" in one.limits.model_fields_set for one in scopes)
+    varies = any(one.limits.setting is not None for one in scopes)
     yield (
         "Overdraft limit",
         with_current(steps, stated_limit_in_words(limit, currency), limit, varies),
     )
+
+    if sweep.nightly:
+        steps = [Step("As a nightly limit", sweep.nightly)]
+        yield "Decided", with_current(steps, "Live, item by item", None, varies=False)
 
     if policy and sweep.cutoffs:
         method = policy.economics.method

@@ -1,4 +1,4 @@
-"""Each candidate replayed with one thing changed: a rule, its limit, or its cut-off."""
+"""Each candidate replayed with one thing changed: a rule, its limit, its cut-off, or its timing."""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -10,7 +10,7 @@ import polars as pl
 from msgspec import Struct
 
 from paynopay_engine.policy.effective import EffectivePolicy
-from paynopay_training.backtest.plan import Panel
+from paynopay_training.backtest.plan import Panel, Plan
 from paynopay_training.items.replay.habits import Habits
 from paynopay_training.items.replay.ledger import NONE
 from paynopay_training.items.strategies import FIXED_LIMIT, Limit, Strategy, up_to
@@ -23,7 +23,7 @@ _MOST_LIMITS = 8
 
 class WhatIf(NamedTuple):
     strategy: str
-    change: Literal["rule", "limit", "cutoff"]
+    change: Literal["rule", "limit", "cutoff", "nightly"]
     to: str | float  # the id of the rule that is left out, or the setting's value
 
 
@@ -41,6 +41,7 @@ class Point(Struct):
 class Sweep(Struct):
     limits: list[Point]
     cutoffs: list[Point]
+    nightly: Point | None = None  # if the strategy only set each account's limit every night
 
 
 class RuleWorth(Struct):
@@ -54,6 +55,12 @@ class RuleWorth(Struct):
 
 def what_ifs(panel: Panel, habits: Habits) -> dict[WhatIf, Strategy]:
     return dict(_strategies(panel, _limits_to_sweep(habits.shortfalls)))
+
+
+def nightly_what_ifs(plan: Plan) -> dict[WhatIf, Strategy]:
+    """Each of these needs a replay of its own. They are numbered after the others."""
+    candidates = plan.panel.candidates if plan.nightly else []
+    return {WhatIf(one.key, "nightly", 0): Strategy(one.bundle) for one in candidates}
 
 
 def _limits_to_sweep(shortfalls: Counter[int]) -> list[int]:
@@ -125,8 +132,11 @@ def committee_figures(
     for (strategy, change, to), number in numbers.items():
         if not isinstance(to, str):
             realised_minor, *others = summed(number)
-            points = sweeps[strategy].limits if change == "limit" else sweeps[strategy].cutoffs
-            points.append(Point(to, {"realised": realised_minor}, *others))
+            sweep, point = sweeps[strategy], Point(to, {"realised": realised_minor}, *others)
+            if change == "nightly":
+                sweep.nightly = point
+            else:
+                (sweep.limits if change == "limit" else sweep.cutoffs).append(point)
     rules = {
         one.key: {
             r.id: worth(own, one.key, r.id, r.action) for r in one.bundle.policy.definition.rule

@@ -37,6 +37,9 @@ def backtest(
         typer.Option(metavar="FILE", help="A state backup, for a topic whose start is gone."),
     ] = None,
     by: ByOption = None,
+    nightly: Annotated[
+        bool, typer.Option("--nightly", help="Also replay each as a nightly file of limits.")
+    ] = False,
     kafka: KafkaOption = None,
     processes: ProcessesOption = None,
     cluster: ClusterOption = None,
@@ -46,6 +49,7 @@ def backtest(
     from paynopay_training.backtest.conclusion import in_brief
     from paynopay_training.backtest.plan import Plan
     from paynopay_training.backtest.run import run_backtest
+    from paynopay_training.backtest.sweep_tables import nightly_in_brief
     from paynopay_training.items.crew import Machines
     from paynopay_training.items.sources import EventsTopic, LogFile
     from paynopay_training.reports.page import REPORT_FILE
@@ -65,7 +69,9 @@ def backtest(
     if backup and logs:
         raise PaynopayError("--backup goes with --topic: a LOG is always read from its start")
 
-    plan = Plan(first.date(), last.date(), tuple(bundles), tuple(policies), tuple(by or ()))
+    plan = Plan(
+        first.date(), last.date(), tuple(bundles), tuple(policies), tuple(by or ()), nightly
+    )
     source: LogFile | EventsTopic
     if topic is None:
         source = LogFile(logs[0])
@@ -74,4 +80,5 @@ def backtest(
         time_zone = plan.panel.first.policy.calendar.zone.key
         source = EventsTopic.open(connection, backup, time_zone, plan.first_date)
     summary = run_backtest(source, plan, output, Machines(processes, cluster))
-    print(f"{in_brief(summary)}\n\nReport: {output / REPORT_FILE}")
+    lines = [in_brief(summary), *nightly_in_brief(summary), f"Report: {output / REPORT_FILE}"]
+    print("\n\n".join(lines))

@@ -18,6 +18,7 @@ from paynopay_engine.core import (
     RequestBatch,
     decide_historical,
     score_historical,
+    what_is_paid,
 )
 from paynopay_engine.policy import rules
 from paynopay_engine.policy.compiled import Alteration
@@ -86,7 +87,9 @@ class Limits:
 def up_to(bundle: Bundle, limit: Limit | None) -> Strategy:
     """Pay up to a limit. The policy's tariff, forced payments and mandatory rules still hold."""
     terms = {"limit": limit and limit.compiled(), "limit_if_unknown_minor": 0, "fallback": "pay"}
-    return Strategy(bundle, partial(replace, other_rules=[], **terms), scored=False)
+    return Strategy(
+        bundle, partial(replace, other_rules=[], otherwise="model", **terms), scored=False
+    )
 
 
 def baselines(bundle: Bundle, limits: Limits) -> dict[str, Strategy]:
@@ -153,6 +156,11 @@ class Chooser:
                 )
         return choices
 
+    def nightly_limits(self, requests: RequestBatch, funds_minor: IntArray) -> IntArray:
+        """Give the overdraft limits that `paynopay limits` would, under the first strategy."""
+        keys = [f"0 {debit.account_id}" for debit in requests.debits]
+        return what_is_paid(self._bundles[0], requests, funds_minor, self._charged, keys)[1]
+
     def choose_all(self, items: Items) -> pl.DataFrame:
         """Decide each item by every strategy, on history's balance: a row for each pair."""
         count, width = len(items), len(self.names)
@@ -193,7 +201,9 @@ class Chooser:
 
 
 def _only_pricing(policy: EffectivePolicy) -> EffectivePolicy:
-    return replace(policy, mandatory_rules=[], other_rules=[], limit=None, fallback="return")
+    return replace(
+        policy, mandatory_rules=[], other_rules=[], limit=None, fallback="return", otherwise="model"
+    )
 
 
 def as_frame(choices: Choices) -> pl.DataFrame:

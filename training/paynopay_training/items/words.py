@@ -3,6 +3,7 @@
 import re
 from itertools import pairwise
 
+from paynopay_contracts.limits import Matrix
 from paynopay_contracts.money import exponent, format_money
 from paynopay_training.items import strategies
 from paynopay_training.items.strategies import Limit, Limits
@@ -39,8 +40,10 @@ def limit_in_words(limit: Limit, currency: str) -> str:
     return amount + stop * (limit.stop_after_days is not None)
 
 
-def stated_limit_in_words(setting: int | str | None, currency: str) -> str:
-    """Read out a `max_overdraft_minor`. An expression that the bank wrote stays as it is."""
+def stated_limit_in_words(setting: Matrix | int | str | None, currency: str) -> str:
+    """Read out a policy's limit. An expression that the bank wrote stays as it is."""
+    if isinstance(setting, Matrix):
+        return f"A matrix of {len(setting.cells)} cells"
     if not isinstance(setting, str):
         return "No limit" if setting is None else exact_money(setting, currency)
     numbers = [int(number) for number in re.findall(r"(\d+)\.0", setting)]

@@ -16,6 +16,7 @@ from paynopay_engine.policy.calendar import day_number
 from paynopay_engine.terminal import escaped, note
 from paynopay_training.items.crew import HERE, Machines
 from paynopay_training.items.fairness import check_attributes
+from paynopay_training.items.matrix_policy import MATRIX_FILE, matrix_policy
 from paynopay_training.items.strategies import Limit
 from paynopay_training.items.words import plain
 from paynopay_training.models.families import FAMILIES, Family
@@ -23,7 +24,6 @@ from paynopay_training.reports.page import REPORT_FILE
 from paynopay_training.train.checks import warnings_about
 from paynopay_training.train.export import export_model, standing_in
 from paynopay_training.train.history import read_history
-from paynopay_training.train.matrix_policy import MATRIX_FILE, matrix_policy
 from paynopay_training.train.metrics import Metrics, gather_metrics
 from paynopay_training.train.options import MAX_ROWS, Options
 from paynopay_training.train.own_model import OwnModel

@@ -5,11 +5,11 @@ from dataclasses import dataclass
 
 from paynopay_engine.model.protected import protected_among
 from paynopay_training.items.deciders import who_returned
+from paynopay_training.items.matrix_policy import MATRIX_FILE
 from paynopay_training.items.words import lead, limit_in_words, uncapitalised, whole_money
 from paynopay_training.models.directions import MATERIAL_SHARE
 from paynopay_training.models.metrics import shows_skill
 from paynopay_training.reports.opening import Opening
-from paynopay_training.train.matrix_policy import MATRIX_FILE
 from paynopay_training.train.metrics import Metrics
 from paynopay_training.train.options import Options
 from paynopay_training.train.stability import MOVED

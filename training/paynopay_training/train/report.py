@@ -7,6 +7,7 @@ from matplotlib.ticker import PercentFormatter
 from paynopay_contracts.money import exponent
 from paynopay_engine.core import Bundle
 from paynopay_engine.features.catalogue import DEFINITION
+from paynopay_training.items.matrix_policy import MATRIX_FILE
 from paynopay_training.items.words import baseline_labels, limit_in_words, uncapitalised
 from paynopay_training.models.directions import MATERIAL_SHARE, WRONG_MOVE
 from paynopay_training.models.gate import TOLERANCE
@@ -14,7 +15,6 @@ from paynopay_training.models.metrics import calibration_bands, roc
 from paynopay_training.reports import charts
 from paynopay_training.reports.page import render_page
 from paynopay_training.train.checks import checks_of, conclusion_of, notices_about
-from paynopay_training.train.matrix_policy import MATRIX_FILE
 from paynopay_training.train.metrics import Metrics
 from paynopay_training.train.options import Options
 from paynopay_training.train.preparation import Prepared

@@ -69,7 +69,7 @@ def tune(
 
     # A column for each rate, and a row for each limit. The last has none, or none that matters.
     rows: list[_Change] = [{"limit": limit.compiled()} if limit else {} for limit in limits]
-    if bundle.policy.definition.limits.max_overdraft_minor is not None:
+    if bundle.policy.definition.limits.setting is not None:
         rows.append({"limit": None})
     losses: list[_Change] = [
         {"loss_given_default": rate, "total_loss_days": total_loss_days} for rate in _LOSS_RATES
@@ -153,7 +153,7 @@ def _limits_to_try(
     The best matrix itself was picked on this same time, so it would win by that luck and then hold
     the model back. A starter policy never goes beyond the log's largest shortfall.
     """
-    if bundle.policy.definition.limits.max_overdraft_minor is not None:
+    if bundle.policy.definition.limits.setting is not None:
         return [None]
     minor, percent = (
         size and round(_LOOSER * size) for size in (matrix.minor, matrix.income_percent)
@@ -186,5 +186,5 @@ def _changed(
         if getattr(policy.economics, name) == getattr(usual.economics, name)
     }
     policy = replace(policy, economics=policy.economics.model_copy(update=unscoped))
-    is_scoped = policy.limit is not None and usual.limits.max_overdraft_minor is None
+    is_scoped = policy.limit is not None and usual.limits.setting is None
     return policy if is_scoped else replace(policy, **limit)

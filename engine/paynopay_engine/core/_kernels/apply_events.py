@@ -192,6 +192,7 @@ def _request(accounts: AccountTables, event: EventRow, request: RequestRow) -> N
     request.amount_minor, request.presentment = event.amount_minor, event.presentment
     request.time, request.no_review = event.time, event.no_review
     request.item_digest, request.hold = event.item_digest, event.hold
+    request.linked_minor, request.incoming_minor = event.linked_minor, event.incoming_minor
     request.without_balance = event.available_minor == NOT_GIVEN
     if event.available_minor == NOT_GIVEN:
         request.balance_minor, request.balance_unknown = head.latest_minor, not head.latest_time

@@ -25,6 +25,7 @@ from paynopay_engine.core._kernels.work import (
     Doubt,
     Ending,
     FeeLine,
+    Figures,
     Mode,
     RequestRow,
     RuleResult,
@@ -62,7 +63,8 @@ def sweep(
             if work.verdicts[row].waiting:
                 place.held_up_in, unfinished = totals.sweeps, True
                 continue
-            _reserve_and_charge(accounts, event, tables, work)
+            if work.mode != Mode.TRIAL:
+                _reserve_and_charge(accounts, event, tables, work)
         if work.mode == Mode.LIVE:
             note_funds(accounts, event)
         event.done = True
@@ -80,7 +82,13 @@ def _find_balance(accounts: AccountTables, event: EventRow, work: Work) -> None:
         figures.in_doubt_minor = head.in_doubt_minor + event.may_be_posted * request.amount_minor
         if event.stale and head.taken_as_posted:  # only the newer balance is known to have them
             balance_minor = event.latest_minor
-    figures.balance_used_minor = balance_minor - figures.reserved_minor
+    balance_minor -= figures.reserved_minor
+    added_minor = request.incoming_minor + request.linked_minor
+    if request.ending != Ending.NONE:  # any rise since the request may be that very money
+        added_minor = min(added_minor, max(0, request.first_balance_minor - balance_minor))
+    figures.incoming_minor = min(request.incoming_minor, added_minor)
+    figures.linked_minor = added_minor - figures.incoming_minor
+    figures.balance_used_minor = balance_minor + added_minor
 
 
 @routine
@@ -117,6 +125,16 @@ def _decide(tables: PolicyTables, work: Work, row: int, tallies: Table[Tally]) -
     if verdict.decider == Decider.MODEL and verdict.action == Action.RETURN:
         _explore(tables, work, row)
     _add_up_fees(tables, work, row)
+    is_paid = verdict.action == Action.PAY and verdict.decider != Decider.SETTLED
+    figures.sweep_minor = _swept_minor(figures) if is_paid and verdict.has_savings else 0
+
+
+@routine
+def _swept_minor(figures: Figures) -> int:
+    """Give the item's share of the savings. What the account already lacks has the first claim."""
+    own_minor = figures.balance_used_minor - figures.linked_minor
+    before_minor = min(max(0, -own_minor), figures.linked_minor)
+    return min(max(0, figures.amount_minor - own_minor), figures.linked_minor) - before_minor
 
 
 @routine
@@ -133,13 +151,14 @@ def _begin(work: Work, row: int) -> None:
     verdict.overdraws = figures.added_overdraft_minor > 0
     figures.overdraft_after_minor = amount - figures.balance_used_minor if verdict.overdraws else 0
     verdict.reserving, verdict.hold = figures.reserved_minor > 0, request.hold
+    verdict.has_savings, verdict.has_incoming = figures.linked_minor > 0, figures.incoming_minor > 0
     verdict.in_doubt = verdict.overdraws and figures.in_doubt_minor > 0
     verdict.scored = verdict.overdraws and work.causes[row] == Cause.NONE
     verdict.ends_review, verdict.mandatory_review = request.ending != Ending.NONE, request.mandatory
     verdict.waiting = verdict.noted = verdict.rule_fault = verdict.may_explore = False
     verdict.review_skipped = verdict.unreadable = False
     verdict.cause, verdict.doubt, verdict.default = Cause.NONE, Doubt.NONE, Action.NONE
-    verdict.rule = verdict.review_rule = 0
+    verdict.rule = verdict.review_rule = verdict.cell = 0
 
 
 @routine

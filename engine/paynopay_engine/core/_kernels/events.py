@@ -76,6 +76,8 @@ class EventRow(Row):
     increment: Int32
     in_part: bool  # a release or a partial clearing, which lowers its item by its own amount
     held_minor: int  # that has been added to its balance
+    linked_minor: int
+    incoming_minor: int
 
     # From the batch.
     slot: int  # its account's row in the account tables

@@ -16,7 +16,7 @@ class Action(IntEnum):
     RETURN = 2
     REVIEW = 3
     WAIVE = 4  # of a rule
-    MODEL = 5  # of a review's default: whatever the model would do
+    MODEL = 5  # whatever the model would do
 
 
 class Method(IntEnum):
@@ -48,8 +48,9 @@ class EconomicsRow(Row):
 class PolicyRow(EconomicsRow):
     method: Method
     fallback: Action
-    limit_minor: int  # or what stands in for the answer to its question
-    limit_question: int
+    otherwise: Action
+    cell_question: int  # UNSET where there is no matrix, and so only one cell
+    limit_if_unknown_minor: int
     review_from: float
     review_below: float
     review_within_minor: int
@@ -59,6 +60,7 @@ class PolicyRow(EconomicsRow):
     reservation_days: int
 
     # The first row of each group, which runs up to the next.
+    cells: int
     paying_fees: int
     returning_fees: int
     end_of_fees: int
@@ -68,6 +70,11 @@ class PolicyRow(EconomicsRow):
     mandatory_rules: int
     other_rules: int
     end_of_rules: int
+
+
+class CellRow(Row):
+    limit_minor: int  # unless it has a question
+    question: int
 
 
 class FeeRow(Row):
@@ -103,6 +110,7 @@ class RuleRow(Cover):
 
 class PolicyTables(NamedTuple):
     policies: Table[PolicyRow]
+    cells: Table[CellRow]
     fees: Table[FeeRow]
     caps: Table[CapRow]
     rules: Table[RuleRow]

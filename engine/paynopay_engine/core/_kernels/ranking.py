@@ -23,7 +23,7 @@ def rank(tables: PolicyTables, work: Work, row: int) -> tuple[Action, Decider]:
     if request.force_pay:
         return Action.PAY, Decider.FORCE_PAY
     rule, failed = _first_match(tables, work, row, policy.mandatory_rules, policy.other_rules)
-    if rule == UNSET and _is_over_limit(policy, work, row, policy.fallback):
+    if rule == UNSET and _is_over_limit(tables, work, row, policy.fallback):
         return Action.RETURN, Decider.LIMIT
     if failed and (rule == UNSET or tables.rules[rule].action != Action.RETURN):
         for number in range(policy.mandatory_rules, policy.other_rules if rule == UNSET else rule):
@@ -38,6 +38,8 @@ def rank(tables: PolicyTables, work: Work, row: int) -> tuple[Action, Decider]:
             return Action.PAY, Decider.FUNDS
         if not failed:
             rule, failed = _first_match(tables, work, row, policy.other_rules, policy.end_of_rules)
+        if not failed and rule == UNSET and policy.otherwise != Action.MODEL:
+            return policy.otherwise, Decider.POLICY
         if failed or (rule == UNSET and not verdict.scored):
             verdict.cause = Cause.RULE_FAULT if failed else work.causes[row]
             return policy.fallback, Decider.FALLBACK
@@ -75,7 +77,7 @@ def rank_at_review_end(tables: PolicyTables, work: Work, row: int) -> tuple[Acti
         elif rule.action == Action.RETURN or not outranked:
             verdict.rule = number - policy.waivers
             return rule.action, Decider.RULE
-    if _is_over_limit(policy, work, row, choice):
+    if _is_over_limit(tables, work, row, choice):
         return Action.RETURN, Decider.LIMIT
     if not verdict.overdraws:
         if verdict.mandatory_review or verdict.balance_unknown:
@@ -90,6 +92,8 @@ def rank_at_review_end(tables: PolicyTables, work: Work, row: int) -> tuple[Acti
 @routine
 def model_action(policy: PolicyRow, work: Work, row: int) -> Action:
     """Give the model's own choice. Equal values pay."""
+    if policy.otherwise != Action.MODEL and not work.verdicts[row].balance_unknown:
+        return policy.otherwise
     if not work.verdicts[row].scored:
         return policy.fallback
     if policy.method == Method.CUTOFF:
@@ -119,15 +123,28 @@ def _may_forbid(tables: PolicyTables, work: Work, row: int, number: int) -> bool
 
 
 @routine
-def _is_over_limit(policy: PolicyRow, work: Work, row: int, if_unknown: Action) -> bool:
+def _is_over_limit(tables: PolicyTables, work: Work, row: int, if_unknown: Action) -> bool:
     """Test the limit. A balance that is not known counts as zero, where the item would be paid."""
     verdict, figures = work.verdicts[row], work.figures[row]
     if not (verdict.overdraws or (verdict.balance_unknown and if_unknown == Action.PAY)):
         return False
-    figures.limit_minor = policy.limit_minor
-    if policy.limit_question != UNSET:
-        rule_fault, answer = verdict.rule_fault, ask(work, row, policy.limit_question)
-        verdict.rule_fault = rule_fault  # the policy provides for a limit that has no value
-        if answer != RuleResult.FAILED:
-            figures.limit_minor = NO_LIMIT if answer == RuleResult.ASKED else answer
+    rule_fault, policy = verdict.rule_fault, tables.policies[verdict.policy]
+    answer = _limit(tables, work, row)
+    verdict.rule_fault = rule_fault  # the policy provides for a limit that has no value
+    figures.limit_minor = NO_LIMIT if answer == RuleResult.ASKED else answer
+    if answer == RuleResult.FAILED:
+        figures.limit_minor = policy.limit_if_unknown_minor
     return figures.amount_minor - figures.balance_used_minor > figures.limit_minor
+
+
+@routine
+def _limit(tables: PolicyTables, work: Work, row: int) -> int:
+    """Give the item's limit, or the `RuleResult` that says why there is none."""
+    policy, number = tables.policies[work.verdicts[row].policy], 0
+    if policy.cell_question != UNSET:
+        number = ask(work, row, policy.cell_question)
+        if number < 0:
+            return number
+        work.verdicts[row].cell = number + 1
+    cell = tables.cells[policy.cells + number]
+    return cell.limit_minor if cell.question == UNSET else ask(work, row, cell.question)

@@ -39,6 +39,7 @@ class RequestRow(Item):
     ending: Ending
     choice: Action  # the officer's, or the default
     mandatory: bool  # a mandatory rule asked for the review
+    first_balance_minor: int  # the balance used at the request
 
 
 class Mode(IntEnum):
@@ -48,6 +49,7 @@ class Mode(IntEnum):
     HISTORICAL = 1  # the day's open requests, and the fees of reviews that end in their default
     HISTORICAL_ALL_PAID = 2  # the same, but the fees of paying every item
     HISTORICAL_WAITING = 3  # as the first, but a pending fee counts only when its wait has ended
+    TRIAL = 4  # as the first, but it is charged nothing
 
 
 class Decider(IntEnum):
@@ -63,6 +65,7 @@ class Decider(IntEnum):
     DEADLINE = 7  # a review's default, or its officer
     EXPLORE = 8
     NO_REVIEW = 9  # a review's default, taken at once
+    POLICY = 10  # its `otherwise`
 
 
 class Cause(IntEnum):
@@ -114,6 +117,7 @@ class Verdict(Row):
     policy: Int32  # the number of its effective policy
     rule: Int32  # that decided, among that policy's
     review_rule: Int32  # that asked for a review which was skipped
+    cell: Int32  # of the limit matrix, from 1, if the limit was tested
     action: Annotated[Action, "u1"]
     default: Annotated[Action, "u1"]
     decider: Annotated[Decider, "u1"]
@@ -123,6 +127,8 @@ class Verdict(Row):
     balance_unknown: bool
     overdraws: bool
     reserving: bool
+    has_savings: bool
+    has_incoming: bool
     scored: bool
     may_explore: bool  # the model would return it, and chance has the last word
     charged: bool
@@ -147,7 +153,10 @@ class Figures(Row):
     presentment: int
     reserved_minor: int
     in_doubt_minor: int
+    linked_minor: int
+    incoming_minor: int
     balance_used_minor: int
+    sweep_minor: int
     added_overdraft_minor: int
     overdraft_after_minor: int
     limit_minor: int

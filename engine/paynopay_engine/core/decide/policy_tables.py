@@ -12,6 +12,7 @@ from paynopay_engine.core._kernels.policy import (
     UNSET,
     Action,
     CapRow,
+    CellRow,
     FeeRow,
     Method,
     Period,
@@ -24,6 +25,7 @@ from paynopay_engine.core.decide.rule_inputs import depends_on_turn
 from paynopay_engine.core.state.layout import fee_name
 from paynopay_engine.policy.compiled import CompiledPolicy
 from paynopay_engine.policy.effective import EffectivePolicy
+from paynopay_engine.policy.matrix import CompiledMatrix
 from paynopay_engine.policy.rules import CompiledRule, Expression
 
 # What compiled code asks Python about an item: a rule or limit, a fee's price, or an opt-in's name.
@@ -37,6 +39,7 @@ class PolicyLayout:
         self.most_fees = 1  # never none, so that every item has a row of lines
         self.tables = PolicyTables(
             PolicyRow.empty(0),
+            CellRow.empty(0),
             FeeRow.empty(0),
             CapRow.empty(0),
             RuleRow.empty(0),
@@ -58,9 +61,10 @@ class PolicyLayout:
         return self._numbers[key]
 
     def add(self, policy: EffectivePolicy) -> None:
-        policies, fees, caps, rules, _, waits_for_postings = self.tables
+        policies, cells, fees, caps, rules, _, waits_for_postings = self.tables
         self.tables = PolicyTables(
             PolicyRow.join([policies.tobytes(), self._policy(policy)]),
+            CellRow.join([cells.tobytes(), *map(self._cell, policy.cell_limits)]),
             FeeRow.join([fees.tobytes(), *map(self._fee, policy.fees)]),
             CapRow.join([caps.tobytes(), *map(self._cap, policy.caps)]),
             RuleRow.join([rules.tobytes(), *map(self._rule, policy.rules)]),
@@ -71,15 +75,17 @@ class PolicyLayout:
 
     def _policy(self, policy: EffectivePolicy) -> bytes:
         review, limit = policy.review, policy.limit
-        fixed = policy.limit_if_unknown_minor if isinstance(limit, Expression) else limit
         fee, cap, rule = len(self.tables.fees), len(self.tables.caps), len(self.tables.rules)
         return PolicyRow.pack(
             **policy.economics.model_dump(exclude={"method", "total_loss_days"}),
             total_loss_days=policy.economics.total_loss_days or np.inf,
             method=Method[policy.economics.method.upper()],
             fallback=_action(policy.fallback),
-            limit_minor=NO_LIMIT if fixed is None else fixed,
-            limit_question=self.number(limit if isinstance(limit, Expression) else None),
+            otherwise=_action(policy.otherwise),
+            cell_question=self.number(
+                limit.which_cell if isinstance(limit, CompiledMatrix) else None
+            ),
+            limit_if_unknown_minor=policy.limit_if_unknown_minor,
             review_from=review.probability_from or 0,
             review_below=review.probability_below or 0,
             review_within_minor=_or_unset(review.values_within_minor),
@@ -87,6 +93,7 @@ class PolicyLayout:
             explore_share=policy.explore.share,
             explore_max_minor=policy.explore.max_amount_minor,
             reservation_days=policy.reservation_days,
+            cells=len(self.tables.cells),
             paying_fees=fee,
             returning_fees=fee + sum(one.on == "pay" for one in policy.fees),
             end_of_fees=fee + len(policy.fees),
@@ -97,6 +104,11 @@ class PolicyLayout:
             other_rules=rule + len(policy.waivers) + len(policy.mandatory_rules),
             end_of_rules=rule + len(policy.rules),
         )
+
+    def _cell(self, limit: int | Expression | None) -> bytes:
+        if isinstance(limit, Expression):
+            return CellRow.pack(question=self.number(limit))
+        return CellRow.pack(limit_minor=NO_LIMIT if limit is None else limit, question=UNSET)
 
     def _fee(self, fee: Fee) -> bytes:
         return FeeRow.pack(

@@ -19,7 +19,8 @@ from paynopay_engine.core.requests import RequestBatch
 from paynopay_engine.core.score import Scores
 from paynopay_engine.layouts import AnyRow, Integers, Table
 from paynopay_engine.policy.effective import EffectivePolicy
-from paynopay_engine.policy.rules import Expression
+from paynopay_engine.policy.matrix import CompiledMatrix
+from paynopay_engine.policy.rules import CompiledRule, Expression
 
 _REPEATED = "traceparent", "reference", "hold", "increment"  # of a request, if it has them
 _times_and_digests = RequestRow.packer("time", "item_digest").iter_unpack
@@ -51,7 +52,8 @@ def render(bundle: Bundle, requests: RequestBatch, scores: Scores, decided: Deci
         )
         if template.shows_features:
             showing.append(row)
-        if debit.traceparent or debit.reference or debit.hold or template.pending_lines:
+        is_labelled = debit.traceparent or debit.reference or debit.hold
+        if is_labelled or debit.linked_minor or template.pending_lines:
             repeating.append(row)
     messages = fill(
         [template.text for template in templates],
@@ -64,15 +66,16 @@ def render(bundle: Bundle, requests: RequestBatch, scores: Scores, decided: Deci
     # A blank for each of these would cost all the items that have none.
     for row in repeating:
         debit, template = requests.debits[row], templates[row]
-        fields = [(name, getattr(debit, name)) for name in _REPEATED]
+        fields = {name: value for name in _REPEATED if (value := getattr(debit, name))}
         if template.pending_lines:
             policy, lines = template.policy, decided.lines[row * len(decided.lines) // count :]
-            pending = [
+            fields["pending_fees"] = [
                 pending_fee(bundle.policy, policy, debit, policy.fees[number], lines[number])
                 for number in template.pending_lines
             ]
-            fields.append(("pending_fees", pending))
-        ending = b"," + encode_output({name: value for name, value in fields if value})[1:]
+        if debit.linked_minor:
+            fields["sweep_minor"] = int(decided.figures["sweep_minor"][row])
+        ending = b"," + encode_output(fields)[1:]
         for at in (2 * row, 2 * row + 1):
             messages[at] = messages[at][:-1] + ending
     return Rendered(messages[::2], messages[1::2], [template.labels for template in templates])
@@ -86,13 +89,16 @@ def _notes(rules: RuleResults, row: int, policy: EffectivePolicy) -> Raw:
     """Say what failed for an item, in the order that it was applied: JSON with no brackets."""
     opt_ins = dict.fromkeys(fee.needs_opt_in for fee in policy.fees if fee.needs_opt_in)
     notes = [reasons.unreadable_opt_in(name) for name in opt_ins if rules.is_noted(row, name)]
-    for rule in [*policy.waivers, *policy.mandatory_rules, None, *policy.other_rules]:
-        question = rule.when if rule else policy.limit
-        if isinstance(question, Expression) and rules.is_noted(row, question):
+    matrix = [policy.limit.which_cell] if isinstance(policy.limit, CompiledMatrix) else []
+    limits = [one for one in (*matrix, *policy.cell_limits) if isinstance(one, Expression)]
+    in_order: list[CompiledRule | Expression] = [*policy.waivers, *policy.mandatory_rules, *limits]
+    for asked in [*in_order, *policy.other_rules]:
+        question = asked if isinstance(asked, Expression) else asked.when
+        if rules.is_noted(row, question):
             cause, instead = rules.cause(row, question), policy.limit_if_unknown_minor
             notes.append(
-                reasons.failed_rule(rule.rule, cause)
-                if rule
-                else reasons.unknown_limit(cause, instead, policy.currency)
+                reasons.unknown_limit(cause, instead, policy.currency)
+                if isinstance(asked, Expression)
+                else reasons.failed_rule(asked.rule, cause)
             )
     return Raw(encode_output(notes)[1:-1])

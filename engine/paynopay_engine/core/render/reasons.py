@@ -50,10 +50,21 @@ _WAIVERS = {
 }
 
 
-def funds(balance: str, reserved: str | None, short: str | None) -> str:
+def funds(
+    balance: str,
+    reserved: str | None,
+    short: str | None,
+    savings: str | None = None,
+    incoming: str | None = None,
+) -> str:
+    parts = (
+        incoming and f"with {incoming} of incoming credits",
+        savings and f"with {savings} of linked savings",
+        reserved and f"after {reserved} reserved for earlier items",
+    )
     subject = f"The balance of {balance}"
-    if reserved:
-        subject += f", after {reserved} reserved for earlier items,"
+    if any(parts):
+        subject += f", {' and '.join(filter(None, parts))},"
     return f"{subject} is {short} short of the item." if short else f"{subject} covers the item."
 
 
@@ -82,6 +93,14 @@ def waiver(policy: EffectivePolicy, fee: Fee, why: FeeWaiver) -> str | None:
 
 def limit(most: str) -> str:
     return f"Paying would pass the overdraft limit of {most}."
+
+
+def in_cell(cell_id: str, most: str) -> str:
+    return f"The account is in cell {cell_id} of the limit matrix, with a limit of {most}."
+
+
+def otherwise(action: str) -> str:
+    return f"No rule or limit decides this item, and the policy is then to {action} it."
 
 
 def failed_rule(failed: Rule, cause: str) -> str:

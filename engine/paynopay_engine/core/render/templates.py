@@ -39,6 +39,7 @@ from paynopay_engine.core.render.blanks import TextWithBlanks, blank, split_at_b
 from paynopay_engine.core.render.fee_lines import fee_line
 from paynopay_engine.features.catalogue import FEATURE_NAMES
 from paynopay_engine.policy.effective import EffectivePolicy
+from paynopay_engine.policy.matrix import CompiledMatrix
 
 # The texts that a template may have blanks for. They come as JSON.
 TEXTS = (
@@ -154,6 +155,7 @@ def _decision(
         balance_unknown=bool(verdict.balance_unknown) or UNSET,
         in_doubt_minor=_figure("in_doubt_minor"),
         added_overdraft_minor=_figure("added_overdraft_minor"),
+        limit_cell=_cell_id(policy, verdict) or UNSET,
         probability=_text("probability") if verdict.scored else None,
         expected_pay_minor=_figure("expected_pay_minor") if verdict.scored else None,
         expected_return_minor=_figure("expected_return_minor") if verdict.scored else None,
@@ -202,6 +204,8 @@ def _reasons(
         because = [reasons.limit(_money(policy, "limit_minor"))]
     elif cause := _CAUSES.get(verdict.cause):
         because = [reasons.fallback(cause, policy.fallback)]
+    elif verdict.decider == Decider.POLICY:
+        because = [reasons.otherwise(policy.otherwise)]
     elif verdict.decider == Decider.MODEL:
         because = _by_model(bundle, policy, verdict)
     elif verdict.decider == Decider.EXPLORE:
@@ -210,11 +214,21 @@ def _reasons(
         because = [*_why_review(bundle, policy, verdict), reasons.NO_REVIEW, *because]
     reserved = _money(policy, "reserved_minor") if verdict.reserving else None
     short = _money(policy, "overdraft_after_minor") if verdict.overdraws else None
-    funds = reasons.funds(_money(policy, "balance_used_minor"), reserved, short)
+    savings = _money(policy, "linked_minor") if verdict.has_savings else None
+    incoming = _money(policy, "incoming_minor") if verdict.has_incoming else None
+    funds = reasons.funds(_money(policy, "balance_used_minor"), reserved, short, savings, incoming)
+    if cell_id := _cell_id(policy, verdict):
+        because.append(reasons.in_cell(cell_id, _money(policy, "limit_minor")))
     because.append(reasons.NO_BALANCE if verdict.balance_unknown else funds)
     if verdict.in_doubt:
         because.append(reasons.in_doubt(_money(policy, "in_doubt_minor")))
     return [*because, _text("notes")] if verdict.noted else because
+
+
+def _cell_id(policy: EffectivePolicy, verdict: Verdict) -> str | None:
+    if verdict.cell and isinstance(policy.limit, CompiledMatrix):
+        return policy.limit.cell_ids[verdict.cell - 1]
+    return None
 
 
 def _why_review(bundle: Bundle, policy: EffectivePolicy, verdict: Verdict) -> list[str]:

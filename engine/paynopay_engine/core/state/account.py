@@ -25,6 +25,8 @@ from paynopay_engine.features.history import EMPTY_HISTORY, History
 from paynopay_engine.layouts import Table
 from paynopay_engine.policy.calendar import date_of
 
+_read_latest_time = Head.packer("latest_time").unpack_from
+
 
 class OpenItem(NamedTuple):
     """An item that the bank has not settled, or that still holds a reservation."""
@@ -114,7 +116,7 @@ class Account:
 
     def item(self, named: Decision | Inquiry) -> StoredItem | None:
         """Find the latest item under these ids, if the account remembers one."""
-        digest = item_digest(named.account_id, named.item_id, named.presentment)
+        digest = item_digest(named.account_id, named.item_id or "", named.presentment)
         digest = part_digest(digest, named.increment or 0)
         found = self.items[self.items["digest"] == Digest.read(digest)]
         return found[-1] if len(found) else None
@@ -129,6 +131,11 @@ class Account:
     def tallies_alone(self) -> bytes:
         """Store the tallies again, as an account that holds nothing else."""
         return Head.pack(format=STATE_FORMAT, tallies=len(self.tallies)) + self.tallies.tobytes()
+
+
+def has_balance(stored: bytes | None) -> bool:
+    """Say whether any event has given an account's balance. None is one that was never stored."""
+    return bool(stored and _read_latest_time(migrated(stored))[0])
 
 
 def _open_item(item_id: str, item: StoredItem) -> OpenItem:

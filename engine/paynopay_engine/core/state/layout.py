@@ -170,6 +170,8 @@ class StoredReview(Struct, array_like=True, gc=False):
     fees: int  # the most lines that it was quoted
     deadline: float
     without_balance: bool = False  # its request carried none
+    linked_minor: int = 0
+    incoming_minor: int = 0
 
 
 class StoredQuote(Struct, array_like=True, frozen=True, kw_only=True, gc=False):

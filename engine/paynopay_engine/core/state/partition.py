@@ -134,6 +134,8 @@ class PartitionState:
             fees,
             review.deadline.timestamp(),
             request.available_minor is None,
+            request.linked_minor,
+            request.incoming_minor,
         )
         self._before_changing(account_id)
         self.reviews.setdefault(account_id, {})[key] = kept

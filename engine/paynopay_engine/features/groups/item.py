@@ -41,7 +41,8 @@ def open_today_minor(item: Item, h: History, f: Earlier) -> float:
 @GROUP.feature("The overdraft if this and today's open items are paid, or negative.", LOWERS)
 def shortfall_minor(item: Item, h: History, f: Earlier) -> float:
     owed_minor = float(item.amount_minor) + float(item.open_today_minor)
-    return np.nan if item.balance_unknown else owed_minor - float(item.balance_minor)
+    funds_minor = float(item.balance_minor + item.linked_minor + item.incoming_minor)
+    return np.nan if item.balance_unknown else owed_minor - funds_minor
 
 
 @GROUP.feature("The shortfall ÷ the amount.")

@@ -115,7 +115,7 @@ class Cluster:
             )
             offsets: list[int] = [answers[place].result().offset for place in asked]
             # For a leader that is gone, librdkafka gives no error but the offset -1001.
-            if min(offsets) < 0:
+            if min(offsets) < -1:  # which is for a time with no message after it
                 raise LogError("Kafka: reading the topics' offsets failed: a leader gave no answer")
             return offsets
 

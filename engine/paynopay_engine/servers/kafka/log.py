@@ -200,6 +200,15 @@ class KafkaLog:
         starts, ends = self._bounds([(topic, partition)])
         return range(*starts, *ends)
 
+    def span_since(self, topic: Topic, partition: int, since: float) -> range:
+        """Give the offsets that a topic has taken from this time on."""
+        span, which = (
+            self.span(topic, partition),
+            OffsetSpec.for_timestamp(max(0, int(since * 1000))),
+        )
+        (start,) = patiently(partial(self._cluster.offsets, [(topic, partition)], which))
+        return range(span.stop if start < 0 else start, span.stop)
+
     def committed(self, partition: int) -> int | Literal["pending"] | None:
         if isinstance(found := self._cluster.stable_offset(partition), str):
             return found

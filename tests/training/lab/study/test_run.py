@@ -13,6 +13,7 @@ from paynopay_engine.model.columns import Columns
 from paynopay_training.backtest.plan import Plan
 from paynopay_training.backtest.run import run_backtest
 from paynopay_training.cli.study import study as command
+from paynopay_training.items.matrix_policy import matrix_policy
 from paynopay_training.items.sources import LogFile
 from paynopay_training.items.strategies import Limit
 from paynopay_training.lab.study.grid import Fitted, Grid
@@ -20,7 +21,6 @@ from paynopay_training.lab.study.items import price_items
 from paynopay_training.lab.study.protocol import Round, choose_winner
 from paynopay_training.lab.study.run import run_study
 from paynopay_training.models.gate import ExportError
-from paynopay_training.train.matrix_policy import matrix_policy
 from tests.bank import paynopay, rules_only, write_events
 from tests.training.overdrafts import TEST_FROM, history_of, overdrafts
 

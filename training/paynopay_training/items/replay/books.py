@@ -29,6 +29,7 @@ NEVER = 10**9
 # From the books, the ledgers that are waiting, and the item of each. For one with an `ended_wait`,
 # the choice gives what those pending fees come to.
 Decide = Callable[[Books, Integers, Integers], Choices]
+Nights = Callable[[Books, int], None]  # given the day that is about to begin
 
 
 def opened(timeline: Timeline, setting: Setting) -> Books:
@@ -51,9 +52,11 @@ def follow_history(books: Books, stop_day: int) -> Books:
 
 
 def replay(
-    start: Books, rates: Sequence[float], rules: Rules, decide: Decide
+    start: Books, rates: Sequence[float], rules: Rules, decide: Decide, nights: Nights | None = None
 ) -> tuple[Books, Choices]:
     """Give each account a ledger for each strategy, by its interest rate, and run all to the end.
+
+    With `nights`, all stop at the start of each day that has items, to be looked at.
 
     The choices are those of the books' lines.
     """
@@ -75,10 +78,15 @@ def replay(
     own["interest_rate"] = ledgers["interest_rate"]
     own["probability"], own["decided_by"] = np.nan, None
     choices, used, charges = [own], len(ledgers), []
-    while True:
-        advance(books, active, rules)
+    days = np.unique(books.items["day"]) if nights else np.empty(0, np.int64)
+    stops = [rules.stop_day, *days[days <= rules.last_day].tolist()[::-1]]
+    while stops:
+        advance(books, active, rules._replace(stop_day=stops[-1]))
         if not len(active := active[ledgers["waiting"][active]]):
-            break
+            day, active = stops.pop(), np.arange(len(ledgers))
+            if nights and stops:
+                nights(books, day)
+            continue
         is_charge, lines = ledgers["ended_wait"][active] > 0, ledgers["charged_line"][active]
         asked = books.steps["item"].take(ledgers["step"][active], mode="clip")
         items = np.where(is_charge, books.lines["item"][lines], asked).astype(np.int64)

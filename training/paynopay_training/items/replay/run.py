@@ -111,11 +111,13 @@ def replayed(
     period: range,
     strategies: Mapping[str, Strategy],
     judges: Mapping[str, CompiledPolicy] | None = None,
+    *,
+    nightly: bool = False,
 ) -> tuple[pl.DataFrame, Integers]:
     """Give each strategy's lines, and the daily change in the overdraft that it has outstanding.
 
     `strategy` is a place in the mapping. For each of the other `judges`, `realised_minor by KEY` is
-    a line's money by its assumptions.
+    a line's money by its assumptions. With `nightly`, a lone strategy just sets nightly limits.
     """
     chooser = Chooser(strategies)
     chooser.count_earlier_fees(items, period.start)
@@ -123,8 +125,11 @@ def replayed(
         entries, items, setting, habits, period, asks_if_covered=chooser.may_return_covered_items
     )
     rates = [one.bundle.policy.definition.economics.interest_rate for one in strategies.values()]
-    timeline, decide = stage.timeline, _Engine(stage, chooser)
-    books, choices = replay(stage.start, rates, stage.rules, decide)
+    timeline, core = stage.timeline, _Core(stage, chooser) if nightly else None
+    decide = core or _Engine(stage, chooser)
+    books, choices = replay(
+        stage.start, rates, stage.rules, decide, core.note_night if core else None
+    )
 
     decided = np.setdiff1d(books.lines["item"], NONE)
     requests = list(map(timeline.request, decided.tolist()))
@@ -173,8 +178,8 @@ class _Engine:
         ledgers, own = books.ledgers.take(active), books.items.take(items)
         _, firsts, rows = np.unique(ledgers["history"], return_index=True, return_inverse=True)
         told = self._stage.after_the_period(ledgers, own)
-        in_period = self._chooser.told(ledgers["strategy"], own["bank_paid"], own["cured"])
-        told = np.where(told == UNTOLD, in_period, told)
+        (rest,) = ((told == UNTOLD) & (ledgers["ended_wait"] == 0)).nonzero()
+        told[rest] = self._told(books, active[rest], items[rest])
         was_paid = books.lines["paid"][ledgers["charged_line"]]
         choices = self._chooser.choose(
             self._requests(books, ledgers.take(firsts), items[firsts]),
@@ -187,6 +192,10 @@ class _Engine:
         shared = ledgers["history"].copy()
         self._histories = part_histories(books, active, shared, effects, self._histories)
         return choices
+
+    def _told(self, books: Books, active: Integers, items: Integers) -> Integers:
+        strategies, paid = books.ledgers["strategy"][active], books.items["bank_paid"][items]
+        return self._chooser.told(strategies, paid, books.items["cured"][items])
 
     def _requests(self, books: Books, ledgers: Table[Ledger], items: Integers) -> RequestBatch:
         distinct, rows = np.unique(items, return_inverse=True)
@@ -204,6 +213,30 @@ class _Engine:
         if ledgers["ended_wait"].any():
             _as_charged(requests, books, ledgers, items)
         return requests
+
+
+class _Core(_Engine):
+    """A bank's core, which pays up to the limit that the engine gave each account last night."""
+
+    def note_night(self, books: Books, day: int) -> None:
+        histories = books.histories[: len(books.ledgers)]  # with one strategy, none is shared
+        self._night = books._replace(ledgers=books.ledgers.copy(), histories=histories.copy())
+
+    def _told(self, books: Books, active: Integers, items: Integers) -> Integers:
+        if not len(active):
+            return active
+        then, own = self._night.ledgers.take(active), books.items.take(items)
+        then["open_items_today"] = then["open_today_minor"] = 0
+        requests = self._requests(self._night, then, items)
+        for name in ("force_pay", "linked_minor", "incoming_minor"):  # no night can know these
+            requests.table[name] = 0
+        funds_minor = own["amount_minor"] - debts_after(then, own)
+        requests.table["open_today_minor"] = 0
+        limits_minor = self._chooser.nightly_limits(requests, funds_minor)
+        debits = (self._stage.timeline.request(item).debit for item in items.tolist())
+        limits_minor += [debit.linked_minor + debit.incoming_minor for debit in debits]
+        within = debts_after(books.ledgers.take(active), own) <= limits_minor
+        return np.asarray(within | own["force_pay"], np.int64)
 
 
 def _as_charged(

@@ -62,9 +62,9 @@ def countable(policy: Policy) -> CompiledPolicy:
     """Compile a policy without rules and limits that read the score, which differs by model."""
 
     def without_such_a_limit(settings: Scoped) -> Scoped:
-        if not _reads_score(settings.limits.max_overdraft_minor):
+        if not _reads_score(repr(settings.limits.setting)):
             return settings
-        limits = settings.limits.model_copy(update={"max_overdraft_minor": None})
+        limits = settings.limits.model_copy(update={"max_overdraft_minor": None, "matrix": None})
         return settings.model_copy(update={"limits": limits})
 
     kept = {
@@ -83,7 +83,7 @@ def not_counted(policy: Policy) -> list[str]:
     everywhere = [policy, *policy.scope]
     reviews = [settings.review for settings in everywhere]
     parts = [f"the rule {rule.id}" for rule in policy.rule if passed_over(rule)]
-    if any(_reads_score(settings.limits.max_overdraft_minor) for settings in everywhere):
+    if any(_reads_score(repr(settings.limits.setting)) for settings in everywhere):
         parts.append("a limit that reads the score")
     if any(r.probability_below or r.values_within_minor is not None for r in reviews):
         parts.append("the review of close calls")

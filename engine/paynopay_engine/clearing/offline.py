@@ -1,0 +1,50 @@
+"""Decides a clearing file with no servers, on the accounts as a LOG leaves them."""
+
+from dataclasses import replace
+from datetime import datetime, time
+from pathlib import Path
+
+from paynopay_engine.batching import in_batches
+from paynopay_engine.clearing.history import ACCOUNTS_AT_ONCE, SortedLog
+from paynopay_engine.clearing.worksheet import Worksheet
+from paynopay_engine.core import Bundle, LogRecord, has_balance
+from paynopay_engine.policy.compiled import CompiledPolicy
+from paynopay_engine.terminal import note, progress
+
+
+def decide_offline(sheet: Worksheet, log: Path, bundle: Bundle) -> datetime:
+    """Fill in the outcomes, and give the time of the requests. No clock has a say in either."""
+    # A log has no postings still on their way, for which a fee would wait.
+    policy = bundle.policy.definition.model_copy(update={"late_posting_seconds": 0})
+    bundle = replace(bundle, policy=CompiledPolicy(policy))
+    past, zone = SortedLog(sheet.db, log, bundle), bundle.policy.calendar.zone
+    settles, last_time = sheet.file.heading.settles, past.last_time.astimezone(zone)
+    if last_time.date() > settles:
+        note(
+            f"warning: the file settles on {settles}, and the log runs to {last_time.date()}."
+            " If the log already has the file's entries, they count twice."
+        )
+    at = max(datetime.combine(settles, time(), zone), last_time)
+
+    debits = sheet.debits(policy.clearing, at, no_review=True)
+    with progress("Deciding", sheet.count_debits()) as report:
+        done = 0
+        for accounts in in_batches(debits, ACCOUNTS_AT_ONCE):
+            engine, history = past.engine_for([one.account_id for one in accounts])
+            for result in history:  # a topic's copy may hold an earlier run's requests
+                sheet.note_decisions(result.messages)
+            requests = []
+            for one in accounts:
+                if has_balance(engine.state.accounts.get(one.account_id)):
+                    requests += one.requests
+                else:
+                    sheet.note_unknown(one)
+            result = engine.process(
+                [LogRecord(number, at.timestamp(), b"", one) for number, one in enumerate(requests)]
+            )
+            sheet.note_decisions(result.messages)
+            for reject in result.rejects:
+                sheet.note_rejected(requests[reject.source_offset].item_id, reject.detail)
+            report(done := done + len(requests))
+    past.tell_of_rejects()
+    return at
