@@ -18,7 +18,7 @@ LEAST = {
     "Recommendation": event("recommendation", item_id="a", revision=1, action="pay", officer="o"),
     "Clock": event("clock", item_id="a"),
     "Started": {"type": "started", "time": "2025-01-01T00:00:00Z", "bundle_id": "f" * 16},
-    "Inquiry": event("inquiry", item_id="a"),
+    "Inquiry": event("inquiry"),
     "Erase": event("erase"),
     "Imported": {"type": "imported", "time": "2025-01-01T00:00:00Z", "export_id": "e"},
     "Activate": {"type": "activate", "time": "2025-01-01T00:00:00Z", "bundle_id": "f" * 16},

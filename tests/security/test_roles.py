@@ -22,7 +22,8 @@ from paynopay_engine.servers.kafka.log import KafkaLog
 from paynopay_engine.servers.log import LogError, messages_of
 from paynopay_engine.servers.redis import RedisStore
 from paynopay_engine.servers.store import Checkpoint, StoreError, UnexpectedCheckpointError
-from tests.bank import POLICY, by_account, line, request, run, write_events
+from tests.bank import POLICY, by_account, line, paynopay, request, run, write_events
+from tests.engine.clearing.files import batch, nacha
 from tests.security.deployment import command, connection, working
 from tests.security.grants import KAFKA_GRANTS, REDIS_RULES, ROLES, Grant
 from tests.streaming import running_api
@@ -85,6 +86,12 @@ def test_each_role_does_its_work_with_the_documented_grants(secured, deploy, tmp
     assert "Repaired 1 of 1" in command(operator, "state", "repair")
     assert "Rebuilt 1" in command(operator, "state", "rebuild", "--policy", policy)
     assert json.loads(command(operator, "state", "show", "A"))["reserved_minor"] == 75
+    limits = "limits", "-o", tmp_path / "limits.csv", "--policy", policy
+    assert "of 1 accounts" in paynopay(*limits, env=operator).stdout
+    (file := tmp_path / "in").write_text(nacha(batch((27, "nobody", 1))))
+    assert (
+        "unknown accounts" in paynopay("clear", file, "-o", tmp_path / "out", env=operator).stdout
+    )
 
 
 def test_a_worker_with_no_grant_on_the_answers_says_what_it_needs(secured, tmp_path):

@@ -75,11 +75,13 @@ class NachaFile:
 
     def __init__(self, path: Path) -> None:
         self._path, self._header, self._place = path, "", 0
+        self._sender = ""  # the first batch's bank
 
     def entries(self) -> Iterator[Entry]:
         settles = set[date]()
         for (_, batch), details in groupby(self._details("Checking"), lambda one: one.batch):
             settles.add(self._settlement_date(batch))
+            self._sender = self._sender or batch[79:87]
             yield from map(partial(_entry, batch), details)
         created = self._created()
         self.heading = Heading(self._header[3:34], created, min(settles, default=created))
@@ -105,6 +107,9 @@ class NachaFile:
     def _return_records(self, returns: Iterable[Returned], at: datetime) -> Iterator[str]:
         header, whole, batches, number = self._header, _Totals(), 0, 0
         ours, theirs = header[3:13], header[13:23]
+        is_routing = re.fullmatch("[ 0][0-9]{9}", theirs) and _check_digit(theirs[1:9]) == theirs[9]
+        if not is_routing and self._sender:  # an origin may be a tax id, but a destination may not
+            theirs = f" {self._sender}{_check_digit(self._sender)}"
         names = header[63:86] + header[40:63]
         yield f"101{theirs}{ours}{at:%y%m%d%H%M}{header[33]}094101{names}"
 

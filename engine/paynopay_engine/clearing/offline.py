@@ -1,7 +1,7 @@
 """Decides a clearing file with no servers, on the accounts as a LOG leaves them."""
 
 from dataclasses import replace
-from datetime import datetime, time
+from datetime import UTC, datetime, time
 from pathlib import Path
 
 from paynopay_engine.batching import in_batches
@@ -26,9 +26,9 @@ def decide_offline(sheet: Worksheet, log: Path, bundle: Bundle) -> datetime:
         )
     at = max(datetime.combine(settles, time(), zone), last_time)
 
-    debits = sheet.debits(policy.clearing, at, no_review=True)
+    debits = sheet.debits(policy.clearing, at.astimezone(UTC), no_review=True)
     with progress("Deciding", sheet.count_debits()) as report:
-        done = 0
+        done, now = 0, at.timestamp()
         for accounts in in_batches(debits, ACCOUNTS_AT_ONCE):
             engine, history = past.engine_for([one.account_id for one in accounts])
             for result in history:  # a topic's copy may hold an earlier run's requests
@@ -40,7 +40,7 @@ def decide_offline(sheet: Worksheet, log: Path, bundle: Bundle) -> datetime:
                 else:
                     sheet.note_unknown(one)
             result = engine.process(
-                [LogRecord(number, at.timestamp(), b"", one) for number, one in enumerate(requests)]
+                [LogRecord(number, now, b"", one) for number, one in enumerate(requests)]
             )
             sheet.note_decisions(result.messages)
             for reject in result.rejects:

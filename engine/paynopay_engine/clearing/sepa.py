@@ -44,7 +44,7 @@ _REPEATED = (
 )
 
 
-class _NoDoctype(TreeBuilder):
+class _NoDoctype:
     """A DTD can define entities that grow without bound, and no payment has one."""
 
     def doctype(self, *_: object) -> None:
@@ -131,12 +131,14 @@ class SepaFile:
 
     def _debits(self, task: str) -> Iterator[Element]:
         """Yield each transaction, and drop it from the tree. The message may be in an envelope."""
-        builder = _NoDoctype()
+        builder, guard = TreeBuilder(), XMLParser(target=_NoDoctype())
         top, parser = builder.start("", {}), XMLParser(target=builder)
         message, unused_bytes = None, 0
         with self._path.open("rb") as file, progress(task, self._path.stat().st_size) as report:
             try:
                 for chunk in iter(partial(file.read, _CHUNK_BYTES), b""):
+                    if message is None:  # the guard is slower, and a DOCTYPE can only come first
+                        guard.feed(chunk)
                     parser.feed(chunk)
                     report(file.tell())
                     message = _message_in(top) if message is None else message

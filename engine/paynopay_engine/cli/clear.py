@@ -57,6 +57,7 @@ def clear(
     from paynopay_engine.servers.connection import Connection
     from paynopay_engine.servers.kafka.log import KafkaLog
     from paynopay_engine.servers.redis import RedisStore
+    from paynopay_engine.worker.heap import keep_memory_warm
 
     if not log and (bundle or policy or not kafka):
         raise PaynopayError(
@@ -66,6 +67,7 @@ def clear(
     for written in (output, reconciliation_beside(output)):
         refuse_overwriting(written, file, log, policy)
     chosen, run = chosen_bundle(bundle, policy) if log else None, None
+    keep_memory_warm()
     with scratch_database() as db:
         sheet = Worksheet(db, file)
         if log and chosen:

@@ -52,6 +52,7 @@ def limits(
     from paynopay_engine.servers.connection import Connection
     from paynopay_engine.servers.kafka.log import KafkaLog
     from paynopay_engine.servers.live_bundle import check_fits, live_bundle_id
+    from paynopay_engine.worker.heap import keep_memory_warm
 
     refuse_overwriting(output, log, policy)
     if on and not 2000 <= on.year < 2200:
@@ -76,6 +77,7 @@ def limits(
         if log
         else limits_in_store(live, spare, topics.partitions, chosen, item_type, at)
     )
+    keep_memory_warm()
     counts = write_limits(output, found)
     print(
         f"Wrote the limits of {counts['written']:,} accounts to {output}:"

@@ -2,6 +2,7 @@
 
 import csv
 from types import SimpleNamespace
+from unittest import mock
 
 from paynopay_engine.cli.clear import clear
 from tests.bank import posting, write_events
@@ -20,7 +21,8 @@ def nacha(*batches, day="250304"):
     def control(entries, width):
         debits = sum(cents for code, _, cents in entries if code % 10 >= 5)
         credits_ = sum(cents for code, _, cents in entries if code % 10 < 5)
-        return f"{len(entries):0{width}}{23138010 * len(entries) % 10**10:010}{debits:012}{credits_:012}"
+        routing = 23138010 * len(entries) % 10**10
+        return f"{len(entries):0{width}}{routing:010}{debits:012}{credits_:012}"
 
     lines, everything = [f"101 231380104 121042882{day}0500A094101{'OUR BANK':23}THEIR BANK"], []
     for number, (company, purpose, entries) in enumerate(batches, 1):
@@ -85,5 +87,6 @@ def cleared(folder, file, events, policy=DOLLARS, **options):
     (folder / "in").write_bytes(file if isinstance(file, bytes) else file.encode())
     (folder / "policy.toml").write_text(policy)
     log, returns = write_events(folder / "log.jsonl", events), folder / "returns.out"
-    clear(folder / "in", returns, log=log, policy=folder / "policy.toml", **options)
+    with mock.patch("gc.freeze"):  # which is for a process of its own
+        clear(folder / "in", returns, log=log, policy=folder / "policy.toml", **options)
     return outputs(returns)

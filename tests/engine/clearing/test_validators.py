@@ -12,6 +12,10 @@ from paynopay_engine.clearing.nacha import NachaFile
 from tests.engine.clearing.files import EUROS, balances, batch, cleared, nacha, pacs_003
 
 IBAN = "DE89370400440532013000"
+REFUSED_BY_MOOV = {
+    "ppd-debit-invalid-entryDetail-checkDigit.ach": "check digit",
+    "nonascii-utf8.ach": "gives 1 as the count of entries and addenda, and the entries give 13",
+}
 
 
 @pytest.fixture(scope="module")
@@ -43,8 +47,8 @@ def test_moov_reads_the_returns_of_several_batches(tmp_path, moov):
 def test_moov_reads_the_returns_of_its_own_test_files(tmp_path, moov, shared_data):
     returned = 0
     for path in sorted((shared_data / "clearing/nacha").iterdir()):
-        if "invalid" in path.name:
-            with pytest.raises(BadFileError, match="check digit"):
+        if cause := REFUSED_BY_MOOV.get(path.name):
+            with pytest.raises(BadFileError, match=cause):
                 list(NachaFile(path).entries())
             continue
         entries = list(NachaFile(path).entries())
@@ -54,6 +58,14 @@ def test_moov_reads_the_returns_of_its_own_test_files(tmp_path, moov, shared_dat
         assert not wanted or moov(found.path) == wanted, path.name
         returned += len(wanted)
     assert returned >= 8
+
+
+@pytest.mark.slow
+def test_moov_reads_the_return_of_an_entry_in_another_script(tmp_path, moov, shared_data):
+    text = (shared_data / "clearing/nacha/nonascii-utf8.ach").read_text(encoding="utf-8")
+    mended = text.replace("900000100000100000001", "900000100000200000013")
+    found = cleared(tmp_path, mended, balances({"12345678": 0}))
+    assert moov(found.path) == [("111111110000001", "R01", "100000000")]
 
 
 @pytest.mark.parametrize("cents", [0, 1000])

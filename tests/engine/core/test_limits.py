@@ -8,12 +8,12 @@ import pytest
 from paynopay_contracts.events import Inquiry
 from paynopay_contracts.money import MAX_MINOR
 from paynopay_engine.bundle.files import load_rules_only
-from paynopay_engine.cli.limits import limits
 from paynopay_engine.core import PartitionState, account_limits
 from tests.bank import (
     POLICY,
     START,
     event,
+    paynopay,
     posting,
     request,
     run,
@@ -83,13 +83,13 @@ def test_under_a_model_the_limit_is_paid_and_a_cent_more_is_not_and_nothing_chan
             )
 
 
-def test_the_file_has_each_account_with_a_balance(tmp_path, capsys):
+def test_the_file_has_each_account_with_a_balance(tmp_path):
     events = [posting("p", 1, n, account=f"A{n:04}") for n in range(1_100)] + [update(a=1), b"{"]
     (policy := tmp_path / "policy.toml").write_text(UP_TO_500)
-    limits(tmp_path / "limits.csv", write_events(tmp_path / "log", events), policy=policy)
+    log = write_events(tmp_path / "log", events)
+    said = paynopay("limits", log, "-o", tmp_path / "limits.csv", "--policy", policy).stderr
     rows = list(csv.DictReader((tmp_path / "limits.csv").read_text().splitlines()))
     assert [int(row["spendable_minor"]) for row in rows] == list(range(500_00, 511_00))
     assert {row["bundle_id"] for row in rows} == {load_rules_only(policy).id}
-    said = capsys.readouterr().err
     assert "Left out 1 " in said
     assert "line 1102: rejected" in said

@@ -20,7 +20,7 @@ def no_report(monkeypatch):
 def backtest(tmp_path):
     """`bundles` and `policies` are policy texts. A bundle's model is told each item's chance."""
 
-    def go(*items, bundles=(), policies=(), first=0, last=60, ends=100):
+    def go(*items, bundles=(), policies=(), first=0, last=60, ends=100, nightly=False):
         log = write_events(tmp_path / "log", chain(*items, the_end(ends)))
         folders = tuple(tmp_path / f"b{number}" for number in range(len(bundles)))
         files = tuple(tmp_path / f"p{number}.toml" for number in range(len(policies)))
@@ -28,7 +28,7 @@ def backtest(tmp_path):
             told_the_chance(folder, text)
         for file, text in zip(files, policies, strict=True):
             file.write_text(text)
-        plan = Plan(on(first), on(last), folders, files)
+        plan = Plan(on(first), on(last), folders, files, nightly=nightly)
         return run.run_backtest(LogFile(log), plan, tmp_path / "out")
 
     return go

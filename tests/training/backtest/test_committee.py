@@ -5,6 +5,7 @@ import csv
 import pytest
 
 from paynopay_training.backtest import what_ifs
+from paynopay_training.backtest.sweep_tables import nightly_in_brief
 from tests.bank import posting
 from tests.training.backtest.past import FEE, PAYING, RETURNING, item, late, many, on
 
@@ -61,6 +62,42 @@ def test_a_sweep_changes_one_setting_and_keeps_the_rest(backtest):
     assert net(sweeps["bundle"].limits) == {0: -5_00, 100_00: good, 500_00: good}
     cutoffs = net(sweeps["bundle"].cutoffs)
     assert [cutoffs[at] for at in (0.8, 0.9, 0.98)] == [good + bad, good, -5_00]
+
+
+def test_a_nightly_limit_that_is_the_same_all_day_earns_what_it_does_live(backtest):
+    period = many("cured", 0.5, 5), late(3, 0.5, 2), item("A", 400_00, 0, "unpaid", 4)
+    opened = [posting("first", 1, 0, -1, account=one["account_id"]) for p in period for one in p]
+    policy = PAYING + FEE + "[limits]\nmax_overdraft_minor = 300_00"
+    summary = backtest(opened, *period, policies=[policy], nightly=True)
+    nightly, live = summary.sweeps["policy"].nightly, summary.results["policy"].realised
+    assert (nightly.paid, nightly.net_value_minor) == (8, {"realised": live.net_value_minor})
+
+
+def test_a_nightly_limit_knows_nothing_of_the_morning(backtest):
+    """The rule pays only after a credit. For A that came the day before, and for B too late."""
+    rule = '[[rule]]\nid = "r"\nwhen = "features.credits_30d_minor > 0.0"\naction = "pay"\n'
+    opened = [posting("first", -20_00, -20_00, -5, account=one) for one in "AB"]
+    credits_ = [posting("c", 20_00, 0, day, account=one) for one, day in (("A", 0), ("B", 0.9))]
+    items = (item(one, 90_00, 0, "cured", 1) for one in "AB")
+    summary = backtest(opened, credits_, *items, policies=[TARIFF + rule], nightly=True)
+    nightly, live = summary.sweeps["policy"].nightly, summary.results["policy"].realised
+    assert (live.paid, nightly.paid, nightly.good_returned) == (2, 1, 1)
+    assert live.net_value_minor - nightly.net_value_minor["realised"] == 10_10 + 5_00
+    assert list(nightly_in_brief(summary)) == [
+        "As a nightly limit, the policy earns EUR 15 less than it does live."
+    ]
+
+
+def test_the_best_matrix_is_written_as_a_policy_that_earns_the_same(backtest, tmp_path):
+    history = (
+        many("cured", 0.5),
+        item("A", 50_00, 0, "cured", 45),
+        item("B", 900_00, 0, "unpaid", 45),
+    )
+    wanted = backtest(*history, policies=[TARIFF], first=40).realised_minor["limit_matrix"]
+    written = (tmp_path / "out" / "limit-matrix.toml").read_text()
+    assert wanted > 0
+    assert backtest(*history, policies=[written], first=40).realised_minor["policy"] == wanted
 
 
 def test_the_peak_is_of_what_was_outstanding_at_once(backtest):
