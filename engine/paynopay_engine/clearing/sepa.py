@@ -4,11 +4,13 @@ import re
 from collections.abc import Iterable, Iterator
 from datetime import date, datetime
 from decimal import Decimal
-from functools import cache, partial
+from functools import cache, lru_cache, partial
 from hashlib import sha256
+from itertools import starmap
 from pathlib import Path
 from typing import BinaryIO
-from xml.etree.ElementTree import Element, ParseError, SubElement, TreeBuilder, XMLParser, tostring
+from xml.etree.ElementTree import Element, ParseError, TreeBuilder, XMLParser
+from xml.sax.saxutils import escape, quoteattr
 
 from paynopay_contracts.money import MAX_MINOR
 from paynopay_engine.clearing.entries import NACHA_OF_ISO, BadFileError, Entry, Heading, Returned
@@ -93,41 +95,45 @@ class SepaFile:
     ) -> None:
         original = f"{self.heading.file_id} {self.heading.created} {count} {total_minor}"
         message_id = f"RTR{sha256(original.encode()).hexdigest()[:20].upper()}"
-        header = Element("GrpHdr")
-        _add(header, "MsgId", message_id)
-        _add(header, "CreDtTm", at.isoformat(timespec="seconds"))
-        _add(header, "NbOfTxs", str(count))
-        _add(header, "TtlRtrdIntrBkSttlmAmt", _major(total_minor)).set("Ccy", "EUR")
-        _add(header, "IntrBkSttlmDt", max(at.date(), self.heading.settles).isoformat())
-        for name, into in ("SttlmInf",) * 2, ("InstdAgt", "InstgAgt"), ("InstgAgt", "InstdAgt"):
-            _copy(_find(self._header, name), header, into)
+        agents = ("SttlmInf", "SttlmInf"), ("InstdAgt", "InstgAgt"), ("InstgAgt", "InstdAgt")
+        header = _tag(
+            "GrpHdr",
+            _tag("MsgId", message_id),
+            _tag("CreDtTm", at.isoformat(timespec="seconds")),
+            _tag("NbOfTxs", str(count)),
+            _tag("TtlRtrdIntrBkSttlmAmt", _major(total_minor), currency="EUR"),
+            _tag("IntrBkSttlmDt", max(at.date(), self.heading.settles).isoformat()),
+            *(_copy(_find(self._header, name), into) for name, into in agents),
+        )
         file.write(b'<?xml version="1.0" encoding="UTF-8"?>\n')
-        file.write(f'<Document xmlns="{_ISO}{_RETURNS}"><PmtRtr>\n'.encode())
-        file.write(_line(header))
+        file.write(f'<Document xmlns="{_ISO}{_RETURNS}"><PmtRtr>\n{header}\n'.encode())
         debits = enumerate(self._debits("Writing returns"), 1)
         for number, code in returns:
             debit = next(debit for place, debit in debits if place == number)
-            file.write(_line(self._returned(debit, code, f"{message_id}-{number}")))
+            file.write(f"{self._returned(debit, code, f'{message_id}-{number}')}\n".encode())
         file.write(b"</PmtRtr></Document>\n")
 
-    def _returned(self, debit: Element, code: str, return_id: str) -> Element:
-        returned = Element("TxInf")
-        _add(returned, "RtrId", return_id)
-        _add(group := _add(returned, "OrgnlGrpInf"), "OrgnlMsgId", self.heading.file_id)
-        _add(group, "OrgnlMsgNmId", _DEBITS)
-        for name in ("InstrId", "EndToEndId", "TxId", "UETR"):
-            _copy(_find(debit, f"PmtId/{name}"), returned, f"Orgnl{name}")
-        for name in ("OrgnlIntrBkSttlmAmt", "RtrdIntrBkSttlmAmt"):
-            _copy(_find(debit, "IntrBkSttlmAmt"), returned, name)
-        _copy(_find(debit, "ChrgBr"), returned, "ChrgBr")
-        reason = _add(returned, "RtrRsnInf")
-        _copy(_find(debit, "DbtrAgt/FinInstnId/BICFI"), reason, "Orgtr/Id/OrgId/AnyBIC")
-        _add(reason, "Rsn/Cd", code)
-        original = _add(returned, "OrgnlTxRef")
-        for path, into in _REPEATED:
+    def _returned(self, debit: Element, code: str, return_id: str) -> str:
+        def copy(path: str, into: str) -> str:
             own = _find(debit, path)
-            _copy(_find(self._header, path) if own is None else own, original, into)
-        return returned
+            return _copy(_find(self._header, path) if own is None else own, into)
+
+        group = _tag("OrgnlMsgId", escape(self.heading.file_id)), _tag("OrgnlMsgNmId", _DEBITS)
+        our_bank = copy("DbtrAgt/FinInstnId/BICFI", "Orgtr/Id/OrgId/AnyBIC")
+        return _tag(
+            "TxInf",
+            _tag("RtrId", return_id),
+            _tag("OrgnlGrpInf", *group),
+            *(
+                copy(f"PmtId/{id_}", f"Orgnl{id_}")
+                for id_ in ("InstrId", "EndToEndId", "TxId", "UETR")
+            ),
+            copy("IntrBkSttlmAmt", "OrgnlIntrBkSttlmAmt"),
+            copy("IntrBkSttlmAmt", "RtrdIntrBkSttlmAmt"),
+            copy("ChrgBr", "ChrgBr"),
+            _tag("RtrRsnInf", our_bank, _tag("Rsn/Cd", code)),
+            _tag("OrgnlTxRef", *starmap(copy, _REPEATED)),
+        )
 
     def _debits(self, task: str) -> Iterator[Element]:
         """Yield each transaction, and drop it from the tree. The message may be in an envelope."""
@@ -237,24 +243,25 @@ def _text(element: Element, path: str) -> str:
     return "" if found is None else (found.text or "").strip()
 
 
-def _add(parent: Element, path: str, text: str | None = None) -> Element:
-    for name in path.split("/"):
-        parent = SubElement(parent, name)
-    parent.text = text
-    return parent
+def _tag(path: str, *contents: str, currency: str | None = None) -> str:
+    """Put XML in nested tags. Writing a tree would take longer than deciding the file."""
+    start, end = _tags(path, currency)
+    return f"{start}{''.join(contents)}{end}"
 
 
-def _copy(original: Element | None, parent: Element, path: str) -> None:
-    """Copy an element, if there is one, under another name and out of its namespace."""
-    if original is not None:
-        copy = _add(parent, path, None if len(original) else original.text)
-        copy.attrib = {name: value for name, value in original.items() if name == "Ccy"}
-        for child in original:
-            _copy(child, copy, child.tag.rpartition("}")[2])
+@lru_cache(maxsize=1024)
+def _tags(path: str, currency: str | None) -> tuple[str, str]:
+    names = path.rpartition("}")[2].split("/")
+    attribute = f" Ccy={quoteattr(currency)}" if currency else ""
+    return f"<{'><'.join(names)}{attribute}>", f"</{'></'.join(reversed(names))}>"
 
 
-def _line(element: Element) -> bytes:
-    return f"{tostring(element, 'unicode')}\n".encode()
+def _copy(original: Element | None, path: str) -> str:
+    """Write an element, if there is one, under another name and out of its namespace."""
+    if original is None:
+        return ""
+    parts = [_copy(child, child.tag) for child in original] or [escape(original.text or "")]
+    return _tag(path, *parts, currency=original.get("Ccy"))
 
 
 def _major(minor: int) -> str:
