@@ -73,7 +73,7 @@ class DebitRequest(_Event, tag="debit_request", kw_only=True):
         int, Meta(ge=0, le=MAX_MINOR, description="Savings that the bank may sweep in.")
     ] = 0
     incoming_minor: Annotated[
-        int, Meta(ge=0, le=MAX_MINOR, description="Credits that are sure, and not yet posted.")
+        Minor, Meta(description="The sum of entries that are sure, and not yet posted.")
     ] = 0
     hold: bool = False  # an authorisation, whose amount may change before it clears
     increment: Increment = 0  # from 1, it asks for this much more on the hold of its id

@@ -29,14 +29,14 @@ def fresh_checkpoints(log: Log, store: Store, patience_seconds: float) -> list[C
     return checkpoints
 
 
-def with_balances(store: Store, partitions: int, account_ids: Sequence[str]) -> set[str]:
-    """Give those of these accounts for which some event has given a balance."""
-    by_partition, known = defaultdict[int, list[str]](list), set[str]()
+def with_balances(store: Store, partitions: int, account_ids: Sequence[str]) -> dict[str, bytes]:
+    """Read those of these accounts for which some event has given a balance."""
+    by_partition, known = defaultdict[int, list[str]](list), dict[str, bytes]()
     for account_id in account_ids:
         by_partition[partition_of(account_id, partitions)].append(account_id)
     for number, own in by_partition.items():
         if found := read_accounts(store, number, own):
-            known.update(one for one in own if has_balance(found[1].accounts.get(one)))
+            known.update(pair for pair in found[1].accounts.items() if has_balance(pair[1]))
     return known
 
 

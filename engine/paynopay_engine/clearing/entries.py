@@ -24,6 +24,7 @@ class Entry(Struct, gc=False):
     originator_id: str
     originator_name: str
     description: str
+    day: int = 0  # on which it settles, where the scheme has credits for that to matter to
 
 
 class Heading(NamedTuple):

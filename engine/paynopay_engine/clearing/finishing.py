@@ -74,12 +74,17 @@ def finish(
     yield f"{sum(one[0] for one in found.values()):>11,}  entries in all, each listed in {listing}"
 
     if "unknown_account" in found and not return_unknown:
-        query = f"SELECT account_id {_ALL} WHERE outcome = 'unknown_account' LIMIT 1"
+        query = f"SELECT account_id {_ALL} WHERE {_OUTCOME} = 'unknown_account'"
         note(
             "warning: the debits on unknown accounts are neither paid nor returned. Ids are"
             f" compared exactly, and one is {escaped(db.execute(query).fetchone()[0])}. If"
             " there are no such accounts, --return-unknown returns them with"
             f" {sheet.file.unknown_account_code}."
+        )
+    query = f"SELECT count(*) {_ALL} WHERE outcome = 'unknown_account' AND kind != 'debit'"
+    if strays := db.execute(query).fetchone()[0]:
+        note(
+            f"warning: {strays:,} other entries are for unknown accounts. Each says so in {listing}"
         )
     if found.keys() & {"in_review", "undecided"} and not set_aside:
         query = f"SELECT number, reason {_ALL} WHERE {_OUTCOME} IN ('in_review', 'undecided')"
@@ -113,5 +118,6 @@ def _use_scheme_codes(sheet: Worksheet, return_unknown: bool) -> None:
                 [f"The policy returns it with {code}, and the scheme has no such code."],
             )
     if return_unknown:
-        query = "UPDATE outcomes SET return_code = ? WHERE outcome = 'unknown_account'"
+        unknown = f"SELECT number {_ALL} WHERE {_OUTCOME} = 'unknown_account'"
+        query = f"UPDATE outcomes SET return_code = ? WHERE number IN ({unknown})"
         db.execute(query, [sheet.file.unknown_account_code])

@@ -8,6 +8,7 @@ from functools import lru_cache, partial
 from itertools import groupby
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
+from zlib import crc32
 
 from paynopay_engine.clearing.entries import (
     NACHA_OF_ISO,
@@ -17,6 +18,7 @@ from paynopay_engine.clearing.entries import (
     Kind,
     Returned,
 )
+from paynopay_engine.policy.calendar import day_number
 from paynopay_engine.terminal import progress
 
 _WIDTH, _RECORDS_A_BLOCK = 94, 10
@@ -42,6 +44,9 @@ _NAMES = {
 }
 _MAY_FOLLOW = {"": "1", "1": "59", "5": "6", "6": "678", "7": "678", "8": "59", "9": ""}
 _TOTALS = "count of entries and addenda", "entry hash", "total of debits", "total of credits"
+# Those that a receiving bank may send. The rest are the operator's, or for disputing a return.
+_RETURN_CODE = re.compile("R(0[1-9]|1[0-7]|2[0-49]|3[137-9]|5[0-3]|8[23])")
+_TRACES = 9_999_999
 _IAT_ADDENDA = range(10, 17)  # the types that go back with an international entry
 
 
@@ -80,16 +85,14 @@ class NachaFile:
     def entries(self) -> Iterator[Entry]:
         settles = set[date]()
         for (_, batch), details in groupby(self._details("Checking"), lambda one: one.batch):
-            settles.add(self._settlement_date(batch))
+            settles.add(day := self._settlement_date(batch))
             self._sender = self._sender or batch[79:87]
-            yield from map(partial(_entry, batch), details)
+            yield from map(partial(_entry, batch, day_number(day)), details)
         created = self._created()
         self.heading = Heading(self._header[3:34], created, min(settles, default=created))
 
     def code_for(self, return_code: str) -> str | None:
-        return (
-            return_code if re.fullmatch("R[0-9]{2}", return_code) else NACHA_OF_ISO.get(return_code)
-        )
+        return return_code if _RETURN_CODE.fullmatch(return_code) else NACHA_OF_ISO.get(return_code)
 
     def write_returns(
         self,
@@ -100,18 +103,23 @@ class NachaFile:
         at: datetime,
     ) -> None:
         written = 0
-        for written, record in enumerate(self._return_records(returns, at), 1):  # noqa: B007
+        for written, record in enumerate(self._return_records(returns, count, at), 1):  # noqa: B007
             file.write(f"{record:{_WIDTH}}\n".encode())
         file.write(f"{_FILLER}\n".encode() * (-written % _RECORDS_A_BLOCK))
 
-    def _return_records(self, returns: Iterable[Returned], at: datetime) -> Iterator[str]:
-        header, whole, batches, number = self._header, _Totals(), 0, 0
+    def _return_records(
+        self, returns: Iterable[Returned], count: int, at: datetime
+    ) -> Iterator[str]:
+        header, whole, batches = self._header, _Totals(), 0
+        # The returns of two files must not look like one sent twice, and no run knows of another.
+        number = crc32(self.heading.file_id.encode()) % max(1, _TRACES - count)
+        hour = f"{at:%H%M}" if at.hour or at.minute else header[29:33]
         ours, theirs = header[3:13], header[13:23]
         is_routing = re.fullmatch("[ 0][0-9]{9}", theirs) and _check_digit(theirs[1:9]) == theirs[9]
         if not is_routing and self._sender:  # an origin may be a tax id, but a destination may not
             theirs = f" {self._sender}{_check_digit(self._sender)}"
         names = header[63:86] + header[40:63]
-        yield f"101{theirs}{ours}{at:%y%m%d%H%M}{header[33]}094101{names}"
+        yield f"101{theirs}{ours}{at:%y%m%d}{hour}{header[33]}094101{names}"
 
         details = self._details("Writing returns")
         pairs = ((next(d for d in details if d.number == one.number), one.code) for one in returns)
@@ -177,7 +185,7 @@ class NachaFile:
         ):
             try:
                 for line in iter(partial(file.readline, 1_000 * _WIDTH), ""):
-                    line = line.rstrip("\n\x1a \t")
+                    line = line.replace("\N{NO-BREAK SPACE}", " ").rstrip("\n\x1a \t")
                     if _WIDTH < len(line) < _WIDTH + _SHORTEST:
                         self._place += 1
                         raise self._bad(f"it has {len(line)} characters, and a record has {_WIDTH}")
@@ -240,7 +248,7 @@ def _out_of_place(record: str, last: str) -> str:
     return f"{found} cannot follow {_NAMES[last]}"
 
 
-def _entry(batch: str, detail: _Detail) -> Entry:
+def _entry(batch: str, day: int, detail: _Detail) -> Entry:
     record, is_iat, purpose = detail.record, batch[50:53] == "IAT", batch[53:63].strip()
     kind, minor = _KINDS[record[2]], int(record[29:39])
     if kind in ("debit", "credit") and purpose.upper() == "REVERSAL":
@@ -259,6 +267,7 @@ def _entry(batch: str, detail: _Detail) -> Entry:
         batch[40:50].strip(),
         (next(names, "") if is_iat else batch[4:20]).strip(),
         purpose,
+        day,
     )
 
 

@@ -4,6 +4,7 @@ from dataclasses import replace
 from datetime import UTC, datetime, time
 from pathlib import Path
 
+from paynopay_contracts.errors import PaynopayError
 from paynopay_engine.batching import in_batches
 from paynopay_engine.clearing.history import ACCOUNTS_AT_ONCE, SortedLog
 from paynopay_engine.clearing.worksheet import Worksheet
@@ -22,7 +23,7 @@ def decide_offline(sheet: Worksheet, log: Path, bundle: Bundle) -> datetime:
     if last_time.date() > settles:
         note(
             f"warning: the file settles on {settles}, and the log runs to {last_time.date()}."
-            " If the log already has the file's entries, they count twice."
+            " If the log already has the file's debits, they count twice."
         )
     at = max(datetime.combine(settles, time(), zone), last_time)
 
@@ -35,10 +36,10 @@ def decide_offline(sheet: Worksheet, log: Path, bundle: Bundle) -> datetime:
                 sheet.note_decisions(result.messages)
             requests = []
             for one in accounts:
-                if has_balance(engine.state.accounts.get(one.account_id)):
-                    requests += one.requests
+                if has_balance(stored := engine.state.accounts.get(one.account_id, b"")):
+                    requests += one.on(stored)
                 else:
-                    sheet.note_unknown(one)
+                    sheet.note_unknown(one.account_id)
             result = engine.process(
                 [LogRecord(number, now, b"", one) for number, one in enumerate(requests)]
             )
@@ -47,4 +48,9 @@ def decide_offline(sheet: Worksheet, log: Path, bundle: Bundle) -> datetime:
                 sheet.note_rejected(requests[reject.source_offset].item_id, reject.detail)
             report(done := done + len(requests))
     past.tell_of_rejects()
+    if sheet.db.execute("SELECT 1 FROM outcomes WHERE outcome = 'settled'").fetchone():
+        raise PaynopayError(
+            f"{log} already settles some of this file's debits, so the rest would not be decided as"
+            " they were. Give a log from before the file was posted"
+        )
     return at

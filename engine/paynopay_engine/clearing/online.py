@@ -89,9 +89,10 @@ class OnlineRun:
         known, sent = with_balances(self._store, self._log.partitions, ids), set[int]()
         for one in accounts:
             if one.account_id not in known:
-                sheet.note_unknown(one)
+                sheet.note_unknown(one.account_id)
                 continue
-            requests = {sheet.number_of(each.item_id) or 0: each for each in one.requests}
+            own = one.on(known[one.account_id])
+            requests = {sheet.number_of(each.item_id) or 0: each for each in own}
             for number in sheet.without_outcome(requests):
                 self._publisher.send(one.account_id, encode_event(requests[number]))
                 sent.add(number)

@@ -12,6 +12,7 @@ from typing import BinaryIO
 from xml.etree.ElementTree import Element, ParseError, TreeBuilder, XMLParser
 from xml.sax.saxutils import escape, quoteattr
 
+from paynopay_contracts.errors import PaynopayError
 from paynopay_contracts.money import MAX_MINOR
 from paynopay_engine.clearing.entries import NACHA_OF_ISO, BadFileError, Entry, Heading, Returned
 from paynopay_engine.terminal import progress
@@ -21,7 +22,7 @@ _DEBITS, _RETURNS = "pacs.003.001.08", "pacs.004.001.10"
 _IN = f"{{{_ISO}{_DEBITS}}}"
 _CHUNK_BYTES, _LONGEST_PART = 1 << 16, 1 << 20
 _AMOUNT = re.compile(r"[0-9]{1,16}(\.[0-9]{0,2}0*)?")
-_ISO_OF_NACHA = {nacha: iso for iso, nacha in NACHA_OF_ISO.items()}
+_ISO_OF_NACHA = {nacha: iso for iso, nacha in NACHA_OF_ISO.items()} | {"R09": "AM04"}
 _UNSTATED_REASON = "MS03"
 
 # What a return repeats of its debit, in the schema's order: where from, and where to.
@@ -77,6 +78,8 @@ class SepaFile:
                 )
         if not (message_id := _text(header, "MsgId")):
             raise self._bad(place, "it has no MsgId")
+        if not _text(header, "SttlmInf/SttlmMtd"):
+            raise self._bad(place, "it has no SttlmInf, which a return must repeat")
         created = self._date(_text(header, "CreDtTm"))
         settles = map(self._date, filter(None, {*days, _text(header, "IntrBkSttlmDt")}))
         self.heading = Heading(message_id, created, min(settles, default=created))
@@ -110,7 +113,10 @@ class SepaFile:
         debits = enumerate(self._debits("Writing returns"), 1)
         for number, code in returns:
             debit = next(debit for place, debit in debits if place == number)
-            file.write(f"{self._returned(debit, code, f'{message_id}-{number}')}\n".encode())
+            try:
+                file.write(f"{self._returned(debit, code, f'{message_id}-{number}')}\n".encode())
+            except RecursionError:
+                raise PaynopayError(f"{self._path}: debit {number:,} is nested too deep") from None
         file.write(b"</PmtRtr></Document>\n")
 
     def _returned(self, debit: Element, code: str, return_id: str) -> str:

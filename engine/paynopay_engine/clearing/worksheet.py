@@ -2,6 +2,7 @@
 
 import re
 import sqlite3
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from datetime import datetime
 from functools import lru_cache
@@ -23,6 +24,7 @@ from paynopay_engine.batching import in_batches
 from paynopay_engine.clearing.entries import BadFileError, ClearingFile
 from paynopay_engine.clearing.nacha import NachaFile
 from paynopay_engine.clearing.sepa import SepaFile
+from paynopay_engine.core import Account
 from paynopay_engine.logfile import can_be_read_twice
 
 # Of a debit. One that is `settled` had already been posted or closed by the bank.
@@ -31,7 +33,7 @@ Outcome = Literal["paid", "returned", "settled", "unknown_account", "in_review",
 _TABLES = """
 CREATE TABLE entries (
     number INTEGER PRIMARY KEY, reference, account_id, kind, amount_minor, currency, presentment,
-    originator_id, originator_name, description
+    originator_id, originator_name, description, day
 );
 CREATE TABLE outcomes (
     number INTEGER PRIMARY KEY, revision, outcome, return_code, fees_minor, pending_fees_minor,
@@ -42,6 +44,7 @@ _NOTE_IF_LATER = """
 REPLACE INTO outcomes SELECT ?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11
 WHERE NOT EXISTS (SELECT 1 FROM outcomes WHERE number = ?1 AND revision >= max(?2, 1))
 """
+_DAYS_TO_POST = 4  # within which a posting of an entry's amount is taken to be that entry
 _OUTCOMES: dict[Action, Outcome] = {"pay": "paid", "return": "returned", "review": "in_review"}
 
 
@@ -73,6 +76,21 @@ class Debits(NamedTuple):
 
     account_id: str
     requests: list[DebitRequest]
+    days: list[int]  # on which each settles
+    others: list[tuple[int, int]]  # the day and the amount of each entry that the bank must post
+
+    def on(self, stored: bytes) -> list[DebitRequest]:
+        """Give each request the other entries that are due by its day, and not yet posted."""
+        if not (self.others and self.requests):
+            return self.requests
+        account, due = Account.read(stored), dict[int, int]()
+        for day, own in groupby(sorted(self.others), itemgetter(0)):
+            posted = account.amounts_posted(range(day, day + _DAYS_TO_POST))
+            due[day] = sum((Counter(minor for _, minor in own) - Counter(posted)).elements())
+        for request, day in zip(self.requests, self.days, strict=True):
+            net_minor = sum(minor for own_day, minor in due.items() if own_day <= day)
+            request.incoming_minor = min(max(-MAX_MINOR, net_minor), MAX_MINOR)
+        return self.requests
 
 
 class Worksheet:
@@ -83,7 +101,7 @@ class Worksheet:
         db.executescript(_TABLES)
         for entries in in_batches(file.entries(), 1_000):
             rows = list(map(astuple, entries))
-            db.executemany("INSERT INTO entries VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", rows)
+            db.executemany("INSERT INTO entries VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", rows)
             digest.update(json.encode([row[:6] for row in rows]))
         digest.update(f"{file.heading.file_id} {file.heading.created}".encode())
         # It ends each item's id, and is the same however the file was saved.
@@ -112,7 +130,7 @@ class Worksheet:
         rank, item_type = _ranking(clearing), self.file.item_type
         rows = self.db.execute(
             "SELECT account_id, kind, amount_minor, number, reference, currency, presentment,"
-            " originator_id, originator_name, description FROM entries INDEXED BY by_account"
+            " originator_id, originator_name, description, day FROM entries INDEXED BY by_account"
             " ORDER BY account_id, number"
         )
         for account_id, group in groupby(rows, itemgetter(0)):
@@ -121,8 +139,8 @@ class Worksheet:
             if clearing.order == "smallest_first":
                 debits.sort(key=itemgetter(2), reverse=True)  # they are negative
             if clearing.first:
-                debits.sort(key=lambda one: rank(*one[7:]))
-            others_minor = sum(one[2] for one in entries if one[1] not in ("debit", "prenote"))
+                debits.sort(key=lambda one: rank(*one[7:10]))
+            others = [(one[10], one[2]) for one in entries if one[1] not in ("debit", "prenote")]
             requests = [
                 DebitRequest(
                     account_id=account_id,
@@ -131,15 +149,13 @@ class Worksheet:
                     amount_minor=-minor,
                     currency=currency,
                     item_type=item_type,
-                    presentment=presentment,
-                    incoming_minor=min(max(0, others_minor), MAX_MINOR),
+                    presentment=nth,
                     attributes={"originator_id": by, "originator_name": name, "description": text},
                     **fields,
                 )
-                for _, _, minor, number, reference, currency, presentment, by, name, text in debits
+                for _, _, minor, number, reference, currency, nth, by, name, text, _ in debits
             ]
-            if requests:
-                yield Debits(account_id, requests)
+            yield Debits(account_id, requests, [one[10] for one in debits], others)
 
     def without_outcome(self, numbers: Iterable[int]) -> list[int]:
         rows = self.db.execute(
@@ -155,17 +171,18 @@ class Worksheet:
         rows = (_row(number, one) for one in decided if (number := self.number_of(one.item_id)))
         self.db.executemany(_NOTE_IF_LATER, rows)
 
-    def note_undecided(self, item_ids: Iterable[str], outcome: Outcome, why: str) -> None:
-        numbers = filter(None, map(self.number_of, item_ids))
-        rows = ((number, 0, outcome, None, 0, 0, None, None, why, None, None) for number in numbers)
-        self.db.executemany(_NOTE_IF_LATER, rows)
-
-    def note_unknown(self, debits: Debits) -> None:
-        why = "No event gives this account's balance."
-        self.note_undecided((one.item_id for one in debits.requests), "unknown_account", why)
+    def note_unknown(self, account_id: str) -> None:
+        rows = self.db.execute("SELECT number FROM entries WHERE account_id = ?", [account_id])
+        for (number,) in rows.fetchall():
+            self._note(number, "unknown_account", "No event gives this account's balance.")
 
     def note_rejected(self, item_id: str, detail: str) -> None:
-        self.note_undecided([item_id], "undecided", f"The request was rejected: {detail}.")
+        if number := self.number_of(item_id):
+            self._note(number, "undecided", f"The request was rejected: {detail}.")
+
+    def _note(self, number: int, outcome: Outcome, why: str) -> None:
+        row = number, 0, outcome, None, 0, 0, None, None, why, None, None
+        self.db.execute(_NOTE_IF_LATER, row)
 
 
 def _open(path: Path) -> ClearingFile:

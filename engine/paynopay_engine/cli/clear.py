@@ -64,6 +64,10 @@ def clear(
             "give --log with --bundle or --policy, to decide with no servers; or else --kafka and"
             " --redis, for a deployment, which decides with its own bundle"
         )
+    if log and cut_off:
+        raise PaynopayError("--cut-off is for a deployment: with --log, no review is waited for")
+    if output.is_dir():
+        raise PaynopayError(f"{output} is a folder: name the returns file")
     for written in (output, reconciliation_beside(output)):
         refuse_overwriting(written, file, log, policy)
     chosen, run = chosen_bundle(bundle, policy) if log else None, None

@@ -57,6 +57,8 @@ def limits(
     refuse_overwriting(output, log, policy)
     if on and not 2000 <= on.year < 2200:
         raise PaynopayError(f"--on {on.date()} is out of range")
+    if not item_type.strip():
+        raise PaynopayError("--item-type is empty: give one that the policy knows, like ach")
     if not (log or kafka):
         raise PaynopayError("give a LOG, or --kafka and --redis for a deployment")
     if log or bundle or policy:

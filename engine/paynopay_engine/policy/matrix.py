@@ -134,7 +134,7 @@ def _branching(source: str, runs: Sequence[Sequence[_Slice]], branches: Sequence
         texts = [str(one.start) for run in runs[:half] for one in run]
         # A code that the bank sends as the number 12 is the value "12", as it is for a scope.
         numbers = [float(text) for text in texts if re.fullmatch(r"0|[1-9][0-9]{0,14}", text)]
-        test = f"{source} in {json.dumps([*texts, *numbers], ensure_ascii=False)}"
+        test = f"dyn({source}) in {json.dumps([*texts, *numbers], ensure_ascii=False)}"
     low = _branching(source, runs[:half], branches[:half])
     high = _branching(source, runs[half:], branches[half:])
     return f"({test}) ? {f'({low})' if '?' in low else low} : {high}"

@@ -13,7 +13,7 @@ from paynopay_contracts.errors import PaynopayError
 from paynopay_engine.clearing.entries import BadFileError
 from paynopay_engine.clearing.scratch import scratch_database
 from paynopay_engine.clearing.worksheet import Worksheet
-from tests.bank import paynopay, request, update
+from tests.bank import paynopay, posting, request, update
 from tests.engine.clearing.files import (
     DOLLARS,
     EUROS,
@@ -61,7 +61,7 @@ def test_credits_count_before_debits_and_only_once(tmp_path):
     found = cleared(tmp_path, file, balances({"A": 0, "B": 0}), DOLLARS + FEE)
     assert found.outcomes == ["paid", "returned", "returned", "credit"]
     assert [row["fees_minor"] for row in found.rows] == ["0", "1500", "1500", ""]
-    assert "with USD 100.00 of incoming credits" in found.rows[0]["reason"]
+    assert "with USD 100.00 yet to be posted" in found.rows[0]["reason"]
 
 
 def test_a_credit_that_the_file_reverses_covers_nothing(tmp_path):
@@ -72,6 +72,40 @@ def test_a_credit_that_the_file_reverses_covers_nothing(tmp_path):
         "returned",
         "reversal",
     ]
+
+
+def test_a_reversal_comes_off_the_balance_first(tmp_path):
+    file = nacha(batch((27, "A", 800_00)), batch((27, "A", 1), purpose="REVERSAL"))
+    assert cleared(tmp_path, file, HAS_800).outcomes == ["returned", "reversal"]
+
+
+def test_a_credit_counts_neither_before_its_day_nor_after_it_is_posted(tmp_path):
+    file, empty = nacha(batch((27, "A", 70)), batch((22, "A", 60))), balances({"A": 10})
+    assert cleared(tmp_path, file, empty).outcomes[0] == "paid"
+    ahead = file.replace("250304   1121042880000002", "250306   1121042880000002")
+    assert cleared(tmp_path, ahead, empty).outcomes[0] == "returned"
+    posted = [*empty, posting("credit", 60, 60, 1, currency="USD")]
+    assert cleared(tmp_path, file, posted).outcomes[0] == "returned"
+
+
+def test_a_log_that_has_posted_the_file_is_refused_and_the_returns_stay(tmp_path):
+    first = cleared(tmp_path, MORNING, HAS_800)
+    paid = posting("d", -400_00, 400_00, 1, currency="USD", item_id=first.rows[0]["item_id"])
+    with pytest.raises(PaynopayError, match="already settles"):
+        cleared(tmp_path, MORNING, [*HAS_800, paid])
+    assert outputs(first.path) == first
+
+
+def test_the_returns_of_two_files_of_one_day_have_their_own_times_and_traces(tmp_path):
+    files = MORNING, MORNING.replace("2503040500A", "2503032300A")
+    one, other = (cleared(tmp_path, file, HAS_800).data.splitlines() for file in files)
+    assert (one[0] != other[0], one[2][79:] != other[2][79:]) == (True, True)
+
+
+def test_a_credit_to_an_unknown_account_is_reported_and_not_returned(tmp_path, capsys):
+    found = cleared(tmp_path, nacha(batch((22, "B", 5))), HAS_800, return_unknown=True)
+    assert (found.outcomes, found.rows[0]["return_code"]) == (["credit"], "")
+    assert "1 other entries are for unknown accounts" in capsys.readouterr().err
 
 
 def test_prenotes_returns_and_reversals_are_no_requests(tmp_path):
@@ -107,11 +141,12 @@ def test_with_no_officers_a_review_takes_its_default(tmp_path):
 def test_a_return_is_laid_out_as_nacha_asks(tmp_path):
     lines = cleared(tmp_path, MORNING, HAS_800).data.decode().splitlines()
     assert {len(line) for line in lines} == {94}
+    assert re.fullmatch("23138010[0-9]{7}", trace := lines[2][79:])
     assert [line.split() for line in lines[:6]] == [
-        ["101", "121042882", "2313801042503040000A094101THEIR", "BANK", "OUR", "BANK"],
+        ["101", "121042882", "2313801042503040500A094101THEIR", "BANK", "OUR", "BANK"],
         ["5225HOMES", "1234567890PPDRent", "250304", "1231380100000001"],
-        ["626121042882A", "0000070000", "A", "CUSTOMER", "1231380100000001"],
-        ["799R01121042880000002", "23138010", "231380100000001"],
+        ["626121042882A", "0000070000", "A", "CUSTOMER", f"1{trace}"],
+        ["799R01121042880000002", "23138010", trace],
         ["822500000200121042880000000700000000000000001234567890", "231380100000001"],
         ["9000001000001000000020012104288000000070000000000000000"],
     ]
@@ -149,6 +184,8 @@ def test_a_code_that_nacha_lacks_is_not_sent_as_another(tmp_path):
     rule = '[[rule]]\nid = "r"\naction = "return"\nmandatory = true\nwhen = "true"\n'
     with pytest.raises(PaynopayError, match="MS03, and the scheme has no such code"):
         cleared(tmp_path, MORNING, HAS_800, DOLLARS + rule)
+    with pytest.raises(PaynopayError, match="R99, and the scheme has no such code"):
+        cleared(tmp_path, MORNING, HAS_800, f'{DOLLARS}{rule}return_code = "R99"')
     assert (
         b"799R02"
         in cleared(tmp_path, MORNING, HAS_800, f'{DOLLARS}{rule}return_code = "AC04"').data
@@ -168,6 +205,7 @@ def test_a_name_is_no_formula_in_the_reconciliation(tmp_path):
         lambda text: text.replace("\n", ""),
         lambda text: text.replace("\n", "\n\n") + "\x1a",
         lambda text: re.sub(" +\n", "\n", text),
+        lambda text: text.replace(" ", "\N{NO-BREAK SPACE}", 1),
         lambda text: "\ufeff" + text.replace("9" * 94 + "\n", ""),
     ],
 )
@@ -221,6 +259,7 @@ def test_xml_saved_in_the_usual_ways_gives_the_same_files(tmp_path, saved):
         (EURO_MORNING.replace("003.001.08", "008.001.08"), "it is pacs.008.001.08"),
         (EURO_MORNING.replace("<Document", "<!DOCTYPE a><Document"), "DOCTYPE"),
         (EURO_MORNING.replace("Shop", "x" * 2_000_000), "longer than the limit"),
+        (EURO_MORNING.replace("SttlmInf", "Other"), "no SttlmInf"),
         (EURO_MORNING[:-30], "not whole"),
     ],
     ids=lambda one: str(one)[:25],

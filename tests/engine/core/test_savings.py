@@ -4,7 +4,7 @@ import random
 
 import pytest
 
-from tests.bank import CHEQUES_WAIT, closed, event, posting, request, run
+from tests.bank import CHEQUES_WAIT, balances, closed, event, posting, request, run
 
 POLICY = 'currency = "EUR"\notherwise = "return"\n'
 
@@ -37,6 +37,38 @@ def test_a_review_does_not_count_savings_that_have_since_been_swept():
     ]
     last = run(events, CHEQUES_WAIT).decisions[-1]
     assert (last.revision, last.sweep_minor, last.added_overdraft_minor) == (2, 50, 50)
+
+
+def test_a_review_sweeps_only_the_share_that_later_items_left_it():
+    policy = CHEQUES_WAIT.replace('action = "review"', 'action = "review"\nmandatory = true')
+    events = [
+        request("a", 300, 100, linked_minor=500, item_type="cheque"),
+        request("b", 250, 100, linked_minor=500),
+        event("override", 0.03, item_id="a", revision=1, action="pay"),
+    ]
+    assert sweeps(events, policy) == [("review", 0), ("pay", 250), ("pay", 200)]
+
+
+def test_incoming_credits_stand_against_what_was_paid_from_them_until_they_are_posted():
+    events = [
+        posting("first", 100, 100),
+        request("rent", 600, None, 0.01, incoming_minor=1_000),
+        request("before", 1_000_000, None, 0.02),
+        posting("salary", 1_000, 1_100, 0.03),
+        request("after", 1_000_000, None, 0.04),
+    ]
+    assert balances(run(events, POLICY)) == [1_100, 100, 500]
+
+
+def test_a_review_does_not_count_an_incoming_credit_that_was_posted_and_spent():
+    events = [
+        request("a", 600, 0, incoming_minor=500, item_type="cheque"),
+        posting("salary", 500, 500, 0.01),
+        posting("cash", -500, 0, 0.02),
+        event("override", 0.03, item_id="a", revision=1, action="pay"),
+    ]
+    assert balances(run(events, CHEQUES_WAIT)) == [500, 0]
+    assert balances(run([events[0], events[3]], CHEQUES_WAIT)) == [500, 500]
 
 
 @pytest.mark.parametrize("seed", range(10))

@@ -60,6 +60,13 @@ def test_a_grid_of_the_largest_size_finds_every_cell():
     assert [one.limit_cell for one in run(items, text).decisions] == [i["item_id"] for i in items]
 
 
+def test_a_code_is_read_alike_as_a_number_and_as_text():
+    cells = [f'id = "{one}", a = "{one}", limit_minor = 0' for one in ("12", "gold", "zinc", "*")]
+    text = policy(cells, 'a = "attributes.a"')
+    found = [decided(text, a=code).limit_cell for code in (12, "12", 13, "13", "gold")]
+    assert found == ["12", "12", "*", "*", "gold"]
+
+
 def test_a_flag_has_two_values():
     cells = ['id = "y", a = true, limit_minor = 1', 'id = "n", a = false, limit_minor = 0']
     text = policy(cells, 'a = "attributes.a"')

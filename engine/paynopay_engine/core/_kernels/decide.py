@@ -25,7 +25,6 @@ from paynopay_engine.core._kernels.work import (
     Doubt,
     Ending,
     FeeLine,
-    Figures,
     Mode,
     RequestRow,
     RuleResult,
@@ -83,12 +82,17 @@ def _find_balance(accounts: AccountTables, event: EventRow, work: Work) -> None:
         if event.stale and head.taken_as_posted:  # only the newer balance is known to have them
             balance_minor = event.latest_minor
     balance_minor -= figures.reserved_minor
-    added_minor = request.incoming_minor + request.linked_minor
-    if request.ending != Ending.NONE:  # any rise since the request may be that very money
-        added_minor = min(added_minor, max(0, request.first_balance_minor - balance_minor))
-    figures.incoming_minor = min(request.incoming_minor, added_minor)
-    figures.linked_minor = added_minor - figures.incoming_minor
-    figures.balance_used_minor = balance_minor + added_minor
+    figures.incoming_minor, figures.linked_minor = request.incoming_minor, request.linked_minor
+    if request.ending != Ending.NONE:
+        figures.incoming_minor = min(figures.incoming_minor, head.incoming_minor)
+    if work.mode == Mode.LIVE and not figures.incoming_minor:
+        # What earlier items were paid from still stands against their reservations.
+        figures.incoming_minor = min(head.incoming_minor, figures.reserved_minor)
+    balance_minor += figures.incoming_minor
+    if request.ending != Ending.NONE:  # any rise since the request may have come from the savings
+        room_minor = max(0, request.first_balance_minor - balance_minor)
+        figures.linked_minor = min(figures.linked_minor, room_minor)
+    figures.balance_used_minor = balance_minor + figures.linked_minor
 
 
 @routine
@@ -125,16 +129,23 @@ def _decide(tables: PolicyTables, work: Work, row: int, tallies: Table[Tally]) -
     if verdict.decider == Decider.MODEL and verdict.action == Action.RETURN:
         _explore(tables, work, row)
     _add_up_fees(tables, work, row)
-    is_paid = verdict.action == Action.PAY and verdict.decider != Decider.SETTLED
-    figures.sweep_minor = _swept_minor(figures) if is_paid and verdict.has_savings else 0
+    figures.sweep_minor = 0
+    if verdict.has_savings and verdict.action == Action.PAY and verdict.decider != Decider.SETTLED:
+        amount_minor, funds_minor = figures.amount_minor, figures.balance_used_minor
+        figures.sweep_minor = _swept_minor(amount_minor, funds_minor, figures.linked_minor)
+        if verdict.ends_review:  # later items have been promised all but the share that it then had
+            share_minor = _swept_minor(
+                amount_minor, request.first_balance_minor, request.linked_minor
+            )
+            figures.sweep_minor = min(figures.sweep_minor, share_minor)
 
 
 @routine
-def _swept_minor(figures: Figures) -> int:
+def _swept_minor(amount_minor: int, balance_used_minor: int, linked_minor: int) -> int:
     """Give the item's share of the savings. What the account already lacks has the first claim."""
-    own_minor = figures.balance_used_minor - figures.linked_minor
-    before_minor = min(max(0, -own_minor), figures.linked_minor)
-    return min(max(0, figures.amount_minor - own_minor), figures.linked_minor) - before_minor
+    own_minor = balance_used_minor - linked_minor
+    before_minor = min(max(0, -own_minor), linked_minor)
+    return min(max(0, amount_minor - own_minor), linked_minor) - before_minor
 
 
 @routine
@@ -151,7 +162,10 @@ def _begin(work: Work, row: int) -> None:
     verdict.overdraws = figures.added_overdraft_minor > 0
     figures.overdraft_after_minor = amount - figures.balance_used_minor if verdict.overdraws else 0
     verdict.reserving, verdict.hold = figures.reserved_minor > 0, request.hold
-    verdict.has_savings, verdict.has_incoming = figures.linked_minor > 0, figures.incoming_minor > 0
+    verdict.has_savings, verdict.has_incoming = (
+        figures.linked_minor > 0,
+        figures.incoming_minor != 0,
+    )
     verdict.in_doubt = verdict.overdraws and figures.in_doubt_minor > 0
     verdict.scored = verdict.overdraws and work.causes[row] == Cause.NONE
     verdict.ends_review, verdict.mandatory_review = request.ending != Ending.NONE, request.mandatory

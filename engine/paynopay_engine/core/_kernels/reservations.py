@@ -12,7 +12,14 @@ from paynopay_engine.core._kernels.events import NOWHERE, EventKind, EventRow
 from paynopay_engine.core._kernels.in_balance import follow_balance
 from paynopay_engine.core._kernels.policy import Action
 from paynopay_engine.core._kernels.reserved_totals import COUNTED, change, lower, without_fees
-from paynopay_engine.core.state.layout import NEVER, Outcome, PostingKind, Reservation, StoredItem
+from paynopay_engine.core.state.layout import (
+    NEVER,
+    Head,
+    Outcome,
+    PostingKind,
+    Reservation,
+    StoredItem,
+)
 
 _ALL = 2**62
 
@@ -83,6 +90,7 @@ def follow(accounts: AccountTables, event: EventRow) -> None:
         _free_hold(accounts, event, settled, _ALL)
     if event.kind in (EventKind.REQUEST, EventKind.POSTING):
         follow_balance(accounts, event, clears)
+        _follow_incoming(accounts.heads[event.slot], event)
     if place.has_holds and event.outcome == Outcome.POSTED and not named and settled == NOWHERE:
         _doubt_holds(accounts, event)
     if event.kind == EventKind.REQUEST and event.last_item_row not in (NOWHERE, event.item_row):
@@ -95,6 +103,17 @@ def follow(accounts: AccountTables, event: EventRow) -> None:
                 _lapse(accounts, event, item)
             elif item.reservation:
                 place.none_lapse_until = min(place.none_lapse_until, item.reserved_until)
+
+
+@routine
+def _follow_incoming(head: Head, event: EventRow) -> None:
+    """Any credit, or any rise that no posting explains, may be the money that was on its way."""
+    if event.incoming_minor:
+        head.incoming_minor = max(0, event.incoming_minor)
+    elif head.incoming_minor:
+        credit_minor = event.amount_minor if event.kind == EventKind.POSTING else 0
+        risen_minor = max(0, credit_minor) + max(0, event.gap_minor)
+        head.incoming_minor = max(0, head.incoming_minor - risen_minor) if head.reservations else 0
 
 
 @routine

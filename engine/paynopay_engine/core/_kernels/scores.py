@@ -41,7 +41,8 @@ def to_score(
         else:
             causes[row] = Cause.SCORING_FAULT.value
             # Reservations are not known yet, so take every item that they might leave short.
-            if request.others_open or request.amount_minor > request.balance_minor:
+            balance_minor = request.balance_minor + min(0, request.incoming_minor)
+            if request.others_open or request.amount_minor > balance_minor:
                 rows[count], count = row, count + 1
     return count
 

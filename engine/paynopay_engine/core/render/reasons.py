@@ -58,7 +58,7 @@ def funds(
     incoming: str | None = None,
 ) -> str:
     parts = (
-        incoming and f"with {incoming} of incoming credits",
+        incoming and f"with {incoming} yet to be posted",
         savings and f"with {savings} of linked savings",
         reserved and f"after {reserved} reserved for earlier items",
     )

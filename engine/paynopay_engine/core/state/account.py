@@ -108,6 +108,11 @@ class Account:
             i for i in self.open_items() if i.in_review or (i.reserved_until or date.min) >= day
         ]
 
+    def amounts_posted(self, days: range) -> list[int]:
+        """List the amounts of the postings of these days, as far as it remembers them."""
+        posted = self.postings["seen_day"] - self.postings["days_late"]
+        return list(self.postings["amount_minor"][np.isin(posted, days)].tolist())
+
     def exposure(self) -> list[tuple[int, int]]:
         """Give the request's day and the amount of each reservation in the partition's totals."""
         uncounted = Reservation.RELEASED, Reservation.TAKEN_AS_POSTED

@@ -101,6 +101,8 @@ class Head(Row):
     counts_holds: bool  # it does not say, and a clearing has left the balance where it was
     freed_minor: int  # of reservations that were in the balance, and have ended since it last moved
 
+    incoming_minor: int  # as a request last said, less the credits since, while any is reserved
+
 
 class Digest(Row):
     """96 bits of a cryptographic hash, which stand for an id."""

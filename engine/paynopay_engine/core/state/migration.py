@@ -77,6 +77,8 @@ _HEAD_SIZE_2 = Head.dtype.fields["opening_minor"][1]  # type: ignore[index]
 # Format 4 added fields at the end of the head and of each item.
 _HEAD_SIZE_3 = Head.dtype.fields["held_minor"][1]  # type: ignore[index]
 _ITEM_3 = np.dtype(StoredItem.dtype.descr[: (StoredItem.dtype.names or ()).index("cancelled")])
+# Format 5 added a field at the end of the head, and parts of the notes that may be absent.
+_HEAD_SIZE_4 = Head.dtype.fields["incoming_minor"][1]  # type: ignore[index]
 _ROW_SIZES_1 = (History.size, Known.size, _Item1.size, Tally.size, 1)
 _Notes1 = tuple[Timeline, dict[str, tuple[bytes, dict[str, Value | None], int]]]
 
@@ -93,8 +95,8 @@ def migrated(stored: bytes) -> bytes:
 
 
 def _from_format_4(stored: bytes) -> bytes:
-    """Format 5 added to the end of the notes a part that may be absent."""
-    return NEW_ACCOUNT[:1] + stored[1:]
+    head = NEW_ACCOUNT[:1] + stored[1:_HEAD_SIZE_4] + NEW_ACCOUNT[_HEAD_SIZE_4:]
+    return head + stored[_HEAD_SIZE_4:]
 
 
 def _from_format_3(stored: bytes) -> bytes:
