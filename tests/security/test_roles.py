@@ -40,6 +40,7 @@ NOT_ALWAYS_MISSED = (
     Grant("operator", "Read", "Topic", "NAME.answers"),  # for `verify`
     Grant("worker", "Write", "Topic", "NAME.replies"),  # these two are for the API alone
     Grant("operator", "Create", "Topic", "NAME.replies"),
+    Grant("worker", "Write", "Topic", "NAME.charges"),  # only when a pending fee ends
     Grant("worker", "Read", "Topic", "NAME.charges"),  # only when it recovers past a charge
     Grant("reader", "Read", "Topic", "NAME.charges"),  # for the bank's own consumer
     OPERATOR_S_GROUP,  # see its own test

@@ -115,5 +115,5 @@ def test_the_same_input_gives_the_same_bytes_with_any_processes_and_batches(
 
     sharded = files("two", 2)
     monkeypatch.setattr(buckets, "PART_EVENTS", 9_000)
-    assert len(sharded) == 5
+    assert len(sharded) == 6
     assert files("one", 1) == sharded

@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 
 import tomlkit
 
+from paynopay_contracts.limits import Matrix
 from paynopay_contracts.manifest import MeasuredEconomics
 from paynopay_contracts.policy import Policy, Rule, Settings
 from paynopay_engine.bundle.examples import failed_examples
@@ -62,7 +63,7 @@ def countable(policy: Policy) -> CompiledPolicy:
     """Compile a policy without rules and limits that read the score, which differs by model."""
 
     def without_such_a_limit(settings: Scoped) -> Scoped:
-        if not _reads_score(repr(settings.limits.setting)):
+        if not _reads_score(settings.limits.setting):
             return settings
         limits = settings.limits.model_copy(update={"max_overdraft_minor": None, "matrix": None})
         return settings.model_copy(update={"limits": limits})
@@ -83,7 +84,7 @@ def not_counted(policy: Policy) -> list[str]:
     everywhere = [policy, *policy.scope]
     reviews = [settings.review for settings in everywhere]
     parts = [f"the rule {rule.id}" for rule in policy.rule if passed_over(rule)]
-    if any(_reads_score(repr(settings.limits.setting)) for settings in everywhere):
+    if any(_reads_score(settings.limits.setting) for settings in everywhere):
         parts.append("a limit that reads the score")
     if any(r.probability_below or r.values_within_minor is not None for r in reviews):
         parts.append("the review of close calls")
@@ -108,6 +109,8 @@ def winning_policy(text: str, winner: Tuned, currency: str) -> str:
 
 
 def _reads_score(source: object) -> bool:
+    if isinstance(source, Matrix):
+        return any(_reads_score(cell.limit_minor) for cell in source.cells)
     return isinstance(source, str) and bool(_SCORE.search(re.sub(STRINGS_AND_COMMENTS, "", source)))
 
 
