@@ -124,6 +124,10 @@ class Decision(Struct, kw_only=True, gc=False):
         bool | msgspec.UnsetType,
         Meta(description="No event has given the account's balance, so the figures take it as 0."),
     ] = msgspec.UNSET
+    unposted_minor: Annotated[
+        int | msgspec.UnsetType,
+        Meta(description="How much of the balance used is linked savings and incoming entries."),
+    ] = msgspec.UNSET
     in_doubt_minor: Annotated[
         int, Meta(description="Items counted here that the bank's balance may already include.")
     ] = 0

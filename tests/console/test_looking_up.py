@@ -277,3 +277,10 @@ def test_a_pending_fee_shows_as_such_until_it_is_charged_or_waived(desk, officer
     account = words(officer.get("/account?id=A"))
     assert ("Fees decided here EUR 10.40" in account, "pending" in account) == (True, False)
     assert "Fees today EUR 10.40" in words(officer.get("/today"))
+
+
+def test_savings_are_not_shown_as_the_banks_balance(desk, officer):
+    desk.happen(request("a", 300_00, 100_00, soon(), linked_minor=500_00))
+    page = words(officer.item("a"))
+    assert "Balance at the bank EUR 100.00" in page
+    assert "Savings and entries not yet posted EUR 500.00 Left for this item EUR 600.00" in page

@@ -15,6 +15,7 @@ class Funds(NamedTuple):
     left_minor: int | None
     balance_minor: int | None
     reserved_minor: int | None
+    unposted_minor: int | None = None  # savings and incoming entries, which only a request gives
 
 
 @dataclass(frozen=True)

@@ -100,7 +100,8 @@ def funds_at(history: ItemHistory, decision: Decision) -> Funds:
     left, reserved = decision.balance_used_minor, history.reserved_minor.get(decision.decision_id)
     if decision.balance_unknown:
         return Funds(None, None, reserved)
-    return Funds(left, None if reserved is None else left + reserved, reserved)
+    unposted = decision.unposted_minor or 0
+    return Funds(left, None if reserved is None else left + reserved - unposted, reserved, unposted)
 
 
 def funds_facts(funds: Funds, item: Decision) -> list[Fact]:
@@ -109,6 +110,11 @@ def funds_facts(funds: Funds, item: Decision) -> list[Fact]:
     figures = {
         "Balance at the bank": funds.balance_minor,
         "Reserved for other items": funds.reserved_minor,
+        **(
+            {"Savings and entries not yet posted": funds.unposted_minor}
+            if item.unposted_minor
+            else {}
+        ),
         "Left for this item": left,
         "Overdraft that paying adds": overdraft,
     }

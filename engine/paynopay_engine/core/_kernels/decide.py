@@ -92,6 +92,7 @@ def _find_balance(accounts: AccountTables, event: EventRow, work: Work) -> None:
     if request.ending != Ending.NONE:  # any rise since the request may have come from the savings
         room_minor = max(0, request.first_balance_minor - balance_minor)
         figures.linked_minor = min(figures.linked_minor, room_minor)
+    figures.unposted_minor = figures.incoming_minor + figures.linked_minor
     figures.balance_used_minor = balance_minor + figures.linked_minor
 
 

@@ -155,6 +155,7 @@ class Figures(Row):
     in_doubt_minor: int
     linked_minor: int
     incoming_minor: int
+    unposted_minor: int  # those two together
     balance_used_minor: int
     sweep_minor: int
     added_overdraft_minor: int

@@ -153,6 +153,9 @@ def _decision(
         fallback_cause=_CAUSES.get(verdict.cause),
         balance_used_minor=_figure("balance_used_minor"),
         balance_unknown=bool(verdict.balance_unknown) or UNSET,
+        unposted_minor=_figure("unposted_minor")
+        if verdict.has_savings or verdict.has_incoming
+        else UNSET,
         in_doubt_minor=_figure("in_doubt_minor"),
         added_overdraft_minor=_figure("added_overdraft_minor"),
         limit_cell=_cell_id(policy, verdict) or UNSET,
