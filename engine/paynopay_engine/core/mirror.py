@@ -68,7 +68,11 @@ class Mirror:
         own[asked] = batch.requests.table["balance_minor"]
         figures = rows["met_reserved_minor"].tolist(), newest.tolist(), own.tolist()
         for decision, reserved_minor, *balances in zip(decisions, *figures, strict=True):
-            if decision and decision.balance_used_minor + reserved_minor in balances:
+            unposted_minor = (decision and decision.unposted_minor) or 0
+            if (
+                decision
+                and decision.balance_used_minor + reserved_minor - unposted_minor in balances
+            ):
                 self.reserved_minor[decision.decision_id] = reserved_minor
         for at, decision in enumerate(map(decisions.__getitem__, asked)):
             if decision and decision.features == NO_FEATURES and decision.added_overdraft_minor:
