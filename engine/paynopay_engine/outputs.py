@@ -1,4 +1,4 @@
-"""Outputs appear whole or not at all."""
+"""Outputs appear whole or not at all, and the text in them stays text."""
 
 import secrets
 import shutil
@@ -9,6 +9,17 @@ from typing import BinaryIO
 
 from paynopay_contracts.errors import PaynopayError
 from paynopay_engine.object_storage import refuse_writing_to_a_url
+
+STARTS_A_FORMULA = ("=", "+", "-", "@")
+
+
+def as_text(value: object) -> object:
+    """Put an apostrophe before text that a spreadsheet would run. Numbers are left alone."""
+    if isinstance(value, str) and (
+        value.lstrip().startswith(STARTS_A_FORMULA) or value.startswith(("\t", "\r", "\n"))
+    ):
+        return f"'{value}"
+    return value
 
 
 def _beside(path: Path) -> Path:

@@ -7,18 +7,7 @@ from pathlib import Path
 
 import polars as pl
 
-from paynopay_engine.outputs import whole_file
-
-_STARTS_A_FORMULA = ("=", "+", "-", "@")
-
-
-def as_text(value: object) -> object:
-    """Put an apostrophe before text that a spreadsheet would run. Numbers are left alone."""
-    if isinstance(value, str) and (
-        value.lstrip().startswith(_STARTS_A_FORMULA) or value.startswith(("\t", "\r", "\n"))
-    ):
-        return f"'{value}"
-    return value
+from paynopay_engine.outputs import as_text, whole_file
 
 
 def from_text(cell: str) -> str:

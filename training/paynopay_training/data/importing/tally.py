@@ -9,9 +9,8 @@ from pathlib import Path
 from typing import TextIO
 
 from paynopay_contracts.errors import PaynopayError
-from paynopay_engine.outputs import whole_file
+from paynopay_engine.outputs import as_text, whole_file
 from paynopay_training.data.tables.numbers import Marks
-from paynopay_training.reports.spreadsheet import as_text
 
 
 @dataclass
