@@ -9,7 +9,7 @@ from pydantic_settings import BaseSettings, SettingsConfigDict
 
 from paynopay_contracts.errors import PaynopayError
 from paynopay_engine.diagnostics.mistakes import in_plain_words
-from paynopay_engine.servers.log import Topic
+from paynopay_engine.servers.log import RELEASE_TOPICS, Topic
 
 
 class Connection(BaseSettings):
@@ -74,7 +74,7 @@ class Connection(BaseSettings):
         return connection
 
     def topic(self, topic: Topic) -> str:
-        return f"{self.live.name if topic == 'events' else self.name}.{topic}"
+        return f"{self.live.name if topic in ('events', *RELEASE_TOPICS) else self.name}.{topic}"
 
     @property
     def live(self) -> Self:

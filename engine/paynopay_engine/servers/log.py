@@ -15,10 +15,15 @@ from confluent_kafka import murmur2
 
 from paynopay_contracts.errors import PaynopayError
 
-Topic = Literal["events", "decisions", "charges", "rejects", "answers", "replies", "unmapped"]
+# These have one partition each and expire nothing, as a worker reads each from its start.
+ReleaseTopic = Literal["bundles", "halts"]
+Topic = Literal[
+    "events", "decisions", "charges", "rejects", "answers", "replies", "unmapped", ReleaseTopic
+]
 LaterTopic = Literal["answers", "charges"]  # with a partition for each of the events', but newer
 # Those that state rests on. The answers are outside transactions, and a deployment may lack them.
 TOPICS: tuple[Topic, ...] = ("events", "decisions", "charges", "rejects")
+RELEASE_TOPICS: tuple[ReleaseTopic, ...] = ("bundles", "halts")
 OUTPUTS: tuple[Topic, ...] = ("decisions", "charges", "rejects")
 # Those that every deployment has. One that no worker from 0.12 on has served has no charges.
 FIRST_TOPICS: tuple[Topic, ...] = ("events", "decisions", "rejects")

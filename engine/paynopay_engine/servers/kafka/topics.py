@@ -5,13 +5,14 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from paynopay_engine.servers.connection import Connection
-from paynopay_engine.servers.log import Topic
+from paynopay_engine.servers.log import RELEASE_TOPICS, Topic
 
 DEFAULT_PARTITIONS = 8
 
 _DAY_MS, _STOCK_MESSAGE_BYTES = 86_400_000, 1_048_588
 # The decisions are the record, so these are needed only until they are read and committed.
 _MAX_DAYS: dict[Topic, int] = {"answers": 7, "replies": 1}
+_WITH_LARGE_MESSAGES: tuple[Topic, ...] = ("unmapped", "bundles")
 
 
 @dataclass(frozen=True)
@@ -31,9 +32,11 @@ def safe_settings(connection: Connection, name: str, replicas: int) -> dict[str,
     for topic, max_days in _MAX_DAYS.items():
         if name == connection.topic(topic):
             days = min(days or max_days, max_days)
+    if name in map(connection.topic, RELEASE_TOPICS):
+        days = None
     # A broker that refused an unmapped message for its size would stop every source.
     size = {"max.message.bytes": str(_STOCK_MESSAGE_BYTES)}
-    return (size if name == connection.topic("unmapped") else {}) | {
+    return (size if name in map(connection.topic, _WITH_LARGE_MESSAGES) else {}) | {
         "cleanup.policy": "delete",
         "retention.ms": str(round(days * _DAY_MS)) if days else "-1",
         "retention.bytes": "-1",
