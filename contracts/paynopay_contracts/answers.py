@@ -15,6 +15,7 @@ from paynopay_contracts.decisions import (
     FromTheRequest,
     IfAHold,
     IfAnIncrement,
+    IfHalted,
     OpenReview,
     PendingFees,
     Reject,
@@ -54,6 +55,7 @@ class Answer(Struct, kw_only=True, gc=False):
     review: Annotated[OpenReview | UnsetType, Meta(description="Only on a review.")] = UNSET
     cause: Annotated[RejectCause | UnsetType, _IfRejected] = UNSET
     detail: Annotated[str | UnsetType, _IfRejected] = UNSET
+    halted: IfHalted = UNSET
     source_partition: int
     source_offset: int
     traceparent: FromTheRequest = UNSET
@@ -95,6 +97,7 @@ def answer_to_item(decision: Decision) -> Answer:
         total_fees_minor=decision.total_fees_minor,
         customer_message=decision.customer_message,
         review=decision.review or UNSET,
+        halted=decision.halted,
         source_partition=decision.source_partition,
         source_offset=decision.source_offset,
         traceparent=decision.traceparent,

@@ -9,6 +9,7 @@ import msgspec
 from msgspec import Meta, Struct
 
 Action = Literal["pay", "return", "review"]
+Arm = Literal["champion", "challenger"]
 Wait = Literal["late_postings", "clearing", "grace"]
 
 # What `decided_by` says when no rule decided. A rule may not take one of these as its id.
@@ -31,6 +32,7 @@ RejectCause = Literal[
     "no_open_review",
     "items_open",
     "bundle_unusable",
+    "unapproved",
     "internal_error",
 ]
 
@@ -46,6 +48,25 @@ IfAHold = Annotated[Literal[True] | msgspec.UnsetType, Meta(description="Only on
 IfAnIncrement = Annotated[
     int | msgspec.UnsetType, Meta(description="Only on an increment of a hold: its number.")
 ]
+IfHalted = Annotated[
+    Literal[True] | msgspec.UnsetType, Meta(description="Only if it was decided during a halt.")
+]
+
+
+class Trial(Struct, frozen=True, gc=False):
+    """A challenger decides for this share of the accounts, and the champion for the rest."""
+
+    champion_id: str
+    challenger_id: str
+    share: float
+
+    def arm_of(self, account_id: str) -> Arm:
+        """A wider share keeps the challenger's accounts, and another challenger draws anew."""
+        digest = sha256(f"{self.challenger_id}:{account_id}".encode()).digest()
+        return "challenger" if int.from_bytes(digest[:6]) < self.share * 2**48 else "champion"
+
+    def bundle_id_of(self, account_id: str) -> str:
+        return self.challenger_id if self.arm_of(account_id) == "challenger" else self.champion_id
 
 
 class Fee(Struct, frozen=True, gc=False):
@@ -165,6 +186,9 @@ class Decision(Struct, kw_only=True, gc=False):
     customer_message: str
     deposit_to_cover_minor: int
     bundle_id: str
+    arm: Annotated[Arm | msgspec.UnsetType, Meta(description="Only in a trial.")] = msgspec.UNSET
+    trial: Trial | msgspec.UnsetType = msgspec.UNSET
+    halted: IfHalted = msgspec.UNSET
     engine_version: Annotated[str | None, Meta(description="Absent from those of 0.1.0.")] = None
     source_partition: int
     source_offset: int

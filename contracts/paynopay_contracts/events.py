@@ -234,16 +234,52 @@ class Clock(_Event, tag="clock", kw_only=True):
     presentment: Ordinal = 1
 
 
-class Activate(_Event, tag="activate", kw_only=True):
-    """Sent to every partition: from here on, decide with this bundle from the shared folder."""
+class Signature(Struct, frozen=True):
+    by: Id
+    ssh: Annotated[bytes, Meta(description="An SSH signature, without its armour.")]
+
+
+class Signed(_Event, kw_only=True):
+    """An order that needs signatures, once a deployment has named its approvers."""
 
     time: Time
-    bundle_id: BundleId
-    # For the record.
     by: Id | None = None
     reason: Reason | None = None
+    follows: Annotated[
+        Id | None, Meta(description="A hash of what stood when it was signed, so it counts once.")
+    ] = None
+    signatures: Annotated[list[Signature], Meta(max_length=10)] = []
+
+
+class Challenger(Struct, frozen=True):
+    bundle_id: BundleId
+    share: Annotated[float, Meta(gt=0, lt=1, description="Of the accounts.")]
+
+
+class Activate(Signed, tag="activate", kw_only=True):
+    """Sent to every partition: from here on, decide with this bundle."""
+
+    bundle_id: BundleId
+    challenger: Challenger | None = None
     previous_bundle_id: BundleId | None = None
     rollback: bool = False
+
+
+class Approver(Struct, frozen=True):
+    name: Id
+    key: Annotated[str, Meta(max_length=4_096, description="An SSH public key, with its type.")]
+
+
+class Approvers(Signed, tag="approvers", kw_only=True):
+    """Sent to every partition, and to the halts: from here on, these people sign."""
+
+    keys: Annotated[list[Approver], Meta(min_length=2, max_length=50)]
+
+    def __post_init__(self) -> None:
+        if len({one.name.casefold() for one in self.keys}) < 2:
+            raise ValueError("two people or more must be named, or nobody could approve")
+        if len({one.key for one in self.keys}) < len(self.keys):
+            raise ValueError("a key is named twice")
 
 
 class Started(_Event, tag="started", kw_only=True):
@@ -279,7 +315,8 @@ BankEvent = DebitRequest | Posting | ItemClosed | HoldReleased | AccountUpdate
 OfficerEvent = Override | Recommendation
 ReviewEvent = OfficerEvent | Clock
 AccountEvent = BankEvent | ReviewEvent
-OperatorEvent = Activate | Started | Erase | Imported
+ReleaseEvent = Activate | Approvers | Started
+OperatorEvent = ReleaseEvent | Erase | Imported
 Event = AccountEvent | OperatorEvent | Inquiry
 
 

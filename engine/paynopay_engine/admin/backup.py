@@ -1,18 +1,23 @@
 """Takes a backup while workers run."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cache
 from pathlib import Path
 
 from paynopay_contracts.errors import PaynopayError
-from paynopay_engine.admin.backup_file import writing_backup
+from paynopay_engine.admin.backup_file import ReleaseMessage, writing_backup
 from paynopay_engine.servers.log import Log, has_been_served
 from paynopay_engine.servers.redis import RedisStore
 from paynopay_engine.terminal import progress
 
 
 def back_up(
-    name: str, open_log: Callable[[], Log], live: RedisStore, spare: RedisStore, path: Path
+    name: str,
+    open_log: Callable[[], Log],
+    live: RedisStore,
+    spare: RedisStore,
+    path: Path,
+    releases: Sequence[ReleaseMessage] = (),
 ) -> int:
     """Write a backup, and return the number of accounts. Any but a whole one leaves `path` be.
 
@@ -20,7 +25,10 @@ def back_up(
     """
     log = cache(open_log)
     partitions, counts = (live.checkpoint(0) or log()).partitions, []
-    with writing_backup(path, name) as write, progress("Backing up", partitions) as report:
+    with (
+        writing_backup(path, name, releases) as write,
+        progress("Backing up", partitions) as report,
+    ):
         for partition in range(partitions):
             try:
                 live.copy_to(spare, partition)

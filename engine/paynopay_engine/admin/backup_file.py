@@ -1,8 +1,11 @@
-"""A backup of the checkpoints: gzipped JSON Lines, with each account as it is stored."""
+"""A backup of the checkpoints: gzipped JSON Lines, with each account as it is stored.
+
+The lines after the header hold messages of the release topics, and the rest hold the partitions.
+"""
 
 import gzip
 import zlib
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from itertools import islice
 from pathlib import Path
@@ -11,10 +14,10 @@ import msgspec
 
 from paynopay_contracts.errors import PaynopayError
 from paynopay_engine.outputs import whole_file
-from paynopay_engine.servers.log import TOPICS
+from paynopay_engine.servers.log import TOPICS, ReleaseTopic
 from paynopay_engine.servers.store import Checkpoint, DamagedCheckpointError, parse_checkpoint
 
-BACKUP_FORMAT = 5
+BACKUP_FORMAT = 6
 _ACCOUNTS_A_LINE = 500
 # Past these a line is no backup's, and reading it could take gigabytes. The largest account fits.
 _MOST_LINE_BYTES, _MOST_LINE_VALUES = 128 * 2**20, 2_000_000
@@ -24,6 +27,12 @@ class Header(msgspec.Struct):
     paynopay_backup: int
     name: str = ""
     final: bool = False  # an export: no event came after it
+    release_messages: int = 0
+
+
+class ReleaseMessage(msgspec.Struct):
+    topic: ReleaseTopic
+    message: bytes
 
 
 class _Line(msgspec.Struct):
@@ -36,7 +45,9 @@ WritePartition = Callable[[int, Checkpoint, Iterable[tuple[str, bytes]]], int]
 
 
 @contextmanager
-def writing_backup(path: Path, name: str, *, final: bool = False) -> Iterator[WritePartition]:
+def writing_backup(
+    path: Path, name: str, releases: Sequence[ReleaseMessage] = (), *, final: bool = False
+) -> Iterator[WritePartition]:
     """Give a function that writes a partition and counts its accounts. An error leaves no file."""
     with whole_file(path, private=True) as file, gzip.open(file, "wb", compresslevel=1) as stream:
 
@@ -50,7 +61,8 @@ def writing_backup(path: Path, name: str, *, final: bool = False) -> Iterator[Wr
                 count += len(some)
             return count
 
-        stream.write(msgspec.json.encode(Header(BACKUP_FORMAT, name, final)) + b"\n")
+        for line in (Header(BACKUP_FORMAT, name, final, len(releases)), *releases):
+            stream.write(msgspec.json.encode(line) + b"\n")
         yield write
 
 
@@ -68,13 +80,25 @@ def read_header(path: Path) -> Header:
         return _header(path, stream)
 
 
+def read_release_messages(path: Path) -> list[ReleaseMessage]:
+    with _reading(path) as stream:
+        return _release_messages(stream, _header(path, stream))
+
+
+def _release_messages(stream: gzip.GzipFile, header: Header) -> list[ReleaseMessage]:
+    lines = (stream.readline(_MOST_LINE_BYTES) for _ in range(header.release_messages))
+    return [msgspec.json.decode(line, type=ReleaseMessage) for line in lines]
+
+
 def read_backup(path: Path, name: str) -> Iterator[tuple[int, Checkpoint, dict[str, bytes]]]:
     """Yield each partition's checkpoint, again and again, with some of its accounts each time."""
     with _reading(path) as stream:
-        if (own := _header(path, stream).name) != name:
+        header = _header(path, stream)
+        if (own := header.name) != name:
             raise PaynopayError(
                 f"{path} is a backup of {own}, not of {name}. To move it, use `state import`."
             )
+        _release_messages(stream, header)
         while text := stream.readline(_MOST_LINE_BYTES):
             if len(text) == _MOST_LINE_BYTES or text.count(b",") > _MOST_LINE_VALUES:
                 raise msgspec.DecodeError("a line is larger than any that paynopay writes")

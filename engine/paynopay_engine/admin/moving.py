@@ -13,12 +13,18 @@ from msgspec.structs import replace
 
 from paynopay_contracts.errors import PaynopayError
 from paynopay_contracts.events import MAX_EVENT_BYTES, Clock, Imported, Started, encode_event
-from paynopay_engine.admin.backup_file import read_backup, read_header, writing_backup
-from paynopay_engine.core import Account, PartitionState, Question, latest_start, read_record
+from paynopay_engine.admin.backup_file import (
+    read_backup,
+    read_header,
+    read_release_messages,
+    writing_backup,
+)
+from paynopay_engine.admin.carrying import fill_release_topics, messages_to_carry
+from paynopay_engine.core import Account, PartitionState, Question, read_record
 from paynopay_engine.servers.kafka.group import set_offsets
 from paynopay_engine.servers.kafka.log import KafkaLog
 from paynopay_engine.servers.kafka.publisher import KafkaPublisher
-from paynopay_engine.servers.live_bundle import history, live_bundle_id
+from paynopay_engine.servers.live_bundle import live_bundle_id, releases_in
 from paynopay_engine.servers.log import OUTPUTS, Log, partition_of, read_span, settled_offset
 from paynopay_engine.servers.redis import RedisStore
 from paynopay_engine.servers.store import Checkpoint, own_checkpoints
@@ -27,14 +33,15 @@ from paynopay_engine.terminal import progress
 _AFTER_THE_MARK = 1  # each partition's first event marks it as imported, and is never replayed
 
 
-def export_state(name: str, log: Log, store: RedisStore, path: Path) -> int:
+def export_state(name: str, log: KafkaLog, store: RedisStore, path: Path) -> int:
     """Write a backup after which no event came, and return the number of accounts."""
     count, numbers = 0, range(log.partitions)
     if not own_checkpoints(log, store):
         raise PaynopayError(f"Redis holds no state for {name}, so nothing was exported")
     saved = [store.checkpoint(number) for number in numbers]
+    releases = messages_to_carry(log, list(filter(None, saved)))
     with (
-        writing_backup(path, name, final=True) as write,
+        writing_backup(path, name, releases, final=True) as write,
         progress("Exporting", len(saved)) as report,
     ):
         for number, checkpoint in enumerate(saved):
@@ -107,6 +114,8 @@ def import_state(export: Export, log: KafkaLog, live: RedisStore, spare: RedisSt
         raise PaynopayError(f"{log.connection.name} has run before: import under a new --name")
     try:
         _store_accounts(export, log, spare)
+        approvers = releases_in(export.saved).approvers
+        fill_release_topics(log, read_release_messages(export.path), approvers)
         publisher = KafkaPublisher(log)
         mark = Imported(time=datetime.now(UTC), export_id=export.id)
         if unmarked:
@@ -148,9 +157,7 @@ def _store_accounts(export: Export, log: Log, spare: RedisStore) -> None:
         time_zone=export.saved[0].time_zone,
         offsets=dict.fromkeys(OUTPUTS, 0) | {"events": _AFTER_THE_MARK},
         bundle_id=live_bundle_id(export.saved),
-        activations=history(export.saved),
-        started=latest_start(checkpoint.started for checkpoint in export.saved),
-    )
+    ).with_releases(releases_in(export.saved))
     homes = [PartitionState(number) for number in range(log.partitions)]
     for home in homes:
         spare.write(home.partition, None, blank, {})

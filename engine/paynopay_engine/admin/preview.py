@@ -36,7 +36,10 @@ def _requests(log: Log, partition: int, decisions: list[Decision]) -> dict[int, 
 
 
 def preview(log: Log, store: Store, bundle: Bundle, count: int) -> list[tuple[Decision, Decision]]:
-    """About `count` recent first decisions, each beside the bundle's own, oldest first."""
+    """About `count` recent first decisions, each beside the bundle's own, oldest first.
+
+    Those of a halt are left out.
+    """
     pairs: list[tuple[Decision, Decision]] = []
     each = -(-count // log.partitions)
     for partition in range(log.partitions if count else 0):
@@ -51,4 +54,5 @@ def preview(log: Log, store: Store, bundle: Bundle, count: int) -> list[tuple[De
                 decision for decision in decisions if decision.account_id in found[1].accounts
             ]
             pairs += decide_again(bundle, decisions, _requests(log, partition, decisions), found[1])
+    pairs = [(was, now) for was, now in pairs if not was.halted]
     return sorted(pairs, key=lambda pair: pair[0].time)

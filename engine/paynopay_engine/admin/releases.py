@@ -1,66 +1,83 @@
-"""Sends `activate` to every partition at once, and sees what the workers made of it."""
+"""Sends a release to every partition at once, and sees what the workers made of it."""
 
 import time
-import uuid
 from collections.abc import Sequence
 
 from confluent_kafka import Producer
 
 from paynopay_contracts.errors import PaynopayError
-from paynopay_contracts.events import Activate, encode_event
+from paynopay_contracts.events import Activate, Approvers, encode_event
+from paynopay_engine import VERSION, is_earlier_version
+from paynopay_engine.core import Releases, read_record, release_refusal
 from paynopay_engine.servers.kafka.clients import (
     TIMEOUT_SECONDS,
     producer_settings,
     translate_errors,
 )
 from paynopay_engine.servers.kafka.log import KafkaLog
-from paynopay_engine.servers.store import Store
+from paynopay_engine.servers.live_bundle import releases_in
+from paynopay_engine.servers.log import Log, read_span
+from paynopay_engine.servers.store import Checkpoint, Store
+
+Order = Activate | Approvers
 
 
-def rollback_target(activations: Sequence[Activate], live_id: str | None = None) -> str:
-    """Find the bundle to go back to. Each rollback undoes one more promotion.
+def releases_at_the_end(log: Log, store: Store, saved: Sequence[Checkpoint]) -> Releases:
+    """Say what will stand once the workers have caught up. A new release comes after all that."""
+    releases, backlogs = releases_in(saved), dict[int, range]()
+    for number in range(log.partitions):
+        span, checkpoint = log.span("events", number), store.checkpoint(number)
+        start = checkpoint.offsets["events"] if checkpoint else 0
+        backlogs[number] = range(max(span.start, start), span.stop)
+    shortest = min(backlogs, key=lambda number: len(backlogs[number]))
+    for message in read_span(log, "events", shortest, backlogs[shortest]):
+        if b'"activate"' not in message[2] and b'"approvers"' not in message[2]:
+            continue
+        order = read_record(*message).event
+        if not isinstance(order, Order) or order in releases.activations:
+            continue
+        if not release_refusal(order, releases):
+            releases = releases.after(order)
+    return releases
 
-    `live_id` is the one before them all, for an activation that does not say what it replaced.
-    """
-    earlier: list[str | None] = []
-    for activation in activations:
-        previous, live_id = activation.previous_bundle_id or live_id, activation.bundle_id
-        if activation.rollback:
-            del earlier[-1:]
-        elif previous != live_id:
-            earlier.append(previous)
-    if not earlier or earlier[-1] is None:
-        raise PaynopayError("there is no earlier bundle on record: promote the one that you want")
-    return earlier[-1]
+
+def check_workers_are_current(saved: Sequence[Checkpoint]) -> None:
+    """A worker of an earlier version may not load our bundle, or not know of shares and keys."""
+    for checkpoint in saved:
+        if is_earlier_version(checkpoint.engine_version or "0"):
+            raise PaynopayError(
+                f"this is paynopay {VERSION}, and a worker of an earlier version saved the last"
+                " checkpoint: upgrade and start the workers first, or use their version"
+            )
 
 
-def broadcast(log: KafkaLog, activation: Activate) -> None:
-    """Send an activation in one transaction, so that every partition gets it or none does."""
-    own = {"transactional.id": f"{log.connection.name}.release-{uuid.uuid4().hex}"}
+def broadcast(log: KafkaLog, orders: Sequence[Order]) -> None:
+    """Send orders in one transaction, so that every partition gets them or none does."""
+    # With one id, Kafka lets one command write at a time, so all partitions get the same order.
+    own = {"transactional.id": f"{log.connection.name}.release-command"}
     own["transaction.timeout.ms"] = str(TIMEOUT_SECONDS * 1000)
     with translate_errors("sending the release"):
         producer = Producer(producer_settings(log.connection) | own)
         producer.init_transactions(TIMEOUT_SECONDS)
         producer.begin_transaction()
-        for partition in range(log.partitions):
-            producer.produce(
-                log.connection.topic("events"), encode_event(activation), None, partition
-            )
+        for order in orders:
+            for number in range(log.partitions):
+                producer.produce(log.connection.topic("events"), encode_event(order), None, number)
+            if isinstance(order, Approvers):
+                producer.produce(log.connection.topic("halts"), encode_event(order), None, 0)
         producer.commit_transaction(TIMEOUT_SECONDS)
 
 
-def await_workers(
-    log: KafkaLog, store: Store, activation: Activate, seconds: float
-) -> dict[int, bool | None]:
+def await_workers(log: Log, store: Store, order: Order, seconds: float) -> dict[int, bool | None]:
     """Wait, and say whether each partition switched, refused, or has not got that far (None)."""
-    ends = [log.spans(partition)["events"].stop for partition in range(log.partitions)]
+    ends = [log.span("events", partition).stop for partition in range(log.partitions)]
     switched: dict[int, bool | None] = dict.fromkeys(range(log.partitions))
     deadline = time.monotonic() + seconds
     while None in switched.values() and time.monotonic() < deadline:
         time.sleep(0.2)
         for partition in switched:
             if checkpoint := store.checkpoint(partition):
-                if activation in checkpoint.activations:
+                if order in (*checkpoint.activations, checkpoint.approvers):
                     switched[partition] = True
                 elif checkpoint.offsets["events"] >= ends[partition]:
                     switched[partition] = False

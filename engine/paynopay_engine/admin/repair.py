@@ -4,7 +4,7 @@ import msgspec
 
 from paynopay_contracts.errors import PaynopayError
 from paynopay_engine.admin.restore import check_reachable, check_replaceable
-from paynopay_engine.core import Bundle
+from paynopay_engine.core import Bundle, Releases
 from paynopay_engine.servers.join import parse_output
 from paynopay_engine.servers.log import (
     OUTPUTS,
@@ -97,8 +97,8 @@ def seed_shadow(
                 offsets[partition] = offset = checkpoint.offsets["events"]
                 spans = log.spans(partition)
                 checkpoint.offsets |= {topic: spans[topic].stop for topic in OUTPUTS}
-                checkpoint.log, checkpoint.activations, checkpoint.started = identity, [], None
-                spare.write(partition, offset, checkpoint, {})
+                checkpoint.log = identity
+                spare.write(partition, offset, checkpoint.with_releases(Releases()), {})
                 spare.move_to(shadow, partition)
             elif has_been_served(live_log, partition):
                 raise PaynopayError(

@@ -4,29 +4,31 @@ Each is decided again on the state that the published decisions before it left, 
 does not spread to the rest of its account.
 """
 
-import re
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass
+from functools import cache
 from itertools import compress
 from operator import attrgetter
+from typing import NamedTuple
 
 import msgspec
 
 from paynopay_contracts.charges import Charge
-from paynopay_contracts.decisions import Decision, Reject, encode_output
+from paynopay_contracts.decisions import Decision, Reject, Trial, encode_output
 from paynopay_contracts.events import AccountEvent, Activate, DebitRequest, Erase
-from paynopay_engine import VERSION
+from paynopay_engine import VERSION, is_earlier_version
 from paynopay_engine.batching import in_batches
 from paynopay_engine.core import (
-    Bundle,
     Engine,
     FindBundle,
+    Lineup,
     LogRecord,
     Output,
     PartitionState,
     Published,
+    trial_of,
 )
 from paynopay_engine.servers.join import Join
 from paynopay_engine.servers.log import Log
@@ -46,6 +48,13 @@ class Finding:
     difference: str | None  # None when the decision was reproduced
     apart: str | None = None  # why the difference is no failure, if it is none
     of_charge: bool = False
+
+
+class _Terms(NamedTuple):
+    """What a decision says that it was made under."""
+
+    deciding: str | Trial  # a bundle's id, unless there was a trial
+    halted: bool
 
 
 class _Upgrade:
@@ -91,11 +100,7 @@ def _met_the_same_account(published: Made, replayed: Made) -> bool:
 
 def _earlier_version(decision: Made) -> str | None:
     version = decision.engine_version or "0.1.0"
-    return version if version != VERSION and _numbers(version) < _numbers(VERSION) else None
-
-
-def _numbers(version: str) -> list[int]:
-    return [int(number) for number in re.findall(r"\d+", version)]
+    return version if version != VERSION and is_earlier_version(version) else None
 
 
 def _difference(published: Made, replayed: Made | None) -> str | None:
@@ -135,6 +140,13 @@ def verify_partition(
 ) -> Iterator[Finding]:
     """Check the decisions from the partition's offsets to `end`, writing nothing."""
     join, upgrade = Join(log, partition.number, partition.offsets), _Upgrade()
+
+    @cache
+    def lineup_of(deciding: str | Trial) -> Lineup:
+        if isinstance(deciding, Trial):
+            return Lineup.of(deciding, find_bundle)
+        return Lineup(find_bundle(deciding))
+
     with closing(join.up_to(end, log.spans(partition.number))):
         for rows in in_batches(join):
             messages, start = [row.event for row in rows if row.event], partition.offsets["events"]
@@ -149,9 +161,10 @@ def verify_partition(
             records, checked = partition.read(messages)[0], set()
             upgrade.note(records, published)
             yield from _by_retired_bundles(partition.state, records, published, wanted)
-            for bundle_id, some in _by_bundle(records, published, wanted):
-                bundle = None if bundle_id is None else find_bundle(bundle_id)
-                for finding in _replay(partition.engine, some, published, bundle, wanted, upgrade):
+            for terms, some in _by_terms(records, published, wanted):
+                lineup = terms and lineup_of(terms.deciding)
+                lineup = lineup.under_halt if lineup and terms and terms.halted else lineup
+                for finding in _replay(partition.engine, some, published, lineup, wanted, upgrade):
                     checked.add(finding.offset)
                     yield finding
             for offset in sorted(published.keys() - checked):
@@ -174,49 +187,60 @@ def _by_retired_bundles(
     state: PartitionState, records: Sequence[LogRecord], published: Published, wanted: Wanted
 ) -> Iterator[Finding]:
     """Find the decisions that name another bundle than the one last activated before them."""
-    live_id = state.activations[-1].bundle_id if state.activations else None
+    live = state.releases.activations[-1] if state.releases.activations else None
     for record in records:
-        for one in filter(wanted, _made(published, record.offset)):
-            if live_id not in (None, one.bundle_id):
+        for one in filter(wanted, _made(published, record.offset)) if live else ():
+            assert live
+            trial = trial_of(live)
+            live_id = trial.bundle_id_of(one.account_id) if trial else live.bundle_id
+            if live_id != one.bundle_id:
                 item = f"{one.account_id!r}, item {one.item_id!r}"
                 wrong = f"{item}: bundle {one.bundle_id} decided it, while {live_id} was live"
                 yield Finding(record.offset, wrong)
         if isinstance(record.event, Activate) and not _is_rejected(published, record.offset):
-            live_id = record.event.bundle_id
+            live = record.event
 
 
-def _by_bundle(
+def _by_terms(
     records: list[LogRecord], published: Published, wanted: Wanted
-) -> Iterator[tuple[str | None, list[LogRecord]]]:
-    """Cut the records into stretches whose decisions all name one bundle, or are all unwanted."""
-    start, named = 0, None
+) -> Iterator[tuple[_Terms | None, list[LogRecord]]]:
+    """Cut the records into stretches whose decisions all have the same terms, or are unwanted."""
+    start, before = 0, None
     for at, record in enumerate(records):
-        if decisions := _made(published, record.offset):
-            bundle_id = decisions[0].bundle_id if any(map(wanted, decisions)) else None
-            if bundle_id != named:
-                yield named, records[start:at]
-                start, named = at, bundle_id
-    yield named, records[start:]
+        if made := _made(published, record.offset):
+            terms = _terms_of(made) if any(map(wanted, made)) else None
+            if terms != before:
+                yield before, records[start:at]
+                start, before = at, terms
+    yield before, records[start:]
+
+
+def _terms_of(made: list[Made]) -> _Terms:
+    """A charge names only its bundle, and no halt bears on it."""
+    for one in made:
+        if isinstance(one, Decision):
+            return _Terms(one.trial or one.bundle_id, bool(one.halted))
+    return _Terms(made[0].bundle_id, False)
 
 
 def _replay(
     engine: Engine,
     records: Sequence[LogRecord],
     published: Published,
-    bundle: Bundle | None,
+    lineup: Lineup | None,
     wanted: Wanted,
     upgrade: _Upgrade,
 ) -> Iterator[Finding]:
     """Decide the records on a copy of their accounts, then move on as was published."""
     decisions = [one for record in records for one in _made(published, record.offset)]
-    if bundle and decisions:
-        again = _decide_again(engine.state, records, published, bundle)
+    if lineup and decisions:
+        again = _decide_again(engine.state, records, published, lineup)
         findings = [upgrade.finding(one, again.get(_subject(one))) for one in decisions]
         # After a difference the copy is astray, so each half is taken on its own.
         astray = len(again) != len(decisions) or any(one.difference for one in findings)
         if astray and len(records) > 1:
             for half in (records[: len(records) // 2], records[len(records) // 2 :]):
-                yield from _replay(engine, half, published, bundle, wanted, upgrade)
+                yield from _replay(engine, half, published, lineup, wanted, upgrade)
             return
         yield from compress(findings, map(wanted, decisions))
     for record, lacking in engine.replay_loosely(records, published):
@@ -229,7 +253,7 @@ def _replay(
 
 
 def _decide_again(
-    state: PartitionState, records: Sequence[LogRecord], published: Published, bundle: Bundle
+    state: PartitionState, records: Sequence[LogRecord], published: Published, lineup: Lineup
 ) -> dict[object, Made]:
     accepted: list[LogRecord] = []
     for record in records:
@@ -244,6 +268,8 @@ def _decide_again(
                 for one in sorted(_made(published, record.offset), key=attrgetter("time"))
             )
     copy = state.copy_of({getattr(record.event, "account_id", "") for record in accepted})
-    outcome = Engine(copy, bundle, lambda _: bundle).process(accepted, replaying=True)
+    engine = Engine(copy, lineup.champion, lambda _: lineup.champion)
+    engine.lineup = lineup
+    outcome = engine.process(accepted, replaying=True)
     made: list[Made] = [*outcome.decisions, *outcome.charges]
     return {_subject(one): one for one in made}

@@ -37,12 +37,12 @@ def _checksums(files: Mapping[str, bytes]) -> bytes:
     return "".join(lines).encode()
 
 
-def _id(checksums: bytes) -> str:
-    return sha256(checksums).hexdigest()[:16]
+def id_of(files: Mapping[str, bytes]) -> str:
+    return sha256(_checksums(files)).hexdigest()[:16]
 
 
 def _assemble(files: Mapping[str, bytes], source: Path) -> Bundle:
-    bundle_id = _id(_checksums(files))
+    bundle_id = id_of(files)
     compiled = parse_policy(as_text(files[POLICY_FILE], f"{source}: {POLICY_FILE}"), source)
     if MODEL_FILE not in files:
         return Bundle(bundle_id, compiled, None, files)
@@ -102,7 +102,11 @@ def load_bundle(folder: Path) -> Bundle:
         )
     beside = (folder / name for name in (METRICS_FILE, _TRAINED_METRICS_FILE))
     metrics = next((read_bytes(path, MAX_JSON_BYTES) for path in beside if path.is_file()), b"")
-    bundle = replace(_assemble(files, folder), trained_metrics=metrics)
+    return bundle_of(files, metrics, folder)
+
+
+def bundle_of(files: Mapping[str, bytes], trained_metrics: bytes, source: Path) -> Bundle:
+    bundle = replace(_assemble(files, source), trained_metrics=trained_metrics)
     if bundle.model and (protected := protected_among(bundle.model.attributes)):
         _warn_once(bundle.id, ", ".join(map(repr, protected)))
     return bundle

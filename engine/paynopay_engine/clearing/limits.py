@@ -13,7 +13,7 @@ from paynopay_engine.batching import in_batches
 from paynopay_engine.clearing.history import ACCOUNTS_AT_ONCE, SortedLog
 from paynopay_engine.clearing.scratch import scratch_database
 from paynopay_engine.clearing.tables import write_csv
-from paynopay_engine.core import Bundle, PartitionState, account_limits
+from paynopay_engine.core import Bundle, Lineup, PartitionState, account_limits
 from paynopay_engine.servers.redis import RedisStore
 from paynopay_engine.terminal import progress
 
@@ -32,7 +32,7 @@ def limits_in_log(
             engine, history = past.engine_for(ids)
             for _ in history:
                 pass
-            yield from _limits(bundle, engine.state, ids, item_type, at or past.last_time)
+            yield from _limits(engine.lineup, engine.state, ids, item_type, at or past.last_time)
         past.tell_of_rejects()
 
 
@@ -40,7 +40,7 @@ def limits_in_store(
     live: RedisStore,
     spare: RedisStore,
     partitions: int,
-    bundle: Bundle,
+    lineup: Lineup,
     item_type: str,
     at: datetime | None,
 ) -> Iterator[AccountLimit | None]:
@@ -53,7 +53,7 @@ def limits_in_store(
                 for stored in in_batches(spare.accounts(number), ACCOUNTS_AT_ONCE):
                     state = PartitionState(number)
                     state.load(stored)
-                    yield from _limits(bundle, state, list(dict(stored)), item_type, at)
+                    yield from _limits(lineup, state, list(dict(stored)), item_type, at)
             finally:
                 spare.delete(number)
             report(number + 1)
@@ -76,7 +76,7 @@ def write_limits(path: Path, limits: Iterable[AccountLimit | None]) -> Counter[s
 
 
 def _limits(
-    bundle: Bundle, state: PartitionState, ids: Sequence[str], item_type: str, at: datetime
+    lineup: Lineup, state: PartitionState, ids: Sequence[str], item_type: str, at: datetime
 ) -> list[AccountLimit | None]:
     asked = [Inquiry(account_id=one, time=at, item_type=item_type) for one in ids]
-    return account_limits(bundle, state, asked)
+    return account_limits(lineup, state, asked)

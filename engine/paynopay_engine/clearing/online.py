@@ -11,13 +11,14 @@ from zoneinfo import ZoneInfo
 from paynopay_contracts.answers import answer_of
 from paynopay_contracts.decisions import parse_reject
 from paynopay_contracts.events import ItemClosed, encode_event
-from paynopay_contracts.policy import Clearing
 from paynopay_engine.batching import in_batches
+from paynopay_engine.bundle.registry import BundleRegistry
 from paynopay_engine.clearing.deployment import fresh_checkpoints, with_balances
 from paynopay_engine.clearing.worksheet import Debits, Worksheet
+from paynopay_engine.servers.bundles import LoggedBundles
 from paynopay_engine.servers.kafka.log import KafkaLog
 from paynopay_engine.servers.kafka.publisher import KafkaPublisher
-from paynopay_engine.servers.live_bundle import live_bundle_id
+from paynopay_engine.servers.live_bundle import live_lineup
 from paynopay_engine.servers.log import Reader, Topic, read_span
 from paynopay_engine.servers.store import Store
 from paynopay_engine.terminal import note, progress
@@ -38,9 +39,9 @@ class OnlineRun:
     def decide(self, cut_off: TimeOfDay | None) -> datetime:
         """Fill in the outcomes. Gives the time of the last decision, or else the file's own."""
         sheet, saved = self._sheet, fresh_checkpoints(self._log, self._store, self._patience)
-        live_id, zone = live_bundle_id(saved), ZoneInfo(saved[0].time_zone)
-        newest = max(saved, key=lambda one: (one.bundle_id == live_id, one.saved_at))
-        clearing, now = Clearing.model_validate(newest.clearing or {}), datetime.now(zone)
+        live = live_lineup(saved, LoggedBundles(self._log, BundleRegistry(None))).champion.policy
+        zone, clearing = live.calendar.zone, live.definition.clearing
+        now = datetime.now(zone)
         decide_by = None if cut_off is None else datetime.combine(now.date(), cut_off, zone)
         created = datetime.combine(sheet.file.heading.created, TimeOfDay(), zone)
 

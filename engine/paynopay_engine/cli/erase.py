@@ -7,7 +7,7 @@ import typer
 from paynopay_contracts.errors import PaynopayError
 from paynopay_contracts.events import Erase, InvalidEventError, encode_event, parse_event
 from paynopay_engine.cli.options import KafkaOption, NameOption, RedisOption, agrees
-from paynopay_engine.cli.releases import ByOption, ReasonOption, WaitOption
+from paynopay_engine.cli.orders import ByOption, ReasonOption, WaitOption
 from paynopay_engine.terminal import escaped
 
 if TYPE_CHECKING:

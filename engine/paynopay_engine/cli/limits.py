@@ -49,9 +49,12 @@ def limits(
     from paynopay_engine.bundle.registry import BundleRegistry
     from paynopay_engine.clearing.deployment import fresh_checkpoints
     from paynopay_engine.clearing.limits import limits_in_log, limits_in_store, write_limits
+    from paynopay_engine.core import Lineup
+    from paynopay_engine.servers.bundles import LoggedBundles
     from paynopay_engine.servers.connection import Connection
+    from paynopay_engine.servers.halts import Halts
     from paynopay_engine.servers.kafka.log import KafkaLog
-    from paynopay_engine.servers.live_bundle import check_fits, live_bundle_id
+    from paynopay_engine.servers.live_bundle import check_fits, live_bundle_id, live_lineup
     from paynopay_engine.worker.heap import keep_memory_warm
 
     refuse_overwriting(output, log, policy)
@@ -62,22 +65,26 @@ def limits(
     if not (log or kafka):
         raise PaynopayError("give a LOG, or --kafka and --redis for a deployment")
     if log or bundle or policy:
-        chosen = chosen_bundle(bundle, policy)
+        lineup = Lineup(chosen_bundle(bundle, policy))
     if not log:
         connection = Connection.of(kafka=kafka, redis=redis, name=name)
         topics, (live, spare) = KafkaLog(connection).open(create=False), open_stores(connection)
         saved = fresh_checkpoints(topics, live, patience)
-        live_id = live_bundle_id(saved) or ""
-        if not (bundle or policy):
-            chosen = BundleRegistry(bundles)(live_id)
-        elif chosen.id != live_id:
-            note(f"warning: these are the limits of bundle {chosen.id}, and {live_id} is live")
-        check_fits(chosen, saved, "Give a bundle that counts days in the same.")
-    at = on and on.replace(tzinfo=chosen.policy.calendar.zone)
+        live_id = live_bundle_id(saved)
+        if not (bundle or policy) or lineup.champion.id == live_id:
+            at_hand = BundleRegistry(bundles, *(lineup.bundles if bundle or policy else ()))
+            lineup = live_lineup(saved, LoggedBundles(topics, at_hand))
+        else:
+            note(f"warning: these are the limits of bundle {lineup}, and {live_id} is live")
+        check_fits(lineup.champion, saved, "Give a bundle that counts days in the same.")
+        if topics.has("halts") and Halts(topics).is_halted():
+            lineup = lineup.under_halt
+            note("warning: payments into overdraft are halted, so no account may overdraw")
+    at = on and on.replace(tzinfo=lineup.champion.policy.calendar.zone)
     found = (
-        limits_in_log(log, chosen, item_type, at)
+        limits_in_log(log, lineup.champion, item_type, at)
         if log
-        else limits_in_store(live, spare, topics.partitions, chosen, item_type, at)
+        else limits_in_store(live, spare, topics.partitions, lineup, item_type, at)
     )
     keep_memory_warm()
     counts = write_limits(output, found)

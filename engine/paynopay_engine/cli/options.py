@@ -18,7 +18,7 @@ PolicyOption = Annotated[Path | None, typer.Option(help="A policy file, to run w
 BundlesOption = Annotated[
     Path | None,
     typer.Option(
-        envvar="PAYNOPAY_BUNDLES", help="The shared folder of bundles that `activate` events name."
+        envvar="PAYNOPAY_BUNDLES", help="A folder of bundles by id: a cache, or earlier ones."
     ),
 ]
 KafkaOption = Annotated[

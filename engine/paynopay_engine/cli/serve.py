@@ -1,10 +1,12 @@
 import logging
+import threading
 from functools import partial
 from typing import Annotated
 
 import typer
 
 from paynopay_contracts.errors import PaynopayError
+from paynopay_contracts.events import Started
 from paynopay_engine.cli.options import (
     BundleOption,
     BundlesOption,
@@ -29,7 +31,7 @@ def serve(
     bundles: BundlesOption = None,
     instead_of: Annotated[
         str | None,
-        typer.Option(metavar="ID", help="A live bundle that is lost for good. Ours stands in."),
+        typer.Option(metavar="ID", help="A live bundle that cannot be used. Ours stands in."),
     ] = None,
     shadow: Annotated[
         bool, typer.Option("--shadow", help="Run as a challenger, with its own state and topics.")
@@ -59,7 +61,9 @@ def serve(
 
     from paynopay_engine.bundle.registry import BundleRegistry
     from paynopay_engine.core import compile_kernels
+    from paynopay_engine.servers.bundles import LoggedBundles
     from paynopay_engine.servers.connection import Connection
+    from paynopay_engine.servers.halts import Halts
     from paynopay_engine.servers.kafka.log import KafkaLog
     from paynopay_engine.servers.kafka.publisher import KafkaPublisher
     from paynopay_engine.servers.kafka.topics import DEFAULT_PARTITIONS
@@ -71,20 +75,12 @@ def serve(
     from paynopay_engine.worker.committer import CommitThread
     from paynopay_engine.worker.endpoint import Endpoint
     from paynopay_engine.worker.heap import keep_memory_warm
-    from paynopay_engine.worker.loop import Arrival, Tuning, Worker
+    from paynopay_engine.worker.loop import Tuning, Worker
     from paynopay_engine.worker.metrics import Metrics
-    from paynopay_engine.worker.service import Service
+    from paynopay_engine.worker.service import Service, with_stand_in
     from paynopay_engine.worker.shadow import Agreement, ShadowWorker
 
     first = chosen_bundle(bundle, policy)
-    registry = BundleRegistry(bundles, first)
-    if instead_of:
-        registry.stand_in(instead_of, first)
-    if bundles and not shadow:
-        try:
-            registry.put(first)  # so that a rollback can name it, whatever later workers start with
-        except (OSError, PaynopayError) as error:
-            logger.warning("bundle %s was not copied to %s: %s", first.id, bundles, error)
     connection = Connection.of(kafka=kafka, redis=redis, name=name)
     if shadow:
         live_log = KafkaLog(connection.live).open(create=False)
@@ -105,6 +101,7 @@ def serve(
     log.open_output("charges")
     if not shadow:
         log.open_output("answers")
+        log.open_release_topics()
         try:
             log.open_replies()
         except DeniedError as denied:
@@ -116,17 +113,23 @@ def serve(
     tuning = Tuning(batch_size=batch_size, cache_accounts=cache_accounts)
     agreement = Agreement(live_log, metrics.registry) if shadow else None
 
-    def new_worker(arrival: Arrival) -> Worker:
+    logged = LoggedBundles(log, BundleRegistry(bundles, first))
+    find_bundle = with_stand_in(logged.find_and_share, instead_of, first)
+    halts = Halts(KafkaLog(connection))  # with clients of its own, as it has a thread
+    if not shadow:
+        threading.Thread(target=halts.keep_reading, args=[stop], name="halts", daemon=True).start()
+
+    def new_worker(started: Started | None) -> Worker:
         consumer = KafkaTransactionalConsumer(log, session_seconds)
         kind = ShadowWorker if shadow else Worker
-        parts = log, consumer, store, first, registry, metrics, tuning
-        worker = kind(*parts, arrival=arrival, committer=CommitThread(consumer, store))
+        parts = log, consumer, store, first, find_bundle, metrics, tuning
+        worker = kind(*parts, started=started, committer=CommitThread(consumer, store), halts=halts)
         if agreement and isinstance(worker, ShadowWorker):
             worker.agreement = agreement
         return worker
 
     new_publisher = partial(KafkaPublisher, log, timeout_seconds=10)
-    service = Service(log, store, first, registry, metrics, new_publisher, new_worker, stop)
+    service = Service(log, store, first, logged, metrics, new_publisher, new_worker, stop)
     endpoint.worker = service
     logger.info("serving %s; metrics at %s/metrics", connection.name, endpoint.url)
     service.run()

@@ -1,4 +1,5 @@
 from datetime import datetime
+from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -15,6 +16,7 @@ from paynopay_engine.cli.options import (
     RedisOption,
     chosen_bundle,
 )
+from paynopay_engine.terminal import note
 
 if TYPE_CHECKING:
     from paynopay_engine.servers.kafka.log import KafkaLog
@@ -70,14 +72,21 @@ def backup(
 ) -> None:
     """Write every partition's checkpoint to a file. Workers may be running."""
     from paynopay_engine.admin.backup import back_up
+    from paynopay_engine.admin.carrying import messages_to_carry
     from paynopay_engine.admin.stores import open_stores
     from paynopay_engine.servers.connection import Connection
     from paynopay_engine.servers.kafka.log import KafkaLog
 
     connection = Connection.of(kafka=kafka, redis=redis, name=name)
-    count = back_up(
-        name, lambda: KafkaLog(connection).open(create=False), *open_stores(connection), output
-    )
+    live, spare = open_stores(connection)
+    open_log = cache(lambda: KafkaLog(connection).open(create=False))
+    try:
+        saved = filter(None, map(live.checkpoint, range(open_log().partitions)))
+        releases = messages_to_carry(open_log(), list(saved))
+    except PaynopayError as error:  # the accounts matter most when the topics are gone
+        note(f"warning: the backup will lack the bundles, and any halt: {error}")
+        releases = []
+    count = back_up(name, open_log, live, spare, output, releases)
     print(f"Backed up {count:,} accounts to {output}")
 
 
@@ -175,6 +184,9 @@ def import_(
     from_backup: Annotated[
         bool, typer.Option("--from-backup", help="Take a backup, and lose what came after it.")
     ] = False,
+    forget_approvers: Annotated[
+        bool, typer.Option("--forget-approvers", help="Begin with none, if their keys are lost.")
+    ] = False,
     partitions: PartitionsOption = None,
     kafka: KafkaOption = None,
     redis: RedisOption = None,
@@ -189,6 +201,8 @@ def import_(
     from paynopay_engine.servers.log import MissingTopicError
 
     exported = Export.read(file)
+    for checkpoint in exported.saved if forget_approvers else ():
+        checkpoint.approvers = None
     if not (exported.final or from_backup):
         raise PaynopayError(
             f"{file} is a backup, which lacks what workers did after it. Use `state export` or,"

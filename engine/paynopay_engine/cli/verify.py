@@ -30,14 +30,15 @@ def verify(
     from paynopay_engine.admin.verify_answers import verify_answers
     from paynopay_engine.bundle.files import load_bundle, load_rules_only
     from paynopay_engine.bundle.registry import BundleRegistry
+    from paynopay_engine.servers.bundles import LoggedBundles
     from paynopay_engine.servers.connection import Connection
     from paynopay_engine.servers.join import parse_output
     from paynopay_engine.servers.kafka.log import KafkaLog
     from paynopay_engine.servers.log import messages_of, settled_offset
 
     given = [*map(load_bundle, bundle or ()), *map(load_rules_only, policy or ())]
-    registry = BundleRegistry(bundles, *given)
     log = KafkaLog(Connection.of(kafka=kafka, name=name)).open(create=False)
+    registry = LoggedBundles(log, BundleRegistry(bundles, *given))
     oldest = next(messages_of(log, "decisions"), None)
     if oldest is None:
         raise PaynopayError(f"{log.connection.topic('decisions')} holds no decision to verify")

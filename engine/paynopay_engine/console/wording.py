@@ -20,6 +20,7 @@ _DECIDERS = {
     "force_pay": "the bank's instruction",
     "funds": "sufficient funds",
     "limit": "the overdraft limit",
+    "halt": "a halt",
     "model": "the model",
     "policy": "the policy",
     "explore": "chance, to learn from it",

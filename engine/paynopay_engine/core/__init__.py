@@ -10,7 +10,14 @@ To decide events:
     `Engine.replay` catches up with each `Output` that was `Published`, and
     `process_answered` keeps to what was
     only `Answered`. `compile_kernels` comes first where the first event must not wait.
-    `latest_start` says which worker's bundle stands. A `deadline_clock` ends what is `overdue`.
+    `as_halted` puts an engine under the halts that were published. A `deadline_clock` ends what
+    is `overdue`.
+
+To release bundles:
+    `Releases` say what stands, and `latest_start` which worker's bundle does. A `Lineup` holds the
+    bundles, of which there are two if there is a `trial_of` the release; `in_words` names them.
+    An order's `signed_bytes` include what it `follows`. `people_needed`, `signers`, `refusal` and
+    `release_refusal` judge it.
 
 To look at state:
     `Account` opens a stored account, with each `OpenItem`, and `has_balance` glances at one.
@@ -42,9 +49,19 @@ from paynopay_engine.core._kernels.pricing import (
     loss_rate,
 )
 from paynopay_engine.core.apply import LARGEST_BATCH
-from paynopay_engine.core.binding import Answered, process_answered
+from paynopay_engine.core.approval import (
+    SIGNATURE_NAMESPACE,
+    follows,
+    last_of_its_kind,
+    people_needed,
+    refusal,
+    release_refusal,
+    signed_bytes,
+    signers,
+)
+from paynopay_engine.core.binding import Answered, as_halted, process_answered
 from paynopay_engine.core.bulk import Bulk, Observed, observe_in_bulk
-from paynopay_engine.core.bundle import Bundle, BundleMissingError, FindBundle
+from paynopay_engine.core.bundle import Bundle, BundleUnusableError, FindBundle
 from paynopay_engine.core.engine import Engine
 from paynopay_engine.core.historical import (
     CHOICE,
@@ -55,6 +72,7 @@ from paynopay_engine.core.historical import (
     trial_request,
 )
 from paynopay_engine.core.limits import account_limits, what_is_paid
+from paynopay_engine.core.lineup import Lineup, in_words, trial_of
 from paynopay_engine.core.mirror import Mirror
 from paynopay_engine.core.observing import observe
 from paynopay_engine.core.operating import MOST_CLOCK_SKEW_SECONDS
@@ -70,9 +88,9 @@ from paynopay_engine.core.state.partition import (
     Exposure,
     PartitionState,
     deadline_clock,
-    latest_start,
     overdue,
 )
+from paynopay_engine.core.state.releases import Releases, latest_start
 from paynopay_engine.core.warm_up import compile_kernels
 
 __all__ = [
@@ -80,6 +98,7 @@ __all__ = [
     "LARGEST_BATCH",
     "MOST_CLOCK_SKEW_SECONDS",
     "NO_SEQ",
+    "SIGNATURE_NAMESPACE",
     "STATE_FORMAT",
     "Account",
     "Answered",
@@ -87,13 +106,14 @@ __all__ = [
     "BatchResult",
     "Bulk",
     "Bundle",
-    "BundleMissingError",
+    "BundleUnusableError",
     "Choices",
     "Deadlines",
     "DryRun",
     "Engine",
     "Exposure",
     "FindBundle",
+    "Lineup",
     "LogRecord",
     "Mirror",
     "Observed",
@@ -104,31 +124,42 @@ __all__ = [
     "Published",
     "Question",
     "Rejection",
+    "Releases",
     "Request",
     "RequestBatch",
     "account_limits",
     "add_return",
     "added_overdraft_minor",
+    "as_halted",
     "compile_kernels",
     "deadline_clock",
     "decide_again",
     "decide_historical",
     "expected_values",
+    "follows",
     "has_balance",
+    "in_words",
     "interest_minor",
     "kernel",
+    "last_of_its_kind",
     "latest_start",
     "loss_rate",
     "observe",
     "observe_in_bulk",
     "overdue",
+    "people_needed",
     "process_answered",
     "read_record",
     "read_records",
     "record_posting",
+    "refusal",
+    "release_refusal",
     "routine",
     "score_historical",
+    "signed_bytes",
+    "signers",
     "supersedes",
+    "trial_of",
     "trial_request",
     "what_is_paid",
 ]

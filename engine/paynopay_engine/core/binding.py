@@ -5,7 +5,8 @@ another bundle or release, the published one takes its place. The accounts then 
 """
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import groupby
 
 from msgspec import UNSET
 from msgspec.structs import replace
@@ -18,6 +19,7 @@ from paynopay_engine import VERSION
 from paynopay_engine.core._kernels.pricing import added_overdraft_minor
 from paynopay_engine.core.bundle import Bundle
 from paynopay_engine.core.engine import Engine
+from paynopay_engine.core.lineup import Lineup
 from paynopay_engine.core.records import LogRecord, Rejection, event_types
 from paynopay_engine.core.render import reasons
 from paynopay_engine.core.render.templates import Labels
@@ -33,13 +35,41 @@ def process_answered(
     engine: Engine, records: Sequence[LogRecord], answered: Answered
 ) -> BatchResult:
     """Do what the engine's `process` does, but keep to these answers."""
+    halts = {
+        offset: bool(answer.halted)
+        for offset, answers in answered.items()
+        for answer in reversed(answers)
+        if answer.decision_id
+    }
+    result = BatchResult()
+    for some in as_halted(engine, records, halts):
+        result.add(_keep_to_answers(engine, some, answered))
+    return result
+
+
+def as_halted(
+    engine: Engine, records: Sequence[LogRecord], halts: Mapping[int, bool]
+) -> Iterator[list[LogRecord]]:
+    """Yield stretches of records, with the engine halted or not as it once was at their offsets."""
+    now = engine.halted
+    try:
+        for halted, some in groupby(records, lambda record: halts.get(record.offset, now)):
+            engine.halted = halted
+            yield list(some)
+    finally:
+        engine.halted = now
+
+
+def _keep_to_answers(
+    engine: Engine, records: Sequence[LogRecord], answered: Answered
+) -> BatchResult:
     decided = {at for at, answers in answered.items() if any(one.decision_id for one in answers)}
     records = [one.as_before_0_11() if one.offset in decided else one for one in records]
     owners = {getattr(one.event, "account_id", "") for one in records}
     if Activate in event_types(records):  # it ends the overdue reviews of every account
         owners |= engine.state.reviews.keys()
-    trial = engine.on_copies(owners)
-    result = trial.process(records)
+    copy = engine.on_copies(owners)
+    result = copy.process(records)
 
     made = [*map(parse_answer, result.answers), *filter(None, map(answer_of, result.rejects))]
     own = {answer.subject: answer for answer in made}
@@ -51,18 +81,18 @@ def process_answered(
     ]
     astray = any(_effect(one) != _effect(own.get(one.subject)) for _, one in differing)
     if astray and len(records) > 1:  # later events must meet the accounts as the answer left them
-        result = process_answered(engine, records[: len(records) // 2], answered)
-        result.add(process_answered(engine, records[len(records) // 2 :], answered))
+        result = _keep_to_answers(engine, records[: len(records) // 2], answered)
+        result.add(_keep_to_answers(engine, records[len(records) // 2 :], answered))
         return result
     if differing:
-        result = _overruled(result, differing, trial.bundle)
+        result = _overruled(result, differing, copy.lineup)
 
     published = defaultdict[int, list[Output]](list)
     outputs: list[Output] = [*result.decisions, *result.charges, *result.rejects]
     for output in outputs:
         published[output.source_offset].append(output)
     engine.replay(records, published)
-    engine.bundle = trial.bundle
+    engine.lineup = copy.lineup
     return result
 
 
@@ -72,7 +102,7 @@ def _effect(answer: Answer | None) -> object:
 
 
 def _overruled(
-    tried: BatchResult, differing: Sequence[tuple[LogRecord, Answer]], bundle: Bundle
+    tried: BatchResult, differing: Sequence[tuple[LogRecord, Answer]], lineup: Lineup
 ) -> BatchResult:
     subjects = (parse_answer(one).subject for one in tried.answers)
     decisions = dict(zip(subjects, zip(tried.decisions, tried.labels, strict=True), strict=True))
@@ -86,6 +116,7 @@ def _overruled(
             rejects[record.offset] = record.reject(rejection, answer.source_partition)
         # Without a review to end, a later revision is that of a worker which had been replaced.
         elif (found := decisions.get(answer.subject)) or answer.revision == 1:
+            bundle = lineup.bundle_of(answer.account_id or "")
             decision, labels = found or _undecided(record, answer, bundle)
             bound = _bound(decision, answer, bundle)
             labels = replace(labels, action=bound.action, decided_by=bound.decided_by)
@@ -121,6 +152,7 @@ def _bound(made: Decision, answer: Answer, bundle: Bundle) -> Decision:
         sweep_minor=answer.sweep_minor,
         customer_message=answer.customer_message,
         review=answer.review or None,
+        halted=answer.halted,
         bound_by_answer=True,
         reasons=[reasons.bound(answer.action), *map(reasons.overruled, made.reasons)],
     )
@@ -160,6 +192,9 @@ def _undecided(record: LogRecord, answer: Answer, bundle: Bundle) -> tuple[Decis
         customer_message="",
         deposit_to_cover_minor=short_minor,
         bundle_id=bundle.id,
+        arm=bundle.arm or UNSET,
+        trial=bundle.trial or UNSET,
+        halted=answer.halted,
         engine_version=VERSION,
         source_partition=answer.source_partition,
         source_offset=answer.source_offset,

@@ -4,7 +4,6 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from copy import copy
 from functools import partial
 from itertools import groupby, islice
-from math import inf
 from operator import attrgetter
 from traceback import extract_tb
 from typing import get_args
@@ -19,6 +18,7 @@ from paynopay_contracts.events import (
     Inquiry,
     OperatorEvent,
     Override,
+    ReleaseEvent,
     Started,
 )
 from paynopay_contracts.replies import Reply
@@ -27,8 +27,9 @@ from paynopay_engine.batching import in_batches
 from paynopay_engine.core._kernels.compiler import CompileError
 from paynopay_engine.core._kernels.events import Status
 from paynopay_engine.core.apply import LARGEST_BATCH, Admission, apply
-from paynopay_engine.core.bundle import Bundle, BundleMissingError, FindBundle
+from paynopay_engine.core.bundle import Bundle, BundleUnusableError, FindBundle
 from paynopay_engine.core.limits import account_limits
+from paynopay_engine.core.lineup import Lineup
 from paynopay_engine.core.operating import apply_operator_event, objection
 from paynopay_engine.core.questions import dry_run_answers, in_turns, reply_to_inquiry
 from paynopay_engine.core.records import DryRun, LogRecord, Rejection, event_types
@@ -36,11 +37,13 @@ from paynopay_engine.core.replay import Published, redo_charges, replay_batch, w
 from paynopay_engine.core.result import BatchResult
 from paynopay_engine.core.rounds import next_round, overdue_before
 from paynopay_engine.core.score import given_scores
-from paynopay_engine.core.state.partition import PartitionState, latest_start
+from paynopay_engine.core.state.partition import PartitionState
+from paynopay_engine.core.state.releases import Releases
 from paynopay_engine.core.steps import finish, take_batch
 from paynopay_engine.policy.calendar import LAST_TIME
 
 _OPERATOR_EVENTS = set(get_args(OperatorEvent))
+_owner = attrgetter("event.account_id")
 _NO_EVENTS_FAULT = MemoryError, OSError, CompileError  # no event is to blame for these
 
 
@@ -50,16 +53,20 @@ class Engine:
     def __init__(
         self, state: PartitionState, bundle: Bundle, find_bundle: FindBundle, shadow: bool = False
     ) -> None:
-        self.state, self.bundle, self._find_bundle = state, bundle, find_bundle
+        self.state, self.lineup, self._find_bundle = state, Lineup(bundle), find_bundle
+        self.halted = False  # the one thing that the log's events do not say
         self._shadow = shadow
         self._own_start: Started | None = None
-        self._since = -inf
+
+    @property
+    def bundle(self) -> Bundle:
+        """The live bundle. In a trial it is the champion."""
+        return self.lineup.champion
 
     def process(self, records: Sequence[LogRecord], *, replaying: bool = False) -> BatchResult:
         """Decide, apply, answer or reject each record. One on which the core fails is rejected.
 
-        `replaying` is for events that were accepted once, perhaps under another policy. Raises
-        BundleMissingError where the log makes a bundle live that this worker cannot load.
+        `replaying` is for events that were accepted once, perhaps under another policy.
         """
         results, valid, kinds = list[BatchResult](), records, event_types(records)
         if Rejection in kinds:
@@ -72,9 +79,10 @@ class Engine:
                 if type(some[0].event) in _OPERATOR_EVENTS:
                     self._operate(some[0], results, replaying)
                     continue
-                while some:
-                    now, later = next_round(some, self.state, self.bundle.policy)
-                    some = _without(self._take(now, results, replaying), later)
+                for bundle, own in self._deciding.by_arm(some, _owner):
+                    while own:
+                        now, later = next_round(own, self.state, bundle.policy)
+                        own = _without(self._take(bundle, now, results, replaying), later)
             if questions:
                 results += self._answer_or_reject(questions)
         result = results[0] if results else BatchResult()
@@ -119,20 +127,13 @@ class Engine:
                 lacking += ((record, "charge") for record in uncharged)
         return lacking
 
-    def resume(self, own_start: Started | None = None, since: float = -inf) -> None:
-        """Take up the bundle that the log makes live, or raise BundleMissingError.
+    def take_up_live_bundle(self, own_start: Started | None = None) -> None:
+        """Call this after a replay. Raises BundleUnusableError.
 
         `own_start` is this worker's `started` event, which counts before the partition reaches it.
-        `since` is when the worker started.
         """
-        self._own_start, self._since = own_start, since
-        if not self.state.activations:
-            self._follow_start(self.state.started)
-            return
-        live_id = self.state.activations[-1].bundle_id
-        self.bundle = self._fitting(live_id)
-        if self.bundle.id != live_id:  # a stand-in, which no promotion has checked
-            self.bundle.check_currencies(self.state.exposure)
+        self._own_start = own_start
+        self.lineup = self._lineup_under(self.state.releases)
 
     def suppose(
         self, debit: DebitRequest, features: Mapping[str, float], probability: float | None
@@ -152,6 +153,10 @@ class Engine:
         trial = copy(self)
         trial.state = self.state.copy_of(account_ids)
         return trial
+
+    @property
+    def _deciding(self) -> Lineup:
+        return self.lineup.under_halt if self.halted else self.lineup
 
     def _answer_or_reject(self, questions: Sequence[LogRecord]) -> list[BatchResult]:
         try:
@@ -177,7 +182,7 @@ class Engine:
             else:
                 requests[event.account_id] = record.as_real()
         for some in in_batches(for_limits, LARGEST_BATCH):
-            limits = account_limits(self.bundle, self.state, [one for _, one in some])
+            limits = account_limits(self._deciding, self.state, [one for _, one in some])
             reply = partial(Reply, source_partition=self.state.partition, decided=False)
             for (offset, _), limit in zip(some, limits, strict=True):
                 result.replies.append(reply(source_offset=offset, limit=limit))
@@ -188,7 +193,11 @@ class Engine:
         return result
 
     def _take(
-        self, records: Sequence[LogRecord], results: list[BatchResult], replaying: bool
+        self,
+        bundle: Bundle,
+        records: Sequence[LogRecord],
+        results: list[BatchResult],
+        replaying: bool,
     ) -> set[int]:
         """Make one batch of them, and return the offsets of the events on which it failed.
 
@@ -197,8 +206,8 @@ class Engine:
         if not records:
             return set()
         try:
-            most_fees = self._most_fees(records)
-            results.append(take_batch(self.bundle, self.state, records, most_fees, replaying))
+            most_fees = self._most_fees(bundle, records)
+            results.append(take_batch(bundle, self.state, records, most_fees, replaying))
             return set()
         except _NO_EVENTS_FAULT:
             raise
@@ -208,12 +217,12 @@ class Engine:
                 results.append(self._rejected(records[0], _internal_error(error)))
                 return {records[0].offset}
         half = len(records) // 2
-        failed = self._take(records[:half], results, replaying)
-        return failed | self._take(_without(failed, records[half:]), results, replaying)
+        failed = self._take(bundle, records[:half], results, replaying)
+        return failed | self._take(bundle, _without(failed, records[half:]), results, replaying)
 
-    def _most_fees(self, records: Sequence[LogRecord]) -> int:
+    def _most_fees(self, bundle: Bundle, records: Sequence[LogRecord]) -> int:
         """Count the policy's fees, or more if a review was quoted under a policy with more."""
-        most = len(self.bundle.policy.definition.fee)
+        most = len(bundle.policy.definition.fee)
         answers = self.state.reviews and event_types(records) & {Override, Clock}
         for event in map(attrgetter("event"), records if answers else ()):
             if isinstance(event, (Override, Clock)) and (review := self.state.review_for(event)):
@@ -224,24 +233,19 @@ class Engine:
         event = record.event
         assert isinstance(event, OperatorEvent)
         rejection = None if replaying else self._objection(record)
-        if isinstance(event, Activate):
-            results += self._end_overdue_reviews(record)
+        lineup = self.lineup
         try:
-            if isinstance(event, Activate):
-                self.bundle = self._fitting(event.bundle_id)
-            elif isinstance(event, Started) and not (rejection or self.state.activations):
-                self._follow_start(event)
-        except PaynopayError as error:
-            # Refusing a promotion keeps items flowing while `promote` tells of it. One from before
-            # we started is nobody's to hear of, and a worker that starts does have its bundle.
-            binding = isinstance(event, Started) or record.taken_at < self._since
-            if binding and isinstance(error, BundleMissingError):
-                raise
+            if isinstance(event, ReleaseEvent) and not rejection:
+                lineup = self._lineup_under(self.state.releases.after(event))
+        except BundleUnusableError as error:
             rejection = Rejection("bundle_unusable", str(error))
         if rejection:
             results.append(self._rejected(record, rejection))
-        else:
-            apply_operator_event(event, self.state)
+            return
+        if isinstance(event, Activate):
+            results += self._end_overdue_reviews(record)
+        self.lineup = lineup
+        apply_operator_event(event, self.state)
 
     def _objection(self, record: LogRecord, *, again: bool = False) -> Rejection | None:
         calendar = self.bundle.policy.calendar
@@ -250,22 +254,25 @@ class Engine:
     def _end_overdue_reviews(self, activation: LogRecord) -> list[BatchResult]:
         ended = list[BatchResult]()
         for clocks in in_batches(overdue_before(activation, self.state), LARGEST_BATCH):
-            self._take(clocks, ended, replaying=False)
+            for bundle, own in self._deciding.by_arm(clocks, _owner):
+                self._take(bundle, own, ended, replaying=False)
         # A review that cannot be ended must not stop a rollback. Its own clock reports the fault.
         return [replace(result, rejects=[]) for result in ended]
 
-    def _follow_start(self, start: Started | None) -> None:
-        latest = latest_start([start, self.state.started, self._own_start])
-        bundle = self._fitting(latest.bundle_id) if latest else self.bundle
-        if not self._shadow:
-            bundle.check_currencies(self.state.exposure)
-        self.bundle = bundle
+    def _lineup_under(self, releases: Releases) -> Lineup:
+        standing = (releases.after(self._own_start) if self._own_start else releases).standing
+        lineup = Lineup.of(standing, self._fitting) if standing else self.lineup
+        # `promote` has checked its bundle on all partitions, and none must refuse it alone.
+        is_promoted = isinstance(standing, Activate) and standing.bundle_id == lineup.champion.id
+        if not (is_promoted or self._shadow):
+            lineup.champion.check_currencies(self.state.exposure)
+        return lineup
 
     def _fitting(self, bundle_id: str) -> Bundle:
         bundle = self._find_bundle(bundle_id)
         own, zone = bundle.policy.calendar.zone.key, self.bundle.policy.calendar.zone.key
         if own != zone:
-            raise PaynopayError(
+            raise BundleUnusableError(
                 f"bundle {bundle.id} counts days in {own}, and the accounts' state in {zone}"
             )
         return bundle

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from functools import partial
+from operator import attrgetter
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,6 +17,7 @@ from paynopay_engine.core.apply import LARGEST_BATCH, Admission, apply
 from paynopay_engine.core.bundle import Bundle
 from paynopay_engine.core.decide import decide
 from paynopay_engine.core.historical import decide_apart
+from paynopay_engine.core.lineup import Lineup
 from paynopay_engine.core.records import LogRecord
 from paynopay_engine.core.requests import RequestBatch
 from paynopay_engine.core.score import given_scores, score
@@ -35,22 +37,22 @@ _RUNGS = np.array([0, *(2**power for power in range(MAX_MINOR.bit_length() + 2))
 
 
 def account_limits(
-    bundle: Bundle, state: PartitionState, inquiries: Sequence[Inquiry]
+    lineup: Lineup, state: PartitionState, inquiries: Sequence[Inquiry]
 ) -> list[AccountLimit | None]:
     """Answer a batch of inquiries, each about another account, and leave the state as it is.
 
     An account has no limit if no event has given its balance, or the policy lacks its currency.
     """
-    state, debits = state.copy_of(one.account_id for one in inquiries), list[DebitRequest]()
-    for one in inquiries:
-        stored = state.accounts.get(one.account_id)
-        account = Account.read(stored) if stored else None
-        if account and account.newest_balance and account.currency in bundle.policy.currencies:
-            debits.append(_smallest_item(one, account))
-    found = dict(
-        zip((one.account_id for one in debits), _limits(bundle, state, debits), strict=True)
-    )
-    return [found.get(one.account_id) for one in inquiries]
+    state, limits = state.copy_of(one.account_id for one in inquiries), dict[str, AccountLimit]()
+    for bundle, own in lineup.by_arm(inquiries, attrgetter("account_id")):
+        debits = list[DebitRequest]()
+        for inquiry in own:
+            stored = state.accounts.get(inquiry.account_id)
+            account = Account.read(stored) if stored else None
+            if account and account.newest_balance and account.currency in bundle.policy.currencies:
+                debits.append(_smallest_item(inquiry, account))
+        limits |= {limit.account_id: limit for limit in _limits(bundle, state, debits)}
+    return [limits.get(one.account_id) for one in inquiries]
 
 
 def what_is_paid(

@@ -2,11 +2,19 @@
 
 from datetime import date
 
-from paynopay_contracts.events import Activate, Erase, OperatorEvent, Started
+from paynopay_contracts.events import (
+    Activate,
+    Approvers,
+    Erase,
+    OperatorEvent,
+    ReleaseEvent,
+    Started,
+)
+from paynopay_engine.core.approval import release_refusal
 from paynopay_engine.core.records import LogRecord, Rejection
 from paynopay_engine.core.state.account import Account
 from paynopay_engine.core.state.layout import NEW_ACCOUNT
-from paynopay_engine.core.state.partition import PartitionState, latest_start
+from paynopay_engine.core.state.partition import PartitionState
 from paynopay_engine.policy.calendar import BusinessCalendar, date_of
 
 MOST_CLOCK_SKEW_SECONDS = 300
@@ -26,6 +34,9 @@ def objection(
     A replay asks `again`, as a reject may have been lost, and must not refuse what was accepted.
     """
     event = record.event
+    if isinstance(event, (Activate, Approvers)):
+        why = release_refusal(event, state.releases)
+        return Rejection("unapproved", why) if why else None
     if not isinstance(event, (Started, Erase)):
         return None
     if event.time.timestamp() > record.taken_at + MOST_CLOCK_SKEW_SECONDS:
@@ -45,9 +56,7 @@ def objection(
 
 
 def apply_operator_event(event: OperatorEvent, state: PartitionState) -> None:
-    if isinstance(event, Activate):
-        state.activate(event)
-    elif isinstance(event, Started):
-        state.started = latest_start([state.started, event])
+    if isinstance(event, ReleaseEvent):
+        state.releases = state.releases.after(event)
     elif isinstance(event, Erase):
         state.erase(event.account_id)

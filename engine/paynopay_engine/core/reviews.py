@@ -190,12 +190,15 @@ def _revision(bundle: Bundle, ending: ReviewEnd, made: Decision) -> Decision:
         r.id == first.decided_by and r.return_code for r in bundle.policy.definition.rule
     )
     keeps_code = has_code and (made.action, made.decided_by) == ("return", "deadline")
+    decided_by = "override" if override else "deadline"
+    if made.halted and made.decided_by == "halt":
+        decided_by, override = "halt", None
     return replace(
         made,
         return_code=ending.review.return_code if keeps_code else made.return_code,
         decision_id=decision_id(item, first.time.timestamp(), first.revision + 1),
         revision=first.revision + 1,
-        decided_by="override" if override else "deadline",
+        decided_by=decided_by,
         fees=[
             fee if fee.waiver else alike.get((fee.id, fee.amount_minor, fee.tax_minor), fee)
             for fee in made.fees

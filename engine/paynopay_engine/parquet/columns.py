@@ -22,6 +22,8 @@ _TYPES: dict[type, pl.DataType] = {
     inspect.BoolType: pl.Boolean(),
     inspect.DateTimeType: TIME,
 }
+_JSON_COLUMNS = "attributes", "challenger"
+_OF_ONE_DEPLOYMENT = "follows", "signatures", "keys"  # these have no column
 _EXACT_FLOATS = 2**53
 _YEARS = 1, 9999  # that JSON's times can have
 
@@ -33,7 +35,11 @@ def _fields(kind: type) -> dict[str, inspect.Type]:
     assert isinstance(info, inspect.StructType)
     bare = ((field.name, _undescribed(field.type)) for field in info.fields)
     types = ((name, getattr(one, "types", [one])) for name, one in bare)
-    return {name: next(t for t in some if t != inspect.NoneType()) for name, some in types}
+    return {
+        name: next(t for t in some if t != inspect.NoneType())
+        for name, some in types
+        if name not in _OF_ONE_DEPLOYMENT
+    }
 
 
 def _undescribed(info: inspect.Type) -> inspect.Type:
@@ -71,7 +77,7 @@ def _column(name: str, values: list[Any]) -> pl.Series:
         return (
             whole.cast(pl.Int64) * 10**6 + ((seconds - whole) * 1e6).round().cast(pl.Int64)
         ).cast(TIME)
-    if name == "attributes":
+    if name in _JSON_COLUMNS:
         values = [None if one is None else encode_event(one).decode() for one in values]
     elif name == "account":
         values = [None if one is None else b64encode(one).decode() for one in values]
@@ -122,7 +128,7 @@ def _standard(column: pl.Series, source: str) -> pl.Series:
         and column.drop_nulls().cast(pl.Float64).is_in([0.0, 1.0]).all()
     ):
         return column.cast(pl.Boolean)  # as pandas has a flag with gaps, and some warehouses any
-    if column.name == "attributes" and isinstance(found, pl.Struct):
+    if column.name in _JSON_COLUMNS and isinstance(found, pl.Struct):
         return _objects(column.struct.unnest()).alias(column.name)
     kind = {pl.String(): "text", pl.Boolean(): "true or false"}.get(wanted, "a whole number")
     raise refusal(f"is {found}, and must be {kind}")
@@ -131,9 +137,10 @@ def _standard(column: pl.Series, source: str) -> pl.Series:
 def lines_of(table: pl.DataFrame) -> list[bytes]:
     """Give each row of a standardised table as JSON, without its nulls."""
     present = [name for name in SCHEMA if name == "type" or table[name].null_count() < len(table)]
-    fields = table.select(present).drop("attributes", strict=False)
+    fields = table.select(present).drop(*_JSON_COLUMNS, strict=False)
     fields = fields.with_columns(pl.col(TIME).dt.to_string("%Y-%m-%dT%H:%M:%S%.fZ"))
-    return _objects(fields, '"attributes":' + table["attributes"]).cast(pl.Binary).to_list()
+    written = (f'"{name}":' + table[name] for name in _JSON_COLUMNS)
+    return _objects(fields, *written).cast(pl.Binary).to_list()
 
 
 def _objects(table: pl.DataFrame, *more: pl.Series) -> pl.Series:

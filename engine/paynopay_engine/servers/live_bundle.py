@@ -1,14 +1,25 @@
 """Which bundle is live, as the partitions' checkpoints have it from the log."""
 
 from collections.abc import Sequence
+from operator import attrgetter
 
-from paynopay_contracts.events import Activate, Started
-from paynopay_engine.core import Bundle, latest_start
+from paynopay_contracts.events import Activate
+from paynopay_engine.core import Bundle, FindBundle, Lineup, Releases, latest_start
 from paynopay_engine.servers.store import Checkpoint
 
 
-def history(saved: Sequence[Checkpoint]) -> list[Activate]:
-    """Merge the partitions' recent activations in the log's order. Their own times may be wrong."""
+def releases_in(saved: Sequence[Checkpoint]) -> Releases:
+    """Put together what the partitions know, some of which may be behind."""
+    approvers = filter(None, (checkpoint.approvers for checkpoint in saved))
+    return Releases(
+        _merged_activations(saved),
+        latest_start(checkpoint.started for checkpoint in saved),
+        max(approvers, key=attrgetter("time"), default=None),
+    )
+
+
+def _merged_activations(saved: Sequence[Checkpoint]) -> list[Activate]:
+    """Keep the log's order, as their own times may be wrong."""
     merged: list[Activate] = []
     for checkpoint in saved:
         at = 0
@@ -21,17 +32,18 @@ def history(saved: Sequence[Checkpoint]) -> list[Activate]:
     return merged
 
 
-def live_record(saved: Sequence[Checkpoint]) -> Activate | Started | None:
-    activations = history(saved)
-    return activations[-1] if activations else latest_start(one.started for one in saved)
-
-
 def live_bundle_id(saved: Sequence[Checkpoint]) -> str | None:
-    if record := live_record(saved):
-        return record.bundle_id
+    if standing := releases_in(saved).standing:
+        return standing.bundle_id
     # Formats 1 and 2 record no start, and an idle partition's checkpoint may be from before one.
     newest = max(saved, key=lambda checkpoint: checkpoint.saved_at, default=None)
     return newest.bundle_id if newest else None
+
+
+def live_lineup(saved: Sequence[Checkpoint], find_bundle: FindBundle) -> Lineup:
+    if standing := releases_in(saved).standing:
+        return Lineup.of(standing, find_bundle)
+    return Lineup(find_bundle(live_bundle_id(saved) or ""))
 
 
 def check_fits(bundle: Bundle, saved: Sequence[Checkpoint], on_another_zone: str) -> None:

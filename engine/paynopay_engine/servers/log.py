@@ -5,7 +5,7 @@ DeniedError when a permission is missing.
 """
 
 import time
-from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing
 from math import inf
 from typing import Literal, NamedTuple, Protocol
@@ -122,6 +122,9 @@ class Log(Protocol):
 
     def reader(self, topic: Topic, partition: int, start: int) -> Reader:
         """Open a reader, which the caller must close. Does not block; its reads report faults."""
+
+    def write(self, topic: ReleaseTopic, messages: Iterable[bytes]) -> None:
+        """Add messages, outside any transaction. Blocks until each has landed; raises LogError."""
 
 
 class Listener(Protocol):

@@ -6,7 +6,7 @@ what follows it, and a consumer from an earlier generation cannot commit.
 
 import threading
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Literal, get_args
 from uuid import uuid4
@@ -23,6 +23,7 @@ from paynopay_engine.servers.log import (
     Message,
     Outgoing,
     Receipt,
+    ReleaseTopic,
     Topic,
     partition_of,
     read_until,
@@ -74,6 +75,10 @@ class MemoryLog:
 
     def flush(self) -> None:
         """What was sent is already in the log."""
+
+    def write(self, topic: ReleaseTopic, messages: Iterable[bytes]) -> None:
+        for message in messages:
+            self.append(topic, 0, message)
 
     def append(
         self, topic: Topic, partition: int, value: bytes, within: Transaction = _PLAIN

@@ -13,7 +13,7 @@ from paynopay_contracts.events import Event, Id
 from paynopay_engine.logfile import can_be_read_twice, read_events
 
 _ABOUT_DECISIONS = ("debit_request", "override", "recommendation", "clock", "inquiry")
-_OF_ONE_DEPLOYMENT = ("started", "imported")  # in another, they would be false
+_OF_ONE_DEPLOYMENT = ("started", "approvers", "imported")  # in another, they would be false
 _EVENT_TYPES = {kind.__struct_config__.tag for kind in get_args(Event)}
 _CHECKED_OF_A_PIPE = 1_000  # lines
 

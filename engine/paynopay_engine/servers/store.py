@@ -2,16 +2,16 @@
 
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from typing import Any, Protocol
+from typing import Protocol
 
 import msgspec
 
 from paynopay_contracts.errors import PaynopayError
-from paynopay_contracts.events import Activate, Started
-from paynopay_engine.core import Deadlines, Exposure, PartitionState
+from paynopay_contracts.events import Activate, Approvers, Started
+from paynopay_engine.core import Deadlines, Exposure, PartitionState, Releases
 from paynopay_engine.servers.log import Log, LogIdentity, Topic
 
-CHECKPOINT_FORMAT = 6
+CHECKPOINT_FORMAT = 7
 
 
 class StoreError(PaynopayError):
@@ -41,15 +41,23 @@ class Checkpoint(msgspec.Struct, kw_only=True):
     offsets: dict[Topic, int]
     saved_at: float = 0.0
     bundle_id: str | None = None  # that its worker was deciding with
-    clearing: dict[str, Any] | None = None  # that bundle's `[clearing]`, for those who lack it
+    engine_version: str | None = None  # that worker's. Formats before 7 have none
     activations: list[Activate] = []
     started: Started | None = None
+    approvers: Approvers | None = None
     exposure: Exposure = {}
     deadlines: Deadlines = {}
     fee_deadlines: Deadlines = {}
 
     def __post_init__(self) -> None:
         self.offsets.setdefault("charges", 0)  # formats before 6 had no such topic
+
+    @property
+    def releases(self) -> Releases:
+        return Releases(self.activations, self.started, self.approvers)
+
+    def with_releases(self, releases: Releases) -> "Checkpoint":
+        return msgspec.structs.replace(self, **msgspec.structs.asdict(releases))
 
     def remade_topics(self, log: LogIdentity) -> list[Topic]:
         known = self.log.topics if self.log else {}
@@ -94,7 +102,9 @@ class _Versioned(msgspec.Struct):
 def parse_checkpoint(data: bytes) -> Checkpoint:
     try:
         version = msgspec.json.decode(data, type=_Versioned).format_version
-        if version <= CHECKPOINT_FORMAT:  # fields were only added, and accounts name their format
+        if (
+            version <= CHECKPOINT_FORMAT
+        ):  # no field changed its meaning, and accounts name their format
             return msgspec.json.decode(data, type=Checkpoint)
     except (msgspec.DecodeError, RecursionError) as error:
         raise DamagedCheckpointError(f"a stored checkpoint is damaged: {error}") from None

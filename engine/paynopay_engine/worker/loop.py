@@ -6,14 +6,13 @@ from collections.abc import Callable, Generator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import islice
-from math import inf
 from operator import itemgetter
-from typing import NamedTuple
 
 from paynopay_contracts.decisions import Reject, encode_output
 from paynopay_contracts.errors import PaynopayError
 from paynopay_contracts.events import Started, encode_event
 from paynopay_engine.core import BatchResult, Bundle, FindBundle, LogRecord
+from paynopay_engine.servers.halts import Halts
 from paynopay_engine.servers.log import Log, LogError, Message, TransactionalConsumer
 from paynopay_engine.servers.store import Store, StoreError, UnexpectedCheckpointError
 from paynopay_engine.worker.answers import answers_in, recall_answers
@@ -43,16 +42,6 @@ class Tuning:
     identity_seconds: float = 30
 
 
-class Arrival(NamedTuple):
-    """How a worker's process began."""
-
-    started: Started | None  # the event by which it told the log of its bundle, if it did
-    time: float
-
-
-_LONG_AGO = Arrival(None, -inf)
-
-
 class Worker:
     def __init__(
         self,
@@ -64,11 +53,16 @@ class Worker:
         metrics: Metrics,
         tuning: Tuning,
         clock: Callable[[], float] = time.time,
-        arrival: Arrival = _LONG_AGO,
+        started: Started | None = None,
         committer: Committer | None = None,
+        halts: Halts | None = None,
     ) -> None:
-        """With no `committer`, deciding waits for each commit."""
-        self._arrival, self._committer = arrival, committer or Committer(consumer, store, clock)
+        """`started` is the event by which the worker told the log of its bundle, if it did.
+
+        With no `committer` deciding waits for each commit, and with no `halts` for each reading.
+        """
+        self._halts, self._halted = halts or Halts(log, clock), False
+        self._started, self._committer = started, committer or Committer(consumer, store, clock)
         self._open_afresh()
         self._committing: tuple[Transaction, list[Served]] | None = None
         self._checkpoints = Checkpoints(tuning.checkpoint_seconds)
@@ -136,15 +130,15 @@ class Worker:
         with self._metrics.timing("read"):
             parsed = self._prepare(batch)
         for partition, messages in batch.items():
-            before, taken_at = partition.engine.bundle, list(map(itemgetter(1), messages))
+            before, taken_at = partition.engine.lineup, list(map(itemgetter(1), messages))
             result = self._decide(partition, parsed[partition])
             self._reach(partition, messages[-1][0] + 1)
             now = self._clock()
             self._checkpoints.note_batch(partition, now)
             self._served.append(Served(partition.number, result, taken_at, now))
             self._uncommitted += len(messages)
-            if (bundle := partition.engine.bundle) is not before:
-                logger.info("partition %d: now with bundle %s", partition.number, bundle.id)
+            if (lineup := partition.engine.lineup) is not before and str(lineup) != str(before):
+                logger.info("partition %d: now with bundle %s", partition.number, lineup)
 
     def _prepare(self, batch: Batch) -> dict[Partition, list[LogRecord]]:
         try:
@@ -157,6 +151,7 @@ class Worker:
 
     def _decide(self, partition: Partition, records: list[LogRecord]) -> BatchResult:
         """Decide and answer, and put the outputs in the open transaction."""
+        partition.engine.halted = self._is_halted()
         with self._metrics.timing("decide"):
             result = partition.decide(records)
         number, outputs = partition.number, self._open.outputs
@@ -178,6 +173,14 @@ class Worker:
             self._tell_of(reject)
         result.messages, result.answers = [], []  # the rest waits for the commit, to be counted
         return result
+
+    def _is_halted(self) -> bool:
+        """A shadow pays nothing, so it goes on as if there were no halt."""
+        halted = not self._log.shadow and self._halts.is_halted()
+        if halted != self._halted:
+            logger.warning("payments into overdraft are %s", "halted" if halted else "resumed")
+            self._halted = self._metrics.halted = halted
+        return halted
 
     def _reach(self, partition: Partition, offset: int) -> None:
         partition.reach(offset)
@@ -237,17 +240,9 @@ class Worker:
         self._metrics.committed(served, committed_at)
 
     def _tell_of(self, reject: Reject) -> None:
-        if reject.cause == "bundle_unusable":
-            self._keeps_bundle(self.serving[reject.source_partition], reject.detail)
-        elif reject.cause == "internal_error":
+        if reject.cause in ("bundle_unusable", "unapproved", "internal_error"):
             place = reject.source_partition, reject.source_offset
             logger.error("partition %d: offset %d is rejected: %s", *place, reject.detail)
-
-    def _keeps_bundle(self, partition: Partition, why: str) -> None:
-        partition.unusable_after = list(partition.state.activations)
-        logger.error(
-            "partition %d keeps bundle %s: %s", partition.number, partition.engine.bundle.id, why
-        )
 
     def _observe(self) -> None:
         """Check the store, report, and step over a quiet partition's markers, once a second."""
@@ -256,6 +251,7 @@ class Worker:
         self._observed_at = self._clock()
         if self.serving:
             self._check_topics()
+            self._is_halted()
         # Else an idle worker stays ready while Redis is down, and never refills an empty one.
         self._checks_store = bool(self.serving)
         known = {n: progress for n in self.serving if (progress := self._consumer.progress(n))}
@@ -302,14 +298,14 @@ class Worker:
                 busy |= next(recovery)
             except StopIteration as finished:
                 partition, is_lost = finished.value
-                partition.engine.resume(*self._arrival)
+                partition.engine.take_up_live_bundle(self._started)
                 del self._recovering[number]
                 self.serving[number] = partition
                 if is_lost:
                     self._reach(partition, partition.place.offset)
                     self._commit_all()
                 self._consumer.follow({n: p.place.offset for n, p in self.serving.items()})
-                place = number, partition.offsets["events"], partition.engine.bundle.id
+                place = number, partition.offsets["events"], partition.engine.lineup
                 logger.info("partition %d: serving from %d with bundle %s", *place)
                 busy = True
         return busy

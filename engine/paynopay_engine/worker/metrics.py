@@ -66,7 +66,8 @@ GAUGES = {
         "How long committed events have waited for Redis.", ("partition",)
     ),
     "bundle_partitions": Kind("Partitions on which each bundle is live.", ("bundle_id",)),
-    "bundle_unusable_partitions": Kind("Partitions whose last `activate` could not be followed."),
+    "challenger_share": Kind("The share of accounts that a challenger has.", ("bundle_id",)),
+    "halted": Kind("1 while payments into overdraft are halted."),
     "reserved_minor": Kind("Promised and not yet seen posted, in minor units.", ("currency",)),
     "reservations": Kind("Open reservations."),
     "old_reservations": Kind("Reservations that the bank should have posted or closed by now."),
@@ -140,6 +141,8 @@ class Metrics:
         self._answering, self._committing = _Histogram(), _Histogram()
         self._drifts: WeakKeyDictionary[Model, Drift] = WeakKeyDictionary()
         self._drift: Drift | None = None
+        self._shares: dict[tuple[str, ...], float] = {}
+        self.halted = False
         self._ready: Callable[[], bool] = bool
         self.registry = CollectorRegistry()
         self.registry.register(self)
@@ -215,14 +218,14 @@ class Metrics:
         """Take stock of the partitions being served."""
         gauges, drift, old_day = _zeroed(GAUGES), None, now / 86_400 - self._old_days - 1
         gauges["lag_events"].update({(str(number),): lag for number, lag in lags.items()})
+        shares = dict[tuple[str, ...], float]()
         for partition in partitions:
             state, bundle = partition.state, partition.engine.bundle
             waited = round(now - (partition.unsaved_since or now))
             gauges["checkpoint_age_seconds"][str(partition.number),] = waited
             gauges["bundle_partitions"][bundle.id,] += 1
-            gauges["bundle_unusable_partitions"][()] += (
-                partition.unusable_after == state.activations
-            )
+            if bundle.trial:
+                shares[bundle.trial.challenger_id,] = bundle.trial.share
             for currency, days in state.exposure.items():
                 gauges["reserved_minor"][currency,] += sum(minor for _, minor in days.values())
                 for day, (count, _) in days.items():
@@ -233,7 +236,7 @@ class Metrics:
             gauges["overdue_reviews"][()] += sum(at <= now for at in deadlines)
             gauges["pending_fees"][()] += sum(map(len, state.fee_deadlines.values()))
             drift = drift or (self._drifts.get(bundle.model) if bundle.model else None)
-        self._gauges, self._drift = gauges, drift
+        self._gauges, self._drift, self._shares = gauges, drift, shares
 
     def collect(self) -> Iterator[Metric]:
         drift = self._drift.indices() if self._drift else {}
@@ -242,6 +245,8 @@ class Metrics:
             **self._gauges,
             "stage_seconds": {(name,): one.seconds for name, one in list(self._stages.items())},
             "ready": {(): float(self._ready())},
+            "halted": {(): float(self.halted)},
+            "challenger_share": self._shares,
             "drift_psi": {(name,): index for name, index in drift.items()},
         }
         for kinds, kind_name, suffix in ((COUNTERS, "counter", "_total"), (GAUGES, "gauge", "")):

@@ -12,8 +12,9 @@ from paynopay_contracts.events import (
     Imported,
     OfficerEvent,
     OperatorEvent,
-    Started,
+    ReleaseEvent,
 )
+from paynopay_engine import VERSION
 from paynopay_engine.core import (
     BatchResult,
     Bundle,
@@ -32,7 +33,7 @@ from paynopay_engine.worker.clocks import Clocks
 
 _OPERATORS = set(get_args(OperatorEvent))
 _DECISION_IN_EVENTS = 4  # what it adds to the time that a replay takes
-_LIVE_ONLY = Activate | Started | OfficerEvent | Question  # of the live bundle and its decisions
+_LIVE_ONLY = ReleaseEvent | OfficerEvent | Question  # of the live bundle and its decisions
 
 
 class Snapshot(NamedTuple):
@@ -77,27 +78,25 @@ class Partition:
         self.heard_at = self.operated_at = -inf  # when its last event came, and an operator's
         self.holds_operators = False  # whether the last messages read had such an event
         self.unsaved_since: float | None = None
-        # The activations as they stood when one named a bundle that this worker cannot load.
-        self.unusable_after: list[Activate] | None = None
         self._clocks = Clocks()
-        self._is_unbound = bool(checkpoint and not checkpoint.log)
+        # A release goes by the checkpoints to learn whether every worker can follow it.
+        self._is_outdated = bool(checkpoint and checkpoint.engine_version != VERSION)
         if checkpoint:
             self.offsets = dict(checkpoint.offsets)
             self.saved = checkpoint.offsets["events"]
             self.state.exposure = checkpoint.exposure
             self.state.deadlines = checkpoint.deadlines
             self.state.fee_deadlines = checkpoint.fee_deadlines
-            self.state.activations = checkpoint.activations
-            self.state.started = checkpoint.started
+            self.state.releases = checkpoint.releases
         self._saved_decisions = self.offsets["decisions"]
 
     @property
     def unsaved(self) -> bool:
-        return self._is_unbound or self._reached != (self.saved or 0)
+        return self._is_outdated or self._reached != (self.saved or 0)
 
     @property
     def lacks_checkpoint(self) -> bool:
-        return self.saved is None or self._is_unbound
+        return self.saved is None or self._is_outdated
 
     @property
     def to_replay(self) -> int:
@@ -177,8 +176,8 @@ class Partition:
             self.unsaved_since = now
 
     def clocks(self, now: float) -> list[Clock]:
-        wait_seconds = self.engine.bundle.policy.definition.late_posting_seconds
-        return self._clocks.to_send(self.state, now, wait_seconds)
+        waits = (one.policy.definition.late_posting_seconds for one in self.engine.lineup.bundles)
+        return self._clocks.to_send(self.state, now, max(waits))
 
     def save(self, store: Store, keep_accounts: int) -> None:
         """Write a checkpoint of memory, all of which must be committed."""
@@ -196,20 +195,18 @@ class Partition:
             offsets=self.offsets | {"events": self._reached},
             saved_at=self.saved_at,
             bundle_id=self.engine.bundle.id,
-            clearing=self.engine.bundle.policy.definition.clearing.model_dump(),
-            activations=state.activations,
-            started=state.started,
+            engine_version=VERSION,
             exposure={currency: {**days} for currency, days in state.exposure.items()},
             deadlines={account: {**reviews} for account, reviews in state.deadlines.items()},
             fee_deadlines={**state.fee_deadlines},  # an account's are replaced, and never changed
-        )
+        ).with_releases(state.releases)
         return Snapshot(self.number, self.saved, checkpoint, state.take_changes())
 
     def has_saved(self, snapshot: Snapshot, keep_accounts: int) -> None:
         """Note that the store has a snapshot, and forget idle accounts if there are too many."""
         offsets = snapshot.checkpoint.offsets
         self.saved, self._saved_decisions = offsets["events"], offsets["decisions"]
-        self.unsaved_since, self._is_unbound = None, False
+        self.unsaved_since, self._is_outdated = None, False
         if self.is_overfull(keep_accounts):
             # Leave a fifth free, or each new account would call for another checkpoint.
             self.state.shrink_to(keep_accounts * 4 // 5)

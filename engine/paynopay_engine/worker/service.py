@@ -1,8 +1,7 @@
-"""A worker's life: it tells the log of its bundle, and works only while it has the live one."""
+"""A worker's life: it tells the log of its bundles, and then works until it is stopped."""
 
 import logging
 import threading
-import time
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
@@ -10,19 +9,20 @@ from datetime import UTC, datetime, timedelta
 from typing import TypeVar
 
 from paynopay_contracts.errors import PaynopayError
-from paynopay_contracts.events import Activate, Started, encode_event
-from paynopay_engine.core import MOST_CLOCK_SKEW_SECONDS, Bundle, BundleMissingError, FindBundle
-from paynopay_engine.servers.live_bundle import check_fits, live_record
+from paynopay_contracts.events import Started, encode_event
+from paynopay_engine.core import MOST_CLOCK_SKEW_SECONDS, Bundle, BundleUnusableError, FindBundle
+from paynopay_engine.servers.bundles import LoggedBundles
+from paynopay_engine.servers.live_bundle import check_fits, releases_in
 from paynopay_engine.servers.log import Log, LogError, read_span
 from paynopay_engine.servers.publishing import Publisher
 from paynopay_engine.servers.store import Store, StoreError, own_checkpoints
-from paynopay_engine.worker.loop import Arrival, Worker
+from paynopay_engine.worker.loop import Worker
 from paynopay_engine.worker.metrics import Metrics
 from paynopay_engine.worker.recovery import OTHER_ZONE
 
 logger = logging.getLogger(__name__)
 
-_IF_LOST = "If it is lost for good, see --instead-of in docs/operations/releases.md"
+_IF_UNUSABLE = "See docs/operations/releases.md#a-live-bundle-that-cannot-be-used"
 
 Answer = TypeVar("Answer")
 
@@ -36,13 +36,13 @@ class Service:
     log: Log
     store: Store
     bundle: Bundle
-    find_bundle: FindBundle
+    bundles: LoggedBundles
     metrics: Metrics
     new_publisher: Callable[[], Publisher]
-    new_worker: Callable[[Arrival], Worker]
+    new_worker: Callable[[Started | None], Worker]
     stop: threading.Event
     retry_seconds: float = 1.0
-    worker: Worker | None = None  # None while we are out of the group
+    worker: Worker | None = None  # None until we join the group
 
     @property
     def ready(self) -> bool:
@@ -54,25 +54,28 @@ class Service:
 
     def run(self) -> None:
         """Work until told to stop. Raises PaynopayError where going on would be wrong."""
-        with suppress(_StoppedError):
-            arrival = Arrival(self._patiently(self._announce), time.time())
-            while not self.stop.is_set():
-                try:
-                    if isinstance(live := self._patiently(self._live), Activate):
-                        self.find_bundle(live.bundle_id)
-                    self._work(arrival)
-                except BundleMissingError as missing:
-                    self._await(missing)
+        try:
+            with suppress(_StoppedError):
+                self._work(self._patiently(self._announce))
+        except BundleUnusableError as error:
+            raise PaynopayError(f"{error}. {_IF_UNUSABLE}") from None
 
     def _announce(self) -> Started | None:
-        """Make our bundle the live one, unless one has been promoted."""
+        """Make our bundle the live one, unless one has been promoted or approvers are named."""
         saved = own_checkpoints(self.log, self.store)
-        live = live_record(saved)
-        if self.log.shadow or isinstance(live, Activate):
+        if self.log.shadow:
+            return None
+        releases = releases_in(saved)
+        for bundle_id in releases.bundle_ids:  # releases before 0.13 kept them only in a folder
+            with suppress(BundleUnusableError):
+                if not self.bundles.holds(bundle_id):
+                    self.bundles.find_and_share(bundle_id)
+        if releases.activations or releases.approvers:
             return None
         check_fits(self.bundle, saved, OTHER_ZONE)  # before other workers follow us
+        self.bundles.put(self.bundle)
         now = datetime.now(UTC)
-        if live:  # its worker's clock may have been ahead of ours
+        if live := releases.started:  # its worker's clock may have been ahead of ours
             now = max(now, live.time + timedelta(microseconds=1))
         started = Started(time=now, bundle_id=self.bundle.id)
         self._publish(started)
@@ -90,8 +93,8 @@ class Service:
             if data == event and ahead > MOST_CLOCK_SKEW_SECONDS:
                 raise PaynopayError(f"our clock is {ahead:.0f} s ahead of the broker's: set them")
 
-    def _work(self, arrival: Arrival) -> None:
-        self.worker = worker = self.new_worker(arrival)
+    def _work(self, started: Started | None) -> None:
+        self.worker = worker = self.new_worker(started)
         try:
             while not self.stop.is_set():
                 worker.step()
@@ -102,19 +105,6 @@ class Service:
             self.worker = None
         worker.close()
 
-    def _await(self, missing: BundleMissingError) -> None:
-        """Stay out of the group, so that workers which have the bundle take our partitions."""
-        logger.error("not ready, and waiting for the live bundle: %s. %s", missing, _IF_LOST)
-        before = self._patiently(self._live)
-        while not self.stop.wait(self.retry_seconds):
-            live = self._patiently(self._live)
-            with suppress(BundleMissingError):
-                self.find_bundle(live.bundle_id if live and live != before else missing.bundle_id)
-                return
-
-    def _live(self) -> Activate | Started | None:
-        return live_record(own_checkpoints(self.log, self.store))
-
     def _patiently(self, call: Callable[[], Answer]) -> Answer:
         while not self.stop.is_set():
             try:
@@ -124,3 +114,20 @@ class Service:
                 self.metrics.fault(fault)
                 self.stop.wait(self.retry_seconds)
         raise _StoppedError
+
+
+def with_stand_in(find_bundle: FindBundle, lost_id: str | None, own: Bundle) -> FindBundle:
+    """Let our own bundle stand in for one that is lost, or that counts days in another zone.
+
+    It never does for one that can be used: that would be a release that nobody approved.
+    """
+
+    def find(bundle_id: str) -> Bundle:
+        if bundle_id != lost_id:
+            return find_bundle(bundle_id)
+        with suppress(BundleUnusableError):
+            if (found := find_bundle(bundle_id)).policy.calendar.zone == own.policy.calendar.zone:
+                return found
+        return own
+
+    return find

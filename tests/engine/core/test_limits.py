@@ -8,7 +8,7 @@ import pytest
 from paynopay_contracts.events import Inquiry
 from paynopay_contracts.money import MAX_MINOR
 from paynopay_engine.bundle.files import load_rules_only
-from paynopay_engine.core import PartitionState, account_limits
+from paynopay_engine.core import Lineup, PartitionState, account_limits
 from tests.bank import (
     POLICY,
     START,
@@ -71,7 +71,9 @@ def test_under_a_model_the_limit_is_paid_and_a_cent_more_is_not_and_nothing_chan
     bundle, state = with_model(tmp_path, policy, {"shortfall_minor": -0.002}, 2.0), PartitionState()
     run(untidy_events(3, 600, accounts=25), bundle, state=state)
     before, at = state.stored(state.accounts), START + timedelta(days=200)
-    found = account_limits(bundle, state, [Inquiry(account_id=one, time=at) for one in before])
+    found = account_limits(
+        Lineup(bundle), state, [Inquiry(account_id=one, time=at) for one in before]
+    )
     assert state.stored(state.accounts) == before
     lending = [one for one in found if one and one.overdraft_limit_minor]
     assert len(lending) >= 5

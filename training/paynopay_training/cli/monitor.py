@@ -40,6 +40,8 @@ def monitor(
 
     from paynopay_engine.bundle.files import load_bundle, load_rules_only
     from paynopay_engine.bundle.registry import BundleRegistry
+    from paynopay_engine.core import FindBundle
+    from paynopay_engine.servers.bundles import LoggedBundles
     from paynopay_engine.servers.connection import Connection
     from paynopay_engine.servers.kafka.log import KafkaLog
     from paynopay_engine.terminal import escaped
@@ -49,7 +51,8 @@ def monitor(
     from paynopay_training.outcomes.sources import Files, Source, Topics
     from paynopay_training.reports.page import REPORT_FILE
 
-    registry = BundleRegistry(
+    registry: FindBundle
+    registry = at_hand = BundleRegistry(
         bundles, *map(load_bundle, bundle or ()), *map(load_rules_only, policy or ())
     )
     source: Source
@@ -57,7 +60,8 @@ def monitor(
         source = Files(events, decisions, charges)
     else:
         connection = Connection.of(kafka=kafka, name=name)
-        source = Topics(connection.topic("decisions"), KafkaLog(connection).open(create=False))
+        log = KafkaLog(connection).open(create=False)
+        source, registry = Topics(connection.topic("decisions"), log), LoggedBundles(log, at_hand)
     summary = write_outcomes(
         source, registry, output, repeat_days, by or (), Machines(processes, cluster)
     )

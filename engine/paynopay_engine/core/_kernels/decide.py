@@ -129,6 +129,8 @@ def _decide(tables: PolicyTables, work: Work, row: int, tallies: Table[Tally]) -
         figures.value_minor = figures.expected_pay_minor if paid else figures.expected_return_minor
     if verdict.decider == Decider.MODEL and verdict.action == Action.RETURN:
         _explore(tables, work, row)
+    if work.halted:
+        _halt(tables, work, row)
     _add_up_fees(tables, work, row)
     figures.sweep_minor = 0
     if verdict.has_savings and verdict.action == Action.PAY and verdict.decider != Decider.SETTLED:
@@ -226,13 +228,33 @@ def _explore(tables: PolicyTables, work: Work, row: int) -> None:
     verdict.may_explore = small and policy.explore_share > 0
     if verdict.may_explore and work.explores and _draw(work.requests[row]) < policy.explore_share:
         verdict.action, verdict.decider = Action.PAY, Decider.EXPLORE
-        for line in work.lines[lines_on(Action.PAY, tables, work, row)]:
-            if line.amount_minor:
-                line.waived_minor += line.amount_minor
-                line.amount_minor = line.tax_minor = 0
-                line.waiver.kind, line.waiver.by, line.waiver.pending = Waiver.EXPLORING, 0, 0
+        _waive_all(tables, work, row, Waiver.EXPLORING)
         free, _ = _expected_values(tables, work, row, 0)
         figures.value_minor = round(free)
+
+
+@routine
+def _halt(tables: PolicyTables, work: Work, row: int) -> None:
+    """Return, free of charge, an item that may overdraw and that the policy would not return."""
+    verdict, figures = work.verdicts[row], work.figures[row]
+    verdict.may_explore = False
+    if not (verdict.overdraws or verdict.balance_unknown) or verdict.action == Action.RETURN:
+        return
+    if verdict.decider in (Decider.SETTLED, Decider.FORCE_PAY):
+        return
+    verdict.action, verdict.decider, verdict.default = Action.RETURN, Decider.HALT, Action.NONE
+    verdict.cause, verdict.doubt, verdict.review_skipped = Cause.NONE, Doubt.NONE, False
+    figures.value_minor = figures.expected_return_minor if verdict.scored else 0
+    _waive_all(tables, work, row, Waiver.HALTED)
+
+
+@routine
+def _waive_all(tables: PolicyTables, work: Work, row: int, why: Waiver) -> None:
+    for line in work.lines[lines_on(work.verdicts[row].action, tables, work, row)]:
+        if line.amount_minor:
+            line.waived_minor += line.amount_minor
+            line.amount_minor = line.tax_minor = 0
+            line.waiver.kind, line.waiver.by, line.waiver.pending = why, 0, 0
 
 
 @routine

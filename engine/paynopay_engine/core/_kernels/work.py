@@ -66,6 +66,7 @@ class Decider(IntEnum):
     EXPLORE = 8
     NO_REVIEW = 9  # a review's default, taken at once
     POLICY = 10  # its `otherwise`
+    HALT = 11
 
 
 class Cause(IntEnum):
@@ -98,6 +99,7 @@ class Waiver(IntEnum):
     ONCE_A_MONTH = 6
     BY_CAP = 7
     EXPLORING = 8
+    HALTED = 9
 
 
 class RuleResult(IntEnum):
@@ -212,6 +214,7 @@ class Work(NamedTuple):
     most_fees: int
     mode: int
     explores: bool  # chance may turn a return
+    halted: bool
     partition: int
 
 

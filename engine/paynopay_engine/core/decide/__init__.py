@@ -76,6 +76,7 @@ def decide(
         most_fees=layout.most_fees,
         mode=int(mode),
         explores=explore,
+        halted=bundle.halted,
         partition=partition,
     )
     while sweep(accounts, events, layout.tables, work):

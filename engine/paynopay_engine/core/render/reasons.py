@@ -19,6 +19,7 @@ SETTLED = {
     "return": "The bank had already returned or cancelled this item.",
 }
 FORCE_PAY = "The bank marked this item as one that must be paid."
+HALT = "Payments into overdraft are halted."
 NOT_ADMITTED = "The request would have been rejected."
 NO_BALANCE = "Neither this request nor any earlier event gives the account's balance."
 NO_REVIEW = "The request could not wait for a review, so it is decided as at a review's deadline."
@@ -47,6 +48,7 @@ _WAIVERS = {
     Waiver.RESTS_ON_DOUBT: "It would rest on items that may be counted twice.",
     Waiver.ONCE_A_MONTH: "It is charged once a month, and already has been.",
     Waiver.EXPLORING: "The item is paid so that the bank can learn from it.",
+    Waiver.HALTED: "The item is returned only because of a halt.",
 }
 
 

@@ -184,6 +184,9 @@ def _decision(
         + (blank(Blank.ADVERSE_ACTION) if is_adverse else ""),
         deposit_to_cover_minor=_figure("overdraft_after_minor"),
         bundle_id=bundle.id,
+        arm=bundle.arm or UNSET,
+        trial=bundle.trial or UNSET,
+        halted=bundle.halted or UNSET,
         engine_version=VERSION,
         source_partition=_figure("source_partition"),
         source_offset=_figure("source_offset"),
@@ -203,6 +206,8 @@ def _reasons(
         because = [reasons.rule(rule)]
     elif verdict.decider == Decider.FORCE_PAY:
         because = [reasons.FORCE_PAY]
+    elif verdict.decider == Decider.HALT:
+        because = [reasons.HALT]
     elif verdict.decider == Decider.LIMIT:
         because = [reasons.limit(_money(policy, "limit_minor"))]
     elif cause := _CAUSES.get(verdict.cause):

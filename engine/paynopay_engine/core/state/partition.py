@@ -12,7 +12,7 @@ from msgspec.structs import replace
 
 from paynopay_contracts.decisions import NO_FEATURES, Decision, encode_output, item_key, split_key
 from paynopay_contracts.errors import PaynopayError
-from paynopay_contracts.events import Activate, Clock, DebitRequest, ReviewEvent, Started
+from paynopay_contracts.events import Clock, DebitRequest, ReviewEvent
 from paynopay_engine.core.state.account import Account
 from paynopay_engine.core.state.accounts import Accounts
 from paynopay_engine.core.state.layout import (
@@ -25,6 +25,7 @@ from paynopay_engine.core.state.layout import (
     currency_code,
 )
 from paynopay_engine.core.state.migration import migrated
+from paynopay_engine.core.state.releases import Releases
 from paynopay_engine.features.attributes import Timeline
 
 # The number and sum of open reservations, by currency and by the day of their request.
@@ -34,7 +35,6 @@ Deadlines = dict[str, dict[str, float]]
 
 Note = TypeVar("Note")
 
-_ACTIVATIONS_KEPT = 20
 _NO_NOTES = Notes({}, {})
 _decode_notes = msgpack.Decoder(Notes).decode
 
@@ -57,8 +57,7 @@ class PartitionState:
     exposure: Exposure = field(default_factory=dict)
     deadlines: Deadlines = field(default_factory=dict)  # of reviews
     fee_deadlines: Deadlines = field(default_factory=dict)
-    activations: list[Activate] = field(default_factory=list)  # the last stands
-    started: Started | None = None  # the latest, which stands until the first activation
+    releases: Releases = field(default_factory=Releases)
     # What the batch in hand found, on the accounts whose notes it has changed.
     _before_batch: dict[str, Notes] = field(default_factory=dict)
 
@@ -85,7 +84,7 @@ class PartitionState:
     def copy_of(self, account_ids: Iterable[str]) -> "PartitionState":
         """Copy some accounts with the partition's totals, to try events on."""
         held = {key: self.accounts[key] for key in account_ids if key in self.accounts}
-        copy = PartitionState(self.partition, activations=self.activations, started=self.started)
+        copy = PartitionState(self.partition, releases=self.releases)
         copy.load(self.stored(held).items())
         copy.exposure = {currency: {**days} for currency, days in self.exposure.items()}
         for account_id in {*copy.reviews, *copy.pending}:
@@ -102,9 +101,6 @@ class PartitionState:
         for account_id in list(islice(self.accounts.unchanged(), excess)) if excess > 0 else ():
             self.accounts.forget(account_id)
             self._set_notes(account_id, _NO_NOTES)
-
-    def activate(self, event: Activate) -> None:
-        self.activations = [*self.activations[1 - _ACTIVATIONS_KEPT :], event]
 
     def erase(self, account_id: str) -> None:
         self.count_exposure(self.accounts.get(account_id, NEW_ACCOUNT), -1)
@@ -200,11 +196,6 @@ class PartitionState:
         count_before, total_before = days.pop(day, (0, 0))
         if count_before + count:
             days[day] = (count_before + count, total_before + total_minor)
-
-
-def latest_start(starts: Iterable[Started | None]) -> Started | None:
-    """Choose by time, so that partitions agree whatever the order in which they were written to."""
-    return max(filter(None, starts), key=lambda start: (start.time, start.bundle_id), default=None)
 
 
 def _fee_deadlines(pending: Pending | None) -> dict[str, float]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from functools import partial
+from typing import get_args
 
 from confluent_kafka import KafkaError, Message, Producer
 
@@ -43,7 +44,7 @@ class DirectProducer:
     """One thread may send while another waits for receipts. After a failure it is of no use."""
 
     def __init__(self, connection: Connection) -> None:
-        self._names = {topic: connection.topic(topic) for topic in ("answers", "events")}
+        self._names = {topic: connection.topic(topic) for topic in get_args(Topic)}
         own = {
             "delivery.timeout.ms": TIMEOUT_SECONDS * 1_000,
             "enable.gapless.guarantee": True,  # so the last message's receipt stands for all

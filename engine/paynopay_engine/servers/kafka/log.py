@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Iterable, Sequence
-from contextlib import suppress
+from contextlib import closing, suppress
 from functools import partial
 from itertools import chain
 from typing import Literal
@@ -24,6 +24,7 @@ from paynopay_engine.servers.kafka.clients import (
     patiently,
 )
 from paynopay_engine.servers.kafka.cluster import Cluster
+from paynopay_engine.servers.kafka.direct import DirectProducer
 from paynopay_engine.servers.kafka.offset_notes import check_count, note_for, noted_place
 from paynopay_engine.servers.kafka.reader import KafkaReader
 from paynopay_engine.servers.kafka.topics import (
@@ -41,6 +42,7 @@ from paynopay_engine.servers.log import (
     ADDED_PARTITIONS,
     FIRST_TOPICS,
     OUTPUTS,
+    RELEASE_TOPICS,
     TOPICS,
     Committed,
     DeniedError,
@@ -48,6 +50,7 @@ from paynopay_engine.servers.log import (
     LogError,
     LogIdentity,
     MissingTopicError,
+    ReleaseTopic,
     Topic,
 )
 
@@ -91,8 +94,8 @@ class KafkaLog:
             count = max(counts.values(), default=partitions or DEFAULT_PARTITIONS)
             if not (self.shadow or again):
                 self._create(["answers"], count)  # first: workers start when the others are there
-                with suppress(DeniedError):  # only the API needs it, and says so
-                    self._create(["replies"], 1)
+                with suppress(DeniedError):  # whoever needs one of these says so
+                    self._create([*RELEASE_TOPICS, "replies"], 1)
             if not again:
                 self._create(["charges"], count)
             self._create(missing, count)
@@ -118,16 +121,12 @@ class KafkaLog:
             raise PaynopayError(problem)
 
     def open_replies(self) -> None:
-        """Make the replies topic if it is missing, or raise with the command that does."""
-        try:
-            self._open_topic("replies", 1)
-        except DeniedError as denied:
-            how = create_command(self.connection, "replies", 1, len(self._cluster.brokers()))
-            name = self.connection.topic("replies")
-            raise DeniedError(
-                f"{denied}\nThe API needs the topic {name}. To make it:{how}"
-            ) from None
+        self._open_single("replies", "The API needs")
         self.has_replies = True
+
+    def open_release_topics(self) -> None:
+        for topic in RELEASE_TOPICS:
+            self._open_single(topic, "Workers need")
 
     def open_unmapped(self) -> list[str]:
         """Make the connector's dead-letter topic if it is missing, and say what is unsafe in it."""
@@ -168,6 +167,9 @@ class KafkaLog:
     def replicas(self, name: str) -> list[list[int]]:
         return self._cluster.replicas(name)
 
+    def has(self, topic: Topic) -> bool:
+        return bool(self.replicas(self.connection.topic(topic)))
+
     def identity(self) -> LogIdentity:
         return self._cluster.identity(self._state_topics())
 
@@ -184,8 +186,9 @@ class KafkaLog:
         check_count(now, {str(self.partitions), *(offset.metadata for offset in offsets)})
 
     def retention_seconds(self) -> dict[Topic, float | None]:
-        """Ask for how long each topic keeps a message, where None is for ever."""
-        found = {t: int(one.settings["retention.ms"]) for t, one in self._describe().items()}
+        """Ask how long each topic keeps an account's messages, where None is for ever."""
+        topics = self._describe(self._with_accounts())
+        found = {topic: int(one.settings["retention.ms"]) for topic, one in topics.items()}
         return {topic: None if ms < 0 else ms / 1000 for topic, ms in found.items()}
 
     def spans(self, partition: int) -> dict[Topic, range]:
@@ -196,6 +199,8 @@ class KafkaLog:
 
     def span(self, topic: Topic, partition: int) -> range:
         if topic == "charges" and topic not in self._state_topics():
+            return range(0)
+        if topic == "bundles" and not self.has(topic):  # no worker from 0.13 on has run
             return range(0)
         starts, ends = self._bounds([(topic, partition)])
         return range(*starts, *ends)
@@ -243,6 +248,11 @@ class KafkaLog:
     def reader(self, topic: Topic, partition: int, start: int) -> KafkaReader:
         return KafkaReader(self.connection).move_to(topic, partition, start)
 
+    def write(self, topic: ReleaseTopic, messages: Iterable[bytes]) -> None:
+        with closing(DirectProducer(self.connection)) as producer:
+            for message in messages:
+                producer.send(topic, 0, [(None, message)])()
+
     def close(self) -> None:
         self._cluster.close()
 
@@ -266,6 +276,9 @@ class KafkaLog:
         return {topic: count for topic, count in counts.items() if count}
 
     def _in_use(self) -> tuple[Topic, ...]:
+        return (*self._with_accounts(), *filter(self.has, () if self.shadow else RELEASE_TOPICS))
+
+    def _with_accounts(self) -> tuple[Topic, ...]:
         has_answers = not (self.shadow or self.output_problem("answers"))
         return (*self._state_topics(), "answers") if has_answers else self._state_topics()
 
@@ -325,8 +338,17 @@ class KafkaLog:
         ]
         self._cluster.create(new)
 
+    def _open_single(self, topic: Topic, who_needs: str) -> None:
+        """Make a topic of one partition if it is missing, or raise with the command that does."""
+        try:
+            self._open_topic(topic, 1)
+        except DeniedError as denied:
+            how = create_command(self.connection, topic, 1, len(self._cluster.brokers()))
+            name = self.connection.topic(topic)
+            raise DeniedError(f"{denied}\n{who_needs} the topic {name}. To make it:{how}") from None
+
     def _open_topic(self, topic: Topic, partitions: int) -> None:
-        if not self.replicas(self.connection.topic(topic)):
+        if not self.has(topic):
             self._create([topic], partitions)
             patiently(partial(self._ends, {topic: partitions}), LogError)
 

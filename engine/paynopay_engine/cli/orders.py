@@ -1,0 +1,71 @@
+"""What the commands that release and halt have in common: who gives an order, and why."""
+
+import getpass
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import msgspec
+import typer
+
+from paynopay_contracts.errors import PaynopayError
+from paynopay_contracts.events import Approvers, Signed, encode_event
+from paynopay_engine.terminal import escaped
+
+if TYPE_CHECKING:
+    from paynopay_engine.admin.keys import Signer
+    from paynopay_engine.servers.kafka.log import KafkaLog
+
+ByOption = Annotated[
+    str | None,
+    typer.Option(help="Who does it, unless a key says.", show_default="your login name"),
+]
+ReasonOption = Annotated[str | None, typer.Option(help="Why, for the record.")]
+YesOption = Annotated[bool, typer.Option("--yes", "-y", help="Go ahead without asking.")]
+KeyOption = Annotated[
+    Path | None,
+    typer.Option(envvar="PAYNOPAY_KEY", help="Your private SSH key, once approvers are named."),
+]
+
+
+def live_log(kafka: str | None, redis: str | None, name: str) -> "KafkaLog":
+    from paynopay_engine.servers.connection import Connection
+    from paynopay_engine.servers.kafka.log import KafkaLog
+
+    connection = Connection.of(kafka=kafka, redis=redis, name=name)
+    if connection.live != connection:
+        raise PaynopayError("a shadow has no releases or halts: restart it with another --bundle")
+    return KafkaLog(connection).open(create=False)
+
+
+def signer_among(approvers: Approvers, key: Path | None) -> "Signer":
+    from paynopay_engine.admin.keys import Signer
+
+    def ask_passphrase() -> str:
+        if not sys.stdin.isatty():
+            raise PaynopayError(f"{key} has a passphrase: run this at a terminal, to type it")
+        return getpass.getpass(f"Passphrase for {key}: ")
+
+    if key is None:
+        raise PaynopayError("this needs an approver's signature: give --key your private SSH key")
+    return Signer(key, approvers, ask_passphrase)
+
+
+def author(signer: "Signer | None", by: str | None) -> str:
+    return signer.name if signer else by or getpass.getuser()
+
+
+def check_valid(order: Signed) -> None:
+    """Refuse here what workers would not read."""
+    try:
+        msgspec.json.decode(encode_event(order), type=type(order))
+    except (msgspec.DecodeError, UnicodeError) as error:
+        raise PaynopayError(f"a name or --reason is too long, or is not text: {error}") from None
+
+
+def record_line(order: Signed, kind: str, what: str = "") -> str:
+    """Word an order for the list of releases. Only an accepted one has had its names checked."""
+    others = [one.by for one in order.signatures if one.by != order.by]
+    who = f"by {order.by}" + (f", approved by {' and '.join(others)}" if others else "")
+    words = filter(None, (what, who, order.reason))
+    return escaped(f"{order.time:%Y-%m-%d %H:%M:%S %Z}  {kind:9} {'  '.join(words)}")
