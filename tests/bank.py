@@ -13,7 +13,7 @@ from onnx import TensorProto, helper, numpy_helper
 
 from paynopay_contracts.manifest import Calibration, Feature, Manifest, ReferenceRow, TrainingData
 from paynopay_engine.batching import in_batches
-from paynopay_engine.bundle.files import write_bundle
+from paynopay_engine.bundle.files import bundle_of, write_bundle
 from paynopay_engine.bundle.policy_file import parse_policy
 from paynopay_engine.bundle.registry import BundleRegistry
 from paynopay_engine.core import BatchResult, Bundle, Engine, PartitionState, read_record
@@ -80,6 +80,11 @@ def write_events(path, events):
 
 def rules_only(policy=POLICY):
     return Bundle("0" * 16, parse_policy(policy, "policy.toml"), None)
+
+
+def policy_bundle(policy=POLICY):
+    """As `rules_only`, but with its file and the id that follows from it."""
+    return bundle_of({"policy.toml": policy.encode()}, b"", Path("policy.toml"))
 
 
 def logistic_model(weights, intercept=0.0, currency="EUR"):

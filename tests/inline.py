@@ -3,6 +3,7 @@
 import time
 
 from paynopay_engine.bundle.registry import BundleRegistry
+from paynopay_engine.servers.bundles import LoggedBundles
 from paynopay_engine.servers.kafka.transactional_consumer import KafkaTransactionalConsumer
 from paynopay_engine.servers.redis import RedisStore
 from paynopay_engine.worker.loop import Tuning, Worker
@@ -17,7 +18,7 @@ class InlineWorker:
         self._bank, self.metrics = bank, Metrics()
         parts = bank.log, KafkaTransactionalConsumer(bank.log), RedisStore(bank.connection)
         tuning = Tuning(wait_seconds=0.01, checkpoint_seconds=0.2, identity_seconds=1)
-        bundles = BundleRegistry(registry, bundle)
+        bundles = LoggedBundles(bank.log, BundleRegistry(registry, bundle))
         self.worker = Worker(*parts, bundle, bundles, self.metrics, tuning, clock=clock)
 
     def until(self, condition):

@@ -192,17 +192,36 @@ tests:
           - exp_labels: {severity: page}
             exp_annotations: {summary: "Reviews past their deadline: 2.", runbook: "docs/operations/runbook.md#paynopayoverduereviews"}
 
-  - name: a worker that keeps the bundle before is reported
+  - name: a halt is reported while it lasts, and so is its end
     interval: 1m
     input_series:
-      - {series: 'paynopay_bundle_unusable_partitions{job="paynopay", instance="a"}', values: 0x10 4x10}
+      - {series: 'paynopay_halted{job="paynopay", instance="a"}', values: 0x10 1x10 0x30}
     alert_rule_test:
-      - {alertname: PaynopayBundleUnusable, eval_time: 10m, exp_alerts: []}
-      - alertname: PaynopayBundleUnusable
+      - {alertname: PaynopayHalted, eval_time: 10m, exp_alerts: []}
+      - {alertname: PaynopayResumed, eval_time: 12m, exp_alerts: []}
+      - alertname: PaynopayHalted
+        eval_time: 12m
+        exp_alerts:
+          - exp_labels: {severity: page}
+            exp_annotations: {summary: "Payments into overdraft are halted.", runbook: "docs/operations/runbook.md#paynopayhalted"}
+      - alertname: PaynopayResumed
+        eval_time: 24m
+        exp_alerts:
+          - exp_labels: {severity: ticket}
+            exp_annotations: {summary: "A halt has ended.", runbook: "docs/operations/runbook.md#paynopayresumed"}
+      - {alertname: PaynopayResumed, eval_time: 45m, exp_alerts: []}
+
+  - name: one release without its signatures is reported
+    interval: 1m
+    input_series:
+      - {series: 'paynopay_rejects_total{job="paynopay", instance="a", cause="unapproved"}', values: 0x10 4x10}
+    alert_rule_test:
+      - {alertname: PaynopayReleaseRefused, eval_time: 10m, exp_alerts: []}
+      - alertname: PaynopayReleaseRefused
         eval_time: 13m
         exp_alerts:
-          - exp_labels: {severity: page, job: paynopay, instance: a}
-            exp_annotations: {summary: "Worker a cannot load the activated bundle.", runbook: "docs/operations/runbook.md#paynopaybundleunusable"}
+          - exp_labels: {severity: page, cause: unapproved}
+            exp_annotations: {summary: "Workers refused a release as unapproved.", runbook: "docs/operations/runbook.md#paynopayreleaserefused"}
 
   - name: a switch passes, and a split that lasts does not
     interval: 1m

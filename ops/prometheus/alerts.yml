@@ -101,7 +101,7 @@ groups:
       - alert: PaynopayRejects
         expr: |
           sum by (cause) (
-            increase(paynopay_rejects_total{job="paynopay", cause!~"no_open_review|bundle_unusable|internal_error"}[15m])
+            increase(paynopay_rejects_total{job="paynopay", cause!~"no_open_review|bundle_unusable|unapproved|internal_error"}[15m])
           ) > 0
         labels: {severity: ticket}
         annotations:
@@ -168,13 +168,31 @@ groups:
           summary: "Reviews past their deadline: {{ $value }}."
           runbook: docs/operations/runbook.md#paynopayoverduereviews
 
-      - alert: PaynopayBundleUnusable
-        expr: paynopay_bundle_unusable_partitions{job="paynopay"} > 0
-        for: 1m
+      - alert: PaynopayHalted
+        expr: max(paynopay_halted{job="paynopay"}) > 0
         labels: {severity: page}
         annotations:
-          summary: "Worker {{ $labels.instance }} cannot load the activated bundle."
-          runbook: docs/operations/runbook.md#paynopaybundleunusable
+          summary: "Payments into overdraft are halted."
+          runbook: docs/operations/runbook.md#paynopayhalted
+
+      - alert: PaynopayResumed
+        expr: |
+          max(paynopay_halted{job="paynopay"}) == 0
+          and max(max_over_time(paynopay_halted{job="paynopay"}[15m])) > 0
+        labels: {severity: ticket}
+        annotations:
+          summary: "A halt has ended."
+          runbook: docs/operations/runbook.md#paynopayresumed
+
+      - alert: PaynopayReleaseRefused
+        expr: |
+          sum by (cause) (
+            increase(paynopay_rejects_total{job="paynopay", cause=~"bundle_unusable|unapproved"}[15m])
+          ) > 0
+        labels: {severity: page}
+        annotations:
+          summary: "Workers refused a release as {{ $labels.cause }}."
+          runbook: docs/operations/runbook.md#paynopayreleaserefused
 
       - alert: PaynopayTwoBundlesLive
         expr: count(group by (bundle_id) (paynopay_bundle_partitions{job="paynopay"})) > 1

@@ -42,6 +42,10 @@ def _report(title: str, result: Audit) -> None:
     print(f"{'':10}{'expected':>10}{'lost':>10}{'doubled':>10}{'different':>10}")
     for name, t in result.tallies.items():
         print(f"{name:10}{t.expected:10,}{t.lost:10,}{t.doubled:10,}{t.different:10,}")
+    print(
+        f"{len(result.bundle_ids)} bundles decided: {result.by_challengers:,} items as challengers,"
+        f" and a halt returned {result.decided_by['halt']:,}"
+    )
     print(f"{result.answered_again:,} answers came again, unchanged")
     print(
         f"No caller waited over {result.slowest_call_seconds:.1f} s, nor over"

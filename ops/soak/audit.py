@@ -1,11 +1,13 @@
 """Compares what workers left in Kafka and Redis with one undisturbed pass over the same events."""
 
 import json
+from bisect import bisect_right
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from hashlib import sha256
 from itertools import chain
+from math import inf
 from operator import attrgetter
 
 from ops.soak.callers import Call
@@ -17,7 +19,8 @@ from paynopay_contracts.decisions import (
     parse_decision,
     parse_reject,
 )
-from paynopay_contracts.events import Clock, Imported, Started
+from paynopay_contracts.events import Activate, Clock, Imported, Started
+from paynopay_contracts.halts import Halt, parse_halts_message
 from paynopay_engine.batching import in_batches
 from paynopay_engine.bundle.registry import BundleRegistry
 from paynopay_engine.core import (
@@ -27,14 +30,17 @@ from paynopay_engine.core import (
     LogRecord,
     Output,
     PartitionState,
+    as_halted,
     read_records,
 )
+from paynopay_engine.servers.bundles import LoggedBundles
 from paynopay_engine.servers.log import Log, messages_of, partition_of, read_span, settled_offset
 from paynopay_engine.servers.store import Store
 
 Print = tuple[str | int, bytes]  # which output it is, and a hash of all its bytes
 _BATCH = 5_000
-_AUDITED = "decisions", "charges", "fees", "rejects", "answers", "accounts"
+_HALT_SECONDS = 2
+_AUDITED = "decisions", "charges", "fees", "rejects", "answers", "accounts", "halts"
 _OUR_OWN = Clock | Started  # what workers write to the events topic
 
 
@@ -71,6 +77,8 @@ class Audit:
     slowest_call_seconds: float = 0  # from a caller's first try, through any fault
     slowest_after_seconds: float = 0  # from the workers' catching up
     decided_by: Counter[str] = field(default_factory=Counter)
+    bundle_ids: set[str] = field(default_factory=set)
+    by_challengers: int = 0
     tallies: dict[str, Tally] = field(default_factory=lambda: {name: Tally() for name in _AUDITED})
 
     @property
@@ -84,9 +92,15 @@ def audit(log: Log, store: Store, bundle: Bundle, moved_from: Log | None = None)
     The reference is the events topic as it stands, since workers may write events too. After a
     move it is a deployment that never moved: one that had these partitions from the start, and
     took the events of `moved_from` itself. It sees nothing that the export or the import wrote.
+    A halt has no place among the events, so it is told which of them were answered during one.
     """
-    result, registry = Audit(), BundleRegistry(None, bundle)
-    references = [Engine(PartitionState(n), bundle, registry) for n in range(log.partitions)]
+    result, registry = Audit(), LoggedBundles(moved_from or log, BundleRegistry(None, bundle))
+    later = LoggedBundles(log, BundleRegistry(None))
+
+    def find_bundle(bundle_id: str) -> Bundle:
+        return later(bundle_id) if moved_from and later.holds(bundle_id) else registry(bundle_id)
+
+    references = [Engine(PartitionState(n), bundle, find_bundle) for n in range(log.partitions)]
     if moved_from:
         _take_history(moved_from, references)
     for number, reference in enumerate(references):
@@ -95,11 +109,18 @@ def audit(log: Log, store: Store, bundle: Bundle, moved_from: Log | None = None)
         charges: list[Print] = []
         rejects: list[Print] = []
         answers: list[Print] = []
+        halts = _halts_answered(log, number)
+        _check_halts_in_time(log, number, result.tallies["halts"])
         for records in _taken(log, number):
-            outcome = reference.process(records)
+            outcome = BatchResult()
+            for some in as_halted(reference, records, halts):
+                outcome.add(reference.process(some))
+            made = outcome.decisions
+            result.bundle_ids.update(one.bundle_id for one in made)
+            result.by_challengers += sum(one.arm == "challenger" for one in made)
             result.events += sum(not isinstance(record.event, _OUR_OWN) for record in records)
             result.decided_by.update(kind.decided_by for kind in outcome.labels)
-            decisions += map(_print, outcome.decisions, outcome.messages)
+            decisions += map(_print, made, outcome.messages)
             charges += (_print(c, encode_output(c)) for c in outcome.charges)
             rejects += (_print(r, encode_output(r)) for r in outcome.rejects)
             answers += map(_answer_print, _answers_to(outcome))
@@ -115,6 +136,35 @@ def audit(log: Log, store: Store, bundle: Bundle, moved_from: Log | None = None)
         _compare_accounts(reference.state, store, result.tallies["accounts"])
     _count_fees(list(filter(None, (moved_from, log))), references, result.tallies["fees"])
     return result
+
+
+def _first_answers(log: Log, number: int) -> Iterator[tuple[float, Answer]]:
+    """Yield the first answer to each event that has a decision or is a dry run, with its time."""
+    seen = set[int]()
+    for _, at, data in read_span(log, "answers", number, log.answers(number) or range(0)):
+        if (answer := parse_answer(data)).action != "reject" and answer.source_offset not in seen:
+            seen.add(answer.source_offset)
+            yield at, answer
+
+
+def _halts_answered(log: Log, number: int) -> dict[int, bool]:
+    return {one.source_offset: True for _, one in _first_answers(log, number) if one.halted}
+
+
+def _check_halts_in_time(log: Log, number: int, tally: Tally) -> None:
+    """An event that came two seconds after a halt or a resume, and before the next, obeys it."""
+    switches = [
+        (at, isinstance(parse_halts_message(data), Halt))
+        for _, at, data in read_span(log, "halts", 0, log.span("halts", 0))
+    ]
+    times, states = zip((-inf, False), *switches, strict=True)
+    events = read_span(log, "events", number, log.span("events", number))
+    came_at = {offset: at for offset, at, _ in events}
+    for answered_at, answer in _first_answers(log, number):
+        last = bisect_right(times, answered_at) - 1
+        if came_at[answer.source_offset] > times[last] + _HALT_SECONDS:
+            tally.expected += 1
+            tally.different += bool(answer.halted) != states[last]
 
 
 def _count_fees(logs: list[Log], references: list[Engine], tally: Tally) -> None:
@@ -164,13 +214,18 @@ def _taken(log: Log, number: int) -> Iterator[list[LogRecord]]:
 
 def _take_history(log: Log, references: list[Engine]) -> None:
     for number in range(log.partitions):
+        halts = _halts_answered(log, number)
         for records in _taken(log, number):
             by_home = defaultdict[int, list[LogRecord]](list)
             for record in records:
                 if account_id := getattr(record.event, "account_id", None):
                     by_home[partition_of(account_id, len(references))].append(record)
+                elif isinstance(record.event, Activate):  # a move multiplies the partitions
+                    for home in range(number, len(references), log.partitions):
+                        by_home[home].append(record)
             for home, own in by_home.items():
-                references[home].process(own)
+                for some in as_halted(references[home], own, halts):
+                    references[home].process(some)
 
 
 def _print(output: Output, data: bytes) -> Print:
@@ -191,9 +246,14 @@ def _answer_print(answer: Answer) -> Print:
 
 
 def _compare_answers(log: Log, number: int, expected: list[Print], result: Audit) -> None:
-    """An answer may come again, but only as it came first."""
+    """An answer may come again, but only as it came first. A dry run's binds nobody."""
     messages = read_span(log, "answers", number, log.answers(number) or range(0))
-    found = [_answer_print(parse_answer(data)) for _, _, data in messages]
+    halts, answers = _halts_answered(log, number), (parse_answer(data) for *_, data in messages)
+    found = [
+        _answer_print(one)
+        for one in answers
+        if not one.dry_run or bool(one.halted) == (one.source_offset in halts)
+    ]
     distinct = dict.fromkeys(found)
     result.answered_again += len(found) - len(distinct)
     result.tallies["answers"].compare(expected, distinct)

@@ -3,7 +3,7 @@
 import subprocess
 import time
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import closing
+from contextlib import closing, contextmanager
 from itertools import count
 from pathlib import Path
 from typing import Any, Generic, TypeVar
@@ -14,6 +14,7 @@ from confluent_kafka import TopicPartition
 from ops.soak.callers import Callers
 from ops.soak.load import Load
 from ops.soak.process import Process, WorkerProcess
+from ops.soak.releases import Operator
 from ops.stack import Kafka, KafkaCluster, Redis, RedisWithSentinels
 from paynopay_contracts.errors import PaynopayError
 from paynopay_engine.servers.connection import Connection
@@ -57,6 +58,8 @@ class Harness(Generic[Brokers, Servers]):
         self.old_snapshot, self.old_offsets = b"", [0]
         self._numbers = count(1)
         self.server_options = [f"--kafka={kafka.address}", f"--redis={server.url}"]
+        brokers, store = self.server_options
+        self.operator = Operator(bundle, folder, [brokers, f"--name={name}"], store)
         self._options = [
             *self.server_options,
             f"--name={name}",
@@ -88,6 +91,13 @@ class Harness(Generic[Brokers, Servers]):
         self.until("the API to start", self.callers.balance)
         self.callers.begin()
 
+    @contextmanager
+    def releasing(self) -> Iterator[str]:
+        """Have the operator give the next command, during the fault that is inside this."""
+        yield self.operator.begin_next()
+        if error := self.operator.finish():
+            raise SoakFailed(f"a command failed with no fault to blame: {error}")
+
     def settle_callers(self) -> None:
         """Require that all who are calling now soon have their answers."""
         began = time.monotonic()
@@ -107,6 +117,7 @@ class Harness(Generic[Brokers, Servers]):
         for worker in self.workers:
             worker.kill()
         self.callers.close()
+        self.operator.close()
         if self.load:
             self.load.stop()
 

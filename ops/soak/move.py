@@ -14,6 +14,7 @@ from paynopay_engine.servers.publishing import publish_lines
 def move(old: AnyHarness, partitions: int) -> AnyHarness:
     """Drain and stop the deployment, and return the one that it became, with no workers yet."""
     witnesses, name = Witnesses(), f"{old.connection.name}-moved"
+    old.operator.resume()
     publish_lines(witnesses.before(), KafkaPublisher(old.log))
     old.stop_load()
     # Else a worker could send a clock as it leaves, which the export would find waiting.

@@ -61,9 +61,12 @@ class Scenario:
         for number, fault in enumerate(faults, 1):
             send_until(events * number // (len(faults) + 1))
             name = fault.__name__.replace("_", " ")
-            print(f"{number:3}  at {load.sent:9,}  {name}: ", end="", flush=True)
-            print(fault(harness, self._rng), flush=True)
-            harness.settle_callers()
+            with harness.releasing() as command:
+                print(
+                    f"{number:3}  at {load.sent:9,}  {name}, during {command}: ", end="", flush=True
+                )
+                print(fault(harness, self._rng), flush=True)
+                harness.settle_callers()
         send_until(events)
 
 

@@ -37,14 +37,17 @@ def test_no_fault_of_a_worker_the_broker_or_redis_loses_doubles_or_changes_a_dec
         load, rng = harness.begin(traffic(seed=1, accounts=200), per_second=500), random.Random(1)
         harness.begin_calls()
         for fault in FAULTS:
-            fault(harness, rng)
-            harness.settle_callers()
+            with harness.releasing():
+                fault(harness, rng)
+                harness.settle_callers()
         harness.finish()
         result = audit(harness.log, harness.store, bundle)
         audit_calls(harness.log, harness.callers.calls, result)
     assert result.wrong == 0, result
     assert result.events >= load.sent
     assert result.decided_by["model"]
+    assert result.decided_by["halt"]
+    assert result.by_challengers
     assert all(tally.expected for tally in result.tallies.values())
 
 

@@ -3,6 +3,7 @@
 import base64
 import gzip
 import json
+import shutil
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -11,14 +12,19 @@ import redis
 from confluent_kafka import Producer
 from confluent_kafka.admin import AdminClient
 
+from paynopay_contracts.errors import PaynopayError
 from paynopay_engine import VERSION
-from paynopay_engine.bundle.files import load_bundle
+from paynopay_engine.bundle.files import load_bundle, write_bundle
+from paynopay_engine.cli.halts import halt
+from paynopay_engine.cli.releases import rollback
+from paynopay_engine.cli.verify import verify
 from paynopay_engine.core import Account, PartitionState
 from paynopay_engine.servers.kafka.group import require_no_workers, set_offsets
 from paynopay_engine.servers.kafka.log import KafkaLog
 from paynopay_engine.servers.redis import RedisStore
 from paynopay_engine.servers.store import CHECKPOINT_FORMAT, own_checkpoints
-from tests.bank import closed, posting, request, run
+from tests.bank import POLICY, closed, posting, request, run
+from tests.engine.admin.commands import invoke
 from tests.frozen.freeze import IDENTITY, NAME, PARTITIONS, of
 from tests.inline import InlineWorker
 from tests.streaming import running_api, until
@@ -164,6 +170,46 @@ def test_a_deployment_with_no_charges_topic_is_read_as_it_is_and_a_worker_makes_
     thawed.serve("--bundle", folder / "bundle").ready()
     thawed.publish(of("card", request("hold", 90_00, 10_00, hold=True), closed("hold")))
     assert [one["cause"] for one in until(lambda: thawed.read("charges"))] == ["not_cleared"]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("folder", FOLDERS[2:3])
+def test_the_bundles_of_a_shared_folder_move_into_the_log(
+    thawed, folder, kafka, redis_server, name
+):
+    shared, first = thawed.folder / "shared", load_bundle(folder / "bundle")
+    shutil.copytree(folder / "bundle", shared / first.id)
+    (shared / "new").mkdir()
+    promoted = write_bundle(shared / "new", POLICY, None)
+    (shared / "new").rename(shared / promoted.id)
+    fill_redis(folder, redis_server.url, thawed)
+    # As that version stored a promotion.
+    activation = {"type": "activate", "time": "2026-09-01T00:00:00Z", "by": "someone"}
+    activation |= {"bundle_id": promoted.id, "previous_bundle_id": first.id}
+    client = redis.Redis.from_url(redis_server.url)
+    for key in (f"{name}:state:{number}" for number in range(PARTITIONS)):
+        saved = json.loads(client.hget(key, "checkpoint")) | {"activations": [activation]}
+        client.hset(key, "checkpoint", json.dumps(saved))
+    admin = AdminClient({"bootstrap.servers": kafka.address})
+    for topic in ("bundles", "halts"):
+        admin.delete_topics([f"{name}.{topic}"])[f"{name}.{topic}"].result()
+        until(lambda topic=topic: not thawed.log.has(topic))
+
+    with pytest.raises(PaynopayError, match="upgrade the workers"):
+        invoke(thawed, halt, "--yes")
+    with pytest.raises(PaynopayError, match="upgrade and start the workers first"):
+        invoke(thawed, rollback, "--yes", "--bundles", shared)
+    thawed.serve("--bundle", folder / "bundle", "--bundles", shared).ready().stop()
+    shutil.rmtree(shared)
+    (unused := thawed.folder / "unused.toml").write_text(f"{POLICY}# never live")
+    worker = thawed.serve("--policy", unused).ready()
+    thawed.publish(of("new", request("after the upgrade", 1, 1)))
+    invoke(thawed, rollback, "--yes")
+    thawed.publish(of("new", request("after the rollback", 1, 1)))
+    thawed.drain(worker)
+    by = [one["bundle_id"] for one in thawed.read("decisions") if one["account_id"] == "new"]
+    assert by == [promoted.id, first.id]
+    assert ", 0 differences" in invoke(thawed, verify)
 
 
 @pytest.mark.parametrize("folder", FOLDERS[:1])

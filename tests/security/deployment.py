@@ -9,8 +9,10 @@ import typer
 from typer.testing import CliRunner
 
 from ops.stack.ports import HOST
+from paynopay_engine.cli.halts import halt
 from paynopay_engine.cli.publish import publish
 from paynopay_engine.cli.rejects import rejects
+from paynopay_engine.cli.releases import promote
 from paynopay_engine.cli.serve import serve
 from paynopay_engine.cli.state import state
 from paynopay_engine.servers.connection import Connection
@@ -24,6 +26,8 @@ from tests.security.servers import PASSWORDS
 _PROGRAM = typer.Typer()
 _PROGRAM.command()(publish)
 _PROGRAM.command()(serve)
+_PROGRAM.command()(halt)
+_PROGRAM.command()(promote)
 _PROGRAM.add_typer(rejects, name="rejects")
 _PROGRAM.add_typer(state, name="state")
 

@@ -13,9 +13,12 @@ from confluent_kafka import Producer
 
 from paynopay_contracts.decisions import encode_output
 from paynopay_contracts.errors import PaynopayError
+from paynopay_engine.bundle.files import load_rules_only
+from paynopay_engine.bundle.registry import BundleRegistry
 from paynopay_engine.cli.publish import publish
 from paynopay_engine.cli.rejects import list_
 from paynopay_engine.cli.state import rebuild
+from paynopay_engine.servers.bundles import LoggedBundles
 from paynopay_engine.servers.connection import Connection
 from paynopay_engine.servers.kafka.group import require_no_workers, set_offsets
 from paynopay_engine.servers.kafka.log import KafkaLog
@@ -26,12 +29,13 @@ from tests.bank import POLICY, by_account, line, paynopay, request, run, write_e
 from tests.engine.clearing.files import batch, nacha
 from tests.security.deployment import command, connection, working
 from tests.security.grants import KAFKA_GRANTS, REDIS_RULES, ROLES, Grant
-from tests.streaming import running_api
+from tests.streaming import Serving, running_api
 
 API_PAGE = Path(__file__).parents[2] / "docs/reference/api.md"
 EVENTS = [request("good", 70, 100), request("typo", -5, 100)]
 CORRECTED = request("typo", 5, 100)
 OPERATOR_S_GROUP = Grant("operator", "Read", "Group", "NAME")
+RELEASING = "NAME.bundles", "NAME.halts"
 NOT_ALWAYS_MISSED = (
     Grant("worker", "Write", "Topic", "NAME.events"),  # only when a deadline passes
     Grant("reader", "Describe", "Group", "NAME"),  # a short read can end before the denial comes
@@ -43,6 +47,8 @@ NOT_ALWAYS_MISSED = (
     Grant("worker", "Write", "Topic", "NAME.charges"),  # only when a pending fee ends
     Grant("worker", "Read", "Topic", "NAME.charges"),  # only when it recovers past a charge
     Grant("reader", "Read", "Topic", "NAME.charges"),  # for the bank's own consumer
+    # The test of a halt and a promotion uses these.
+    *(g for g in KAFKA_GRANTS if g.resource in RELEASING and g.operation != "DescribeConfigs"),
     OPERATOR_S_GROUP,  # see its own test
 )
 
@@ -89,10 +95,29 @@ def test_each_role_does_its_work_with_the_documented_grants(secured, deploy, tmp
     assert json.loads(command(operator, "state", "show", "A"))["reserved_minor"] == 75
     limits = "limits", "-o", tmp_path / "limits.csv", "--policy", policy
     assert "of 1 accounts" in paynopay(*limits, env=operator).stdout
+    LoggedBundles(bank.log, BundleRegistry(None)).put(load_rules_only(policy))  # as `serve` does
     (file := tmp_path / "in").write_text(nacha(batch((27, "nobody", 1))))
     assert (
         "unknown accounts" in paynopay("clear", file, "-o", tmp_path / "out", env=operator).stdout
     )
+
+
+@pytest.mark.slow
+def test_an_operator_halts_and_promotes_and_a_worker_follows_with_those_grants(secured, tmp_path):
+    releasing = Grant("operator", "Write", "TransactionalId", "NAME.release-*")
+    secured.kafka.allow(secured.name, [*KAFKA_GRANTS, releasing])
+    operator = secured.as_("operator")
+    for name in ("old", "new"):
+        (tmp_path / name).write_text(f"{POLICY}# {name}")
+    command(operator, "publish", write_events(tmp_path / "log", EVENTS), "--partitions", 1)
+    worker = Serving(["--policy", tmp_path / "old"], secured.as_("worker"), tmp_path / "output")
+    try:
+        worker.ready()
+        command(operator, "halt", "--yes")
+        assert "live on 1 of 1" in command(operator, "promote", tmp_path / "new", "--yes")
+        assert "paynopay_halted 1.0" in worker.get("/metrics")[1]
+    finally:
+        worker.kill()
 
 
 def test_a_worker_with_no_grant_on_the_answers_says_what_it_needs(secured, tmp_path):

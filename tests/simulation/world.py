@@ -10,6 +10,7 @@ import random
 from collections import Counter
 
 from paynopay_engine.bundle.registry import BundleRegistry
+from paynopay_engine.servers.bundles import LoggedBundles
 from paynopay_engine.servers.log import LogError, messages_of
 from paynopay_engine.servers.memory import (
     MemoryLog,
@@ -84,7 +85,7 @@ class Process:
             consumer,
             store,
             bundle,
-            BundleRegistry(None, bundle),
+            LoggedBundles(Wire(world, world.log, LogError), BundleRegistry(None, bundle)),
             world.metrics,
             tuning,
             lambda: world.now,
@@ -96,11 +97,14 @@ class World:
     metrics = Metrics()
 
     def __init__(self, seed, bundles, sent):
-        """Each event comes with the day on which it reaches the broker. A worker has any bundle."""
+        """Each event comes with the day on which it reaches the broker. A worker has any bundle.
+
+        In place of an event there may be a function, which is given the world.
+        """
         self._acting = []
         self.rng, self.bundles, self.now = random.Random(seed), bundles, START.timestamp()
         self.log, self.store = MemoryLog(PARTITIONS, lambda: self.now), MemoryStore()
-        self.unsent = [(self.now + day * 86_400, line(event)) for day, event in reversed(sent)]
+        self.unsent = [(self.now + day * 86_400, event) for day, event in reversed(sent)]
         self.fault_rate = self.rng.choice([0.01, 0.03, 0.08])
         self.faults = Counter()
         self.processes, self._snapshots, self._late_writes = [], [{}], []
@@ -168,7 +172,7 @@ class World:
         for _ in range(min(len(self.unsent), count)):
             time, data = self.unsent.pop()
             self.now = max(self.now, time)
-            publish_lines([data], self.log)
+            data(self) if callable(data) else publish_lines([line(data)], self.log)
 
     def _commit_slowly(self, consumer):
         """The group shows the offsets before the outputs have their markers, as Kafka's may."""

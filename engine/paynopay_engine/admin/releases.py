@@ -1,14 +1,15 @@
 """Sends a release to every partition at once, and sees what the workers made of it."""
 
+import re
 import time
 from collections.abc import Sequence
 
 from confluent_kafka import Producer
 
 from paynopay_contracts.errors import PaynopayError
-from paynopay_contracts.events import Activate, Approvers, encode_event
+from paynopay_contracts.events import Activate, Approvers, Started, encode_event
 from paynopay_engine import VERSION, is_earlier_version
-from paynopay_engine.core import Releases, read_record, release_refusal
+from paynopay_engine.core import MOST_CLOCK_SKEW_SECONDS, Releases, read_record, release_refusal
 from paynopay_engine.servers.kafka.clients import (
     TIMEOUT_SECONDS,
     producer_settings,
@@ -21,6 +22,8 @@ from paynopay_engine.servers.store import Checkpoint, Store
 
 Order = Activate | Approvers
 
+_MAY_BE_A_RELEASE = re.compile(rb'"(?:activate|approvers|started)"')
+
 
 def releases_at_the_end(log: Log, store: Store, saved: Sequence[Checkpoint]) -> Releases:
     """Say what will stand once the workers have caught up. A new release comes after all that."""
@@ -31,13 +34,14 @@ def releases_at_the_end(log: Log, store: Store, saved: Sequence[Checkpoint]) -> 
         backlogs[number] = range(max(span.start, start), span.stop)
     shortest = min(backlogs, key=lambda number: len(backlogs[number]))
     for message in read_span(log, "events", shortest, backlogs[shortest]):
-        if b'"activate"' not in message[2] and b'"approvers"' not in message[2]:
+        event = read_record(*message).event if _MAY_BE_A_RELEASE.search(message[2]) else None
+        if isinstance(event, Started):
+            is_accepted = event.time.timestamp() <= message[1] + MOST_CLOCK_SKEW_SECONDS
+        elif isinstance(event, Order) and event not in releases.activations:
+            is_accepted = not release_refusal(event, releases)
+        else:
             continue
-        order = read_record(*message).event
-        if not isinstance(order, Order) or order in releases.activations:
-            continue
-        if not release_refusal(order, releases):
-            releases = releases.after(order)
+        releases = releases.after(event) if is_accepted else releases
     return releases
 
 

@@ -22,6 +22,7 @@ ByOption = Annotated[
 ]
 ReasonOption = Annotated[str | None, typer.Option(help="Why, for the record.")]
 YesOption = Annotated[bool, typer.Option("--yes", "-y", help="Go ahead without asking.")]
+WaitOption = Annotated[float, typer.Option(min=0, help="Seconds to wait for the workers.")]
 KeyOption = Annotated[
     Path | None,
     typer.Option(envvar="PAYNOPAY_KEY", help="Your private SSH key, once approvers are named."),

@@ -154,7 +154,7 @@ class Deployment:
         self._confirm(order, wait)
 
     def _share(self, bundles: Sequence[Bundle]) -> None:
-        self.log.open_release_topics()
+        self.log.open_release_topics(["bundles"])
         for bundle in bundles:
             self.bundles.put(bundle)
 

@@ -20,6 +20,7 @@ from paynopay_engine.cli.orders import (
     ByOption,
     KeyOption,
     ReasonOption,
+    WaitOption,
     YesOption,
     live_log,
     record_line,
@@ -32,7 +33,6 @@ if TYPE_CHECKING:
     from paynopay_engine.core import Bundle
 
 RecentOption = Annotated[int, typer.Option(min=0, help="How many decisions to try it on.")]
-WaitOption = Annotated[float, typer.Option(min=0, help="Seconds to wait for the workers.")]
 ProposeOption = Annotated[
     Path | None,
     typer.Option(metavar="FILE", help="Only sign it, and write it here for `approve`."),

@@ -72,6 +72,7 @@ def serve(
     )
     from paynopay_engine.servers.log import DeniedError, MissingTopicError
     from paynopay_engine.servers.redis import RedisStore
+    from paynopay_engine.servers.store import own_checkpoints
     from paynopay_engine.worker.committer import CommitThread
     from paynopay_engine.worker.endpoint import Endpoint
     from paynopay_engine.worker.heap import keep_memory_warm
@@ -101,6 +102,11 @@ def serve(
     log.open_output("charges")
     if not shadow:
         log.open_output("answers")
+        if not log.has("halts") and any(one.engine_version for one in own_checkpoints(log, store)):
+            raise PaynopayError(
+                f"topic {connection.topic('halts')} was deleted, and a halt may have been on it."
+                " Run `paynopay state repair --new-topics`, and `paynopay halt` if one stood"
+            )
         log.open_release_topics()
         try:
             log.open_replies()

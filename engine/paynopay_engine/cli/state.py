@@ -114,16 +114,19 @@ def restore(
 def repair(
     new_topics: Annotated[
         bool,
-        typer.Option("--new-topics", help="Go on without a deleted topic of outputs."),
+        typer.Option("--new-topics", help="Go on without a deleted topic of outputs, or of halts."),
     ] = False,
     kafka: KafkaOption = None,
     redis: RedisOption = None,
     name: NameOption = "paynopay",
 ) -> None:
     """Move a lost or rewound group offset to just after what was already published."""
+    from paynopay_engine.admin.carrying import fill_release_topics
     from paynopay_engine.admin.repair import accept_new_outputs, safe_offset
     from paynopay_engine.servers.kafka.group import require_no_workers, set_offsets
+    from paynopay_engine.servers.live_bundle import releases_in
     from paynopay_engine.servers.log import settled_offset
+    from paynopay_engine.servers.store import own_checkpoints
 
     log, live, _ = _open(kafka, redis, name, create=new_topics)
     require_no_workers(log)
@@ -131,6 +134,8 @@ def repair(
         log.open_output("charges")
     for topic in sorted(accept_new_outputs(log, live)) if new_topics else ():
         print(f"Going on with a new {log.connection.topic(topic)}. Take a backup now.")
+    if new_topics and not log.shadow:
+        fill_release_topics(log, [], releases_in(own_checkpoints(log, live)).approvers)
     found = {partition: settled_offset(log, partition) for partition in range(log.partitions)}
     safe = {partition: safe_offset(log, live, partition) for partition in found}
     moves = {n: offset for n, offset in safe.items() if offset > (found[n] or 0)}

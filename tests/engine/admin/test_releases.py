@@ -1,5 +1,4 @@
 import itertools
-import shutil
 import threading
 import time
 from datetime import UTC, datetime
@@ -9,19 +8,18 @@ import pytest
 
 from ops.stack import StockKafka
 from paynopay_contracts.errors import PaynopayError
-from paynopay_contracts.events import Activate
+from paynopay_contracts.events import Activate, Challenger, Started
 from paynopay_engine.admin.preview import preview
-from paynopay_engine.admin.releases import rollback_target
 from paynopay_engine.bundle.files import load_rules_only, without_model
 from paynopay_engine.cli.releases import promote, releases, rollback
+from paynopay_engine.core import Releases
 from paynopay_engine.servers.kafka.publisher import KafkaPublisher
-from paynopay_engine.servers.live_bundle import history
+from paynopay_engine.servers.live_bundle import releases_in
 from paynopay_engine.servers.publishing import publish_lines
 from paynopay_engine.worker.embedded import Embedded
-from tests.bank import POLICY, event, line, request, run, untidy_events, with_model
+from tests.bank import POLICY, START, event, line, request, run, untidy_events, with_model
 from tests.engine.admin.commands import invoke
 from tests.inline import InlineWorker
-from tests.streaming import until
 
 WEIGHTS = {"shortfall_minor": -1e-4, "returns_3m": -0.1}
 CAPPED = POLICY + '[[fee]]\nid = "paid"\non = "pay"\namount_minor = 10_00\n'
@@ -62,9 +60,11 @@ def test_each_rollback_undoes_one_more_promotion():
         step("c", "b", True),
         step("b", "a", True),
     ]
-    assert [rollback_target(steps[:count]) for count in (1, 3, 4)] == ["a", "b", "a"]
-    with pytest.raises(PaynopayError, match="no earlier bundle"):
-        rollback_target(steps)
+    assert [Releases(steps[:count]).rollback().bundle_id for count in (1, 3, 4)] == ["a", "b", "a"]
+    assert Releases(steps).rollback() is None
+    trial = Activate(time=START, bundle_id="b", challenger=(tenth := Challenger("c", 0.1)))
+    assert Releases([steps[0], trial]).rollback()[:2] == ("b", None)
+    assert Releases([steps[0], trial, steps[1]]).rollback()[:2] == ("b", tenth)
 
 
 @pytest.mark.heavy
@@ -75,7 +75,6 @@ def test_a_promotion_rules_only_and_a_rollback_under_load_lose_nothing_and_repla
         with_model(tmp_path / name, CAPPED, WEIGHTS, odds)
         for name, odds in (("old", 4), ("new", 0))
     )
-    bank.environment["PAYNOPAY_BUNDLES"] = str(tmp_path / "shelf")
     bank.publish(untidy_events(5, 600, days=50))
     workers = [bank.serve("--bundle", tmp_path / "old") for _ in range(2)]
     bank.drain(*(worker.ready() for worker in workers))
@@ -112,47 +111,36 @@ def test_a_promotion_rules_only_and_a_rollback_under_load_lose_nothing_and_repla
     assert bank.run("releases").stdout.count("by release-manager  A test.") == 3
 
 
-def test_a_worker_that_lacks_the_promoted_bundle_decides_nothing_until_it_has_it(bank, tmp_path):
-    _, new = (
-        with_model(tmp_path / name, POLICY, WEIGHTS, odds)
-        for name, odds in (("old", 4), ("new", 0))
+def test_a_promotion_that_waits_fails_and_a_rollback_then_undoes_just_that_one(bank, tmp_path):
+    old, new, newer = (
+        with_model(tmp_path / name, f"{POLICY}# {name}", WEIGHTS)
+        for name in ("old", "new", "newer")
     )
-    folder = tmp_path / "bundles"
-    bank.publish([event("activate", bundle_id=new.id), request("a", 5, 0)])
-    with InlineWorker(bank, new) as worker:
+    bank.publish([request("a", 5, 0)])
+    with InlineWorker(bank, old) as worker:
         worker.drain()
+    for name in ("new", "newer"):
+        with pytest.raises(PaynopayError, match=r"not confirmed.*paynopay halt"):
+            invoke(bank, promote, tmp_path / name, "--yes", "--wait", 0)
+        bank.publish([request(name, 5, 0)])
+    with pytest.raises(PaynopayError, match="not confirmed"):
+        invoke(bank, rollback, "--yes", "--wait", 0)
+    assert f"Live: {new.id}\nBut 1 of 3 partitions last" in invoke(bank, releases)
     bank.publish([request("b", 5, 0)])
-    worker = bank.serve("--bundle", tmp_path / "old", "--bundles", folder)
-    until(
-        lambda: worker.alive() and f"waiting for the live bundle: bundle {new.id}" in worker.output
-    )
-    assert (worker.get("/readyz")[0], worker.get("/healthz")[0]) == (503, 200)
-    assert not bank.log.has_workers()
-    (tmp_path / "new").rename(folder / new.id)
-    bank.drain(worker.ready())
-    assert [decision["bundle_id"] for decision in bank.read("decisions")] == [new.id] * 2
-    assert f"with bundle {new.id}" in worker.output
+    with InlineWorker(bank, old) as worker:
+        worker.drain()
+    assert [one["bundle_id"] for one in bank.read("decisions")] == [
+        old.id,
+        new.id,
+        newer.id,
+        new.id,
+    ]
 
 
-def test_a_rollback_reaches_the_first_bundle_though_workers_could_not_copy_it(bank, tmp_path):
-    old, _ = (
-        with_model(tmp_path / name, POLICY, WEIGHTS, odds)
-        for name, odds in (("old", 4), ("new", 0))
-    )
-    folder = tmp_path / "bundles"
-    bank.environment["PAYNOPAY_BUNDLES"] = str(folder)
-    worker = bank.serve("--bundle", tmp_path / "old").ready()
-    bank.drain(worker)
-    shutil.rmtree(folder / old.id)  # as if the folder were read-only to the worker
-    with pytest.raises(PaynopayError, match="name the workers' shared folder"):
-        invoke(
-            SimpleNamespace(environment=bank.environment | {"PAYNOPAY_BUNDLES": None}),
-            promote,
-            tmp_path / "new",
-        )
-    until(lambda: f"Live: {old.id}" in invoke(bank, releases))
-    invoke(bank, promote, tmp_path / "new", "--yes")
-    assert f"{old.id} is live on 3 of 3" in invoke(bank, rollback, "--yes")
+@pytest.mark.parametrize("share", ["10", "0.1", "0%", "100%", "-5%", "nan%"])
+def test_a_share_is_a_percentage_between_none_and_all(share):
+    with pytest.raises(PaynopayError, match="like 10%"):
+        promote(share=share)
 
 
 def test_an_activation_dated_2099_keeps_its_place_in_the_order():
@@ -162,9 +150,13 @@ def test_an_activation_dated_2099_keeps_its_place_in_the_order():
         )
 
     steps = [step(2099, "b"), step(2026, "c", "b"), step(2027, "d", "c")]
-    saved = [SimpleNamespace(activations=own) for own in (steps[1:], steps[:2], steps[::2], [])]
-    assert history(saved) == steps
-    assert [rollback_target(steps[:count], "a") for count in (1, 3)] == ["a", "c"]
+    saved = [
+        SimpleNamespace(activations=own, started=None, approvers=None)
+        for own in (steps[1:], steps[:2], steps[::2], [])
+    ]
+    assert releases_in(saved).activations == steps
+    start = Started(time=START, bundle_id="a")
+    assert [Releases(steps[:count], start).rollback().bundle_id for count in (1, 3)] == ["a", "c"]
 
 
 @pytest.mark.heavy
@@ -179,7 +171,6 @@ def test_on_a_stock_broker_restarts_choose_the_bundle_until_the_first_activation
         return next(one["bundle_id"] for one in bank.read("decisions") if one["item_id"] == item)
 
     bank = deploy(start_server(StockKafka(tmp_path / "kafka")).address, redis_server.url, name)
-    bank.environment["PAYNOPAY_BUNDLES"] = str(tmp_path / "bundles")
     dollars = '[[scope]]\nid = "usd"\ncurrency = "USD"\neconomics.wrong_return_cost_minor = '
     texts = {"euro": POLICY, "first": f"{POLICY}{dollars}1", "second": f"{POLICY}{dollars}2"}
     for stem, text in texts.items():
@@ -191,6 +182,7 @@ def test_on_a_stock_broker_restarts_choose_the_bundle_until_the_first_activation
     assert decider("b", "--policy", tmp_path / "second") == second
     bank.publish([event("activate", "2099-01-01T00:00:00Z", bundle_id=first)])
     assert decider("c", "--policy", tmp_path / "second") == first
-    invoke(bank, rollback, "--yes", "--wait", 0)
+    with pytest.raises(PaynopayError, match="not confirmed"):
+        invoke(bank, rollback, "--yes", "--wait", 0)
     assert decider("d", "--policy", tmp_path / "first") == second
     assert f"Live: {second}" in invoke(bank, releases)

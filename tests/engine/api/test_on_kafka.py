@@ -22,7 +22,7 @@ def test_a_retry_gets_the_first_answer_after_both_the_api_and_the_worker_were_ki
         worker.kill()
         late = api.post("/v1/decisions", json=request("b", 5, 100), params={"timeout_ms": 50})
         assert (first.json()["action"], late.status_code) == ("pay", 504)
-    bank.serve("--policy", returns, "--bundles", bank.folder / "none", "--session-seconds", 3)
+    bank.serve("--policy", returns, "--session-seconds", 3)
     with running_api(bank, "--drain-seconds=0") as (api, process):
         assert api.post("/v1/decisions", json=item).content == first.content
         standing = api.get("/v1/decisions", params={"account_id": "A", "item_id": "a"})

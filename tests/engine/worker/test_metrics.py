@@ -93,11 +93,16 @@ def test_money_reviews_and_latency_are_counted_as_they_were_committed(watched, p
     subprocess.run([*promtool, "check", "metrics"], input=text, check=True)
 
 
-def test_a_bundle_that_cannot_be_loaded_shows_until_one_can(watched):
+def test_a_refused_release_a_challengers_share_and_a_halt_show(watched):
     watched.take([event("activate", bundle_id="f" * 16)])
-    assert watched("bundle_unusable_partitions") == 2
-    watched.take([event("activate", bundle_id=watched.bundle.id)])
-    assert watched("bundle_unusable_partitions") == 0
+    assert watched("rejects_total", cause="bundle_unusable") == 2
+    own = watched.bundle.id
+    watched.take([event("activate", bundle_id=own, challenger={"bundle_id": own, "share": 0.25})])
+    assert (watched("challenger_share", bundle_id=own), watched("halted")) == (0.25, 0)
+    watched.log.write("halts", [line(event("halt"))])
+    watched.now += 2
+    watched.take([])
+    assert watched("halted") == 1
 
 
 def test_drift_shows_in_the_feature_that_moved_once_there_are_enough_items(watched):

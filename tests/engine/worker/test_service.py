@@ -1,4 +1,4 @@
-"""Which bundle workers decide with before any promotion. Each runs on a thread, in memory."""
+"""Which bundle workers decide with, and how they come by it. Each runs on a thread, in memory."""
 
 import threading
 import time
@@ -9,10 +9,11 @@ import pytest
 
 from paynopay_contracts.decisions import parse_decision, parse_reject
 from paynopay_contracts.errors import PaynopayError
+from paynopay_contracts.events import encode_event
 from paynopay_engine.admin.restore import partition_at_start
 from paynopay_engine.admin.verify import verify_partition
 from paynopay_engine.bundle.registry import BundleRegistry
-from paynopay_engine.core import Bundle
+from paynopay_engine.servers.bundles import LoggedBundles
 from paynopay_engine.servers.log import messages_of
 from paynopay_engine.servers.memory import (
     MemoryLog,
@@ -22,11 +23,12 @@ from paynopay_engine.servers.memory import (
 from paynopay_engine.servers.publishing import publish_lines
 from paynopay_engine.worker.loop import Tuning, Worker
 from paynopay_engine.worker.metrics import Metrics
-from paynopay_engine.worker.service import Service
-from tests.bank import POLICY, TWO_CURRENCIES, event, line, request, rules_only
+from paynopay_engine.worker.service import Service, with_stand_in
+from tests.approving import ANA, BEN, approvers_of
+from tests.bank import POLICY, TWO_CURRENCIES, event, line, policy_bundle, request
 from tests.streaming import until
 
-A, B = (Bundle(letter * 16, rules_only(POLICY).policy, None) for letter in "ab")
+A, B = (policy_bundle(f"{POLICY}# {letter}") for letter in "ab")
 ACCOUNTS = "ABCDEFGH"
 
 
@@ -42,11 +44,10 @@ class Deployment:
         )
 
     @contextmanager
-    def worker(self, bundle, *others, instead_of=None, waits=False):
+    def worker(self, bundle, *others, instead_of=None):
         log, store, turn, stop = self.log, self.store, self.turn, threading.Event()
-        registry, metrics = BundleRegistry(None, bundle, *others), Metrics()
-        if instead_of:
-            registry.stand_in(instead_of.id, bundle)
+        registry, metrics = LoggedBundles(log, BundleRegistry(None, bundle, *others)), Metrics()
+        find = with_stand_in(registry.find_and_share, instead_of and instead_of.id, bundle)
 
         class TakingTurns(Worker):
             def step(self):
@@ -58,9 +59,9 @@ class Deployment:
                 with turn:
                     super().abandon()
 
-        def new_worker(arrival):
-            parts = log, MemoryTransactionalConsumer(log), store, bundle, registry, metrics
-            return TakingTurns(*parts, Tuning(checkpoint_seconds=0.01), arrival=arrival)
+        def new_worker(started):
+            parts = log, MemoryTransactionalConsumer(log), store, bundle, find, metrics
+            return TakingTurns(*parts, Tuning(checkpoint_seconds=0.01), started=started)
 
         service = Service(
             log, store, bundle, registry, metrics, lambda: log, new_worker, stop, 0.01
@@ -68,7 +69,7 @@ class Deployment:
         with ThreadPoolExecutor(1) as pool:
             running = pool.submit(service.run)
             try:
-                until(lambda: waits or running.done() or service.ready)
+                until(lambda: running.done() or service.ready)
                 yield service
             finally:
                 stop.set()
@@ -79,6 +80,9 @@ class Deployment:
         with self.turn:
             asked = (request(str(self.items), 1, 9, account=one, **fields) for one in ACCOUNTS)
             publish_lines(map(line, asked), self.log)
+
+    def lose_bundles(self):
+        self.log.records["bundles", 0].clear()
 
     def read(self, topic, parse):
         with self.turn:
@@ -108,19 +112,14 @@ def test_a_restart_with_another_bundle_switches_to_it_for_the_waiting_items_too(
             assert bank.deciders() == {bundle.id}
 
 
-@pytest.mark.parametrize("shared", [[B], []], ids=["shared", "not shared"])
-def test_workers_started_with_different_bundles_all_follow_the_later(bank, shared):
-    with bank.worker(A, *shared) as earlier:
+def test_workers_started_with_different_bundles_all_follow_the_later(bank):
+    with bank.worker(A) as earlier:
         with bank.worker(B):
+            until(lambda: earlier.ready and len(bank.log.consumers) == 2)
             bank.ask()
             assert bank.deciders() == {B.id}
-            until(
-                lambda: earlier.ready == bool(shared) and len(bank.log.consumers) == 1 + len(shared)
-            )
-        with bank.worker(A):
-            until(lambda: earlier.ready)
-            bank.ask()
-            assert bank.deciders() == {A.id}
+        bank.ask()
+        assert bank.deciders() == {B.id}
     assert bank.read("rejects", parse_reject) == []
 
 
@@ -133,7 +132,7 @@ def test_a_start_dated_ahead_is_rejected_and_stops_nobody(bank):
 
 
 def test_a_worker_does_not_start_without_a_currency_that_has_open_items(bank):
-    both = rules_only(TWO_CURRENCIES)
+    both = policy_bundle(TWO_CURRENCIES)
     with bank.worker(both):
         bank.ask(currency="USD")
         bank.deciders()
@@ -151,6 +150,12 @@ def test_a_stand_in_for_a_lost_bundle_decides_in_its_own_name_and_verify_says_so
         bank.log.broadcast(line(event("activate", bundle_id=B.id)))
         bank.ask()
         assert bank.deciders() == {B.id}
+    with bank.worker(A, instead_of=B):  # it is not lost, so nothing stands in for it
+        bank.ask()
+        assert bank.deciders() == {B.id}
+    bank.lose_bundles()
+    with pytest.raises(PaynopayError, match="not in the bundles topic"), bank.worker(A):
+        pass
     with bank.worker(A, instead_of=B):
         bank.ask()
         assert bank.deciders() == {A.id}
@@ -170,20 +175,32 @@ def test_a_stand_in_for_a_lost_bundle_decides_in_its_own_name_and_verify_says_so
     assert f"bundle {A.id} decided it, while {B.id} was live" in differences[0]
 
 
-def test_a_promotion_made_while_no_worker_ran_binds_one_that_lacks_the_bundle(bank, caplog):
+def test_a_worker_finds_in_the_log_a_bundle_that_was_promoted_while_none_ran(bank):
+    LoggedBundles(bank.log, BundleRegistry(None)).put(B)
     bank.log.broadcast(line(event("activate", bundle_id=B.id)))
     bank.ask()
-    with bank.worker(A, waits=True):
-        until(lambda: "waiting for the live bundle" in caplog.text)
-    with bank.worker(A, B):
+    with bank.worker(A):
         assert bank.deciders() == {B.id}
 
 
-def test_a_running_worker_refuses_a_promotion_that_it_cannot_load_and_goes_on(bank):
+def test_an_activation_of_a_bundle_that_is_nowhere_is_rejected_and_stops_nobody(bank):
+    bank.log.broadcast(line(event("activate", bundle_id=B.id)))
+    bank.ask()
     with bank.worker(A):
-        bank.log.broadcast(line(event("activate", bundle_id=B.id)))
-        bank.ask()
         assert bank.deciders() == {A.id}
+    assert [one.cause for one in bank.read("rejects", parse_reject)] == ["bundle_unusable"] * 4
+
+
+def test_once_approvers_are_named_a_restart_with_another_bundle_switches_nothing(bank):
+    with bank.worker(A):
+        bank.log.broadcast(encode_event(approvers_of(ANA, BEN)))
+        bank.ask()
+        bank.deciders()
+    for store in (bank.store, MemoryStore()):  # without checkpoints, it even says that it started
+        bank.store = store
+        bank.ask()
+        with bank.worker(B):
+            assert bank.deciders() == {A.id}
 
 
 def test_a_worker_whose_clock_is_far_ahead_does_not_start(bank):
@@ -193,12 +210,13 @@ def test_a_worker_whose_clock_is_far_ahead_does_not_start(bank):
 
 
 def test_a_stand_in_needs_the_currencies_that_have_open_items(bank):
-    both = Bundle(B.id, rules_only(TWO_CURRENCIES).policy, None)
+    both = policy_bundle(TWO_CURRENCIES)
     with bank.worker(A, both):
-        bank.log.broadcast(line(event("activate", bundle_id=B.id)))
+        bank.log.broadcast(line(event("activate", bundle_id=both.id)))
         bank.ask(currency="USD")
         bank.deciders()
-    with pytest.raises(PaynopayError, match="open in USD"), bank.worker(A, instead_of=B):
+    bank.lose_bundles()
+    with pytest.raises(PaynopayError, match="open in USD"), bank.worker(A, instead_of=both):
         pass
 
 

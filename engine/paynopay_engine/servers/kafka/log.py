@@ -124,8 +124,8 @@ class KafkaLog:
         self._open_single("replies", "The API needs")
         self.has_replies = True
 
-    def open_release_topics(self) -> None:
-        for topic in RELEASE_TOPICS:
+    def open_release_topics(self, topics: Iterable[ReleaseTopic] = RELEASE_TOPICS) -> None:
+        for topic in topics:
             self._open_single(topic, "Workers need")
 
     def open_unmapped(self) -> list[str]:
