@@ -7,7 +7,7 @@ import asyncssh
 from msgspec.structs import replace
 
 from paynopay_contracts.events import Activate, Approver, Approvers, Signature
-from paynopay_engine.core import follows, last_of_its_kind, signed_bytes
+from paynopay_engine.core import release_number, signed_bytes
 
 
 class Person(NamedTuple):
@@ -30,11 +30,14 @@ ANA, BEN, CLEO, STRANGER = (
 
 
 def approvers_of(*people):
-    return Approvers(time=datetime.now(UTC), keys=[Approver(p.name, p.public) for p in people])
+    keys = [Approver(one.name, one.public) for one in people]
+    return Approvers(time=datetime.now(UTC), keys=keys, deployment="ours")
 
 
-def signed(order, *people, after=None, namespace="paynopay"):
-    order = replace(order, by=people[0].name if people else None, follows=after)
+def signed(order, *people, number, deployment="ours", namespace="paynopay"):
+    order = replace(
+        order, by=people[0].name if people else None, number=number, deployment=deployment
+    )
     data = signed_bytes(order)
     signatures = [
         Signature(one.name, asyncssh.create_sshsig(one.key, data, namespace=namespace, raw=True))
@@ -47,8 +50,7 @@ def release(releases, order, *people, **options):
     """Sign a release, or the id of a bundle to activate, as the next after these."""
     if isinstance(order, str):
         order = activation(releases, order)
-    after = follows(releases.approvers, last_of_its_kind(order, releases))
-    return signed(order, *people, after=after, **options)
+    return signed(order, *people, **{"number": release_number(order, releases)} | options)
 
 
 def activation(releases, bundle_id, **fields):

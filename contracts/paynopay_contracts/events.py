@@ -245,9 +245,11 @@ class Signed(_Event, kw_only=True):
     time: Time
     by: Id | None = None
     reason: Reason | None = None
-    follows: Annotated[
-        Id | None, Meta(description="A hash of what stood when it was signed, so it counts once.")
-    ] = None
+    # These two make a copy of it count for nothing, elsewhere or later.
+    deployment: Annotated[Id | None, Meta(description="As its first approvers named it.")] = None
+    number: Annotated[
+        int, Meta(ge=0, le=2**53, description="From 1, among the signed orders of its kind.")
+    ] = 0
     signatures: Annotated[list[Signature], Meta(max_length=10)] = []
 
 

@@ -2,6 +2,7 @@
 
 import html
 import re
+import time
 
 import pytest
 
@@ -9,7 +10,8 @@ from paynopay_contracts.errors import PaynopayError
 from paynopay_engine.console.staff.sessions import IDLE_SECONDS, LONGEST_SECONDS
 from paynopay_engine.console.staff.users import User
 from paynopay_engine.console.web.site import item_url
-from tests.bank import closed, event
+from paynopay_engine.servers.halts import MAX_AGE_SECONDS
+from tests.bank import closed, event, line
 from tests.console.desk import cheque, hidden_fields, soon, words
 
 RETURN = "Your decision to return EUR 300.00 on account A"
@@ -169,3 +171,14 @@ def test_no_late_answer_is_sent_under_an_id_that_may_be_another_items_by_now(des
     desk.send(cheque("old", account="C"))
     assert "was not sent. The item was no longer" in words(officer.decide("old", account="C"))
     assert desk.answers() == []
+
+
+def test_a_halt_shows_on_every_page_and_an_officer_whom_it_overruled_is_told_why(desk, officer):
+    desk.embedded.log.write("halts", [line(event("halt"))])
+    desk.seconds_on = 3
+    desk.happen()
+    assert "Payments into overdraft are halted" in words(officer.get("/today"))
+    time.sleep(MAX_AGE_SECONDS)
+    officer.decide("a", "pay")
+    desk.happen()
+    assert "was not applied: payments into overdraft were halted" in words(officer.get("/today"))

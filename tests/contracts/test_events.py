@@ -22,10 +22,16 @@ LEAST = {
     "Erase": event("erase"),
     "Imported": {"type": "imported", "time": "2025-01-01T00:00:00Z", "export_id": "e"},
     "Activate": {"type": "activate", "time": "2025-01-01T00:00:00Z", "bundle_id": "f" * 16},
+    "Approvers": {
+        "type": "approvers",
+        "time": "2025-01-01T00:00:00Z",
+        "keys": [{"name": name, "key": name} for name in "ab"],
+    },
 }
+KINDS = [name for name, kind in SCHEMA["$defs"].items() if "type" in kind["properties"]]
 
 
-@pytest.mark.parametrize("kind", SCHEMA["$defs"])
+@pytest.mark.parametrize("kind", KINDS)
 def test_a_null_means_absent_in_every_optional_field_and_is_refused_in_any_other(kind):
     least = LEAST[kind]
     nulls = dict.fromkeys(SCHEMA["$defs"][kind]["properties"]) | least

@@ -127,7 +127,8 @@ def test_every_panel_has_data_from_real_processes_and_a_shadow_adds_to_no_total(
     both = {"expr": "sum(paynopay_open_reviews)"}
     until(lambda: float(series(both)[0]["value"][1]) == 2 * each)
     assert shown("Open reviews") == [each]
-    assert shown("Reserved now, $currency") == [each * (200 + 10 + 200)]
+    # The last payment may be in another partition than the last review, and be counted after it.
+    until(lambda: shown("Reserved now, $currency") == [each * (200 + 10 + 200)])
     assert (shown("Workers ready"), shown("Partitions served")) == ([1], [3])
 
     (menu,) = (v for d in DASHBOARDS for v in d["templating"]["list"] if v["type"] == "query")

@@ -24,7 +24,6 @@ from paynopay_engine.core import (
     Releases,
     as_halted,
     binding,
-    follows,
     operating,
     read_record,
 )
@@ -65,7 +64,7 @@ class Operators:
         self.rng, self.releases, self.given = random.Random(seed), Releases(), []
         self.lineups = [(FIRST.id, None)]  # the last is live, and a rollback takes it off
         self.live_from = defaultdict(list)  # by partition: each offset with its lineup
-        self.switches, self.last_switch = [(0, False)], None
+        self.switches = [(0, False)]
 
     def among(self, sent):
         steps = [self.promote, self.promote, self.switch, self.switch, self.roll_back, self.forge]
@@ -104,13 +103,13 @@ class Operators:
         world.log.write("halts", [encode_event(self.next_switch(world, STRANGER))])
 
     def switch(self, world):
-        self.last_switch = self.next_switch(world, BEN)
-        world.log.write("halts", [encode_event(self.last_switch)])
-        self.switches.append((world.now, isinstance(self.last_switch, Halt)))
+        order = self.next_switch(world, BEN)
+        world.log.write("halts", [encode_event(order)])
+        self.switches.append((world.now, isinstance(order, Halt)))
 
     def next_switch(self, world, person):
         order = (Resume if self.switches[-1][1] else Halt)(time=now_in(world))
-        return signed(order, person, after=follows(self.releases.approvers, self.last_switch))
+        return signed(order, person, number=len(self.switches))
 
     def activate(self, world, *people, **fields):
         bundle_id, challenger = self.lineups[-1]

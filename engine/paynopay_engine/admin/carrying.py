@@ -7,7 +7,7 @@ from paynopay_contracts.events import Approvers, encode_event
 from paynopay_engine.admin.backup_file import ReleaseMessage
 from paynopay_engine.bundle.registry import BundleRegistry
 from paynopay_engine.core import BundleUnusableError
-from paynopay_engine.servers.bundles import LoggedBundles, messages_for
+from paynopay_engine.servers.bundles import BundleLoadError, LoggedBundles, messages_for
 from paynopay_engine.servers.halts import Halts
 from paynopay_engine.servers.kafka.log import KafkaLog
 from paynopay_engine.servers.live_bundle import releases_in
@@ -22,7 +22,7 @@ def messages_to_carry(log: KafkaLog, saved: Sequence[Checkpoint]) -> list[Releas
     switch, bundles = Halts(log).read().last_switch, LoggedBundles(log, BundleRegistry(None))
     messages = [ReleaseMessage("halts", encode_event(switch))] if switch else []
     for bundle_id in releases_in(saved).bundle_ids:
-        with suppress(BundleUnusableError):  # one from before 0.13, which no worker had at hand
+        with suppress(BundleUnusableError, BundleLoadError):  # no worker could use it either
             messages += (ReleaseMessage("bundles", one) for one in messages_for(bundles(bundle_id)))
     return messages
 

@@ -55,14 +55,14 @@ def _switch(
     kafka: str | None,
     name: str,
 ) -> None:
-    from paynopay_engine.core import follows
     from paynopay_engine.servers.halts import MAX_AGE_SECONDS, Halts
 
     log = live_log(kafka, None, name)
     if not log.has("halts"):
         raise PaynopayError(
             f"there is no topic {log.connection.topic('halts')}, so no worker would hear of this:"
-            " upgrade the workers to 0.13 or later"
+            " upgrade the workers to 0.13 or later. If it was deleted, see"
+            " docs/operations/runbook.md#a-worker-that-will-not-start"
         )
     halts = Halts(log)
     if halts.is_halted() == (kind is Halt):
@@ -73,7 +73,8 @@ def _switch(
     if not (yes or agrees(question)):
         raise PaynopayError("nothing was changed. To go ahead without being asked, add --yes")
     order = kind(time=datetime.now(UTC), by=author(signer, by), reason=reason)
-    order.follows = follows(halts.read().approvers, halts.last_switch)
+    if approvers := halts.read().approvers:
+        order.deployment, order.number = approvers.deployment, halts.next_number
     check_valid(order)
     log.write("halts", [encode_event(signer.sign(order) if signer else order)])
     time.sleep(MAX_AGE_SECONDS)  # after which no worker begins a batch without having read it

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from contextlib import suppress
 from datetime import UTC, datetime
 from difflib import unified_diff
 from pathlib import Path
@@ -25,10 +26,9 @@ from paynopay_engine.cli.options import agrees
 from paynopay_engine.cli.orders import author, check_valid, signer_among
 from paynopay_engine.core import (
     Bundle,
-    follows,
     in_words,
-    last_of_its_kind,
     people_needed,
+    release_number,
     release_refusal,
 )
 from paynopay_engine.outputs import refuse_overwriting, whole_file
@@ -56,6 +56,11 @@ class Deployment:
     def live(self) -> str:
         return in_words(self.live_id, self.challenger) if self.live_id else "not known"
 
+    @property
+    def _own_id(self) -> str:
+        """Give what the first approvers sign as their deployment. It stays with them in a move."""
+        return self.log.identity().topics["events"]
+
     def lagging_bundle(self, checkpoint: Checkpoint) -> str | None:
         """Name what a partition last decided with, unless that is live."""
         challenger = checkpoint.activations[-1].challenger if checkpoint.activations else None
@@ -78,6 +83,8 @@ class Deployment:
         check_workers_are_current(self.saved)
         kind = "" if bundles[-1].model else ", rules only"
         print(f"Live: {self.live}. New: {in_words(order.bundle_id, order.challenger)}{kind}.")
+        if self.challenger and self.challenger.bundle_id not in (one.id for one in bundles):
+            print(f"This ends the trial of {self.challenger.bundle_id}.")
         for bundle in bundles:
             check_fits(bundle, self.saved, "Release a bundle whose calendar.time_zone matches.")
             if bundle.id != self.live_id or not order.challenger:
@@ -87,11 +94,9 @@ class Deployment:
 
     def show_policy_changes(self, bundles: Sequence[Bundle]) -> None:
         """Recent decisions cannot show a rule that none of them met."""
-        old = (
-            self.bundles(self.live_id)
-            if self.live_id and self.bundles.holds(self.live_id)
-            else None
-        )
+        old = None
+        with suppress(PaynopayError):  # a release is the way out of a live bundle that is unusable
+            old = self.bundles(self.live_id or "")
         before = old.files[POLICY_FILE].decode().splitlines() if old else []
         for new in (one for one in bundles if one.id != self.live_id):
             if old and old.files.get(MODEL_FILE) != new.files.get(MODEL_FILE):
@@ -119,7 +124,9 @@ class Deployment:
         among = approvers or (order if isinstance(order, Approvers) else None)
         signer = signer_among(among, key) if among else None
         order.by = author(signer, by)
-        order.follows = follows(approvers, last_of_its_kind(order, self.releases))
+        if among:
+            order.deployment = approvers.deployment if approvers else self._own_id
+            order.number = release_number(order, self.releases)
         check_valid(order)
         return signer.sign(order) if signer else order
 
@@ -131,10 +138,16 @@ class Deployment:
                 "this needs two approvers: add --propose FILE, and have another run"
                 " `paynopay approve FILE`"
             )
-        if proposal and not (self.releases.approvers or isinstance(order, Approvers)):
+        if proposal and not self.releases.approvers and not isinstance(order, Approvers):
             raise PaynopayError("nobody could approve it: name them with `paynopay approvers`")
+        if proposal and not self.needs_two(order):
+            raise PaynopayError("this needs no second approver: leave out --propose")
 
     def check_accepted(self, order: Order) -> None:
+        if not self.releases.approvers and order.deployment not in (None, self._own_id):
+            raise PaynopayError(
+                "this was proposed for another deployment: check --kafka and --name"
+            )
         if why := release_refusal(order, self.releases):
             raise PaynopayError(f"workers would refuse this, as {why}")
 

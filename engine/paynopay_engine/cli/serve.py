@@ -63,7 +63,7 @@ def serve(
     from paynopay_engine.core import compile_kernels
     from paynopay_engine.servers.bundles import LoggedBundles
     from paynopay_engine.servers.connection import Connection
-    from paynopay_engine.servers.halts import Halts
+    from paynopay_engine.servers.halts import Halts, check_not_lost
     from paynopay_engine.servers.kafka.log import KafkaLog
     from paynopay_engine.servers.kafka.publisher import KafkaPublisher
     from paynopay_engine.servers.kafka.topics import DEFAULT_PARTITIONS
@@ -102,11 +102,7 @@ def serve(
     log.open_output("charges")
     if not shadow:
         log.open_output("answers")
-        if not log.has("halts") and any(one.engine_version for one in own_checkpoints(log, store)):
-            raise PaynopayError(
-                f"topic {connection.topic('halts')} was deleted, and a halt may have been on it."
-                " Run `paynopay state repair --new-topics`, and `paynopay halt` if one stood"
-            )
+        check_not_lost(log, own_checkpoints(log, store))
         log.open_release_topics()
         try:
             log.open_replies()

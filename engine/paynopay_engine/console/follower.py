@@ -38,7 +38,7 @@ class Follower:
         self.fault: str | None = None
         self.catching_up = True
         self.as_of = index.as_of  # when the index last held all that the workers had done
-        self.has_workers = True
+        self.has_workers, self.halted = True, False
         self.waited_seconds = 0.0  # the longest that an event has now waited for a worker
         self.behind = self.unreadable = 0
 
@@ -81,7 +81,7 @@ class Follower:
             self.index.forget(now - self._keep_days * DAY_SECONDS, now)
         self._take_stock(now)
         if checking:
-            self._checked_at = now
+            self._checked_at, self.halted = now, self.topics.is_halted()
             if not self.catching_up:
                 self.as_of = self.index.as_of = now
         self.fault = None

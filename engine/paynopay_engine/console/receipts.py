@@ -99,6 +99,8 @@ def _once_ended(answer: Answer, history: ItemHistory) -> tuple[State, str]:
         return "applied", "was not needed."
     if history.is_overdue_at(event.time):
         return "refused", "was not applied: it came after the deadline."
+    if history.decisions[-1].halted and history.decisions[-1].decided_by == "halt":
+        return "refused", "was not applied: payments into overdraft were halted."
     if answer.progress == Progress.UNCONFIRMED:
         return "refused", "was not applied: the console could not get it to the decision engine."
     if answer.progress == Progress.ACCEPTED and not isinstance(event, Override):

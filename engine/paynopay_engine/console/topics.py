@@ -4,7 +4,9 @@ from dataclasses import dataclass, field
 from typing import Protocol
 from uuid import uuid4
 
+from paynopay_contracts.errors import PaynopayError
 from paynopay_engine.servers.connection import Connection
+from paynopay_engine.servers.halts import Halts
 from paynopay_engine.servers.kafka.log import KafkaLog
 from paynopay_engine.servers.kafka.publisher import KafkaPublisher
 from paynopay_engine.servers.log import Log, LogError
@@ -26,6 +28,9 @@ class Topics(Protocol):
     def has_workers(self) -> bool:
         """Say whether any is in the group. In doubt, there is."""
 
+    def is_halted(self) -> bool:
+        """Say whether payments into overdraft are. In doubt, they are not."""
+
     def send(self, account_id: str, event: bytes) -> None:
         """Publish an event, and return once the events topic has it."""
 
@@ -41,6 +46,7 @@ class KafkaTopics:
 
     def open(self) -> Log:
         self._log = KafkaLog(self._connection).open(create=False)
+        self._halts = Halts(self._log)
         self._idle = []  # the number of partitions may have changed
         return self._log
 
@@ -52,6 +58,12 @@ class KafkaTopics:
             return self._log.has_workers(timeout_seconds=2)
         except LogError:  # every broker is asked, and the topics may not need the one that failed
             return True
+
+    def is_halted(self) -> bool:
+        try:
+            return self._log.has("halts") and self._halts.is_halted()
+        except PaynopayError:  # the pages can do without, as they must if we lack the grant
+            return False
 
     def send(self, account_id: str, event: bytes) -> None:
         # No publisher is shared or outlives a failure, so each officer hears only of their own.
@@ -81,6 +93,9 @@ class MemoryTopics:
 
     def has_workers(self) -> bool:
         return bool(self.log.consumers)
+
+    def is_halted(self) -> bool:
+        return Halts(self.log).is_halted()
 
     def send(self, account_id: str, event: bytes) -> None:
         self.log.send(account_id, event)

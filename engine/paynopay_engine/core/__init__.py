@@ -16,8 +16,8 @@ To decide events:
 To release bundles:
     `Releases` say what stands, and `latest_start` which worker's bundle does. A `Lineup` holds the
     bundles, of which there are two if there is a `trial_of` the release; `in_words` names them.
-    An order's `signed_bytes` include what it `follows`. `people_needed`, `signers`, `refusal` and
-    `release_refusal` judge it.
+    An order's `signed_bytes` include its `next_number` or `release_number`.
+    `people_needed`, `signers`, `refusal` and `release_refusal` judge it.
 
 To look at state:
     `Account` opens a stored account, with each `OpenItem`, and `has_balance` glances at one.
@@ -51,10 +51,10 @@ from paynopay_engine.core._kernels.pricing import (
 from paynopay_engine.core.apply import LARGEST_BATCH
 from paynopay_engine.core.approval import (
     SIGNATURE_NAMESPACE,
-    follows,
-    last_of_its_kind,
+    next_number,
     people_needed,
     refusal,
+    release_number,
     release_refusal,
     signed_bytes,
     signers,
@@ -136,14 +136,13 @@ __all__ = [
     "decide_again",
     "decide_historical",
     "expected_values",
-    "follows",
     "has_balance",
     "in_words",
     "interest_minor",
     "kernel",
-    "last_of_its_kind",
     "latest_start",
     "loss_rate",
+    "next_number",
     "observe",
     "observe_in_bulk",
     "overdue",
@@ -153,6 +152,7 @@ __all__ = [
     "read_records",
     "record_posting",
     "refusal",
+    "release_number",
     "release_refusal",
     "routine",
     "score_historical",

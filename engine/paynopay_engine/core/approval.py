@@ -1,7 +1,7 @@
 """Whose signatures an order needs, and whether it has them. Workers and commands judge alike."""
 
+from collections.abc import Iterable
 from contextlib import suppress
-from hashlib import sha256
 
 import msgspec
 
@@ -10,6 +10,7 @@ from paynopay_engine.core.state.releases import Releases
 
 SIGNATURE_NAMESPACE = "paynopay"  # so that no signature made for another program counts here
 
+_ELSEWHERE = "it was signed for another deployment"
 _encode = msgspec.json.Encoder(order="sorted").encode
 
 
@@ -19,17 +20,18 @@ def signed_bytes(order: Signed) -> bytes:
     return _encode({name: fields[name] for name in fields.keys() - {"time", "signatures"}})
 
 
-def follows(approvers: Approvers | None, last: Signed | None) -> str | None:
-    """Hash the approvers, and the last order of the same kind: none for a change of approvers.
+def next_number(approvers: Approvers | None, earlier: Iterable[Signed | None]) -> int:
+    """Number an order, given the earlier ones of its kind. It is 0 if nobody has to sign."""
+    if not approvers:
+        return 0
+    own = (one.number for one in earlier if one and one.deployment == approvers.deployment)
+    return max(own, default=0) + 1
 
-    So a copy of an order counts for nothing later, or in another deployment.
-    """
-    return sha256(_encode([approvers, last])).hexdigest()[:32] if approvers else None
 
-
-def last_of_its_kind(order: Activate | Approvers, releases: Releases) -> Activate | None:
-    return (
-        releases.activations[-1] if isinstance(order, Activate) and releases.activations else None
+def release_number(order: Activate | Approvers, releases: Releases) -> int:
+    is_activation = isinstance(order, Activate)
+    return next_number(
+        releases.approvers, releases.activations if is_activation else [releases.approvers]
     )
 
 
@@ -43,29 +45,28 @@ def people_needed(order: Activate | Approvers, releases: Releases) -> int:
 
 def release_refusal(order: Activate | Approvers, releases: Releases) -> str | None:
     """Say why an order on the events topic must change nothing, if it must."""
-    # Both of these bear on what one person may later roll back to.
-    if isinstance(order, Activate) and order.follows:
-        if not releases.approvers:
-            return "it was signed for another deployment: this one names no approvers"
-        if releases.standing and order.previous_bundle_id != releases.standing.bundle_id:
-            return "it replaces another bundle than the live one: propose it again"
-    last = last_of_its_kind(order, releases)
-    return refusal(order, releases.approvers, last, people_needed(order, releases))
+    if isinstance(order, Activate) and order.number and not releases.approvers:
+        return _ELSEWHERE  # or what it replaces would later pass for approved
+    number, needed = release_number(order, releases), people_needed(order, releases)
+    return refusal(order, releases.approvers, number, needed)
 
 
-def refusal(
-    order: Signed, approvers: Approvers | None, last: Signed | None, needed: int
-) -> str | None:
+def refusal(order: Signed, approvers: Approvers | None, number: int, needed: int) -> str | None:
+    """Judge an order, given the next number of its kind and how many people must sign it."""
     if not approvers:
         return None
     names = signers(order, approvers)
     if len(names) < needed:
         wanted = "an approver's signature" if needed == 1 else "the signatures of two approvers"
         return f"it needs {wanted}, and has {len(names)}"
-    if (order.by or "").casefold() not in names:
-        return "it is not signed by the person that it names"
-    if order.follows != follows(approvers, last):
-        return "it was signed before the last change, or for another deployment: make it again"
+    named = {(order.by or "").casefold(), *(one.by.casefold() for one in order.signatures)}
+    if named != names:
+        return "it names someone who has not signed it"
+    if order.deployment != approvers.deployment:
+        return _ELSEWHERE
+    # Two people may skip numbers, and so bring together partitions that have somehow come apart.
+    if order.number < number or (order.number > number and len(names) < 2):
+        return "it was signed before the last change: make it again"
     return None
 
 

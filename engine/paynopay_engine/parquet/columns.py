@@ -23,7 +23,7 @@ _TYPES: dict[type, pl.DataType] = {
     inspect.DateTimeType: TIME,
 }
 _JSON_COLUMNS = "attributes", "challenger"
-_OF_ONE_DEPLOYMENT = "follows", "signatures", "keys"  # these have no column
+_OF_ONE_DEPLOYMENT = "deployment", "number", "signatures", "keys"  # these have no column
 _EXACT_FLOATS = 2**53
 _YEARS = 1, 9999  # that JSON's times can have
 

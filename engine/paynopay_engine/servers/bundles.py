@@ -9,6 +9,7 @@ from uuid import uuid4
 
 from msgspec import DecodeError, Struct, msgpack
 
+from paynopay_contracts.errors import PaynopayError
 from paynopay_contracts.manifest import POLICY_FILE
 from paynopay_engine.bundle.files import bundle_of, id_of
 from paynopay_engine.bundle.registry import BundleRegistry
@@ -16,6 +17,10 @@ from paynopay_engine.core import Bundle, BundleUnusableError
 from paynopay_engine.servers.log import Log, read_span
 
 _PART_BYTES = 512 * 1024
+
+
+class BundleLoadError(PaynopayError):
+    """A bundle is in the log, and fails to load here. Another worker may well load it."""
 
 
 class _Contents(Struct):
@@ -56,7 +61,12 @@ class LoggedBundles:
                 raise BundleUnusableError(f"{lacking}. It is not in the bundles topic") from None
         copy, span = self._places[bundle_id]
         contents = _contents([part for _, part in self._parts(span) if part.copy == copy])
-        bundle = bundle_of(contents.files, contents.trained_metrics, Path(f"bundle {bundle_id}"))
+        try:
+            bundle = bundle_of(
+                contents.files, contents.trained_metrics, Path(f"bundle {bundle_id}")
+            )
+        except PaynopayError as error:
+            raise BundleLoadError(str(error)) from None
         self._at_hand.keep(bundle)
         return bundle
 

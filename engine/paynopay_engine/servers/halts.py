@@ -3,7 +3,7 @@
 import logging
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 
 from msgspec import DecodeError
@@ -11,12 +11,19 @@ from msgspec import DecodeError
 from paynopay_contracts.errors import PaynopayError
 from paynopay_contracts.events import Approvers
 from paynopay_contracts.halts import Halt, HaltsMessage, Resume, parse_halts_message
-from paynopay_engine.core import refusal
+from paynopay_engine.core import next_number, refusal
+from paynopay_engine.servers.kafka.log import KafkaLog
 from paynopay_engine.servers.log import Log, LogError, read_span
+from paynopay_engine.servers.store import Checkpoint
 
 logger = logging.getLogger(__name__)
 
 MAX_AGE_SECONDS = 1.0  # no batch is decided on an older reading of the topic
+LOST = (
+    "the halts topic was deleted, or has lost messages, and a halt may have been among them. Stop"
+    " the workers, delete the topic if it is there, run `paynopay state repair --new-topics`, and"
+    " then `paynopay halt` if one stood"
+)
 _READ_EVERY_SECONDS = 0.4
 _TRIES = 3
 
@@ -32,6 +39,11 @@ class Halts:
         self.last_switch: Halt | Resume | None = None
         self.approvers: Approvers | None = None
 
+    @property
+    def next_number(self) -> int:
+        """That of the next halt or resume."""
+        return next_number(self.approvers, [self.last_switch])
+
     def is_halted(self) -> bool:
         """Raises LogError if the topic cannot be read: a halt may be on it."""
         for _ in range(_TRIES):
@@ -44,9 +56,11 @@ class Halts:
         """Catch up with the topic's end."""
         with self._reading:
             began, span = self._clock(), self._log.span("halts", 0)
-            # A topic that was made anew is read again, on top of what the old one said.
-            start = max(span.start, self._read_to) if self._read_to <= span.stop else span.start
-            for offset, _, data in read_span(self._log, "halts", 0, range(start, span.stop)):
+            if not span.start <= self._read_to <= span.stop:
+                raise PaynopayError(LOST)
+            for offset, _, data in read_span(
+                self._log, "halts", 0, range(self._read_to, span.stop)
+            ):
                 self._take(offset, data)
                 self._read_to = offset + 1
             self._read_to, self._read_at = span.stop, began
@@ -58,14 +72,15 @@ class Halts:
             with suppress(PaynopayError):
                 self.read()
 
-    def refusal(self, message: HaltsMessage) -> str | None:
+    def _refusal(self, message: HaltsMessage) -> str | None:
         if isinstance(message, Approvers):
-            return refusal(message, self.approvers, None, needed=2)
-        return refusal(message, self.approvers, self.last_switch, needed=1)
+            number = next_number(self.approvers, [self.approvers])
+            return refusal(message, self.approvers, number, needed=2)
+        return refusal(message, self.approvers, self.next_number, needed=1)
 
     def _take(self, offset: int, data: bytes) -> None:
         try:
-            why = self.refusal(message := parse_halts_message(data))
+            why = self._refusal(message := parse_halts_message(data))
         except (DecodeError, UnicodeDecodeError, RecursionError):
             why = "it is no halt, resume or list of approvers"
         if why:
@@ -76,3 +91,13 @@ class Halts:
             self.approvers = message
         else:
             self.last_switch = message
+
+
+def check_not_lost(log: KafkaLog, saved: Sequence[Checkpoint]) -> None:
+    """Raise if the checkpoints show that the topic once held what it now lacks."""
+    if log.has("halts"):
+        is_lost = any(one.approvers for one in saved) and not Halts(log).read().approvers
+    else:
+        is_lost = any(one.engine_version for one in saved)  # which came with the topic
+    if is_lost:
+        raise PaynopayError(LOST)

@@ -31,6 +31,7 @@ class _Address(msgspec.Struct):
 
     type: str | None = None
     account_id: Id | None = None
+    signatures: msgspec.Raw = msgspec.Raw(b"")
 
 
 _decode_address = msgspec.json.Decoder(_Address).decode
@@ -82,7 +83,13 @@ def publish_lines(lines: Iterable[bytes], to: Publisher, *, history: bool = Fals
     counts: Counter[str] = Counter()
     for line in lines:
         address = _address(line)
-        if address.type in _OF_ONE_DEPLOYMENT or (history and address.type in _ABOUT_DECISIONS):
+        # Only `approve` and `rollback` give a signed release to all partitions or to none.
+        is_signed = address.type == "activate" and b"ssh" in bytes(address.signatures)
+        if (
+            is_signed
+            or address.type in _OF_ONE_DEPLOYMENT
+            or (history and address.type in _ABOUT_DECISIONS)
+        ):
             counts["left_out"] += 1
             continue
         counts["sent"] += 1

@@ -11,7 +11,7 @@ from typing import TypeVar
 from paynopay_contracts.errors import PaynopayError
 from paynopay_contracts.events import Started, encode_event
 from paynopay_engine.core import MOST_CLOCK_SKEW_SECONDS, Bundle, BundleUnusableError, FindBundle
-from paynopay_engine.servers.bundles import LoggedBundles
+from paynopay_engine.servers.bundles import BundleLoadError, LoggedBundles
 from paynopay_engine.servers.live_bundle import check_fits, releases_in
 from paynopay_engine.servers.log import Log, LogError, read_span
 from paynopay_engine.servers.publishing import Publisher
@@ -57,7 +57,7 @@ class Service:
         try:
             with suppress(_StoppedError):
                 self._work(self._patiently(self._announce))
-        except BundleUnusableError as error:
+        except (BundleUnusableError, BundleLoadError) as error:
             raise PaynopayError(f"{error}. {_IF_UNUSABLE}") from None
 
     def _announce(self) -> Started | None:
@@ -117,7 +117,7 @@ class Service:
 
 
 def with_stand_in(find_bundle: FindBundle, lost_id: str | None, own: Bundle) -> FindBundle:
-    """Let our own bundle stand in for one that is lost, or that counts days in another zone.
+    """Let our own bundle stand in for one that is lost, fails to load, or has another zone.
 
     It never does for one that can be used: that would be a release that nobody approved.
     """
@@ -125,7 +125,7 @@ def with_stand_in(find_bundle: FindBundle, lost_id: str | None, own: Bundle) -> 
     def find(bundle_id: str) -> Bundle:
         if bundle_id != lost_id:
             return find_bundle(bundle_id)
-        with suppress(BundleUnusableError):
+        with suppress(BundleUnusableError, BundleLoadError):
             if (found := find_bundle(bundle_id)).policy.calendar.zone == own.policy.calendar.zone:
                 return found
         return own

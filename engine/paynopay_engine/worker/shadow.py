@@ -20,6 +20,7 @@ class _Brief(msgspec.Struct, gc=False):
     source_offset: int
     action: Action
     revision: int = 1
+    halted: bool = False
 
 
 _parse_brief = msgspec.json.Decoder(_Brief).decode
@@ -61,7 +62,7 @@ class _Pairing:
                 self.shadow.popleft()
             if ours.source_offset >= theirs.source_offset:
                 self._live.popleft()
-            if ours.source_offset == theirs.source_offset:
+            if ours.source_offset == theirs.source_offset and not theirs.halted:
                 yield theirs.action, ours.action
 
 

@@ -12,6 +12,7 @@ import pytest
 from confluent_kafka.admin import AdminClient
 
 from paynopay_contracts.errors import PaynopayError
+from paynopay_contracts.events import parse_event
 from paynopay_engine.admin.keys import Signer, read_approvers
 from paynopay_engine.admin.releases import broadcast
 from paynopay_engine.bundle.files import write_bundle
@@ -93,6 +94,8 @@ def test_two_people_release_a_large_challenger_and_a_move_keeps_all_that(
     large = graph + b"\x32\xc0\x8d\xb7\x01" + os.urandom(1_500_000).hex().encode()
     new, proposal = write_bundle(folder, RETURNS, (manifest, large)), tmp_path / "proposal.json"
 
+    other = deploy(kafka.address, redis_server.url, f"{bank.connection.name}-other")
+
     def refused(why, *command):
         with pytest.raises(PaynopayError, match=why):
             invoke(bank, *command)
@@ -101,6 +104,8 @@ def test_two_people_release_a_large_challenger_and_a_move_keeps_all_that(
         decide(bank, "first")
         until(lambda: f"Live: {PAYS.id}" in invoke(bank, releases))
         invoke(bank, approvers, keys, *ana, "--propose", proposal)
+        with pytest.raises(PaynopayError, match="proposed for another deployment"):
+            invoke(other, approve, proposal, *ben, "--yes")
         assert "stand on 3 of 3" in invoke(bank, approve, proposal, *ben, "--yes")
         assert invoke(bank, approvers).split()[::2] == ["ana", "ben", "cleo"]
 
@@ -111,6 +116,7 @@ def test_two_people_release_a_large_challenger_and_a_move_keeps_all_that(
         refused("another approver", approve, proposal, *ana, "--yes")
         (altered := tmp_path / "altered").write_text(proposal.read_text().replace("0.5", "0.9"))
         refused("was altered", approve, altered, *ben, "--yes")
+        broadcast(bank.log, [parse_event(proposal.read_bytes())])
         bank.publish([proposal.read_bytes().strip(), event("activate", bundle_id=new.id)])
         assert {one["bundle_id"] for one in decide(bank, "forged")} == {PAYS.id}
         assert [one["cause"] for one in bank.read("rejects")] == ["unapproved"] * 6
@@ -140,6 +146,7 @@ def test_two_people_release_a_large_challenger_and_a_move_keeps_all_that(
         refused("--key", resume, "--yes")
         invoke(moved, resume, *ana, "--yes")
         refused("--key", rollback, "--yes")
+        refused("no second approver", rollback, *cleo, "--propose", proposal)
         invoke(moved, rollback, *cleo, "--yes")
         assert {(one["action"], "arm" in one) for one in decide(moved, "back")} == {("pay", False)}
     assert len(Halts(moved.log).read().accepted) == 3
@@ -156,8 +163,11 @@ def test_no_worker_starts_on_a_deleted_halts_topic_and_a_repair_keeps_the_approv
     admin.delete_topics([topic])[topic].result()
     until(lambda: not bank.log.has("halts"))
     (tmp_path / "policy").write_text(POLICY)
-    assert "a halt may have been on it" in bank.serve("--policy", tmp_path / "policy").refusal()
+    assert (
+        "a halt may have been among them" in bank.serve("--policy", tmp_path / "policy").refusal()
+    )
     invoke(bank, state, "repair", "--new-topics")
+    bank.log.close()  # its client remembers that there was no such topic
     assert Halts(bank.log).read().approvers == named
 
 

@@ -72,7 +72,7 @@ def test_a_new_policy_keeps_what_was_measured_and_how_the_model_tested(tmp_path,
     apply(tmp_path / "new.toml", tmp_path / "new", tmp_path)
     made = load_bundle(tmp_path / "new")
     assert made.policy.definition.economics.loss_given_default == loss
-    BundleRegistry(tmp_path / "shared").put(made)
+    BundleRegistry(tmp_path / "shared").keep(made)
     assert load_bundle(tmp_path / "shared" / made.id).trained_metrics == b"{}"
 
 

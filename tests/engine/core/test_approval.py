@@ -59,7 +59,7 @@ FORGERIES = {
     "a stranger": lambda now: release(now, NEW.id, ANA, STRANGER),
     "one key under two names": lambda now: release(now, NEW.id, ANA, Person("ben", ANA.key)),
     "signed for another program": lambda now: release(now, NEW.id, ANA, BEN, namespace="git"),
-    "for another deployment": lambda _: release(Partition().releases, NEW.id, ANA, BEN),
+    "for another deployment": lambda now: release(now, NEW.id, ANA, BEN, deployment="test"),
     "another bundle": _altered(bundle_id=NEWER.id),
     "an added challenger": _altered(challenger=Challenger(NEWER.id, 0.99)),
     "another name": _altered(by="cleo"),
@@ -67,9 +67,8 @@ FORGERIES = {
     "rubbish": _altered(
         signatures=[Signature("ana", b"SSHSIG\0\0\0\1\xff"), Signature("ben", b"")]
     ),
-    "a false bundle to roll back to": lambda now: release(
-        now, replace(activation(now, NEW.id), previous_bundle_id=NEWER.id), ANA, BEN
-    ),
+    "a third who did not sign": lambda now: release(now, NEW.id, ANA, BEN, Person("cleo", ANA.key)),
+    "a later number": _altered(number=9),
     "a rollback to what was never live": lambda now: release(
         now, activation(now, NEW.id, rollback=True), ANA
     ),
@@ -104,6 +103,23 @@ def test_one_approver_rolls_back_as_far_as_what_was_approved_and_no_further(part
     assert partition.rollback(OLD, CLEO) == []
     assert partition.rollback(OLDEST, CLEO) == ["unapproved"]
     assert (partition.rollback(OLDEST, CLEO, ANA), partition.decider) == ([], OLDEST.id)
+
+
+def test_what_a_release_says_that_it_replaced_does_not_count_as_approved(partition):
+    lying = replace(activation(partition.releases, NEW.id), previous_bundle_id=NEWER.id)
+    assert partition.take(release(partition.releases, lying, ANA, BEN)) == []
+    assert [partition.rollback(to, ANA) for to in (NEWER, OLD)] == [["unapproved"], []]
+
+
+def test_two_approvers_bring_together_partitions_that_one_has_parted():
+    both = astray, _ = Partition(), Partition()
+    for one in both:
+        one.take(release(one.releases, NEW.id, ANA, BEN))
+    skipping = activation(astray.releases, OLD.id, rollback=True)
+    assert astray.take(release(astray.releases, skipping, CLEO, number=99)) == ["unapproved"]
+    assert astray.rollback(OLD, CLEO) == []
+    mending = release(astray.releases, NEWER.id, ANA, BEN)
+    assert [(one.take(mending), one.decider) for one in both] == [([], NEWER.id)] * 2
 
 
 def test_an_approver_who_was_removed_no_longer_counts(partition):

@@ -2,10 +2,11 @@
 
 import pytest
 
+from paynopay_contracts.errors import PaynopayError
 from paynopay_contracts.events import encode_event
 from paynopay_contracts.halts import Halt, Resume
 from paynopay_engine.bundle.registry import BundleRegistry
-from paynopay_engine.core import BundleUnusableError, follows
+from paynopay_engine.core import BundleUnusableError
 from paynopay_engine.servers import bundles
 from paynopay_engine.servers.bundles import LoggedBundles, messages_for
 from paynopay_engine.servers.halts import Halts
@@ -50,11 +51,10 @@ def test_once_approvers_are_named_it_takes_one_of_them_to_halt_or_to_resume(log)
         return Halts(log).is_halted()
 
     def by(kind, *people):
-        now = Halts(log).read()
-        return signed(kind(time=START), *people, after=follows(now.approvers, now.last_switch))
+        return signed(kind(time=START), *people, number=Halts(log).read().next_number)
 
     assert halted_after(Halt(time=START))
-    assert halted_after(first := approvers_of(ANA, BEN, CLEO))
+    assert halted_after(approvers_of(ANA, BEN, CLEO))
     assert halted_after(Resume(time=START, by="ana"))
     assert halted_after(by(Resume, STRANGER))
     assert halted_after(b"\xff")
@@ -62,7 +62,7 @@ def test_once_approvers_are_named_it_takes_one_of_them_to_halt_or_to_resume(log)
     assert not halted_after(by(Halt, STRANGER))
     assert halted_after(by(Halt, ANA))
     assert halted_after(resume)  # a copy
-    assert halted_after(signed(approvers_of(BEN, CLEO), BEN, CLEO, after=follows(first, None)))
+    assert halted_after(signed(approvers_of(BEN, CLEO), BEN, CLEO, number=1))
     assert halted_after(by(Resume, ANA))
     assert not halted_after(by(Resume, BEN))
 
@@ -81,3 +81,12 @@ def test_a_reading_is_trusted_for_a_second_and_no_longer(log):
     log.span, now[0] = unreachable, 2.1
     with pytest.raises(LogError):
         halts.is_halted()
+
+
+@pytest.mark.parametrize("span", [range(2, 2), range(0)], ids=["expired", "made anew"])
+def test_a_topic_that_has_lost_messages_is_not_taken_for_one_with_no_halt(log, span):
+    log.write("halts", [encode_event(Halt(time=START))])
+    halts, log.span = Halts(log).read(), lambda *_: span
+    with pytest.raises(PaynopayError, match="has lost messages") as refusal:
+        halts.read()
+    assert not isinstance(refusal.value, LogError)

@@ -12,8 +12,10 @@ from paynopay_contracts.errors import PaynopayError
 from paynopay_contracts.events import encode_event
 from paynopay_engine.admin.restore import partition_at_start
 from paynopay_engine.admin.verify import verify_partition
+from paynopay_engine.bundle.files import id_of
 from paynopay_engine.bundle.registry import BundleRegistry
-from paynopay_engine.servers.bundles import LoggedBundles
+from paynopay_engine.core import Bundle
+from paynopay_engine.servers.bundles import LoggedBundles, messages_for
 from paynopay_engine.servers.log import messages_of
 from paynopay_engine.servers.memory import (
     MemoryLog,
@@ -201,6 +203,17 @@ def test_once_approvers_are_named_a_restart_with_another_bundle_switches_nothing
         bank.ask()
         with bank.worker(B):
             assert bank.deciders() == {A.id}
+
+
+def test_a_bundle_in_the_log_that_fails_to_load_stops_a_worker_until_another_stands_in(bank):
+    files = {"policy.toml": b"a_later_setting = 1"}
+    bank.log.write("bundles", messages_for(broken := Bundle(id_of(files), A.policy, None, files)))
+    bank.log.broadcast(line(event("activate", bundle_id=broken.id)))
+    bank.ask()
+    with pytest.raises(PaynopayError, match="cannot-be-used"), bank.worker(A) as service:
+        until(lambda: service.worker is None)
+    with bank.worker(A, instead_of=broken):
+        assert bank.deciders() == {A.id}
 
 
 def test_a_worker_whose_clock_is_far_ahead_does_not_start(bank):

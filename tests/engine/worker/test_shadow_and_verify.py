@@ -99,6 +99,22 @@ def test_a_shadow_decides_apart_writes_no_event_and_counts_its_agreement(
     assert "=1+1" not in (tmp_path / "report" / "disagreements.csv").read_text()
 
 
+def test_a_halt_neither_reaches_a_shadow_nor_counts_as_a_disagreement(bank, shadow_bank, tmp_path):
+    for order in ("halt", "resume"):
+        bank.log.write("halts", [line(event(order))])
+        bank.publish([request(order, 200, 100, account=order)])
+        for deployment in (bank, shadow_bank):
+            with InlineWorker(deployment, POLICY) as worker:
+                worker.drain()
+    assert [{d["action"] for d in one.read("decisions")} for one in (bank, shadow_bank)] == [
+        {"pay", "return"},
+        {"pay"},
+    ]
+    invoke(bank, shadow, "report", "-o", tmp_path / "report")
+    summary = json.loads((tmp_path / "report" / "summary.json").read_text())
+    assert (summary["items"], summary["agreed"]) == (1, 1)
+
+
 def test_a_seeded_shadow_starts_from_the_live_accounts(bank, shadow_bank):
     bank.publish(EVENTS[:400])
     with InlineWorker(bank, POLICY) as worker:

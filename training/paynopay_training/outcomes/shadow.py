@@ -79,7 +79,7 @@ def _disagreements(live: Log, shadow: Log, found: Comparison) -> Iterator[list[o
                     theirs = next(lives, None)
                 if theirs is None or theirs.source_offset > ours.source_offset:
                     found.shadow_only += 1
-                elif not found.add(theirs, ours):
+                elif not theirs.halted and not found.add(theirs, ours):
                     verdicts = [getattr(side, name) for side in (theirs, ours) for name in _VERDICT]
                     yield [*(getattr(ours, name) for name in _ITEM), *verdicts]
             report(partition + 1)

@@ -48,16 +48,22 @@ class Releases(Struct, frozen=True):
         """Find what to go back to, if it is known. Each rollback undoes one more promotion."""
         earlier = list[Rollback | None]()
         live_id, challenger = self.started.bundle_id if self.started else None, None
-        for one in self.activations:
-            previous_id, is_signed = one.previous_bundle_id or live_id, bool(one.follows)
+        for at, one in enumerate(self.activations):
+            # Only what was seen to be live counts as approved, whatever an order says it replaced.
+            is_approved = at > 0 and self._is_signed(one)
+            previous_id = live_id if is_approved else one.previous_bundle_id or live_id
             if one.rollback:
                 del earlier[-1:]
             elif (previous_id, challenger) != (one.bundle_id, one.challenger):
                 earlier.append(
-                    Rollback(previous_id, challenger, is_signed) if previous_id else None
+                    Rollback(previous_id, challenger, is_approved) if previous_id else None
                 )
             live_id, challenger = one.bundle_id, one.challenger
         return earlier[-1] if earlier else None
+
+    def _is_signed(self, activation: Activate) -> bool:
+        ours = self.approvers.deployment if self.approvers else None
+        return bool(activation.number) and activation.deployment == ours
 
 
 def latest_start(starts: Iterable[Started | None]) -> Started | None:
