@@ -17,6 +17,7 @@ class MinIO(Server):
         return {
             "AWS_ENDPOINT_URL": f"http://{self.address}",
             "AWS_ALLOW_HTTP": "true",
+            "AWS_EC2_METADATA_DISABLED": "true",
             "AWS_REGION": "us-east-1",
             "AWS_ACCESS_KEY_ID": self._user,
             "AWS_SECRET_ACCESS_KEY": self._password,

@@ -29,6 +29,7 @@ class Connection(BaseSettings):
     kafka_oauth_url: str | None = None
     kafka_oauth_scope: str | None = None
     kafka_oauth_ca_file: FilePath | None = None
+    kafka_aws_region: str | None = None
     kafka_settings: SecretStr | None = None
     kafka_settings_file: FilePath | None = None
 

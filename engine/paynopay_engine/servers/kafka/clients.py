@@ -14,11 +14,14 @@ from confluent_kafka.admin import AdminClient
 
 from paynopay_contracts.errors import PaynopayError
 from paynopay_engine.servers.connection import Connection, secret
+from paynopay_engine.servers.kafka.aws_iam import signer_for
 from paynopay_engine.servers.kafka.further_settings import further_settings
 from paynopay_engine.servers.log import DeniedError, LogError, Message
 
 TIMEOUT_SECONDS = 10
 _LONGEST_SESSION_SECONDS = 3_600  # librdkafka's own limit
+# Azure Event Hubs allows metadata an age of under four minutes. It is renewed well before that.
+_METADATA_AGE_MS, _METADATA_REFRESH_MS = 180_000, 60_000
 
 Settings = dict[str, Any]
 _Answer = TypeVar("_Answer")
@@ -76,6 +79,7 @@ _SESSION_LIMITS = {
 # A connection that drops during the handshake has the same codes, so only the text tells.
 _REFUSALS = {
     "invalid_token": "Kafka refused the OAuth token: check its audience, issuer and scope",
+    "Access denied": "Kafka refused this IAM identity: check its kafka-cluster:Connect and region",
     "Authentication failed": "Kafka refused this user or password",
     "Unsupported SASL mechanism": "Kafka does not offer PAYNOPAY_KAFKA_MECHANISM",
     "certificate verify failed": (
@@ -139,9 +143,8 @@ def member_settings(
         "session.timeout.ms": session_ms,
         "heartbeat.interval.ms": min(1_000, session_ms // 4),
         "max.poll.interval.ms": max(round(stall_seconds * 1000), session_ms),
-        # By default, added partitions would go unnoticed for five minutes.
-        "topic.metadata.refresh.interval.ms": session_ms,
-        "metadata.max.age.ms": max(900_000, 3 * session_ms),
+        # So that added partitions are noticed within a session.
+        "topic.metadata.refresh.interval.ms": min(session_ms, _METADATA_REFRESH_MS),
     }
 
 
@@ -154,15 +157,10 @@ def _settings(connection: Connection) -> Settings:
     if not connection.kafka:
         raise PaynopayError("name the Kafka brokers: --kafka HOST:PORT, or PAYNOPAY_KAFKA")
     # Credentials or certificates mean TLS, unless plain text is asked for by name.
+    uses_sasl = connection.kafka_username or connection.kafka_aws_region
     uses_tls = connection.kafka_ca_file or connection.kafka_cert_file
-    implied = "sasl_ssl" if connection.kafka_username else "ssl" if uses_tls else "plaintext"
+    implied = "sasl_ssl" if uses_sasl else "ssl" if uses_tls else "plaintext"
     security = connection.kafka_security or implied
-    password = secret(connection.kafka_password, connection.kafka_password_file)
-    if not bool(connection.kafka_username) == bool(password) == security.startswith("sasl"):
-        raise PaynopayError(
-            "SASL needs PAYNOPAY_KAFKA_USERNAME, PAYNOPAY_KAFKA_PASSWORD or its _FILE, and"
-            " PAYNOPAY_KAFKA_SECURITY unset or sasl_…: some are set, and some are not"
-        )
     settings = {
         "bootstrap.servers": connection.kafka,
         "client.id": connection.name,
@@ -170,20 +168,49 @@ def _settings(connection: Connection) -> Settings:
         "ssl.ca.location": connection.kafka_ca_file,
         "ssl.certificate.location": connection.kafka_cert_file,
         "ssl.key.location": connection.kafka_key_file,
-        **_sasl(connection, security, password),
     }
+    if region := connection.kafka_aws_region:
+        signing_in = _iam(connection, security, region)
+    else:
+        signing_in = _sasl(connection, security)
     defaults = {
         "allow.auto.create.topics": False,
         "enable.metrics.push": False,
         "socket.nagle.disable": True,
         "reconnect.backoff.max.ms": 1_000,
+        "metadata.max.age.ms": _METADATA_AGE_MS,
+        "topic.metadata.refresh.interval.ms": _METADATA_REFRESH_MS,
         "logger": _logger,
     }
-    given = {key: str(value) for key, value in settings.items() if value}
+    given = {
+        key: value if callable(value) else str(value)
+        for key, value in (settings | signing_in).items()
+        if value
+    }
     return given | defaults | further_settings(connection)["all"]
 
 
-def _sasl(connection: Connection, security: str, password: str | None) -> Settings:
+def _iam(connection: Connection, security: str, region: str) -> Settings:
+    if (
+        security != "sasl_ssl"
+        or connection.kafka_username
+        or connection.kafka_oauth_url
+        or connection.kafka_mechanism not in (None, "OAUTHBEARER")
+    ):
+        raise PaynopayError(
+            "PAYNOPAY_KAFKA_AWS_REGION signs in by IAM, under TLS: unset PAYNOPAY_KAFKA_USERNAME,"
+            " _MECHANISM, _OAUTH_URL and _SECURITY"
+        )
+    return {"sasl.mechanism": "OAUTHBEARER", "oauth_cb": signer_for(region)}
+
+
+def _sasl(connection: Connection, security: str) -> Settings:
+    password = secret(connection.kafka_password, connection.kafka_password_file)
+    if not bool(connection.kafka_username) == bool(password) == security.startswith("sasl"):
+        raise PaynopayError(
+            "SASL needs PAYNOPAY_KAFKA_USERNAME, PAYNOPAY_KAFKA_PASSWORD or its _FILE, and"
+            " PAYNOPAY_KAFKA_SECURITY unset or sasl_…: some are set, and some are not"
+        )
     user, url, mechanism = (
         connection.kafka_username,
         connection.kafka_oauth_url,

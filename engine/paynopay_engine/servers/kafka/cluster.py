@@ -4,6 +4,7 @@ A broker that is shutting down can answer that the cluster has no brokers, and a
 that hears this never connects again. So no client is kept once it has failed or gone quiet.
 """
 
+import logging
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -50,6 +51,11 @@ _NOT_YET = {
     KafkaError.COORDINATOR_NOT_AVAILABLE,
     KafkaError._TIMED_OUT,
 }
+_SETTING_REFUSED = {KafkaError.POLICY_VIOLATION, KafkaError.INVALID_CONFIG}
+# Managed services keep these to themselves: some the first, and MSK Serverless both.
+_SERVICE_SETTINGS = ("unclean.leader.election.enable", "min.insync.replicas")
+
+logger = logging.getLogger(__name__)
 
 
 class Cluster:
@@ -149,16 +155,34 @@ class Cluster:
         return found
 
     def create(self, new: list[NewTopic]) -> None:
-        for name, answer in self._admin.create_topics(new, request_timeout=30).items():
-            error = answer.exception()
-            if error and error.args[0].code() != KafkaError.TOPIC_ALREADY_EXISTS:
-                raise failure(error.args[0], f"creating {name}")
+        """Make topics, leaving to the brokers any of `_SERVICE_SETTINGS` that they refuse.
+
+        A worker checks the values that the topics then have, as it does for any others.
+        """
+        errors = self._create(new)
+        for key in _SERVICE_SETTINGS:
+            refused = [t for t in new if t.topic in errors]
+            if not refused or any(e.code() not in _SETTING_REFUSED for e in errors.values()):
+                break
+            logger.info("Kafka refused a new topic's settings, so trying without %s", key)
+            for topic in refused:
+                topic.config = {k: v for k, v in (topic.config or {}).items() if k != key}
+            errors = self._create(refused)
+        for name, error in errors.items():
+            raise failure(error, f"creating {name}")
 
     def close(self) -> None:
         """Let the clients go. The next question makes new ones."""
         self._unanswered_since = None
         for client in ("_admin", "_stable_offsets", "_last_offsets"):
             vars(self).pop(client, None)
+
+    def _create(self, new: list[NewTopic]) -> dict[str, KafkaError]:
+        answers = self._admin.create_topics(new, request_timeout=30)
+        errors = {name: e.args[0] for name, answer in answers.items() if (e := answer.exception())}
+        return {
+            name: e for name, e in errors.items() if e.code() != KafkaError.TOPIC_ALREADY_EXISTS
+        }
 
     @contextmanager
     def _asking(self, doing: str) -> Iterator[None]:

@@ -24,8 +24,9 @@ _RESERVED_FOR = {
     """,
     "--session-seconds sets it": """
         session.timeout.ms heartbeat.interval.ms max.poll.interval.ms transaction.timeout.ms
-        topic.metadata.refresh.interval.ms metadata.max.age.ms
+        topic.metadata.refresh.interval.ms
     """,
+    "it is three minutes, to outlast each refresh and to suit Event Hubs": "metadata.max.age.ms",
     "--name sets it": "group.id",
     "a server's certificate is always checked": """
         enable.ssl.certificate.verification ssl.endpoint.identification.algorithm

@@ -11,6 +11,7 @@ from paynopay_engine.servers.connection import Connection
 from paynopay_engine.servers.finding import Finding
 from paynopay_engine.servers.redis.client import Client
 from paynopay_engine.servers.redis.sentinel import Sentinels
+from paynopay_engine.servers.redis.store import key_of
 
 Info = Mapping[str, Any]
 
@@ -53,7 +54,9 @@ def version(info: Info) -> Finding:
 
 
 def _eviction(info: Info) -> Finding:
-    policy = info["maxmemory_policy"]
+    if not (policy := info.get("maxmemory_policy")):
+        mend = "see that the service's eviction policy is noeviction, or a volatile- one"
+        return Finding("warn", "eviction", f"the server does not tell its policy: {mend}")
     if policy.startswith("allkeys"):
         mend = "CONFIG SET maxmemory-policy noeviction, and the same in redis.conf"
         return Finding("fail", "eviction", f"{policy} may evict our state: {mend}")
@@ -109,7 +112,7 @@ def _persistence(info: Info, snapshots: bool) -> Finding:
 
 def _commands(server: Any, name: str) -> Iterator[Finding]:
     """Queue each command in a transaction that never runs: Redis checks it as it is queued."""
-    keys = f"{name}:state:0", f"{name}:spare:0"
+    keys = key_of(name, "state", 0), key_of(name, "spare", 0)
     link = server.connection_pool.get_connection()
 
     def refusals(*commands: str) -> dict[str, redis.ResponseError]:

@@ -15,6 +15,10 @@ CLUSTER = (
 SENTINEL = "the Redis URL names a Sentinel: write it as redis+sentinel://HOST:PORT/SERVICE"
 
 
+class CrossSlotError(PaynopayError):
+    """A sharded database refused a command or a transaction, as its keys lie in several slots."""
+
+
 def translate(
     error: redis.RedisError, server: str = "Redis", *, see: str = "security"
 ) -> PaynopayError:
@@ -29,6 +33,11 @@ def translate(
         or "no permissions" in cause.lower()
     ):
         return PaynopayError(f"{server} refused this user ({cause}): see docs/operations/{see}.md")
+    if "hash to the same slot" in cause:
+        return CrossSlotError(
+            f"{server} does not keep a partition and its copy in one slot: give the database the"
+            " standard hashing policy, or turn its clustering off"
+        )
     # SELECT comes before we can ask what the server is.
     if "not allowed in cluster mode" in cause:
         return PaynopayError(CLUSTER)

@@ -6,6 +6,9 @@ both, and Redis can lose the whole of it but never a part.
 Commands work in a spare area. Its keys expire, so that a killed command leaves no customer data
 behind, and so a server that is short of memory may evict them. The store remembers what it put
 there, and raises if that is gone.
+
+A sharded database behind one address, as Redis Enterprise's is, refuses a command or a transaction
+whose keys lie in several hash slots. Each partition shares a slot with its own copies only.
 """
 
 from collections.abc import Iterator, Mapping, Sequence
@@ -17,6 +20,7 @@ from paynopay_contracts.errors import PaynopayError
 from paynopay_engine.batching import in_batches
 from paynopay_engine.servers.connection import Connection
 from paynopay_engine.servers.redis.client import Client, require_primary
+from paynopay_engine.servers.redis.errors import CrossSlotError
 from paynopay_engine.servers.store import (
     Checkpoint,
     Expected,
@@ -38,6 +42,12 @@ _LOST = (
 _REPLACED = "Redis restarted or failed over, and may have lost writes. Run the command again."
 
 
+def key_of(name: str, area: str, partition: int) -> str:
+    key = f"{name}:{_WORKERS_AREA}:{partition}"
+    # A key with braces takes the slot of the text between them.
+    return key if area == _WORKERS_AREA else f"{name}:{area}:{{{key}}}"
+
+
 class RedisStore:
     def __init__(
         self, connection: Connection, timeout_seconds: float = 5, area: str = _WORKERS_AREA
@@ -45,18 +55,17 @@ class RedisStore:
         """Workers use the area `state`. Commands build a partition in another, then move it in."""
         self._connection, self._timeout_seconds = connection, timeout_seconds
         self._client = Client(connection, timeout_seconds)
-        self._prefix = f"{connection.name}:{area}"
-        self._is_spare = area != _WORKERS_AREA
+        self._area, self._is_spare = area, area != _WORKERS_AREA
         self._held: dict[int, object] = {}  # a spare area's partitions, and the history of each
 
     def checkpoint(self, partition: int) -> Checkpoint | None:
         with self._client.use() as redis:
             # Checked at each recovery, as a Redis that comes back may be set up differently.
-            memory = redis.info("memory")
+            policy = redis.info("memory").get("maxmemory_policy", "")  # some services give none
             data = redis.hget(self._key(partition), _CHECKPOINT)
-        if memory["maxmemory_policy"].startswith("allkeys"):
+        if policy.startswith("allkeys"):
             raise PaynopayError(
-                f"Redis may evict our state: its maxmemory-policy is {memory['maxmemory_policy']}."
+                f"Redis may evict our state: its maxmemory-policy is {policy}."
                 " Set it to noeviction."
             )
         self._check_held(partition, data)
@@ -103,7 +112,7 @@ class RedisStore:
                 pipeline.execute_command("HSET", key, *some)
             if erased:
                 pipeline.hdel(key, *erased)
-            self._put_off_expiry(pipeline, partition)
+            self._set_expiry(pipeline, partition)
             pipeline.execute()
         self._hold(partition, self._client.history)
 
@@ -123,7 +132,43 @@ class RedisStore:
             raise StoreError(f"Redis lost partition {partition} while it was being read")
 
     def copy_to(self, other: "RedisStore", partition: int) -> None:
-        """Copy a partition, if there is one, in one step, so that it is one checkpoint."""
+        """Copy a partition, if there is one, to a spare area. The copy is of one checkpoint."""
+        try:
+            self._copy_in_one_step(other, partition)
+        except CrossSlotError:  # the area is another name's: a shadow's
+            nearby = RedisStore(self._connection, self._timeout_seconds, other._area)
+            try:
+                self._copy_in_one_step(nearby, partition)
+                other.delete(partition)
+                if checkpoint := nearby.checkpoint(partition):
+                    other.write(partition, None, checkpoint, {})
+                    for some in in_batches(nearby.accounts(partition)):
+                        other.write(partition, checkpoint.offsets["events"], checkpoint, dict(some))
+            finally:
+                nearby.delete(partition)
+
+    def move_to(self, other: "RedisStore", *partitions: int) -> None:
+        """Move partitions. None moves if this area has lost any that it held.
+
+        They move all or none, but in a sharded database, where each moves whole in its turn.
+        """
+        if not partitions:
+            return
+        needed = {*partitions, *self._held}
+        try:
+            self._move_in_one_step(other, partitions, needed)
+        except CrossSlotError:
+            with self._client.use() as redis:
+                self._require(redis, needed)
+            for partition in partitions:
+                self._move_in_one_step(other, [partition], {partition})
+
+    def delete(self, partition: int) -> None:
+        self._held.pop(partition, None)
+        with self._client.use() as redis:
+            redis.unlink(self._key(partition))
+
+    def _copy_in_one_step(self, other: "RedisStore", partition: int) -> None:
         # Redis is as silent while it copies as when it is frozen, so only this call waits long.
         with self._client.use() as redis:
             seconds = redis.info("memory")["used_memory"] / _COPIED_BYTES_A_SECOND
@@ -131,47 +176,47 @@ class RedisStore:
         with patient.use() as redis, redis, redis.pipeline() as pipeline:
             pipeline.unlink(other._key(partition))
             pipeline.copy(self._key(partition), other._key(partition))
-            other._put_off_expiry(pipeline, partition)
+            other._set_expiry(pipeline, partition)
             copied = pipeline.execute()[1]
         if copied:
             other._hold(partition, patient.history)
 
-    def move_to(self, other: "RedisStore", *partitions: int) -> None:
-        """Move partitions, all or none. None moves if this area has lost any that it held."""
-        if not partitions:
-            return
-        needed = {*partitions, *self._held}
+    def _move_in_one_step(
+        self, other: "RedisStore", partitions: Sequence[int], needed: set[int]
+    ) -> None:
         with self._client.use() as redis, redis.pipeline() as pipeline:
             pipeline.watch(*map(self._key, needed))
-            for partition in needed:
-                offset = pipeline.hget(self._key(partition), _OFFSET)
-                self._check_held(partition, offset)
-                if offset is None:
-                    raise StoreError(_LOST.format(partition))
+            self._require(pipeline, needed)
             pipeline.multi()
             for partition in partitions:
                 pipeline.unlink(other._key(partition))  # RENAME would block while it frees the old
                 pipeline.persist(self._key(partition))
                 pipeline.rename(self._key(partition), other._key(partition))
-                other._put_off_expiry(pipeline, partition)
+                other._set_expiry(pipeline, partition)
             pipeline.execute()
         for partition in partitions:
             self._held.pop(partition, None)
             other._hold(partition, self._client.history)
 
-    def delete(self, partition: int) -> None:
-        self._held.pop(partition, None)
-        with self._client.use() as redis:
-            redis.unlink(self._key(partition))
+    def _require(self, redis: Any, partitions: set[int]) -> None:
+        for partition in partitions:
+            offset = redis.hget(self._key(partition), _OFFSET)
+            self._check_held(partition, offset)
+            if offset is None:
+                raise StoreError(_LOST.format(partition))
 
     def _hold(self, partition: int, history: object) -> None:
+        """Note a write to a spare area, all of which is kept while its command goes on writing."""
         if self._is_spare:
             self._held[partition] = history
+            with self._client.use() as redis, redis.pipeline(transaction=False) as pipeline:
+                for other in self._held.keys() - {partition}:
+                    self._set_expiry(pipeline, other)
+                pipeline.execute()
 
-    def _put_off_expiry(self, pipeline: Any, partition: int) -> None:
-        """Keep all of a spare area for as long as its command goes on writing."""
-        for one in {partition, *self._held} if self._is_spare else ():
-            pipeline.expire(self._key(one), _SPARE_SECONDS)
+    def _set_expiry(self, pipeline: Any, partition: int) -> None:
+        if self._is_spare:
+            pipeline.expire(self._key(partition), _SPARE_SECONDS)
 
     def _check_held(self, partition: int, field: bytes | None) -> None:
         if partition in self._held:
@@ -186,4 +231,4 @@ class RedisStore:
             raise UnexpectedCheckpointError(partition)
 
     def _key(self, partition: int) -> str:
-        return f"{self._prefix}:{partition}"
+        return key_of(self._connection.name, self._area, partition)
