@@ -77,6 +77,47 @@ services:
     depends_on:
       worker: {condition: service_healthy}
 
+  # Compose reads the variables of every profile, so these two cannot be required. With none, the
+  # service is given an empty file, and says so.
+  api:
+    <<: *paynopay
+    profiles: [api]
+    command: [api]
+    ports: ["127.0.0.1:8480:8480"]
+    environment:
+      PAYNOPAY_KAFKA: kafka:19092
+      PAYNOPAY_API_HOST: 0.0.0.0
+      PAYNOPAY_API_PORT: 8480
+      PAYNOPAY_API_TOKENS_FILE: /tokens
+    volumes:
+      - ${API_TOKENS:-/dev/null}:/tokens:ro
+    stop_grace_period: 50s # to drain, and to answer the calls in hand
+    healthcheck:
+      test: [CMD, python, -c, "import urllib.request as r; r.urlopen('http://127.0.0.1:8480/readyz')"]
+      interval: 10s
+      start_period: 1m
+    depends_on:
+      worker: {condition: service_healthy} # which makes the topics
+
+  connect:
+    <<: *paynopay
+    profiles: [connect]
+    command: [connect, /sources.toml]
+    environment:
+      PAYNOPAY_KAFKA: kafka:19092
+      PAYNOPAY_SCHEMA_REGISTRY: ${SCHEMA_REGISTRY:-}
+      PAYNOPAY_METRICS_HOST: 0.0.0.0
+      PAYNOPAY_METRICS_PORT: 9465
+    volumes:
+      - ${SOURCES:-/dev/null}:/sources.toml:ro
+    stop_grace_period: 30s
+    healthcheck:
+      test: [CMD, python, -c, "import urllib.request as r; r.urlopen('http://127.0.0.1:9465/readyz')"]
+      interval: 10s
+      start_period: 1m
+    depends_on:
+      worker: {condition: service_healthy}
+
   console:
     <<: *paynopay
     command: [console, --bundle, /bundle] # for the policy's time zone

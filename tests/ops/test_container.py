@@ -9,18 +9,18 @@ import tomllib
 from pathlib import Path
 
 import pytest
-import typer
 import yaml
 
 from ops.stack import Unavailable
 from ops.stack.programs import Program
-from paynopay_engine.api import API_PORT
-from paynopay_engine.worker.endpoint import CONNECTOR_PORT
+from tests.bank import paynopay
+from tests.ops.chart import variables_of
 
 ROOT = Path(__file__).parents[2]
 FILE = ROOT / "ops" / "container" / "compose.yaml"
 DOCKERFILE = FILE.with_name("Dockerfile").read_text()
 PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())
+OURS = ("worker", "shadow", "api", "connect", "console")
 NEEDED = {"BUNDLE": str(ROOT / "tests"), "GRAFANA_PASSWORD": "chosen by the user"}
 
 
@@ -59,23 +59,40 @@ def test_ports_are_published_on_loopback_only(services):
     published = {
         (name, port.get("host_ip")) for name, s in services.items() for port in s.get("ports", ())
     }
-    assert published == {(n, "127.0.0.1") for n in ("kafka", "console", "prometheus", "grafana")}
+    names = ("kafka", "api", "console", "prometheus", "grafana")
+    assert published == {(name, "127.0.0.1") for name in names}
 
 
-@pytest.mark.parametrize("name", ["worker", "shadow", "console"])
+@pytest.mark.parametrize("name", OURS)
 def test_each_command_takes_the_options_and_variables_that_it_is_given(services, name):
-    word, *arguments = services[name]["command"]
-    app = pkgutil.resolve_name(PROJECT["project"]["entry-points"]["paynopay.commands"][word])
-    if not isinstance(app, typer.Typer):
-        function, app = app, typer.Typer()
-        app.command()(function)
-    command = typer.main.get_command(app)
-    command.make_context(word, arguments)  # raises on an option that it does not have
-    assert services[name]["environment"].keys() <= {option.envvar for option in command.params}
+    assert services[name]["environment"].keys() <= variables_of(*services[name]["command"])
+
+
+@pytest.mark.parametrize(
+    ("name", "variable", "words"),
+    [("api", "API_TOKENS", "holds no token"), ("connect", "SOURCES", "source")],
+)
+def test_a_way_in_takes_the_user_s_file_and_does_not_start_without_one(
+    compose, services, name, variable, words
+):
+    given = json.loads(compose(NEEDED | {variable: str(FILE)}).stdout)["services"][name]
+    path = given["environment"].get("PAYNOPAY_API_TOKENS_FILE", given["command"][-1])
+    assert mounted(given, path) == FILE
+    empty = mounted(services[name], path)
+    done = paynopay(name, *(["--tokens-file"] if name == "api" else []), empty, check=False)
+    assert done.returncode == 1
+    assert re.search(f"{empty}.*{words}", done.stderr, re.DOTALL)
+
+
+@pytest.mark.parametrize("name", ["worker", "shadow", "api", "connect"])
+def test_each_health_check_asks_the_service_s_own_port(services, name):
+    port = services[name]["environment"][SCRAPED_PORTS[name]]
+    assert f"http://127.0.0.1:{port}/readyz" in services[name]["healthcheck"]["test"][-1]
 
 
 SCRAPED_PORTS = {
-    **dict.fromkeys(("worker", "shadow"), "PAYNOPAY_METRICS_PORT"),
+    **dict.fromkeys(("worker", "shadow", "connect"), "PAYNOPAY_METRICS_PORT"),
+    "api": "PAYNOPAY_API_PORT",
     "console": "PAYNOPAY_CONSOLE_PORT",
 }
 
@@ -87,7 +104,6 @@ def test_prometheus_and_grafana_find_their_files_and_each_other(services):
         (found,) = job["dns_sd_configs"]
         scraped[job["job_name"]] = *found["names"], found["port"]
     ports = {name: int(services[name]["environment"][key]) for name, key in SCRAPED_PORTS.items()}
-    ports |= {"api": API_PORT, "connect": CONNECTOR_PORT}
     assert scraped.pop("paynopay") == ("worker", ports.pop("worker"))
     assert scraped == {f"paynopay-{name}": (name, port) for name, port in ports.items()}
     assert ["--shadow" in services[name]["command"] for name in ("worker", "shadow")] == [
@@ -112,6 +128,7 @@ def test_the_image_is_given_the_wheel_s_sources_and_nothing_else(services):
     assert (ROOT / build["dockerfile"]).read_text() == DOCKERFILE
     packages = PROJECT["tool"]["hatch"]["build"]["targets"]["wheel"]["packages"]
     needed = {"pyproject.toml", "requirements.lock", PROJECT["project"]["readme"]}
+    needed.add("ops/container/training-only.txt")
     needed |= {Path(package).parts[0] for package in packages}
     copied = re.findall(r"^COPY (?!--from)(.+) \S+$", DOCKERFILE, re.MULTILINE)
     assert set(" ".join(copied).split()) == needed
@@ -125,7 +142,7 @@ def test_the_image_is_given_the_wheel_s_sources_and_nothing_else(services):
 def test_the_image_s_user_is_not_root_and_owns_what_is_written(services):
     assert int(re.findall(r"^USER (\d+)", DOCKERFILE, re.MULTILINE)[-1]) > 0
     owned = re.search(r"install -d .*\\\n(.*)", DOCKERFILE)[1].split()
-    for name in ("worker", "shadow", "console"):
+    for name in OURS:
         written = {v["target"] for v in services[name]["volumes"] if not v.get("read_only")}
         assert written <= set(owned)
     warming = re.search(r"from (\S+) import (\w+)", DOCKERFILE)

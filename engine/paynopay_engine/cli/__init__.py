@@ -11,6 +11,7 @@ from typing import Annotated, NoReturn
 import typer
 
 from paynopay_contracts.errors import PaynopayError
+from paynopay_engine.extras import missing_library
 from paynopay_engine.logs import json_is_wanted, start_logging
 
 
@@ -57,6 +58,8 @@ def main() -> None:
         _fail(error.format_message(), error.exit_code)
     except PaynopayError as error:
         _fail(str(error))
+    except ModuleNotFoundError as error:
+        _fail(missing_library(error))
     except OSError as error:
         place = f"{os.fsdecode(error.filename)}: " if error.filename else ""
         _fail(f"{place}{error.strerror or error}")
