@@ -4,6 +4,7 @@ from ops.stack.debezium import Debezium
 from ops.stack.errors import ServerFailed, Unavailable
 from ops.stack.kafka import Kafka, StockKafka
 from ops.stack.kafka_cluster import KafkaCluster
+from ops.stack.kubernetes import Etcd, KubernetesApi
 from ops.stack.minio import MinIO
 from ops.stack.ports import free_port
 from ops.stack.postgresql import PostgreSQL
@@ -15,8 +16,10 @@ from ops.stack.server import Server
 
 __all__ = [
     "Debezium",
+    "Etcd",
     "Kafka",
     "KafkaCluster",
+    "KubernetesApi",
     "MinIO",
     "PostgreSQL",
     "Prometheus",

@@ -46,7 +46,9 @@ class Program:
             from_debian(self.name, self.debian_package or self.name, prefix)
 
 
+ETCD = Program("etcd", 3, "etcd")
 JAVA = Program("java", 17, "openjdk", "default-jre-headless")
+KUBE_APISERVER = Program("kube-apiserver", 1, "kubernetes-server")
 MAVEN = Program("mvn", 3, "maven", "maven")
 MINIO = Program("minio", 2024, "minio-server")
 POSTGRES = Program("postgres", 14, "postgresql", "postgresql libpq-dev")
