@@ -1,6 +1,6 @@
 # See docs/operations/kubernetes.md.
 
-# Built from ops/container/Dockerfile, such as registry.example/paynopay:0.12.0.
+# Built from ops/container/Dockerfile, such as registry.example/paynopay:0.13.0.
 image: ""
 imagePullSecrets: [] # names of Secrets
 
