@@ -63,6 +63,12 @@ def test_every_kind_of_event_comes_back_in_its_place_and_the_same_events_give_th
     assert (len(owners) > 1, sum(map(len, owners))) == (as_folder, len(set().union(*owners)))
 
 
+def test_a_challengers_share_comes_back(tmp_path):
+    trial = event("activate", bundle_id="a" * 16, challenger={"bundle_id": "b" * 16, "share": 0.1})
+    write_log(tmp_path / "log.parquet", events := [parse_event(line(trial))])
+    assert read(tmp_path / "log.parquet") == list(enumerate(events, 1))
+
+
 def test_an_empty_log_is_one_and_a_write_that_fails_leaves_nothing(tmp_path):
     def failing():
         yield EVENTS[0]

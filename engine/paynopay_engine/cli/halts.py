@@ -67,7 +67,7 @@ def _switch(
     halts = Halts(log)
     if halts.is_halted() == (kind is Halt):
         if last := halts.last_switch:
-            print(f"Nothing to do, after this:\n{record_line(last, type(last).__name__.lower())}")
+            print(f"Nothing to do, after this:\n{record_line(last)}")
         return
     signer = signer_among(halts.approvers, key) if halts.approvers else None
     if not (yes or agrees(question)):

@@ -9,7 +9,7 @@ import msgspec
 import typer
 
 from paynopay_contracts.errors import PaynopayError
-from paynopay_contracts.events import Approvers, Signed, encode_event
+from paynopay_contracts.events import Activate, Approvers, Signed, encode_event
 from paynopay_engine.terminal import escaped
 
 if TYPE_CHECKING:
@@ -64,8 +64,16 @@ def check_valid(order: Signed) -> None:
         raise PaynopayError(f"a name or --reason is too long, or is not text: {error}") from None
 
 
-def record_line(order: Signed, kind: str, what: str = "") -> str:
-    """Word an order for the list of releases. Only an accepted one has had its names checked."""
+def record_line(order: Signed) -> str:
+    """Word an order for the list of releases."""
+    from paynopay_engine.core import in_words
+
+    kind, what = type(order).__name__.lower(), ""
+    if isinstance(order, Activate):
+        kind = "rollback" if order.rollback else "promote"
+        what = f"{order.previous_bundle_id} -> {in_words(order.bundle_id, order.challenger)}"
+    elif isinstance(order, Approvers):
+        what = ", ".join(dict.fromkeys(one.name for one in order.keys))
     others = [one.by for one in order.signatures if one.by != order.by]
     who = f"by {order.by}" + (f", approved by {' and '.join(others)}" if others else "")
     words = filter(None, (what, who, order.reason))

@@ -81,7 +81,7 @@ class Deployment:
     def show(self, order: Activate, bundles: Sequence[Bundle], recent: int) -> None:
         """Check the order's bundles, and try on recent decisions each that is not live."""
         check_workers_are_current(self.saved)
-        kind = "" if bundles[-1].model else ", rules only"
+        kind = ", rules only" if not (order.challenger or bundles[0].model) else ""
         print(f"Live: {self.live}. New: {in_words(order.bundle_id, order.challenger)}{kind}.")
         if self.challenger and self.challenger.bundle_id not in (one.id for one in bundles):
             print(f"This ends the trial of {self.challenger.bundle_id}.")
@@ -89,7 +89,9 @@ class Deployment:
             check_fits(bundle, self.saved, "Release a bundle whose calendar.time_zone matches.")
             if bundle.id != self.live_id or not order.challenger:
                 if order.challenger:
-                    print(f"If {bundle.id} decided for every account:")
+                    print(
+                        f"If {bundle.id}{'' if bundle.model else ', with no model,'} decided for every account:"
+                    )
                 _show_changes(preview(self.log, self.store, bundle, recent), bundle)
 
     def show_policy_changes(self, bundles: Sequence[Bundle]) -> None:
@@ -100,7 +102,7 @@ class Deployment:
         before = old.files[POLICY_FILE].decode().splitlines() if old else []
         for new in (one for one in bundles if one.id != self.live_id):
             if old and old.files.get(MODEL_FILE) != new.files.get(MODEL_FILE):
-                print(f"The model of {new.id} is not the live one.")
+                print(f"Bundle {new.id} has {'another' if new.model else 'no'} model.")
             after = new.files[POLICY_FILE].decode().splitlines()
             for line in unified_diff(before, after, "the live policy", new.id, lineterm=""):
                 print(escaped(line))

@@ -1,6 +1,8 @@
 import re
 from collections import Counter
 from datetime import UTC, datetime
+from heapq import merge
+from operator import attrgetter
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -203,7 +205,7 @@ def approve(
     if len(signers(signed, among)) < 2:
         raise PaynopayError("you proposed this, so another approver must approve it")
     live.check_accepted(signed)
-    print(record_line(order, "proposed"))
+    print(f"Proposed: {record_line(order)}")
     lineup = _bundles_of(order, live) if isinstance(order, Activate) else []
     if isinstance(order, Activate):
         live.show(order, lineup, recent)
@@ -230,21 +232,16 @@ def releases(
 ) -> None:
     """List the recent promotions, rollbacks and halts, and who made them."""
     from paynopay_contracts.halts import Halt
-    from paynopay_engine.core import in_words
     from paynopay_engine.servers.halts import Halts
 
     live = _open(kafka, redis, name, None)
     if start := live.releases.started:
         print(f"{start.time:%Y-%m-%d %H:%M:%S %Z}  start     {start.bundle_id}")
-    for one in live.releases.activations:
-        change = f"{one.previous_bundle_id} -> {in_words(one.bundle_id, one.challenger)}"
-        print(record_line(one, "rollback" if one.rollback else "promote", change))
     halts = Halts(live.log).read() if live.log.has("halts") else None
-    for order in halts.accepted if halts else ():
-        names = (
-            dict.fromkeys(one.name for one in order.keys) if isinstance(order, Approvers) else ()
-        )
-        print(record_line(order, type(order).__name__.lower(), ", ".join(names)))
+    for order in merge(
+        live.releases.activations, halts.accepted if halts else (), key=attrgetter("time")
+    ):
+        print(record_line(order))
     print(f"Live: {live.live}")
     for behind, count in Counter(map(live.lagging_bundle, live.saved)).items():
         if behind:

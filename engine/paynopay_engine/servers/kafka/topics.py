@@ -120,8 +120,12 @@ def _faults(topic: TopicDescription, safe: Mapping[str, str]) -> Iterator[tuple[
     kept, wanted = int(found["retention.ms"]), int(safe["retention.ms"])
     if kept >= 0 and not 0 <= wanted <= kept:
         days = f"{kept / _DAY_MS:.12g}"
-        meant = f"if that is meant, set PAYNOPAY_RETENTION_DAYS={days}"
-        yield "retention.ms", f"deletes after {days} days what recovery may need ({meant})"
+        meant = f" (if that is meant, set PAYNOPAY_RETENTION_DAYS={days})"
+        is_a_choice = not topic.name.endswith(RELEASE_TOPICS)
+        yield (
+            "retention.ms",
+            f"deletes after {days} days what recovery may need{meant * is_a_choice}",
+        )
     if int(found["retention.bytes"]) >= 0:
         yield "retention.bytes", "deletes messages by size, however new they are"
     if found["message.timestamp.type"] != "LogAppendTime":
