@@ -7,7 +7,7 @@ import asyncssh
 from msgspec.structs import replace
 
 from paynopay_contracts.events import Activate, Approver, Approvers, Signature
-from paynopay_engine.core import release_number, signed_bytes
+from paynopay_engine.governance.approval import release_number, signed_bytes
 
 
 class Person(NamedTuple):

@@ -18,15 +18,8 @@ from paynopay_contracts.halts import Halt, Resume
 from paynopay_engine.admin.restore import partition_at_start
 from paynopay_engine.admin.verify import verify_partition
 from paynopay_engine.bundle.registry import BundleRegistry
-from paynopay_engine.core import (
-    Engine,
-    PartitionState,
-    Releases,
-    as_halted,
-    binding,
-    operating,
-    read_record,
-)
+from paynopay_engine.core import Engine, PartitionState, as_halted, binding, operating, read_record
+from paynopay_engine.governance.releases import Releases
 from paynopay_engine.servers import bundles, halts
 from tests.approving import ANA, BEN, CLEO, STRANGER, activation, approvers_of, release, signed
 from tests.bank import policy_bundle

@@ -9,9 +9,9 @@ from msgspec.structs import replace
 
 from paynopay_contracts.errors import PaynopayError
 from paynopay_contracts.events import Approver, Approvers, Signature, Signed
-from paynopay_engine.core import SIGNATURE_NAMESPACE, signed_bytes
 from paynopay_engine.diagnostics.limits import MIB, read_bytes
 from paynopay_engine.diagnostics.toml import read_text
+from paynopay_engine.governance.approval import SIGNATURE_NAMESPACE, signed_bytes
 
 Order = TypeVar("Order", bound=Signed)
 

@@ -9,7 +9,9 @@ from confluent_kafka import Producer
 from paynopay_contracts.errors import PaynopayError
 from paynopay_contracts.events import Activate, Approvers, Started, encode_event
 from paynopay_engine import VERSION, is_earlier_version
-from paynopay_engine.core import MOST_CLOCK_SKEW_SECONDS, Releases, read_record, release_refusal
+from paynopay_engine.core import MOST_CLOCK_SKEW_SECONDS, read_record
+from paynopay_engine.governance.approval import release_refusal
+from paynopay_engine.governance.releases import Releases
 from paynopay_engine.servers.kafka.clients import (
     TIMEOUT_SECONDS,
     producer_settings,

@@ -4,7 +4,8 @@ import msgspec
 
 from paynopay_contracts.errors import PaynopayError
 from paynopay_engine.admin.restore import check_reachable, check_replaceable
-from paynopay_engine.core import Bundle, Releases
+from paynopay_engine.core import Bundle
+from paynopay_engine.governance.releases import Releases
 from paynopay_engine.servers.join import parse_output
 from paynopay_engine.servers.log import (
     OUTPUTS,

@@ -10,6 +10,7 @@ import typer
 
 from paynopay_contracts.errors import PaynopayError
 from paynopay_contracts.events import Activate, Approvers, Signed, encode_event
+from paynopay_engine.governance.releases import in_words
 from paynopay_engine.terminal import escaped
 
 if TYPE_CHECKING:
@@ -66,8 +67,6 @@ def check_valid(order: Signed) -> None:
 
 def record_line(order: Signed) -> str:
     """Word an order for the list of releases."""
-    from paynopay_engine.core import in_words
-
     kind, what = type(order).__name__.lower(), ""
     if isinstance(order, Activate):
         kind = "rollback" if order.rollback else "promote"

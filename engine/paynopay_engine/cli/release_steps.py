@@ -24,13 +24,9 @@ from paynopay_engine.admin.releases import (
 from paynopay_engine.bundle.registry import BundleRegistry
 from paynopay_engine.cli.options import agrees
 from paynopay_engine.cli.orders import author, check_valid, signer_among
-from paynopay_engine.core import (
-    Bundle,
-    in_words,
-    people_needed,
-    release_number,
-    release_refusal,
-)
+from paynopay_engine.core import Bundle
+from paynopay_engine.governance.approval import people_needed, release_number, release_refusal
+from paynopay_engine.governance.releases import in_words
 from paynopay_engine.outputs import refuse_overwriting, whole_file
 from paynopay_engine.servers.bundles import LoggedBundles
 from paynopay_engine.servers.kafka.log import KafkaLog
@@ -90,7 +86,8 @@ class Deployment:
             if bundle.id != self.live_id or not order.challenger:
                 if order.challenger:
                     print(
-                        f"If {bundle.id}{'' if bundle.model else ', with no model,'} decided for every account:"
+                        f"If {bundle.id}{'' if bundle.model else ', with no model,'} decided"
+                        " for every account:"
                     )
                 _show_changes(preview(self.log, self.store, bundle, recent), bundle)
 

@@ -192,7 +192,7 @@ def approve(
     name: NameOption = "paynopay",
 ) -> None:
     """Show what a proposal would change, then add your signature and switch all workers."""
-    from paynopay_engine.core import signers
+    from paynopay_engine.governance.approval import signers
 
     order = _read_proposal(proposal)
     live = _open(kafka, redis, name, None)  # with no cache: what is shown is what workers will get

@@ -63,7 +63,7 @@ def serve(
     from paynopay_engine.core import compile_kernels
     from paynopay_engine.servers.bundles import LoggedBundles
     from paynopay_engine.servers.connection import Connection
-    from paynopay_engine.servers.halts import Halts, check_not_lost
+    from paynopay_engine.servers.halts import Halts
     from paynopay_engine.servers.kafka.log import KafkaLog
     from paynopay_engine.servers.kafka.publisher import KafkaPublisher
     from paynopay_engine.servers.kafka.topics import DEFAULT_PARTITIONS
@@ -78,7 +78,7 @@ def serve(
     from paynopay_engine.worker.heap import keep_memory_warm
     from paynopay_engine.worker.loop import Tuning, Worker
     from paynopay_engine.worker.metrics import Metrics
-    from paynopay_engine.worker.service import Service, with_stand_in
+    from paynopay_engine.worker.service import Service, check_halts_not_lost, with_stand_in
     from paynopay_engine.worker.shadow import Agreement, ShadowWorker
 
     first = chosen_bundle(bundle, policy)
@@ -102,7 +102,7 @@ def serve(
     log.open_output("charges")
     if not shadow:
         log.open_output("answers")
-        check_not_lost(log, own_checkpoints(log, store))
+        check_halts_not_lost(log, own_checkpoints(log, store))
         log.open_release_topics()
         try:
             log.open_replies()

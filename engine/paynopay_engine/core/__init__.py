@@ -12,12 +12,7 @@ To decide events:
     only `Answered`. `compile_kernels` comes first where the first event must not wait.
     `as_halted` puts an engine under the halts that were published. A `deadline_clock` ends what
     is `overdue`.
-
-To release bundles:
-    `Releases` say what stands, and `latest_start` which worker's bundle does. A `Lineup` holds the
-    bundles, of which there are two if there is a `trial_of` the release; `in_words` names them.
-    An order's `signed_bytes` include its `next_number` or `release_number`.
-    `people_needed`, `signers`, `refusal` and `release_refusal` judge it.
+    A `Lineup` holds the live bundles, of which there are two if there is a `trial_of` the release.
 
 To look at state:
     `Account` opens a stored account, with each `OpenItem`, and `has_balance` glances at one.
@@ -49,16 +44,6 @@ from paynopay_engine.core._kernels.pricing import (
     loss_rate,
 )
 from paynopay_engine.core.apply import LARGEST_BATCH
-from paynopay_engine.core.approval import (
-    SIGNATURE_NAMESPACE,
-    next_number,
-    people_needed,
-    refusal,
-    release_number,
-    release_refusal,
-    signed_bytes,
-    signers,
-)
 from paynopay_engine.core.binding import Answered, as_halted, process_answered
 from paynopay_engine.core.bulk import Bulk, Observed, observe_in_bulk
 from paynopay_engine.core.bundle import Bundle, BundleUnusableError, FindBundle
@@ -72,7 +57,7 @@ from paynopay_engine.core.historical import (
     trial_request,
 )
 from paynopay_engine.core.limits import account_limits, what_is_paid
-from paynopay_engine.core.lineup import Lineup, in_words, trial_of
+from paynopay_engine.core.lineup import Lineup, trial_of
 from paynopay_engine.core.mirror import Mirror
 from paynopay_engine.core.observing import observe
 from paynopay_engine.core.operating import MOST_CLOCK_SKEW_SECONDS
@@ -90,7 +75,6 @@ from paynopay_engine.core.state.partition import (
     deadline_clock,
     overdue,
 )
-from paynopay_engine.core.state.releases import Releases, latest_start
 from paynopay_engine.core.warm_up import compile_kernels
 
 __all__ = [
@@ -98,7 +82,6 @@ __all__ = [
     "LARGEST_BATCH",
     "MOST_CLOCK_SKEW_SECONDS",
     "NO_SEQ",
-    "SIGNATURE_NAMESPACE",
     "STATE_FORMAT",
     "Account",
     "Answered",
@@ -124,7 +107,6 @@ __all__ = [
     "Published",
     "Question",
     "Rejection",
-    "Releases",
     "Request",
     "RequestBatch",
     "account_limits",
@@ -137,27 +119,18 @@ __all__ = [
     "decide_historical",
     "expected_values",
     "has_balance",
-    "in_words",
     "interest_minor",
     "kernel",
-    "latest_start",
     "loss_rate",
-    "next_number",
     "observe",
     "observe_in_bulk",
     "overdue",
-    "people_needed",
     "process_answered",
     "read_record",
     "read_records",
     "record_posting",
-    "refusal",
-    "release_number",
-    "release_refusal",
     "routine",
     "score_historical",
-    "signed_bytes",
-    "signers",
     "supersedes",
     "trial_of",
     "trial_request",

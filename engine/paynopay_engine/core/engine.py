@@ -38,8 +38,8 @@ from paynopay_engine.core.result import BatchResult
 from paynopay_engine.core.rounds import next_round, overdue_before
 from paynopay_engine.core.score import given_scores
 from paynopay_engine.core.state.partition import PartitionState
-from paynopay_engine.core.state.releases import Releases
 from paynopay_engine.core.steps import finish, take_batch
+from paynopay_engine.governance.releases import Releases
 from paynopay_engine.policy.calendar import LAST_TIME
 
 _OPERATOR_EVENTS = set(get_args(OperatorEvent))

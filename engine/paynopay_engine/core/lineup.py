@@ -8,6 +8,7 @@ from typing import TypeVar
 from paynopay_contracts.decisions import Trial
 from paynopay_contracts.events import Activate, Challenger, Started
 from paynopay_engine.core.bundle import Bundle, FindBundle
+from paynopay_engine.governance.releases import in_words
 
 Owned = TypeVar("Owned")
 
@@ -60,9 +61,3 @@ def trial_of(release: Activate | Started) -> Trial | None:
     if isinstance(release, Activate) and (challenger := release.challenger):
         return Trial(release.bundle_id, challenger.bundle_id, challenger.share)
     return None
-
-
-def in_words(bundle_id: str, challenger: Challenger | None) -> str:
-    if not challenger:
-        return bundle_id
-    return f"{bundle_id} with {challenger.bundle_id} on {100 * challenger.share:g}%"

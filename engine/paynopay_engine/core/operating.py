@@ -10,11 +10,11 @@ from paynopay_contracts.events import (
     ReleaseEvent,
     Started,
 )
-from paynopay_engine.core.approval import release_refusal
 from paynopay_engine.core.records import LogRecord, Rejection
 from paynopay_engine.core.state.account import Account
 from paynopay_engine.core.state.layout import NEW_ACCOUNT
 from paynopay_engine.core.state.partition import PartitionState
+from paynopay_engine.governance.approval import release_refusal
 from paynopay_engine.policy.calendar import BusinessCalendar, date_of
 
 MOST_CLOCK_SKEW_SECONDS = 300

@@ -3,7 +3,7 @@
 import logging
 import threading
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from contextlib import suppress
 
 from msgspec import DecodeError
@@ -11,10 +11,8 @@ from msgspec import DecodeError
 from paynopay_contracts.errors import PaynopayError
 from paynopay_contracts.events import Approvers
 from paynopay_contracts.halts import Halt, HaltsMessage, Resume, parse_halts_message
-from paynopay_engine.core import next_number, refusal
-from paynopay_engine.servers.kafka.log import KafkaLog
+from paynopay_engine.governance.approval import next_number, refusal
 from paynopay_engine.servers.log import Log, LogError, read_span
-from paynopay_engine.servers.store import Checkpoint
 
 logger = logging.getLogger(__name__)
 
@@ -91,13 +89,3 @@ class Halts:
             self.approvers = message
         else:
             self.last_switch = message
-
-
-def check_not_lost(log: KafkaLog, saved: Sequence[Checkpoint]) -> None:
-    """Raise if the checkpoints show that the topic once held what it now lacks."""
-    if log.has("halts"):
-        is_lost = any(one.approvers for one in saved) and not Halts(log).read().approvers
-    else:
-        is_lost = any(one.engine_version for one in saved)  # which came with the topic
-    if is_lost:
-        raise PaynopayError(LOST)

@@ -4,7 +4,8 @@ from collections.abc import Sequence
 from operator import attrgetter
 
 from paynopay_contracts.events import Activate
-from paynopay_engine.core import Bundle, FindBundle, Lineup, Releases, latest_start
+from paynopay_engine.core import Bundle, FindBundle, Lineup
+from paynopay_engine.governance.releases import Releases, latest_start
 from paynopay_engine.servers.store import Checkpoint
 
 

@@ -8,7 +8,8 @@ import msgspec
 
 from paynopay_contracts.errors import PaynopayError
 from paynopay_contracts.events import Activate, Approvers, Started
-from paynopay_engine.core import Deadlines, Exposure, PartitionState, Releases
+from paynopay_engine.core import Deadlines, Exposure, PartitionState
+from paynopay_engine.governance.releases import Releases
 from paynopay_engine.servers.log import Log, LogIdentity, Topic
 
 CHECKPOINT_FORMAT = 7

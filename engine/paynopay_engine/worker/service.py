@@ -2,7 +2,7 @@
 
 import logging
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
@@ -12,10 +12,12 @@ from paynopay_contracts.errors import PaynopayError
 from paynopay_contracts.events import Started, encode_event
 from paynopay_engine.core import MOST_CLOCK_SKEW_SECONDS, Bundle, BundleUnusableError, FindBundle
 from paynopay_engine.servers.bundles import BundleLoadError, LoggedBundles
+from paynopay_engine.servers.halts import LOST, Halts
+from paynopay_engine.servers.kafka.log import KafkaLog
 from paynopay_engine.servers.live_bundle import check_fits, releases_in
 from paynopay_engine.servers.log import Log, LogError, read_span
 from paynopay_engine.servers.publishing import Publisher
-from paynopay_engine.servers.store import Store, StoreError, own_checkpoints
+from paynopay_engine.servers.store import Checkpoint, Store, StoreError, own_checkpoints
 from paynopay_engine.worker.loop import Worker
 from paynopay_engine.worker.metrics import Metrics
 from paynopay_engine.worker.recovery import OTHER_ZONE
@@ -131,3 +133,13 @@ def with_stand_in(find_bundle: FindBundle, lost_id: str | None, own: Bundle) -> 
         return own
 
     return find
+
+
+def check_halts_not_lost(log: KafkaLog, saved: Sequence[Checkpoint]) -> None:
+    """Raise if the checkpoints show that the halts topic once held what it now lacks."""
+    if log.has("halts"):
+        is_lost = any(one.approvers for one in saved) and not Halts(log).read().approvers
+    else:
+        is_lost = any(one.engine_version for one in saved)  # which came with the topic
+    if is_lost:
+        raise PaynopayError(LOST)

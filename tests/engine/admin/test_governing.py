@@ -22,7 +22,7 @@ from paynopay_engine.cli.limits import limits
 from paynopay_engine.cli.releases import approve, approvers, promote, releases, rollback
 from paynopay_engine.cli.state import state
 from paynopay_engine.cli.verify import verify
-from paynopay_engine.core import signed_bytes
+from paynopay_engine.governance.approval import signed_bytes
 from paynopay_engine.servers.bundles import LoggedBundles
 from paynopay_engine.servers.halts import Halts
 from tests.approving import ANA, BEN, CLEO, STRANGER, approvers_of

@@ -12,7 +12,7 @@ from paynopay_contracts.events import Activate, Challenger, Started
 from paynopay_engine.admin.preview import preview
 from paynopay_engine.bundle.files import load_rules_only, without_model
 from paynopay_engine.cli.releases import promote, releases, rollback
-from paynopay_engine.core import Releases
+from paynopay_engine.governance.releases import Releases
 from paynopay_engine.servers.kafka.publisher import KafkaPublisher
 from paynopay_engine.servers.live_bundle import releases_in
 from paynopay_engine.servers.publishing import publish_lines

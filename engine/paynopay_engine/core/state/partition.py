@@ -25,8 +25,8 @@ from paynopay_engine.core.state.layout import (
     currency_code,
 )
 from paynopay_engine.core.state.migration import migrated
-from paynopay_engine.core.state.releases import Releases
 from paynopay_engine.features.attributes import Timeline
+from paynopay_engine.governance.releases import Releases
 
 # The number and sum of open reservations, by currency and by the day of their request.
 Exposure = dict[str, dict[int, tuple[int, int]]]

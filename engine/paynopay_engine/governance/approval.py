@@ -6,7 +6,7 @@ from contextlib import suppress
 import msgspec
 
 from paynopay_contracts.events import Activate, Approver, Approvers, Signature, Signed
-from paynopay_engine.core.state.releases import Releases
+from paynopay_engine.governance.releases import Releases
 
 SIGNATURE_NAMESPACE = "paynopay"  # so that no signature made for another program counts here
 

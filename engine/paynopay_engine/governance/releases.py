@@ -69,3 +69,9 @@ class Releases(Struct, frozen=True):
 def latest_start(starts: Iterable[Started | None]) -> Started | None:
     """Choose by time, so that partitions agree whatever the order in which they were written to."""
     return max(filter(None, starts), key=lambda start: (start.time, start.bundle_id), default=None)
+
+
+def in_words(bundle_id: str, challenger: Challenger | None) -> str:
+    if not challenger:
+        return bundle_id
+    return f"{bundle_id} with {challenger.bundle_id} on {100 * challenger.share:g}%"
