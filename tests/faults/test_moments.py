@@ -16,6 +16,7 @@ from paynopay_engine.worker.partition import Partition
 from paynopay_engine.worker.recovery import recover
 from tests.bank import POLICY, by_account, line, request, rules_only, run
 from tests.inline import InlineWorker
+from tests.streaming import until
 
 EVENTS = [request(f"i{number}", 200, 100) for number in range(4)]
 
@@ -97,6 +98,20 @@ def test_an_idle_worker_notices_that_redis_is_down_or_emptied_and_waits_out_a_fu
         client.config_set("maxmemory", 0)
         inline.until(lambda: store.checkpoint(0).offsets["events"] == 4)
     assert by_account(bank.read("decisions")) == by_account(run(EVENTS).decisions)
+
+
+@pytest.mark.slow
+def test_a_worker_that_starts_while_redis_is_down_waits_for_it(
+    deploy, kafka, name, start_server, tmp_path
+):
+    server = start_server(Redis(tmp_path / "redis"))
+    bank = deploy(kafka.address, server.url, name, partitions=1)
+    (tmp_path / "policy").write_text(POLICY)
+    server.kill()
+    worker = bank.serve("--policy", tmp_path / "policy")
+    until(lambda: worker.alive() and "trying again" in worker.output)
+    server.start()
+    worker.ready()
 
 
 def test_a_new_owner_waits_for_the_last_owners_commit_marker_before_it_writes():

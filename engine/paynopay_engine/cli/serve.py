@@ -72,13 +72,12 @@ def serve(
     )
     from paynopay_engine.servers.log import DeniedError, MissingTopicError
     from paynopay_engine.servers.redis import RedisStore
-    from paynopay_engine.servers.store import own_checkpoints
     from paynopay_engine.worker.committer import CommitThread
     from paynopay_engine.worker.endpoint import Endpoint
     from paynopay_engine.worker.heap import keep_memory_warm
     from paynopay_engine.worker.loop import Tuning, Worker
     from paynopay_engine.worker.metrics import Metrics
-    from paynopay_engine.worker.service import Service, check_halts_not_lost, with_stand_in
+    from paynopay_engine.worker.service import Service, open_release_topics, with_stand_in
     from paynopay_engine.worker.shadow import Agreement, ShadowWorker
 
     first = chosen_bundle(bundle, policy)
@@ -102,8 +101,6 @@ def serve(
     log.open_output("charges")
     if not shadow:
         log.open_output("answers")
-        check_halts_not_lost(log, own_checkpoints(log, store))
-        log.open_release_topics()
         try:
             log.open_replies()
         except DeniedError as denied:
@@ -117,11 +114,11 @@ def serve(
 
     logged = LoggedBundles(log, BundleRegistry(bundles, first))
     find_bundle = with_stand_in(logged.find_and_share, instead_of, first)
-    halts = Halts(KafkaLog(connection))  # with clients of its own, as it has a thread
-    if not shadow:
-        threading.Thread(target=halts.keep_reading, args=[stop], name="halts", daemon=True).start()
 
     def new_worker(started: Started | None) -> Worker:
+        halts = Halts(KafkaLog(connection))  # with clients of its own, as it has a thread
+        if not shadow:
+            threading.Thread(target=halts.keep_reading, args=[stop], daemon=True).start()
         consumer = KafkaTransactionalConsumer(log, session_seconds)
         kind = ShadowWorker if shadow else Worker
         parts = log, consumer, store, first, find_bundle, metrics, tuning
@@ -132,6 +129,7 @@ def serve(
 
     new_publisher = partial(KafkaPublisher, log, timeout_seconds=10)
     service = Service(log, store, first, logged, metrics, new_publisher, new_worker, stop)
+    service.open_topics = partial(open_release_topics, log)
     endpoint.worker = service
     logger.info("serving %s; metrics at %s/metrics", connection.name, endpoint.url)
     service.run()

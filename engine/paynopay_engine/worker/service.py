@@ -44,6 +44,7 @@ class Service:
     new_worker: Callable[[Started | None], Worker]
     stop: threading.Event
     retry_seconds: float = 1.0
+    open_topics: Callable[[Sequence[Checkpoint]], None] | None = None  # that depend on the state
     worker: Worker | None = None  # None until we join the group
 
     @property
@@ -67,6 +68,8 @@ class Service:
         saved = own_checkpoints(self.log, self.store)
         if self.log.shadow:
             return None
+        if self.open_topics:
+            self.open_topics(saved)
         releases = releases_in(saved)
         for bundle_id in releases.bundle_ids:  # releases before 0.13 kept them only in a folder
             with suppress(BundleUnusableError):
@@ -135,11 +138,12 @@ def with_stand_in(find_bundle: FindBundle, lost_id: str | None, own: Bundle) -> 
     return find
 
 
-def check_halts_not_lost(log: KafkaLog, saved: Sequence[Checkpoint]) -> None:
-    """Raise if the checkpoints show that the halts topic once held what it now lacks."""
+def open_release_topics(log: KafkaLog, saved: Sequence[Checkpoint]) -> None:
+    """Make them, unless the checkpoints show that the halts topic once held what it now lacks."""
     if log.has("halts"):
         is_lost = any(one.approvers for one in saved) and not Halts(log).read().approvers
     else:
         is_lost = any(one.engine_version for one in saved)  # which came with the topic
     if is_lost:
         raise PaynopayError(LOST)
+    log.open_release_topics()
