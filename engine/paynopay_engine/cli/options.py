@@ -1,5 +1,6 @@
 """Options that several commands share."""
 
+import re
 import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -62,6 +63,14 @@ PartitionsOption = Annotated[
 def agrees(question: str) -> bool:
     """Ask the person at the terminal. Without one, the answer is no."""
     return sys.stdin.isatty() and typer.confirm(question, err=True)
+
+
+def share_in(text: str) -> float:
+    """Take a percentage alone, as 1 could mean either all accounts or a hundredth of them."""
+    match = re.fullmatch(r"(\d{1,2}(?:[.,]\d{1,2})?)\s*%", text.strip())
+    if not (share := match and round(float(match[1].replace(",", ".")) / 100, 4)):
+        raise PaynopayError("--share takes a percentage above 0 and below 100, like 10%")
+    return share
 
 
 def chosen_bundle(bundle: Path | None, policy: Path | None) -> "Bundle":

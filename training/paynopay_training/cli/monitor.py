@@ -34,7 +34,7 @@ def monitor(
     processes: ProcessesOption = None,
     cluster: ClusterOption = None,
 ) -> None:
-    """Report what became of past decisions: cure and profit, realised against predicted."""
+    """Report what became of past decisions: cure, profit, and how a trial's arms compare."""
     if bool(events) != bool(decisions):
         raise PaynopayError("give both --events and --decisions, or neither to read the topics")
 
@@ -46,9 +46,11 @@ def monitor(
     from paynopay_engine.servers.kafka.log import KafkaLog
     from paynopay_engine.terminal import escaped
     from paynopay_training.items.crew import Machines
+    from paynopay_training.items.words import plain
     from paynopay_training.outcomes.conclusion import conclusion_of
     from paynopay_training.outcomes.report import CUSTOMERS_FILE, write_outcomes
     from paynopay_training.outcomes.sources import Files, Source, Topics
+    from paynopay_training.outcomes.trials.words import trial_lines
     from paynopay_training.reports.page import REPORT_FILE
 
     registry: FindBundle
@@ -71,6 +73,8 @@ def monitor(
     for currency, floor_minor in summary.floors_minor:
         print(f"Overdrawn here means below a floor of {format_money(floor_minor, currency)}.")
     for currency, found in summary.currencies.items():
+        for trial in found.trials:
+            print(plain("\n".join(trial_lines(trial, currency))))
         counts = found.total.fates.items()
         statuses = (f"{n:,} {status.replace('_', ' ')}" for status, n in counts if n)
         print(f"{found.total.items:,} uncovered items in {currency}: {', '.join(statuses)}.")

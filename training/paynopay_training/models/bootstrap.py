@@ -64,3 +64,26 @@ def mean_interval(
         return None
     draws = account_resamples(np.arange(len(totals)))
     return interval([float(drawn @ sums / (drawn @ totals)) for drawn in draws])
+
+
+def difference_intervals(first: NDArray[Any], second: NDArray[Any]) -> list[tuple[float, float]]:
+    """Bootstrap the difference of two groups' means. A row is an account, and a column a figure.
+
+    A small group may have missed the rare large loss, and resampling cannot draw what it missed.
+    So each end allows for one more account in each group, as extreme as any in either.
+    """
+    both = np.concatenate([first, second])
+    extremes = np.array([both.min(axis=0), both.max(axis=0)])
+
+    def means(group: NDArray[Any], weights: Vector, extra: NDArray[Any]) -> NDArray[Any]:
+        return np.asarray((weights[1:] @ group + weights[0] * extra) / weights.sum())
+
+    cut = len(first) + 1
+    lows, highs = np.stack(
+        [
+            means(first, weights[:cut], extremes) - means(second, weights[cut:], extremes[::-1])
+            for weights in smooth_resamples(len(both) + 2)
+        ],
+        axis=-1,
+    )
+    return [(interval(low)[0], interval(high)[1]) for low, high in zip(lows, highs, strict=True)]

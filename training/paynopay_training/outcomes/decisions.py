@@ -1,4 +1,4 @@
-"""The items that met an overdraft, each as its last revision left it."""
+"""The items that met an overdraft, a return or a fee, each as its last revision left it."""
 
 from collections.abc import Callable, Iterable
 
@@ -7,6 +7,7 @@ import polars as pl
 from paynopay_contracts.charges import Charge
 from paynopay_contracts.decisions import Decision
 from paynopay_engine.batching import in_batches
+from paynopay_engine.policy.calendar import BusinessCalendar
 from paynopay_training.items.exploration import DRAW, draw_of
 
 ITEM_KEY = ("account_id", "item_id", "presentment", "increment")
@@ -18,6 +19,7 @@ _OF_THE_LAST = {
     "action": pl.String,
     "decided_by": pl.String,
     "overdraft_minor": pl.Int64,
+    "halted": pl.Boolean,
     "charged_under": pl.String,  # its id, if it has pending fees
     **_FEES,
 }
@@ -40,7 +42,11 @@ def final_decisions(
     rows = (
         _row(one)
         for one in decisions
-        if one.added_overdraft_minor or one.review or one.revision > 1
+        if one.added_overdraft_minor
+        or one.action != "pay"
+        or one.revision > 1
+        or one.total_fees_minor
+        or one.pending_fees
     )
     frames = (pl.DataFrame(some, _SCHEMA, orient="row") for some in in_batches(rows))
     # An id may be used again once the repeat window has passed, so a request's time tells it apart.
@@ -49,7 +55,6 @@ def final_decisions(
         pl.concat([_SCHEMA.to_frame(), *frames])
         .group_by(*ITEM_KEY, requested.forward_fill().over(ITEM_KEY), maintain_order=True)
         .agg(pl.col(*_OF_THE_FIRST).first(), pl.col(*_OF_THE_LAST).get(last))
-        .filter(pl.col("overdraft_minor") > 0)
     )
     if items["charged_under"].count():
         schema = {"charged_under": pl.String, "charge_id": pl.String, **_FEES}
@@ -60,7 +65,17 @@ def final_decisions(
         items = items.with_columns(
             both[name] + both[f"{name}_right"].fill_null(0) for name in _FEES
         )
-    return items.drop("charged_under")
+    return items.drop("charged_under").filter(
+        (pl.col("overdraft_minor") > 0)
+        | (pl.col("action") == "return")
+        | (pl.col("fees_minor") > 0)
+    )
+
+
+def with_days(finals: pl.DataFrame, calendar: BusinessCalendar) -> pl.DataFrame:
+    """Add the `day` of each request. An item whose first revision is gone is left out."""
+    dated = finals.drop_nulls("requested")
+    return dated.with_columns(day=calendar.days_of(dated["requested"].to_numpy()))
 
 
 def _fee_figures(charging: Decision | Charge) -> tuple[int, int, int]:
@@ -75,5 +90,6 @@ def _row(decision: Decision) -> tuple[object, ...]:
         *(decision.time.timestamp() if decision.revision == 1 else None, decision.revision),
         *(decision.bundle_id, decision.probability, *(draw_of(decision) or [None] * len(DRAW))),
         *(decision.action, decision.decided_by, decision.added_overdraft_minor),
+        bool(decision.halted),
         *(decision.decision_id if decision.pending_fees else None, *_fee_figures(decision)),
     )

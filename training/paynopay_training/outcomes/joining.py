@@ -1,7 +1,7 @@
 """Joins each decided item to its row in the table of past items, which says what became of it."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
@@ -14,13 +14,17 @@ from paynopay_training.items.crew import HERE, Machines
 from paynopay_training.items.erasures import Terms
 from paynopay_training.items.labels import Label
 from paynopay_training.items.losses import Measured, measure
+from paynopay_training.items.past import Past
 from paynopay_training.items.reading import read_past
 from paynopay_training.items.replay.setting import Setting
 from paynopay_training.items.run_off import run_off_of
 from paynopay_training.items.table import Items, Part
 from paynopay_training.items.valuation import item_economics, valued
-from paynopay_training.outcomes.decisions import ITEM_KEY, final_decisions
+from paynopay_training.outcomes.decisions import ITEM_KEY, final_decisions, with_days
 from paynopay_training.outcomes.sources import Source
+from paynopay_training.outcomes.trials.arms import arms_of
+from paynopay_training.outcomes.trials.comparison import Comparison, compare
+from paynopay_training.outcomes.trials.periods import Period, Timeline
 
 # Where a decided item stands. A paid one has its label, unless the bank never posted it.
 STATUSES = ("cured", "not_cured", "immature", "returned", "never_posted", "in_review")
@@ -35,6 +39,7 @@ class Joined:
     accounts: dict[str, int]  # by currency: those in use from the first item's day on
     last_day: int  # of the newest event
     bundles: dict[str, Bundle]
+    trials: dict[str, list[Comparison]]  # by currency, the oldest first
 
 
 def join_outcomes(
@@ -45,7 +50,9 @@ def join_outcomes(
     machines: Machines = HERE,
 ) -> Joined:
     decisions, events = source.read(find_bundle)
-    if (decided := final_decisions(decisions, source.charges)).is_empty():
+    timeline = Timeline()
+    finals = final_decisions(timeline.watching(decisions), source.charges)
+    if (decided := finals.filter(pl.col("overdraft_minor") > 0)).is_empty():
         raise PaynopayError(
             f"{source.name} holds no decision on an item that its balance did not cover, so there"
             " is no outcome to report: check that it is the right one"
@@ -68,6 +75,9 @@ def join_outcomes(
         )
         run_offs = {code: run_off_of(own, past.last_day) for (code,), own in by_currency.items()}
         in_use = pl.concat(past.each("Counting accounts", partial(_in_use, items["day"][0])))
+        periods = timeline.periods(terms.calendar, past.last_day)
+        dated = with_days(finals, terms.calendar)
+        trials = {code: _trials(past, dated, periods, find_bundle, code) for code in run_offs}
     return Joined(
         {code: one.items for code, one in run_offs.items()},
         {code: measure(one, past.last_day) for code, one in run_offs.items()},
@@ -75,7 +85,20 @@ def join_outcomes(
         dict(in_use["currency"].value_counts().iter_rows()),
         past.last_day,
         bundles,
+        trials,
     )
+
+
+def _trials(
+    past: Past, decided: pl.DataFrame, periods: list[Period], find_bundle: FindBundle, currency: str
+) -> list[Comparison]:
+    comparisons = []
+    for period in periods:
+        champion = find_bundle(period.trial.champion_id)
+        if currency in champion.policy.currencies:
+            setting = replace(Setting.of(champion, past.last_day), currency=currency)
+            comparisons.append(compare(arms_of(past, decided, period, setting)))
+    return comparisons
 
 
 def _with_requests(decided: pl.DataFrame, part: Part) -> pl.DataFrame:

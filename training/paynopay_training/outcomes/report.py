@@ -21,6 +21,7 @@ from paynopay_training.outcomes.figures import Scored
 from paynopay_training.outcomes.joining import join_outcomes
 from paynopay_training.outcomes.sources import Source
 from paynopay_training.outcomes.summary import Breakdown, Summary, summarise
+from paynopay_training.outcomes.trials import words as trial_words
 from paynopay_training.reports.charts import ACCENT, MUTED, SECOND, chart, run_off_chart
 from paynopay_training.reports.page import REPORT_FILE, render_page
 from paynopay_training.reports.spreadsheet import write_tables
@@ -59,6 +60,7 @@ def write_outcomes(
             customers=customers.head(_CUSTOMERS_SHOWN).rows(named=True),
             customers_file=CUSTOMERS_FILE,
             month_name=_month_name,
+            trial_words=trial_words,
         )
         (folder / REPORT_FILE).write_bytes(page.encode())
     return summary

@@ -16,6 +16,7 @@ from paynopay_training.items.replay.setting import Setting
 from paynopay_training.items.table import Items
 from paynopay_training.outcomes.figures import IS_SCORED, Figures, figures_of
 from paynopay_training.outcomes.joining import Joined
+from paynopay_training.outcomes.trials.comparison import Comparison
 
 _MONTH = pl.col("day").cast(pl.Date).dt.strftime("%Y-%m")
 
@@ -24,6 +25,7 @@ _MONTH = pl.col("day").cast(pl.Date).dt.strftime("%Y-%m")
 class Breakdown:
     """One currency's figures, by bundle and by the month of the request."""
 
+    trials: list[Comparison]  # the oldest first
     total: Figures
     after_training: Figures | None  # without the items from days that their model had learnt from
     run_off: Measurement
@@ -96,6 +98,7 @@ def _breakdown(joined: Joined, currency: str, by: Sequence[str], days: int) -> B
         choices = own.with_columns(good=pl.col("probability").fill_null(0))
         book.add(Items(own), choices, joined.bundles[name].model)
     return Breakdown(
+        trials=joined.trials[currency],
         total=figures_of(items, measured),
         after_training=figures_of(later, measured) if len(later) else None,
         run_off=measured.figures,

@@ -18,7 +18,7 @@ from paynopay_engine.outputs import whole_file
 from paynopay_engine.terminal import progress
 from paynopay_training.simulator.customers import Plan
 from paynopay_training.simulator.days import Day
-from paynopay_training.simulator.in_charge import EngineInCharge
+from paynopay_training.simulator.in_charge import EngineInCharge, OnObeyed
 from paynopay_training.simulator.lives import Life, OnTruth
 from paynopay_training.simulator.populations import POPULATIONS
 from paynopay_training.simulator.summary import SimulationSummary
@@ -64,11 +64,17 @@ class SyntheticBank:
     def last_day(self) -> date:
         return self.start + timedelta(self.days - 1)
 
-    def events(self, on_truth: OnTruth | None = None) -> Iterator[BankEvent]:
-        """Yield lazily, in time order. `on_truth` hears once of each returned item."""
-        return chain.from_iterable(self._events_by_day(on_truth))
+    def events(
+        self, on_truth: OnTruth | None = None, on_obeyed: OnObeyed | None = None
+    ) -> Iterator[BankEvent]:
+        """Yield lazily, in time order.
 
-    def write(self, log: Path) -> SimulationSummary:
+        `on_truth` hears once of each returned item, and `on_obeyed` of each decision and charge of
+        the engine's that the bank follows.
+        """
+        return chain.from_iterable(self._events_by_day(on_truth, on_obeyed))
+
+    def write(self, log: Path, on_obeyed: OnObeyed | None = None) -> SimulationSummary:
         """Write the log, and its truth file beside it."""
         if log.exists() and not can_be_read_twice(log):
             raise PaynopayError(
@@ -78,7 +84,7 @@ class SyntheticBank:
 
         def counted(on_truth: OnTruth) -> Iterator[BankEvent]:
             with progress("Simulating a synthetic bank", self.days) as report:
-                for done, events in enumerate(self._events_by_day(on_truth), 1):
+                for done, events in enumerate(self._events_by_day(on_truth, on_obeyed), 1):
                     summary.add_day(events)
                     yield from events
                     report(done)
@@ -87,7 +93,9 @@ class SyntheticBank:
             write_log(log, counted(lambda truth: truths.write(msgspec.json.encode(truth) + b"\n")))
         return summary
 
-    def _events_by_day(self, on_truth: OnTruth | None) -> Iterator[list[BankEvent]]:
+    def _events_by_day(
+        self, on_truth: OnTruth | None, on_obeyed: OnObeyed | None
+    ) -> Iterator[list[BankEvent]]:
         population = POPULATIONS[self.population]
         lives = [
             Life(number, Random(f"{self.seed}/{number}"), population, self.days, on_truth)
@@ -98,7 +106,7 @@ class SyntheticBank:
             # Importing the core takes 100 MB, which a bank with no engine can do without.
             from paynopay_training.simulator.engine_link import EngineLink
 
-            link = EngineLink(self.engine)
+            link = EngineLink(self.engine, on_obeyed)
         for number in range(self.days):
             yield self._live(Day.after(self.start, number), lives, link)
 

@@ -11,6 +11,7 @@ from paynopay_engine.bundle.registry import BundleRegistry
 from paynopay_engine.core import (
     BatchResult,
     Engine,
+    Lineup,
     LogRecord,
     PartitionState,
     deadline_clock,
@@ -18,7 +19,7 @@ from paynopay_engine.core import (
 )
 from paynopay_training.simulator.accounts import ItemKey, Verdict, Verdicts
 from paynopay_training.simulator.days import Day
-from paynopay_training.simulator.in_charge import EngineInCharge
+from paynopay_training.simulator.in_charge import EngineInCharge, OnObeyed
 
 _MAX_BACKLOG = 50  # events of one account
 _CLOCKS = timedelta(hours=6)  # after midnight, by when a grace's late postings have come
@@ -31,9 +32,12 @@ class EngineLink:
     on another's. So events wait in a backlog until their account needs a verdict, or has many.
     """
 
-    def __init__(self, in_charge: EngineInCharge) -> None:
-        self._in_charge, bundle = in_charge, in_charge.bundle
-        self._engine = Engine(PartitionState(), bundle, BundleRegistry(None, bundle))
+    def __init__(self, in_charge: EngineInCharge, on_obeyed: OnObeyed | None) -> None:
+        self._in_charge, self._on_obeyed = in_charge, on_obeyed
+        registry = BundleRegistry(None, *in_charge.bundles)
+        self._engine = Engine(PartitionState(), in_charge.bundle, registry)
+        if trial := in_charge.trial:
+            self._engine.lineup = Lineup.of(trial, registry)
         self._backlogs = defaultdict[str, list[BankEvent | Clock]](list)
         self._charges = defaultdict[str, list[tuple[ItemKey, int]]](list)  # yet to be posted
         self._next_offset = 1
@@ -52,6 +56,8 @@ class EngineLink:
         for decision in decisions if deciding else ():
             verdict = Verdict(decision.action == "pay", decision.total_fees_minor)
             verdicts[decision.account_id][decision.item_id, decision.presentment] = verdict
+            if self._on_obeyed and decision.time >= day.midnight:
+                self._on_obeyed(decision)
         return verdicts
 
     def awaits_charges(self, account_id: str) -> bool:
@@ -96,6 +102,8 @@ class EngineLink:
             if decision.pending_fees and decision.time.date() >= self._in_charge.first_date:
                 self._obeyed.add(decision.decision_id)
         for charge in result.charges:
+            if self._on_obeyed and charge.decision_id in self._obeyed:
+                self._on_obeyed(charge)
             if charge.total_fees_minor and charge.decision_id in self._obeyed:
                 key = charge.item_id, charge.presentment
                 self._charges[charge.account_id].append((key, charge.total_fees_minor))
