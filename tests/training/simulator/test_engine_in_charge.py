@@ -1,3 +1,4 @@
+import json
 from collections import Counter
 from dataclasses import replace
 from datetime import date, datetime
@@ -162,13 +163,21 @@ def test_the_command_prints_the_books_from_the_engines_first_day(policy, events,
         ({"last": "2024-01-11"}, "--to 2024-01-11 is outside"),
         ({"last": "2024-01-04"}, "--to 2024-01-04 is before --from"),
         ({"policy": "usd.toml"}, "in USD, and the synthetic bank in EUR"),
+        ({"share": "10%"}, "needs both --challenger and --share"),
+        ({"challenger": "eur.toml"}, "needs both --challenger and --share"),
+        ({"challenger": "eur.toml", "share": "0.1"}, "takes a percentage"),
+        ({"challenger": "eur.toml", "share": "10%"}, "the same bundle as the champion"),
+        ({"challenger": "usd.toml", "share": "10%"}, "in USD, and the synthetic bank in EUR"),
+        ({"policy": None, "first": None, "decisions": "d.jsonl"}, "need the engine"),
+        ({"decisions": "log.jsonl"}, "each a file of its own"),
+        ({"decisions": "eur.toml"}, "both an input and the output"),
         ({"population": "daily"}, "choose monthly or weekly"),
     ],
 )
 def test_options_that_make_no_sense_are_refused(options, message, tmp_path):
     for currency in "usd", "eur":
         (tmp_path / f"{currency}.toml").write_text(f'currency = "{currency.upper()}"')
-    read = dict.fromkeys(("bundle", "policy"), tmp_path.joinpath)
+    read = dict.fromkeys(("bundle", "policy", "challenger", "decisions"), tmp_path.joinpath)
     read |= dict.fromkeys(("first", "last"), datetime.fromisoformat)
     given = {"policy": "eur.toml", "first": "2024-01-05"} | options
     arguments = {name: read.get(name, str)(text) for name, text in given.items() if text}
@@ -192,3 +201,33 @@ def test_a_bank_with_cards_posts_just_the_fees_that_the_engine_charges(tmp_path)
     assert sorted((e.account_id, e.item_id, -e.amount_minor) for e in fees) == sorted(
         (one.account_id, one.item_id, one.total_fees_minor) for one in charged
     )
+
+
+def test_in_a_trial_each_account_lives_as_it_would_with_its_bundle_in_sole_charge(policy, tmp_path):
+    (strict := tmp_path / "strict.toml").write_text('currency = "EUR"\nfallback = "return"')
+    champion, challenger = load_rules_only(policy), load_rules_only(strict)
+    bank, decisions = replace(BANK, days=160), []
+    engine = EngineInCharge(champion, FIRST, LAST, challenger, 0.3)
+    events = list(replace(bank, engine=engine).events(None, decisions.append))
+    for arm, bundle in ("champion", champion), ("challenger", challenger):
+        alone = list(replace(bank, engine=EngineInCharge(bundle, FIRST, LAST)).events())
+        mixed, whole = (
+            [e for e in log if engine.trial.arm_of(e.account_id) == arm] for log in (events, alone)
+        )
+        assert mixed == whole
+        assert events != alone
+        assert {one.bundle_id for one in decisions if one.arm == arm} == {bundle.id}
+    asked = [e for e in only(DebitRequest, events) if FIRST <= e.time.date() <= LAST]
+    assert sorted(map(key, decisions)) == sorted(map(key, asked))
+
+
+def test_the_charges_that_are_written_are_those_that_the_bank_posted(tmp_path):
+    (policy := tmp_path / "policy.toml").write_text(
+        POLICY.replace("tax_rate", "grace_business_days = 1\ntax_rate")
+    )
+    log, charges = tmp_path / "log.jsonl", tmp_path / "charges.jsonl"
+    simulate(log, 40, 120, policy=policy, first=datetime(2024, 3, 4), charges=charges)
+    written, events = ([*map(json.loads, one.read_text().splitlines())] for one in (charges, log))
+    fees = [e for e in events if e.get("category") == "fee" and e.get("item_id")]
+    posted_minor = -sum(e["amount_minor"] for e in fees if e["time"] >= "2024-03-04")
+    assert sum(one["total_fees_minor"] for one in written) == posted_minor > 0

@@ -1,16 +1,16 @@
-"""The difference between a trial's arms, whether it is clear, and how much longer it needs."""
+"""The difference between a trial's arms, and whether it is clear."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import date
 from math import ceil
 from typing import Literal
 
-import numpy as np
 import polars as pl
 
 from paynopay_engine.policy.calendar import date_of
 from paynopay_training.models.bootstrap import FEWEST_ACCOUNTS, difference_intervals
 from paynopay_training.outcomes.trials.arms import Arms
+from paynopay_training.outcomes.trials.forecast import days_to_tell
 
 MEASURES = (
     "earned_minor",
@@ -65,11 +65,13 @@ class Comparison:
     bank_gain_interval: tuple[int, int] | None
     gain_if_repaid_minor: float  # for each account, if no open debt is lost
     gain_if_lost_minor: float  # and if all of it is
+    young: bool  # so the gain's interval also allows for that loss
     standing: Standing  # the challenger's
     # Until the interval clears zero, if the gain keeps its pace. Null if that is over two years,
     # if there is a winner, or if the trial has ended.
     more_days: int | None
     more_days_at_half: int | None  # the same, if it is widened to half of the accounts now
+    forecast_in_days: int | None  # only while it is too early to say that time will not tell
 
     @property
     def gain(self) -> Measure:
@@ -85,32 +87,32 @@ def compare(arms: Arms) -> Comparison:
     sizes = _size(trial.champion_id, arms.champion), _size(trial.challenger_id, arms.challenger)
     fewest = min(size.accounts_short for size in sizes)
     measures = _measures(arms, has_intervals=fewest >= FEWEST_ACCOUNTS)
-    gain, accounts = measures["earned_minor"], sum(size.accounts for size in sizes)
-    if_repaid = gain.difference + _mean(arms.challenger, "provision_minor")
-    if_repaid -= _mean(arms.champion, "provision_minor")
+    by_chance, accounts = measures["earned_minor"], sum(size.accounts for size in sizes)
+    provisions = _mean(arms.challenger, "provision_minor") - _mean(arms.champion, "provision_minor")
+    if_repaid = by_chance.difference + provisions
     if_lost = if_repaid - measures["open_minor"].difference
 
-    # Fees come at once and losses months later, and an arm's debts may be worse than history's of
-    # the same age. So until half of the trial's days are older than a write-off, a lead must not
-    # depend on what open debt is worth.
+    # Fees come at once and losses months later, and a lenient arm's debts are worse than history's
+    # of the same age. So a trial is young until half of its days are older than a write-off.
+    write_off_days, gain = arms.habits.write_offs.days, by_chance
     age = arms.days + arms.setting.last_day - period.last_day
-    days_to_mature = 2 * arms.habits.write_offs.days - age
-    is_fragile = min(if_repaid * gain.difference, if_lost * gain.difference) < 0 < days_to_mature
-    standing = _standing(gain, is_fragile)
+    if is_young := age < 2 * write_off_days:
+        gain = measures["earned_minor"] = _stretched(by_chance, if_lost)
+    standing = _standing(by_chance)
+    is_fragile = is_young and (_standing(gain) != standing or if_repaid * gain.difference < 0)
+    if is_fragile and standing in ("ahead", "behind"):
+        standing = "rests_on_open_debt"
 
     def more_days(share: float) -> int | None:
-        if period.ended or standing in ("ahead", "behind") or share < trial.share:
+        if period.ended or standing in ("ahead", "behind"):
             return None
-        if gain.interval:
-            times = _times_as_long(arms, gain, share)
-        else:  # accounts run short more slowly as time goes on, so this is the least
-            can_be_enough = accounts * min(share, 1 - share) >= FEWEST_ACCOUNTS
-            times = FEWEST_ACCOUNTS / max(fewest, 1) * trial.share / share
-            times = times if can_be_enough else np.inf
-        kept = trial.share / share  # the accounts that a wider share adds start from nothing
-        days = max(1, arms.days * (times - kept), days_to_mature * is_fragile)
+        days = days_to_tell(arms, by_chance.difference, by_chance.interval, fewest, share)
+        days = max(1, days, (2 * write_off_days - age) * is_fragile)
         return ceil(days) if days <= MAX_WAIT_DAYS else None
 
+    # Until the first of its own write-offs can have come, a small gain says little of the pace.
+    is_early = standing == "unclear" and not period.ended and age < write_off_days
+    is_early = is_early and more_days(trial.share) is None
     economics = arms.setting.bundle.policy.definition.economics
     return Comparison(
         *sizes,
@@ -122,7 +124,7 @@ def compare(arms: Arms) -> Comparison:
         halted=any(arm["halted"].sum() for arm in (arms.champion, arms.challenger)),
         interest_rate=economics.interest_rate,
         funding_rate=economics.funding_rate,
-        write_off_days=arms.habits.write_offs.days,
+        write_off_days=write_off_days,
         write_offs_measured=arms.habits.write_offs.accounts,
         per_account=measures,
         bank_gain_minor=round(gain.difference * accounts),
@@ -130,9 +132,11 @@ def compare(arms: Arms) -> Comparison:
         and (round(gain.interval[0] * accounts), round(gain.interval[1] * accounts)),
         gain_if_repaid_minor=round(if_repaid, 4),
         gain_if_lost_minor=round(if_lost, 4),
+        young=is_young,
         standing=standing,
         more_days=more_days(trial.share),
         more_days_at_half=more_days(BEST_SHARE) if trial.share < BEST_SHARE else None,
+        forecast_in_days=ceil(write_off_days - age) if is_early else None,
     )
 
 
@@ -159,35 +163,16 @@ def _measures(arms: Arms, has_intervals: bool) -> dict[str, Measure]:
     return measures
 
 
-def _standing(gain: Measure, is_fragile: bool) -> Standing:
+def _stretched(gain: Measure, if_lost: float) -> Measure:
+    """Move one end of the interval by as much as the loss of all open debt would move the gain."""
+    if not gain.interval:
+        return gain
+    (low, high), shift = gain.interval, if_lost - gain.difference
+    return replace(gain, interval=(round(low + min(0, shift), 4), round(high + max(0, shift), 4)))
+
+
+def _standing(gain: Measure) -> Standing:
     if not gain.interval:
         return "too_few"
     low, high = gain.interval
-    if low <= 0 <= high:
-        return "unclear"
-    return "rests_on_open_debt" if is_fragile else "ahead" if low > 0 else "behind"
-
-
-def _times_as_long(arms: Arms, gain: Measure, share: float) -> float:
-    """Give how many times its present length a trial needs, for the interval to clear zero.
-
-    The gain grows in step with time. So does the part of the margin that comes from lasting
-    differences between accounts, which only more accounts can shrink. The rest grows as its root.
-    """
-    assert gain.interval
-    now, difference = arms.period.trial.share, gain.difference
-    margin = difference - gain.interval[0 if difference > 0 else 1]
-    variance = margin**2 * now * (1 - now) / (share * (1 - share))
-    lasting = _lasting_share(arms)
-    room = difference**2 - lasting * variance
-    return (1 - lasting) * variance / room if room > 0 else np.inf
-
-
-def _lasting_share(arms: Arms) -> float:
-    """Give the share of the variance that an account's two halves of the trial have in common."""
-    shared = whole = 0.0
-    for arm in (arms.champion, arms.challenger):
-        total, first = arm["earned_minor"].to_numpy(), arm["halfway_minor"].to_numpy()
-        shared += 4 * np.cov(first, total - first)[0, 1] * len(arm)
-        whole += total.var(ddof=1) * len(arm)
-    return float(np.clip(shared / whole, 0, 1)) if whole else 0.0
+    return "ahead" if low > 0 else "behind" if high < 0 else "unclear"

@@ -11,7 +11,7 @@ _TONES: dict[str, Tone] = {"ahead": "good", "behind": "bad"}
 def trial_opening(trial: Comparison, currency: str) -> Opening:
     grounds = [_gain(trial, currency)]
     if trial.standing == "rests_on_open_debt":
-        grounds.append("That lead depends on debt that is still open.")
+        grounds.append("Who is ahead depends on debt that is still open.")
     return Opening(_TONES.get(trial.standing, "neutral"), _advice(trial), grounds)
 
 
@@ -84,13 +84,18 @@ def _advice(trial: Comparison) -> str:
         return (
             f"Keep the trial running: at this pace it needs {about} {_days(trial.more_days)} more."
         )
+    if trial.forecast_in_days:
+        return (
+            "Keep the trial running: it is too early to say how long it needs, so look again in"
+            f" {_days(trial.forecast_in_days)}."
+        )
     if trial.more_days_at_half:
         return (
             "Widen the trial: at this pace time alone will not tell, and half of the accounts would"
             f" need about {_days(trial.more_days_at_half)}."
         )
     if trial.share < BEST_SHARE:
-        return "Widen the trial, though at this pace even half of the accounts would not tell."
+        return "At this pace time alone will not tell, and even a share of half might not."
     return "At this pace neither time nor a larger share will tell the arms apart."
 
 
