@@ -8,7 +8,9 @@ import pytest
 from paynopay_contracts.decisions import Trial, encode_output
 from paynopay_engine.bundle.files import load_rules_only
 from paynopay_engine.bundle.registry import BundleRegistry
-from tests.bank import event, posting, request, run, write_events
+from paynopay_engine.policy.calendar import day_number
+from paynopay_training.outcomes.trials.periods import Timeline
+from tests.bank import START, event, posting, request, run, write_events
 from tests.inline import InlineWorker
 from tests.training.outcomes.test_monitor import Report
 from tests.training.reports.pages import opening_of, rows_of
@@ -241,6 +243,18 @@ def test_a_widened_trial_counts_each_account_from_the_day_that_it_joined(pair):
 def test_a_narrower_share_is_another_trial(pair):
     trials = pair.report(a_good_challenger(pair) + pair.release(10, 0.2), 15).euros["trials"]
     assert [(*one["shares"].values(), one["days"]) for one in trials] == [(0.5, 10), (0.2, 6)]
+
+
+def test_neither_a_backdated_request_nor_a_quiet_partition_moves_a_trial(pair):
+    before, during = (
+        run(events, pair.champion, registry=BundleRegistry(None, pair.champion, pair.challenger))
+        for events in ([covered(0), covered(5)], [pair.release(5, 0.5)[0], covered(1), covered(9)])
+    )
+    quiet = msgspec.structs.replace(during.decisions[-1], source_partition=7)
+    timeline, day = Timeline(), day_number(START.date())
+    list(timeline.watching([quiet, *before.decisions, *during.decisions]))
+    (period,) = timeline.periods(pair.champion.policy.calendar, day + 10)
+    assert (list(period.stages), period.last_day, period.ended) == ([day + 5], day + 10, False)
 
 
 def test_return_fees_that_are_written_off_are_no_loss(pair):

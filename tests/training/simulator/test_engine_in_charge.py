@@ -226,7 +226,9 @@ def test_the_charges_that_are_written_are_those_that_the_bank_posted(tmp_path):
         POLICY.replace("tax_rate", "grace_business_days = 1\ntax_rate")
     )
     log, charges = tmp_path / "log.jsonl", tmp_path / "charges.jsonl"
-    simulate(log, 40, 120, policy=policy, first=datetime(2024, 3, 4), charges=charges)
+    simulate(
+        log, 40, 120, policy=policy, first=datetime.fromisoformat("2024-03-04"), charges=charges
+    )
     written, events = ([*map(json.loads, one.read_text().splitlines())] for one in (charges, log))
     fees = [e for e in events if e.get("category") == "fee" and e.get("item_id")]
     posted_minor = -sum(e["amount_minor"] for e in fees if e["time"] >= "2024-03-04")

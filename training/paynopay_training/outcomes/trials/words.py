@@ -47,7 +47,7 @@ def bank_gain(trial: Comparison, currency: str) -> str:
     assert trial.bank_gain_interval
     low, high = (whole_money(end, currency) for end in trial.bank_gain_interval)
     return (
-        f"On every account, the challenger's gain over {_days(trial.days)} would be"
+        f"For the whole bank, the challenger's gain over {_days(trial.days)} would be"
         f" {whole_money(trial.bank_gain_minor, currency)} ({low} to {high})."
     )
 
@@ -95,8 +95,11 @@ def _advice(trial: Comparison) -> str:
             f" need about {_days(trial.more_days_at_half)}."
         )
     if trial.share < BEST_SHARE:
-        return "At this pace time alone will not tell, and even a share of half might not."
-    return "At this pace neither time nor a larger share will tell the arms apart."
+        return (
+            "The trial needs a larger share: at this pace time alone will not tell, and"
+            " even half of the accounts might not."
+        )
+    return "The trial is too close to call: at this pace neither time nor a larger share will tell."
 
 
 def _gain(trial: Comparison, currency: str) -> str:
