@@ -1,4 +1,3 @@
-import re
 from collections import Counter
 from datetime import UTC, datetime
 from heapq import merge
@@ -17,7 +16,13 @@ from paynopay_contracts.events import (
     InvalidEventError,
     parse_event,
 )
-from paynopay_engine.cli.options import BundlesOption, KafkaOption, NameOption, RedisOption
+from paynopay_engine.cli.options import (
+    BundlesOption,
+    KafkaOption,
+    NameOption,
+    RedisOption,
+    share_in,
+)
 from paynopay_engine.cli.orders import (
     ByOption,
     KeyOption,
@@ -53,14 +58,6 @@ def _bundles_of(order: Activate, live: "Deployment") -> list["Bundle"]:
     return Lineup.of(order, live.bundles).bundles
 
 
-def _share_in(text: str) -> float:
-    """Take a percentage alone, as 1 could mean either all accounts or a hundredth of them."""
-    match = re.fullmatch(r"(\d{1,2}(?:[.,]\d{1,2})?)\s*%", text.strip())
-    if not (share := match and round(float(match[1].replace(",", ".")) / 100, 4)):
-        raise PaynopayError("--share takes a percentage above 0 and below 100, like 10%")
-    return share
-
-
 def promote(
     bundle: Annotated[
         Path | None, typer.Argument(help="A bundle, or a policy file to run alone.")
@@ -91,7 +88,7 @@ def promote(
     from paynopay_engine.bundle.files import load_bundle, load_rules_only, without_model
     from paynopay_engine.outputs import refuse_overwriting
 
-    fraction = None if share is None else _share_in(share)
+    fraction = None if share is None else share_in(share)
     if propose:
         refuse_overwriting(propose, bundle)
     live = _open(kafka, redis, name, bundles)
