@@ -13,6 +13,7 @@ from paynopay_contracts.errors import PaynopayError
 from paynopay_contracts.events import InvalidEventError, Posting, parse_event
 from paynopay_engine.logfile import read_events, write_log
 from paynopay_engine.parquet.columns import SCHEMA, is_valid_posting, lines_of, standardised
+from tests.approving import ANA, BEN, signed
 from tests.bank import POLICY, event, line, paynopay, posting, request, untidy_events, update
 from tests.contracts.test_events import LEAST
 from tests.test_links import ROOT
@@ -63,9 +64,11 @@ def test_every_kind_of_event_comes_back_in_its_place_and_the_same_events_give_th
     assert (len(owners) > 1, sum(map(len, owners))) == (as_folder, len(set().union(*owners)))
 
 
-def test_a_challengers_share_comes_back(tmp_path):
+def test_a_signed_challengers_share_comes_back(tmp_path):
     trial = event("activate", bundle_id="a" * 16, challenger={"bundle_id": "b" * 16, "share": 0.1})
-    write_log(tmp_path / "log.parquet", events := [parse_event(line(trial))])
+    write_log(
+        tmp_path / "log.parquet", events := [signed(parse_event(line(trial)), ANA, BEN, number=3)]
+    )
     assert read(tmp_path / "log.parquet") == list(enumerate(events, 1))
 
 

@@ -13,7 +13,7 @@ import polars as pl
 from msgspec import inspect
 
 from paynopay_contracts.errors import PaynopayError
-from paynopay_contracts.events import Event, Posting, encode_event
+from paynopay_contracts.events import Event, Posting, Signed, encode_event
 
 TIME = pl.Datetime("us", "UTC")
 
@@ -23,7 +23,8 @@ _TYPES: dict[type, pl.DataType] = {
     inspect.DateTimeType: TIME,
 }
 _JSON_COLUMNS = "attributes", "challenger"
-_OF_ONE_DEPLOYMENT = "deployment", "number", "signatures", "keys"  # these have no column
+# These share the column `signing`, as a warehouse may well have a `number` or `keys` of its own.
+_SIGNING = "deployment", "number", "signatures", "keys"
 _EXACT_FLOATS = 2**53
 _YEARS = 1, 9999  # that JSON's times can have
 
@@ -38,7 +39,7 @@ def _fields(kind: type) -> dict[str, inspect.Type]:
     return {
         name: next(t for t in some if t != inspect.NoneType())
         for name, some in types
-        if name not in _OF_ONE_DEPLOYMENT
+        if name not in _SIGNING
     }
 
 
@@ -53,7 +54,7 @@ SCHEMA = pl.Schema(
         for kind in get_args(Event)
         for name, info in _fields(kind).items()
     }
-    | {"dry_run": pl.Boolean(), "format_version": pl.Int64()}
+    | {"dry_run": pl.Boolean(), "format_version": pl.Int64(), "signing": pl.String()}
 )
 
 
@@ -65,9 +66,16 @@ def table_of(events: Sequence[Event]) -> pl.DataFrame:
     for kind, rows in by_kind.items():
         own = [events[row] for row in rows]
         columns = [_column(name, [getattr(one, name) for one in own]) for name in _fields(kind)]
+        if issubclass(kind, Signed):
+            columns.append(pl.Series("signing", list(map(_signing, own)), pl.String))
         tag = pl.lit(kind.__struct_config__.tag)
         tables.append(pl.DataFrame(columns).with_columns(type=tag, row=pl.Series(rows)))
     return pl.concat(tables, how="diagonal").sort("row").drop("row")
+
+
+def _signing(order: Event) -> str | None:
+    fields = {name: value for name in _SIGNING if (value := getattr(order, name, None))}
+    return encode_event(fields).decode() if fields else None
 
 
 def _column(name: str, values: list[Any]) -> pl.Series:
@@ -137,10 +145,11 @@ def _standard(column: pl.Series, source: str) -> pl.Series:
 def lines_of(table: pl.DataFrame) -> list[bytes]:
     """Give each row of a standardised table as JSON, without its nulls."""
     present = [name for name in SCHEMA if name == "type" or table[name].null_count() < len(table)]
-    fields = table.select(present).drop(*_JSON_COLUMNS, strict=False)
+    fields = table.select(present).drop(*_JSON_COLUMNS, "signing", strict=False)
     fields = fields.with_columns(pl.col(TIME).dt.to_string("%Y-%m-%dT%H:%M:%S%.fZ"))
     written = (f'"{name}":' + table[name] for name in _JSON_COLUMNS)
-    return _objects(fields, *written).cast(pl.Binary).to_list()
+    signing = table["signing"].str.strip_prefix("{").str.strip_suffix("}")
+    return _objects(fields, *written, signing).cast(pl.Binary).to_list()
 
 
 def _objects(table: pl.DataFrame, *more: pl.Series) -> pl.Series:
