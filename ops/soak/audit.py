@@ -124,7 +124,7 @@ def audit(log: Log, store: Store, bundle: Bundle, moved_from: Log | None = None)
             charges += (_print(c, encode_output(c)) for c in outcome.charges)
             rejects += (_print(r, encode_output(r)) for r in outcome.rejects)
             answers += map(_answer_print, _answers_to(outcome))
-        _compare_answers(log, number, answers, result)
+        _compare_answers(log, number, answers, halts, result)
         found = (data for _, _, data in read_span(log, "decisions", number, spans["decisions"]))
         result.tallies["decisions"].compare(
             decisions, (_print(parse_decision(d), d) for d in found)
@@ -245,10 +245,12 @@ def _answer_print(answer: Answer) -> Print:
     return repr(answer.subject), sha256(encode_output(answer)).digest()
 
 
-def _compare_answers(log: Log, number: int, expected: list[Print], result: Audit) -> None:
+def _compare_answers(
+    log: Log, number: int, expected: list[Print], halts: dict[int, bool], result: Audit
+) -> None:
     """An answer may come again, but only as it came first. A dry run's binds nobody."""
     messages = read_span(log, "answers", number, log.answers(number) or range(0))
-    halts, answers = _halts_answered(log, number), (parse_answer(data) for *_, data in messages)
+    answers = (parse_answer(data) for *_, data in messages)
     found = [
         _answer_print(one)
         for one in answers

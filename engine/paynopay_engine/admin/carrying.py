@@ -11,7 +11,6 @@ from paynopay_engine.servers.bundles import BundleLoadError, LoggedBundles, mess
 from paynopay_engine.servers.halts import Halts
 from paynopay_engine.servers.kafka.log import KafkaLog
 from paynopay_engine.servers.live_bundle import releases_in
-from paynopay_engine.servers.log import RELEASE_TOPICS
 from paynopay_engine.servers.store import Checkpoint
 
 
@@ -33,8 +32,8 @@ def fill_release_topics(
     """Write what was carried. A second copy changes nothing, and a halt since then stands."""
     log.open_release_topics()
     halts = Halts(log).read()
-    for topic in RELEASE_TOPICS:
-        if not (topic == "halts" and halts.accepted):
-            log.write(topic, (one.message for one in messages if one.topic == topic))
+    log.write("bundles", (one.message for one in messages if one.topic == "bundles"))
+    if not halts.accepted:
+        log.write("halts", (one.message for one in messages if one.topic == "halts"))
     if approvers and not halts.approvers:  # last, as what comes before them needs no signature
         log.write("halts", [encode_event(approvers)])

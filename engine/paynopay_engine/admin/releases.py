@@ -9,7 +9,7 @@ from confluent_kafka import Producer
 from paynopay_contracts.errors import PaynopayError
 from paynopay_contracts.events import Activate, Approvers, Started, encode_event
 from paynopay_engine import VERSION, is_earlier_version
-from paynopay_engine.core import MOST_CLOCK_SKEW_SECONDS, read_record
+from paynopay_engine.core import is_dated_ahead, read_record
 from paynopay_engine.governance.approval import release_refusal
 from paynopay_engine.governance.releases import Releases
 from paynopay_engine.servers.kafka.clients import (
@@ -38,7 +38,7 @@ def releases_at_the_end(log: Log, store: Store, saved: Sequence[Checkpoint]) -> 
     for message in read_span(log, "events", shortest, backlogs[shortest]):
         event = read_record(*message).event if _MAY_BE_A_RELEASE.search(message[2]) else None
         if isinstance(event, Started):
-            is_accepted = event.time.timestamp() <= message[1] + MOST_CLOCK_SKEW_SECONDS
+            is_accepted = not is_dated_ahead(event, message[1])
         elif isinstance(event, Order) and event not in releases.activations:
             is_accepted = not release_refusal(event, releases)
         else:

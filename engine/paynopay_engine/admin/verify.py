@@ -142,10 +142,12 @@ def verify_partition(
     join, upgrade = Join(log, partition.number, partition.offsets), _Upgrade()
 
     @cache
-    def lineup_of(deciding: str | Trial) -> Lineup:
-        if isinstance(deciding, Trial):
-            return Lineup.of(deciding, find_bundle)
-        return Lineup(find_bundle(deciding))
+    def lineup_of(terms: _Terms) -> Lineup:
+        if isinstance(terms.deciding, Trial):
+            lineup = Lineup.of(terms.deciding, find_bundle)
+        else:
+            lineup = Lineup(find_bundle(terms.deciding))
+        return lineup.under_halt if terms.halted else lineup
 
     with closing(join.up_to(end, log.spans(partition.number))):
         for rows in in_batches(join):
@@ -162,8 +164,7 @@ def verify_partition(
             upgrade.note(records, published)
             yield from _by_retired_bundles(partition.state, records, published, wanted)
             for terms, some in _by_terms(records, published, wanted):
-                lineup = terms and lineup_of(terms.deciding)
-                lineup = lineup.under_halt if lineup and terms and terms.halted else lineup
+                lineup = lineup_of(terms) if terms else None
                 for finding in _replay(partition.engine, some, published, lineup, wanted, upgrade):
                     checked.add(finding.offset)
                     yield finding

@@ -117,10 +117,14 @@ class Deployment:
         """The first approvers sign too, which shows that two of their keys work."""
         return isinstance(order, Approvers) or people_needed(order, self.releases) > 1
 
+    def who_signs(self, order: Order) -> Approvers | None:
+        """Give the approvers who stand. The first list is signed by the people that it names."""
+        return self.releases.approvers or (order if isinstance(order, Approvers) else None)
+
     def signed(self, order: Order, key: Path | None, by: str | None) -> Order:
         """Put the order in its author's name, with their signature if there are approvers."""
         approvers = self.releases.approvers
-        among = approvers or (order if isinstance(order, Approvers) else None)
+        among = self.who_signs(order)
         signer = signer_among(among, key) if among else None
         order.by = author(signer, by)
         if among:

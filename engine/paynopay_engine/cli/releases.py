@@ -98,22 +98,22 @@ def promote(
         new = live.bundles(live.live_id)
     else:
         raise PaynopayError("name the bundle to promote")
-    lineup = [new := without_model(new) if rules_only else new]
+    deciding = [new := without_model(new) if rules_only else new]
     if fraction:
         if live.live_id in (None, new.id):
             raise PaynopayError("--share needs another bundle to be live, to compare this one with")
-        lineup.insert(0, champion := live.bundles(live.live_id or ""))
+        deciding.insert(0, champion := live.bundles(live.live_id or ""))
         if champion.policy.currencies != new.policy.currencies:
             raise PaynopayError("a challenger needs the same currencies as the live policy")
     challenger = Challenger(new.id, fraction) if fraction else None
-    order = live.activation(lineup[0].id, challenger, reason)
+    order = live.activation(deciding[0].id, challenger, reason)
     live.check_route(order, propose, key)
     signed = live.signed(order, key, by)
-    live.show(order, lineup, recent)
+    live.show(order, deciding, recent)
     if propose:
-        live.propose(signed, lineup, propose)
+        live.propose(signed, deciding, propose)
     else:
-        live.release(signed, lineup, yes, wait)
+        live.release(signed, deciding, yes, wait)
 
 
 def rollback(
@@ -136,12 +136,12 @@ def rollback(
     order = live.activation(earlier.bundle_id, earlier.challenger, reason)
     order.rollback = True
     live.check_route(order, propose, key)
-    signed, lineup = live.signed(order, key, by), _bundles_of(order, live)
-    live.show(order, lineup, recent)
+    signed, deciding = live.signed(order, key, by), _bundles_of(order, live)
+    live.show(order, deciding, recent)
     if propose:
-        live.propose(signed, lineup, propose)
+        live.propose(signed, deciding, propose)
     else:
-        live.release(signed, lineup, yes, wait)
+        live.release(signed, deciding, yes, wait)
 
 
 def approvers(
@@ -193,7 +193,7 @@ def approve(
 
     order = _read_proposal(proposal)
     live = _open(kafka, redis, name, None)  # with no cache: what is shown is what workers will get
-    among = live.releases.approvers or (order if isinstance(order, Approvers) else None)
+    among = live.who_signs(order)
     if not among:
         raise PaynopayError(f"{proposal} is for another deployment: {name} names no approvers")
     if signers(order, among) != {(order.by or "").casefold()} or len(order.signatures) > 1:
@@ -203,13 +203,13 @@ def approve(
         raise PaynopayError("you proposed this, so another approver must approve it")
     live.check_accepted(signed)
     print(f"Proposed: {record_line(order)}")
-    lineup = _bundles_of(order, live) if isinstance(order, Activate) else []
+    deciding = _bundles_of(order, live) if isinstance(order, Activate) else []
     if isinstance(order, Activate):
-        live.show(order, lineup, recent)
-        live.show_policy_changes(lineup)
+        live.show(order, deciding, recent)
+        live.show_policy_changes(deciding)
     else:
         live.show_approvers(order)
-    live.release(signed, lineup, yes, wait)
+    live.release(signed, deciding, yes, wait)
 
 
 def _read_proposal(path: Path) -> Activate | Approvers:

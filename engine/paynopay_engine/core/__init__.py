@@ -11,7 +11,7 @@ To decide events:
     `process_answered` keeps to what was
     only `Answered`. `compile_kernels` comes first where the first event must not wait.
     `as_halted` puts an engine under the halts that were published. A `deadline_clock` ends what
-    is `overdue`.
+    is `overdue`. A start or an erasure is rejected if it `is_dated_ahead` of the broker's clock.
     A `Lineup` holds the live bundles, of which there are two if there is a `trial_of` the release.
 
 To look at state:
@@ -60,7 +60,7 @@ from paynopay_engine.core.limits import account_limits, what_is_paid
 from paynopay_engine.core.lineup import Lineup, trial_of
 from paynopay_engine.core.mirror import Mirror
 from paynopay_engine.core.observing import observe
-from paynopay_engine.core.operating import MOST_CLOCK_SKEW_SECONDS
+from paynopay_engine.core.operating import is_dated_ahead
 from paynopay_engine.core.questions import Question
 from paynopay_engine.core.records import DryRun, LogRecord, Rejection, read_record, read_records
 from paynopay_engine.core.replay import Output, Published
@@ -80,7 +80,6 @@ from paynopay_engine.core.warm_up import compile_kernels
 __all__ = [
     "CHOICE",
     "LARGEST_BATCH",
-    "MOST_CLOCK_SKEW_SECONDS",
     "NO_SEQ",
     "STATE_FORMAT",
     "Account",
@@ -120,6 +119,7 @@ __all__ = [
     "expected_values",
     "has_balance",
     "interest_minor",
+    "is_dated_ahead",
     "kernel",
     "loss_rate",
     "observe",

@@ -43,7 +43,9 @@ class Lineup:
         return Lineup(*(replace(bundle, halted=True) for bundle in self.bundles))
 
     def bundle_of(self, account_id: str) -> Bundle:
-        return next(bundle for bundle, own in self.by_arm([account_id], str) if own)
+        if (trial := self.champion.trial) and trial.arm_of(account_id) == "challenger":
+            return self.bundles[-1]
+        return self.champion
 
     def by_arm(
         self, things: Sequence[Owned], account_of: Callable[[Owned], str]

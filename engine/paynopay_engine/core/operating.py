@@ -39,7 +39,7 @@ def objection(
         return Rejection("unapproved", why) if why else None
     if not isinstance(event, (Started, Erase)):
         return None
-    if event.time.timestamp() > record.taken_at + MOST_CLOCK_SKEW_SECONDS:
+    if is_dated_ahead(event, record.taken_at):
         return Rejection("future", "its time is ahead of the broker's: check the sender's clock")
     # A shadow has reservations of its own, which must not keep an account that is to go.
     if isinstance(event, Started) or shadow:
@@ -53,6 +53,10 @@ def objection(
     if pending := state.pending.get(event.account_id):
         return Rejection("items_open", f"{len(pending.quotes)} of its items have a fee pending")
     return None
+
+
+def is_dated_ahead(event: Started | Erase, broker_time: float) -> bool:
+    return event.time.timestamp() > broker_time + MOST_CLOCK_SKEW_SECONDS
 
 
 def apply_operator_event(event: OperatorEvent, state: PartitionState) -> None:

@@ -11,7 +11,8 @@ from msgspec import DecodeError
 from paynopay_contracts.errors import PaynopayError
 from paynopay_contracts.events import Approvers
 from paynopay_contracts.halts import Halt, HaltsMessage, Resume, parse_halts_message
-from paynopay_engine.governance.approval import next_number, refusal
+from paynopay_engine.governance.approval import next_number, refusal, release_refusal
+from paynopay_engine.governance.releases import Releases
 from paynopay_engine.servers.log import Log, LogError, read_span
 
 logger = logging.getLogger(__name__)
@@ -72,8 +73,7 @@ class Halts:
 
     def _refusal(self, message: HaltsMessage) -> str | None:
         if isinstance(message, Approvers):
-            number = next_number(self.approvers, [self.approvers])
-            return refusal(message, self.approvers, number, needed=2)
+            return release_refusal(message, Releases(approvers=self.approvers))
         return refusal(message, self.approvers, self.next_number, needed=1)
 
     def _take(self, offset: int, data: bytes) -> None:

@@ -79,7 +79,7 @@ class Partition:
         self.holds_operators = False  # whether the last messages read had such an event
         self.unsaved_since: float | None = None
         self._clocks = Clocks()
-        # A release goes by the checkpoints to learn whether every worker can follow it.
+        # Another version's checkpoint is saved anew, as `promote` reads the workers' version there.
         self._is_outdated = bool(checkpoint and checkpoint.engine_version != VERSION)
         if checkpoint:
             self.offsets = dict(checkpoint.offsets)

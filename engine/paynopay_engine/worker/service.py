@@ -10,7 +10,7 @@ from typing import TypeVar
 
 from paynopay_contracts.errors import PaynopayError
 from paynopay_contracts.events import Started, encode_event
-from paynopay_engine.core import MOST_CLOCK_SKEW_SECONDS, Bundle, BundleUnusableError, FindBundle
+from paynopay_engine.core import Bundle, BundleUnusableError, FindBundle, is_dated_ahead
 from paynopay_engine.servers.bundles import BundleLoadError, LoggedBundles
 from paynopay_engine.servers.halts import LOST, Halts
 from paynopay_engine.servers.kafka.log import KafkaLog
@@ -44,7 +44,8 @@ class Service:
     new_worker: Callable[[Started | None], Worker]
     stop: threading.Event
     retry_seconds: float = 1.0
-    open_topics: Callable[[Sequence[Checkpoint]], None] | None = None  # that depend on the state
+    # Makes the release topics. That needs the checkpoints, so it must wait out a Redis outage.
+    open_topics: Callable[[Sequence[Checkpoint]], None] | None = None
     worker: Worker | None = None  # None until we join the group
 
     @property
@@ -94,8 +95,8 @@ class Service:
         publisher.flush()
         since = range(before, self.log.spans(0)["events"].stop)
         for _, taken_at, data in read_span(self.log, "events", 0, since):
-            ahead = started.time.timestamp() - taken_at
-            if data == event and ahead > MOST_CLOCK_SKEW_SECONDS:
+            if data == event and is_dated_ahead(started, taken_at):
+                ahead = started.time.timestamp() - taken_at
                 raise PaynopayError(f"our clock is {ahead:.0f} s ahead of the broker's: set them")
 
     def _work(self, started: Started | None) -> None:
@@ -139,11 +140,12 @@ def with_stand_in(find_bundle: FindBundle, lost_id: str | None, own: Bundle) -> 
 
 
 def open_release_topics(log: KafkaLog, saved: Sequence[Checkpoint]) -> None:
-    """Make them, unless the checkpoints show that the halts topic once held what it now lacks."""
+    """Make any that is missing. Raise if the checkpoints show that the halts topic was lost."""
     if log.has("halts"):
         is_lost = any(one.approvers for one in saved) and not Halts(log).read().approvers
     else:
-        is_lost = any(one.engine_version for one in saved)  # which came with the topic
+        # Every version that records itself in a checkpoint has also made this topic.
+        is_lost = any(one.engine_version for one in saved)
     if is_lost:
         raise PaynopayError(LOST)
     log.open_release_topics()

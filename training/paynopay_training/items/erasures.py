@@ -24,13 +24,13 @@ from paynopay_contracts.events import (
 from paynopay_contracts.policy import RESERVATION_DAYS
 from paynopay_engine.batching import BATCH_SIZE
 from paynopay_engine.core import (
-    MOST_CLOCK_SKEW_SECONDS,
     Bundle,
     LogRecord,
     PartitionState,
     Request,
     RequestBatch,
     decide_historical,
+    is_dated_ahead,
     observe,
     read_record,
 )
@@ -214,7 +214,7 @@ class _Account:
         return {(debit.item_id, debit.presentment, debit.time) for debit in before}
 
     def _erase(self, record: LogRecord, event: Erase) -> bool:
-        if event.time.timestamp() > record.taken_at + MOST_CLOCK_SKEW_SECONDS:
+        if is_dated_ahead(event, record.taken_at):
             return False
         policy = self._terms.policy
         days = policy.max_reservation_days if policy else RESERVATION_DAYS
